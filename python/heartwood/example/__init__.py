@@ -1,0 +1,1 @@
+"""An example project with synthetic OMOP tables: run `python -m heartwood.example FOLDER`."""
