@@ -1,0 +1,100 @@
+//! An action: one tool call, as it is shown for review and as it ends.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{ActionId, Digest};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Action {
+    pub id: ActionId,
+    /// The name that the model used, which may be no tool of ours.
+    pub tool: String,
+    /// Exactly what will run: arguments that the tool ignores have been dropped.
+    pub arguments: Value,
+    pub risk: Risk,
+    pub risk_reason: String,
+    pub preview: Preview,
+}
+
+/// The tools that exist.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tool {
+    Terminal,
+    FileEditor,
+}
+
+impl Tool {
+    pub const ALL: [Self; 2] = [Self::Terminal, Self::FileEditor];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Terminal => "terminal",
+            Self::FileEditor => "file_editor",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|tool| tool.name() == name)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Risk {
+    Low,
+    Medium,
+    High,
+}
+
+/// What a reviewer reads. It is never sent to the model, which has not been allowed the file yet.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Preview {
+    pub title: String,
+    pub command: Option<String>,
+    /// Unified diff hunks, without file headers.
+    pub diff: Option<String>,
+    pub warning: Option<String>,
+}
+
+/// The file that a proposal was made against.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Basis {
+    /// Relative to the project, with links followed.
+    pub path: String,
+    /// `None` if there was no such file, or if the action only reads it.
+    pub digest: Option<Digest>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Succeeded,
+    Failed,
+    /// It never started: the call was malformed, or its approval lapsed.
+    NotRun,
+    /// It started, and the service ended before the result was recorded.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ActionState {
+    AwaitingReview,
+    Approved,
+    Rejected,
+    Running,
+    Succeeded,
+    Failed,
+    OutcomeUnknown,
+}
+
+impl From<Outcome> for ActionState {
+    fn from(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Succeeded => Self::Succeeded,
+            Outcome::Failed | Outcome::NotRun => Self::Failed,
+            Outcome::Unknown => Self::OutcomeUnknown,
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Failures as people and programs meet them: a stable code, what happened, and what to do next.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+pub type Result<T, E = Diagnostic> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message} [{code}]")]
+pub struct Diagnostic {
+    pub code: Code,
+    pub message: String,
+    pub hint: String,
+}
+
+/// The exit statuses of the `heartwood` command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Done = 0,
+    Failed = 1,
+    Usage = 2,
+    Refused = 64,
+    CheckFailed = 65,
+    Busy = 75,
+    Interrupted = 130,
+}
+
+macro_rules! codes {
+    ($($name:ident = $text:literal, $exit:ident;)*) => {
+        /// Every failure code. Scripts and stored events rely on them, so none is ever reused.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        pub enum Code {
+            $(#[serde(rename = $text)] $name,)*
+        }
+
+        impl Code {
+            pub const ALL: &[Self] = &[$(Self::$name,)*];
+
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$name => $text,)* }
+            }
+
+            pub fn exit(self) -> Exit {
+                match self { $(Self::$name => Exit::$exit,)* }
+            }
+        }
+    };
+}
+
+// Numbers follow the Python Heartwood's where it has the same fault, hence the gaps.
+codes! {
+    Usage = "HW-USAGE-001", Usage;
+    NeedsConsent = "HW-USAGE-002", Refused;
+    Interrupted = "HW-USAGE-003", Interrupted;
+
+    Storage = "HW-PROJECT-001", Failed;
+    NotSetUp = "HW-PROJECT-002", Refused;
+    BroadRoot = "HW-PROJECT-003", Refused;
+    NestedProject = "HW-PROJECT-004", Refused;
+    UnsafeState = "HW-PROJECT-005", Refused;
+    Unconfirmed = "HW-PROJECT-006", Refused;
+    PythonState = "HW-PROJECT-007", Refused;
+    NewerFormat = "HW-PROJECT-008", Refused;
+
+    BadSettings = "HW-SETUP-001", Refused;
+    BadRoute = "HW-SETUP-003", Refused;
+    NoModel = "HW-MODEL-001", Refused;
+    KeyMissing = "HW-CREDENTIAL-001", Failed;
+    KeyMalformed = "HW-CREDENTIAL-003", Failed;
+
+    CannotLaunch = "HW-AGENT-001", Failed;
+    StepLimit = "HW-AGENT-003", Failed;
+    Stuck = "HW-AGENT-004", Failed;
+    WrongState = "HW-AGENT-005", Refused;
+    OutcomeUnknown = "HW-AGENT-006", Failed;
+    TurnCutShort = "HW-AGENT-007", Failed;
+    ModelRefusedKey = "HW-AGENT-008", Failed;
+    ModelRateLimit = "HW-AGENT-009", Failed;
+    ModelRefusedRequest = "HW-AGENT-010", Failed;
+    ModelUnavailable = "HW-AGENT-011", Failed;
+    ModelNonsense = "HW-AGENT-012", Failed;
+    ModelSilent = "HW-AGENT-013", Failed;
+    ContextFull = "HW-AGENT-014", Failed;
+
+    BadInput = "HW-SESSION-001", Refused;
+    NoSuchSession = "HW-SESSION-002", Refused;
+    CommandIdReused = "HW-SESSION-003", Refused;
+    SessionBusy = "HW-SESSION-004", Busy;
+
+    CannotStartService = "HW-SERVICE-001", Failed;
+    ServiceGone = "HW-SERVICE-002", Failed;
+    OtherHost = "HW-SERVICE-003", Busy;
+    OtherVersion = "HW-SERVICE-004", Busy;
+    CallerRefused = "HW-SERVICE-005", Refused;
+    TakenOver = "HW-SERVICE-006", Busy;
+
+    BrokenChain = "HW-AUDIT-001", CheckFailed;
+    DamagedRecord = "HW-AUDIT-002", CheckFailed;
+    CannotRecord = "HW-AUDIT-003", Failed;
+    CannotExport = "HW-AUDIT-004", Refused;
+
+    OutsideProject = "HW-WORKSPACE-001", Refused;
+    ReservedPath = "HW-WORKSPACE-002", Refused;
+    UnusableFile = "HW-WORKSPACE-003", Refused;
+    NotText = "HW-WORKSPACE-004", Refused;
+    Conflict = "HW-WORKSPACE-005", Refused;
+    EditDoesNotApply = "HW-WORKSPACE-006", Refused;
+}
+
+impl Code {
+    /// A failure of this kind: what happened, then what to do next.
+    pub fn says(self, message: impl Into<String>, hint: impl Into<String>) -> Diagnostic {
+        Diagnostic { code: self, message: message.into(), hint: hint.into() }
+    }
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_code_is_documented_once_with_its_exit_status() {
+        let page = include_str!("../../../docs/errors.md");
+        for code in Code::ALL {
+            let row = format!("| `{code}` | {} |", code.exit() as u8);
+            assert_eq!(page.matches(&row).count(), 1, "{row}");
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! What is stored: everything that happened, in full, in order.
+//!
+//! These types are the session store's format. A field or variant may be added, with a default
+//! where old rows lack it; none may be renamed or given another meaning.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Action, ActionId, Actor, Basis, CommandId, CommandKind, Diagnostic, Digest, ModelSource,
+    Outcome, SandboxTier, SessionId, SetId,
+};
+
+/// An event with its place in the record.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stamped<E> {
+    pub sequence: u64,
+    /// UTC, in whole seconds. The order of events is `sequence`, whatever the clock did.
+    pub occurred_at: String,
+    pub event: E,
+}
+
+/// Something that happened in a session.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+pub enum Event {
+    CommandReceived {
+        id: CommandId,
+        kind: CommandKind,
+        digest: Digest,
+        actor: Actor,
+    },
+    UserMessage {
+        text: String,
+    },
+    /// Committed before the request leaves, so that nothing is sent unrecorded.
+    ModelRequested {
+        source: ModelSource,
+        origin: String,
+        model: String,
+        request_bytes: usize,
+    },
+    ModelReplied {
+        text: String,
+        usage: Option<Usage>,
+    },
+    ActionProposed {
+        action: Action,
+        /// The id by which the model expects the result.
+        call_id: String,
+        /// The model wrote the call into its text, and gets the result back the same way.
+        as_text: bool,
+        basis: Option<Basis>,
+    },
+    ReviewRequested {
+        set: SetId,
+        actions: Vec<ActionId>,
+        /// The confirmation of the project under which the previews were made.
+        confirmation: String,
+    },
+    ReviewDecided {
+        set: SetId,
+        actions: Vec<ActionId>,
+        verdict: Verdict,
+        reason: Option<String>,
+        actor: Actor,
+        /// False where no sandbox keeps an earlier action from having sent the decision.
+        proven: bool,
+    },
+    ActionStarted {
+        action: ActionId,
+        sandbox: SandboxTier,
+    },
+    ActionFinished {
+        action: ActionId,
+        outcome: Outcome,
+        output: String,
+    },
+    /// The model's window overflowed, so less of the past is sent from here on.
+    HistoryShortened,
+    /// `cause` is set when nobody asked for the pause.
+    Paused {
+        cause: Option<Diagnostic>,
+    },
+    Resumed,
+    TurnEnded,
+    TurnFailed {
+        error: Diagnostic,
+    },
+    Renamed {
+        name: String,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Allowed,
+    Rejected,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    pub prompt_tokens: u64,
+    pub completion_tokens: u64,
+}
+
+/// Something that happened to the project as a whole.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+pub enum ProjectEvent {
+    Confirmed {
+        actor: Actor,
+    },
+    ModelChosen {
+        source: ModelSource,
+        origin: String,
+        model: String,
+        actor: Actor,
+    },
+    TakenOver {
+        from_host: String,
+        to_host: String,
+        actor: Actor,
+    },
+    /// `head` is the last hash of the deleted chain, where it could still be read.
+    SessionDeleted {
+        session: SessionId,
+        head: Option<Digest>,
+        actor: Actor,
+    },
+}

@@ -1,0 +1,105 @@
+//! What leaves a client's environment, and for where.
+//!
+//! Both lists name what may pass. A list of what may not would miss the next platform's token.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+
+use secrecy::{ExposeSecret, SecretString};
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::ModelSource;
+
+/// What finds and configures the researcher's interpreters. None of it is a secret.
+const FOR_ACTIONS: &str = "PATH HOME USER LOGNAME SHELL TMPDIR TZ LANG LANGUAGE LC_ALL LC_CTYPE \
+    LC_COLLATE LC_MESSAGES LC_NUMERIC LC_TIME LD_LIBRARY_PATH LIBRARY_PATH CPATH PKG_CONFIG_PATH \
+    VIRTUAL_ENV CONDA_PREFIX CONDA_DEFAULT_ENV CONDA_EXE MAMBA_ROOT_PREFIX PYENV_ROOT \
+    PYENV_VERSION PYTHONPATH PYTHONHOME PYTHONUSERBASE PYTHONNOUSERSITE R_HOME R_LIBS R_LIBS_USER \
+    R_LIBS_SITE JAVA_HOME SPARK_HOME PYSPARK_PYTHON MODULEPATH CUDA_HOME CUDA_VISIBLE_DEVICES \
+    OMP_NUM_THREADS MKL_NUM_THREADS OPENBLAS_NUM_THREADS OPENBLAS_CORETYPE SSL_CERT_FILE \
+    SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE";
+
+/// What the service needs to find the user's folders, judge the project and reach the model.
+const FOR_SERVICE: &str = "HOME TMPDIR XDG_STATE_HOME LD_LIBRARY_PATH SSL_CERT_FILE SSL_CERT_DIR \
+    HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy";
+
+/// Sent with a client's greeting. The service holds it in memory only.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Handover {
+    environment: BTreeMap<String, String>,
+    /// By the name of the variable that each is bound to.
+    #[serde(serialize_with = "expose")]
+    keys: BTreeMap<String, SecretString>,
+}
+
+impl Handover {
+    pub fn from_environment(variables: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
+        let mut handover = Self::default();
+        for (name, value) in variables {
+            let (Ok(name), Ok(value)) = (name.into_string(), value.into_string()) else { continue };
+            if let Some(source) = ModelSource::ALL.into_iter().find(|s| s.key_variable() == name) {
+                handover.set_key(source, &value);
+            } else if listed(FOR_ACTIONS, &name) {
+                handover.environment.insert(name, value);
+            }
+        }
+        handover
+    }
+
+    /// Takes a key as it was pasted or read from a file, white space and all. Blank means none.
+    pub fn set_key(&mut self, source: ModelSource, key: &str) {
+        if !key.trim().is_empty() {
+            self.keys.insert(source.key_variable().to_owned(), key.trim().into());
+        }
+    }
+
+    pub fn key(&self, source: ModelSource) -> Option<&SecretString> {
+        self.keys.get(source.key_variable())
+    }
+
+    /// The environment for actions, filtered here too because any program can be a client.
+    pub fn action_environment(&self) -> BTreeMap<String, String> {
+        let mut environment = self.environment.clone();
+        environment.retain(|name, _| listed(FOR_ACTIONS, name));
+        environment
+    }
+
+    /// Whether a service that this client starts inherits the variable.
+    pub fn service_inherits(name: &str) -> bool {
+        listed(FOR_SERVICE, name)
+    }
+}
+
+fn listed(list: &str, name: &str) -> bool {
+    list.split_ascii_whitespace().any(|listed| listed == name)
+}
+
+fn expose<S: Serializer>(keys: &BTreeMap<String, SecretString>, to: S) -> Result<S::Ok, S::Error> {
+    to.collect_map(keys.iter().map(|(name, key)| (name, key.expose_secret())))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_is_handed_over_apart_from_the_environment_and_never_printed() {
+        let variables = [
+            ("PATH", "/bin"),
+            ("HEARTWOOD_CUSTOM_MODEL_API_KEY", " sk-canary\r\n"),
+            ("JUPYTERHUB_API_TOKEN", "hub"),
+            ("SOME_NEW_PLATFORM_THING", "new"),
+        ];
+        let handover = Handover::from_environment(variables.map(|(k, v)| (k.into(), v.into())));
+        assert_eq!(handover.action_environment(), [("PATH".into(), "/bin".into())].into());
+        assert_eq!(handover.key(ModelSource::Custom).unwrap().expose_secret(), "sk-canary");
+        assert!(!format!("{handover:?}").contains("canary"));
+    }
+
+    #[test]
+    fn a_client_cannot_add_to_the_list() {
+        let sent = r#"{"environment": {"TZ": "UTC", "BASH_ENV": "x"}, "keys": {}}"#;
+        let handover: Handover = serde_json::from_str(sent).unwrap();
+        assert_eq!(handover.action_environment(), [("TZ".into(), "UTC".into())].into());
+    }
+}

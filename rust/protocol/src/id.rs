@@ -1,0 +1,132 @@
+//! Names and digests, checked once where they enter.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
+
+use crate::{Code, Diagnostic};
+
+/// `bytes` bytes from the operating system's generator, in hex.
+pub fn random_hex(bytes: usize) -> String {
+    let mut buffer = vec![0; bytes];
+    getrandom::fill(&mut buffer).expect("the kernel provides random bytes");
+    hex::encode(buffer)
+}
+
+macro_rules! name {
+    ($(#[$doc:meta])* $name:ident, $what:literal) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(try_from = "String")]
+        pub struct $name(String);
+
+        impl $name {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl TryFrom<String> for $name {
+            type Error = Diagnostic;
+
+            fn try_from(text: String) -> Result<Self, Diagnostic> {
+                checked(text, $what).map(Self)
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = Diagnostic;
+
+            fn from_str(text: &str) -> Result<Self, Diagnostic> {
+                text.to_owned().try_into()
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(&self.0)
+            }
+        }
+    };
+}
+
+name! {
+    /// Names a session and its audit chain. Safe as a file name.
+    SessionId, "session id"
+}
+name! {
+    /// Chosen by the client. A command sent again under the same id is not carried out again.
+    CommandId, "command id"
+}
+name! {
+    /// Names one set of actions, so that a decision applies only to what was shown.
+    SetId, "action set id"
+}
+
+fn checked(text: String, what: &str) -> Result<String, Diagnostic> {
+    let valid = text.len() <= 128
+        && text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
+    if valid {
+        return Ok(text);
+    }
+    Err(Code::BadInput.says(
+        format!("`{text:.140}` is not a valid {what}"),
+        "use up to 128 letters (a to z), digits, `-`, `_` and `.`, starting with a letter or a digit",
+    ))
+}
+
+impl CommandId {
+    pub fn random() -> Self {
+        Self(random_hex(16))
+    }
+}
+
+impl SetId {
+    pub fn random() -> Self {
+        Self(format!("set-{}", random_hex(6)))
+    }
+}
+
+/// An action's number in its session, counted from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ActionId(pub usize);
+
+/// A SHA-256 digest, spelled `sha256:` and 64 lower-case hex digits.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Digest(String);
+
+impl Digest {
+    pub fn of(bytes: impl AsRef<[u8]>) -> Self {
+        Self(format!("sha256:{}", hex::encode(Sha256::digest(bytes))))
+    }
+
+    pub fn hex(&self) -> &str {
+        self.0.trim_start_matches("sha256:")
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_session_id_cannot_name_another_place() {
+        for good in ["session-main", "a", "Cohort_2.b", &"x".repeat(128)] {
+            assert_eq!(good.parse::<SessionId>().unwrap().as_str(), good);
+        }
+        for bad in ["", "..", "../x", "a/b", ".hidden", "-x", "a b", "é", "a\0", &"x".repeat(129)]
+        {
+            assert_eq!(bad.parse::<SessionId>().unwrap_err().code, Code::BadInput, "{bad:?}");
+            assert!(serde_json::from_value::<SessionId>(bad.into()).is_err(), "{bad:?}");
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! The words that Heartwood's processes share: commands in, events out, one view.
+//!
+//! Nothing here opens a file or a socket, so every interface can depend on it.
+
+mod action;
+mod command;
+mod diagnostic;
+mod event;
+mod handover;
+mod id;
+mod transcript;
+mod view;
+pub mod wire;
+
+pub use action::{Action, ActionState, Basis, Outcome, Preview, Risk, Tool};
+pub use command::{
+    Actor, Command, CommandKind, Interface, MAX_MESSAGE_BYTES, ModelChoice, ModelSource,
+    ToolCallMode,
+};
+pub use diagnostic::{Code, Diagnostic, Exit, Result};
+pub use event::{Event, ProjectEvent, Stamped, Usage, Verdict};
+pub use handover::Handover;
+pub use id::{ActionId, CommandId, Digest, SessionId, SetId, random_hex};
+pub use transcript::{Entry, Happening};
+pub use view::{ActionSummary, Pending, SandboxTier, Status, View};
+
+/// The version of this build. A client and a service work together only when theirs are equal.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// The folder, directly inside a project, that holds Heartwood's private state.
+pub const STATE_DIR: &str = ".heartwood";

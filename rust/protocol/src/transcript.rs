@@ -1,0 +1,29 @@
+//! A session's history as people read it. Programs may rely on this shape, unlike stored events.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ActionId, Actor, Diagnostic, Outcome, Pending, SetId, Verdict};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    /// The number of the audit record that binds this entry.
+    pub sequence: u64,
+    pub at: String,
+    #[serde(flatten)]
+    pub happening: Happening,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Happening {
+    Message { text: String },
+    Reply { text: String },
+    Proposal { set: Pending },
+    Decision { set: SetId, verdict: Verdict, reason: Option<String>, actor: Actor, proven: bool },
+    Started { action: ActionId, title: String, command: Option<String> },
+    Result { action: ActionId, outcome: Outcome, output: String },
+    Shortened,
+    Paused { cause: Option<Diagnostic> },
+    Resumed,
+    Failure { error: Diagnostic },
+}

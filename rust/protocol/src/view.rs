@@ -1,0 +1,177 @@
+//! The one view of a session that every interface renders, reduced from its events.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Action, ActionId, ActionState, Diagnostic, Entry, Event, Happening, SessionId, SetId, Stamped,
+    Verdict,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct View {
+    pub session_id: SessionId,
+    pub name: Option<String>,
+    pub status: Status,
+    /// The text of the model's last reply, if it had any.
+    pub answer: Option<String>,
+    pub pending: Option<Pending>,
+    /// Every action of the session, oldest first.
+    pub actions: Vec<ActionSummary>,
+    pub error: Option<Diagnostic>,
+    pub sandbox: SandboxTier,
+    pub updated_at: Option<String>,
+    /// The actions of the last reply that have not finished.
+    #[serde(skip)]
+    open: Vec<Action>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    Idle,
+    Running,
+    WaitingForReview,
+    Paused,
+    Failed,
+}
+
+/// The set of actions that waits for one decision.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pending {
+    pub id: SetId,
+    pub actions: Vec<Action>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ActionSummary {
+    pub id: ActionId,
+    pub tool: String,
+    pub state: ActionState,
+}
+
+/// How actions are confined.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SandboxTier {
+    /// Actions have the researcher's own permissions.
+    #[default]
+    None,
+}
+
+impl View {
+    pub fn new(session_id: SessionId) -> Self {
+        Self {
+            session_id,
+            name: None,
+            status: Status::Idle,
+            answer: None,
+            pending: None,
+            actions: Vec::new(),
+            error: None,
+            sandbox: SandboxTier::None,
+            updated_at: None,
+            open: Vec::new(),
+        }
+    }
+
+    /// Takes in the next event, and returns what it adds to the transcript.
+    pub fn apply(&mut self, stamped: &Stamped<Event>) -> Option<Entry> {
+        self.updated_at = Some(stamped.occurred_at.clone());
+        let happening = self.reduce(&stamped.event)?;
+        Some(Entry { sequence: stamped.sequence, at: stamped.occurred_at.clone(), happening })
+    }
+
+    fn reduce(&mut self, event: &Event) -> Option<Happening> {
+        match event {
+            Event::CommandReceived { .. } | Event::ModelRequested { .. } => None,
+            Event::UserMessage { text } => {
+                self.enter(Status::Running, None);
+                Some(Happening::Message { text: text.clone() })
+            }
+            Event::ModelReplied { text, .. } => {
+                self.open.clear();
+                self.answer = (!text.is_empty()).then(|| text.clone());
+                Some(Happening::Reply { text: text.clone() })
+            }
+            Event::ActionProposed { action, .. } => {
+                let state = ActionState::AwaitingReview;
+                self.actions.push(ActionSummary {
+                    id: action.id,
+                    tool: action.tool.clone(),
+                    state,
+                });
+                self.open.push(action.clone());
+                None
+            }
+            Event::ReviewRequested { set, .. } => {
+                self.enter(Status::WaitingForReview, None);
+                let set = Pending { id: set.clone(), actions: self.open.clone() };
+                self.pending = Some(set.clone());
+                Some(Happening::Proposal { set })
+            }
+            Event::ReviewDecided { set, actions, verdict, reason, actor, proven } => {
+                self.enter(Status::Running, None);
+                let state = match verdict {
+                    Verdict::Allowed => ActionState::Approved,
+                    Verdict::Rejected => ActionState::Rejected,
+                };
+                actions.iter().for_each(|&action| self.mark(action, state));
+                Some(Happening::Decision {
+                    set: set.clone(),
+                    verdict: *verdict,
+                    reason: reason.clone(),
+                    actor: actor.clone(),
+                    proven: *proven,
+                })
+            }
+            Event::ActionStarted { action, .. } => {
+                self.mark(*action, ActionState::Running);
+                let preview = &self.open.iter().find(|open| open.id == *action)?.preview;
+                let (title, command) = (preview.title.clone(), preview.command.clone());
+                Some(Happening::Started { action: *action, title, command })
+            }
+            Event::ActionFinished { action, outcome, output } => {
+                self.mark(*action, (*outcome).into());
+                self.open.retain(|open| open.id != *action);
+                Some(Happening::Result {
+                    action: *action,
+                    outcome: *outcome,
+                    output: output.clone(),
+                })
+            }
+            Event::HistoryShortened => Some(Happening::Shortened),
+            Event::Paused { cause } => {
+                self.enter(Status::Paused, cause.clone());
+                Some(Happening::Paused { cause: cause.clone() })
+            }
+            Event::Resumed => {
+                self.enter(Status::Running, None);
+                Some(Happening::Resumed)
+            }
+            Event::TurnEnded => {
+                self.enter(Status::Idle, None);
+                None
+            }
+            Event::TurnFailed { error } => {
+                self.enter(Status::Failed, Some(error.clone()));
+                Some(Happening::Failure { error: error.clone() })
+            }
+            Event::Renamed { name } => {
+                self.name = Some(name.clone());
+                None
+            }
+        }
+    }
+
+    fn enter(&mut self, status: Status, error: Option<Diagnostic>) {
+        self.status = status;
+        self.error = error;
+        self.pending = None;
+    }
+
+    fn mark(&mut self, id: ActionId, state: ActionState) {
+        if let Some(action) = self.actions.iter_mut().rfind(|action| action.id == id) {
+            action.state = state;
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! The conversation on the service's socket: one JSON value per line, each way.
+//!
+//! A connection carries a [`Hello`] and its answer, then one [`Request`] and its [`Response`]s,
+//! the last of which is `Done` or `Failed`. Only the greeting, its answers and the [`Address`]
+//! must keep their shape between versions.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Command, CommandId, Diagnostic, Entry, Handover, ModelChoice, SessionId, View};
+
+/// Where, below the state folder, a running service leaves its [`Address`].
+pub const ADDRESS_FILE: &str = "runtime/service.json";
+
+/// The first argument that turns the `heartwood` executable into the service.
+pub const SERVICE_ARGUMENT: &str = "__service";
+
+/// The second argument, if the service may displace one on another host.
+pub const TAKE_OVER_ARGUMENT: &str = "--take-over";
+
+/// The longest line that a service reads: the longest message, with every byte escaped.
+pub const MAX_REQUEST_BYTES: usize = 8 * crate::MAX_MESSAGE_BYTES;
+
+/// How to reach the service. The file is readable by its owner alone.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Address {
+    /// A name in Linux's abstract socket namespace.
+    pub socket: String,
+    pub token: String,
+    pub version: String,
+    /// Of the project's real path: a copied folder must not lead to the original's service.
+    pub root: crate::Digest,
+}
+
+/// The one line that a starting service writes to the client that started it.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+pub enum Startup {
+    Ready,
+    /// Another service on this host holds the project, and may still be starting or ending.
+    AlreadyRunning,
+    Failed {
+        error: Diagnostic,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Hello {
+    pub token: String,
+    pub version: String,
+    /// Asks the service to end, whatever its version and whatever it is doing.
+    #[serde(default)]
+    pub stop: bool,
+    #[serde(default)]
+    pub handover: Handover,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "kebab-case", deny_unknown_fields)]
+pub enum Request {
+    /// With `follow`, answered by updates until the session next rests, ending in that view.
+    Command {
+        session: SessionId,
+        id: CommandId,
+        command: Command,
+        follow: bool,
+    },
+    /// Answered by the view.
+    View {
+        session: SessionId,
+    },
+    /// Answered by the view, and then by updates for as long as the connection lasts.
+    Watch {
+        session: SessionId,
+    },
+    /// Records that the researcher confirmed the project, and stores the model if one is given.
+    Configure {
+        confirmed: bool,
+        model: Option<ModelChoice>,
+    },
+    DeleteSession {
+        session: SessionId,
+    },
+    /// Answered by [`Response::Service`].
+    Describe,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+pub enum Response {
+    Welcome,
+    /// The service is ending, because it was asked to or to make way for the client's version.
+    Leaving,
+    Failed {
+        error: Diagnostic,
+    },
+    Done,
+    Service {
+        pid: u32,
+        holds_key: bool,
+    },
+    /// Sent whenever the status changes.
+    View {
+        view: Box<View>,
+    },
+    Entry {
+        entry: Box<Entry>,
+    },
+    /// A piece of the reply being written, starting at byte `offset` of it. Pieces are not
+    /// stored, and a slow client may miss some: the reply's entry has the whole text.
+    Text {
+        offset: usize,
+        text: String,
+    },
+}
+
+impl From<Diagnostic> for Response {
+    fn from(error: Diagnostic) -> Self {
+        Self::Failed { error }
+    }
+}
+
+/// One message as a line.
+pub fn line(message: &impl Serialize) -> Vec<u8> {
+    let mut line = serde_json::to_vec(message).expect("messages have string keys");
+    line.push(b'\n');
+    line
+}
