@@ -1,0 +1,105 @@
+//! What each event contributes to the audit chain.
+//!
+//! A payload names its fields one by one, so a field added to an event stays out of exports until
+//! it is added here. Nothing that a person or a model typed is among them: no prompt, reason,
+//! command, path, output, tool-call id or command id.
+
+use heartwood_protocol::{Event, ProjectEvent, Tool};
+use serde_json::{Value, json};
+
+/// An event that can go on a chain.
+pub trait Audited {
+    /// The record's type, and its payload as an object.
+    fn audit(&self) -> (&'static str, Value);
+}
+
+impl Audited for Event {
+    fn audit(&self) -> (&'static str, Value) {
+        match self {
+            Self::CommandReceived { kind, actor, .. } => {
+                ("command.received", json!({ "command_kind": kind, "actor": actor }))
+            }
+            Self::UserMessage { text } => {
+                ("user_message.recorded", json!({ "content_chars": text.chars().count() }))
+            }
+            Self::ModelRequested { source, origin, model, request_bytes } => (
+                "model_call.decision.recorded",
+                json!({
+                    "source": source,
+                    "origin": origin,
+                    "model": model_name(model),
+                    "request_bytes": request_bytes,
+                }),
+            ),
+            Self::ModelReplied { text, usage } => (
+                "agent_message.emitted",
+                json!({ "content_chars": text.chars().count(), "usage": usage }),
+            ),
+            Self::ActionProposed { action, .. } => (
+                "tool_call.proposed",
+                json!({
+                    "action": action.id,
+                    "tool_name": Tool::named(&action.tool).map(Tool::name),
+                    "risk": action.risk,
+                }),
+            ),
+            Self::ReviewRequested { set, actions, .. } => {
+                ("confirmation.requested", json!({ "set": set, "actions": actions }))
+            }
+            Self::ReviewDecided { set, actions, verdict, actor, proven, .. } => (
+                "confirmation.resolved",
+                json!({
+                    "set": set,
+                    "actions": actions,
+                    "decision": verdict,
+                    "actor": actor,
+                    "proven": proven,
+                }),
+            ),
+            Self::ActionStarted { action, sandbox } => {
+                ("tool.execution.started", json!({ "action": action, "sandbox": sandbox }))
+            }
+            Self::ActionFinished { action, outcome, .. } => {
+                ("tool.execution.recorded", json!({ "action": action, "outcome": outcome }))
+            }
+            Self::HistoryShortened => ("history.shortened", json!({})),
+            Self::Paused { cause } => {
+                ("session.paused", json!({ "code": cause.as_ref().map(|cause| cause.code) }))
+            }
+            Self::Resumed => ("session.resumed", json!({})),
+            Self::TurnEnded => ("agent.lifecycle.updated", json!({ "status": "idle" })),
+            Self::TurnFailed { error } => ("error.recorded", json!({ "code": error.code })),
+            Self::Renamed { .. } => ("session.renamed", json!({})),
+        }
+    }
+}
+
+impl Audited for ProjectEvent {
+    fn audit(&self) -> (&'static str, Value) {
+        match self {
+            Self::Confirmed { actor } => ("project.confirmed", json!({ "actor": actor })),
+            Self::ModelChosen { source, origin, model, actor } => (
+                "project.model_chosen",
+                json!({
+                    "source": source,
+                    "origin": origin,
+                    "model": model_name(model),
+                    "actor": actor,
+                }),
+            ),
+            Self::TakenOver { from_host, to_host, actor } => (
+                "project.taken_over",
+                json!({ "from_host": from_host, "to_host": to_host, "actor": actor }),
+            ),
+            Self::SessionDeleted { session, head, actor } => (
+                "project.session_deleted",
+                json!({ "session": session, "terminal_event_hash": head, "actor": actor }),
+            ),
+        }
+    }
+}
+
+/// Local servers name a model by the path of its file; the folders stay out of the record.
+fn model_name(id: &str) -> &str {
+    id.rsplit('/').find(|part| !part.is_empty()).unwrap_or_default()
+}
