@@ -1,0 +1,116 @@
+//! The address of a model service, checked once.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::Deserialize;
+use url::{Host, Url};
+
+/// An HTTP or HTTPS base URL with no place in it for a secret.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Endpoint(Url);
+
+/// No variant repeats the address, which may hold the very secret that it is refused for.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum EndpointError {
+    #[error("the address must be a URL that starts with https:// or http://")]
+    NotHttp,
+    #[error(
+        "the address must not hold a user name, a password, `?` or `#`; a key goes in the environment"
+    )]
+    MayHoldSecret,
+}
+
+impl Endpoint {
+    /// The URL of one of the service's operations, such as `chat/completions`.
+    pub fn operation(&self, path: &str) -> String {
+        format!("{self}/{path}")
+    }
+
+    /// Scheme, host and port.
+    pub fn origin(&self) -> String {
+        self.0.origin().ascii_serialization()
+    }
+
+    pub fn is_encrypted(&self) -> bool {
+        self.0.scheme() == "https"
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        match self.0.host() {
+            Some(Host::Domain(name)) => name == "localhost",
+            Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
+            Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
+            None => false,
+        }
+    }
+}
+
+impl FromStr for Endpoint {
+    type Err = EndpointError;
+
+    fn from_str(text: &str) -> Result<Self, EndpointError> {
+        let mut url = Url::parse(text.trim()).map_err(|_| EndpointError::NotHttp)?;
+        if !matches!(url.scheme(), "http" | "https") {
+            return Err(EndpointError::NotHttp);
+        }
+        let extras = [url.password(), url.query(), url.fragment()];
+        if !url.username().is_empty() || extras.iter().any(Option::is_some) {
+            return Err(EndpointError::MayHoldSecret);
+        }
+        // People paste the address of the operation as often as the base.
+        let path =
+            url.path().trim_end_matches('/').trim_end_matches("/chat/completions").to_owned();
+        url.set_path(&path);
+        Ok(Self(url))
+    }
+}
+
+impl TryFrom<String> for Endpoint {
+    type Error = EndpointError;
+
+    fn try_from(text: String) -> Result<Self, EndpointError> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0.as_str().trim_end_matches('/'))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_usual_spellings_give_one_endpoint() {
+        for text in ["https://h/v1", " HTTPS://H:443/v1/ ", "https://h/v1/chat/completions"] {
+            let endpoint: Endpoint = text.parse().unwrap();
+            assert_eq!(endpoint.operation("chat/completions"), "https://h/v1/chat/completions");
+        }
+    }
+
+    #[test]
+    fn other_schemes_and_places_for_secrets_are_refused() {
+        for text in ["", "localhost:8080/v1", "file:///etc", "ftp://h"] {
+            assert_eq!(text.parse::<Endpoint>(), Err(EndpointError::NotHttp), "{text}");
+        }
+        for text in ["https://me:pw@h", "https://key@h", "https://h/v1?key=1", "https://h#x"] {
+            assert_eq!(text.parse::<Endpoint>(), Err(EndpointError::MayHoldSecret), "{text}");
+        }
+    }
+
+    #[test]
+    fn loopback_is_told_from_names_that_resemble_it() {
+        let loopback = |text: &str| text.parse::<Endpoint>().unwrap().is_loopback();
+        assert!(
+            ["http://localhost:1", "http://127.0.0.2", "http://[::1]"].into_iter().all(loopback)
+        );
+        assert!(
+            !["http://localhost.example", "http://127.0.0.1.example"].into_iter().any(loopback)
+        );
+    }
+}

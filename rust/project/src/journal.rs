@@ -1,0 +1,267 @@
+//! The store: one SQLite database per chain, one row per event.
+//!
+//! A row holds the full event and its audit record, so neither can be written without the other.
+//! Every read checks the chain, so no event is ever used unverified.
+//!
+//! The database always has a rollback journal. A write-ahead log is quicker, but corrupts when two
+//! hosts open it, and a project can be moved to shared storage at any time.
+
+use std::marker::PhantomData;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use heartwood_audit::{Audited, Chain, Fault, canonical};
+use heartwood_protocol::{
+    Code, Diagnostic, Event, ProjectEvent, Result, SessionId, Stamped, random_hex,
+};
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::private::{self, Kind, newer_format, present, storage};
+use crate::{Lease, Project};
+
+const APPLICATION_ID: i32 = i32::from_be_bytes(*b"HWjl");
+const VERSION: i32 = 1;
+const SCHEMA: &str = "CREATE TABLE journal (
+    sequence INTEGER PRIMARY KEY,
+    event    TEXT NOT NULL,
+    record   TEXT NOT NULL
+)";
+
+/// Rows read under one lock. A reader keeps the writer waiting, so it lets go often.
+const BATCH: i64 = 256;
+
+/// The id of the project's own chain.
+const PROJECT_CHAIN: &str = "heartwood.project";
+
+/// Where a chain of events `E` is kept. It need not exist yet.
+#[derive(Clone, Debug)]
+pub struct Store<E> {
+    id: SessionId,
+    file: PathBuf,
+    events: PhantomData<fn() -> E>,
+}
+
+/// The writing end of a [`Store`].
+pub struct Journal<E> {
+    store: Store<E>,
+    lease: Arc<Lease>,
+    chain: Chain,
+    /// `None` until the first event, so that looking at a session does not make one.
+    connection: Option<Connection>,
+}
+
+impl Store<Event> {
+    pub fn session(project: &Project, id: &SessionId) -> Result<Self> {
+        if id.as_str() == PROJECT_CHAIN {
+            return Err(Code::BadInput.says(
+                format!("`{id}` names the project's own record"),
+                "choose another session id",
+            ));
+        }
+        let file = project.state().join("sessions").join(id.as_str()).join("session.sqlite3");
+        Ok(Self { id: id.clone(), file, events: PhantomData })
+    }
+}
+
+impl Store<ProjectEvent> {
+    pub fn project(project: &Project) -> Self {
+        let id = PROJECT_CHAIN.parse().expect("the name is a valid id");
+        Self { id, file: project.state().join("audit/project.sqlite3"), events: PhantomData }
+    }
+}
+
+impl<E: DeserializeOwned> Store<E> {
+    pub fn exists(&self) -> Result<bool> {
+        Ok(present(self.folder(), Kind::Folder)? && present(&self.file, Kind::File)?)
+    }
+
+    /// Verifies the chain, and passes on each audit record.
+    pub fn records(&self, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<Chain> {
+        self.scan(self.connect()?.as_ref(), |_, record| each(record))
+    }
+
+    /// Verifies the chain, and passes on each event.
+    pub fn events(&self, each: impl FnMut(Stamped<E>)) -> Result<Chain> {
+        self.scan_events(self.connect()?.as_ref(), each)
+    }
+
+    /// Reads as [`Self::events`] does, and then stays open for writing.
+    pub fn open(self, lease: Arc<Lease>, each: impl FnMut(Stamped<E>)) -> Result<Journal<E>> {
+        let connection = self.connect()?;
+        let chain = self.scan_events(connection.as_ref(), each)?;
+        Ok(Journal { store: self, lease, chain, connection })
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        self.file.parent().expect("the file is inside the state folder")
+    }
+
+    fn scan_events(
+        &self,
+        connection: Option<&Connection>,
+        mut each: impl FnMut(Stamped<E>),
+    ) -> Result<Chain> {
+        self.scan(connection, |event, _| {
+            // The hash has matched, so this event is as it was written, by a version that knew it.
+            each(serde_json::from_slice(event).map_err(|_| newer_format(&self.file))?);
+            Ok(())
+        })
+    }
+
+    fn scan(
+        &self,
+        connection: Option<&Connection>,
+        mut each: impl FnMut(&[u8], &[u8]) -> Result<()>,
+    ) -> Result<Chain> {
+        let mut chain = Chain::new(self.id.clone());
+        let Some(connection) = connection else { return Ok(chain) };
+        let failed = |error| self.failure(&error);
+        let mut statement = connection
+            .prepare("SELECT sequence, event, record FROM journal WHERE sequence >= ?1 ORDER BY sequence LIMIT ?2")
+            .map_err(failed)?;
+        let mut from = i64::MIN;
+        loop {
+            let mut rows = statement.query([from, BATCH]).map_err(failed)?;
+            while let Some(row) = rows.next().map_err(failed)? {
+                let place = chain.length();
+                let column =
+                    |index| row.get_ref(index).ok().and_then(|value| value.as_bytes().ok());
+                let (event, record) =
+                    (column(1).unwrap_or_default(), column(2).unwrap_or_default());
+                let checked = match row.get(0) == Ok(place.cast_signed()) {
+                    true => chain.follow(record).and_then(|record| record.binds(event)),
+                    false => Err(Fault::OutOfPlace),
+                };
+                checked.map_err(|fault| self.broken(place, fault))?;
+                each(event, record)?;
+            }
+            if from == chain.length().cast_signed() {
+                return Ok(chain);
+            }
+            from = chain.length().cast_signed();
+        }
+    }
+
+    fn connect(&self) -> Result<Option<Connection>> {
+        if !self.exists()? {
+            return Ok(None);
+        }
+        let failed = |error| self.failure(&error);
+        // Readers too ask to write, since they may have to roll back what a killed service left.
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE
+            | OpenFlags::SQLITE_OPEN_NOFOLLOW
+            | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let connection = Connection::open_with_flags(&self.file, flags).map_err(failed)?;
+        connection.busy_timeout(Duration::from_secs(10)).map_err(failed)?;
+        let header = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
+        match (header("application_id").map_err(failed)?, header("user_version").map_err(failed)?) {
+            (APPLICATION_ID, VERSION) => {}
+            (APPLICATION_ID, version) if version > VERSION => return Err(newer_format(&self.file)),
+            _ => return Err(self.damaged("it is not a Heartwood record")),
+        }
+        let pragmas = "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL;
+            PRAGMA trusted_schema = OFF; PRAGMA cache_size = -256";
+        connection.execute_batch(pragmas).map_err(failed)?;
+        Ok(Some(connection))
+    }
+
+    /// The database gets its name only once it is whole, so an empty file is always damage.
+    fn create(&self) -> Result<Connection> {
+        private::ensure_folder(self.folder())?;
+        let draft = private::draft(&self.file).map_err(storage("create", &self.file))?;
+        let schema = format!(
+            "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
+             PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION}; {SCHEMA}"
+        );
+        Connection::open(draft.path())
+            .and_then(|connection| connection.execute_batch(&schema))
+            .map_err(|error| self.failure(&error))?;
+        private::publish(draft, &self.file)
+            .and_then(|()| private::sync_folder_of(self.folder()))
+            .map_err(storage("create", &self.file))?;
+        self.connect()?.ok_or_else(|| self.damaged("it vanished"))
+    }
+
+    fn broken(&self, place: u64, fault: Fault) -> Diagnostic {
+        Code::BrokenChain.says(
+            format!("the record of {} fails verification at entry {place}: {fault}", self.id),
+            self.what_to_do(),
+        )
+    }
+
+    fn damaged(&self, why: &str) -> Diagnostic {
+        Code::DamagedRecord
+            .says(format!("{} is damaged: {why}", self.file.display()), self.what_to_do())
+    }
+
+    fn what_to_do(&self) -> String {
+        let go_on = match self.id.as_str() {
+            PROJECT_CHAIN => "move it elsewhere to start a new record",
+            _ => "go on in a new session with `--session-id NAME`",
+        };
+        format!("keep {} as evidence; restore it from a backup, or {go_on}", self.file.display())
+    }
+
+    fn failure(&self, error: &rusqlite::Error) -> Diagnostic {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown)
+            | None => self.damaged(&error.to_string()),
+            Some(_) => Code::CannotRecord.says(
+                format!("cannot use the record {}: {error}", self.file.display()),
+                "nothing runs unrecorded; check that the folder is writable, has free space and \
+                 supports file locks, then try again",
+            ),
+        }
+    }
+}
+
+impl<E: Audited + Serialize + DeserializeOwned> Journal<E> {
+    /// Stores the events and their audit records durably, all of them or none.
+    pub fn commit(&mut self, events: Vec<E>) -> Result<Vec<Stamped<E>>> {
+        self.lease.check()?;
+        let connection = match &mut self.connection {
+            Some(connection) => connection,
+            none => none.insert(self.store.create()?),
+        };
+        let mut chain = self.chain.clone();
+        let occurred_at = now();
+        let failed = |error| self.store.failure(&error);
+        let transaction =
+            connection.transaction_with_behavior(TransactionBehavior::Immediate).map_err(failed)?;
+        let mut committed = Vec::new();
+        for event in events {
+            let stamped =
+                Stamped { sequence: chain.length(), occurred_at: occurred_at.clone(), event };
+            let body = salted(&stamped);
+            let record = chain.extend(&stamped, &body);
+            transaction
+                .prepare_cached("INSERT INTO journal VALUES (?1, ?2, ?3)")
+                .and_then(|mut insert| {
+                    insert.execute((stamped.sequence.cast_signed(), body, record))
+                })
+                .map_err(failed)?;
+            committed.push(stamped);
+        }
+        // Again, because waiting for the database's lock may have taken seconds.
+        self.lease.check()?;
+        transaction.commit().map_err(failed)?;
+        self.chain = chain;
+        Ok(committed)
+    }
+}
+
+/// The salt never leaves the store, so the hash in an export cannot be used to test a guess at a
+/// short prompt or a small count.
+fn salted(stamped: &Stamped<impl Serialize>) -> String {
+    let mut body = serde_json::json!(stamped);
+    body["salt"] = random_hex(16).into();
+    canonical(&body)
+}
+
+/// The time as every record spells it.
+pub fn now() -> String {
+    jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
+}

@@ -1,0 +1,28 @@
+//! A project: one folder, its private state, its settings and its records.
+//!
+//! [`Project::at`] is the only way to get a [`Project`], so holding one means that the folder
+//! passed the boundary rules. Nothing is written until [`Project::confirm`].
+
+mod boundary;
+mod endpoint;
+pub mod files;
+mod journal;
+mod lease;
+mod private;
+mod python_state;
+pub mod records;
+mod settings;
+mod state;
+mod text;
+mod trust;
+mod user;
+
+pub use endpoint::Endpoint;
+pub use journal::{Journal, Store, now};
+pub use lease::{Host, Lease};
+pub use private::write_private;
+pub use python_state::PythonState;
+pub use settings::{Limits, ModelSettings, Settings};
+pub use state::{Project, Standing};
+pub use text::Text;
+pub use user::{User, user_name};

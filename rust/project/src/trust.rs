@@ -1,0 +1,57 @@
+//! The user's own note that they confirmed a project, kept outside it.
+//!
+//! A `.heartwood/` can arrive with a clone and name any endpoint, so nothing in it can vouch
+//! for itself.
+
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use heartwood_protocol::{Code, Digest, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::User;
+use crate::private::{ensure_folder, read_versioned, write_private};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Trust {
+    pub version: u32,
+    pub root: String,
+    /// Matches the id in the state folder, so another folder put at this path is not trusted.
+    pub state_id: String,
+    /// Drawn when the folder was confirmed; no record that came with it can hold this value.
+    pub confirmation: String,
+    /// The model endpoints that the user has seen and accepted for this project.
+    pub endpoints: Vec<String>,
+}
+
+impl Trust {
+    pub(crate) fn read(root: &Path, user: &User) -> Result<Option<Self>> {
+        read_versioned(&file(root, user)?)
+    }
+
+    pub(crate) fn write(&self, root: &Path, user: &User) -> Result<()> {
+        ensure_folder(&folder(user)?)?;
+        write_private(&file(root, user)?, &heartwood_protocol::wire::line(self))
+    }
+}
+
+pub(crate) fn known_projects(user: &User) -> Result<Vec<PathBuf>> {
+    let files = fs::read_dir(folder(user)?).into_iter().flatten().flatten();
+    let notes = files.filter_map(|file| read_versioned::<Trust>(&file.path()).ok().flatten());
+    Ok(notes.map(|trust| trust.root.into()).collect())
+}
+
+fn folder(user: &User) -> Result<PathBuf> {
+    user.state.as_ref().map(|state| state.join("projects")).ok_or_else(|| {
+        Code::Storage.says(
+            "this account has no home folder in which to remember confirmed projects",
+            "set HOME or XDG_STATE_HOME to a folder of your own, outside the project",
+        )
+    })
+}
+
+fn file(root: &Path, user: &User) -> Result<PathBuf> {
+    let name = Digest::of(root.as_os_str().as_bytes());
+    Ok(folder(user)?.join(format!("{}.json", name.hex())))
+}

@@ -1,0 +1,50 @@
+//! The places that belong to the person running Heartwood.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use nix::unistd::{self, Uid};
+
+#[derive(Clone, Debug)]
+pub struct User {
+    /// `HOME`, and the account's own home where that differs.
+    pub homes: Vec<PathBuf>,
+    /// Where Heartwood keeps what must lie outside every project. `None` without a home.
+    pub state: Option<PathBuf>,
+    /// Folders that are emptied by the system or at the end of a job.
+    pub temporary: Vec<PathBuf>,
+    pub on_terra: bool,
+}
+
+impl User {
+    pub fn from_environment() -> Self {
+        let account = unistd::User::from_uid(Uid::effective()).ok().flatten();
+        let homes: Vec<_> =
+            folder_in("HOME").into_iter().chain(account.map(|a| real(&a.dir))).collect();
+        let state = folder_in("XDG_STATE_HOME")
+            .or_else(|| homes.first().map(|home| home.join(".local/state")))
+            .map(|state| state.join("heartwood"));
+        let named = ["TMPDIR", "SLURM_TMPDIR", "LOCAL_SCRATCH"].into_iter().filter_map(folder_in);
+        let fixed = ["/tmp", "/var/tmp", "/dev/shm"].map(|folder| real(Path::new(folder)));
+        let on_terra =
+            ["GOOGLE_PROJECT", "WORKSPACE_BUCKET"].iter().all(|v| env::var_os(v).is_some());
+        Self { homes, state, temporary: named.chain(fixed).collect(), on_terra }
+    }
+}
+
+/// The name of an account, if it has one.
+pub fn user_name(uid: u32) -> Option<String> {
+    Some(unistd::User::from_uid(Uid::from_raw(uid)).ok()??.name)
+}
+
+/// The XDG specification has a relative path ignored, and that suits the others too.
+fn folder_in(variable: &str) -> Option<PathBuf> {
+    env::var_os(variable)
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute())
+        .map(|path| real(&path))
+}
+
+fn real(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}
