@@ -1,0 +1,134 @@
+//! The body of a chat-completions request.
+
+use std::borrow::Cow;
+
+use heartwood_project::ModelSettings;
+use heartwood_protocol::ToolCallMode;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::{Message, ToolCall, ToolSpec, text_calls};
+
+/// Everything that the model is to see.
+pub struct Prompt<'a> {
+    pub system: &'a str,
+    pub messages: &'a [Cow<'a, Message>],
+    pub tools: &'a [ToolSpec],
+}
+
+/// There is no output limit in it: one that is too high is refused as an overflow, one that is too
+/// low cuts calls off, and the service knows its own.
+#[derive(Serialize)]
+struct Body<'a> {
+    model: &'a str,
+    messages: Vec<Turn<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    temperature: Option<f64>,
+    stream: bool,
+    stream_options: Value,
+}
+
+#[derive(Default, Serialize)]
+struct Turn<'a> {
+    role: &'static str,
+    content: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tool_calls: Vec<Call<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_call_id: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Call<'a> {
+    id: &'a str,
+    function: Function<'a>,
+}
+
+#[derive(Serialize)]
+struct Function<'a> {
+    name: &'a str,
+    arguments: String,
+}
+
+impl Prompt<'_> {
+    pub fn encode(&self, model: &ModelSettings) -> Vec<u8> {
+        let all_text = model.tool_calls == ToolCallMode::Text;
+        let (system, tools) = match all_text {
+            true => (
+                format!("{}\n\n{}", self.system, text_calls::instructions(self.tools)).into(),
+                Vec::new(),
+            ),
+            false => (
+                self.system.into(),
+                self.tools
+                    .iter()
+                    .map(|tool| json!({ "type": "function", "function": tool }))
+                    .collect(),
+            ),
+        };
+        let mut messages = vec![Turn::saying("system", system)];
+        for message in self.messages {
+            let turn = Turn::of(message, all_text);
+            match (messages.last_mut(), &turn.content) {
+                // Several templates insist that the user and the assistant take turns.
+                (Some(Turn { role: "user", content: Some(earlier), .. }), Some(more))
+                    if turn.role == "user" =>
+                {
+                    earlier.to_mut().extend(["\n\n", more]);
+                }
+                _ => messages.push(turn),
+            }
+        }
+        let body = Body {
+            model: &model.id,
+            messages,
+            tools,
+            temperature: model.temperature,
+            stream: true,
+            stream_options: json!({ "include_usage": true }),
+        };
+        serde_json::to_vec(&body).expect("the body has string keys")
+    }
+}
+
+impl<'a> Turn<'a> {
+    fn saying(role: &'static str, content: Cow<'a, str>) -> Self {
+        Self { role, content: Some(content), ..Self::default() }
+    }
+
+    /// A call that came as text goes back as text. A server that did not parse it would drop it
+    /// from `tool_calls`, and the model, not seeing what it did, would do it again.
+    fn of(message: &'a Message, all_text: bool) -> Self {
+        match message {
+            Message::User(text) => Self::saying("user", text.into()),
+            Message::Assistant { text, calls }
+                if calls.iter().any(|call| all_text || call.as_text) =>
+            {
+                Self::saying("assistant", text_calls::write_calls(text, calls).into())
+            }
+            Message::Assistant { text, calls } => Self {
+                role: "assistant",
+                content: (!text.is_empty() || calls.is_empty()).then(|| text.into()),
+                tool_calls: calls.iter().map(Call::of).collect(),
+                tool_call_id: None,
+            },
+            Message::ToolResult { as_text, output, .. } if all_text || *as_text => {
+                Self::saying("user", text_calls::write_result(output).into())
+            }
+            Message::ToolResult { call_id, output, .. } => {
+                Self { tool_call_id: Some(call_id), ..Self::saying("tool", output.into()) }
+            }
+        }
+    }
+}
+
+impl<'a> Call<'a> {
+    fn of(call: &'a ToolCall) -> Self {
+        // Servers parse the history's arguments, and refuse the request if they cannot.
+        let arguments = call.arguments.as_ref().map_or_else(|| "{}".to_owned(), Value::to_string);
+        Self { id: &call.id, function: Function { name: &call.name, arguments } }
+    }
+}
