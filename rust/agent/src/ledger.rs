@@ -1,0 +1,242 @@
+//! A session's record, and everything that is derived from it.
+//!
+//! State changes only by a commit, and after it. [`Approved`] and [`Started`] can be made nowhere
+//! else and cannot be copied, so an action runs only after its decision and its start are on
+//! disk, and runs once. Neither outlives the process: no approval is ever taken from a file.
+
+use std::collections::HashMap;
+
+use heartwood_project::{Journal, Store};
+use heartwood_protocol::{
+    ActionId, ActionState, Actor, Basis, Code, CommandId, Digest, Event, Outcome, Result,
+    SessionId, SetId, Stamped, Status, Verdict, View,
+};
+
+use crate::Shared;
+use crate::audience::Audience;
+use crate::conversation::Conversation;
+use crate::stuck::Progress;
+use crate::tools::Call;
+
+const UNKNOWN: &str = "The outcome is unknown: Heartwood ended while this action was running, so it \
+    may have done all, part or none of its work. It was not run again. Check what it left behind \
+    before you repeat it.";
+const LAPSED: &str =
+    "Not run: Heartwood ended before this action started. Propose it again if it is still needed.";
+const FOREIGN: &str = "Not run: this was proposed before the project came here. Propose it again if it is still needed.";
+
+/// An action whose approval has been committed.
+pub(crate) struct Approved {
+    id: ActionId,
+    call: Call,
+    basis: Option<Basis>,
+}
+
+/// An approved action whose start has been committed: the only thing that the runner accepts.
+pub(crate) struct Started(Approved);
+
+pub(crate) struct Ledger {
+    journal: Journal<Event>,
+    state: State,
+    pub audience: Audience,
+}
+
+struct State {
+    view: View,
+    conversation: Conversation,
+    progress: Progress,
+    commands: HashMap<CommandId, Digest>,
+    /// Of the actions in the last reply.
+    bases: HashMap<ActionId, Basis>,
+    /// The confirmation of the project under which the last set was proposed.
+    confirmation: String,
+}
+
+impl Ledger {
+    /// Reads the record, and settles whatever an earlier service left unfinished.
+    pub(crate) fn open(shared: &Shared, id: &SessionId) -> Result<Self> {
+        let mut state = State {
+            view: View::new(id.clone()),
+            conversation: Conversation::default(),
+            progress: Progress::default(),
+            commands: HashMap::new(),
+            bases: HashMap::new(),
+            confirmation: String::new(),
+        };
+        let store = Store::session(&shared.project, id)?;
+        let journal = store.open(shared.lease.clone(), |event| drop(state.apply(&event)))?;
+        let recovery = state.recovery(&shared.project.confirmation()?);
+        let mut ledger = Self { journal, state, audience: Audience::default() };
+        if !recovery.is_empty() {
+            ledger.commit(recovery)?;
+        }
+        Ok(ledger)
+    }
+
+    pub(crate) fn view(&self) -> &View {
+        &self.state.view
+    }
+
+    pub(crate) fn conversation(&self) -> &Conversation {
+        &self.state.conversation
+    }
+
+    pub(crate) fn progress(&self) -> &Progress {
+        &self.state.progress
+    }
+
+    /// The digest of the command that was accepted under this id, if one was.
+    pub(crate) fn command(&self, id: &CommandId) -> Option<&Digest> {
+        self.state.commands.get(id)
+    }
+
+    /// The audience, with the view to show it.
+    pub(crate) fn stage(&mut self) -> (&mut Audience, &View) {
+        (&mut self.audience, &self.state.view)
+    }
+
+    pub(crate) fn commit(&mut self, events: Vec<Event>) -> Result<()> {
+        let status = self.state.view.status;
+        for event in self.journal.commit(events)? {
+            if let Some(entry) = self.state.apply(&event) {
+                self.audience.entry(entry);
+            }
+        }
+        if self.state.view.status != status {
+            self.audience.status_changed(&self.state.view);
+        }
+        Ok(())
+    }
+
+    /// Commits `receipt` with a decision on the waiting set, and returns what may now run.
+    pub(crate) fn decide(
+        &mut self,
+        receipt: Event,
+        set: Option<&SetId>,
+        verdict: Verdict,
+        reason: Option<String>,
+        actor: Actor,
+    ) -> Result<Vec<Approved>> {
+        let pending = self.state.view.pending.as_ref();
+        let Some(pending) = pending.filter(|pending| set.is_none_or(|set| *set == pending.id))
+        else {
+            let message = match set {
+                Some(set) => {
+                    format!("`{set}` is not waiting for review; it may have been decided elsewhere")
+                }
+                None => "no actions are waiting for review".to_owned(),
+            };
+            return Err(Code::WrongState
+                .says(message, "run `heartwood status` to see where the session stands"));
+        };
+        let mut approved = Vec::new();
+        for action in pending.actions.iter().filter(|_| verdict == Verdict::Allowed) {
+            // What runs is read back from the very arguments that the researcher was shown.
+            let call = Call::from_arguments(&action.tool, &action.arguments).map_err(|why| {
+                Code::WrongState.says(format!("this set cannot run: {why}"), "reject it")
+            })?;
+            approved.push(Approved {
+                id: action.id,
+                call,
+                basis: self.state.bases.get(&action.id).cloned(),
+            });
+        }
+        let actions = pending.actions.iter().map(|action| action.id).collect();
+        // With no sandbox, an earlier action could have left something behind that sent this.
+        let decided = Event::ReviewDecided {
+            set: pending.id.clone(),
+            actions,
+            verdict,
+            reason,
+            actor,
+            proven: false,
+        };
+        self.commit(vec![receipt, decided])?;
+        Ok(approved)
+    }
+
+    pub(crate) fn start(&mut self, action: Approved) -> Result<Started> {
+        self.commit(vec![Event::ActionStarted {
+            action: action.id,
+            sandbox: self.state.view.sandbox,
+        }])?;
+        Ok(Started(action))
+    }
+}
+
+impl State {
+    fn apply(&mut self, stamped: &Stamped<Event>) -> Option<heartwood_protocol::Entry> {
+        match &stamped.event {
+            Event::CommandReceived { id, digest, .. } => {
+                drop(self.commands.insert(id.clone(), digest.clone()))
+            }
+            Event::ModelReplied { .. } => self.bases.clear(),
+            Event::ActionProposed { action, basis: Some(basis), .. } => {
+                drop(self.bases.insert(action.id, basis.clone()))
+            }
+            Event::ReviewRequested { confirmation, .. } => {
+                self.confirmation.clone_from(confirmation)
+            }
+            _ => {}
+        }
+        self.conversation.apply(&stamped.event);
+        self.progress.apply(&stamped.event);
+        self.view.apply(stamped)
+    }
+
+    fn recovery(&self, confirmation: &str) -> Vec<Event> {
+        // A record that arrived with the folder could show one thing and hold another.
+        let is_foreign = self.view.pending.is_some() && self.confirmation != confirmation;
+        let settle = |action: &heartwood_protocol::ActionSummary| {
+            let (outcome, output) = match action.state {
+                ActionState::Running => (Outcome::Unknown, UNKNOWN),
+                ActionState::Approved => (Outcome::NotRun, LAPSED),
+                ActionState::AwaitingReview if is_foreign => (Outcome::NotRun, FOREIGN),
+                _ => return None,
+            };
+            Some(Event::ActionFinished { action: action.id, outcome, output: output.to_owned() })
+        };
+        let mut events: Vec<_> = self.view.actions.iter().filter_map(settle).collect();
+        let cause = if self.view.actions.iter().any(|action| action.state == ActionState::Running) {
+            Code::OutcomeUnknown.says(
+                "Heartwood ended while an action was running, so its outcome is unknown; it will not be repeated",
+                "run `heartwood resume`: the agent is told, and can check what the action left behind",
+            )
+        } else if is_foreign {
+            cut_short(
+                "the actions that waited for review were withdrawn, because this project was moved or copied",
+            )
+        } else if self.view.status == Status::Running {
+            cut_short("Heartwood ended in the middle of this turn")
+        } else {
+            return events;
+        };
+        events.push(Event::Paused { cause: Some(cause) });
+        events
+    }
+}
+
+pub(crate) fn cut_short(why: &str) -> heartwood_protocol::Diagnostic {
+    Code::TurnCutShort.says(why, "run `heartwood resume` to go on")
+}
+
+impl Approved {
+    pub(crate) fn id(&self) -> ActionId {
+        self.id
+    }
+
+    pub(crate) fn call(&self) -> &Call {
+        &self.call
+    }
+
+    /// Where a file action's path led when it was reviewed; `None` if it was refused then.
+    pub(crate) fn basis(&self) -> Option<&Basis> {
+        self.basis.as_ref()
+    }
+}
+
+impl Started {
+    pub(crate) fn action(&self) -> &Approved {
+        &self.0
+    }
+}

@@ -1,0 +1,22 @@
+//! The agent: a loop that asks the model, has its proposals reviewed, runs what was allowed and
+//! records every step.
+//!
+//! Every action takes one path: `tools::propose`, a decision committed by `ledger`, and
+//! `runner`, which accepts only the ledger's proof that the start was committed too.
+
+mod audience;
+mod batch;
+mod conversation;
+mod ledger;
+mod prompt;
+mod runner;
+mod session;
+mod shared;
+mod stuck;
+mod tools;
+mod turn;
+
+pub use audience::{BACKLOG, Listener};
+pub use session::{Caller, Order, Session};
+pub use shared::Shared;
+pub use tools::{FILE_TOOL_ARGUMENT, file_tool_main};

@@ -1,0 +1,313 @@
+//! One open session: it takes commands one at a time, on a thread of its own.
+//!
+//! Commits and previews block, on cluster storage sometimes for seconds. A thread each keeps that
+//! from holding up any other session or client.
+
+use std::sync::Arc;
+
+use heartwood_models::{Redactor, Route};
+use heartwood_protocol::wire::Response;
+use heartwood_protocol::{
+    Actor, Code, Command, CommandId, Diagnostic, Digest, Event, Handover, MAX_MESSAGE_BYTES,
+    Outcome, Result, SessionId, Status, Verdict,
+};
+use tokio::sync::mpsc;
+
+use crate::audience::{self, Listener};
+use crate::batch::Batch;
+use crate::ledger::{Ledger, cut_short};
+use crate::runner::Runner;
+use crate::shared::Running;
+use crate::turn::{Equipment, Turn};
+use crate::{Shared, prompt};
+
+const MAX_NAME_CHARS: usize = 200;
+const WITHDRAWN: &str =
+    "Not run: the researcher paused before this action started, and sent a new message.";
+
+/// Who sent a command, as the service found, and what they handed over.
+pub struct Caller {
+    pub actor: Actor,
+    pub handover: Handover,
+}
+
+pub enum Order {
+    Command {
+        id: CommandId,
+        command: Command,
+        caller: Box<Caller>,
+        follow: bool,
+    },
+    View,
+    Watch,
+    /// Closes the session, unless a turn is running.
+    Close,
+}
+
+/// A handle on a session's thread. Dropping it stops the turn and closes the session.
+pub struct Session {
+    inbox: mpsc::UnboundedSender<(Order, Listener)>,
+}
+
+struct Worker {
+    shared: Arc<Shared>,
+    ledger: Ledger,
+    turn: Turn,
+    running: Option<Running>,
+}
+
+impl Session {
+    /// Opens the session for a first order, whose listener hears if it cannot be opened. The thread
+    /// is returned so that the service can wait for its last commit.
+    pub fn open(
+        shared: Arc<Shared>,
+        id: SessionId,
+        first: Order,
+        listener: Listener,
+    ) -> std::io::Result<(Self, std::thread::JoinHandle<()>)> {
+        let (inbox, mut orders) = mpsc::unbounded_channel();
+        let _ = inbox.send((first, listener));
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let thread = std::thread::Builder::new().name("session".into()).spawn(move || {
+            let ended = runtime.block_on(async {
+                let ledger = Ledger::open(&shared, &id)?;
+                let mut worker = Worker { shared, ledger, turn: Turn::default(), running: None };
+                let ended = worker.serve(&mut orders).await;
+                orders.close();
+                ended.inspect_err(|error| worker.ledger.audience.dismiss(error.clone()))
+            });
+            orders.close();
+            let why = ended.err().unwrap_or_else(closed);
+            while let Ok((_, listener)) = orders.try_recv() {
+                let _ = listener.try_send(why.clone().into());
+            }
+            // A name lookup that hangs must not keep the session from closing.
+            runtime.shutdown_background();
+        })?;
+        Ok((Self { inbox }, thread))
+    }
+
+    /// Gives the order back if the session has closed. Opening it again recovers it.
+    pub fn send(&self, order: Order, listener: Listener) -> Result<(), (Order, Listener)> {
+        self.inbox.send((order, listener)).map_err(|unsent| unsent.0)
+    }
+}
+
+fn closed() -> Diagnostic {
+    Code::SessionBusy.says("the session was closed or deleted just now", "run the command again")
+}
+
+impl Worker {
+    /// Fails when a step of the turn cannot be recorded. The work is then dropped, which ends a
+    /// running action, and the next opening settles the record as it would after a crash.
+    async fn serve(
+        &mut self,
+        orders: &mut mpsc::UnboundedReceiver<(Order, Listener)>,
+    ) -> Result<()> {
+        loop {
+            tokio::select! {
+                biased;
+                order = orders.recv() => match order {
+                    None => return self.wind_down().await,
+                    Some((Order::Close, listener)) if self.running.is_none() => {
+                        orders.close();
+                        let _ = listener.try_send(Response::Done);
+                        return Err(closed());
+                    }
+                    Some((order, listener)) => self.obey(order, listener),
+                },
+                news = self.turn.news() => self.turn.take(news, &mut self.ledger)?,
+            }
+            self.turn.advance(&mut self.ledger)?;
+            self.running = self.is_running().then(|| self.shared.begin_turn());
+        }
+    }
+
+    async fn wind_down(&mut self) -> Result<()> {
+        if self.is_running() {
+            self.turn
+                .pause(true, Some(cut_short("Heartwood was stopped in the middle of this turn")));
+            self.turn.advance(&mut self.ledger)?;
+        }
+        while self.is_running() {
+            let news = self.turn.news().await;
+            self.turn.take(news, &mut self.ledger)?;
+            self.turn.advance(&mut self.ledger)?;
+        }
+        Ok(())
+    }
+
+    fn is_running(&self) -> bool {
+        self.ledger.view().status == Status::Running
+    }
+
+    fn obey(&mut self, order: Order, listener: Listener) {
+        match order {
+            Order::View => audience::show(&listener, self.ledger.view()),
+            Order::Watch => {
+                let (audience, view) = self.ledger.stage();
+                audience.watch(listener, view);
+            }
+            Order::Close => {
+                let busy = Code::SessionBusy
+                    .says("the session is in the middle of a turn", "run `heartwood pause` first");
+                let _ = listener.try_send(busy.into());
+            }
+            Order::Command { id, command, caller, follow } => {
+                match self.command(id, command, &caller) {
+                    Ok(()) if follow => {
+                        let (audience, view) = self.ledger.stage();
+                        audience.follow(listener);
+                        audience.release_if_resting(view);
+                    }
+                    done => drop(
+                        listener.try_send(done.map_or_else(Response::from, |()| Response::Done)),
+                    ),
+                }
+            }
+        }
+    }
+
+    /// A command that fails has changed nothing, and its id stays unused.
+    fn command(&mut self, id: CommandId, command: Command, caller: &Caller) -> Result<()> {
+        let digest = Digest::of(heartwood_protocol::wire::line(&command));
+        match self.ledger.command(&id) {
+            Some(first) if *first == digest => return Ok(()),
+            Some(_) => {
+                let message =
+                    format!("the command id `{id}` was already used for a different command");
+                return Err(
+                    Code::CommandIdReused.says(message, "give each command an id of its own")
+                );
+            }
+            None => {}
+        }
+        let actor = caller.actor.clone();
+        let receipt =
+            Event::CommandReceived { id, kind: command.kind(), digest, actor: actor.clone() };
+        let status = self.ledger.view().status;
+        match command {
+            Command::Prompt { text } => self.prompt(receipt, &text, caller),
+            Command::Allow { set } => {
+                self.equip(caller, false)?;
+                self.turn.batch = Batch::new(self.ledger.decide(
+                    receipt,
+                    set.as_ref(),
+                    Verdict::Allowed,
+                    None,
+                    actor,
+                )?);
+                Ok(())
+            }
+            Command::Reject { set, reason } => {
+                let redactor = self.equip(caller, false)?;
+                let reason = reason.filter(|reason| !reason.trim().is_empty());
+                let reason = reason.map(|reason| message(&reason, &redactor)).transpose()?;
+                self.ledger
+                    .decide(receipt, set.as_ref(), Verdict::Rejected, reason, actor)
+                    .map(drop)
+            }
+            Command::Pause { now } if status == Status::Running => {
+                // The researcher's stop takes effect even if it cannot be recorded.
+                self.turn.pause(now, None);
+                self.ledger.commit(vec![receipt])
+            }
+            Command::Resume
+                if matches!(status, Status::Paused | Status::Failed) || self.turn.is_pausing() =>
+            {
+                self.equip(caller, false)?;
+                self.ledger.commit(vec![receipt, Event::Resumed])?;
+                self.turn.cancel_pause();
+                Ok(())
+            }
+            // Nothing to do, but the id is spent, so that a late repeat cannot act on a later turn.
+            Command::Pause { .. } | Command::Resume if self.ledger.view().updated_at.is_some() => {
+                self.ledger.commit(vec![receipt])
+            }
+            Command::Pause { .. } | Command::Resume => Ok(()),
+            Command::Rename { name } => {
+                self.ledger.commit(vec![receipt, Event::Renamed { name: session_name(&name)? }])
+            }
+        }
+    }
+
+    fn prompt(&mut self, receipt: Event, text: &str, caller: &Caller) -> Result<()> {
+        let status = self.ledger.view().status;
+        if status == Status::WaitingForReview {
+            return Err(Code::WrongState.says(
+                "actions are waiting for your review, so this message was not sent",
+                "run `heartwood allow`, or `heartwood reject --reason TEXT` to say what to do instead",
+            ));
+        }
+        let redactor = self.equip(caller, status != Status::Running)?;
+        // Someone who pauses and then writes has thought again, so the rest of the set lapses.
+        let withdraws = status == Status::Paused || self.turn.is_pausing();
+        let withdrawn = self.turn.batch.waiting().filter(|_| withdraws).map(|action| {
+            Event::ActionFinished { action, outcome: Outcome::NotRun, output: WITHDRAWN.to_owned() }
+        });
+        let message = Event::UserMessage { text: message(text, &redactor)? };
+        self.ledger.commit([receipt].into_iter().chain(withdrawn).chain([message]).collect())?;
+        if withdraws {
+            self.turn.batch = Batch::default();
+            self.turn.cancel_pause();
+        }
+        Ok(())
+    }
+
+    /// Rereads the settings and takes over the caller's key and environment.
+    fn equip(&mut self, caller: &Caller, is_new_turn: bool) -> Result<Redactor> {
+        let project = &self.shared.project;
+        let settings = project.settings()?;
+        let model = settings.require_model()?;
+        let key = self.shared.key(model, &caller.handover);
+        let redactor = Redactor::new(key.as_ref());
+        let old = self.turn.equipment.as_ref();
+        let route = match old.filter(|old| old.route.model() == model) {
+            Some(old) => old.route.clone(),
+            None => Route::new(model.clone())?,
+        };
+        // Within a turn the prompt stays the same, so that the model's cache of it stays good.
+        let system_prompt = match old.filter(|_| !is_new_turn) {
+            Some(old) => old.system_prompt.clone(),
+            None => redactor.text(&prompt::system_prompt(project.root())),
+        };
+        let runner = Runner {
+            root: project.root().to_owned(),
+            environment: caller.handover.action_environment(),
+            default_timeout: settings.limits.action,
+            redactor: redactor.clone(),
+        };
+        let confirmation = project.confirmation()?;
+        self.turn.equipment = Some(Equipment {
+            route,
+            key,
+            limits: settings.limits,
+            system_prompt,
+            confirmation,
+            runner,
+        });
+        Ok(redactor)
+    }
+}
+
+fn message(text: &str, redactor: &Redactor) -> Result<String> {
+    if text.trim().is_empty() {
+        Err(Code::BadInput.says("the message is empty", "say what you would like done"))
+    } else if text.len() > MAX_MESSAGE_BYTES {
+        Err(Code::BadInput.says(
+            "the message is over 1 MiB",
+            "save the text as a file in the project, and name the file",
+        ))
+    } else {
+        Ok(redactor.text(text))
+    }
+}
+
+fn session_name(name: &str) -> Result<String> {
+    let name = name.trim();
+    if (1..=MAX_NAME_CHARS).contains(&name.chars().count()) && !name.contains(char::is_control) {
+        return Ok(name.to_owned());
+    }
+    Err(Code::BadInput
+        .says("that cannot be a session's name", "use one line of 1 to 200 characters"))
+}

@@ -1,0 +1,259 @@
+//! The tools: what the model is told about them, and how a call is read.
+//!
+//! Names and arguments are OpenHands', so that published Skills and trained habits carry over.
+
+mod edit;
+mod file_editor;
+mod output;
+mod proposal;
+
+use heartwood_models::{ToolCall, ToolSpec};
+use heartwood_protocol::Tool;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub(crate) use edit::Edit;
+pub(crate) use file_editor::FileOrder;
+pub use file_editor::{FILE_TOOL_ARGUMENT, file_tool_main};
+pub(crate) use output::BoundedOutput;
+pub(crate) use proposal::{Proposal, propose};
+
+/// Linux refuses a longer argument.
+const MAX_COMMAND_BYTES: usize = (128 << 10) - 1;
+const MAX_TIMEOUT_SECONDS: u64 = 7 * 24 * 3600;
+
+/// A call whose arguments make sense.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Call {
+    Terminal { command: String, timeout: Option<u64> },
+    File(FileCall),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct FileCall {
+    pub path: String,
+    #[serde(flatten)]
+    pub operation: Operation,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "command", rename_all = "snake_case")]
+pub(crate) enum Operation {
+    View {
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        view_range: Option<(i64, i64)>,
+    },
+    #[serde(untagged)]
+    Edit(Edit),
+}
+
+pub(crate) fn specs() -> Vec<ToolSpec> {
+    let spec = |tool: Tool| {
+        let (description, properties, required) = match tool {
+            Tool::Terminal => (
+                "Run a bash command in the project folder. Each call is a new shell with no \
+                 input, and background processes end with it.",
+                json!({
+                    "command": { "type": "string" },
+                    "timeout": { "type": "number", "description": "Seconds" },
+                }),
+                json!(["command"]),
+            ),
+            Tool::FileEditor => (
+                "View a text file or folder, create a file (file_text), replace text that occurs \
+                 exactly once (old_str, new_str), or insert new_str after insert_line.",
+                json!({
+                    "command": { "type": "string", "enum": ["view", "create", "str_replace", "insert"] },
+                    "path": { "type": "string" },
+                    "file_text": { "type": "string" },
+                    "old_str": { "type": "string" },
+                    "new_str": { "type": "string" },
+                    "insert_line": { "type": "integer" },
+                    "view_range": {
+                        "type": "array",
+                        "items": { "type": "integer" },
+                        "description": "First and last line",
+                    },
+                }),
+                json!(["command", "path"]),
+            ),
+        };
+        let parameters =
+            json!({ "type": "object", "properties": properties, "required": required });
+        ToolSpec { name: tool.name(), description, parameters }
+    };
+    Tool::ALL.map(spec).into()
+}
+
+impl Call {
+    /// The error is for the model, and tells it how to do better.
+    pub(crate) fn read(call: &ToolCall) -> Result<Self, String> {
+        let arguments = call.arguments.as_ref().filter(|arguments| arguments.is_object());
+        let arguments = arguments
+            .ok_or("the call was cut off or is not a valid JSON object; send it again in full")?;
+        Self::from_arguments(&call.name, arguments)
+    }
+
+    pub(crate) fn from_arguments(tool: &str, arguments: &Value) -> Result<Self, String> {
+        let arguments = Arguments(arguments);
+        match Tool::named(tool) {
+            Some(Tool::Terminal) => arguments.terminal(),
+            Some(Tool::FileEditor) => arguments.file_editor().map(Self::File),
+            None => Err(format!(
+                "there is no such tool; use {}",
+                Tool::ALL.map(Tool::name).join(" or ")
+            )),
+        }
+    }
+
+    /// The arguments that take effect, and no others.
+    pub(crate) fn arguments(&self) -> Value {
+        match self {
+            Self::Terminal { command, timeout: None } => json!({ "command": command }),
+            Self::Terminal { command, timeout } => {
+                json!({ "command": command, "timeout": timeout })
+            }
+            Self::File(call) => json!(call),
+        }
+    }
+}
+
+/// Reads arguments as models write them: null for absent, and numbers in quotes.
+struct Arguments<'a>(&'a Value);
+
+impl Arguments<'_> {
+    fn terminal(&self) -> Result<Call, String> {
+        let command = self.text("command")?;
+        if command.trim().is_empty() || command.contains('\0') {
+            return Err("`command` must be a command, with no NUL character".into());
+        }
+        if command.len() > MAX_COMMAND_BYTES {
+            return Err("`command` is over 128 KiB; put it in a script with file_editor".into());
+        }
+        let timeout = match &self.0["timeout"] {
+            Value::Null => None,
+            value => Some(
+                number(value)
+                    .filter(|n| *n >= 0.0)
+                    .ok_or("`timeout` must be a number of seconds")?,
+            ),
+        };
+        let timeout =
+            timeout.filter(|n| *n > 0.0).map(|n| (n.ceil() as u64).min(MAX_TIMEOUT_SECONDS));
+        Ok(Call::Terminal { command, timeout })
+    }
+
+    fn file_editor(&self) -> Result<FileCall, String> {
+        let operation = match self.text("command")?.as_str() {
+            "view" => Operation::View { view_range: self.range()? },
+            "create" => Operation::Edit(Edit::Create { file_text: self.text("file_text")? }),
+            "str_replace" => Operation::Edit(Edit::StrReplace {
+                old_str: self.text("old_str")?,
+                new_str: if self.0["new_str"].is_null() {
+                    String::new()
+                } else {
+                    self.text("new_str")?
+                },
+            }),
+            "insert" => Operation::Edit(Edit::Insert {
+                insert_line: whole(&self.0["insert_line"])
+                    .and_then(|line| usize::try_from(line).ok())
+                    .ok_or("`insert_line` must be a line number, or 0 for the start")?,
+                new_str: self.text("new_str")?,
+            }),
+            _ => return Err("`command` must be view, create, str_replace or insert".into()),
+        };
+        let path = self.text("path")?;
+        if path.is_empty() || path.len() > 4096 || path.contains('\0') {
+            return Err("`path` must be a path in the project".into());
+        }
+        Ok(FileCall { path, operation })
+    }
+
+    fn text(&self, name: &str) -> Result<String, String> {
+        self.0[name]
+            .as_str()
+            .map(str::to_owned)
+            .ok_or_else(|| format!("`{name}` is required, as a string"))
+    }
+
+    fn range(&self) -> Result<Option<(i64, i64)>, String> {
+        let range = match &self.0["view_range"] {
+            Value::Null => return Ok(None),
+            Value::Array(range) if range.is_empty() => return Ok(None),
+            Value::Array(range) if range.len() == 2 => whole(&range[0]).zip(whole(&range[1])),
+            _ => None,
+        };
+        let range = range.filter(|&(first, last)| first >= 0 && (last == -1 || last >= first));
+        range
+            .map(Some)
+            .ok_or_else(|| "`view_range` must be [first, last], where last may be -1".into())
+    }
+}
+
+fn number(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| value.as_str()?.trim().parse().ok()).filter(|n: &f64| n.is_finite())
+}
+
+fn whole(value: &Value) -> Option<i64> {
+    number(value).filter(|n| n.fract() == 0.0).map(|n| n as i64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_arguments_that_take_effect_are_kept_and_they_read_back_the_same() {
+        let cases = [
+            (
+                "terminal",
+                json!({"command": "ls", "timeout": "2.5", "security_risk": "LOW"}),
+                json!({"command": "ls", "timeout": 3}),
+            ),
+            ("terminal", json!({"command": "ls", "timeout": null}), json!({"command": "ls"})),
+            (
+                "file_editor",
+                json!({"command": "view", "path": "a", "file_text": "unused", "view_range": [1, -1]}),
+                json!({"command": "view", "path": "a", "view_range": [1, -1]}),
+            ),
+            (
+                "file_editor",
+                json!({"command": "insert", "path": "a", "insert_line": "2", "new_str": "x"}),
+                json!({"command": "insert", "path": "a", "insert_line": 2, "new_str": "x"}),
+            ),
+        ];
+        for (tool, sent, kept) in cases {
+            let call = Call::from_arguments(tool, &sent).unwrap();
+            assert_eq!(call.arguments(), kept);
+            assert_eq!(Call::from_arguments(tool, &kept), Ok(call));
+        }
+    }
+
+    #[test]
+    fn a_malformed_call_names_what_is_wrong() {
+        let cases = [
+            ("terminal", json!({}), "`command`"),
+            ("terminal", json!({"command": ["ls"]}), "`command`"),
+            ("terminal", json!({"command": "a\0b"}), "NUL"),
+            ("terminal", json!({"command": "x".repeat(128 << 10)}), "128 KiB"),
+            ("terminal", json!({"command": "ls", "timeout": "soon"}), "`timeout`"),
+            ("file_editor", json!({"command": "create", "path": "a"}), "`file_text`"),
+            (
+                "file_editor",
+                json!({"command": "insert", "path": "a", "insert_line": -1}),
+                "`insert_line`",
+            ),
+            (
+                "file_editor",
+                json!({"command": "view", "path": "a", "view_range": [5, 2]}),
+                "`view_range`",
+            ),
+            ("browser", json!({}), "terminal or file_editor"),
+        ];
+        for (tool, arguments, expected) in cases {
+            let error = Call::from_arguments(tool, &arguments).unwrap_err();
+            assert!(error.contains(expected), "{error}");
+        }
+    }
+}

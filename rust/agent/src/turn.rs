@@ -1,0 +1,215 @@
+//! The loop: run what was approved, ask the model, put its calls up for review.
+
+use std::pin::Pin;
+
+use heartwood_models::{ModelError, Prompt, Redactor, Reply, Route};
+use heartwood_project::Limits;
+use heartwood_protocol::{ActionId, Diagnostic, Event, Outcome, Result, SetId, Status};
+use secrecy::SecretString;
+use tokio::sync::{mpsc, oneshot};
+
+use crate::batch::Batch;
+use crate::ledger::Ledger;
+use crate::runner::Runner;
+use crate::tools::{self, Proposal};
+
+/// How often in a row the history is halved before an overflow is reported.
+const SHORTENINGS: u32 = 4;
+
+/// What a turn works with. It is read anew for each command that sets the turn going.
+pub(crate) struct Equipment {
+    pub route: Route,
+    pub key: Option<SecretString>,
+    pub limits: Limits,
+    pub system_prompt: String,
+    pub confirmation: String,
+    pub runner: Runner,
+}
+
+#[derive(Default)]
+pub(crate) struct Turn {
+    pub equipment: Option<Equipment>,
+    pub batch: Batch,
+    work: Option<Work>,
+    /// A pause that waits for the running action, with its cause.
+    pausing: Option<Option<Diagnostic>>,
+    shortenings: u32,
+}
+
+type Task<T> = Pin<Box<dyn Future<Output = T>>>;
+
+enum Work {
+    Asking {
+        reply: Task<Result<Reply, ModelError>>,
+        text: mpsc::UnboundedReceiver<String>,
+        shown: usize,
+    },
+    Acting {
+        action: ActionId,
+        result: Task<(Outcome, String)>,
+        stop: Option<oneshot::Sender<()>>,
+    },
+}
+
+/// What the work under way has come up with.
+pub(crate) enum News {
+    Text { offset: usize, text: String },
+    Reply(Result<Reply, ModelError>),
+    Result(ActionId, Outcome, String),
+}
+
+impl Turn {
+    /// Never completes while there is no work. It can be dropped and called again at any point.
+    pub(crate) async fn news(&mut self) -> News {
+        let news = match &mut self.work {
+            None => std::future::pending().await,
+            Some(Work::Asking { reply, text, shown }) => tokio::select! {
+                biased;
+                Some(text) = text.recv() => {
+                    let offset = *shown;
+                    *shown += text.len();
+                    return News::Text { offset, text };
+                }
+                reply = reply => News::Reply(reply),
+            },
+            Some(Work::Acting { action, result, .. }) => {
+                let (outcome, output) = result.await;
+                News::Result(*action, outcome, output)
+            }
+        };
+        self.work = None;
+        news
+    }
+
+    pub(crate) fn take(&mut self, news: News, ledger: &mut Ledger) -> Result<()> {
+        let Some(equipment) = &self.equipment else { return Ok(()) };
+        match news {
+            News::Text { offset, text } => {
+                ledger.audience.text(offset, &text);
+                Ok(())
+            }
+            News::Result(action, outcome, output) => {
+                self.batch.finished(&equipment.runner.root, outcome);
+                ledger.commit(vec![Event::ActionFinished { action, outcome, output }])
+            }
+            News::Reply(Err(ModelError::ContextFull))
+                if self.shortenings < SHORTENINGS && ledger.conversation().can_shorten() =>
+            {
+                self.shortenings += 1;
+                ledger.commit(vec![Event::HistoryShortened])
+            }
+            News::Reply(reply) => {
+                self.shortenings = 0;
+                ledger.commit(match reply {
+                    Ok(reply) => events_of(reply, equipment, ledger),
+                    Err(error) => vec![Event::TurnFailed { error: error.into() }],
+                })
+            }
+        }
+    }
+
+    /// Starts the next piece of work, if the session is running and has none.
+    pub(crate) fn advance(&mut self, ledger: &mut Ledger) -> Result<()> {
+        let (None, Status::Running, Some(equipment)) =
+            (&self.work, ledger.view().status, &self.equipment)
+        else {
+            return Ok(());
+        };
+        if let Some(cause) = self.pausing.take() {
+            return ledger.commit(vec![Event::Paused { cause }]);
+        }
+        if let Some((approved, expected)) = self.batch.next(&equipment.runner.root) {
+            let action = approved.id();
+            let started = ledger.start(approved)?;
+            let (stop, stopped) = oneshot::channel();
+            let result =
+                equipment.runner.clone().run(started, expected, async { drop(stopped.await) });
+            self.work = Some(Work::Acting { action, result: Box::pin(result), stop: Some(stop) });
+        } else if let Some(error) =
+            ledger.progress().obstacle(ledger.conversation(), equipment.limits.steps_per_turn)
+        {
+            ledger.commit(vec![Event::TurnFailed { error }])?;
+        } else {
+            self.work = Some(ask(equipment, ledger)?);
+        }
+        Ok(())
+    }
+
+    /// Drops the model call, if there is one. A running action finishes first, unless `now`.
+    pub(crate) fn pause(&mut self, now: bool, cause: Option<Diagnostic>) {
+        self.pausing = Some(cause);
+        match &mut self.work {
+            Some(Work::Acting { stop, .. }) => drop(stop.take_if(|_| now)),
+            work => *work = None,
+        }
+    }
+
+    pub(crate) fn is_pausing(&self) -> bool {
+        self.pausing.is_some()
+    }
+
+    pub(crate) fn cancel_pause(&mut self) {
+        self.pausing = None;
+    }
+}
+
+fn ask(equipment: &Equipment, ledger: &mut Ledger) -> Result<Work> {
+    let model = equipment.route.model();
+    let messages = ledger.conversation().messages();
+    let body =
+        Prompt { system: &equipment.system_prompt, messages: &messages, tools: &tools::specs() }
+            .encode(model);
+    ledger.commit(vec![Event::ModelRequested {
+        source: model.source,
+        origin: model.base_url.origin(),
+        model: model.id.clone(),
+        request_bytes: body.len(),
+    }])?;
+
+    let (route, key, silence) =
+        (equipment.route.clone(), equipment.key.clone(), equipment.limits.model_silence);
+    let (sender, text) = mpsc::unbounded_channel();
+    let mut redacting = Redactor::new(key.as_ref()).stream();
+    let on_text = move |text: &str| {
+        let clean = String::from_utf8_lossy(&redacting.push(text.as_bytes())).into_owned();
+        if !clean.is_empty() {
+            let _ = sender.send(clean);
+        }
+    };
+    let reply = Box::pin(async move { route.complete(body, key.as_ref(), silence, on_text).await });
+    Ok(Work::Asking { reply, text, shown: 0 })
+}
+
+/// One transaction, so that a crash cannot leave a call without its review.
+fn events_of(reply: Reply, equipment: &Equipment, ledger: &Ledger) -> Vec<Event> {
+    let Runner { root, redactor, .. } = &equipment.runner;
+    let mut events =
+        vec![Event::ModelReplied { text: redactor.text(&reply.text), usage: reply.usage }];
+    // Guidance that came while the model was writing has not been answered yet.
+    if reply.calls.is_empty() && !ledger.conversation().has_guidance() {
+        events.push(Event::TurnEnded);
+    }
+    let mut actions = Vec::new();
+    let first = ActionId(ledger.view().actions.len() + 1);
+    for Proposal { action, call_id, as_text, basis, fault } in
+        tools::propose(root, reply.calls, first, redactor)
+    {
+        let id = action.id;
+        events.push(Event::ActionProposed { action, call_id, as_text, basis });
+        match fault {
+            None => actions.push(id),
+            Some(fault) => {
+                let output = format!("Error: {fault}. Nothing was run.");
+                events.push(Event::ActionFinished { action: id, outcome: Outcome::NotRun, output });
+            }
+        }
+    }
+    if !actions.is_empty() {
+        events.push(Event::ReviewRequested {
+            set: SetId::random(),
+            actions,
+            confirmation: equipment.confirmation.clone(),
+        });
+    }
+    events
+}
