@@ -1,0 +1,62 @@
+//! One connection to a service that has been shown to be this user's.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::{SocketAddr, UnixStream};
+use std::path::Path;
+
+use heartwood_protocol::wire::{self, ADDRESS_FILE, Address, Request, Response};
+use heartwood_protocol::{Code, Diagnostic, Digest, Result, STATE_DIR};
+use rustix::fs::{Mode, OFlags};
+use rustix::net::sockopt::socket_peercred;
+use serde::Serialize;
+
+use crate::Responses;
+
+pub(crate) struct Connection(BufReader<UnixStream>);
+
+impl Connection {
+    pub(crate) fn find(root: &Path) -> Option<(Self, Address)> {
+        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let file =
+            rustix::fs::open(root.join(STATE_DIR).join(ADDRESS_FILE), flags, Mode::empty()).ok()?;
+        let address: Address =
+            serde_json::from_reader(BufReader::new(std::fs::File::from(file).take(4096))).ok()?;
+        if address.root != Digest::of(root.as_os_str().as_bytes()) {
+            return None;
+        }
+        let stream =
+            UnixStream::connect_addr(&SocketAddr::from_abstract_name(&address.socket).ok()?)
+                .ok()?;
+        // Once a service has died anyone can listen under its name, and we are about to send a key.
+        let is_ours = socket_peercred(&stream).ok()?.uid == rustix::process::geteuid();
+        is_ours.then(|| (Self(BufReader::new(stream)), address))
+    }
+
+    pub(crate) fn peer(&self) -> Option<u32> {
+        Some(socket_peercred(self.0.get_ref()).ok()?.pid.as_raw_pid().cast_unsigned())
+    }
+
+    pub(crate) fn ask(mut self, request: &Request) -> Result<Responses> {
+        self.send(request)?;
+        Ok(Responses(Some(self)))
+    }
+
+    pub(crate) fn send(&mut self, message: &impl Serialize) -> Result<()> {
+        self.0.get_mut().write_all(&wire::line(message)).map_err(|_| gone())
+    }
+
+    pub(crate) fn receive(&mut self) -> Result<Response> {
+        let mut line = Vec::new();
+        self.0.read_until(b'\n', &mut line).map_err(|_| gone())?;
+        serde_json::from_slice(&line).map_err(|_| gone())
+    }
+}
+
+pub(crate) fn gone() -> Diagnostic {
+    Code::ServiceGone.says(
+        "the connection to the project service ended",
+        "nothing that was recorded is lost: run `heartwood status` to see where the session stands",
+    )
+}

@@ -1,0 +1,143 @@
+//! Finds the project's service, or starts one, and talks to it.
+//!
+//! A client reads one file of the project's state, the service's address, and writes none.
+
+mod connection;
+mod start;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use heartwood_protocol::wire::{Hello, Request, Response, Startup};
+use heartwood_protocol::{Code, Handover, Result, VERSION};
+
+use crate::connection::Connection;
+
+/// How long to wait for a service that someone else is starting or that is ending.
+const HANDOFF: Duration = Duration::from_secs(20);
+
+#[derive(Clone)]
+pub struct Client {
+    root: PathBuf,
+    executable: PathBuf,
+    pub handover: Handover,
+}
+
+/// The responses to one request, up to its end. A failure is the last item.
+pub struct Responses(Option<Connection>);
+
+/// A service that is running.
+#[derive(Clone, Copy, Debug)]
+pub struct ServiceInfo {
+    pub pid: u32,
+    pub holds_key: bool,
+}
+
+enum Greeting {
+    Absent,
+    Welcome(Connection),
+    /// The service has ended.
+    Left,
+}
+
+impl Client {
+    /// `root` is the project's real path, and `executable` is `heartwood`.
+    pub fn new(root: &Path, executable: &Path, handover: Handover) -> Self {
+        Self { root: root.to_owned(), executable: executable.to_owned(), handover }
+    }
+
+    pub fn request(&self, request: &Request) -> Result<Responses> {
+        let give_up = Instant::now() + HANDOFF;
+        while Instant::now() < give_up {
+            match self.greet(false)? {
+                Greeting::Welcome(connection) => return connection.ask(request),
+                Greeting::Left => {}
+                Greeting::Absent => self.start(false)?,
+            }
+        }
+        Err(no_answer())
+    }
+
+    /// Sends a request whose only answer is that it was done.
+    pub fn order(&self, request: &Request) -> Result<()> {
+        self.request(request)?.try_for_each(|response| response.map(drop))
+    }
+
+    /// Describes the service without starting or replacing one.
+    pub fn service(&self) -> Result<Option<ServiceInfo>> {
+        let Some((connection, address)) = Connection::find(&self.root) else { return Ok(None) };
+        if address.version != VERSION {
+            return Ok(connection.peer().map(|pid| ServiceInfo { pid, holds_key: false }));
+        }
+        let Greeting::Welcome(connection) = self.greet(false)? else { return Ok(None) };
+        match connection.ask(&Request::Describe)?.next().transpose()? {
+            Some(Response::Service { pid, holds_key }) => Ok(Some(ServiceInfo { pid, holds_key })),
+            _ => Err(connection::gone()),
+        }
+    }
+
+    /// Ends the service on this host and waits until it has gone. Says whether there was one.
+    pub fn stop(&self) -> Result<bool> {
+        Ok(matches!(self.greet(true)?, Greeting::Left))
+    }
+
+    /// Takes the project from another host, and leaves it free for any host.
+    pub fn take_over(&self) -> Result<()> {
+        self.start(true)?;
+        self.stop().map(drop)
+    }
+
+    fn greet(&self, stop: bool) -> Result<Greeting> {
+        let Some((mut connection, address)) = Connection::find(&self.root) else {
+            return Ok(Greeting::Absent);
+        };
+        let hello = Hello {
+            token: address.token,
+            version: VERSION.to_owned(),
+            stop,
+            handover: self.handover.clone(),
+        };
+        match connection.send(&hello).and_then(|()| connection.receive()) {
+            Ok(Response::Welcome) => Ok(Greeting::Welcome(connection)),
+            Ok(Response::Failed { error }) => Err(error),
+            Ok(_) => {
+                let _ = connection.receive();
+                Ok(Greeting::Left)
+            }
+            // It was ending as we came. No request has been sent, so trying again is safe.
+            Err(_) => Ok(Greeting::Left),
+        }
+    }
+
+    fn start(&self, take_over: bool) -> Result<()> {
+        match start::service(&self.executable, &self.root, take_over)? {
+            Startup::Ready => {}
+            Startup::AlreadyRunning => std::thread::sleep(Duration::from_millis(20)),
+            Startup::Failed { error } => return Err(error),
+        }
+        Ok(())
+    }
+}
+
+impl Iterator for Responses {
+    type Item = Result<Response>;
+
+    fn next(&mut self) -> Option<Result<Response>> {
+        let mut connection = self.0.take()?;
+        match connection.receive() {
+            Ok(Response::Done) => None,
+            Ok(Response::Failed { error }) | Err(error) => Some(Err(error)),
+            Ok(response) => {
+                self.0 = Some(connection);
+                Some(Ok(response))
+            }
+        }
+    }
+}
+
+fn no_answer() -> heartwood_protocol::Diagnostic {
+    Code::SessionBusy.says(
+        "another Heartwood process on this host holds the project, and cannot be reached",
+        "try again in a moment; .heartwood/logs/service.log names the process",
+    )
+}

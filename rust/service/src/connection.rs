@@ -1,0 +1,108 @@
+//! One connection: who is calling, whether they may, and their one request.
+//!
+//! A caller must run as this user, which the kernel vouches for before a byte is read, and must
+//! know the token, which proves that they can read the project's private state.
+
+use std::io;
+use std::rc::Rc;
+use std::time::Duration;
+
+use heartwood_agent::{BACKLOG, Caller};
+use heartwood_protocol::wire::{self, Hello, MAX_REQUEST_BYTES, Request, Response};
+use heartwood_protocol::{Actor, Code, Diagnostic, Interface, VERSION};
+use heartwood_sandbox::process;
+use serde::de::DeserializeOwned;
+use subtle::ConstantTimeEq;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::UnixStream;
+use tokio::sync::mpsc;
+
+use crate::service::Service;
+
+/// How long a client may take to send a line.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+struct Connection(BufReader<UnixStream>);
+
+/// The `heartwood` command is the socket's only kind of client, so there is nothing to claim.
+pub(crate) fn actor(uid: u32) -> Actor {
+    Actor { uid, user: heartwood_project::user_name(uid), interface: Interface::Terminal }
+}
+
+pub(crate) async fn serve(service: Rc<Service>, stream: UnixStream) {
+    let Ok(peer) = stream.peer_cred() else { return };
+    if peer.uid() != rustix::process::geteuid().as_raw() {
+        return;
+    }
+    // This stops the plain attempt. Only a sandbox can stop an action that goes round.
+    let is_action = peer.pid().is_some_and(process::is_descendant);
+    let _ = Connection(BufReader::new(stream)).converse(&service, peer.uid(), is_action).await;
+}
+
+impl Connection {
+    async fn converse(mut self, service: &Service, uid: u32, is_action: bool) -> io::Result<()> {
+        let hello: Hello = self.receive().await?;
+        if !bool::from(hello.token.as_bytes().ct_eq(service.token.as_bytes())) {
+            return self.send(&refused("the service's token is wrong").into()).await;
+        }
+        if is_action {
+            return self.send(&refused("an action cannot give commands to Heartwood").into()).await;
+        }
+        let is_stranger = hello.version != VERSION;
+        if is_stranger && !hello.stop && service.is_needed() {
+            let busy = Code::OtherVersion.says(
+                format!(
+                    "Heartwood {VERSION} is at work in this project, and this is another version"
+                ),
+                "wait until it has finished and its windows are closed, or run `heartwood stop`",
+            );
+            return self.send(&busy.into()).await;
+        }
+        if hello.stop || is_stranger || service.is_leaving() {
+            service.leave();
+            self.send(&Response::Leaving).await?;
+            // The connection closes when the process ends, which is what the client waits for.
+            std::mem::forget(self);
+            return Ok(());
+        }
+
+        let _visit = service.visit();
+        self.send(&Response::Welcome).await?;
+        let request: Request = self.receive().await?;
+        let (listener, mut responses) = mpsc::channel(BACKLOG);
+        service
+            .handle(request, Caller { actor: actor(uid), handover: hello.handover }, listener)
+            .await;
+        loop {
+            tokio::select! {
+                response = responses.recv() => match response {
+                    Some(response) => self.send(&response).await?,
+                    None => return Ok(()),
+                },
+                // The client has gone. Whatever it started goes on.
+                _ = self.0.read_u8() => return Ok(()),
+            }
+        }
+    }
+
+    async fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+        let mut line = Vec::new();
+        let mut limited = (&mut self.0).take(MAX_REQUEST_BYTES as u64);
+        tokio::time::timeout(PATIENCE, limited.read_until(b'\n', &mut line)).await??;
+        match serde_json::from_slice(&line) {
+            Ok(message) => Ok(message),
+            Err(error) => {
+                self.send(&refused("the service did not understand the request").into()).await?;
+                Err(error.into())
+            }
+        }
+    }
+
+    async fn send(&mut self, response: &Response) -> io::Result<()> {
+        self.0.write_all(&wire::line(response)).await
+    }
+}
+
+fn refused(why: &str) -> Diagnostic {
+    Code::CallerRefused.says(why, "run the `heartwood` command yourself, in the project folder")
+}

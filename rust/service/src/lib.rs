@@ -1,0 +1,11 @@
+//! The project service: the one process that writes a project's records and holds its key.
+//!
+//! The first client starts it. It ends when it is told to, when it has been idle for a while, and
+//! when another host takes the project over.
+
+mod connection;
+mod log;
+mod service;
+mod startup;
+
+pub use startup::service_main;

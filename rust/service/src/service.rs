@@ -1,0 +1,201 @@
+//! What the service does for a request: it passes it to a session, or acts for the project.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use heartwood_agent::{Caller, Listener, Order, Session, Shared};
+use heartwood_project::{Limits, ModelSettings, Store, records};
+use heartwood_protocol::wire::{Request, Response};
+use heartwood_protocol::{Actor, Code, ModelChoice, ProjectEvent, Result, SessionId};
+use tokio::sync::{mpsc, watch};
+
+pub(crate) struct Service {
+    pub shared: Arc<Shared>,
+    pub token: String,
+    sessions: RefCell<HashMap<SessionId, (Session, JoinHandle<()>)>>,
+    clients: watch::Sender<usize>,
+    leaving: watch::Sender<bool>,
+    last_needed: Cell<Instant>,
+    /// Read when the service falls idle, so that an edit to it needs no restart.
+    idle_limit: Cell<Option<Duration>>,
+}
+
+/// Counts as a client until it is dropped.
+pub(crate) struct Visit<'a>(&'a Service);
+
+impl Service {
+    pub(crate) fn new(shared: Arc<Shared>, token: String) -> Self {
+        Self {
+            shared,
+            token,
+            sessions: RefCell::default(),
+            clients: watch::Sender::new(0),
+            leaving: watch::Sender::new(false),
+            last_needed: Cell::new(Instant::now()),
+            idle_limit: Cell::new(None),
+        }
+    }
+
+    pub(crate) async fn handle(&self, request: Request, caller: Caller, listener: Listener) {
+        let done = match request {
+            Request::Command { session, id, command, follow } => {
+                return self.pass(
+                    &session,
+                    Order::Command { id, command, caller: Box::new(caller), follow },
+                    listener,
+                );
+            }
+            Request::View { session } => return self.pass(&session, Order::View, listener),
+            Request::Watch { session } => return self.pass(&session, Order::Watch, listener),
+            Request::Configure { confirmed, model } => self.configure(confirmed, model, &caller),
+            Request::DeleteSession { session } => self.delete(session, caller.actor).await,
+            Request::Describe => {
+                let _ = listener.try_send(Response::Service {
+                    pid: std::process::id(),
+                    holds_key: self.shared.holds_key(),
+                });
+                Ok(())
+            }
+        };
+        let _ = listener.try_send(done.map_or_else(Response::from, |()| Response::Done));
+    }
+
+    /// Gives the order to the session, opening it first if it is not open.
+    fn pass(&self, id: &SessionId, order: Order, listener: Listener) {
+        let mut sessions = self.sessions.borrow_mut();
+        let unsent = match sessions.get(id) {
+            Some((session, _)) => session.send(order, listener),
+            None => Err((order, listener)),
+        };
+        let Err((order, listener)) = unsent else { return };
+        if self.is_leaving() {
+            return;
+        }
+        match Session::open(Arc::clone(&self.shared), id.clone(), order, listener.clone()) {
+            Ok(opened) => drop(sessions.insert(id.clone(), opened)),
+            Err(error) => {
+                let error = Code::CannotStartService.says(
+                    format!("cannot open the session: {error}"),
+                    "run `heartwood stop` to close the other sessions, then try again",
+                );
+                let _ = listener.try_send(error.into());
+            }
+        }
+    }
+
+    fn configure(
+        &self,
+        confirmed: bool,
+        model: Option<ModelChoice>,
+        caller: &Caller,
+    ) -> Result<()> {
+        let model = model.map(ModelSettings::try_from).transpose()?;
+        let confirmed = confirmed.then(|| ProjectEvent::Confirmed { actor: caller.actor.clone() });
+        let chosen = model.as_ref().map(|model| ProjectEvent::ModelChosen {
+            source: model.source,
+            origin: model.base_url.origin(),
+            model: model.id.clone(),
+            actor: caller.actor.clone(),
+        });
+        self.record(confirmed.into_iter().chain(chosen).collect())?;
+        if let Some(model) = model {
+            self.shared.project.choose_model(&model)?;
+            self.shared.key(&model, &caller.handover);
+        }
+        Ok(())
+    }
+
+    async fn delete(&self, session: SessionId, actor: Actor) -> Result<()> {
+        let store = records::existing(&self.shared.project, &session)?;
+        // Another client may open the session again while it closes, so close until it is closed.
+        loop {
+            let (listener, mut answer) = mpsc::channel(1);
+            let sent = self
+                .sessions
+                .borrow()
+                .get(&session)
+                .map(|(open, _)| open.send(Order::Close, listener));
+            let Some(Ok(())) = sent else { break };
+            if let Some(Response::Failed { error }) = answer.recv().await {
+                return Err(error);
+            }
+        }
+        let head = store.records(|_| Ok(())).ok().and_then(|chain| chain.head().cloned());
+        self.record(vec![ProjectEvent::SessionDeleted { session, head, actor }])?;
+        records::delete(&store, &self.shared.lease)
+    }
+
+    /// Adds to the project's own chain. Such events are rare, so it is not kept open.
+    pub(crate) fn record(&self, events: Vec<ProjectEvent>) -> Result<()> {
+        let mut journal =
+            Store::project(&self.shared.project).open(Arc::clone(&self.shared.lease), drop)?;
+        journal.commit(events).map(drop)
+    }
+
+    pub(crate) fn visit(&self) -> Visit<'_> {
+        self.clients.send_modify(|clients| *clients += 1);
+        Visit(self)
+    }
+
+    pub(crate) fn is_needed(&self) -> bool {
+        *self.clients.borrow() > 0 || self.shared.is_busy()
+    }
+
+    pub(crate) fn has_idled(&self) -> bool {
+        if self.is_needed() {
+            self.was_needed();
+            return false;
+        }
+        let limit = self.idle_limit.get().unwrap_or_else(|| {
+            self.shared
+                .project
+                .settings()
+                .map_or_else(|_| Limits::default(), |settings| settings.limits)
+                .service_idle
+        });
+        self.idle_limit.set(Some(limit));
+        self.last_needed.get().elapsed() >= limit
+    }
+
+    fn was_needed(&self) {
+        self.last_needed.set(Instant::now());
+        self.idle_limit.set(None);
+    }
+
+    pub(crate) fn leave(&self) {
+        self.leaving.send_replace(true);
+    }
+
+    pub(crate) fn is_leaving(&self) -> bool {
+        *self.leaving.borrow()
+    }
+
+    pub(crate) async fn asked_to_leave(&self) {
+        let _ = self.leaving.subscribe().wait_for(|leaving| *leaving).await;
+    }
+
+    /// Stops every turn, and waits until each has recorded that and its processes have ended.
+    pub(crate) async fn close_sessions(&self) {
+        self.leave();
+        let threads: Vec<_> =
+            self.sessions.take().into_values().map(|(_, thread)| thread).collect();
+        let _ = tokio::task::spawn_blocking(|| {
+            threads.into_iter().for_each(|thread| drop(thread.join()))
+        })
+        .await;
+    }
+
+    pub(crate) async fn clients_gone(&self) {
+        let _ = self.clients.subscribe().wait_for(|clients| *clients == 0).await;
+    }
+}
+
+impl Drop for Visit<'_> {
+    fn drop(&mut self) {
+        self.0.clients.send_modify(|clients| *clients -= 1);
+        self.0.was_needed();
+    }
+}

@@ -1,0 +1,139 @@
+//! The life of the service process, from claiming the project to giving it up.
+
+use std::io::{self, Write};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::SocketAddr;
+use std::process::ExitCode;
+use std::rc::Rc;
+use std::time::Duration;
+
+use heartwood_agent::Shared;
+use heartwood_project::{Host, Lease, Project, write_private};
+use heartwood_protocol::wire::{self, Address, Startup};
+use heartwood_protocol::{Code, Diagnostic, Digest, ProjectEvent, Result, VERSION, random_hex};
+use heartwood_sandbox::process;
+use tokio::net::UnixListener;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use crate::service::Service;
+use crate::{connection, log};
+
+/// How often the service looks whether it is idle, and whether it still holds the project.
+const TICK: Duration = Duration::from_millis(500);
+
+/// How long clients get to read the last of what they were sent.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+pub fn service_main(take_over: bool) -> ExitCode {
+    process::name_self();
+    let runtime = process::hide_memory()
+        .and_then(|()| process::detach())
+        .and_then(|()| tokio::runtime::Builder::new_current_thread().enable_all().build());
+    let served = runtime
+        .map_err(cannot_start)
+        .and_then(|runtime| tokio::task::LocalSet::new().block_on(&runtime, serve(take_over)));
+    match served {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            announce(&Startup::Failed { error });
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Fails only before it has announced itself.
+async fn serve(take_over: bool) -> Result<()> {
+    let project = Project::here()?;
+    project.confirmation()?;
+    project.ensure_layout()?;
+    let terminate = signal(SignalKind::terminate()).map_err(cannot_start)?;
+
+    // An abstract socket has no limit on the project's path, needs nothing of its file system and
+    // vanishes with us. It also has no mode, so `connection` checks every caller's identity.
+    let address = Address {
+        socket: format!("heartwood-{}", random_hex(16)),
+        token: random_hex(32),
+        version: VERSION.to_owned(),
+        root: Digest::of(project.root().as_os_str().as_bytes()),
+    };
+    let listener = listen(&address.socket).map_err(cannot_start)?;
+    let host = Host::this();
+    let Some(lease) = Lease::claim(&project, &host, &address.socket, take_over)? else {
+        announce(&Startup::AlreadyRunning);
+        return Ok(());
+    };
+    log::begin(&project);
+    let address_file = project.state().join(wire::ADDRESS_FILE);
+    let service = Rc::new(Service::new(Shared::new(project, lease), address.token.clone()));
+
+    let lease = &service.shared.lease;
+    let started = lease
+        .displaced
+        .clone()
+        .map_or(Ok(()), |from_host| {
+            let actor = connection::actor(rustix::process::geteuid().as_raw());
+            service.record(vec![ProjectEvent::TakenOver { from_host, to_host: host.name, actor }])
+        })
+        .and_then(|()| write_private(&address_file, &wire::line(&address)));
+    if started.is_ok() {
+        log::note(&format!("started, version {VERSION}"));
+        announce(&Startup::Ready);
+        let why = accept(&service, &listener, terminate).await;
+        log::note(&format!("ending: {why}"));
+        service.close_sessions().await;
+    }
+    if lease.check().is_ok() {
+        let _ = std::fs::remove_file(&address_file);
+        let _ = lease.release();
+    }
+    drop(listener);
+    let _ = tokio::time::timeout(FAREWELL, service.clients_gone()).await;
+    started
+}
+
+/// Takes clients until there is a reason to end, and returns it.
+async fn accept(
+    service: &Rc<Service>,
+    listener: &UnixListener,
+    mut terminate: Signal,
+) -> &'static str {
+    let mut tick = tokio::time::interval(TICK);
+    loop {
+        tokio::select! {
+            biased;
+            () = service.asked_to_leave() => return "asked to by a client",
+            _ = terminate.recv() => return "terminated",
+            _ = tick.tick() => {
+                if service.shared.lease.check().is_err() {
+                    return "the project was taken over, moved or deleted";
+                } else if service.has_idled() {
+                    return "idle";
+                }
+            }
+            accepted = listener.accept() => match accepted {
+                Ok((stream, _)) => drop(tokio::task::spawn_local(connection::serve(Rc::clone(service), stream))),
+                // Out of descriptors, most likely; some will be closed soon.
+                Err(_) => tokio::time::sleep(TICK).await,
+            },
+        }
+    }
+}
+
+fn listen(name: &str) -> io::Result<UnixListener> {
+    let listener =
+        std::os::unix::net::UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?)?;
+    listener.set_nonblocking(true)?;
+    UnixListener::from_std(listener)
+}
+
+fn announce(startup: &Startup) {
+    let _ = io::stdout().write_all(&wire::line(startup));
+}
+
+fn cannot_start(error: io::Error) -> Diagnostic {
+    Code::CannotStartService.says(
+        format!("cannot start the project service: {error}"),
+        "check the limits on processes and open files (`ulimit -a`), then try again",
+    )
+}
