@@ -1,0 +1,191 @@
+//! The command line's grammar. The doc comments are the help text.
+
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use heartwood_protocol::{ModelSource, ToolCallMode};
+
+pub(crate) const DEFAULT_SESSION: &str = "session-main";
+
+/// A coding agent for researchers who work with controlled data.
+///
+/// The project is the current folder. With no command, Heartwood starts a conversation there,
+/// and guides you through the set-up the first time.
+#[derive(Debug, Parser)]
+#[command(name = "heartwood", bin_name = "heartwood", version, max_term_width = 100)]
+pub(crate) struct Cli {
+    /// Send one message, wait until the agent finishes or needs you, and print where things stand
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub prompt: Option<String>,
+
+    /// Where the conversation takes place
+    #[arg(long, value_enum, default_value = "terminal")]
+    interface: Interface,
+
+    /// Write line by line, without taking over the screen
+    #[arg(long)]
+    plain: bool,
+
+    #[command(flatten)]
+    pub global: Global,
+
+    #[command(subcommand)]
+    pub command: Option<Command>,
+}
+
+#[derive(Clone, Debug, ValueEnum)]
+enum Interface {
+    Terminal,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Options for every command")]
+pub(crate) struct Global {
+    /// The session to work in [default: session-main]
+    #[arg(long, global = true, value_name = "ID")]
+    pub session_id: Option<String>,
+
+    /// Print one JSON value instead of text
+    #[arg(long, global = true)]
+    pub json: bool,
+
+    /// For scripts that retry: a message or decision sent again under one id takes effect once
+    #[arg(long, global = true, value_name = "ID")]
+    pub command_id: Option<String>,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// Make this folder a project, and connect a model
+    Setup(Setup),
+    /// Run the actions that are waiting for review
+    Allow {
+        /// Only if the waiting set is this one
+        set: Option<String>,
+    },
+    /// Refuse the actions that are waiting for review; the agent goes on
+    Reject {
+        /// Only if the waiting set is this one
+        set: Option<String>,
+        /// What the agent should do instead
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        reason: Option<String>,
+    },
+    /// Stop the model and start no further action
+    Pause {
+        /// Also end the action that is running
+        #[arg(long)]
+        now: bool,
+    },
+    /// Go on after a pause, or try again after a failure
+    Resume,
+    /// Show where the session stands
+    Status,
+    /// Show the whole session again, from its verified record
+    Replay,
+    /// Look at the project's files
+    #[command(subcommand)]
+    Files(Files),
+    /// List, name and delete sessions
+    #[command(subcommand)]
+    Sessions(Sessions),
+    /// Verify and export the record
+    #[command(subcommand)]
+    Audit(Audit),
+    /// Check the project and its settings, changing nothing
+    Doctor,
+    /// End this project's service, and any action that it is running
+    Stop {
+        /// Take the project from another host that has gone; this is recorded
+        #[arg(long)]
+        take_over: bool,
+    },
+}
+
+#[derive(Debug, Default, Args)]
+pub(crate) struct Setup {
+    /// Ask nothing, and fail if something is missing
+    #[arg(long)]
+    pub non_interactive: bool,
+
+    /// Confirm this folder as a project, and the model's address
+    #[arg(long)]
+    pub yes: bool,
+
+    /// The kind of model service; `custom` is any that speaks OpenAI's chat completions
+    #[arg(long, value_name = "SOURCE", value_parser = one_of(ModelSource::ALL, ModelSource::name))]
+    pub model_source: Option<ModelSource>,
+
+    /// The model's name, as the service lists it
+    #[arg(long, value_name = "ID")]
+    pub model_id: Option<String>,
+
+    /// The service's address, such as http://127.0.0.1:8080/v1
+    #[arg(long, value_name = "URL")]
+    pub base_url: Option<String>,
+
+    /// How tools are offered; `text` is for servers with no tool support [default: auto]
+    #[arg(long, value_name = "MODE", value_parser = one_of(ToolCallMode::ALL, ToolCallMode::name))]
+    pub tool_calls: Option<ToolCallMode>,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Files {
+    /// List a folder
+    List {
+        #[arg(default_value = ".")]
+        folder: String,
+    },
+    /// Print a text file
+    Show { file: String },
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Sessions {
+    /// List the project's sessions
+    List,
+    /// Give a session a name; its id stays the same
+    #[command(allow_missing_positional = true)]
+    Rename {
+        /// The session [default: the one that --session-id names]
+        id: Option<String>,
+        name: String,
+    },
+    /// Delete a session's conversation and record; the deletion is recorded
+    Delete {
+        /// The session [default: the one that --session-id names]
+        id: Option<String>,
+        /// Do not ask first
+        #[arg(long)]
+        yes: bool,
+    },
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Audit {
+    /// Check the session's record and the project's, entry by entry
+    Verify {
+        /// Check every session
+        #[arg(long)]
+        all: bool,
+    },
+    /// Write the session's record without any of its content
+    Export {
+        /// Where to write it [default: .heartwood/audit/SESSION.jsonl]
+        #[arg(long, value_name = "PATH")]
+        output: Option<PathBuf>,
+    },
+}
+
+fn one_of<T, const N: usize>(
+    values: [T; N],
+    name: fn(T) -> &'static str,
+) -> impl TypedValueParser<Value = T>
+where
+    T: Copy + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(values.map(name)).try_map(move |chosen| {
+        values.into_iter().find(|value| name(*value) == chosen).ok_or("not a possible value")
+    })
+}

@@ -1,0 +1,52 @@
+//! `audit verify` and `audit export`.
+
+use heartwood_project::records::{self, Verified};
+use heartwood_protocol::{Exit, Result};
+use serde_json::json;
+
+use super::Context;
+use crate::args::Audit;
+use crate::terminal::safe;
+
+pub(super) fn run(context: &Context, command: Audit) -> Result<Exit> {
+    let Context { project, session, output, .. } = context;
+    project.require_records()?;
+    match command {
+        Audit::Verify { all } => {
+            let mut sessions = records::sessions(project)?;
+            // A session that was asked for by name must exist; the default one need not yet.
+            if !all && (context.global.session_id.is_some() || !sessions.is_empty()) {
+                sessions = vec![session.clone()];
+            }
+            let sessions: Vec<_> = sessions
+                .iter()
+                .map(|id| records::verify_session(project, id))
+                .collect::<Result<_>>()?;
+            let own = records::verify_project(project)?;
+            output.either(&json!({ "valid": true, "sessions": sessions, "project": own }), || {
+                let lines: String = sessions
+                    .iter()
+                    .map(|chain| line(&format!("session {}", chain.id), chain))
+                    .collect();
+                format!("The record is intact.\n{lines}{}", line("the project", &own))
+            });
+        }
+        Audit::Export { output: to } => {
+            let (path, chain) = records::export(project, session, to.as_deref())?;
+            let path = path.to_string_lossy();
+            output.either(&json!({ "path": path, "session": chain }), || {
+                format!(
+                    "Wrote {} verified entries to {}\nThey hold no message, command, file name or output.\n",
+                    chain.records,
+                    safe::line(&path)
+                )
+            });
+        }
+    }
+    Ok(Exit::Done)
+}
+
+fn line(what: &str, chain: &Verified) -> String {
+    let head = chain.head.as_ref().map(|head| format!(", ending in {head}")).unwrap_or_default();
+    format!("  {what}: {} entries{head}\n", chain.records)
+}

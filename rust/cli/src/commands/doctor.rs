@@ -1,0 +1,150 @@
+//! `doctor`: what is in order here and what is not. It starts nothing, sends nothing to the
+//! model, and writes nothing.
+
+use heartwood_project::{Host, Lease, ModelSettings, Project, Standing};
+use heartwood_protocol::{Code, Diagnostic, Exit, SandboxTier, VERSION};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::setup;
+use crate::terminal::render::{self, Health};
+use crate::terminal::{Output, safe};
+
+#[derive(Default, Serialize)]
+struct Report {
+    version: &'static str,
+    project: Option<String>,
+    model: Option<Value>,
+    service: Option<Value>,
+    credential_boundary: CredentialBoundary,
+    sandbox: SandboxTier,
+    checks: Vec<Check>,
+    /// The first fault.
+    error: Option<Diagnostic>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum CredentialBoundary {
+    #[default]
+    CredentialFree,
+    ApplicationScrubbed,
+}
+
+#[derive(Serialize)]
+struct Check {
+    name: &'static str,
+    status: Health,
+    message: String,
+    code: Option<Code>,
+    hint: Option<String>,
+}
+
+pub(super) fn run(output: Output) -> Exit {
+    let mut report = Report { version: VERSION, ..Report::default() };
+    match Project::here() {
+        Ok(project) => report.examine(&project),
+        Err(error) => report.fault("project", error),
+    }
+    report.note("sandbox", Health::Warning, render::UNSANDBOXED.to_owned());
+    output.either(&report, || {
+        let line = |check: &Check| {
+            let code = check.code.map(|code| format!(" [{code}]")).unwrap_or_default();
+            render::check(
+                check.status,
+                check.name,
+                &(safe::line(&check.message) + &code),
+                check.hint.as_deref(),
+            )
+        };
+        format!("Heartwood {VERSION}\n\n{}", report.checks.iter().map(line).collect::<String>())
+    });
+    report.error.map_or(Exit::Done, |error| error.code.exit())
+}
+
+impl Report {
+    fn examine(&mut self, project: &Project) {
+        let root = project.root().to_string_lossy().into_owned();
+        self.project = Some(root.clone());
+        self.note("project", Health::Ok, root);
+        if let Some(warning) = project.durability_warning() {
+            self.note("storage", Health::Warning, warning);
+        }
+        let model = self.examine_settings(project);
+
+        let client = super::client(project);
+        let service = client.service().and_then(|service| match service {
+            None => Lease::refuse_other_host(project, &Host::this()).map(|()| None),
+            running => Ok(running),
+        });
+        if let Some(model) = model {
+            let variable = model.source.key_variable();
+            let holder = match (client.handover.key(model.source), &service) {
+                (Some(_), _) => Some(variable),
+                (None, Ok(Some(service))) if service.holds_key => {
+                    Some("the running service's memory")
+                }
+                _ => None,
+            };
+            let message = holder.map_or_else(
+                || format!("none; if the service needs one, set {variable}"),
+                |holder| format!("from {holder}; not passed to actions, which still run as you"),
+            );
+            if holder.is_some() {
+                self.credential_boundary = CredentialBoundary::ApplicationScrubbed;
+            }
+            self.note("key", Health::Ok, message);
+        }
+        match service {
+            Ok(Some(service)) => {
+                self.service = Some(json!({ "pid": service.pid }));
+                self.note("service", Health::Ok, format!("running as process {}", service.pid));
+            }
+            Ok(None) => {
+                self.note("service", Health::Ok, "not running; it starts when needed".to_owned())
+            }
+            Err(error) => self.fault("service", error),
+        }
+    }
+
+    fn examine_settings(&mut self, project: &Project) -> Option<ModelSettings> {
+        let standing = project.standing().map_err(|error| self.fault("settings", error)).ok()?;
+        match (standing.obstacle(), standing) {
+            (None, Standing::Confirmed(settings)) => {
+                let model = settings
+                    .require_model()
+                    .map_err(|error| self.add("model", Health::Warning, error))
+                    .ok()?;
+                self.model = Some(setup::describe(model));
+                self.note("model", Health::Ok, render::model(model));
+                return Some(model.clone());
+            }
+            // A folder that nobody has set up yet has nothing wrong with it.
+            (Some(next), Standing::New) => match project.refuse_inner_projects() {
+                Ok(()) => self.add("settings", Health::Warning, next),
+                Err(error) => self.fault("settings", error),
+            },
+            (obstacle, _) => obstacle.into_iter().for_each(|error| self.fault("settings", error)),
+        }
+        None
+    }
+
+    fn note(&mut self, name: &'static str, status: Health, message: String) {
+        self.checks.push(Check { name, status, message, code: None, hint: None });
+    }
+
+    fn add(&mut self, name: &'static str, status: Health, finding: Diagnostic) {
+        self.checks.push(Check {
+            name,
+            status,
+            message: finding.message,
+            code: Some(finding.code),
+            hint: Some(finding.hint),
+        });
+    }
+
+    fn fault(&mut self, name: &'static str, error: Diagnostic) {
+        self.error.get_or_insert_with(|| error.clone());
+        self.add(name, Health::Fault, error);
+    }
+}

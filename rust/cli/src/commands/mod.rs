@@ -1,0 +1,108 @@
+//! Carries out a command line. Each module is one family of commands.
+
+mod audit;
+mod converse;
+mod doctor;
+mod files;
+mod sessions;
+mod setup;
+mod stop;
+mod turn;
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use clap::Parser;
+use heartwood_client::Client;
+use heartwood_project::Project;
+use heartwood_protocol::{Code, Command as Order, Diagnostic, Exit, Handover, Result, SessionId};
+use heartwood_sandbox::process::THIS_EXECUTABLE;
+
+use crate::args::{Cli, Command, DEFAULT_SESSION, Global};
+use crate::terminal::Output;
+
+/// What every command works with.
+pub(crate) struct Context {
+    project: Project,
+    client: Client,
+    session: SessionId,
+    global: Global,
+    output: Output,
+}
+
+pub(crate) fn run(arguments: &[OsString]) -> Exit {
+    let (output, done) = match Cli::try_parse_from(arguments) {
+        Ok(cli) => (Output { json: cli.global.json }, dispatch(cli)),
+        Err(help) if !help.use_stderr() => {
+            return help.print().map_or(Exit::Failed, |()| Exit::Done);
+        }
+        Err(error) => (
+            Output { json: arguments.iter().any(|argument| argument == "--json") },
+            Err(usage(&error)),
+        ),
+    };
+    done.unwrap_or_else(|error| output.failure(&error))
+}
+
+fn dispatch(Cli { prompt, global, command, .. }: Cli) -> Result<Exit> {
+    let output = Output { json: global.json };
+    match (&prompt, &command) {
+        (Some(_), Some(_)) => {
+            return Err(Code::Usage.says(
+                "`--prompt` cannot be combined with a command",
+                "if that word is part of your message, put the whole message in quotes",
+            ));
+        }
+        // The doctor's job starts with folders that cannot be a project.
+        (_, Some(Command::Doctor)) => return Ok(doctor::run(output)),
+        _ => {}
+    }
+    let project = Project::here()?;
+    let session = global.session_id.as_deref().unwrap_or(DEFAULT_SESSION).parse()?;
+    let mut context = Context { client: client(&project), project, session, global, output };
+    let set = |set: Option<String>| set.map(TryInto::try_into).transpose();
+    match command {
+        None => match prompt {
+            Some(text) => turn::send(&context, Order::Prompt { text }),
+            None if output.json => turn::status(&context),
+            None => converse::run(&mut context),
+        },
+        Some(Command::Setup(arguments)) => setup::run(&mut context, arguments),
+        Some(Command::Allow { set: id }) => turn::send(&context, Order::Allow { set: set(id)? }),
+        Some(Command::Reject { set: id, reason }) => {
+            turn::send(&context, Order::Reject { set: set(id)?, reason })
+        }
+        Some(Command::Pause { now }) => turn::send(&context, Order::Pause { now }),
+        Some(Command::Resume) => turn::send(&context, Order::Resume),
+        Some(Command::Status) => turn::status(&context),
+        Some(Command::Replay) => sessions::replay(&context),
+        Some(Command::Files(command)) => files::run(&context, command),
+        Some(Command::Sessions(command)) => sessions::run(&context, command),
+        Some(Command::Audit(command)) => audit::run(&context, command),
+        Some(Command::Stop { take_over }) => stop::run(&context, take_over),
+        Some(Command::Doctor) => unreachable!("the doctor needs no project, and was called above"),
+    }
+}
+
+fn client(project: &Project) -> Client {
+    Client::new(
+        project.root(),
+        Path::new(THIS_EXECUTABLE),
+        Handover::from_environment(std::env::vars_os()),
+    )
+}
+
+fn usage(error: &clap::Error) -> Diagnostic {
+    let text = error.to_string();
+    let paragraphs: Vec<_> =
+        text.split("\n\n").map(|p| p.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+    let find = |label| paragraphs.iter().find_map(|paragraph| paragraph.strip_prefix(label));
+    let usage = find("Usage: ").unwrap_or("heartwood");
+    let command = usage.split(['[', '<', '-']).next().unwrap_or(usage).trim();
+    let tip = find("tip: ").map(|tip| format!("{tip}; ")).unwrap_or_default();
+    Code::Usage.says(
+        find("error: ")
+            .map_or_else(|| format!("`{command}` needs a command after it"), str::to_owned),
+        format!("{tip}run `{command} --help` to see what it takes"),
+    )
+}

@@ -1,0 +1,31 @@
+//! The `heartwood` executable: the command line, and the processes that it becomes.
+
+mod args;
+mod commands;
+mod terminal;
+
+use std::process::ExitCode;
+
+use heartwood_agent::{FILE_TOOL_ARGUMENT, file_tool_main};
+use heartwood_protocol::wire::{SERVICE_ARGUMENT, TAKE_OVER_ARGUMENT};
+use heartwood_sandbox::{LAUNCHER_ARGUMENT, launcher_main};
+
+fn main() -> ExitCode {
+    let arguments: Vec<_> = std::env::args_os().collect();
+    let word = |index: usize| arguments.get(index).and_then(|argument| argument.to_str());
+    match word(1) {
+        Some(SERVICE_ARGUMENT) => {
+            heartwood_service::service_main(word(2) == Some(TAKE_OVER_ARGUMENT))
+        }
+        Some(FILE_TOOL_ARGUMENT) => file_tool_main(),
+        Some(LAUNCHER_ARGUMENT) => {
+            launcher_main();
+            ExitCode::SUCCESS
+        }
+        _ => {
+            // A client waits while actions run, with the key in its environment.
+            let _ = heartwood_sandbox::process::hide_memory();
+            ExitCode::from(commands::run(&arguments) as u8)
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! The plain terminal interface. Results go to standard output, and faults to standard error.
+
+mod input;
+pub(crate) mod render;
+pub(crate) mod safe;
+mod transcript;
+
+use std::io::Write;
+use std::sync::{Mutex, PoisonError};
+
+use heartwood_protocol::{Diagnostic, Exit};
+use serde::Serialize;
+
+pub(crate) use input::{ask, confirm, on_interrupt, read_message};
+pub(crate) use transcript::Transcript;
+
+/// Held by whoever writes a command's result, so that an interrupt cannot add a second one.
+static RESULT_WRITTEN: Mutex<bool> = Mutex::new(false);
+
+/// Writes a command's result as text, or as its one JSON value.
+#[derive(Clone, Copy)]
+pub(crate) struct Output {
+    pub json: bool,
+}
+
+impl Output {
+    /// Text that has no place in JSON.
+    pub(crate) fn text(self, text: &str) {
+        if !self.json {
+            print(text);
+        }
+    }
+
+    pub(crate) fn either(self, value: &impl Serialize, text: impl FnOnce() -> String) {
+        let mut written = RESULT_WRITTEN.lock().unwrap_or_else(PoisonError::into_inner);
+        *written = true;
+        print(&if self.json { json(value) } else { text() });
+    }
+
+    pub(crate) fn failure(self, error: &Diagnostic) -> Exit {
+        self.either(&serde_json::json!({ "error": error }), String::new);
+        complain(error, true);
+        error.code.exit()
+    }
+
+    /// Ends the process with the failure that `act` returns, unless the result is out already.
+    pub(crate) fn interrupt(self, act: impl FnOnce() -> Diagnostic) {
+        let written = RESULT_WRITTEN.lock().unwrap_or_else(PoisonError::into_inner);
+        if !*written {
+            let error = act();
+            print(&if self.json {
+                json(&serde_json::json!({ "error": error }))
+            } else {
+                "\n".to_owned()
+            });
+            complain(&error, false);
+            std::process::exit(error.code.exit() as i32);
+        }
+    }
+}
+
+/// A reader that has gone, as `head` does, is no failure of the command.
+pub(crate) fn print(text: &str) {
+    let mut out = anstream::stdout().lock();
+    let _ = out.write_all(text.as_bytes()).and_then(|()| out.flush());
+}
+
+pub(crate) fn complain(error: &Diagnostic, is_failure: bool) {
+    let _ = anstream::stderr().write_all(render::diagnostic(error, is_failure).as_bytes());
+}
+
+pub(crate) fn warn(warning: &str) {
+    let _ = anstream::stderr().write_all(render::warning(warning).as_bytes());
+}
+
+fn json(value: &impl Serialize) -> String {
+    safe::json(&serde_json::to_string_pretty(value).expect("results have string keys")) + "\n"
+}

@@ -1,0 +1,228 @@
+//! How things look. Heartwood's own words start at the margin; anything that a model or a file
+//! wrote is indented or behind a bar, so that it cannot pass for them.
+
+use std::path::Path;
+
+use anstyle::{AnsiColor, Style};
+use heartwood_project::ModelSettings;
+use heartwood_protocol::{Action, Diagnostic, Pending, Risk, SessionId, Status, VERSION, View};
+use serde::Serialize;
+
+use super::safe;
+use crate::args::DEFAULT_SESSION;
+
+pub(super) const BOLD: Style = Style::new().bold();
+pub(super) const DIM: Style = Style::new().dimmed();
+pub(super) const GREEN: Style = AnsiColor::Green.on_default();
+pub(super) const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub(super) const RED: Style = AnsiColor::Red.on_default();
+
+pub(crate) const UNSANDBOXED: &str =
+    "unsandboxed: a command that you allow can do anything you can";
+
+/// A review longer than a small screen ends with a list of what is in it.
+const SCREEN_LINES: usize = 20;
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Health {
+    Ok,
+    Warning,
+    Fault,
+}
+
+pub(crate) fn banner(
+    root: &Path,
+    model: &ModelSettings,
+    session: &SessionId,
+    storage: Option<String>,
+) -> String {
+    format!(
+        "\n{BOLD}Heartwood {VERSION}{BOLD:#}\n  Project  {}\n  Session  {session}\n  Model    {}\n  \
+         Actions  {YELLOW}{UNSANDBOXED}{YELLOW:#}\n{}\n\
+         Say what you would like done. You review every action first. /help lists commands.\n",
+        safe::line(&root.to_string_lossy()),
+        self::model(model),
+        storage.as_deref().map(warning).unwrap_or_default(),
+    )
+}
+
+pub(crate) fn model(model: &ModelSettings) -> String {
+    safe::line(&format!("{} at {}", model.id, model.base_url))
+}
+
+pub(crate) fn session_line(view: &View) -> String {
+    let name =
+        view.name.as_ref().map(|name| format!(" ({})", safe::line(name))).unwrap_or_default();
+    let status = match view.status {
+        Status::Idle => "idle",
+        Status::Running => "running",
+        Status::WaitingForReview => "waiting for review",
+        Status::Paused => "paused",
+        Status::Failed => "failed",
+    };
+    let when = view
+        .updated_at
+        .as_ref()
+        .map(|at| format!("; last active {}", time(at)))
+        .unwrap_or_default();
+    format!("Session {}{name}: {status}{when}\n", view.session_id)
+}
+
+pub(super) fn time(at: &str) -> String {
+    safe::line(&at.replace('T', " ").replace('Z', " UTC"))
+}
+
+pub(crate) fn reply(text: &str) -> String {
+    format!("{}{}\n", reply_heading(), indented(text))
+}
+
+pub(super) fn reply_heading() -> String {
+    format!("\n{BOLD}Agent{BOLD:#}\n  ")
+}
+
+pub(super) fn indented(text: &str) -> String {
+    safe::prose(text).replace('\n', "\n  ")
+}
+
+/// What the session waits for, if anything.
+pub(crate) fn standing(view: &View) -> String {
+    match (&view.pending, view.status) {
+        (Some(pending), _) => review(pending),
+        (_, Status::Running) => "\nThe agent is working.\n".to_owned(),
+        (_, Status::Paused) => format!("\n{BOLD}Paused.{BOLD:#}\n"),
+        _ => String::new(),
+    }
+}
+
+/// What to run next, for someone who is not in a conversation.
+pub(crate) fn next_commands(view: &View) -> String {
+    let heartwood = match view.session_id.as_str() {
+        DEFAULT_SESSION => "heartwood".to_owned(),
+        other => format!("heartwood --session-id {other}"),
+    };
+    match (&view.pending, view.status) {
+        (Some(Pending { id, .. }), _) => {
+            format!(
+                "\nTo allow:   {heartwood} allow {id}\nTo reject:  {heartwood} reject --reason \"what to do instead\"\n"
+            )
+        }
+        (_, Status::Paused) if view.error.is_none() => format!("To go on:  {heartwood} resume\n"),
+        _ => String::new(),
+    }
+}
+
+/// What to type next, in a conversation.
+pub(crate) fn question(status: Status, wants_reason: bool) -> String {
+    match status {
+        Status::Running => String::new(),
+        Status::WaitingForReview if wants_reason => {
+            format!("{BOLD}What should the agent do instead?{BOLD:#} (Enter to skip) ")
+        }
+        Status::WaitingForReview => format!("\n{BOLD}Allow (a) or reject (r)?{BOLD:#} "),
+        Status::Paused => format!(
+            "{DIM}Type /resume to go on, or a message to change course.{DIM:#}\n\n{BOLD}You>{BOLD:#} "
+        ),
+        Status::Idle | Status::Failed => format!("\n{BOLD}You>{BOLD:#} "),
+    }
+}
+
+/// A line that came from a pipe, as it would look had it been typed.
+pub(crate) fn echo(line: &str) -> String {
+    safe::line(line) + "\n"
+}
+
+pub(super) fn review(set: &Pending) -> String {
+    let heading = match set.actions.len() {
+        1 => "Review this action".to_owned(),
+        count => format!("Review these {count} actions, which run in order"),
+    };
+    let numbered = || (1..).zip(&set.actions);
+    let mut text = format!("\n{BOLD}{heading}{BOLD:#} {DIM}({}, unsandboxed){DIM:#}\n", set.id);
+    text.extend(numbered().map(|(number, action)| card(number, action)));
+    if text.lines().count() > SCREEN_LINES {
+        text += "\nIn all (scroll up to read each one):\n";
+        text.extend(numbered().map(|(number, action)| {
+            let body = action.preview.command.as_ref().or(action.preview.diff.as_ref());
+            let lines =
+                body.map_or(0, |body| body.lines().filter(|line| !line.starts_with("@@")).count());
+            let length = if lines > 1 { format!(" ({lines} lines)") } else { String::new() };
+            format!("  {number}. {}{length}\n", safe::line(&action.preview.title))
+        }));
+    }
+    text
+}
+
+fn card(number: usize, Action { preview, risk, risk_reason, .. }: &Action) -> String {
+    let (colour, risk) = match risk {
+        Risk::Low => (GREEN, "Low"),
+        Risk::Medium => (YELLOW, "Medium"),
+        Risk::High => (RED, "High"),
+    };
+    let mut text = format!(
+        "\n{BOLD}{number}. {}{BOLD:#}\n   {colour}{risk} risk{colour:#}: {}\n",
+        safe::line(&preview.title),
+        safe::line(risk_reason)
+    );
+    text.extend(
+        preview
+            .warning
+            .iter()
+            .map(|warning| format!("   {YELLOW}{}{YELLOW:#}\n", safe::line(warning))),
+    );
+    text.extend(
+        preview
+            .command
+            .iter()
+            .flat_map(|command| command.split_terminator('\n'))
+            .map(|line| barred(line, BOLD)),
+    );
+    text.extend(preview.diff.as_deref().map(diff));
+    text
+}
+
+fn diff(diff: &str) -> String {
+    let lines = || diff.split_terminator('\n');
+    // In a file with Windows line endings throughout, they are no news.
+    let is_crlf = lines().all(|line| line.starts_with("@@") || line.ends_with('\r'));
+    let line = |line: &str| match line.strip_suffix('\r').filter(|_| is_crlf).unwrap_or(line) {
+        header if header.starts_with("@@ -0,0") => String::new(),
+        header if header.starts_with("@@") => {
+            let number = header.split('+').nth(1).and_then(|range| range.split([',', ' ']).next());
+            format!("   {DIM}at line {}{DIM:#}\n", safe::line(number.unwrap_or("?")))
+        }
+        line if line.starts_with('+') => barred(line, GREEN),
+        line if line.starts_with('-') => barred(line, RED),
+        line => barred(line, Style::new()),
+    };
+    lines().map(line).collect()
+}
+
+pub(super) fn barred(line: &str, style: Style) -> String {
+    format!("   {DIM}│{DIM:#} {style}{}{style:#}\n", safe::code(line))
+}
+
+pub(crate) fn check(health: Health, name: &str, message: &str, hint: Option<&str>) -> String {
+    let (colour, word) = match health {
+        Health::Ok => (GREEN, "ok"),
+        Health::Warning => (YELLOW, "note"),
+        Health::Fault => (RED, "fault"),
+    };
+    let hint =
+        hint.map(|hint| format!("{:16}hint: {}\n", "", safe::line(hint))).unwrap_or_default();
+    format!("{colour}{word:<6}{colour:#}{name:<10}{message}\n{hint}")
+}
+
+pub(super) fn diagnostic(error: &Diagnostic, is_failure: bool) -> String {
+    let (style, label) = if is_failure { (RED.bold(), "error") } else { (YELLOW.bold(), "note") };
+    format!(
+        "{style}{label}:{style:#} {} {DIM}[{}]{DIM:#}\n\n{BOLD}hint:{BOLD:#} {}\n",
+        safe::line(&error.message),
+        error.code,
+        safe::line(&error.hint)
+    )
+}
+
+pub(super) fn warning(warning: &str) -> String {
+    format!("{0}warning:{0:#} {1}\n", YELLOW.bold(), safe::line(warning))
+}

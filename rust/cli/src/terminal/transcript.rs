@@ -1,0 +1,157 @@
+//! A session's entries and streamed text as one flow of lines.
+
+use heartwood_protocol::{Entry, Happening, Outcome, Verdict};
+
+use super::render::{self, BOLD, DIM, GREEN, RED, YELLOW};
+use super::safe;
+
+/// How many lines from each end of an output are shown while the session runs.
+const END_LINES: usize = 8;
+
+pub(crate) struct Transcript {
+    is_whole: bool,
+    /// The part of the reply under way that is on screen.
+    streamed: String,
+    /// The last line has not been ended.
+    is_mid_line: bool,
+    has_reply: bool,
+    is_acting: bool,
+}
+
+impl Transcript {
+    /// For following along: long outputs are shortened.
+    pub(crate) fn brief() -> Self {
+        Self {
+            is_whole: false,
+            streamed: String::new(),
+            is_mid_line: false,
+            has_reply: false,
+            is_acting: false,
+        }
+    }
+
+    /// For looking back: everything, with times.
+    pub(crate) fn whole() -> Self {
+        Self { is_whole: true, ..Self::brief() }
+    }
+
+    pub(crate) fn has_reply(&self) -> bool {
+        self.has_reply
+    }
+
+    pub(crate) fn is_acting(&self) -> bool {
+        self.is_acting
+    }
+
+    pub(crate) fn text(&mut self, offset: usize, text: &str) -> String {
+        let ended = if offset == 0 { self.end_line() } else { String::new() };
+        if offset == 0 {
+            self.streamed.clear();
+        } else if offset != self.streamed.len() {
+            return String::new();
+        }
+        self.streamed += text;
+        let heading = if std::mem::replace(&mut self.is_mid_line, true) {
+            String::new()
+        } else {
+            render::reply_heading()
+        };
+        ended + &heading + &render::indented(text)
+    }
+
+    pub(crate) fn end_line(&mut self) -> String {
+        if std::mem::take(&mut self.is_mid_line) { "\n" } else { "" }.to_owned()
+    }
+
+    pub(crate) fn entry(&mut self, entry: &Entry) -> String {
+        let when = if self.is_whole {
+            format!(" {DIM}{}{DIM:#}", render::time(&entry.at))
+        } else {
+            String::new()
+        };
+        let text = match &entry.happening {
+            Happening::Reply { text } => return self.reply(text),
+            Happening::Message { text } => {
+                format!("\n{BOLD}You{BOLD:#}{when}\n  {}\n", render::indented(text))
+            }
+            Happening::Proposal { set } => render::review(set),
+            Happening::Decision { verdict, reason, actor, proven, .. } => {
+                let verdict = if *verdict == Verdict::Allowed { "Allowed" } else { "Rejected" };
+                let who =
+                    actor.user.as_deref().map_or_else(|| format!("user {}", actor.uid), safe::line);
+                let proof =
+                    if self.is_whole && !proven { " (unproven: there was no sandbox)" } else { "" };
+                let reason = reason
+                    .as_ref()
+                    .map(|reason| format!("  {}\n", render::indented(reason)))
+                    .unwrap_or_default();
+                format!("\n{verdict} by {who}{proof}.{when}\n{reason}")
+            }
+            Happening::Started { title, command, .. } => {
+                self.is_acting = true;
+                let command = command
+                    .as_ref()
+                    .map(|command| format!(": {}", gist(command)))
+                    .unwrap_or_default();
+                format!("\n{BOLD}{}{BOLD:#}{command}\n", safe::line(title))
+            }
+            Happening::Result { outcome, output, .. } => {
+                let gap = if std::mem::take(&mut self.is_acting) { "" } else { "\n" };
+                let (colour, word) = match outcome {
+                    Outcome::Succeeded => (GREEN, "Done"),
+                    Outcome::Failed => (RED, "Failed"),
+                    Outcome::NotRun => (YELLOW, "Not run"),
+                    Outcome::Unknown => (YELLOW, "Outcome unknown"),
+                };
+                format!("{gap}{}   {colour}{word}{colour:#}\n", self.output(output))
+            }
+            Happening::Shortened => format!(
+                "\n{DIM}The model's window is full, so earlier steps are left out of what it is sent.{DIM:#}\n"
+            ),
+            Happening::Paused { cause: None } => format!("\nPaused.{when}\n"),
+            Happening::Paused { cause: Some(cause) } => {
+                format!("\nPaused: {}{when}\n", safe::line(&cause.to_string()))
+            }
+            Happening::Resumed => format!("\nResumed.{when}\n"),
+            Happening::Failure { error } => {
+                format!("\n{RED}Failed:{RED:#} {}{when}\n", safe::line(&error.to_string()))
+            }
+        };
+        self.end_line() + &text
+    }
+
+    /// Whatever streaming has not shown of the reply.
+    fn reply(&mut self, text: &str) -> String {
+        self.has_reply = true;
+        let streamed = std::mem::take(&mut self.streamed);
+        match text.strip_prefix(&streamed).filter(|_| self.is_mid_line) {
+            Some(rest) => render::indented(rest) + &self.end_line(),
+            None if text.is_empty() => self.end_line(),
+            None => self.end_line() + &render::reply(text),
+        }
+    }
+
+    fn output(&self, output: &str) -> String {
+        // The word below the output says as much.
+        let lines: Vec<_> =
+            output.strip_suffix("[exit status 0]").unwrap_or(output).lines().collect();
+        let barred = |lines: &[&str]| {
+            lines.iter().map(|line| render::barred(line, anstyle::Style::new())).collect::<String>()
+        };
+        if self.is_whole || lines.len() <= 2 * END_LINES + 1 {
+            return barred(&lines);
+        }
+        let hidden = lines.len() - 2 * END_LINES;
+        format!(
+            "{}   {DIM}... {hidden} more lines, which the model sees too; `heartwood replay` shows them{DIM:#}\n{}",
+            barred(&lines[..END_LINES]),
+            barred(&lines[lines.len() - END_LINES..])
+        )
+    }
+}
+
+/// Enough of a command to know it again.
+fn gist(command: &str) -> String {
+    let first = format!("{:.60}", command.trim().lines().next().unwrap_or_default());
+    safe::line(&first) + if first.len() < command.trim().len() { " ..." } else { "" }
+}
