@@ -1,0 +1,1 @@
+"""Tools for the tests and benchmarks. None of this ships."""

@@ -1,0 +1,158 @@
+"""The installed `heartwood`, run as a researcher would: own home, own project, clean environment."""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+INSTALLED = Path(sys.executable).with_name("heartwood")
+KEY_VARIABLE = "HEARTWOOD_CUSTOM_MODEL_API_KEY"
+CANARY_KEY = "sk-canary-5f1d0c7e9a2b4c6d8e0f"
+NOBODY = 65534
+
+
+@dataclass
+class Result:
+    status: int
+    stdout: str
+    stderr: str
+
+    @property
+    def json(self):
+        return json.loads(self.stdout)
+
+
+class Workbench:
+    """With `unprivileged`, a test that runs as root runs Heartwood as `nobody`."""
+
+    def __init__(self, *, unprivileged=False, executable=INSTALLED):
+        self.root = Path(tempfile.mkdtemp(prefix="heartwood-test-")).resolve()
+        self.home = self.root / "home"
+        self.project = self.root / "study"
+        self.executable = executable
+        self.user = NOBODY if unprivileged and os.geteuid() == 0 else None
+        self.home.mkdir()
+        self.project.mkdir()
+        path = [str(Path(sys.executable).parent), "/usr/local/bin", "/usr/bin", "/bin"]
+        if self.user is not None:
+            # The installation may lie in a folder that only root can enter.
+            self.executable = Path(shutil.copy(executable, self.root))
+            path[0] = str(self.root)
+            self.give_away()
+        self.env = {"HOME": str(self.home), "PATH": os.pathsep.join(path), "LANG": "C.UTF-8"}
+        self._started = []
+
+    @property
+    def state(self):
+        return self.project / ".heartwood"
+
+    def give_away(self):
+        """Hands everything that the test has made so far to the user that Heartwood runs as."""
+        if self.user is not None:
+            for path in [self.root, *self.root.rglob("*")]:
+                with contextlib.suppress(FileNotFoundError):
+                    os.chown(path, self.user, self.user, follow_symlinks=False)
+
+    def start(self, *arguments, cwd=None, env=None, prefix=(), **options):
+        """Starts a command without waiting for it. In `env`, None removes a variable."""
+        merged = {**self.env, **(env or {})}
+        if self.user is not None:
+            options |= {"user": self.user, "group": self.user, "extra_groups": []}
+        process = subprocess.Popen(
+            [*prefix, self.executable, *map(str, arguments)],
+            cwd=cwd or self.project,
+            env={name: value for name, value in merged.items() if value is not None},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            **options,
+        )
+        self._started.append(process)
+        return process
+
+    def run(self, *arguments, status=0, typed="", timeout=60, **options):
+        """Runs a command and checks its exit status, unless `status` is None."""
+        return finish(self.start(*arguments, **options), status, typed, timeout)
+
+    def json(self, *arguments, **options):
+        return self.run("--json", *arguments, **options).json
+
+    def refused(self, code, *arguments, status=64, **options):
+        """Runs a command that must fail with this code, and returns the error."""
+        error = self.json(*arguments, status=status, **options)["error"]
+        assert error["code"] == code, error
+        assert error["message"]
+        assert error["hint"]
+        return error
+
+    def setup(self, url, *arguments, model_id="scripted", **options):
+        model = ["--model-source", "custom", "--model-id", model_id, "--base-url", url]
+        return self.run("setup", "--non-interactive", "--yes", *model, *arguments, **options)
+
+    def limit(self, **limits):
+        lines = "".join(f"{name} = {value}\n" for name, value in limits.items())
+        with (self.state / "config.toml").open("a") as settings:
+            settings.write(f"\n[limits]\n{lines}")
+
+    def ask(self, text="Go ahead.", *arguments, **options):
+        return self.json("--prompt", text, *arguments, **options)
+
+    def service_pid(self, **options):
+        service = self.json("doctor", status=None, **options)["service"]
+        return service and service["pid"]
+
+    def kill_service(self):
+        pid = self.service_pid()
+        os.kill(pid, signal.SIGKILL)
+        wait_until(lambda: not is_alive(pid))
+
+    def close(self):
+        for process in self._started:
+            if process.returncode is None:
+                process.kill()
+                process.communicate()
+        for address in list(self.root.rglob(".heartwood/runtime/service.json")):
+            self.run("stop", cwd=address.parents[2], status=None)
+        shutil.rmtree(self.root, ignore_errors=True)
+
+
+def finish(process, status=0, typed="", timeout=60):
+    stdout, stderr = process.communicate(typed.encode(), timeout=timeout)
+    result = Result(process.returncode, stdout.decode(), stderr.decode())
+    assert status in (None, result.status), result
+    return result
+
+
+def states(view):
+    return [action["state"] for action in view["actions"]]
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def wait_until(condition, seconds=20):
+    """Returns the condition's first true value. The limit guards against hangs; it times nothing."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.01)
+    return value
+
+
+def snapshot(folder):
+    """Every path below `folder`, with the bytes of each file."""
+    return {
+        str(path.relative_to(folder)): path.read_bytes() if path.is_file() else None
+        for path in folder.rglob("*")
+    }
