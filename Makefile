@@ -20,7 +20,8 @@ test-rust:
 # These tests drive the installed wheel, never the source tree.
 test-wheel: install
 	$(BIN)/python -m mypy.stubtest heartwood._native
-	$(BIN)/pytest -n 3 --dist worksteal
+	$(BIN)/pytest -m "not install" -n 3 --dist worksteal
+	$(BIN)/pytest -m install
 
 test-live: install
 	$(BIN)/pip install --quiet -r tests/live/requirements.txt

@@ -1,0 +1,28 @@
+import platform
+import statistics
+import time
+from pathlib import Path
+
+
+def machine():
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    return f"{len(names)} x {names[0] if names else platform.machine()}, Linux {platform.release()}"
+
+
+def timed(work):
+    """Milliseconds that `work` takes."""
+    start = time.perf_counter()
+    work()
+    return (time.perf_counter() - start) * 1000
+
+
+def row(name, samples, unit, target=None):
+    """Prints the median beside its target, and returns it."""
+    median = statistics.median(samples)
+    spread = f"{min(samples):.1f} to {max(samples):.1f}, n={len(samples)}" if samples[1:] else ""
+    verdict = (
+        "" if target is None else f"target {target:g}: {'met' if median <= target else 'MISSED'}"
+    )
+    print(f"{name:<52}{median:>9.2f} {unit:<4}{verdict:<22}{spread}", flush=True)
+    return median
