@@ -26,8 +26,9 @@ impl Audience {
         }
     }
 
-    pub(crate) fn follow(&mut self, listener: Listener) {
+    pub(crate) fn follow(&mut self, listener: Listener, view: &View) {
         self.followers.push(listener);
+        self.release_if_resting(view);
     }
 
     pub(crate) fn entry(&mut self, entry: Entry) {
@@ -50,7 +51,7 @@ impl Audience {
         self.release_if_resting(view);
     }
 
-    pub(crate) fn release_if_resting(&mut self, view: &View) {
+    fn release_if_resting(&mut self, view: &View) {
         if view.status != Status::Running {
             self.followers.drain(..).for_each(|follower| show(&follower, view));
         }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use heartwood_models::{Message, ToolCall};
-use heartwood_protocol::{ActionId, Event, Verdict};
+use heartwood_protocol::{ActionId, Code, Event, Verdict};
 
 const LEFT_OUT: &str =
     "[Earlier parts of this conversation were left out to fit the context window.]";
@@ -66,14 +66,19 @@ impl Conversation {
             }
             Event::ActionFinished { action, output, .. } => self.answer(*action, output),
             Event::HistoryShortened => self.shorten(),
-            Event::Paused { .. } | Event::TurnEnded | Event::TurnFailed { .. } => {
+            Event::TurnEnded => self.is_working = false,
+            // A task that cannot fit has to be given up, or no later message could be sent.
+            Event::TurnFailed { error } if error.code == Code::ContextFull => {
                 self.is_working = false
             }
-            Event::Resumed => self.is_working = true,
+
             Event::CommandReceived { .. }
             | Event::ReviewRequested { .. }
             | Event::ReviewDecided { .. }
             | Event::ActionStarted { .. }
+            | Event::Paused { .. }
+            | Event::Resumed
+            | Event::TurnFailed { .. }
             | Event::Renamed { .. } => {}
         }
     }
@@ -112,13 +117,15 @@ impl Conversation {
         let mut excess = size(&self.messages) / 2;
         let mut kept = Vec::new();
         let (mut at, mut task_start) = (0, 0);
+        let last_step = self.messages.iter().rposition(|m| matches!(m, Message::Assistant { .. }));
         for part in self.messages.chunk_by(|_, next| matches!(next, Message::ToolResult { .. })) {
             let is_task = at >= self.task_start && matches!(part[0], Message::User(_));
             if at == self.task_start {
                 task_start = kept.len();
             }
+            let is_last_step = last_step == Some(at);
             at += part.len();
-            if excess == 0 || is_task || at == self.messages.len() {
+            if excess == 0 || is_task || is_last_step {
                 kept.extend_from_slice(part);
             } else {
                 excess = excess.saturating_sub(size(part));

@@ -90,6 +90,26 @@ impl Ledger {
         self.state.commands.get(id)
     }
 
+    /// The view as it was when the session came to rest after this command, if it has moved on since.
+    pub(crate) fn first_result(
+        &self,
+        shared: &Shared,
+        command: &CommandId,
+    ) -> Result<Option<View>> {
+        let session = &self.state.view.session_id;
+        let (mut view, mut has_passed, mut result) = (View::new(session.clone()), false, None);
+        Store::session(&shared.project, session)?.events(|stamped| {
+            if let Event::CommandReceived { id, .. } = &stamped.event {
+                if has_passed && view.status != Status::Running {
+                    result.get_or_insert_with(|| view.clone());
+                }
+                has_passed |= id == command;
+            }
+            view.apply(&stamped);
+        })?;
+        Ok(result)
+    }
+
     /// The audience, with the view to show it.
     pub(crate) fn stage(&mut self) -> (&mut Audience, &View) {
         (&mut self.audience, &self.state.view)
@@ -208,6 +228,10 @@ impl State {
             )
         } else if self.view.status == Status::Running {
             cut_short("Heartwood ended in the middle of this turn")
+        } else if !events.is_empty() {
+            cut_short(
+                "Heartwood ended during the pause, so the rest of the set is no longer allowed",
+            )
         } else {
             return events;
         };

@@ -80,7 +80,11 @@ impl Runner {
                 let Some(Basis { path, .. }) = action.basis() else {
                     // The review said that this would be refused, so it is, whatever has changed.
                     let file = ProjectPath::resolve(&self.root, &call.path)?;
-                    return Err(file.read().err().unwrap_or_else(|| file.conflict()));
+                    return Err(file
+                        .read()
+                        .and_then(|_| file.refuse_read_only())
+                        .err()
+                        .unwrap_or_else(|| file.conflict()));
                 };
                 let order = FileOrder {
                     call: call.clone(),

@@ -9,7 +9,7 @@ use heartwood_models::{Redactor, Route};
 use heartwood_protocol::wire::Response;
 use heartwood_protocol::{
     Actor, Code, Command, CommandId, Diagnostic, Digest, Event, Handover, MAX_MESSAGE_BYTES,
-    Outcome, Result, SessionId, Status, Verdict,
+    Outcome, Result, SessionId, SetId, Status, Verdict, View,
 };
 use tokio::sync::mpsc;
 
@@ -114,7 +114,7 @@ impl Worker {
                         let _ = listener.try_send(Response::Done);
                         return Err(closed());
                     }
-                    Some((order, listener)) => self.obey(order, listener),
+                    Some((order, listener)) => self.obey(order, listener)?,
                 },
                 news = self.turn.news() => self.turn.take(news, &mut self.ledger)?,
             }
@@ -141,38 +141,52 @@ impl Worker {
         self.ledger.view().status == Status::Running
     }
 
-    fn obey(&mut self, order: Order, listener: Listener) {
-        match order {
-            Order::View => audience::show(&listener, self.ledger.view()),
+    fn obey(&mut self, order: Order, listener: Listener) -> Result<()> {
+        let refusal = match order {
+            Order::View => {
+                audience::show(&listener, self.ledger.view());
+                return Ok(());
+            }
             Order::Watch => {
                 let (audience, view) = self.ledger.stage();
                 audience.watch(listener, view);
+                return Ok(());
             }
-            Order::Close => {
-                let busy = Code::SessionBusy
-                    .says("the session is in the middle of a turn", "run `heartwood pause` first");
-                let _ = listener.try_send(busy.into());
-            }
+            Order::Close => Code::SessionBusy
+                .says("the session is in the middle of a turn", "run `heartwood pause` first"),
             Order::Command { id, command, caller, follow } => {
                 match self.command(id, command, &caller) {
-                    Ok(()) if follow => {
+                    Ok(earlier) => {
                         let (audience, view) = self.ledger.stage();
-                        audience.follow(listener);
-                        audience.release_if_resting(view);
+                        match earlier {
+                            _ if !follow => drop(listener.try_send(Response::Done)),
+                            Some(earlier) => audience::show(&listener, &earlier),
+                            None => audience.follow(listener, view),
+                        }
+                        return Ok(());
                     }
-                    done => drop(
-                        listener.try_send(done.map_or_else(Response::from, |()| Response::Done)),
-                    ),
+                    Err(refusal) => refusal,
                 }
             }
-        }
+        };
+        let refusal = refusal.in_session(&self.ledger.view().session_id);
+        let _ = listener.try_send(refusal.clone().into());
+        // The file may be mended or restored, which only a fresh opening would notice.
+        let is_unwritable = matches!(refusal.code, Code::CannotRecord | Code::DamagedRecord);
+        if is_unwritable && !self.is_running() { Err(refusal) } else { Ok(()) }
     }
 
-    /// A command that fails has changed nothing, and its id stays unused.
-    fn command(&mut self, id: CommandId, command: Command, caller: &Caller) -> Result<()> {
+    /// A command that fails has changed nothing, and its id stays unused. A repeat returns
+    /// its first result, unless that is the view as it is or is still to come.
+    fn command(
+        &mut self,
+        id: CommandId,
+        command: Command,
+        caller: &Caller,
+    ) -> Result<Option<View>> {
         let digest = Digest::of(heartwood_protocol::wire::line(&command));
         match self.ledger.command(&id) {
-            Some(first) if *first == digest => return Ok(()),
+            Some(first) if *first == digest => return self.ledger.first_result(&self.shared, &id),
             Some(_) => {
                 let message =
                     format!("the command id `{id}` was already used for a different command");
@@ -182,30 +196,22 @@ impl Worker {
             }
             None => {}
         }
-        let actor = caller.actor.clone();
-        let receipt =
-            Event::CommandReceived { id, kind: command.kind(), digest, actor: actor.clone() };
+        let receipt = Event::CommandReceived {
+            id,
+            kind: command.kind(),
+            digest,
+            actor: caller.actor.clone(),
+        };
+        self.carry_out(command, receipt, caller).map(|()| None)
+    }
+
+    fn carry_out(&mut self, command: Command, receipt: Event, caller: &Caller) -> Result<()> {
         let status = self.ledger.view().status;
         match command {
             Command::Prompt { text } => self.prompt(receipt, &text, caller),
-            Command::Allow { set } => {
-                self.equip(caller, false)?;
-                self.turn.batch = Batch::new(self.ledger.decide(
-                    receipt,
-                    set.as_ref(),
-                    Verdict::Allowed,
-                    None,
-                    actor,
-                )?);
-                Ok(())
-            }
+            Command::Allow { set } => self.decide(receipt, set, Verdict::Allowed, None, caller),
             Command::Reject { set, reason } => {
-                let redactor = self.equip(caller, false)?;
-                let reason = reason.filter(|reason| !reason.trim().is_empty());
-                let reason = reason.map(|reason| message(&reason, &redactor)).transpose()?;
-                self.ledger
-                    .decide(receipt, set.as_ref(), Verdict::Rejected, reason, actor)
-                    .map(drop)
+                self.decide(receipt, set, Verdict::Rejected, reason, caller)
             }
             Command::Pause { now } if status == Status::Running => {
                 // The researcher's stop takes effect even if it cannot be recorded.
@@ -215,8 +221,9 @@ impl Worker {
             Command::Resume
                 if matches!(status, Status::Paused | Status::Failed) || self.turn.is_pausing() =>
             {
-                self.equip(caller, false)?;
+                let equipment = self.equip(caller, false)?;
                 self.ledger.commit(vec![receipt, Event::Resumed])?;
+                self.turn.equipment = Some(equipment);
                 self.turn.cancel_pause();
                 Ok(())
             }
@@ -231,6 +238,24 @@ impl Worker {
         }
     }
 
+    fn decide(
+        &mut self,
+        receipt: Event,
+        set: Option<SetId>,
+        verdict: Verdict,
+        reason: Option<String>,
+        caller: &Caller,
+    ) -> Result<()> {
+        let equipment = self.equip(caller, false)?;
+        let reason = reason.filter(|reason| !reason.trim().is_empty());
+        let reason =
+            reason.map(|reason| message(&reason, &equipment.runner.redactor)).transpose()?;
+        let approved =
+            self.ledger.decide(receipt, set.as_ref(), verdict, reason, caller.actor.clone())?;
+        (self.turn.batch, self.turn.equipment) = (Batch::new(approved), Some(equipment));
+        Ok(())
+    }
+
     fn prompt(&mut self, receipt: Event, text: &str, caller: &Caller) -> Result<()> {
         let status = self.ledger.view().status;
         if status == Status::WaitingForReview {
@@ -239,23 +264,27 @@ impl Worker {
                 "run `heartwood allow`, or `heartwood reject --reason TEXT` to say what to do instead",
             ));
         }
-        let redactor = self.equip(caller, status != Status::Running)?;
+        let equipment = self.equip(caller, status != Status::Running)?;
         // Someone who pauses and then writes has thought again, so the rest of the set lapses.
         let withdraws = status == Status::Paused || self.turn.is_pausing();
         let withdrawn = self.turn.batch.waiting().filter(|_| withdraws).map(|action| {
             Event::ActionFinished { action, outcome: Outcome::NotRun, output: WITHDRAWN.to_owned() }
         });
-        let message = Event::UserMessage { text: message(text, &redactor)? };
+        let message = Event::UserMessage { text: message(text, &equipment.runner.redactor)? };
         self.ledger.commit([receipt].into_iter().chain(withdrawn).chain([message]).collect())?;
         if withdraws {
             self.turn.batch = Batch::default();
             self.turn.cancel_pause();
         }
+        // Guidance leaves a running set with the environment that it was allowed in.
+        if withdraws || status != Status::Running {
+            self.turn.equipment = Some(equipment);
+        }
         Ok(())
     }
 
-    /// Rereads the settings and takes over the caller's key and environment.
-    fn equip(&mut self, caller: &Caller, is_new_turn: bool) -> Result<Redactor> {
+    /// Rereads the settings, and takes the caller's key and environment.
+    fn equip(&self, caller: &Caller, is_new_turn: bool) -> Result<Equipment> {
         let project = &self.shared.project;
         let settings = project.settings()?;
         let model = settings.require_model()?;
@@ -275,18 +304,10 @@ impl Worker {
             root: project.root().to_owned(),
             environment: caller.handover.action_environment(),
             default_timeout: settings.limits.action,
-            redactor: redactor.clone(),
+            redactor,
         };
         let confirmation = project.confirmation()?;
-        self.turn.equipment = Some(Equipment {
-            route,
-            key,
-            limits: settings.limits,
-            system_prompt,
-            confirmation,
-            runner,
-        });
-        Ok(redactor)
+        Ok(Equipment { route, key, limits: settings.limits, system_prompt, confirmation, runner })
     }
 }
 

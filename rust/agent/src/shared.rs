@@ -33,7 +33,8 @@ impl Shared {
     pub fn key(&self, model: &ModelSettings, handover: &Handover) -> Option<SecretString> {
         let origin = model.base_url.origin();
         let mut kept = self.key.lock().unwrap_or_else(PoisonError::into_inner);
-        match handover.key(model.source) {
+        let is_for_it = handover.key_origin.as_ref().is_none_or(|typed_for| *typed_for == origin);
+        match handover.key(model.source).filter(|_| is_for_it) {
             Some(key) => *kept = Some((origin, key.clone())),
             None => drop(kept.take_if(|(kept_for, _)| *kept_for != origin)),
         }

@@ -77,7 +77,7 @@ impl Audited for Event {
 impl Audited for ProjectEvent {
     fn audit(&self) -> (&'static str, Value) {
         match self {
-            Self::Confirmed { actor } => ("project.confirmed", json!({ "actor": actor })),
+            Self::Confirmed { actor, .. } => ("project.confirmed", json!({ "actor": actor })),
             Self::ModelChosen { source, origin, model, actor } => (
                 "project.model_chosen",
                 json!({

@@ -6,8 +6,6 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use heartwood_protocol::{ModelSource, ToolCallMode};
 
-pub(crate) const DEFAULT_SESSION: &str = "session-main";
-
 /// A coding agent for researchers who work with controlled data.
 ///
 /// The project is the current folder. With no command, Heartwood starts a conversation there,
@@ -175,6 +173,9 @@ pub(crate) enum Audit {
         /// Where to write it [default: .heartwood/audit/SESSION.jsonl]
         #[arg(long, value_name = "PATH")]
         output: Option<PathBuf>,
+        /// Export the project's own record instead: set-up, takeovers and deletions
+        #[arg(long)]
+        project: bool,
     },
 }
 

@@ -6,13 +6,17 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 use std::path::Path;
 
-use heartwood_protocol::wire::{self, ADDRESS_FILE, Address, Request, Response};
+use heartwood_protocol::wire::{self, ADDRESS_FILE, Address, Hello, Request, Response};
 use heartwood_protocol::{Code, Diagnostic, Digest, Result, STATE_DIR};
+use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{Mode, OFlags};
 use rustix::net::sockopt::socket_peercred;
 use serde::Serialize;
 
 use crate::Responses;
+
+/// How long a service may take to answer a greeting.
+const PATIENCE: Timespec = Timespec { tv_sec: 15, tv_nsec: 0 };
 
 pub(crate) struct Connection(BufReader<UnixStream>);
 
@@ -43,7 +47,21 @@ impl Connection {
         Ok(Responses(Some(self)))
     }
 
-    pub(crate) fn send(&mut self, message: &impl Serialize) -> Result<()> {
+    /// `None` if the service went without answering.
+    pub(crate) fn greet(&mut self, hello: &Hello) -> Result<Option<Response>> {
+        let is_sent = self.send(hello).is_ok();
+        let mut watched = [PollFd::new(self.0.get_ref(), PollFlags::IN)];
+        if is_sent && rustix::event::poll(&mut watched, Some(&PATIENCE)) == Ok(0) {
+            let pid = self.peer().map(|pid| format!(" ({pid})")).unwrap_or_default();
+            return Err(Code::SessionBusy.says(
+                "the project service does not answer",
+                format!("try again; if it stays frozen, kill its process{pid}, which loses nothing recorded"),
+            ));
+        }
+        Ok(self.receive().ok())
+    }
+
+    fn send(&mut self, message: &impl Serialize) -> Result<()> {
         self.0.get_mut().write_all(&wire::line(message)).map_err(|_| gone())
     }
 

@@ -97,15 +97,15 @@ impl Client {
             stop,
             handover: self.handover.clone(),
         };
-        match connection.send(&hello).and_then(|()| connection.receive()) {
-            Ok(Response::Welcome) => Ok(Greeting::Welcome(connection)),
-            Ok(Response::Failed { error }) => Err(error),
-            Ok(_) => {
+        match connection.greet(&hello)? {
+            Some(Response::Welcome) => Ok(Greeting::Welcome(connection)),
+            Some(Response::Failed { error }) => Err(error),
+            Some(_) => {
                 let _ = connection.receive();
                 Ok(Greeting::Left)
             }
             // It was ending as we came. No request has been sent, so trying again is safe.
-            Err(_) => Ok(Greeting::Left),
+            None => Ok(Greeting::Left),
         }
     }
 

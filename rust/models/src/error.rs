@@ -96,7 +96,9 @@ impl From<ModelError> for Diagnostic {
                 Code::ModelRefusedRequest,
                 "check the model's name; if it has no tool support, run `heartwood setup --tool-calls text`".into(),
             ),
-            E::Unreachable(_) => (
+            E::Unreachable(why) if why.contains("certificate") => (
+Code::ModelUnavailable, "set SSL_CERT_FILE to your institution's certificates and run `heartwood stop`".into()),
+E::Unreachable(_) => (
                 Code::ModelUnavailable,
                 "check that the service is running at the address that `heartwood doctor` shows".into(),
             ),

@@ -24,6 +24,8 @@ pub struct ReplyStream {
     has_begun: bool,
     /// A finish reason has come. Usage may still follow.
     has_finished: bool,
+    /// It was the service's output limit that finished the reply.
+    hit_limit: bool,
     is_done: bool,
 }
 
@@ -92,6 +94,7 @@ impl ReplyStream {
             written: 0,
             has_begun: false,
             has_finished: false,
+            hit_limit: false,
             is_done: false,
         }
     }
@@ -129,7 +132,7 @@ impl ReplyStream {
             return Err(ModelError::CutOff);
         }
         let spoken = text_calls::without_reasoning(&self.text);
-        let (text, calls) = match self.calls.is_empty() && self.mode != ToolCallMode::Native {
+        let (mut text, calls) = match self.calls.is_empty() && self.mode != ToolCallMode::Native {
             true => text_calls::read(spoken),
             false => (spoken.trim().to_owned(), complete(self.calls)),
         };
@@ -138,6 +141,9 @@ impl ReplyStream {
         }
         if text.is_empty() && calls.is_empty() {
             return Err(ModelError::Nonsense("it is empty"));
+        }
+        if self.hit_limit && calls.is_empty() {
+            text += "\n[This reply was cut off at the model's output limit.]";
         }
         Ok(Reply { text, calls, usage: self.usage })
     }
@@ -158,7 +164,7 @@ impl ReplyStream {
         match choice.finish_reason.as_deref() {
             None | Some("") => {}
             Some("error") => return Err(ModelError::ServiceFault),
-            Some(_) => self.has_finished = true,
+            Some(reason) => (self.has_finished, self.hit_limit) = (true, reason == "length"),
         }
         choice.delta.or(choice.message).map_or(Ok(()), |delta| self.take_delta(delta))
     }

@@ -11,7 +11,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
 use heartwood_protocol::{Code, Diagnostic, Digest, Result, STATE_DIR, random_hex};
-use rustix::fs::{AtFlags, Mode, OFlags};
+use rustix::fs::{Access, AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 use serde::Serialize;
 
@@ -60,6 +60,10 @@ impl ProjectPath {
                 "use a path inside the project folder",
             )
         };
+        // To a shell this is the home folder, and a folder named `~` invites `rm -r ~`.
+        if path == "~" || path.starts_with("~/") {
+            return Err(outside());
+        }
         let real = follow(&root.join(path)).map_err(|(reached, error)| {
             match reached.starts_with(root) {
                 true => unusable(path, &error),
@@ -87,12 +91,13 @@ impl ProjectPath {
         self.open(OFlags::DIRECTORY).is_ok()
     }
 
-    /// The folder's entries by name, without Heartwood's state.
-    pub fn list(&self) -> Result<Vec<Listed>> {
+    /// The folder's entries by name, without Heartwood's state. It stops after `limit` of them.
+    pub fn list(&self, limit: usize) -> Result<Vec<Listed>> {
         let list = || -> io::Result<_> {
             let folder = self.open(OFlags::DIRECTORY)?;
             let mut listed = Vec::new();
-            for entry in fs::read_dir(format!("/proc/self/fd/{}", folder.as_raw_fd()))? {
+            for entry in fs::read_dir(format!("/proc/self/fd/{}", folder.as_raw_fd()))?.take(limit)
+            {
                 let entry = entry?;
                 let Ok(metadata) = entry.metadata() else { continue };
                 let kind = match metadata.file_type() {
@@ -162,10 +167,25 @@ impl ProjectPath {
         )
     }
 
+    /// A rename would get round the mode, which is how people protect raw data.
+    pub fn refuse_read_only(&self) -> Result<()> {
+        let is_denied = || {
+            let (folder, name) = self.parent(false).ok()?;
+            rustix::fs::accessat(folder, name, Access::WRITE_OK, AtFlags::empty()).err()
+        };
+        match self.open(OFlags::empty()).and_then(|file| file.metadata()) {
+            Ok(metadata) if metadata.permissions().readonly() || is_denied().is_some() => {
+                Err(unusable(self.as_str(), &io::Error::other("it is read-only")))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Puts `content` in the file's place in one step, keeping its mode and group, provided that
     /// the file is still as `expected`. Missing folders are made.
     pub fn replace(&self, content: &[u8], expected: Option<&Digest>) -> Result<()> {
         let failed = |error: io::Error| unusable(self.as_str(), &error);
+        self.refuse_read_only()?;
         let (folder, name) = self.parent(true).map_err(failed)?;
         let draft = format!("{STATE_DIR}-draft-{}", random_hex(8));
         let written = self
@@ -184,10 +204,6 @@ impl ProjectPath {
 
     fn write_draft(&self, folder: &OwnedFd, name: &str, content: &[u8]) -> io::Result<()> {
         let old = self.open(OFlags::empty()).and_then(|old| old.metadata()).ok();
-        if old.as_ref().is_some_and(|old| old.permissions().readonly()) {
-            // A rename would get round the mode, which is how people protect raw data.
-            return Err(io::Error::other("it is read-only"));
-        }
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let mode = Mode::from_raw_mode(if old.is_some() { 0o600 } else { 0o666 });
         let mut draft = File::from(rustix::fs::openat(folder, name, flags, mode)?);

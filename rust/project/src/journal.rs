@@ -20,7 +20,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::private::{self, Kind, newer_format, present, storage};
-use crate::{Lease, Project};
+use crate::{Host, Lease, Project};
 
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"HWjl");
 const VERSION: i32 = 1;
@@ -41,6 +41,9 @@ const PROJECT_CHAIN: &str = "heartwood.project";
 pub struct Store<E> {
     id: SessionId,
     file: PathBuf,
+    /// Where locks do not reach across hosts, a reader would take the holder's unfinished
+    /// transaction for a crashed one and roll it back. So it may then not write at all.
+    is_held_elsewhere: bool,
     events: PhantomData<fn() -> E>,
 }
 
@@ -62,20 +65,30 @@ impl Store<Event> {
             ));
         }
         let file = project.state().join("sessions").join(id.as_str()).join("session.sqlite3");
-        Ok(Self { id: id.clone(), file, events: PhantomData })
+        Ok(Self::new(project, id.clone(), file))
     }
 }
 
 impl Store<ProjectEvent> {
     pub fn project(project: &Project) -> Self {
         let id = PROJECT_CHAIN.parse().expect("the name is a valid id");
-        Self { id, file: project.state().join("audit/project.sqlite3"), events: PhantomData }
+        Self::new(project, id, project.state().join("audit/project.sqlite3"))
     }
 }
 
 impl<E: DeserializeOwned> Store<E> {
+    fn new(project: &Project, id: SessionId, file: PathBuf) -> Self {
+        let is_held_elsewhere = Lease::refuse_other_host(project, &Host::this()).is_err();
+        Self { id, file, is_held_elsewhere, events: PhantomData }
+    }
+
     pub fn exists(&self) -> Result<bool> {
         Ok(present(self.folder(), Kind::Folder)? && present(&self.file, Kind::File)?)
+    }
+
+    /// For a chain that should be there.
+    pub(crate) fn require(&self) -> Result<()> {
+        if self.exists()? { Ok(()) } else { Err(self.damaged("it is missing")) }
     }
 
     /// Verifies the chain, and passes on each audit record.
@@ -89,10 +102,16 @@ impl<E: DeserializeOwned> Store<E> {
     }
 
     /// Reads as [`Self::events`] does, and then stays open for writing.
-    pub fn open(self, lease: Arc<Lease>, each: impl FnMut(Stamped<E>)) -> Result<Journal<E>> {
+    pub fn open(mut self, lease: Arc<Lease>, each: impl FnMut(Stamped<E>)) -> Result<Journal<E>> {
+        lease.check()?;
+        self.is_held_elsewhere = false;
         let connection = self.connect()?;
         let chain = self.scan_events(connection.as_ref(), each)?;
         Ok(Journal { store: self, lease, chain, connection })
+    }
+
+    pub(crate) fn id(&self) -> &SessionId {
+        &self.id
     }
 
     pub(crate) fn folder(&self) -> &Path {
@@ -151,9 +170,12 @@ impl<E: DeserializeOwned> Store<E> {
         }
         let failed = |error| self.failure(&error);
         // Readers too ask to write, since they may have to roll back what a killed service left.
-        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE
-            | OpenFlags::SQLITE_OPEN_NOFOLLOW
-            | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let rights = if self.is_held_elsewhere {
+            OpenFlags::SQLITE_OPEN_READ_ONLY
+        } else {
+            OpenFlags::SQLITE_OPEN_READ_WRITE
+        };
+        let flags = rights | OpenFlags::SQLITE_OPEN_NOFOLLOW | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let connection = Connection::open_with_flags(&self.file, flags).map_err(failed)?;
         connection.busy_timeout(Duration::from_secs(10)).map_err(failed)?;
         let header = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
@@ -207,6 +229,10 @@ impl<E: DeserializeOwned> Store<E> {
 
     fn failure(&self, error: &rusqlite::Error) -> Diagnostic {
         match error.sqlite_error_code() {
+            Some(ErrorCode::ReadOnly) if self.is_held_elsewhere => Code::OtherHost.says(
+                "another host holds this project, and was in the middle of writing this record",
+                "try again; if that host has gone, run `heartwood stop --take-over`",
+            ),
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown)
             | None => self.damaged(&error.to_string()),
             Some(_) => Code::CannotRecord.says(

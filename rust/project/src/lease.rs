@@ -141,8 +141,13 @@ impl Lease {
 
     /// Called before every write. Opening the file makes an NFS client ask the server.
     pub fn check(&self) -> Result<()> {
-        if fs::read(&self.file).is_ok_and(|record| record == self.record) {
-            return Ok(());
+        match fs::read(&self.file) {
+            Ok(record) if record == self.record => return Ok(()),
+            // Storage that falters has not displaced us.
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                return Err(storage("read", &self.file)(error));
+            }
+            _ => {}
         }
         Err(Code::TakenOver.says(
             "this project was taken over from another host, or its folder was moved",

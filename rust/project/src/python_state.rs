@@ -15,7 +15,13 @@ pub struct PythonState {
 }
 
 impl PythonState {
-    pub(crate) fn recognise(settings: &str) -> Option<Self> {
+    pub(crate) fn recognise(state: &Path, settings: &str) -> Option<Self> {
+        if !state.join(crate::settings::FILE).exists() {
+            let mut sessions = fs::read_dir(state.join("sessions")).ok()?.flatten();
+            return sessions
+                .any(|session| session.path().join("events.jsonl").exists())
+                .then_some(Self { model: None });
+        }
         let settings: Table = settings.parse().ok()?;
         let schema = settings.get("schema_version")?.as_str()?;
         schema

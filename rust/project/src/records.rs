@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use heartwood_audit::Chain;
 use heartwood_protocol::{Code, Diagnostic, Digest, Entry, Event, Result, SessionId, View};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::private::{self, storage};
 use crate::{Lease, Project, Store};
@@ -66,20 +67,22 @@ pub fn verify_session(project: &Project, id: &SessionId) -> Result<Verified> {
 }
 
 pub fn verify_project(project: &Project) -> Result<Verified> {
-    Store::project(project).records(|_| Ok(())).map(Verified::from)
+    let store = Store::project(project);
+    store.require()?;
+    store.records(|_| Ok(())).map(Verified::from)
 }
 
-/// Writes a session's audit records to `output`, or into the state folder. The file appears only
-/// if the whole chain verifies.
+/// Writes a chain's audit records to `output`, or into the state folder. The file appears only if
+/// the whole chain verifies.
 pub fn export(
     project: &Project,
-    id: &SessionId,
+    store: &Store<impl DeserializeOwned>,
     output: Option<&Path>,
 ) -> Result<(PathBuf, Verified)> {
-    let store = existing(project, id)?;
+    store.require()?;
     let output = match output {
         Some(output) => destination(project, output)?,
-        None => project.state().join("audit").join(format!("{id}.jsonl")),
+        None => project.state().join("audit").join(format!("{}.jsonl", store.id())),
     };
     let failed = |error: std::io::Error| cannot_export(&output, &error.kind().to_string());
     let mut draft = BufWriter::new(private::draft(&output).map_err(failed)?);
@@ -101,9 +104,11 @@ pub fn delete(store: &Store<Event>, lease: &Lease) -> Result<()> {
 fn destination(project: &Project, output: &Path) -> Result<PathBuf> {
     let absolute =
         std::path::absolute(output).map_err(|_| cannot_export(output, "it is not a path"))?;
-    let (Some(folder), Some(name), false) =
-        (absolute.parent(), absolute.file_name(), absolute.is_dir())
-    else {
+    let (Some(folder), Some(name), false) = (
+        absolute.parent(),
+        absolute.file_name(),
+        absolute.is_dir() || output.as_os_str().as_encoded_bytes().ends_with(b"/"),
+    ) else {
         return Err(cannot_export(output, "it is a folder"));
     };
     let folder =

@@ -139,7 +139,7 @@ pub(crate) fn read(file: &Path) -> Result<String> {
                 "move it away and run `heartwood setup`; sessions and records are kept",
             )
         })?;
-    Ok(text.content)
+    Ok(if text.content.trim().is_empty() { TEMPLATE.to_owned() } else { text.content })
 }
 
 /// Changes the model's keys, and leaves comments and every other key as they are.
@@ -183,6 +183,8 @@ fn mistake(
         key.as_deref().or(written).map(|key| format!(", key `{key:.80}`")).unwrap_or_default();
     let hint = if line.contains(['“', '”', '‘', '’']) {
         "that line has curly quotes: replace them with straight ones (\")"
+    } else if line.contains('\u{a0}') {
+        "that line has a no-break space, as text pasted from a document often does: type it again"
     } else {
         "correct that line in a text editor; nothing has been changed"
     };

@@ -5,12 +5,14 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use heartwood_protocol::{Code, Diagnostic, Result, STATE_DIR, random_hex};
+use rustix::fs::Access;
 
 use crate::private::{Kind, ensure_folder, present, storage, write_private};
 use crate::trust::{self, Trust};
-use crate::{Endpoint, ModelSettings, PythonState, Settings, User, boundary, settings};
+use crate::{ModelSettings, PythonState, Settings, User, boundary, settings};
 
 const FOLDERS: [&str; 7] = ["sessions", "models", "skills", "audit", "runtime", "logs", "cache"];
+const IGNORE_ALL: &str = "*\n";
 const STATE_ID: &str = "audit/state-id";
 
 #[derive(Clone, Debug)]
@@ -68,7 +70,7 @@ impl Project {
             return Ok(Standing::New);
         }
         let text = settings::read(&self.settings_file())?;
-        if let Some(python) = PythonState::recognise(&text) {
+        if let Some(python) = PythonState::recognise(&self.state, &text) {
             return Ok(Standing::Python(python));
         }
         let settings = Settings::parse(&text, &self.settings_file())?;
@@ -112,28 +114,32 @@ impl Project {
         boundary::refuse_around_another(&self.root, &trust::known_projects(&self.user)?)
     }
 
-    /// Makes this folder a project that the user trusts, with `endpoint` if they were shown one.
+    /// Makes this folder a project that the user trusts; [`Self::choose_model`] adds its endpoint.
     /// Returns where the Python Heartwood's state went, if there was any.
-    pub fn confirm(&self, endpoint: Option<&Endpoint>) -> Result<Option<PathBuf>> {
+    pub fn confirm(&self) -> Result<Option<PathBuf>> {
         let standing = self.standing()?;
         self.refuse_inner_projects()?;
+        // Both places must take a write, or a failure would leave half of a project behind.
+        rustix::fs::access(&self.root, Access::WRITE_OK)
+            .map_err(|error| storage("write in", &self.root)(error.into()))?;
+        trust::ensure_writable(&self.user)?;
         let aside = match standing {
             Standing::Python(_) => Some(PythonState::set_aside(&self.state)?),
             _ => None,
         };
         self.ensure_layout()?;
-        let mut trust = match self.trust()? {
-            Some(trust) => trust,
-            None => Trust {
+        // One that came with the folder may ignore nothing.
+        write_private(&self.state.join(".gitignore"), IGNORE_ALL.as_bytes())?;
+        if self.trust()?.is_none() {
+            let trust = Trust {
                 version: 1,
                 root: self.root.to_string_lossy().into_owned(),
                 state_id: self.ensure_state_id()?,
                 confirmation: random_hex(16),
                 endpoints: Vec::new(),
-            },
-        };
-        trust.endpoints = endpoint.iter().map(ToString::to_string).collect();
-        trust.write(&self.root, &self.user)?;
+            };
+            trust.write(&self.root, &self.user)?;
+        }
         Ok(aside)
     }
 
@@ -151,7 +157,7 @@ impl Project {
     /// Makes whatever is missing from the state folder, and closes it to other users.
     pub fn ensure_layout(&self) -> Result<()> {
         ensure_folder(&self.state)?;
-        for (name, content) in [(".gitignore", "*\n"), (settings::FILE, settings::TEMPLATE)] {
+        for (name, content) in [(".gitignore", IGNORE_ALL), (settings::FILE, settings::TEMPLATE)] {
             let file = self.state.join(name);
             if !present(&file, Kind::File)? {
                 write_private(&file, content.as_bytes())?;

@@ -31,9 +31,13 @@ impl Trust {
     }
 
     pub(crate) fn write(&self, root: &Path, user: &User) -> Result<()> {
-        ensure_folder(&folder(user)?)?;
+        ensure_writable(user)?;
         write_private(&file(root, user)?, &heartwood_protocol::wire::line(self))
     }
+}
+
+pub(crate) fn ensure_writable(user: &User) -> Result<()> {
+    ensure_folder(&folder(user)?)
 }
 
 pub(crate) fn known_projects(user: &User) -> Result<Vec<PathBuf>> {

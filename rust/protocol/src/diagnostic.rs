@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::SessionId;
+
 pub type Result<T, E = Diagnostic> = std::result::Result<T, E>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -112,6 +114,18 @@ impl Code {
     /// A failure of this kind: what happened, then what to do next.
     pub fn says(self, message: impl Into<String>, hint: impl Into<String>) -> Diagnostic {
         Diagnostic { code: self, message: message.into(), hint: hint.into() }
+    }
+}
+
+impl Diagnostic {
+    /// Makes the commands in the hint act on this session.
+    pub fn in_session(mut self, session: &SessionId) -> Self {
+        for verb in ["allow", "reject", "pause", "resume", "status"] {
+            self.hint = self
+                .hint
+                .replace(&format!("`heartwood {verb}"), &format!("`{} {verb}", session.command()));
+        }
+        self
     }
 }
 

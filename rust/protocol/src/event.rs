@@ -109,6 +109,7 @@ pub struct Usage {
 #[serde(tag = "type", rename_all = "kebab-case")]
 pub enum ProjectEvent {
     Confirmed {
+        confirmation: String,
         actor: Actor,
     },
     ModelChosen {

@@ -30,6 +30,9 @@ pub struct Handover {
     /// By the name of the variable that each is bound to.
     #[serde(serialize_with = "expose")]
     keys: BTreeMap<String, SecretString>,
+    /// The origin that a key was typed for. The settings may name another by the time it is used.
+    #[serde(default)]
+    pub key_origin: Option<String>,
 }
 
 impl Handover {

@@ -78,6 +78,23 @@ fn checked(text: String, what: &str) -> Result<String, Diagnostic> {
     ))
 }
 
+impl Default for SessionId {
+    fn default() -> Self {
+        Self("session-main".to_owned())
+    }
+}
+
+impl SessionId {
+    /// How a command line for this session starts.
+    pub fn command(&self) -> String {
+        if *self == Self::default() {
+            "heartwood".to_owned()
+        } else {
+            format!("heartwood --session-id {self}")
+        }
+    }
+}
+
 impl CommandId {
     pub fn random() -> Self {
         Self(random_hex(16))

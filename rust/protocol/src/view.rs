@@ -165,7 +165,7 @@ impl View {
 
     fn enter(&mut self, status: Status, error: Option<Diagnostic>) {
         self.status = status;
-        self.error = error;
+        self.error = error.map(|error| error.in_session(&self.session_id));
         self.pending = None;
     }
 

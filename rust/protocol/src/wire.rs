@@ -72,10 +72,9 @@ pub enum Request {
     Watch {
         session: SessionId,
     },
-    /// Records that the researcher confirmed the project, and stores the model if one is given.
-    Configure {
-        confirmed: bool,
-        model: Option<ModelChoice>,
+    /// Stores the model, which also confirms its endpoint.
+    ChooseModel {
+        model: ModelChoice,
     },
     DeleteSession {
         session: SessionId,

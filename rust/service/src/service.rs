@@ -50,7 +50,7 @@ impl Service {
             }
             Request::View { session } => return self.pass(&session, Order::View, listener),
             Request::Watch { session } => return self.pass(&session, Order::Watch, listener),
-            Request::Configure { confirmed, model } => self.configure(confirmed, model, &caller),
+            Request::ChooseModel { model } => self.choose_model(model, &caller),
             Request::DeleteSession { session } => self.delete(session, caller.actor).await,
             Request::Describe => {
                 let _ = listener.try_send(Response::Service {
@@ -86,25 +86,16 @@ impl Service {
         }
     }
 
-    fn configure(
-        &self,
-        confirmed: bool,
-        model: Option<ModelChoice>,
-        caller: &Caller,
-    ) -> Result<()> {
-        let model = model.map(ModelSettings::try_from).transpose()?;
-        let confirmed = confirmed.then(|| ProjectEvent::Confirmed { actor: caller.actor.clone() });
-        let chosen = model.as_ref().map(|model| ProjectEvent::ModelChosen {
+    fn choose_model(&self, choice: ModelChoice, caller: &Caller) -> Result<()> {
+        let model = ModelSettings::try_from(choice)?;
+        self.record(ProjectEvent::ModelChosen {
             source: model.source,
             origin: model.base_url.origin(),
             model: model.id.clone(),
             actor: caller.actor.clone(),
-        });
-        self.record(confirmed.into_iter().chain(chosen).collect())?;
-        if let Some(model) = model {
-            self.shared.project.choose_model(&model)?;
-            self.shared.key(&model, &caller.handover);
-        }
+        })?;
+        self.shared.project.choose_model(&model)?;
+        self.shared.key(&model, &caller.handover);
         Ok(())
     }
 
@@ -124,15 +115,15 @@ impl Service {
             }
         }
         let head = store.records(|_| Ok(())).ok().and_then(|chain| chain.head().cloned());
-        self.record(vec![ProjectEvent::SessionDeleted { session, head, actor }])?;
+        self.record(ProjectEvent::SessionDeleted { session, head, actor })?;
         records::delete(&store, &self.shared.lease)
     }
 
     /// Adds to the project's own chain. Such events are rare, so it is not kept open.
-    pub(crate) fn record(&self, events: Vec<ProjectEvent>) -> Result<()> {
+    fn record(&self, event: ProjectEvent) -> Result<()> {
         let mut journal =
             Store::project(&self.shared.project).open(Arc::clone(&self.shared.lease), drop)?;
-        journal.commit(events).map(drop)
+        journal.commit(vec![event]).map(drop)
     }
 
     pub(crate) fn visit(&self) -> Visit<'_> {

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use heartwood_agent::Shared;
-use heartwood_project::{Host, Lease, Project, write_private};
+use heartwood_project::{Host, Lease, Project, Store, write_private};
 use heartwood_protocol::wire::{self, Address, Startup};
 use heartwood_protocol::{Code, Diagnostic, Digest, ProjectEvent, Result, VERSION, random_hex};
 use heartwood_sandbox::process;
@@ -45,8 +45,15 @@ pub fn service_main(take_over: bool) -> ExitCode {
 /// Fails only before it has announced itself.
 async fn serve(take_over: bool) -> Result<()> {
     let project = Project::here()?;
-    project.confirmation()?;
+    let confirmation = project.confirmation()?;
     project.ensure_layout()?;
+    if take_over {
+        // Displace nobody if that could not be recorded.
+        match Store::project(&project).records(|_| Ok(())) {
+            Err(error) if error.code != Code::OtherHost => return Err(error),
+            _ => {}
+        }
+    }
     let terminate = signal(SignalKind::terminate()).map_err(cannot_start)?;
 
     // An abstract socket has no limit on the project's path, needs nothing of its file system and
@@ -68,13 +75,7 @@ async fn serve(take_over: bool) -> Result<()> {
     let service = Rc::new(Service::new(Shared::new(project, lease), address.token.clone()));
 
     let lease = &service.shared.lease;
-    let started = lease
-        .displaced
-        .clone()
-        .map_or(Ok(()), |from_host| {
-            let actor = connection::actor(rustix::process::geteuid().as_raw());
-            service.record(vec![ProjectEvent::TakenOver { from_host, to_host: host.name, actor }])
-        })
+    let started = record_arrival(&service.shared, confirmation, host)
         .and_then(|()| write_private(&address_file, &wire::line(&address)));
     if started.is_ok() {
         log::note(&format!("started, version {VERSION}"));
@@ -92,6 +93,24 @@ async fn serve(take_over: bool) -> Result<()> {
     started
 }
 
+/// Records a takeover, and the user's confirmation of the project if no service has yet. A client
+/// confirms before there is a service, so this is the first chance.
+fn record_arrival(shared: &Shared, confirmation: String, host: Host) -> Result<()> {
+    let mut is_recorded = false;
+    let mut journal = Store::project(&shared.project).open(shared.lease.clone(), |stamped| {
+        is_recorded |= matches!(stamped.event, ProjectEvent::Confirmed { confirmation: recorded, .. } if recorded == confirmation);
+    })?;
+    let actor = || connection::actor(rustix::process::geteuid().as_raw());
+    let taken = shared.lease.displaced.clone().map(|from_host| ProjectEvent::TakenOver {
+        from_host,
+        to_host: host.name,
+        actor: actor(),
+    });
+    let confirmed =
+        (!is_recorded).then(|| ProjectEvent::Confirmed { confirmation, actor: actor() });
+    journal.commit(taken.into_iter().chain(confirmed).collect()).map(drop)
+}
+
 /// Takes clients until there is a reason to end, and returns it.
 async fn accept(
     service: &Rc<Service>,
@@ -105,7 +124,7 @@ async fn accept(
             () = service.asked_to_leave() => return "asked to by a client",
             _ = terminate.recv() => return "terminated",
             _ = tick.tick() => {
-                if service.shared.lease.check().is_err() {
+                if service.shared.lease.check().is_err_and(|error| error.code == Code::TakenOver) {
                     return "the project was taken over, moved or deleted";
                 } else if service.has_idled() {
                     return "idle";

@@ -68,7 +68,7 @@ fn carry_out(root: &Path, FileOrder { call, basis }: &FileOrder) -> Result<Strin
 
 fn list(folder: &ProjectPath) -> Result<String> {
     let mut text = format!("{} holds:\n", folder.as_str());
-    for entry in folder.list()? {
+    for entry in folder.list(usize::MAX)? {
         let _ = match (entry.kind, entry.bytes) {
             (FileKind::Folder, _) => writeln!(text, "{}/", entry.name),
             (_, Some(bytes)) => writeln!(text, "{} ({bytes} bytes)", entry.name),

@@ -167,6 +167,9 @@ impl Arguments<'_> {
         if path.is_empty() || path.len() > 4096 || path.contains('\0') {
             return Err("`path` must be a path in the project".into());
         }
+        if path.ends_with('/') && !matches!(operation, Operation::View { .. }) {
+            return Err("`path` must name a file; its folders are made as needed".into());
+        }
         Ok(FileCall { path, operation })
     }
 

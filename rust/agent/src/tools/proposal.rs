@@ -1,6 +1,6 @@
 //! Turns a reply's calls into what a researcher reviews. Nothing here writes.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::path::Path;
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use heartwood_project::Text;
 use heartwood_project::files::ProjectPath;
 use heartwood_protocol::{Action, ActionId, Basis, Diagnostic, Digest, Preview, Risk};
 use serde_json::json;
-use similar::TextDiff;
+use similar::{ChangeTag, TextDiff};
 
 use super::{Call, Edit, FileCall, Operation};
 
@@ -161,9 +161,10 @@ impl Forecast<'_> {
         edit: &Edit,
     ) -> Result<(Assessment, Option<Digest>), Diagnostic> {
         let path = file.as_str();
+        file.refuse_read_only()?;
         let foreseen = match self.files.entry(path.to_owned()) {
-            std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
-            std::collections::hash_map::Entry::Vacant(unknown) => {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => {
                 let content = file.read()?;
                 unknown.insert(Foreseen { on_disk: content.as_ref().map(Digest::of), content })
             }
@@ -220,6 +221,12 @@ fn diff(before: &str, after: &str) -> String {
         text += &format!("{}\n", hunk.header());
         for change in hunk.iter_changes() {
             text += &format!("{}{}\n", change.tag(), change.value().trim_end_matches('\n'));
+            if !change.value().ends_with('\n')
+                && change.tag() != ChangeTag::Equal
+                && !before.is_empty()
+            {
+                text += "\\ No newline at end of file\n";
+            }
         }
     }
     text

@@ -1,5 +1,6 @@
 //! `audit verify` and `audit export`.
 
+use heartwood_project::Store;
 use heartwood_project::records::{self, Verified};
 use heartwood_protocol::{Exit, Result};
 use serde_json::json;
@@ -14,8 +15,8 @@ pub(super) fn run(context: &Context, command: Audit) -> Result<Exit> {
     match command {
         Audit::Verify { all } => {
             let mut sessions = records::sessions(project)?;
-            // A session that was asked for by name must exist; the default one need not yet.
-            if !all && (context.global.session_id.is_some() || !sessions.is_empty()) {
+            // A session that was asked for by name must exist. Without the default one, take all.
+            if !all && (context.global.session_id.is_some() || sessions.contains(session)) {
                 sessions = vec![session.clone()];
             }
             let sessions: Vec<_> = sessions
@@ -28,13 +29,18 @@ pub(super) fn run(context: &Context, command: Audit) -> Result<Exit> {
                     .iter()
                     .map(|chain| line(&format!("session {}", chain.id), chain))
                     .collect();
-                format!("The record is intact.\n{lines}{}", line("the project", &own))
+                format!("The record is intact.\n{lines}{}Entries cut from the end would not show: compare these numbers with a copy kept elsewhere.\n", line("the project", &own))
             });
         }
-        Audit::Export { output: to } => {
-            let (path, chain) = records::export(project, session, to.as_deref())?;
+        Audit::Export { output: to, project: own } => {
+            let (path, chain) = match own {
+                true => records::export(project, &Store::project(project), to.as_deref()),
+                false => {
+                    records::export(project, &records::existing(project, session)?, to.as_deref())
+                }
+            }?;
             let path = path.to_string_lossy();
-            output.either(&json!({ "path": path, "session": chain }), || {
+            output.either(&json!({ "path": path, "chain": chain }), || {
                 format!(
                     "Wrote {} verified entries to {}\nThey hold no message, command, file name or output.\n",
                     chain.records,

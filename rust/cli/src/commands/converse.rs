@@ -3,7 +3,7 @@
 //! It only renders and forwards. Whatever another client does to the session appears here too.
 
 use std::collections::VecDeque;
-use std::io::{self, IsTerminal};
+
 use std::sync::mpsc::{self, Sender};
 use std::thread;
 use std::time::Instant;
@@ -14,7 +14,7 @@ use heartwood_protocol::{Code, Command, CommandId, Exit, Happening, Result, SetI
 
 use super::{Context, setup, turn};
 use crate::args::Setup;
-use crate::terminal::{self, Transcript, render};
+use crate::terminal::{self, Keyboard, Transcript, render};
 
 const HELP: &str = "
 Type what you would like done. While the agent works, what you type guides it.
@@ -27,8 +27,8 @@ Type what you would like done. While the agent works, what you type guides it.
 const KEY_FAULTS: [Code; 3] = [Code::KeyMissing, Code::KeyMalformed, Code::ModelRefusedKey];
 
 enum Input {
-    /// `None` at the end of input.
-    Line(Option<String>, Instant),
+    /// With the moment when its typing began; `None` at the end of input.
+    Line(Option<(String, Instant)>),
     Interrupt,
     Update(Result<Response>),
 }
@@ -55,7 +55,7 @@ pub(super) fn run(context: &mut Context) -> Result<Exit> {
     let settings = context.project.settings()?;
     let model = settings.require_model()?;
     if is_ready && lacks_key(context, model)? {
-        setup::ask_key(context, model.source);
+        setup::ask_key(context, model);
     }
     let updates = context.client.request(&Request::Watch { session: context.session.clone() })?;
     let warning = context.project.durability_warning().filter(|_| is_ready);
@@ -64,7 +64,9 @@ pub(super) fn run(context: &mut Context) -> Result<Exit> {
     let (sender, inputs) = mpsc::channel();
     let (interrupts, lines) = (sender.clone(), sender.clone());
     terminal::on_interrupt(move || drop(interrupts.send(Input::Interrupt)));
-    thread::spawn(move || read_lines(&lines));
+    let keyboard = Keyboard::take();
+    let is_typed = keyboard.is_some();
+    thread::spawn(move || read_lines(&lines, is_typed));
     thread::spawn(move || {
         updates.map(Input::Update).try_for_each(|update| sender.send(update).ok())
     });
@@ -80,12 +82,12 @@ pub(super) fn run(context: &mut Context) -> Result<Exit> {
         rejecting: None,
         echo: None,
         has_asked_to_pause: false,
-        is_typed: io::stdin().is_terminal(),
+        is_typed,
     };
     let (mut lines, mut is_first) = (VecDeque::new(), true);
     for input in inputs {
         match input {
-            Input::Line(line, at) => lines.push_back((line, at)),
+            Input::Line(line) => lines.push_back(line),
             Input::Update(update) => conversation.update(update?, std::mem::take(&mut is_first)),
             Input::Interrupt if conversation.view.status == Status::Running => conversation.pause(),
             Input::Interrupt => return Ok(conversation.leave(Exit::Interrupted)),
@@ -94,7 +96,7 @@ pub(super) fn run(context: &mut Context) -> Result<Exit> {
         while !is_first && (conversation.is_typed || conversation.view.status != Status::Running) {
             match lines.pop_front() {
                 None => break,
-                Some((Some(line), at)) if !matches!(line.trim(), "/exit" | "/quit") => {
+                Some(Some((line, at))) if !matches!(line.trim(), "/exit" | "/quit") => {
                     conversation.line(line.trim(), at)
                 }
                 Some(_) => return Ok(conversation.leave(Exit::Done)),
@@ -113,11 +115,14 @@ fn lacks_key(context: &Context, model: &ModelSettings) -> Result<bool> {
     Ok(was_missed || !(is_held || model.base_url.is_loopback()))
 }
 
-fn read_lines(sender: &Sender<Input>) {
+fn read_lines(sender: &Sender<Input>, is_typed: bool) {
     loop {
-        let line = terminal::read_message();
+        let line = match is_typed {
+            true => terminal::read_message(),
+            false => terminal::read_line().map(|line| (line, Instant::now())),
+        };
         let is_last = line.is_none();
-        if sender.send(Input::Line(line, Instant::now())).is_err() || is_last {
+        if sender.send(Input::Line(line)).is_err() || is_last {
             return;
         }
     }
@@ -170,7 +175,9 @@ impl Conversation<'_> {
             }
             ("/pause" | "/resume", _) => self.say("There is nothing to pause or resume.\n"),
             (_, Some(_)) if self.is_typed && typed_at < self.shown_at => {
-                self.say("\nThat was typed before these actions were shown, so it was not sent.\n");
+                self.say(
+                    "Nothing was sent: you began typing that before these actions were shown.\n",
+                );
             }
             (_, Some(set)) => self.decide(line, set),
             ("", None) => self.say(""),
@@ -179,6 +186,9 @@ impl Conversation<'_> {
             }
             (_, None) => {
                 self.echo = Some(line.to_owned());
+                if self.view.status == Status::Running {
+                    terminal::print("(The agent reads this after its current step.)\n");
+                }
                 self.send(Command::Prompt { text: line.to_owned() });
             }
         }
@@ -238,7 +248,10 @@ impl Conversation<'_> {
                     "type /exit, run `heartwood` again with a working key, then type /resume"
                         .to_owned()
                 }
-                _ => error.hint.replace("run `heartwood resume`", "type /resume"),
+                _ => error.hint.replace(
+                    &format!("run `{} resume`", self.view.session_id.command()),
+                    "type /resume",
+                ),
             };
             terminal::complain(
                 &error.code.says(&error.message, hint),

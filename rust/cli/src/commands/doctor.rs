@@ -1,7 +1,7 @@
 //! `doctor`: what is in order here and what is not. It starts nothing, sends nothing to the
 //! model, and writes nothing.
 
-use heartwood_project::{Host, Lease, ModelSettings, Project, Standing};
+use heartwood_project::{Host, Lease, ModelSettings, Project, Standing, records};
 use heartwood_protocol::{Code, Diagnostic, Exit, SandboxTier, VERSION};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -72,6 +72,10 @@ impl Report {
         }
         let model = self.examine_settings(project);
 
+        if self.model.is_some() {
+            self.examine_records(project);
+        }
+
         let client = super::client(project);
         let service = client.service().and_then(|service| match service {
             None => Lease::refuse_other_host(project, &Host::this()).map(|()| None),
@@ -127,6 +131,19 @@ impl Report {
             (obstacle, _) => obstacle.into_iter().for_each(|error| self.fault("settings", error)),
         }
         None
+    }
+
+    fn examine_records(&mut self, project: &Project) {
+        let verify_all = || {
+            records::verify_project(project)?;
+            records::sessions(project)?
+                .iter()
+                .try_for_each(|id| records::verify_session(project, id).map(drop))
+        };
+        match verify_all() {
+            Ok(()) => self.note("records", Health::Ok, "every chain verifies".to_owned()),
+            Err(error) => self.fault("records", error),
+        }
     }
 
     fn note(&mut self, name: &'static str, status: Health, message: String) {

@@ -16,7 +16,7 @@ pub(super) fn run(context: &Context, command: Files) -> Result<Exit> {
     match command {
         Files::List { folder } => {
             let folder = ProjectPath::resolve(root, &folder)?;
-            let entries = folder.list()?;
+            let entries = folder.list(usize::MAX)?;
             context.output.either(&json!({ "path": folder.as_str(), "entries": entries }), || {
                 match entries.is_empty() {
                     true => "This folder is empty.\n".to_owned(),

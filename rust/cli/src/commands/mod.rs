@@ -18,7 +18,7 @@ use heartwood_project::Project;
 use heartwood_protocol::{Code, Command as Order, Diagnostic, Exit, Handover, Result, SessionId};
 use heartwood_sandbox::process::THIS_EXECUTABLE;
 
-use crate::args::{Cli, Command, DEFAULT_SESSION, Global};
+use crate::args::{Cli, Command, Global};
 use crate::terminal::Output;
 
 /// What every command works with.
@@ -58,7 +58,8 @@ fn dispatch(Cli { prompt, global, command, .. }: Cli) -> Result<Exit> {
         _ => {}
     }
     let project = Project::here()?;
-    let session = global.session_id.as_deref().unwrap_or(DEFAULT_SESSION).parse()?;
+    let session =
+        global.session_id.as_deref().map_or_else(|| Ok(SessionId::default()), str::parse)?;
     let mut context = Context { client: client(&project), project, session, global, output };
     let set = |set: Option<String>| set.map(TryInto::try_into).transpose();
     match command {

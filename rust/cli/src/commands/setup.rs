@@ -66,6 +66,12 @@ pub(super) fn guide(context: &mut Context, arguments: Setup, offer_change: bool)
     };
     let asks = !arguments.non_interactive && !arguments.yes;
     let mut warnings: Vec<_> = project.durability_warning().into_iter().collect();
+    if matches!(standing, Standing::Python(_)) && known.is_none() && arguments.model_id.is_none() {
+        warnings.push(
+            "The Python Heartwood's model cannot be carried over: only a `custom` one can."
+                .to_owned(),
+        );
+    }
     warnings.iter().for_each(|warning| terminal::warn(warning));
     if asks && !is_confirmed {
         require_yes(&introduction(context, &standing))?;
@@ -100,27 +106,23 @@ pub(super) fn guide(context: &mut Context, arguments: Setup, offer_change: bool)
         warnings.push(warning);
     }
     if let Some(model) = model.as_ref().filter(|_| asks) {
-        ask_key(context, model.source);
+        ask_key(context, model);
     }
 
     let project = &context.project;
-    let set_aside = if is_confirmed {
-        None
-    } else {
-        project.confirm(model.as_ref().map(|model| &model.base_url))?
-    };
+    let set_aside = if is_confirmed { None } else { project.confirm()? };
     if let Some(aside) = &set_aside {
         let name = aside.file_name().unwrap_or_default().to_string_lossy();
         context
             .output
             .text(&format!("The Python Heartwood's state is kept, unchanged, in {name}.\n"));
     }
-    if model.is_some() || !is_confirmed {
-        context.client.order(&Request::Configure {
-            confirmed: !is_confirmed,
-            model: model.as_ref().map(choice),
-        })?;
-    }
+    // Without a model, starting the service is still what records the confirmation.
+    context.client.order(
+        &model
+            .as_ref()
+            .map_or(Request::Describe, |model| Request::ChooseModel { model: choice(model) }),
+    )?;
     Ok(Done { model, set_aside, warnings })
 }
 
@@ -189,7 +191,8 @@ fn ask_model(arguments: &Setup, known: Option<&ModelSettings>) -> Result<ModelSe
     Ok(model)
 }
 
-pub(super) fn ask_key(context: &mut Context, source: ModelSource) {
+pub(super) fn ask_key(context: &mut Context, model: &ModelSettings) {
+    let source = model.source;
     if context.client.handover.key(source).is_none() && io::stdin().is_terminal() {
         terminal::print(&format!(
             "\nA key is kept in memory only. Set {} to avoid typing it each time.\n",
@@ -199,6 +202,7 @@ pub(super) fn ask_key(context: &mut Context, source: ModelSource) {
             rpassword::prompt_password("The service's key, or Enter if it needs none (not shown): ")
         {
             context.client.handover.set_key(source, &key);
+            context.client.handover.key_origin = Some(model.base_url.origin());
         }
     }
 }

@@ -1,5 +1,6 @@
 //! One command to a session, followed until the session rests.
 
+use heartwood_project::records;
 use heartwood_protocol::wire::{Request, Response};
 use heartwood_protocol::{Code, Command, CommandId, Exit, Happening, Result, Status, View};
 
@@ -33,6 +34,9 @@ pub(super) fn send(context: &Context, command: Command) -> Result<Exit> {
     // A slip in the settings must not keep anyone from stopping the agent.
     if !matches!(command, Command::Pause { .. }) {
         context.project.settings()?;
+    }
+    if context.global.session_id.is_some() && !matches!(command, Command::Prompt { .. }) {
+        records::existing(&context.project, &context.session)?;
     }
     pause_on_interrupt(context);
     let mut transcript = Transcript::brief();
@@ -83,7 +87,8 @@ fn show(context: &Context, view: &View, with_answer: bool) {
 }
 
 fn pause_on_interrupt(context: &Context) {
-    let (client, output) = (context.client.clone(), context.output);
+    let (client, output, session) =
+        (context.client.clone(), context.output, context.session.clone());
     let command = Command::Pause { now: false };
     let pause = Request::Command {
         session: context.session.clone(),
@@ -91,12 +96,12 @@ fn pause_on_interrupt(context: &Context) {
         command,
         follow: false,
     };
+    terminal::exit_on_second_interrupt();
     terminal::on_interrupt(move || {
         output.interrupt(|| match client.order(&pause) {
             Ok(()) => Code::Interrupted.says(
                 "interrupted: the agent is paused, though an action that had started will finish",
-                "run `heartwood resume` to go on, or `heartwood pause --now` to end that action",
-            ),
+                "run `heartwood resume` to go on, or `heartwood pause --now` to end that action").in_session(&session),
             Err(error) => Code::Interrupted
                 .says(format!("interrupted, but the pause failed: {}", error.message), error.hint),
         })

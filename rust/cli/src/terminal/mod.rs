@@ -1,17 +1,19 @@
 //! The plain terminal interface. Results go to standard output, and faults to standard error.
 
 mod input;
+mod keyboard;
 pub(crate) mod render;
 pub(crate) mod safe;
 mod transcript;
 
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::sync::{Mutex, PoisonError};
 
-use heartwood_protocol::{Diagnostic, Exit};
+use heartwood_protocol::{Code, Diagnostic, Exit};
 use serde::Serialize;
 
-pub(crate) use input::{ask, confirm, on_interrupt, read_message};
+pub(crate) use input::{ask, confirm, exit_on_second_interrupt, on_interrupt, read_line};
+pub(crate) use keyboard::{Keyboard, read_message};
 pub(crate) use transcript::Transcript;
 
 /// Held by whoever writes a command's result, so that an interrupt cannot add a second one.
@@ -62,7 +64,13 @@ impl Output {
 /// A reader that has gone, as `head` does, is no failure of the command.
 pub(crate) fn print(text: &str) {
     let mut out = anstream::stdout().lock();
-    let _ = out.write_all(text.as_bytes()).and_then(|()| out.flush());
+    let written = out.write_all(text.as_bytes()).and_then(|()| out.flush());
+    if let Some(error) = written.err().filter(|error| error.kind() != ErrorKind::BrokenPipe) {
+        let hint =
+            "free some space, then run `heartwood status`; the command itself was carried out";
+        complain(&Code::Storage.says(format!("cannot write the output: {error}"), hint), true);
+        std::process::exit(Exit::Failed as i32);
+    }
 }
 
 pub(crate) fn complain(error: &Diagnostic, is_failure: bool) {

@@ -9,7 +9,6 @@ use heartwood_protocol::{Action, Diagnostic, Pending, Risk, SessionId, Status, V
 use serde::Serialize;
 
 use super::safe;
-use crate::args::DEFAULT_SESSION;
 
 pub(super) const BOLD: Style = Style::new().bold();
 pub(super) const DIM: Style = Style::new().dimmed();
@@ -97,14 +96,11 @@ pub(crate) fn standing(view: &View) -> String {
 
 /// What to run next, for someone who is not in a conversation.
 pub(crate) fn next_commands(view: &View) -> String {
-    let heartwood = match view.session_id.as_str() {
-        DEFAULT_SESSION => "heartwood".to_owned(),
-        other => format!("heartwood --session-id {other}"),
-    };
+    let heartwood = view.session_id.command();
     match (&view.pending, view.status) {
         (Some(Pending { id, .. }), _) => {
             format!(
-                "\nTo allow:   {heartwood} allow {id}\nTo reject:  {heartwood} reject --reason \"what to do instead\"\n"
+                "\nTo allow:   {heartwood} allow {id}\nTo reject:  {heartwood} reject {id} --reason \"what to do instead\"\n"
             )
         }
         (_, Status::Paused) if view.error.is_none() => format!("To go on:  {heartwood} resume\n"),
@@ -184,13 +180,14 @@ fn card(number: usize, Action { preview, risk, risk_reason, .. }: &Action) -> St
 fn diff(diff: &str) -> String {
     let lines = || diff.split_terminator('\n');
     // In a file with Windows line endings throughout, they are no news.
-    let is_crlf = lines().all(|line| line.starts_with("@@") || line.ends_with('\r'));
+    let is_crlf = lines().all(|line| line.starts_with(['@', '\\']) || line.ends_with('\r'));
     let line = |line: &str| match line.strip_suffix('\r').filter(|_| is_crlf).unwrap_or(line) {
         header if header.starts_with("@@ -0,0") => String::new(),
         header if header.starts_with("@@") => {
             let number = header.split('+').nth(1).and_then(|range| range.split([',', ' ']).next());
             format!("   {DIM}at line {}{DIM:#}\n", safe::line(number.unwrap_or("?")))
         }
+        note if note.starts_with('\\') => format!("   {DIM}(no line break at the end){DIM:#}\n"),
         line if line.starts_with('+') => barred(line, GREEN),
         line if line.starts_with('-') => barred(line, RED),
         line => barred(line, Style::new()),

@@ -60,3 +60,24 @@ fn a_displaced_owner_cannot_write() {
     assert_eq!(journal.commit(messages(1)).unwrap_err().code, Code::TakenOver);
     assert_eq!(stored(&project), messages(1));
 }
+
+#[test]
+fn a_reader_leaves_another_hosts_unfinished_transaction_alone() {
+    let (project, _around) = project();
+    journal(&project).commit(messages(200)).unwrap();
+    // A copy taken in the middle of a transaction is what a host without shared locks sees.
+    let files = ["", "-journal"]
+        .map(|end| project.state().join(format!("sessions/main/session.sqlite3{end}")));
+    let writer = rusqlite::Connection::open(&files[0]).unwrap();
+    writer
+        .execute_batch("PRAGMA cache_size = 1; BEGIN; DELETE FROM journal WHERE sequence > 0")
+        .unwrap();
+    let unfinished = files.clone().map(|file| std::fs::read(file).unwrap());
+    drop(writer);
+    files.iter().zip(&unfinished).for_each(|(file, bytes)| std::fs::write(file, bytes).unwrap());
+
+    assert_eq!(store(&project).records(|_| Ok(())).unwrap_err().code, Code::OtherHost);
+    assert_eq!(files.map(|file| std::fs::read(file).unwrap()), unfinished);
+    claim(&project, &host("node-2"), true).unwrap().release().unwrap();
+    assert_eq!(stored(&project), messages(200));
+}

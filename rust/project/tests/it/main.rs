@@ -21,7 +21,7 @@ fn project() -> (Project, TempDir) {
     let project =
         Project::at(&root, User { homes: vec![], state, temporary: vec![], on_terra: false })
             .unwrap();
-    project.confirm(None).unwrap();
+    project.confirm().unwrap();
     (project, around)
 }
 
