@@ -10,10 +10,12 @@ from support.model import say
 from support.workbench import KEY_VARIABLE, states
 
 TASK = (
-    "Count the data rows of data/death.csv, not counting its header line, and write just that "
-    "number to deaths.txt. Use one terminal command."
+    "Count the lines of data/condition_occurrence.csv that contain 201826, and save the count in "
+    "count.txt. Use one terminal command."
 )
-REVIEWS = 4
+# A model this small sometimes prints the count and claims to have saved it.
+NUDGE = "There is no count.txt. Run the command again with its output redirected to count.txt."
+STEPS = 6
 PATIENCE = 1800
 
 
@@ -23,21 +25,23 @@ def make_example(folder):
 
 def test_a_reviewed_action_of_a_real_model_writes_the_right_count(fresh, llama_server):
     make_example(fresh.project)
-    with (fresh.project / "data/death.csv").open() as table:
-        deaths = len(list(csv.DictReader(table)))
+    with (fresh.project / "data/condition_occurrence.csv").open() as table:
+        diagnoses = sum("201826" in ",".join(row) for row in csv.reader(table))
     fresh.env[KEY_VARIABLE] = llama_server.api_key
     fresh.setup(llama_server.base_url, model_id=llama_server.model_id)
-    result = fresh.project / "deaths.txt"
+    result = fresh.project / "count.txt"
 
     view = fresh.ask(TASK, timeout=PATIENCE)
     assert view["status"] == "waiting-for-review", view
     assert not result.exists()
-    for _ in range(REVIEWS):
+    for _ in range(STEPS):
         if view["status"] == "waiting-for-review":
             view = fresh.json("allow", view["pending"]["id"], timeout=PATIENCE)
+        elif not result.exists():
+            view = fresh.ask(NUDGE, timeout=PATIENCE)
     print(fresh.run("replay").stdout)
 
-    assert result.read_text().split() == [str(deaths)]
+    assert result.read_text().split() == [str(diagnoses)]
     assert "succeeded" in states(view)
     assert view["status"] == "idle"
     assert fresh.json("audit", "verify")["valid"]

@@ -51,7 +51,7 @@ def stream(*deltas, finish="stop"):
     def step(exchange):
         for delta in deltas:
             exchange.delta(delta)
-        exchange.finish(finish)
+        exchange.end(finish)
 
     return step
 
@@ -120,7 +120,7 @@ class Exchange(BaseHTTPRequestHandler):
     def delta(self, delta):
         self.event({"choices": [{"index": 0, "delta": delta, "finish_reason": None}]})
 
-    def finish(self, reason="stop"):
+    def end(self, reason="stop"):
         self.event({"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]})
         self.event({"choices": [], "usage": {"prompt_tokens": 10, "completion_tokens": 5}})
         self.write(b"data: [DONE]\n\n")

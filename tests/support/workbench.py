@@ -1,4 +1,4 @@
-"""The installed `heartwood`, run as a researcher would: own home, own project, clean environment."""
+"""The installed `heartwood`, run as a researcher would, with a home and a project of its own."""
 
 import contextlib
 import json
@@ -142,7 +142,7 @@ def is_alive(pid):
 
 
 def wait_until(condition, seconds=20):
-    """Returns the condition's first true value. The limit guards against hangs; it times nothing."""
+    """Returns the first true value of the condition. The limit only guards against hangs."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
