@@ -10,8 +10,8 @@ from support.model import say
 from support.workbench import KEY_VARIABLE, states
 
 TASK = (
-    "Count the lines of data/condition_occurrence.csv that contain 201826, and save the count in "
-    "count.txt. Use one terminal command."
+    "With grep, count the lines of data/condition_occurrence.csv that contain 201826, and redirect "
+    "the count to count.txt."
 )
 # A model this small sometimes prints the count and claims to have saved it.
 NUDGE = "There is no count.txt. Run the command again with its output redirected to count.txt."
