@@ -71,7 +71,12 @@ impl Audience {
 
 /// Ends a request with the view.
 pub(crate) fn show(listener: &Listener, view: &View) {
-    if listener.try_send(view_response(view)).is_ok() {
+    answer(listener, view_response(view));
+}
+
+/// Ends a request with its one response.
+pub(crate) fn answer(listener: &Listener, response: Response) {
+    if listener.try_send(response).is_ok() {
         let _ = listener.try_send(Response::Done);
     }
 }

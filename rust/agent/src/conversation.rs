@@ -66,6 +66,12 @@ impl Conversation {
             }
             Event::ActionFinished { action, output, .. } => self.answer(*action, output),
             Event::HistoryShortened => self.shorten(),
+            Event::Undone { count, paths, .. } => {
+                self.guidance.push(format!(
+                    "[The researcher undid your last changes, to {count} files and folders: {}]",
+                    paths.join(", ")
+                ));
+            }
             Event::TurnEnded => self.is_working = false,
             // A task that cannot fit has to be given up, or no later message could be sent.
             Event::TurnFailed { error } if error.code == Code::ContextFull => {
@@ -79,6 +85,8 @@ impl Conversation {
             | Event::Paused { .. }
             | Event::Resumed
             | Event::TurnFailed { .. }
+            | Event::FilesChanged { .. }
+            | Event::EgressDenied { .. }
             | Event::Renamed { .. } => {}
         }
     }

@@ -8,9 +8,10 @@ use std::collections::HashMap;
 
 use heartwood_project::{Journal, Store};
 use heartwood_protocol::{
-    ActionId, ActionState, Actor, Basis, Code, CommandId, Digest, Event, Outcome, Result,
-    SessionId, SetId, Stamped, Status, Verdict, View,
+    Action, ActionId, ActionState, Actor, Basis, Code, CommandId, Decider, Digest, Event, Outcome,
+    Result, ReviewMode, SandboxTier, SessionId, SetId, Stamped, Status, Verdict, View,
 };
+use heartwood_undo::Work;
 
 use crate::Shared;
 use crate::audience::Audience;
@@ -23,11 +24,11 @@ const UNKNOWN: &str = "The outcome is unknown: Heartwood ended while this action
     before you repeat it.";
 const LAPSED: &str =
     "Not run: Heartwood ended before this action started. Propose it again if it is still needed.";
-const FOREIGN: &str = "Not run: this was proposed before the project came here. Propose it again if it is still needed.";
+const FOREIGN: &str = "Not run: this was proposed in another place or sandbox. Propose it again if it is still needed.";
 
 /// An action whose approval has been committed.
 pub(crate) struct Approved {
-    id: ActionId,
+    work: Work,
     call: Call,
     basis: Option<Basis>,
 }
@@ -39,6 +40,8 @@ pub(crate) struct Ledger {
     journal: Journal<Event>,
     state: State,
     pub audience: Audience,
+    /// The self-test proved that no action can send a decision.
+    is_sandbox_proven: bool,
 }
 
 struct State {
@@ -50,6 +53,8 @@ struct State {
     bases: HashMap<ActionId, Basis>,
     /// The confirmation of the project under which the last set was proposed.
     confirmation: String,
+    /// An action has run unsandboxed, and may have left something behind that sends decisions.
+    has_run_unconfined: bool,
 }
 
 impl Ledger {
@@ -62,11 +67,19 @@ impl Ledger {
             commands: HashMap::new(),
             bases: HashMap::new(),
             confirmation: String::new(),
+            has_run_unconfined: false,
         };
         let store = Store::session(&shared.project, id)?;
         let journal = store.open(shared.lease.clone(), |event| drop(state.apply(&event)))?;
-        let recovery = state.recovery(&shared.project.confirmation()?);
-        let mut ledger = Self { journal, state, audience: Audience::default() };
+        let report = &shared.sandbox.report;
+        let recovery = state.recovery(&shared.project.confirmation()?, report.tier);
+        state.view.sandbox = report.tier;
+        let mut ledger = Self {
+            journal,
+            state,
+            audience: Audience::default(),
+            is_sandbox_proven: report.is_proven(),
+        };
         if !recovery.is_empty() {
             ledger.commit(recovery)?;
         }
@@ -149,35 +162,72 @@ impl Ledger {
             return Err(Code::WrongState
                 .says(message, "run `heartwood status` to see where the session stands"));
         };
-        let mut approved = Vec::new();
-        for action in pending.actions.iter().filter(|_| verdict == Verdict::Allowed) {
-            // What runs is read back from the very arguments that the researcher was shown.
-            let call = Call::from_arguments(&action.tool, &action.arguments).map_err(|why| {
-                Code::WrongState.says(format!("this set cannot run: {why}"), "reject it")
-            })?;
-            approved.push(Approved {
-                id: action.id,
-                call,
-                basis: self.state.bases.get(&action.id).cloned(),
-            });
-        }
-        let actions = pending.actions.iter().map(|action| action.id).collect();
-        // With no sandbox, an earlier action could have left something behind that sent this.
-        let decided = Event::ReviewDecided {
-            set: pending.id.clone(),
+        let (set, actions) = (pending.id.clone(), pending.actions.clone());
+        self.settle(vec![receipt], &set, &actions, verdict, reason, Decider::Person(actor))
+    }
+
+    /// Commits a set's `proposal` together with its approval, so that it never waits.
+    pub(crate) fn allow_by_policy(
+        &mut self,
+        proposal: Vec<Event>,
+        set: &SetId,
+        actions: &[Action],
+    ) -> Result<Vec<Approved>> {
+        self.settle(
+            proposal,
+            set,
+            actions,
+            Verdict::Allowed,
+            None,
+            Decider::Policy { policy: ReviewMode::AutoApproveLowRisk },
+        )
+    }
+
+    fn settle(
+        &mut self,
+        mut events: Vec<Event>,
+        set: &SetId,
+        actions: &[Action],
+        verdict: Verdict,
+        reason: Option<String>,
+        actor: Decider,
+    ) -> Result<Vec<Approved>> {
+        // What runs is read back from the very arguments that were shown and rated.
+        let read = |action: &Action| {
+            Call::from_arguments(&action.tool, &action.arguments).map(|call| (action.id, call))
+        };
+        let calls = actions
+            .iter()
+            .filter(|_| verdict == Verdict::Allowed)
+            .map(read)
+            .collect::<Result<Vec<_>, _>>();
+        let calls = calls.map_err(|why| {
+            Code::WrongState.says(format!("this set cannot run: {why}"), "reject it")
+        })?;
+        let (actions, proven) = (
+            actions.iter().map(|action| action.id).collect(),
+            self.is_sandbox_proven && !self.state.has_run_unconfined,
+        );
+        events.push(Event::ReviewDecided {
+            set: set.clone(),
             actions,
             verdict,
             reason,
             actor,
-            proven: false,
+            proven,
+        });
+        self.commit(events)?;
+        let approved = |(action, call)| Approved {
+            work: Work { session: self.state.view.session_id.clone(), set: set.clone(), action },
+            call,
+            basis: self.state.bases.get(&action).cloned(),
         };
-        self.commit(vec![receipt, decided])?;
-        Ok(approved)
+        Ok(calls.into_iter().map(approved).collect())
     }
 
     pub(crate) fn start(&mut self, action: Approved) -> Result<Started> {
         self.commit(vec![Event::ActionStarted {
-            action: action.id,
+            action: action.id(),
             sandbox: self.state.view.sandbox,
         }])?;
         Ok(Started(action))
@@ -191,6 +241,9 @@ impl State {
                 drop(self.commands.insert(id.clone(), digest.clone()))
             }
             Event::ModelReplied { .. } => self.bases.clear(),
+            Event::ActionStarted { sandbox: SandboxTier::None, .. } => {
+                self.has_run_unconfined = true
+            }
             Event::ActionProposed { action, basis: Some(basis), .. } => {
                 drop(self.bases.insert(action.id, basis.clone()))
             }
@@ -204,14 +257,19 @@ impl State {
         self.view.apply(stamped)
     }
 
-    fn recovery(&self, confirmation: &str) -> Vec<Event> {
+    fn recovery(&self, confirmation: &str, sandbox: SandboxTier) -> Vec<Event> {
         // A record that arrived with the folder could show one thing and hold another.
         let is_foreign = self.view.pending.is_some() && self.confirmation != confirmation;
+        // And one that was rated for a sandbox means something else without one.
+        let lost_sandbox = sandbox == SandboxTier::None
+            && self.view.pending.as_ref().is_some_and(|set| set.sandbox != sandbox);
         let settle = |action: &heartwood_protocol::ActionSummary| {
             let (outcome, output) = match action.state {
                 ActionState::Running => (Outcome::Unknown, UNKNOWN),
                 ActionState::Approved => (Outcome::NotRun, LAPSED),
-                ActionState::AwaitingReview if is_foreign => (Outcome::NotRun, FOREIGN),
+                ActionState::AwaitingReview if is_foreign || lost_sandbox => {
+                    (Outcome::NotRun, FOREIGN)
+                }
                 _ => return None,
             };
             Some(Event::ActionFinished { action: action.id, outcome, output: output.to_owned() })
@@ -225,6 +283,10 @@ impl State {
         } else if is_foreign {
             cut_short(
                 "the actions that waited for review were withdrawn, because this project was moved or copied",
+            )
+        } else if lost_sandbox {
+            cut_short(
+                "the actions that waited for review were withdrawn, because there is no sandbox any more",
             )
         } else if self.view.status == Status::Running {
             cut_short("Heartwood ended in the middle of this turn")
@@ -246,7 +308,11 @@ pub(crate) fn cut_short(why: &str) -> heartwood_protocol::Diagnostic {
 
 impl Approved {
     pub(crate) fn id(&self) -> ActionId {
-        self.id
+        self.work.action
+    }
+
+    pub(crate) fn work(&self) -> &Work {
+        &self.work
     }
 
     pub(crate) fn call(&self) -> &Call {

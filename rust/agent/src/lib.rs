@@ -6,17 +6,22 @@
 
 mod audience;
 mod batch;
+pub mod confinement;
 mod conversation;
+mod egress;
 mod ledger;
 mod prompt;
+mod review;
+mod risk;
 mod runner;
 mod session;
 mod shared;
 mod stuck;
 mod tools;
 mod turn;
+mod undo;
 
 pub use audience::{BACKLOG, Listener};
 pub use session::{Caller, Order, Session};
 pub use shared::Shared;
-pub use tools::{FILE_TOOL_ARGUMENT, file_tool_main};
+pub use tools::file_tool_main;

@@ -5,6 +5,7 @@
 
 use std::path::Path;
 
+use heartwood_project::Terms;
 use heartwood_project::files::{FileKind, Listed, ProjectPath};
 
 const INSTRUCTIONS: &str = "\
@@ -32,8 +33,9 @@ const FOLDER_BYTES: usize = 400;
 /// How many entries of a folder are looked at. Each takes a round trip on network storage.
 const LISTED: usize = 1000;
 
-pub(crate) fn system_prompt(root: &Path) -> String {
-    let mut prompt = format!("{INSTRUCTIONS}\n\n{}", listing(root));
+pub(crate) fn system_prompt(root: &Path, sandbox: Option<&Terms>) -> String {
+    let mut prompt =
+        format!("{INSTRUCTIONS}{}\n\n{}", sandbox.map(limits).unwrap_or_default(), listing(root));
     let agents =
         ProjectPath::resolve(root, AGENTS_FILE).and_then(|file| file.excerpt(AGENTS_BYTES));
     if let Ok(agents) = agents {
@@ -43,6 +45,18 @@ pub(crate) fn system_prompt(root: &Path) -> String {
         prompt += &format!("\n\nFollow the project's {AGENTS_FILE}:\n{}{cut}", text.trim());
     }
     prompt
+}
+
+fn limits(terms: &Terms) -> String {
+    let list = |label: &str, items: Vec<String>| {
+        if items.is_empty() { String::new() } else { format!(" {label}: {}.", items.join(", ")) }
+    };
+    format!(
+        "\n- Commands are sandboxed: they can write only in the project and $TMPDIR, .git is read-only, \
+         and there is no network. If that blocks you, say so instead of working round it.{}{}",
+        list("Allowed hosts", terms.hosts().map(|host| host.to_string()).collect()),
+        list("Read-only inputs", terms.inputs().map(|input| input.display().to_string()).collect()),
+    )
 }
 
 fn listing(root: &Path) -> String {
@@ -114,7 +128,7 @@ mod tests {
         for n in 0..500 {
             fs::write(root.join(format!("sample-{n}.vcf")), "").unwrap();
         }
-        let prompt = system_prompt(&root);
+        let prompt = system_prompt(&root, None);
         assert!(
             prompt.contains("data/ person.csv") && prompt.ends_with("AGENTS.md:\nUse R."),
             "{prompt}"
@@ -132,6 +146,6 @@ mod tests {
         fs::create_dir(&root).unwrap();
         fs::write(folder.path().join("id_rsa"), "private key").unwrap();
         std::os::unix::fs::symlink("../id_rsa", root.join("AGENTS.md")).unwrap();
-        assert!(!system_prompt(&root).contains("private key"));
+        assert!(!system_prompt(&root, None).contains("private key"));
     }
 }

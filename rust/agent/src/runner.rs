@@ -1,133 +1,210 @@
-//! Runs one started action through the launcher, and words its result for the model.
+//! Runs one started action in the sandbox, notes what it changed, and words its result.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use heartwood_models::Redactor;
 use heartwood_project::files::ProjectPath;
-use heartwood_protocol::{Basis, Code, Diagnostic, Digest, Outcome};
-use heartwood_sandbox::process::THIS_EXECUTABLE;
-use heartwood_sandbox::{Ending, Job, Launcher};
+use heartwood_protocol::{Basis, Change, Code, Denial, Diagnostic, Digest, Outcome, Result};
+use heartwood_sandbox::{Ending, Input, Job, Program, Scratch};
+use heartwood_undo::Work;
 
+use crate::Shared;
+use crate::confinement::{Confinement, Ran, proven_tier};
 use crate::ledger::Started;
-use crate::tools::{BoundedOutput, Call, FILE_TOOL_ARGUMENT, FileOrder};
-
-/// Nobody is at a keyboard or a screen, and output that is held back is lost at a timeout.
-const UNATTENDED: [(&str, &str); 6] = [
-    ("TERM", "dumb"),
-    ("NO_COLOR", "1"),
-    ("PAGER", "cat"),
-    ("GIT_TERMINAL_PROMPT", "0"),
-    ("MPLBACKEND", "Agg"),
-    ("PYTHONUNBUFFERED", "1"),
-];
+use crate::tools::{BoundedOutput, Call, FileOrder};
 
 #[derive(Clone)]
 pub(crate) struct Runner {
-    pub root: PathBuf,
+    pub shared: Arc<Shared>,
+    /// The session's, so that one action finds what the last left in `$TMPDIR`.
+    pub scratch: Rc<Scratch>,
     pub environment: BTreeMap<String, String>,
-    pub default_timeout: Duration,
     pub redactor: Redactor,
 }
 
+pub(crate) struct Finished {
+    pub outcome: Outcome,
+    pub output: String,
+    pub changes: Vec<Change>,
+    pub denials: Vec<Denial>,
+}
+
+/// Keeps later changes from being put down to an action whose future was dropped.
+struct Tracked<'a>(&'a Shared, &'a Work);
+
 impl Runner {
+    pub(crate) fn root(&self) -> &Path {
+        self.shared.project.root()
+    }
+
+    /// The sandbox on today's terms, provided that the deployment accepts it.
+    pub(crate) fn confinement(&self) -> Result<Confinement> {
+        let confinement =
+            Confinement::new(&self.shared.project, &self.scratch, self.environment.clone())?;
+        confinement.require(proven_tier(&self.shared.sandbox.report))?;
+        Ok(confinement)
+    }
+
     /// `expected` is what the file must hold, if the action is an edit.
     pub(crate) async fn run(
         self,
         started: Started,
         expected: Option<Digest>,
         stop: impl Future<Output = ()>,
-    ) -> (Outcome, String) {
-        let job = match self.job(&started, expected) {
-            Ok(job) => job,
-            Err(error) => return (Outcome::Failed, refusal(&error)),
-        };
-        let (mut output, mut redacting) = (BoundedOutput::default(), self.redactor.stream());
-        let ending = Launcher::new(&self.root)
-            .run(&job, stop, |bytes| output.push(&redacting.push(bytes)))
-            .await;
-        output.push(&redacting.finish());
-        let output = output.finish();
-        match (started.action().call(), ending) {
-            (Call::File(_), Ending::Exited { status: 0, .. }) => (Outcome::Succeeded, output),
-            (Call::File(_), Ending::Exited { .. }) => (Outcome::Failed, output),
-            (_, ending) => {
-                let (outcome, note) = describe(&ending, job.timeout);
-                let gap = if output.is_empty() || output.ends_with('\n') { "" } else { "\n" };
-                (outcome, format!("{output}{gap}[{note}]"))
-            }
-        }
+    ) -> Finished {
+        let finished = self.try_to_run(&started, expected, stop).await;
+        finished.unwrap_or_else(|error| Finished::without_effect(Outcome::Failed, refusal(&error)))
     }
 
-    fn job(&self, started: &Started, expected: Option<Digest>) -> Result<Job, Diagnostic> {
-        let action = started.action();
+    /// Fails only before the action has done anything.
+    async fn try_to_run(
+        &self,
+        started: &Started,
+        expected: Option<Digest>,
+        stop: impl Future<Output = ()>,
+    ) -> Result<Finished> {
+        tokio::pin!(stop);
+        let _slot = tokio::select! {
+            biased;
+            slot = self.shared.slot(self.shared.project.terms()?.limits.concurrent_actions) => slot,
+            () = &mut stop => return Ok(Finished::without_effect(Outcome::NotRun, "Not run: stopped while it waited for other actions.".to_owned())),
+        };
+        let (action, confinement) = (started.action(), self.confinement()?);
+        let (job, input) = self.job(started, &confinement, expected)?;
+        let tracked = action.call().may_write().then(|| Tracked(&self.shared, action.work()));
+        if tracked.is_some() {
+            self.shared.track(&confinement, |tracker, scope| {
+                tracker.begin(action.work().clone(), scope)
+            })?;
+        }
+
+        let heard = RefCell::new((BoundedOutput::default(), self.redactor.stream()));
+        let hear = |_, bytes: &[u8]| {
+            let (output, redacting) = &mut *heard.borrow_mut();
+            output.push(&redacting.push(bytes));
+        };
+        let ran = confinement.run(&job, Input::Bytes(input.as_bytes()), hear, stop).await;
+        let (mut output, redacting) = heard.into_inner();
+        output.push(&redacting.finish());
+
+        let (outcome, mut notes) = describe(&ran, action.call());
+        let changes = match tracked.map(|_tracked| {
+            self.shared.track(&confinement, |tracker, scope| tracker.end(action.work(), scope))
+        }) {
+            Some(Ok(Some(changes))) => changes,
+            None => Vec::new(),
+            Some(Ok(None) | Err(_)) => {
+                notes.insert(
+                    0,
+                    "its changes to files could not be tracked, and cannot be undone".to_owned(),
+                );
+                Vec::new()
+            }
+        };
+        Ok(self.finished(outcome, output.finish(), &notes, changes, ran.denials))
+    }
+
+    fn finished(
+        &self,
+        outcome: Outcome,
+        mut output: String,
+        notes: &[String],
+        mut changes: Vec<Change>,
+        mut denials: Vec<Denial>,
+    ) -> Finished {
+        changes.iter_mut().for_each(|change| change.path = self.redactor.text(&change.path));
+        denials.iter_mut().for_each(|denial| denial.host = self.redactor.text(&denial.host));
+        for note in denials.iter().map(ToString::to_string).chain(notes.iter().cloned()) {
+            let gap = if output.is_empty() || output.ends_with('\n') { "" } else { "\n" };
+            output += &format!("{gap}[{note}]");
+        }
+        Finished { outcome, output, changes, denials }
+    }
+
+    /// The job, and its standard input.
+    fn job(
+        &self,
+        started: &Started,
+        confinement: &Confinement,
+        expected: Option<Digest>,
+    ) -> Result<(Job, String)> {
+        let (action, method) = (started.action(), self.shared.sandbox.method);
         match action.call() {
             Call::Terminal { command, timeout } => {
-                let mut environment = self.environment.clone();
-                environment
-                    .extend(UNATTENDED.map(|(name, value)| (name.to_owned(), value.to_owned())));
-                Ok(Job {
-                    program: if Path::new("/bin/bash").exists() { "/bin/bash" } else { "bash" }
-                        .to_owned(),
-                    arguments: ["--norc", "-c", "--", command].map(str::to_owned).into(),
-                    environment,
-                    input: None,
-                    timeout: timeout.map_or(self.default_timeout, Duration::from_secs),
-                })
+                let bash = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "bash" };
+                let program = Program::Command(
+                    [bash, "--norc", "-c", "--", command].map(str::to_owned).into(),
+                );
+                Ok((
+                    confinement.job(method, program, timeout.map(Duration::from_secs)),
+                    String::new(),
+                ))
             }
             Call::File(call) => {
                 let Some(Basis { path, .. }) = action.basis() else {
                     // The review said that this would be refused, so it is, whatever has changed.
-                    let file = ProjectPath::resolve(&self.root, &call.path)?;
+                    let file = ProjectPath::resolve(self.root(), &call.path)?;
                     return Err(file
                         .read()
                         .and_then(|_| file.refuse_read_only())
                         .err()
                         .unwrap_or_else(|| file.conflict()));
                 };
+                // Only out here can every link be followed, so the tool is given where they lead.
+                let file = ProjectPath::resolve(self.root(), &call.path)?;
+                if file.as_str() != path {
+                    return Err(file.conflict());
+                }
                 let order = FileOrder {
-                    call: call.clone(),
+                    operation: call.operation.clone(),
                     basis: Basis { path: path.clone(), digest: expected },
                 };
-                Ok(Job {
-                    program: THIS_EXECUTABLE.to_owned(),
-                    arguments: vec![FILE_TOOL_ARGUMENT.to_owned()],
-                    environment: BTreeMap::new(),
-                    input: Some(serde_json::json!(order).to_string()),
-                    timeout: self.default_timeout,
-                })
+                Ok((
+                    confinement.job(method, Program::Builtin, None),
+                    serde_json::json!(order).to_string(),
+                ))
             }
         }
     }
 }
 
-fn describe(ending: &Ending, timeout: Duration) -> (Outcome, String) {
-    match ending {
-        Ending::Exited { status, left_processes } => {
-            let left =
-                if *left_processes { "; processes left in the background were ended" } else { "" };
-            (
-                if *status == 0 { Outcome::Succeeded } else { Outcome::Failed },
-                format!("exit status {status}{left}"),
-            )
-        }
-        Ending::Signalled(signal) => (Outcome::Failed, format!("killed by signal {signal}")),
-        Ending::TimedOut => (
-            Outcome::Failed,
-            format!("timed out after {} seconds, and was ended", timeout.as_secs()),
-        ),
-        Ending::Stopped => {
-            (Outcome::Failed, "stopped by the researcher before it finished".to_owned())
-        }
-        Ending::NotStarted(why) => {
-            (Outcome::Failed, format!("could not be started: {why} ({})", Code::CannotLaunch))
-        }
-        Ending::Lost => (
-            Outcome::Unknown,
-            "the outcome is unknown: the process that watched it was killed".to_owned(),
-        ),
+impl Finished {
+    fn without_effect(outcome: Outcome, output: String) -> Self {
+        Self { outcome, output, changes: Vec::new(), denials: Vec::new() }
     }
+}
+
+impl Drop for Tracked<'_> {
+    fn drop(&mut self) {
+        self.0.abandon(self.1);
+    }
+}
+
+/// The outcome, and what is to be said after the output.
+fn describe(ran: &Ran, call: &Call) -> (Outcome, Vec<String>) {
+    let outcome = match ran.ending {
+        Ending::Exited { status: 0, .. } => Outcome::Succeeded,
+        Ending::Lost => Outcome::Unknown,
+        _ => Outcome::Failed,
+    };
+    let note = match &ran.ending {
+        Ending::Exited { .. } if matches!(call, Call::File(_)) => return (outcome, Vec::new()),
+        Ending::Exited { status, left_processes: false } => format!("exit status {status}"),
+        Ending::Exited { status, .. } => {
+            format!("exit status {status}; processes left in the background were ended")
+        }
+        Ending::Signalled(signal) => format!("killed by signal {signal}"),
+        Ending::Exceeded(cap) => ran.exceeded(*cap),
+        Ending::Stopped => "stopped by the researcher before it finished".to_owned(),
+        Ending::NotStarted(why) => format!("could not be started: {why} ({})", Code::CannotLaunch),
+        Ending::Lost => "the outcome is unknown: the process that watched it was killed".to_owned(),
+    };
+    (outcome, vec![note])
 }
 
 /// A tool's refusal, as the model reads it.

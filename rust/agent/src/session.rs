@@ -3,13 +3,14 @@
 //! Commits and previews block, on cluster storage sometimes for seconds. A thread each keeps that
 //! from holding up any other session or client.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use heartwood_models::{Redactor, Route};
 use heartwood_protocol::wire::Response;
 use heartwood_protocol::{
     Actor, Code, Command, CommandId, Diagnostic, Digest, Event, Handover, MAX_MESSAGE_BYTES,
-    Outcome, Result, SessionId, SetId, Status, Verdict, View,
+    Outcome, Result, SandboxTier, SessionId, SetId, Status, Verdict, View,
 };
 use tokio::sync::mpsc;
 
@@ -19,7 +20,7 @@ use crate::ledger::{Ledger, cut_short};
 use crate::runner::Runner;
 use crate::shared::Running;
 use crate::turn::{Equipment, Turn};
-use crate::{Shared, prompt};
+use crate::{Shared, prompt, undo};
 
 const MAX_NAME_CHARS: usize = 200;
 const WITHDRAWN: &str =
@@ -40,6 +41,10 @@ pub enum Order {
     },
     View,
     Watch,
+    PlanUndo,
+    Changes {
+        path: Option<String>,
+    },
     /// Closes the session, unless a turn is running.
     Close,
 }
@@ -152,6 +157,22 @@ impl Worker {
                 audience.watch(listener, view);
                 return Ok(());
             }
+            Order::PlanUndo => match undo::plan(&self.shared, &self.ledger) {
+                Ok(plan) => {
+                    audience::answer(&listener, Response::UndoPlan { plan });
+                    return Ok(());
+                }
+                Err(refusal) => refusal,
+            },
+            Order::Changes { path } => match self.shared.with_tracker(|tracker| {
+                tracker.changes(&self.ledger.view().session_id, path.as_deref())
+            }) {
+                Ok(changes) => {
+                    audience::answer(&listener, Response::Changes { changes });
+                    return Ok(());
+                }
+                Err(refusal) => refusal,
+            },
             Order::Close => Code::SessionBusy
                 .says("the session is in the middle of a turn", "run `heartwood pause` first"),
             Order::Command { id, command, caller, follow } => {
@@ -232,6 +253,14 @@ impl Worker {
                 self.ledger.commit(vec![receipt])
             }
             Command::Pause { .. } | Command::Resume => Ok(()),
+            Command::Undo { set, skip_edited } => undo::carry_out(
+                &self.shared,
+                &mut self.ledger,
+                receipt,
+                set,
+                skip_edited,
+                caller.actor.clone(),
+            ),
             Command::Rename { name } => {
                 self.ledger.commit(vec![receipt, Event::Renamed { name: session_name(&name)? }])
             }
@@ -295,16 +324,25 @@ impl Worker {
             Some(old) => old.route.clone(),
             None => Route::new(model.clone())?,
         };
+        let scratch = old.map_or_else(
+            || self.shared.scratch().map(Rc::new),
+            |old| Ok(Rc::clone(&old.runner.scratch)),
+        )?;
+        let runner = Runner {
+            shared: Arc::clone(&self.shared),
+            scratch,
+            environment: caller.handover.action_environment(),
+            redactor,
+        };
         // Within a turn the prompt stays the same, so that the model's cache of it stays good.
         let system_prompt = match old.filter(|_| !is_new_turn) {
             Some(old) => old.system_prompt.clone(),
-            None => redactor.text(&prompt::system_prompt(project.root())),
-        };
-        let runner = Runner {
-            root: project.root().to_owned(),
-            environment: caller.handover.action_environment(),
-            default_timeout: settings.limits.action,
-            redactor,
+            None => {
+                let terms = runner.confinement()?.terms;
+                let sandbox =
+                    Some(&terms).filter(|_| self.ledger.view().sandbox != SandboxTier::None);
+                runner.redactor.text(&prompt::system_prompt(project.root(), sandbox))
+            }
         };
         let confirmation = project.confirmation()?;
         Ok(Equipment { route, key, limits: settings.limits, system_prompt, confirmation, runner })

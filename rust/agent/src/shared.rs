@@ -1,39 +1,65 @@
 //! What all the sessions of one service have in common.
 
+use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use heartwood_models::Redactor;
 use heartwood_project::{Lease, ModelSettings, Project};
-use heartwood_protocol::Handover;
+use heartwood_protocol::{Digest, Handover, Result, SandboxTier};
+use heartwood_sandbox::{Measured, Scratch};
+use heartwood_undo::{Scope, Tracker};
 use secrecy::SecretString;
+use tokio::sync::watch;
+
+use crate::confinement::{self, Confinement};
 
 pub struct Shared {
     pub project: Project,
     pub lease: Arc<Lease>,
+    pub sandbox: Measured,
     /// The only place that a key is kept, with the origin that it was handed over for.
     key: Mutex<Option<(String, SecretString)>>,
     turns: AtomicUsize,
+    actions: watch::Sender<u32>,
+    /// Opened when it is first needed.
+    tracker: Mutex<Option<Tracker>>,
 }
 
 /// Counts as a running turn until it is dropped.
 pub(crate) struct Running(Arc<Shared>);
 
+/// Counts against the cap on concurrent actions until it is dropped.
+pub(crate) struct Slot<'a>(&'a Shared);
+
 impl Shared {
-    pub fn new(project: Project, lease: Lease) -> Arc<Self> {
-        Arc::new(Self {
+    /// Clears away what a killed service left, and measures the sandbox.
+    pub async fn start(
+        project: Project,
+        lease: Arc<Lease>,
+        wanted: Option<SandboxTier>,
+    ) -> Result<Arc<Self>> {
+        Scratch::remove_abandoned(&scratch_owner(&project), project.root());
+        let scratch = confinement::scratch(&project, &scratch_owner(&project))?;
+        let sandbox = confinement::self_test(&project, &scratch, wanted).await?;
+        let (turns, actions) = (AtomicUsize::new(0), watch::Sender::new(0));
+        Ok(Arc::new(Self {
             project,
-            lease: Arc::new(lease),
+            lease,
+            sandbox,
             key: Mutex::default(),
-            turns: AtomicUsize::new(0),
-        })
+            turns,
+            actions,
+            tracker: Mutex::default(),
+        }))
     }
 
     /// The key for `model`: the one in `handover`, which is then kept, or else the last one that
     /// was handed over for the same origin.
     pub fn key(&self, model: &ModelSettings, handover: &Handover) -> Option<SecretString> {
         let origin = model.base_url.origin();
-        let mut kept = self.key.lock().unwrap_or_else(PoisonError::into_inner);
         let is_for_it = handover.key_origin.as_ref().is_none_or(|typed_for| *typed_for == origin);
+        let mut kept = locked(&self.key);
         match handover.key(model.source).filter(|_| is_for_it) {
             Some(key) => *kept = Some((origin, key.clone())),
             None => drop(kept.take_if(|(kept_for, _)| *kept_for != origin)),
@@ -42,7 +68,7 @@ impl Shared {
     }
 
     pub fn holds_key(&self) -> bool {
-        self.key.lock().unwrap_or_else(PoisonError::into_inner).is_some()
+        locked(&self.key).is_some()
     }
 
     pub fn is_busy(&self) -> bool {
@@ -53,10 +79,69 @@ impl Shared {
         self.turns.fetch_add(1, Ordering::SeqCst);
         Running(Arc::clone(self))
     }
+
+    /// Waits until fewer than `limit` actions are running.
+    pub(crate) async fn slot(&self, limit: u32) -> Slot<'_> {
+        let mut changes = self.actions.subscribe();
+        while !self
+            .actions
+            .send_if_modified(|running| (*running < limit).then(|| *running += 1).is_some())
+        {
+            let _ = changes.changed().await;
+        }
+        Slot(self)
+    }
+
+    pub(crate) fn scratch(&self) -> Result<Scratch> {
+        confinement::scratch(&self.project, &scratch_owner(&self.project))
+    }
+
+    pub fn with_tracker<T>(&self, work: impl FnOnce(&mut Tracker) -> Result<T>) -> Result<T> {
+        self.lease.check()?;
+        match &mut *locked(&self.tracker) {
+            Some(tracker) => work(tracker),
+            none => {
+                work(none.insert(Tracker::open(self.project.root(), &self.project.undo_file()?)?))
+            }
+        }
+    }
+
+    /// As [`Self::with_tracker`], for work that looks at the project.
+    pub(crate) fn track<T>(
+        &self,
+        confinement: &Confinement,
+        work: impl FnOnce(&mut Tracker, &Scope) -> Result<T>,
+    ) -> Result<T> {
+        let redactor = Redactor::new(locked(&self.key).as_ref().map(|(_, key)| key));
+        let scope = Scope {
+            excluded: confinement.fixed.clone(),
+            budget_bytes: u64::from(confinement.terms.limits.undo_mb) * 1_000_000,
+            is_secret: &|bytes| redactor.occurs_in(bytes),
+        };
+        self.with_tracker(|tracker| work(tracker, &scope))
+    }
+
+    pub(crate) fn abandon(&self, work: &heartwood_undo::Work) {
+        locked(&self.tracker).iter_mut().for_each(|tracker| tracker.abandon(work));
+    }
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
         self.0.turns.fetch_sub(1, Ordering::SeqCst);
     }
+}
+
+impl Drop for Slot<'_> {
+    fn drop(&mut self) {
+        self.0.actions.send_modify(|running| *running -= 1);
+    }
+}
+
+fn scratch_owner(project: &Project) -> String {
+    Digest::of(project.root().as_os_str().as_bytes()).hex()[..10].to_owned()
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -4,14 +4,15 @@ use std::pin::Pin;
 
 use heartwood_models::{ModelError, Prompt, Redactor, Reply, Route};
 use heartwood_project::Limits;
-use heartwood_protocol::{ActionId, Diagnostic, Event, Outcome, Result, SetId, Status};
+use heartwood_protocol::{ActionId, Diagnostic, Event, Result, Status};
 use secrecy::SecretString;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::batch::Batch;
 use crate::ledger::Ledger;
-use crate::runner::Runner;
-use crate::tools::{self, Proposal};
+use crate::runner::{Finished, Runner};
+use crate::undo::NAMED_FILES;
+use crate::{review, tools};
 
 /// How often in a row the history is halved before an overflow is reported.
 const SHORTENINGS: u32 = 4;
@@ -46,7 +47,7 @@ enum Work {
     },
     Acting {
         action: ActionId,
-        result: Task<(Outcome, String)>,
+        result: Task<Finished>,
         stop: Option<oneshot::Sender<()>>,
     },
 }
@@ -55,7 +56,7 @@ enum Work {
 pub(crate) enum News {
     Text { offset: usize, text: String },
     Reply(Result<Reply, ModelError>),
-    Result(ActionId, Outcome, String),
+    Result(ActionId, Finished),
 }
 
 impl Turn {
@@ -72,10 +73,7 @@ impl Turn {
                 }
                 reply = reply => News::Reply(reply),
             },
-            Some(Work::Acting { action, result, .. }) => {
-                let (outcome, output) = result.await;
-                News::Result(*action, outcome, output)
-            }
+            Some(Work::Acting { action, result, .. }) => News::Result(*action, result.await),
         };
         self.work = None;
         news
@@ -88,9 +86,22 @@ impl Turn {
                 ledger.audience.text(offset, &text);
                 Ok(())
             }
-            News::Result(action, outcome, output) => {
-                self.batch.finished(&equipment.runner.root, outcome);
-                ledger.commit(vec![Event::ActionFinished { action, outcome, output }])
+            News::Result(action, Finished { outcome, output, mut changes, denials }) => {
+                self.batch.finished(equipment.runner.root(), outcome);
+                let count = changes.len();
+                // What needs a look must not be among those that go unnamed.
+                changes.sort_by_key(|change| (!change.runs_later, change.restorable));
+                changes.truncate(NAMED_FILES);
+                let denied =
+                    (!denials.is_empty()).then_some(Event::EgressDenied { action, denials });
+                let changed = (count > 0).then_some(Event::FilesChanged { action, count, changes });
+                ledger.commit(
+                    [Event::ActionFinished { action, outcome, output }]
+                        .into_iter()
+                        .chain(denied)
+                        .chain(changed)
+                        .collect(),
+                )
             }
             News::Reply(Err(ModelError::ContextFull))
                 if self.shortenings < SHORTENINGS && ledger.conversation().can_shorten() =>
@@ -100,10 +111,11 @@ impl Turn {
             }
             News::Reply(reply) => {
                 self.shortenings = 0;
-                ledger.commit(match reply {
-                    Ok(reply) => events_of(reply, equipment, ledger),
-                    Err(error) => vec![Event::TurnFailed { error: error.into() }],
-                })
+                match reply {
+                    Ok(reply) => review::take_reply(reply, equipment, ledger)
+                        .map(|allowed| self.batch = Batch::new(allowed)),
+                    Err(error) => ledger.commit(vec![Event::TurnFailed { error: error.into() }]),
+                }
             }
         }
     }
@@ -118,7 +130,7 @@ impl Turn {
         if let Some(cause) = self.pausing.take() {
             return ledger.commit(vec![Event::Paused { cause }]);
         }
-        if let Some((approved, expected)) = self.batch.next(&equipment.runner.root) {
+        if let Some((approved, expected)) = self.batch.next(equipment.runner.root()) {
             let action = approved.id();
             let started = ledger.start(approved)?;
             let (stop, stopped) = oneshot::channel();
@@ -178,38 +190,4 @@ fn ask(equipment: &Equipment, ledger: &mut Ledger) -> Result<Work> {
     };
     let reply = Box::pin(async move { route.complete(body, key.as_ref(), silence, on_text).await });
     Ok(Work::Asking { reply, text, shown: 0 })
-}
-
-/// One transaction, so that a crash cannot leave a call without its review.
-fn events_of(reply: Reply, equipment: &Equipment, ledger: &Ledger) -> Vec<Event> {
-    let Runner { root, redactor, .. } = &equipment.runner;
-    let mut events =
-        vec![Event::ModelReplied { text: redactor.text(&reply.text), usage: reply.usage }];
-    // Guidance that came while the model was writing has not been answered yet.
-    if reply.calls.is_empty() && !ledger.conversation().has_guidance() {
-        events.push(Event::TurnEnded);
-    }
-    let mut actions = Vec::new();
-    let first = ActionId(ledger.view().actions.len() + 1);
-    for Proposal { action, call_id, as_text, basis, fault } in
-        tools::propose(root, reply.calls, first, redactor)
-    {
-        let id = action.id;
-        events.push(Event::ActionProposed { action, call_id, as_text, basis });
-        match fault {
-            None => actions.push(id),
-            Some(fault) => {
-                let output = format!("Error: {fault}. Nothing was run.");
-                events.push(Event::ActionFinished { action: id, outcome: Outcome::NotRun, output });
-            }
-        }
-    }
-    if !actions.is_empty() {
-        events.push(Event::ReviewRequested {
-            set: SetId::random(),
-            actions,
-            confirmation: equipment.confirmation.clone(),
-        });
-    }
-    events
 }

@@ -4,7 +4,9 @@
 //! it is added here. Nothing that a person or a model typed is among them: no prompt, reason,
 //! command, path, output, tool-call id or command id.
 
-use heartwood_protocol::{Event, ProjectEvent, Tool};
+use heartwood_protocol::{
+    Denial, DenialReason, Event, Permission, ProjectEvent, TermsChange, Tool,
+};
 use serde_json::{Value, json};
 
 /// An event that can go on a chain.
@@ -43,9 +45,10 @@ impl Audited for Event {
                     "risk": action.risk,
                 }),
             ),
-            Self::ReviewRequested { set, actions, .. } => {
-                ("confirmation.requested", json!({ "set": set, "actions": actions }))
-            }
+            Self::ReviewRequested { set, actions, sandbox, .. } => (
+                "confirmation.requested",
+                json!({ "set": set, "actions": actions, "sandbox": sandbox }),
+            ),
             Self::ReviewDecided { set, actions, verdict, actor, proven, .. } => (
                 "confirmation.resolved",
                 json!({
@@ -61,6 +64,19 @@ impl Audited for Event {
             }
             Self::ActionFinished { action, outcome, .. } => {
                 ("tool.execution.recorded", json!({ "action": action, "outcome": outcome }))
+            }
+            Self::FilesChanged { action, count, changes } => {
+                let runs_later = changes.iter().any(|change| change.runs_later);
+                (
+                    "files.changed",
+                    json!({ "action": action, "count": count, "runs_later": runs_later }),
+                )
+            }
+            Self::EgressDenied { action, denials } => {
+                ("egress.denied", json!({ "action": action, "reasons": reasons(denials) }))
+            }
+            Self::Undone { set, count, actor, .. } => {
+                ("files.undone", json!({ "set": set, "count": count, "actor": actor }))
             }
             Self::HistoryShortened => ("history.shortened", json!({})),
             Self::Paused { cause } => {
@@ -91,11 +107,40 @@ impl Audited for ProjectEvent {
                 "project.taken_over",
                 json!({ "from_host": from_host, "to_host": to_host, "actor": actor }),
             ),
+            Self::SandboxMeasured { report } => (
+                "sandbox.measured",
+                json!({ "tier": report.tier, "properties": report.properties, "has_cgroup": report.has_cgroup }),
+            ),
+            Self::TermsChanged { change, actor } => {
+                let (change, to) = match change {
+                    TermsChange::Allow(permission) => ("allow", permission_name(permission)),
+                    TermsChange::Revoke(permission) => ("revoke", permission_name(permission)),
+                    TermsChange::Review(mode) => ("review", mode.name().to_owned()),
+                };
+                ("project.terms_changed", json!({ "change": change, "to": to, "actor": actor }))
+            }
+            Self::EgressDenied { denials, actor } => {
+                ("egress.denied", json!({ "reasons": reasons(denials), "actor": actor }))
+            }
             Self::SessionDeleted { session, head, actor } => (
                 "project.session_deleted",
                 json!({ "session": session, "terminal_event_hash": head, "actor": actor }),
             ),
         }
+    }
+}
+
+/// The host is left out: an action chose it, and can spell data into a name.
+fn reasons(denials: &[Denial]) -> Vec<DenialReason> {
+    denials.iter().map(|denial| denial.reason).collect()
+}
+
+/// Where data may go belongs on the record. Where it lies does not.
+fn permission_name(permission: &Permission) -> String {
+    match permission {
+        Permission::Input(_) => "input".to_owned(),
+        Permission::Host(host) => format!("host {host}"),
+        Permission::Gpu => "gpu".to_owned(),
     }
 }
 

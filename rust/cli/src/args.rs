@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use heartwood_protocol::{ModelSource, ToolCallMode};
+use heartwood_protocol::{ModelSource, ReviewMode, ToolCallMode};
 
 /// A coding agent for researchers who work with controlled data.
 ///
@@ -82,6 +82,28 @@ pub(crate) enum Command {
     Status,
     /// Show the whole session again, from its verified record
     Replay,
+    /// Show what this session's actions made, changed and removed
+    Changes {
+        /// Only this file, with its diffs in full
+        file: Option<String>,
+    },
+    /// Put files back as they were before the last set of actions
+    Undo {
+        /// Do not ask first
+        #[arg(long)]
+        yes: bool,
+        /// Leave files that have changed since as they are, and undo the rest
+        #[arg(long)]
+        skip_edited: bool,
+    },
+    /// Show or choose when you are asked to review
+    Actions {
+        #[command(subcommand)]
+        command: Option<Actions>,
+    },
+    /// Test the sandbox, run a command in it, or relax it for this project
+    #[command(subcommand)]
+    Sandbox(Sandbox),
     /// Look at the project's files
     #[command(subcommand)]
     Files(Files),
@@ -126,6 +148,56 @@ pub(crate) struct Setup {
     /// How tools are offered; `text` is for servers with no tool support [default: auto]
     #[arg(long, value_name = "MODE", value_parser = one_of(ToolCallMode::ALL, ToolCallMode::name))]
     pub tool_calls: Option<ToolCallMode>,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Actions {
+    /// Choose the review mode; the choice is recorded
+    Set {
+        #[arg(value_parser = one_of(ReviewMode::ALL, ReviewMode::name))]
+        mode: ReviewMode,
+    },
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Sandbox {
+    /// Measure what the sandbox enforces on this host
+    Check,
+    /// Run a command confined exactly as an action, passing on its output and status
+    Run {
+        #[arg(required = true, trailing_var_arg = true)]
+        command: Vec<String>,
+    },
+    /// Show what this project's actions may reach, and their caps
+    Show,
+    /// Let actions reach more; the change is recorded
+    Allow(Relaxation),
+    /// Take that back
+    Revoke(Relaxation),
+}
+
+#[derive(Debug, Args)]
+#[group(required = true, multiple = true)]
+pub(crate) struct Relaxation {
+    /// A file or folder that actions can read and never change, in the project or outside it
+    #[arg(long, value_name = "PATH")]
+    pub input: Vec<String>,
+    /// A host, such as example.org, *.example.org or example.org:8443
+    #[arg(long)]
+    pub host: Vec<String>,
+    /// The hosts that this tool installs packages from
+    #[arg(long, value_enum)]
+    pub preset: Vec<Preset>,
+    /// The GPU devices
+    #[arg(long)]
+    pub gpu: bool,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(crate) enum Preset {
+    Pip,
+    Conda,
+    Cran,
 }
 
 #[derive(Debug, Subcommand)]

@@ -6,7 +6,7 @@ mod terminal;
 
 use std::process::ExitCode;
 
-use heartwood_agent::{FILE_TOOL_ARGUMENT, file_tool_main};
+use heartwood_agent::file_tool_main;
 use heartwood_protocol::wire::{SERVICE_ARGUMENT, TAKE_OVER_ARGUMENT};
 use heartwood_sandbox::{LAUNCHER_ARGUMENT, launcher_main};
 
@@ -17,9 +17,9 @@ fn main() -> ExitCode {
         Some(SERVICE_ARGUMENT) => {
             heartwood_service::service_main(word(2) == Some(TAKE_OVER_ARGUMENT))
         }
-        Some(FILE_TOOL_ARGUMENT) => file_tool_main(),
+
         Some(LAUNCHER_ARGUMENT) => {
-            launcher_main();
+            launcher_main(file_tool_main);
             ExitCode::SUCCESS
         }
         _ => {

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use heartwood_protocol::wire::{Hello, Request, Response, Startup};
-use heartwood_protocol::{Code, Handover, Result, VERSION};
+use heartwood_protocol::{Code, Handover, Result, SandboxReport, VERSION};
 
 use crate::connection::Connection;
 
@@ -27,10 +27,11 @@ pub struct Client {
 pub struct Responses(Option<Connection>);
 
 /// A service that is running.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct ServiceInfo {
     pub pid: u32,
     pub holds_key: bool,
+    pub sandbox: SandboxReport,
 }
 
 enum Greeting {
@@ -63,17 +64,23 @@ impl Client {
         self.request(request)?.try_for_each(|response| response.map(drop))
     }
 
-    /// Describes the service without starting or replacing one.
-    pub fn service(&self) -> Result<Option<ServiceInfo>> {
+    /// Describes the service, starting it if need be.
+    pub fn describe(&self) -> Result<ServiceInfo> {
+        described(self.request(&Request::Describe)?)
+    }
+
+    /// The process that serves the project, if one does, without starting or replacing it. It is
+    /// described too unless it is of another version.
+    pub fn service(&self) -> Result<Option<(u32, Option<ServiceInfo>)>> {
         let Some((connection, address)) = Connection::find(&self.root) else { return Ok(None) };
         if address.version != VERSION {
-            return Ok(connection.peer().map(|pid| ServiceInfo { pid, holds_key: false }));
+            return Ok(connection.peer().map(|pid| (pid, None)));
         }
-        let Greeting::Welcome(connection) = self.greet(false)? else { return Ok(None) };
-        match connection.ask(&Request::Describe)?.next().transpose()? {
-            Some(Response::Service { pid, holds_key }) => Ok(Some(ServiceInfo { pid, holds_key })),
-            _ => Err(connection::gone()),
-        }
+        let mut guest = self.clone();
+        guest.handover.profile = address.profile;
+        let Greeting::Welcome(connection) = guest.greet(false)? else { return Ok(None) };
+        described(connection.ask(&Request::Describe)?)
+            .map(|service| Some((service.pid, Some(service))))
     }
 
     /// Ends the service on this host and waits until it has gone. Says whether there was one.
@@ -132,6 +139,15 @@ impl Iterator for Responses {
                 Some(Ok(response))
             }
         }
+    }
+}
+
+fn described(mut responses: Responses) -> Result<ServiceInfo> {
+    match responses.next().transpose()? {
+        Some(Response::Service { pid, holds_key, sandbox }) => {
+            Ok(ServiceInfo { pid, holds_key, sandbox })
+        }
+        _ => Err(connection::gone()),
     }
 }
 

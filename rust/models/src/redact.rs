@@ -35,6 +35,12 @@ impl Redactor {
         }
     }
 
+    pub fn occurs_in(&self, bytes: &[u8]) -> bool {
+        self.key.as_ref().is_some_and(|key| {
+            memchr::memmem::find(bytes, key.expose_secret().as_bytes()).is_some()
+        })
+    }
+
     pub fn json(&self, value: &mut Value) {
         match value {
             Value::String(text) => *text = self.text(text),

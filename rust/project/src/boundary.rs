@@ -91,7 +91,35 @@ pub(crate) fn refuse_around_another(root: &Path, known: &[PathBuf]) -> Result<()
     Ok(())
 }
 
-fn is_project(folder: &Path) -> bool {
+/// Why actions of `project` must not be given `input`, if they must not.
+pub(crate) fn unfit_as_input(input: &Path, project: &Path, user: &User) -> Option<String> {
+    let is_dotted = |home: &PathBuf| {
+        input.strip_prefix(home).is_ok_and(|rest| rest.to_string_lossy().starts_with('.'))
+    };
+    let is_system =
+        ["/etc", "/proc", "/sys", "/run"].iter().any(|folder| input.starts_with(folder));
+    let mut outside = input.ancestors().take_while(|folder| *folder != project);
+    let why = if project.starts_with(input) {
+        "it is the project, or holds it"
+    } else if input.iter().any(crate::files::is_reserved) {
+        "it is Heartwood's private state"
+    } else if !(input.is_dir() || input.is_file()) {
+        "it is not a file or a folder"
+    } else if input.starts_with(project) {
+        return None;
+    } else if let Some(what) = broadness(input, user) {
+        return Some(format!("it is {what}"));
+    } else if is_system || user.homes.iter().any(is_dotted) {
+        "it is where programs keep their settings and keys"
+    } else if outside.any(|folder| is_project(folder) && broadness(folder, user).is_none()) {
+        "it is in another Heartwood project"
+    } else {
+        return None;
+    };
+    Some(why.to_owned())
+}
+
+pub(crate) fn is_project(folder: &Path) -> bool {
     folder.join(STATE_DIR).symlink_metadata().is_ok_and(|state| state.is_dir())
 }
 
@@ -127,6 +155,7 @@ mod tests {
             state: Some("/nfs/people/me/.local/state/heartwood".into()),
             temporary: vec!["/job/tmp".into()],
             on_terra: false,
+            policy_file: None,
         }
     }
 

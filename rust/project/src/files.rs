@@ -281,7 +281,7 @@ fn follow(path: &Path) -> Result<PathBuf, (PathBuf, io::Error)> {
 }
 
 /// In any letter case, since a mounted host folder may ignore it.
-fn is_reserved(name: &OsStr) -> bool {
+pub(crate) fn is_reserved(name: &OsStr) -> bool {
     let name = name.to_string_lossy().to_ascii_lowercase();
     name.strip_prefix(STATE_DIR).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
 }

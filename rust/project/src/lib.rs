@@ -4,8 +4,10 @@
 //! passed the boundary rules. Nothing is written until [`Project::confirm`].
 
 mod boundary;
+mod deployment;
 mod endpoint;
 pub mod files;
+mod host_rule;
 mod journal;
 mod lease;
 mod private;
@@ -13,16 +15,20 @@ mod python_state;
 pub mod records;
 mod settings;
 mod state;
+mod terms;
 mod text;
+mod toml_file;
 mod trust;
 mod user;
 
 pub use endpoint::Endpoint;
+pub use host_rule::HostRule;
 pub use journal::{Journal, Store, now};
 pub use lease::{Host, Lease};
 pub use private::write_private;
 pub use python_state::PythonState;
 pub use settings::{Limits, ModelSettings, Settings};
 pub use state::{Project, Standing};
+pub use terms::Terms;
 pub use text::Text;
 pub use user::{User, user_name};

@@ -1,8 +1,5 @@
 //! `.heartwood/config.toml`: read strictly, written atomically, and open to hand edits.
 
-use std::fs::File;
-use std::io::Read;
-use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
 
@@ -11,17 +8,16 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use toml_edit::DocumentMut;
 
-use crate::private::{Kind, newer_format, present, storage, write_private};
-use crate::{Endpoint, Text};
+use crate::Endpoint;
+use crate::deployment::CapRules;
+use crate::private::{Kind, present, write_private};
+use crate::toml_file::{self, amount, between, mistake, some_amount};
 
 pub(crate) const FILE: &str = "config.toml";
 pub(crate) const TEMPLATE: &str = "\
 # Heartwood's settings for this project. Keys and tokens never belong here.
 version = 1
 ";
-
-const VERSION: i64 = 1;
-const MAX_BYTES: u64 = 256 << 10;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -60,6 +56,20 @@ pub struct Limits {
     pub model_silence: Duration,
     #[serde(rename = "service_idle_seconds", deserialize_with = "seconds")]
     pub service_idle: Duration,
+    /// `None` is most of the machine's.
+    #[serde(deserialize_with = "some_amount")]
+    pub memory_mb: Option<u32>,
+    #[serde(deserialize_with = "amount")]
+    pub processes: u32,
+    #[serde(deserialize_with = "amount")]
+    pub file_mb: u32,
+    #[serde(deserialize_with = "amount")]
+    pub output_mb: u32,
+    #[serde(deserialize_with = "amount")]
+    pub concurrent_actions: u32,
+    /// How much of the project's content is copied for undo.
+    #[serde(deserialize_with = "between::<_, 0, 1_000_000>")]
+    pub undo_mb: u32,
 }
 
 impl Default for Limits {
@@ -70,24 +80,33 @@ impl Default for Limits {
             action: ten_minutes,
             model_silence: ten_minutes,
             service_idle: ten_minutes,
+            memory_mb: None,
+            processes: 512,
+            file_mb: 200_000,
+            output_mb: 64,
+            concurrent_actions: 4,
+            undo_mb: 512,
+        }
+    }
+}
+
+impl Limits {
+    pub(crate) fn within(self, caps: &CapRules) -> Self {
+        let lower = |own: u32, cap: Option<u32>| cap.map_or(own, |cap| own.min(cap));
+        Self {
+            memory_mb: self.memory_mb.into_iter().chain(caps.memory_mb).min(),
+            processes: lower(self.processes, caps.processes),
+            file_mb: lower(self.file_mb, caps.file_mb),
+            output_mb: lower(self.output_mb, caps.output_mb),
+            concurrent_actions: lower(self.concurrent_actions, caps.concurrent_actions),
+            ..self
         }
     }
 }
 
 impl Settings {
     pub(crate) fn parse(text: &str, file: &Path) -> Result<Self> {
-        let fault =
-            |error: &toml::de::Error, key| mistake(file, text, error.span(), key, error.message());
-        let table = toml::de::DeTable::parse(text).map_err(|error| fault(&error, None))?;
-        // A newer file may have keys that this version would report as mistakes.
-        let version = table.get_ref().get("version").and_then(|value| value.get_ref().as_integer());
-        if version.is_some_and(|version| version.as_str().parse().is_ok_and(|v: i64| v > VERSION)) {
-            return Err(newer_format(file));
-        }
-        serde_path_to_error::deserialize(toml::Deserializer::from(table)).map_err(|error| {
-            let key = Some(error.path().to_string()).filter(|path| path != ".");
-            fault(error.inner(), key)
-        })
+        toml_file::parse(text, file)
     }
 
     pub fn require_model(&self) -> Result<&ModelSettings> {
@@ -128,18 +147,8 @@ pub(crate) fn read(file: &Path) -> Result<String> {
     if !present(file, Kind::File)? {
         return Ok(TEMPLATE.to_owned());
     }
-    let mut bytes = Vec::new();
-    File::open(file)
-        .and_then(|open| open.take(MAX_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(storage("read", file))?;
-    let text =
-        Text::decode(&bytes).filter(|_| bytes.len() as u64 <= MAX_BYTES).ok_or_else(|| {
-            Code::BadSettings.says(
-                format!("{} is not a text file of at most 256 KiB", file.display()),
-                "move it away and run `heartwood setup`; sessions and records are kept",
-            )
-        })?;
-    Ok(if text.content.trim().is_empty() { TEMPLATE.to_owned() } else { text.content })
+    let text = toml_file::read(file)?;
+    Ok(if text.trim().is_empty() { TEMPLATE.to_owned() } else { text })
 }
 
 /// Changes the model's keys, and leaves comments and every other key as they are.
@@ -164,44 +173,6 @@ pub(crate) fn store_model(file: &Path, model: &ModelSettings) -> Result<()> {
         table[key] = value.into();
     }
     write_private(file, document.to_string().as_bytes())
-}
-
-fn mistake(
-    file: &Path,
-    text: &str,
-    span: Option<Range<usize>>,
-    key: Option<String>,
-    what: &str,
-) -> Diagnostic {
-    let before = text.get(..span.map_or(0, |span| span.start)).unwrap_or_default();
-    let number = before.matches('\n').count() + 1;
-    let line = text.lines().nth(number - 1).unwrap_or_default();
-    // A syntax error has no path, but its line usually starts with the key.
-    let written =
-        line.split_once('=').map(|(key, _)| key.trim()).filter(|key| !key.starts_with('#'));
-    let key =
-        key.as_deref().or(written).map(|key| format!(", key `{key:.80}`")).unwrap_or_default();
-    let hint = if line.contains(['“', '”', '‘', '’']) {
-        "that line has curly quotes: replace them with straight ones (\")"
-    } else if line.contains('\u{a0}') {
-        "that line has a no-break space, as text pasted from a document often does: type it again"
-    } else {
-        "correct that line in a text editor; nothing has been changed"
-    };
-    let what = what.trim().replace('\n', "; ");
-    Code::BadSettings.says(format!("{}, line {number}{key}: {what:.300}", file.display()), hint)
-}
-
-fn between<'de, D: Deserializer<'de>, const MIN: u32, const MAX: u32>(
-    from: D,
-) -> Result<u32, D::Error> {
-    let number = toml::Value::deserialize(from)?.as_integer().and_then(|n| u32::try_from(n).ok());
-    number.filter(|n| (MIN..=MAX).contains(n)).ok_or_else(|| match MIN == MAX {
-        true => D::Error::custom(format!("expected {MIN}, without quotes")),
-        false => {
-            D::Error::custom(format!("expected a whole number from {MIN} to {MAX}, without quotes"))
-        }
-    })
 }
 
 fn seconds<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {

@@ -19,7 +19,7 @@ const STATE_ID: &str = "audit/state-id";
 pub struct Project {
     root: PathBuf,
     state: PathBuf,
-    user: User,
+    pub(crate) user: User,
 }
 
 #[derive(Debug)]
@@ -109,6 +109,23 @@ impl Project {
         }
     }
 
+    /// Where the copies for undo are kept. The name is one that no folder can have come with, since
+    /// an undo writes whatever the file says. Any other such file is removed.
+    pub fn undo_file(&self) -> Result<PathBuf> {
+        let (cache, name) =
+            (self.state.join("cache"), format!("undo-{}.sqlite3", self.confirmation()?));
+        for entry in fs::read_dir(&cache).into_iter().flatten().flatten() {
+            if entry
+                .file_name()
+                .to_str()
+                .is_some_and(|other| other.starts_with("undo-") && !other.starts_with(&name))
+            {
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+        Ok(cache.join(name))
+    }
+
     /// Checks, without writing, what [`Self::confirm`] would refuse.
     pub fn refuse_inner_projects(&self) -> Result<()> {
         boundary::refuse_around_another(&self.root, &trust::known_projects(&self.user)?)
@@ -137,6 +154,8 @@ impl Project {
                 state_id: self.ensure_state_id()?,
                 confirmation: random_hex(16),
                 endpoints: Vec::new(),
+                review: Default::default(),
+                permissions: Vec::new(),
             };
             trust.write(&self.root, &self.user)?;
         }
@@ -145,12 +164,15 @@ impl Project {
 
     /// Stores a model that the user chose, which also confirms its endpoint and no other.
     pub fn choose_model(&self, model: &ModelSettings) -> Result<()> {
-        let mut trust = self.trust()?.ok_or_else(|| unconfirmed(None))?;
         // Both endpoints stand while the settings change, so a crash leaves a usable project.
-        trust.endpoints.insert(0, model.base_url.to_string());
-        trust.write(&self.root, &self.user)?;
+        self.update_trust(|trust| trust.endpoints.insert(0, model.base_url.to_string()))?;
         settings::store_model(&self.settings_file(), model)?;
-        trust.endpoints.truncate(1);
+        self.update_trust(|trust| trust.endpoints.truncate(1))
+    }
+
+    pub(crate) fn update_trust(&self, update: impl FnOnce(&mut Trust)) -> Result<()> {
+        let mut trust = self.trust()?.ok_or_else(|| unconfirmed(None))?;
+        update(&mut trust);
         trust.write(&self.root, &self.user)
     }
 
@@ -180,7 +202,7 @@ impl Project {
         FOLDERS.iter().try_for_each(|name| present(&self.state.join(name), Kind::Folder).map(drop))
     }
 
-    fn trust(&self) -> Result<Option<Trust>> {
+    pub(crate) fn trust(&self) -> Result<Option<Trust>> {
         let state_id = self.state_id()?;
         let trust = Trust::read(&self.root, &self.user)?;
         Ok(trust.filter(|trust| Some(&trust.state_id) == state_id.as_ref()))

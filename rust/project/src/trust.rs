@@ -7,7 +7,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use heartwood_protocol::{Code, Digest, Result};
+use heartwood_protocol::{Code, Digest, Permission, Result, ReviewMode};
 use serde::{Deserialize, Serialize};
 
 use crate::User;
@@ -23,6 +23,10 @@ pub(crate) struct Trust {
     pub confirmation: String,
     /// The model endpoints that the user has seen and accepted for this project.
     pub endpoints: Vec<String>,
+    #[serde(default)]
+    pub review: ReviewMode,
+    #[serde(default)]
+    pub permissions: Vec<Permission>,
 }
 
 impl Trust {

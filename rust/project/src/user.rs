@@ -14,6 +14,8 @@ pub struct User {
     /// Folders that are emptied by the system or at the end of a job.
     pub temporary: Vec<PathBuf>,
     pub on_terra: bool,
+    /// The deployment policy to use where the system has none.
+    pub policy_file: Option<PathBuf>,
 }
 
 impl User {
@@ -28,7 +30,9 @@ impl User {
         let fixed = ["/tmp", "/var/tmp", "/dev/shm"].map(|folder| real(Path::new(folder)));
         let on_terra =
             ["GOOGLE_PROJECT", "WORKSPACE_BUCKET"].iter().all(|v| env::var_os(v).is_some());
-        Self { homes, state, temporary: named.chain(fixed).collect(), on_terra }
+        let policy_file =
+            env::var_os("HEARTWOOD_POLICY").filter(|file| !file.is_empty()).map(PathBuf::from);
+        Self { homes, state, temporary: named.chain(fixed).collect(), on_terra, policy_file }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::SetId;
+use crate::{ReviewMode, SetId};
 
 /// The longest message or reason. Anything longer belongs in a file.
 pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
@@ -31,6 +31,12 @@ pub enum Command {
     Rename {
         name: String,
     },
+    /// Undoes this set, which must be the last that changed anything. With `skip_edited`, files that
+    /// have changed since are left as they are instead of stopping it.
+    Undo {
+        set: SetId,
+        skip_edited: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,6 +48,7 @@ pub enum CommandKind {
     Pause,
     Resume,
     Rename,
+    Undo,
 }
 
 impl Command {
@@ -53,6 +60,7 @@ impl Command {
             Self::Pause { .. } => CommandKind::Pause,
             Self::Resume => CommandKind::Resume,
             Self::Rename { .. } => CommandKind::Rename,
+            Self::Undo { .. } => CommandKind::Undo,
         }
     }
 }
@@ -70,6 +78,14 @@ pub struct Actor {
 #[serde(rename_all = "kebab-case")]
 pub enum Interface {
     Terminal,
+}
+
+/// Who decided on a set.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Decider {
+    Person(Actor),
+    Policy { policy: ReviewMode },
 }
 
 /// The model that a researcher asks for, not yet checked.

@@ -69,7 +69,19 @@ codes! {
     BadRoute = "HW-SETUP-003", Refused;
     NoModel = "HW-MODEL-001", Refused;
     KeyMissing = "HW-CREDENTIAL-001", Failed;
+    KeyNotIsolated = "HW-CREDENTIAL-002", Refused;
     KeyMalformed = "HW-CREDENTIAL-003", Failed;
+
+    BadPolicy = "HW-POLICY-001", Refused;
+    Forbidden = "HW-POLICY-002", Refused;
+
+    SandboxUnavailable = "HW-SANDBOX-001", CheckFailed;
+    BadPermission = "HW-SANDBOX-002", Refused;
+    CapExceeded = "HW-SANDBOX-003", Failed;
+
+    CannotTrack = "HW-UNDO-001", Failed;
+    NothingToUndo = "HW-UNDO-002", Refused;
+    EditedSince = "HW-UNDO-003", Refused;
 
     CannotLaunch = "HW-AGENT-001", Failed;
     StepLimit = "HW-AGENT-003", Failed;

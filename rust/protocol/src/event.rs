@@ -6,8 +6,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Action, ActionId, Actor, Basis, CommandId, CommandKind, Diagnostic, Digest, ModelSource,
-    Outcome, SandboxTier, SessionId, SetId,
+    Action, ActionId, Actor, Basis, Change, CommandId, CommandKind, Decider, Denial, Diagnostic,
+    Digest, ModelSource, Outcome, SandboxReport, SandboxTier, SessionId, SetId, TermsChange,
 };
 
 /// An event with its place in the record.
@@ -56,13 +56,16 @@ pub enum Event {
         actions: Vec<ActionId>,
         /// The confirmation of the project under which the previews were made.
         confirmation: String,
+        /// The sandbox that the risks were rated for.
+        #[serde(default)]
+        sandbox: SandboxTier,
     },
     ReviewDecided {
         set: SetId,
         actions: Vec<ActionId>,
         verdict: Verdict,
         reason: Option<String>,
-        actor: Actor,
+        actor: Decider,
         /// False where no sandbox keeps an earlier action from having sent the decision.
         proven: bool,
     },
@@ -74,6 +77,23 @@ pub enum Event {
         action: ActionId,
         outcome: Outcome,
         output: String,
+    },
+    /// `changes` are the first of `count`.
+    FilesChanged {
+        action: ActionId,
+        count: usize,
+        changes: Vec<Change>,
+    },
+    EgressDenied {
+        action: ActionId,
+        denials: Vec<Denial>,
+    },
+    /// Committed before any file is touched. `paths` are the first of `count`.
+    Undone {
+        set: SetId,
+        count: usize,
+        paths: Vec<String>,
+        actor: Actor,
     },
     /// The model's window overflowed, so less of the past is sent from here on.
     HistoryShortened,
@@ -121,6 +141,19 @@ pub enum ProjectEvent {
     TakenOver {
         from_host: String,
         to_host: String,
+        actor: Actor,
+    },
+    /// The self-test, at the start of a service.
+    SandboxMeasured {
+        report: SandboxReport,
+    },
+    TermsChanged {
+        change: TermsChange,
+        actor: Actor,
+    },
+    /// During `sandbox run`, which belongs to no session.
+    EgressDenied {
+        denials: Vec<Denial>,
         actor: Actor,
     },
     /// `head` is the last hash of the deleted chain, where it could still be read.

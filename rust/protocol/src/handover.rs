@@ -20,8 +20,12 @@ const FOR_ACTIONS: &str = "PATH HOME USER LOGNAME SHELL TMPDIR TZ LANG LANGUAGE 
     SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE";
 
 /// What the service needs to find the user's folders, judge the project and reach the model.
-const FOR_SERVICE: &str = "HOME TMPDIR XDG_STATE_HOME LD_LIBRARY_PATH SSL_CERT_FILE SSL_CERT_DIR \
+const FOR_SERVICE: &str = "HEARTWOOD_SANDBOX HEARTWOOD_POLICY \
+    HOME TMPDIR XDG_STATE_HOME LD_LIBRARY_PATH SSL_CERT_FILE SSL_CERT_DIR \
     HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy";
+
+/// A service is of use only to clients that set these as its first client did.
+const PROFILE: &str = "HEARTWOOD_SANDBOX HEARTWOOD_POLICY";
 
 /// Sent with a client's greeting. The service holds it in memory only.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -33,7 +37,12 @@ pub struct Handover {
     /// The origin that a key was typed for. The settings may name another by the time it is used.
     #[serde(default)]
     pub key_origin: Option<String>,
+    /// The sandbox tier and the policy that the client asks for.
+    #[serde(default)]
+    pub profile: Profile,
 }
+
+pub type Profile = BTreeMap<String, String>;
 
 impl Handover {
     pub fn from_environment(variables: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
@@ -42,6 +51,8 @@ impl Handover {
             let (Ok(name), Ok(value)) = (name.into_string(), value.into_string()) else { continue };
             if let Some(source) = ModelSource::ALL.into_iter().find(|s| s.key_variable() == name) {
                 handover.set_key(source, &value);
+            } else if listed(PROFILE, &name) && !value.is_empty() {
+                handover.profile.insert(name, value);
             } else if listed(FOR_ACTIONS, &name) {
                 handover.environment.insert(name, value);
             }

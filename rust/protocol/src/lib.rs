@@ -3,7 +3,9 @@
 //! Nothing here opens a file or a socket, so every interface can depend on it.
 
 mod action;
+mod change;
 mod command;
+mod confinement;
 mod diagnostic;
 mod event;
 mod handover;
@@ -13,16 +15,20 @@ mod view;
 pub mod wire;
 
 pub use action::{Action, ActionState, Basis, Outcome, Preview, Risk, Tool};
+pub use change::{Change, ChangeKind, UndoItem, UndoPlan, UndoStep};
 pub use command::{
-    Actor, Command, CommandKind, Interface, MAX_MESSAGE_BYTES, ModelChoice, ModelSource,
+    Actor, Command, CommandKind, Decider, Interface, MAX_MESSAGE_BYTES, ModelChoice, ModelSource,
     ToolCallMode,
+};
+pub use confinement::{
+    Denial, DenialReason, Permission, Property, ReviewMode, SandboxReport, SandboxTier, TermsChange,
 };
 pub use diagnostic::{Code, Diagnostic, Exit, Result};
 pub use event::{Event, ProjectEvent, Stamped, Usage, Verdict};
-pub use handover::Handover;
+pub use handover::{Handover, Profile};
 pub use id::{ActionId, CommandId, Digest, SessionId, SetId, random_hex};
 pub use transcript::{Entry, Happening};
-pub use view::{ActionSummary, Pending, SandboxTier, Status, View};
+pub use view::{ActionSummary, Pending, Status, View};
 
 /// The version of this build. A client and a service work together only when theirs are equal.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

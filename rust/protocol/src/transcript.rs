@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ActionId, Actor, Diagnostic, Outcome, Pending, SetId, Verdict};
+use crate::{
+    ActionId, Actor, Change, Decider, Denial, Diagnostic, Outcome, Pending, SetId, Verdict,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
@@ -19,9 +21,12 @@ pub enum Happening {
     Message { text: String },
     Reply { text: String },
     Proposal { set: Pending },
-    Decision { set: SetId, verdict: Verdict, reason: Option<String>, actor: Actor, proven: bool },
+    Decision { set: SetId, verdict: Verdict, reason: Option<String>, actor: Decider, proven: bool },
     Started { action: ActionId, title: String, command: Option<String> },
     Result { action: ActionId, outcome: Outcome, output: String },
+    Changes { action: ActionId, count: usize, changes: Vec<Change> },
+    Denials { action: ActionId, denials: Vec<Denial> },
+    Undo { set: SetId, count: usize, actor: Actor },
     Shortened,
     Paused { cause: Option<Diagnostic> },
     Resumed,

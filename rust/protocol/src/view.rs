@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Action, ActionId, ActionState, Diagnostic, Entry, Event, Happening, SessionId, SetId, Stamped,
-    Verdict,
+    Action, ActionId, ActionState, Diagnostic, Entry, Event, Happening, SandboxTier, SessionId,
+    SetId, Stamped, Verdict,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,6 +40,7 @@ pub enum Status {
 pub struct Pending {
     pub id: SetId,
     pub actions: Vec<Action>,
+    pub sandbox: SandboxTier,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,15 +48,6 @@ pub struct ActionSummary {
     pub id: ActionId,
     pub tool: String,
     pub state: ActionState,
-}
-
-/// How actions are confined.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum SandboxTier {
-    /// Actions have the researcher's own permissions.
-    #[default]
-    None,
 }
 
 impl View {
@@ -103,9 +95,11 @@ impl View {
                 self.open.push(action.clone());
                 None
             }
-            Event::ReviewRequested { set, .. } => {
+            Event::ReviewRequested { set, sandbox, .. } => {
+                self.sandbox = *sandbox;
                 self.enter(Status::WaitingForReview, None);
-                let set = Pending { id: set.clone(), actions: self.open.clone() };
+                let set =
+                    Pending { id: set.clone(), actions: self.open.clone(), sandbox: *sandbox };
                 self.pending = Some(set.clone());
                 Some(Happening::Proposal { set })
             }
@@ -138,6 +132,17 @@ impl View {
                     outcome: *outcome,
                     output: output.clone(),
                 })
+            }
+            Event::FilesChanged { action, count, changes } => Some(Happening::Changes {
+                action: *action,
+                count: *count,
+                changes: changes.clone(),
+            }),
+            Event::EgressDenied { action, denials } => {
+                Some(Happening::Denials { action: *action, denials: denials.clone() })
+            }
+            Event::Undone { set, count, actor, .. } => {
+                Some(Happening::Undo { set: set.clone(), count: *count, actor: actor.clone() })
             }
             Event::HistoryShortened => Some(Happening::Shortened),
             Event::Paused { cause } => {

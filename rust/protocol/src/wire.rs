@@ -6,7 +6,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Command, CommandId, Diagnostic, Entry, Handover, ModelChoice, SessionId, View};
+use crate::{
+    Change, Command, CommandId, Denial, Diagnostic, Entry, Handover, ModelChoice, Profile,
+    SandboxReport, SessionId, TermsChange, UndoPlan, View,
+};
 
 /// Where, below the state folder, a running service leaves its [`Address`].
 pub const ADDRESS_FILE: &str = "runtime/service.json";
@@ -27,6 +30,8 @@ pub struct Address {
     pub socket: String,
     pub token: String,
     pub version: String,
+    #[serde(default)]
+    pub profile: Profile,
     /// Of the project's real path: a copied folder must not lead to the original's service.
     pub root: crate::Digest,
 }
@@ -79,6 +84,22 @@ pub enum Request {
     DeleteSession {
         session: SessionId,
     },
+    ChangeTerms {
+        change: TermsChange,
+    },
+    /// Records what the proxy of a `sandbox run` refused.
+    ReportDenials {
+        denials: Vec<Denial>,
+    },
+    /// Answered by the changes, to all files or to one.
+    Changes {
+        session: SessionId,
+        path: Option<String>,
+    },
+    /// Answered by the plan. Nothing is undone.
+    PlanUndo {
+        session: SessionId,
+    },
     /// Answered by [`Response::Service`].
     Describe,
 }
@@ -96,6 +117,13 @@ pub enum Response {
     Service {
         pid: u32,
         holds_key: bool,
+        sandbox: SandboxReport,
+    },
+    Changes {
+        changes: Vec<Change>,
+    },
+    UndoPlan {
+        plan: UndoPlan,
     },
     /// Sent whenever the status changes.
     View {

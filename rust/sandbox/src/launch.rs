@@ -1,71 +1,60 @@
 //! The service's side of a launch.
 //!
-//! The launcher's standard input carries the job and then stays open: its closing, whether on
-//! purpose or by the service's death, is the order to end everything. Its standard output carries
-//! the program's output, and its standard error the [`Ending`].
+//! The warden's standard input is a socket. Down it go the program's input and the job, and its
+//! closing, on purpose or by the service's death, is the order to end everything. Up it come the
+//! proxy's listener and the [`Ending`]. The program holds only pipes: never a terminal, nor a file
+//! that it could open again with more rights.
 
-use std::collections::BTreeMap;
-use std::io;
-use std::path::{Path, PathBuf};
+use std::cell::Cell;
+use std::io::{self, Seek, Write};
+use std::net::TcpListener;
+use std::os::fd::OwnedFd;
 use std::process::Stdio;
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal};
-use serde::{Deserialize, Serialize};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use rustix::fs::MemfdFlags;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, Interest};
+use tokio::net::UnixStream;
 use tokio::process::Command;
+use tokio::sync::Notify;
 
-use crate::LAUNCHER_ARGUMENT;
 use crate::process::THIS_EXECUTABLE;
+use crate::{Cap, Ending, Job, LAUNCHER_ARGUMENT, channel};
 
-/// How long to go on reading once the launcher has gone. The pipe closes at once unless a process
-/// got away with it.
+/// How long to go on reading once the warden has gone. The pipes close at once unless an
+/// unconfined process got away with them.
 const LAST_OUTPUT: Duration = Duration::from_millis(500);
 
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Job {
-    pub program: String,
-    pub arguments: Vec<String>,
-    /// The whole environment: nothing is inherited.
-    pub environment: BTreeMap<String, String>,
-    pub input: Option<String>,
-    pub timeout: Duration,
+pub enum Input<'a> {
+    Bytes(&'a [u8]),
+    Pipe(&'a io::PipeReader),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Ending {
-    Exited {
-        status: i32,
-        /// Processes were still running in the background, and were ended.
-        left_processes: bool,
-    },
-    Signalled(i32),
-    TimedOut,
-    Stopped,
-    NotStarted(String),
-    /// The launcher died without saying what became of the program.
-    Lost,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    Output,
+    Error,
 }
 
-#[derive(Clone, Debug)]
-pub struct Launcher {
-    project: PathBuf,
-}
+/// Whoever waits for a job.
+pub trait Witness {
+    fn output(&self, stream: Stream, bytes: &[u8]);
 
-impl Launcher {
-    pub fn new(project: &Path) -> Self {
-        Self { project: project.to_owned() }
+    /// Serves the job's proxy, which listens inside the sandbox, for as long as the job lasts.
+    fn proxy(&self, listener: TcpListener) -> impl Future<Output = ()> {
+        async { drop(listener) }
     }
+}
 
-    /// Runs `job` in the project, passing on its standard output and error as they come. It ends
-    /// early when `stop` completes or this future is dropped.
+impl Job {
+    /// Runs the job in its project. It ends early when `stop` completes or this future is dropped.
     pub async fn run(
         &self,
-        job: &Job,
+        input: Input<'_>,
+        witness: &impl Witness,
         stop: impl Future<Output = ()>,
-        output: impl FnMut(&[u8]),
     ) -> Ending {
-        self.launch(job, stop, output)
+        self.launch(input, witness, stop)
             .await
             .unwrap_or_else(|error| Ending::NotStarted(error.to_string()))
     }
@@ -73,62 +62,122 @@ impl Launcher {
     /// Fails only before the job has been sent.
     async fn launch(
         &self,
-        job: &Job,
+        input: Input<'_>,
+        witness: &impl Witness,
         stop: impl Future<Output = ()>,
-        mut output: impl FnMut(&[u8]),
     ) -> io::Result<Ending> {
-        let mut order = serde_json::to_vec(job)?;
-        order.push(b'\n');
-        let mut launcher = Command::new(THIS_EXECUTABLE)
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        channel::send(&ours, input.descriptor()?)?;
+        let mut warden = Command::new(THIS_EXECUTABLE)
             .arg0("heartwood")
             .arg(LAUNCHER_ARGUMENT)
             .env_clear()
-            .current_dir(&self.project)
-            // Its own group, so that it outlives a signal sent to the service's and cleans up.
-            .process_group(0)
-            .stdin(Stdio::piped())
+            .current_dir(self.policy.project())
+            .stdin(OwnedFd::from(theirs))
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .spawn()?;
-        let group = launcher.id().and_then(|id| Pid::from_raw(id.cast_signed()));
-        let pipes = (launcher.stdin.take(), launcher.stdout.take(), launcher.stderr.take());
-        let (Some(mut control), Some(mut stdout), Some(mut stderr)) = pipes else {
-            unreachable!("all three are piped");
-        };
+        ours.set_nonblocking(true)?;
+        let mut control = UnixStream::from_std(ours)?;
+        let mut order = serde_json::to_vec(self)?;
+        order.push(b'\n');
         control.write_all(&order).await?;
 
-        let mut report = Vec::new();
-        let hold_control = async {
-            stop.await;
-            drop(control);
+        let (written, overflow) = (Cell::new(0), Notify::new());
+        let pass_on = |stream, bytes: &[u8]| {
+            let room = self
+                .caps
+                .output_bytes
+                .saturating_sub(written.replace(written.get() + bytes.len() as u64));
+            witness.output(stream, &bytes[..room.min(bytes.len() as u64) as usize]);
+            if room < bytes.len() as u64 {
+                overflow.notify_one();
+            }
+        };
+        let output = async {
+            let (out, error) = (warden.stdout.take(), warden.stderr.take());
+            tokio::join!(
+                drain(out, |bytes| pass_on(Stream::Output, bytes)),
+                drain(error, |bytes| pass_on(Stream::Error, bytes))
+            );
+        };
+        let stop = async {
+            tokio::select! {
+                () = stop => {}
+                () = overflow.notified() => {}
+            }
+            let _ = rustix::net::shutdown(&control, rustix::net::Shutdown::Write);
             std::future::pending().await
         };
-        let pass_on = async {
-            let mut buffer = vec![0; 64 << 10];
-            while let Ok(length @ 1..) = stdout.read(&mut buffer).await {
-                output(&buffer[..length]);
-            }
-        };
-        tokio::pin!(pass_on);
-        let mut output_ended = false;
-        let read_report = async {
+        let report = async {
             tokio::select! {
-                _ = stderr.read_to_end(&mut report) => {}
-                () = hold_control => {}
-                () = async { (&mut pass_on).await; output_ended = true; std::future::pending().await } => {}
+                report = hear(&control, witness) => report,
+                () = stop => Vec::new(),
             }
         };
-        read_report.await;
-
-        let ending = serde_json::from_slice(&report).unwrap_or(Ending::Lost);
-        if let (Ending::Lost, Some(group)) = (&ending, group) {
-            // The launcher is not reaped yet, so its number is still its own.
-            let _ = rustix::process::kill_process_group(group, Signal::KILL);
-        }
-        if !output_ended {
-            let _ = tokio::time::timeout(LAST_OUTPUT, pass_on).await;
-        }
-        let _ = launcher.wait().await;
-        Ok(ending)
+        let report = {
+            tokio::pin!(output, report);
+            tokio::select! {
+                () = &mut output => report.await,
+                report = &mut report => {
+                    let _ = tokio::time::timeout(LAST_OUTPUT, output).await;
+                    report
+                }
+            }
+        };
+        let _ = warden.wait().await;
+        Ok(match serde_json::from_slice(&report).unwrap_or(Ending::Lost) {
+            _ if written.get() > self.caps.output_bytes => Ending::Exceeded(Cap::Output),
+            ending => ending,
+        })
     }
+}
+
+impl Input<'_> {
+    fn descriptor(&self) -> io::Result<OwnedFd> {
+        match self {
+            Self::Pipe(pipe) => Ok(pipe.try_clone()?.into()),
+            Self::Bytes([]) => Ok(io::pipe()?.0.into()),
+            Self::Bytes(bytes) => {
+                let mut file =
+                    std::fs::File::from(rustix::fs::memfd_create("input", MemfdFlags::CLOEXEC)?);
+                file.write_all(bytes)?;
+                file.rewind()?;
+                Ok(file.into())
+            }
+        }
+    }
+}
+
+async fn drain(pipe: Option<impl AsyncRead + Unpin>, each: impl Fn(&[u8])) {
+    let (Some(mut pipe), mut buffer) = (pipe, vec![0; 64 << 10]) else { return };
+    while let Ok(length @ 1..) = pipe.read(&mut buffer).await {
+        each(&buffer[..length]);
+    }
+}
+
+/// Everything that the warden says, serving the proxy meanwhile.
+async fn hear(control: &UnixStream, witness: &impl Witness) -> Vec<u8> {
+    let first = control.async_io(Interest::READABLE, || channel::receive(control)).await;
+    let (mut report, listener) = first.unwrap_or_default();
+    let proxy = async {
+        if let Some(listener) = listener {
+            witness.proxy(listener.into()).await;
+        }
+        std::future::pending().await
+    };
+    let rest = async {
+        while control.readable().await.is_ok() {
+            match control.try_read_buf(&mut report) {
+                Ok(1..) => {}
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                _ => break,
+            }
+        }
+    };
+    tokio::select! {
+        () = rest => {}
+        () = proxy => {}
+    }
+    report
 }

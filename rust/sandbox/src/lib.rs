@@ -1,15 +1,40 @@
-//! The one launcher that starts every action.
+//! The sandbox that every action runs in: one [`Policy`], enforced in one of two ways.
 //!
-//! The service never runs an action's program itself. It re-executes `heartwood` as a launcher,
-//! which starts the program, adopts whatever that leaves behind, and ends it all at the timeout,
-//! on request, or when the service dies.
+//! ```text
+//! service ── warden ── keeper ── program
+//! ```
 //!
-//! **The launcher confines nothing.** A program has the researcher's own permissions, and one that
-//! means to can kill its launcher and stay behind.
+//! The service re-executes `heartwood` as a *warden*, which holds the clock and the caps and stays
+//! outside. The warden forks a *keeper*, which builds the sandbox around itself, starts the program
+//! and answers its supervised system calls. Each ends everything if the other, or the service, dies.
+//!
+//! A protection that cannot be set up fails the launch: nothing here falls back to less by itself.
+//! All of Heartwood's `unsafe` code is in `sys`.
 
+#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+compile_error!("Heartwood's system call filter is written for Linux on x86-64");
+
+mod bpf;
+mod caps;
+mod channel;
+mod filter;
+mod inside;
+mod installations;
+mod job;
 mod launch;
-mod launcher;
+mod policy;
 pub mod process;
+mod scratch;
+mod self_test;
+mod supervisor;
+mod sys;
+mod system;
+mod warden;
 
-pub use launch::{Ending, Job, Launcher};
-pub use launcher::{LAUNCHER_ARGUMENT, launcher_main};
+pub use job::{Cap, Caps, Ending, Job, Method, Program};
+pub use launch::{Input, Stream, Witness};
+pub use policy::{Access, Policy};
+pub use scratch::Scratch;
+pub use self_test::{Measured, measure};
+pub use system::Grants;
+pub use warden::{LAUNCHER_ARGUMENT, launcher_main};

@@ -2,9 +2,10 @@
 
 use std::fs;
 use std::io;
-use std::os::fd::RawFd;
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
 
-use rustix::process::{DumpableBehavior, Pid};
+use rustix::process::{DumpableBehavior, Pid, Signal, WaitOptions};
 
 /// The running executable, even after an upgrade has replaced its file.
 pub const THIS_EXECUTABLE: &str = "/proc/self/exe";
@@ -17,44 +18,129 @@ pub fn hide_memory() -> io::Result<()> {
 
 /// A process started as [`THIS_EXECUTABLE`] would otherwise be listed as `exe`.
 pub fn name_self() {
-    let _ = fs::write("/proc/self/comm", "heartwood");
+    let _ = rustix::thread::set_name(c"heartwood");
 }
 
-/// Leaves the caller's terminal, and keeps what the caller left open from reaching anything that
-/// this process starts. Call it first, before anything has opened a descriptor.
+/// Leaves the caller's terminal, and closes what the caller left open. Call it first, before
+/// anything has opened a descriptor.
 pub fn detach() -> io::Result<()> {
     let _ = rustix::process::setsid();
-    let open: Vec<RawFd> = numbered_entries("/proc/self/fd")?.filter(|&fd| fd > 2).collect();
-    // The listing's own descriptor is in the list, and closed already.
-    for fd in open.into_iter().filter(|fd| fs::read_link(format!("/proc/self/fd/{fd}")).is_ok()) {
-        #[expect(unsafe_code)]
-        // SAFETY: the descriptor is open, and it was inherited, so no value in this process owns it.
-        unsafe {
-            rustix::io::close(fd);
-        }
-    }
-    Ok(())
+    crate::sys::close_other_descriptors(&[])
 }
 
-/// Whether the process was started, however indirectly, by this one.
+/// Whether the process or thread was started, however indirectly, by this one.
 pub fn is_descendant(pid: i32) -> bool {
     let this = rustix::process::getpid().as_raw_pid();
-    std::iter::successors(parent_of(pid), |&pid| parent_of(pid)).take(4096).any(|pid| pid == this)
+    let parent = |pid: &i32| Stat::of(*pid).map(|stat| stat.parent);
+    std::iter::successors(parent(&pid), parent).take(1 << 16).any(|pid| pid == this)
 }
 
-pub(crate) fn children() -> impl Iterator<Item = Pid> {
-    let this = rustix::process::getpid().as_raw_pid();
-    let all = numbered_entries("/proc").into_iter().flatten();
-    all.filter(move |&pid| parent_of(pid) == Some(this)).filter_map(Pid::from_raw)
+/// The fields of `/proc/PID/stat` that are needed here.
+#[derive(Clone, Copy)]
+pub(crate) struct Stat {
+    pub parent: i32,
+    pub group: i32,
+    pub resident_pages: u64,
 }
 
-fn parent_of(pid: i32) -> Option<i32> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    // The name before the last bracket is the process's own choice, and can be any bytes.
-    let after_name = stat.rsplit(|&byte| byte == b')').next()?;
-    str::from_utf8(after_name).ok()?.split_ascii_whitespace().nth(1)?.parse().ok()
+impl Stat {
+    pub(crate) fn of(pid: i32) -> Option<Self> {
+        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        // The name before the last bracket is the process's own choice, and can be any bytes.
+        let after_name = stat.rsplit(|&byte| byte == b')').next()?;
+        let fields: Vec<_> =
+            str::from_utf8(after_name).ok()?.split_ascii_whitespace().take(22).collect();
+        Some(Self {
+            parent: fields.get(1)?.parse().ok()?,
+            group: fields.get(2)?.parse().ok()?,
+            resident_pages: fields.get(21)?.parse().ok()?,
+        })
+    }
 }
 
-fn numbered_entries(folder: &str) -> io::Result<impl Iterator<Item = i32>> {
+/// The value after `name` in a file of `name: value` lines, such as `/proc/PID/status`.
+pub(crate) fn field(file: &str, name: &str) -> Option<String> {
+    let text = fs::read(file).ok()?;
+    let text = String::from_utf8_lossy(&text);
+    let value = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
+    value.split_ascii_whitespace().next().map(str::to_owned)
+}
+
+/// Finds this process's descendants, again and again. A cluster node has thousands of other
+/// processes, so those are looked at once and then remembered.
+#[derive(Default)]
+pub(crate) struct Census {
+    strangers: std::collections::HashSet<i32>,
+}
+
+impl Census {
+    pub(crate) fn take(&mut self) -> Vec<(i32, Stat)> {
+        let this = rustix::process::getpid().as_raw_pid();
+        let all = numbered_entries("/proc").into_iter().flatten();
+        let (strangers, unknown): (Vec<_>, Vec<_>) =
+            all.partition(|pid| self.strangers.contains(pid));
+        self.strangers = strangers.into_iter().collect();
+        let mut left: Vec<_> =
+            unknown.into_iter().filter_map(|pid| Some((pid, Stat::of(pid)?))).collect();
+        let (mut ours, mut parents) = (Vec::new(), std::collections::HashSet::from([this]));
+        loop {
+            let before = left.len();
+            left.retain(|&(pid, stat)| {
+                if parents.contains(&stat.parent) {
+                    parents.insert(pid);
+                    ours.push((pid, stat));
+                } else if pid == this || stat.parent == 0 || self.strangers.contains(&stat.parent) {
+                    self.strangers.insert(pid);
+                } else {
+                    // Its parent comes later, or has just died. In that case it waits for the next census.
+                    return true;
+                }
+                false
+            });
+            if left.len() == before {
+                return ours;
+            }
+        }
+    }
+}
+
+/// Kills and reaps every descendant, and says whether there were any. This process must be a
+/// subreaper or an init, so that none can leave the tree.
+pub(crate) fn end_descendants() -> bool {
+    // A process that is stuck in the kernel, or that became another user's, cannot be waited out.
+    let give_up = Instant::now() + Duration::from_secs(5);
+    let mut found = false;
+    loop {
+        match rustix::process::wait(WaitOptions::NOHANG) {
+            Ok(Some(_)) => {}
+            Ok(None) if Instant::now() < give_up => {
+                found = true;
+                for (pid, stat) in Census::default().take() {
+                    // By group too: that cannot be outrun by a process that keeps forking.
+                    let group = Pid::from_raw(stat.group)
+                        .filter(|group| *group != rustix::process::getpgrp());
+                    let _ =
+                        group.map(|group| rustix::process::kill_process_group(group, Signal::KILL));
+                    let _ = Pid::from_raw(pid)
+                        .map(|pid| rustix::process::kill_process(pid, Signal::KILL));
+                }
+                std::thread::sleep(Duration::from_micros(500));
+            }
+            Ok(None) | Err(_) => return found,
+        }
+    }
+}
+
+/// A socket that becomes readable when one of these signals arrives, instead of their default.
+pub(crate) fn wake_on(signals: &[i32]) -> io::Result<UnixStream> {
+    let (wake, waker) = UnixStream::pair()?;
+    wake.set_nonblocking(true)?;
+    for signal in signals {
+        signal_hook::low_level::pipe::register(*signal, waker.try_clone()?)?;
+    }
+    Ok(wake)
+}
+
+pub(crate) fn numbered_entries(folder: &str) -> io::Result<impl Iterator<Item = i32> + use<>> {
     Ok(fs::read_dir(folder)?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()))
 }

@@ -48,11 +48,11 @@ impl Connection {
         if is_action {
             return self.send(&refused("an action cannot give commands to Heartwood").into()).await;
         }
-        let is_stranger = hello.version != VERSION;
+        let is_stranger = hello.version != VERSION || hello.handover.profile != service.profile;
         if is_stranger && !hello.stop && service.is_needed() {
             let busy = Code::OtherVersion.says(
                 format!(
-                    "Heartwood {VERSION} is at work in this project, and this is another version"
+                    "Heartwood {VERSION} is at work in this project, with another version, sandbox tier or policy"
                 ),
                 "wait until it has finished and its windows are closed, or run `heartwood stop`",
             );

@@ -9,12 +9,16 @@ use std::time::{Duration, Instant};
 use heartwood_agent::{Caller, Listener, Order, Session, Shared};
 use heartwood_project::{Limits, ModelSettings, Store, records};
 use heartwood_protocol::wire::{Request, Response};
-use heartwood_protocol::{Actor, Code, ModelChoice, ProjectEvent, Result, SessionId};
+use heartwood_protocol::{
+    Actor, Code, ModelChoice, ModelSource, Profile, ProjectEvent, Result, ReviewMode, SessionId,
+    TermsChange,
+};
 use tokio::sync::{mpsc, watch};
 
 pub(crate) struct Service {
     pub shared: Arc<Shared>,
     pub token: String,
+    pub profile: Profile,
     sessions: RefCell<HashMap<SessionId, (Session, JoinHandle<()>)>>,
     clients: watch::Sender<usize>,
     leaving: watch::Sender<bool>,
@@ -27,10 +31,11 @@ pub(crate) struct Service {
 pub(crate) struct Visit<'a>(&'a Service);
 
 impl Service {
-    pub(crate) fn new(shared: Arc<Shared>, token: String) -> Self {
+    pub(crate) fn new(shared: Arc<Shared>, token: String, profile: Profile) -> Self {
         Self {
             shared,
             token,
+            profile,
             sessions: RefCell::default(),
             clients: watch::Sender::new(0),
             leaving: watch::Sender::new(false),
@@ -50,12 +55,21 @@ impl Service {
             }
             Request::View { session } => return self.pass(&session, Order::View, listener),
             Request::Watch { session } => return self.pass(&session, Order::Watch, listener),
+            Request::PlanUndo { session } => return self.pass(&session, Order::PlanUndo, listener),
+            Request::Changes { session, path } => {
+                return self.pass(&session, Order::Changes { path }, listener);
+            }
+            Request::ChangeTerms { change } => self.change_terms(change, caller),
+            Request::ReportDenials { denials } => {
+                self.record(ProjectEvent::EgressDenied { denials, actor: caller.actor })
+            }
             Request::ChooseModel { model } => self.choose_model(model, &caller),
             Request::DeleteSession { session } => self.delete(session, caller.actor).await,
             Request::Describe => {
                 let _ = listener.try_send(Response::Service {
                     pid: std::process::id(),
                     holds_key: self.shared.holds_key(),
+                    sandbox: self.shared.sandbox.report.clone(),
                 });
                 Ok(())
             }
@@ -99,6 +113,23 @@ impl Service {
         Ok(())
     }
 
+    fn change_terms(&self, change: TermsChange, caller: Caller) -> Result<()> {
+        let change = self.shared.project.check_change(change)?;
+        let has_key = self.shared.holds_key()
+            || ModelSource::ALL.into_iter().any(|source| caller.handover.key(source).is_some());
+        if change == TermsChange::Review(ReviewMode::AutoApproveLowRisk)
+            && has_key
+            && !self.shared.sandbox.report.is_proven()
+        {
+            return Err(Code::KeyNotIsolated.says(
+                "actions cannot be approved automatically, because no sandbox keeps them from the model key",
+                "run `heartwood sandbox check` to see why",
+            ));
+        }
+        self.record(ProjectEvent::TermsChanged { change: change.clone(), actor: caller.actor })?;
+        self.shared.project.change_terms(&change)
+    }
+
     async fn delete(&self, session: SessionId, actor: Actor) -> Result<()> {
         let store = records::existing(&self.shared.project, &session)?;
         // Another client may open the session again while it closes, so close until it is closed.
@@ -115,8 +146,9 @@ impl Service {
             }
         }
         let head = store.records(|_| Ok(())).ok().and_then(|chain| chain.head().cloned());
-        self.record(ProjectEvent::SessionDeleted { session, head, actor })?;
-        records::delete(&store, &self.shared.lease)
+        self.record(ProjectEvent::SessionDeleted { session: session.clone(), head, actor })?;
+        records::delete(&store, &self.shared.lease)?;
+        self.shared.with_tracker(|tracker| tracker.forget_session(&session))
     }
 
     /// Adds to the project's own chain. Such events are rare, so it is not kept open.

@@ -6,12 +6,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::SocketAddr;
 use std::process::ExitCode;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
-use heartwood_agent::Shared;
+use heartwood_agent::{Shared, confinement};
 use heartwood_project::{Host, Lease, Project, Store, write_private};
 use heartwood_protocol::wire::{self, Address, Startup};
-use heartwood_protocol::{Code, Diagnostic, Digest, ProjectEvent, Result, VERSION, random_hex};
+use heartwood_protocol::{
+    Code, Diagnostic, Digest, Handover, ProjectEvent, Result, SandboxReport, VERSION, random_hex,
+};
 use heartwood_sandbox::process;
 use tokio::net::UnixListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -54,6 +57,8 @@ async fn serve(take_over: bool) -> Result<()> {
             _ => {}
         }
     }
+    let profile = Handover::from_environment(std::env::vars_os()).profile;
+    let wanted = confinement::wanted_tier(&profile)?;
     let terminate = signal(SignalKind::terminate()).map_err(cannot_start)?;
 
     // An abstract socket has no limit on the project's path, needs nothing of its file system and
@@ -62,6 +67,7 @@ async fn serve(take_over: bool) -> Result<()> {
         socket: format!("heartwood-{}", random_hex(16)),
         token: random_hex(32),
         version: VERSION.to_owned(),
+        profile,
         root: Digest::of(project.root().as_os_str().as_bytes()),
     };
     let listener = listen(&address.socket).map_err(cannot_start)?;
@@ -72,15 +78,27 @@ async fn serve(take_over: bool) -> Result<()> {
     };
     log::begin(&project);
     let address_file = project.state().join(wire::ADDRESS_FILE);
-    let service = Rc::new(Service::new(Shared::new(project, lease), address.token.clone()));
-
-    let lease = &service.shared.lease;
-    let started = record_arrival(&service.shared, confirmation, host)
-        .and_then(|()| write_private(&address_file, &wire::line(&address)));
-    if started.is_ok() {
-        log::note(&format!("started, version {VERSION}"));
+    let lease = Arc::new(lease);
+    let start = async {
+        let sandbox = Shared::start(project.clone(), Arc::clone(&lease), wanted).await;
+        record_arrival(
+            &project,
+            &lease,
+            confirmation,
+            host,
+            sandbox.as_ref().ok().map(|shared| shared.sandbox.report.clone()),
+        )?;
+        let service = Service::new(sandbox?, address.token.clone(), address.profile.clone());
+        write_private(&address_file, &wire::line(&address)).map(|()| Rc::new(service))
+    };
+    let started = start.await;
+    if let Ok(service) = &started {
+        log::note(&format!(
+            "started, version {VERSION}, sandbox {}",
+            service.shared.sandbox.report.tier.name()
+        ));
         announce(&Startup::Ready);
-        let why = accept(&service, &listener, terminate).await;
+        let why = accept(service, &listener, terminate).await;
         log::note(&format!("ending: {why}"));
         service.close_sessions().await;
     }
@@ -89,26 +107,33 @@ async fn serve(take_over: bool) -> Result<()> {
         let _ = lease.release();
     }
     drop(listener);
-    let _ = tokio::time::timeout(FAREWELL, service.clients_gone()).await;
-    started
+    let _ = tokio::time::timeout(FAREWELL, started?.clients_gone()).await;
+    Ok(())
 }
 
-/// Records a takeover, and the user's confirmation of the project if no service has yet. A client
-/// confirms before there is a service, so this is the first chance.
-fn record_arrival(shared: &Shared, confirmation: String, host: Host) -> Result<()> {
+/// Records a takeover, the self-test, and the user's confirmation of the project if no service has
+/// yet. A client confirms before there is a service, so this is the first chance.
+fn record_arrival(
+    project: &Project,
+    lease: &Arc<Lease>,
+    confirmation: String,
+    host: Host,
+    sandbox: Option<SandboxReport>,
+) -> Result<()> {
     let mut is_recorded = false;
-    let mut journal = Store::project(&shared.project).open(shared.lease.clone(), |stamped| {
+    let mut journal = Store::project(project).open(Arc::clone(lease), |stamped| {
         is_recorded |= matches!(stamped.event, ProjectEvent::Confirmed { confirmation: recorded, .. } if recorded == confirmation);
     })?;
     let actor = || connection::actor(rustix::process::geteuid().as_raw());
-    let taken = shared.lease.displaced.clone().map(|from_host| ProjectEvent::TakenOver {
+    let taken = lease.displaced.clone().map(|from_host| ProjectEvent::TakenOver {
         from_host,
         to_host: host.name,
         actor: actor(),
     });
     let confirmed =
         (!is_recorded).then(|| ProjectEvent::Confirmed { confirmation, actor: actor() });
-    journal.commit(taken.into_iter().chain(confirmed).collect()).map(drop)
+    let measured = sandbox.map(|report| ProjectEvent::SandboxMeasured { report });
+    journal.commit(taken.into_iter().chain(confirmed).chain(measured).collect()).map(drop)
 }
 
 /// Takes clients until there is a reason to end, and returns it.

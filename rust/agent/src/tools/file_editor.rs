@@ -1,19 +1,15 @@
-//! The `file_editor` tool. It runs under the launcher, in a process of its own, so that it can
+//! The `file_editor` tool. It runs in the sandbox, in a process of its own, so that it can
 //! never reach more than a command can.
 
 use std::fmt::Write as _;
 use std::io::{self, Write as _};
 use std::path::Path;
-use std::process::ExitCode;
 
 use heartwood_project::files::{FileKind, MAX_TEXT_BYTES, ProjectPath};
 use heartwood_protocol::{Basis, Code, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Edit, FileCall, Operation};
-
-/// The first argument that turns the `heartwood` executable into this tool.
-pub const FILE_TOOL_ARGUMENT: &str = "__file-editor";
+use super::{Edit, Operation};
 
 /// A view ends after the line that passes this, and says how to go on.
 const VIEW_BYTES: usize = 12_000;
@@ -22,30 +18,31 @@ const LINE_CHARS: usize = 1000;
 /// What the tool reads on its standard input.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct FileOrder {
-    pub call: FileCall,
+    pub operation: Operation,
     /// What the call's path led to when it was reviewed, and what the file must hold now.
     pub basis: Basis,
 }
 
-pub fn file_tool_main() -> ExitCode {
+/// Returns the exit status.
+pub fn file_tool_main() -> i32 {
     let order = serde_json::from_reader(io::stdin().lock()).map_err(io::Error::from);
     let done = match order.and_then(|order| Ok((std::env::current_dir()?, order))) {
         Ok((root, order)) => carry_out(&root, &order),
         Err(error) => Err(Code::CannotLaunch.says(error.to_string(), "run `heartwood doctor`")),
     };
     let (text, status) = match done {
-        Ok(text) => (text, ExitCode::SUCCESS),
-        Err(error) => (crate::runner::refusal(&error), ExitCode::FAILURE),
+        Ok(text) => (text, 0),
+        Err(error) => (crate::runner::refusal(&error), 1),
     };
-    if io::stdout().write_all(text.as_bytes()).is_ok() { status } else { ExitCode::FAILURE }
+    if io::stdout().write_all(text.as_bytes()).is_ok() { status } else { 1 }
 }
 
-fn carry_out(root: &Path, FileOrder { call, basis }: &FileOrder) -> Result<String> {
-    let file = ProjectPath::resolve(root, &call.path)?;
+fn carry_out(root: &Path, FileOrder { operation, basis }: &FileOrder) -> Result<String> {
+    let file = ProjectPath::resolve(root, &format!("./{}", basis.path))?;
     if file.as_str() != basis.path {
         return Err(file.conflict());
     }
-    match &call.operation {
+    match operation {
         Operation::View { .. } if file.is_folder() => list(&file),
         Operation::View { view_range } => view(&file, view_range.unwrap_or((1, -1))),
         Operation::Edit(edit) => {

@@ -14,9 +14,12 @@ use serde_json::{Value, json};
 
 pub(crate) use edit::Edit;
 pub(crate) use file_editor::FileOrder;
-pub use file_editor::{FILE_TOOL_ARGUMENT, file_tool_main};
+pub use file_editor::file_tool_main;
 pub(crate) use output::BoundedOutput;
 pub(crate) use proposal::{Proposal, propose};
+
+/// With this the model can raise an action's risk. Nothing lets it lower one.
+const RISK_ARGUMENT: &str = "security_risk";
 
 /// Linux refuses a longer argument.
 const MAX_COMMAND_BYTES: usize = (128 << 10) - 1;
@@ -49,7 +52,7 @@ pub(crate) enum Operation {
 
 pub(crate) fn specs() -> Vec<ToolSpec> {
     let spec = |tool: Tool| {
-        let (description, properties, required) = match tool {
+        let (description, mut properties, required) = match tool {
             Tool::Terminal => (
                 "Run a bash command in the project folder. Each call is a new shell with no \
                  input, and background processes end with it.",
@@ -78,6 +81,7 @@ pub(crate) fn specs() -> Vec<ToolSpec> {
                 json!(["command", "path"]),
             ),
         };
+        properties[RISK_ARGUMENT] = json!({ "type": "string", "enum": ["LOW", "MEDIUM", "HIGH"] });
         let parameters =
             json!({ "type": "object", "properties": properties, "required": required });
         ToolSpec { name: tool.name(), description, parameters }
@@ -104,6 +108,10 @@ impl Call {
                 Tool::ALL.map(Tool::name).join(" or ")
             )),
         }
+    }
+
+    pub(crate) fn may_write(&self) -> bool {
+        !matches!(self, Self::File(FileCall { operation: Operation::View { .. }, .. }))
     }
 
     /// The arguments that take effect, and no others.

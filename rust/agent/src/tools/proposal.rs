@@ -1,20 +1,16 @@
 //! Turns a reply's calls into what a researcher reviews. Nothing here writes.
 
 use std::collections::hash_map::{Entry, HashMap};
-use std::path::Path;
-use std::time::Duration;
 
 use heartwood_models::{Redactor, ToolCall};
-use heartwood_project::Text;
+
 use heartwood_project::files::ProjectPath;
 use heartwood_protocol::{Action, ActionId, Basis, Diagnostic, Digest, Preview, Risk};
+use heartwood_undo::{file_diff, text_diff};
 use serde_json::json;
-use similar::{ChangeTag, TextDiff};
 
-use super::{Call, Edit, FileCall, Operation};
-
-/// Past this size a diff shows only the text that the model wrote, which is always shown whole.
-const MAX_DIFF_BYTES: usize = 1 << 20;
+use super::{Call, Edit, FileCall, Operation, RISK_ARGUMENT};
+use crate::risk::{self, Rating, Situation};
 
 pub(crate) struct Proposal {
     pub action: Action,
@@ -27,7 +23,7 @@ pub(crate) struct Proposal {
 
 /// The files of one set, as its earlier edits would leave them.
 struct Forecast<'a> {
-    root: &'a Path,
+    situation: &'a Situation<'a>,
     files: HashMap<String, Foreseen>,
     follows_command: bool,
 }
@@ -38,19 +34,19 @@ struct Foreseen {
 }
 
 struct Assessment {
-    risk: (Risk, &'static str),
+    rating: Rating,
     preview: Preview,
     basis: Option<Basis>,
 }
 
 /// Proposes `calls` as the actions numbered from `first`.
 pub(crate) fn propose(
-    root: &Path,
+    situation: &Situation,
     calls: Vec<ToolCall>,
     first: ActionId,
     redactor: &Redactor,
 ) -> Vec<Proposal> {
-    let mut forecast = Forecast { root, files: HashMap::new(), follows_command: false };
+    let mut forecast = Forecast { situation, files: HashMap::new(), follows_command: false };
     let proposal = |(number, mut call): (usize, ToolCall)| {
         call.arguments.iter_mut().for_each(|arguments| redactor.json(arguments));
         let read = Call::read(&call);
@@ -61,7 +57,8 @@ pub(crate) fn propose(
                 Assessment::new(Risk::High, "the call is malformed", "A malformed call".into()),
             ),
         };
-        let Assessment { risk: (risk, reason), mut preview, basis } = assessment;
+        let Assessment { rating, mut preview, basis } = assessment;
+        let Rating { risk, reason } = rating.or_higher(own_rating(&call));
         preview.diff = preview.diff.map(|diff| redactor.text(&diff));
         let tool = tool_name(&redactor.text(&call.name));
         Proposal {
@@ -70,7 +67,7 @@ pub(crate) fn propose(
                 tool,
                 arguments,
                 risk,
-                risk_reason: reason.into(),
+                risk_reason: reason,
                 preview,
             },
             call_id: redactor.text(&call.id),
@@ -82,6 +79,20 @@ pub(crate) fn propose(
     (first.0..).zip(calls).map(proposal).collect()
 }
 
+fn own_rating(call: &ToolCall) -> Rating {
+    let said = call
+        .arguments
+        .as_ref()
+        .and_then(|arguments| arguments[RISK_ARGUMENT].as_str())
+        .unwrap_or_default();
+    let risk = match said.to_lowercase().as_str() {
+        "high" => Risk::High,
+        "medium" => Risk::Medium,
+        _ => Risk::Low,
+    };
+    Rating::new(risk, "the model itself rated it so")
+}
+
 /// Services refuse a history in which a tool's name is anything else.
 fn tool_name(name: &str) -> String {
     let is_plain = (1..=64).contains(&name.len())
@@ -91,7 +102,11 @@ fn tool_name(name: &str) -> String {
 
 impl Assessment {
     fn new(risk: Risk, reason: &'static str, title: String) -> Self {
-        Self { risk: (risk, reason), preview: Preview { title, ..Preview::default() }, basis: None }
+        Self::rated(Rating::new(risk, reason), title)
+    }
+
+    fn rated(rating: Rating, title: String) -> Self {
+        Self { rating, preview: Preview { title, ..Preview::default() }, basis: None }
     }
 }
 
@@ -102,9 +117,10 @@ impl Forecast<'_> {
                 self.follows_command = true;
                 let limit =
                     timeout.map(|seconds| format!(" for up to {seconds} s")).unwrap_or_default();
-                let reason = "unsandboxed: it can do anything that you can";
-                let mut assessment =
-                    Assessment::new(Risk::High, reason, format!("Run a command{limit}"));
+                let mut assessment = Assessment::rated(
+                    risk::command(command, self.situation),
+                    format!("Run a command{limit}"),
+                );
                 assessment.preview.command = Some(command.clone());
                 assessment
             }
@@ -122,7 +138,7 @@ impl Forecast<'_> {
     }
 
     fn assess_file(&mut self, call: &FileCall) -> Result<Assessment, Diagnostic> {
-        let file = ProjectPath::resolve(self.root, &call.path)?;
+        let file = ProjectPath::resolve(self.situation.policy.project(), &call.path)?;
         // The name shown is where the path really leads, which a link can make another file.
         let path = file.as_str().to_owned();
         let (mut assessment, digest) = match &call.operation {
@@ -169,17 +185,13 @@ impl Forecast<'_> {
                 unknown.insert(Foreseen { on_disk: content.as_ref().map(Digest::of), content })
             }
         };
-        let mut assessment = match (edit, &foreseen.content) {
-            (Edit::Create { .. }, None) => {
-                Assessment::new(Risk::Medium, "adds a file", format!("Create {path}"))
-            }
-            (Edit::Create { .. }, Some(_)) => Assessment::new(
-                Risk::High,
-                "overwrites a file that exists",
-                format!("Replace {path}"),
-            ),
-            _ => Assessment::new(Risk::Medium, "changes part of a file", format!("Edit {path}")),
+        let verb = match (edit, &foreseen.content) {
+            (Edit::Create { .. }, None) => "Create",
+            (Edit::Create { .. }, Some(_)) => "Replace",
+            _ => "Edit",
         };
+        let mut assessment =
+            Assessment::rated(self.situation.write(file), format!("{verb} {path}"));
         let preview = &mut assessment.preview;
         match edit.apply(foreseen.content.as_deref()) {
             Ok(after) => {
@@ -199,35 +211,11 @@ impl Forecast<'_> {
             Err(error) => preview.warning = Some(format!("This will fail: {error}.")),
         }
         preview.diff.get_or_insert_with(|| match edit {
-            Edit::StrReplace { old_str, new_str } => diff(old_str, new_str),
-            Edit::Create { file_text: new } | Edit::Insert { new_str: new, .. } => diff("", new),
+            Edit::StrReplace { old_str, new_str } => text_diff(old_str, new_str),
+            Edit::Create { file_text: new } | Edit::Insert { new_str: new, .. } => {
+                text_diff("", new)
+            }
         });
         Ok((assessment, foreseen.on_disk.clone()))
     }
-}
-
-fn file_diff(before: &[u8], after: &[u8]) -> Option<String> {
-    let diff = diff(&Text::decode(before)?.content, &Text::decode(after)?.content);
-    (before.is_empty() || diff.len() <= MAX_DIFF_BYTES).then_some(diff)
-}
-
-/// Lines end at `\n` alone. A bare carriage return stays inside its line, where it is made visible.
-fn diff(before: &str, after: &str) -> String {
-    let [before, after] =
-        [before, after].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
-    let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_slices(&before, &after);
-    let mut text = String::new();
-    for hunk in diff.unified_diff().iter_hunks() {
-        text += &format!("{}\n", hunk.header());
-        for change in hunk.iter_changes() {
-            text += &format!("{}{}\n", change.tag(), change.value().trim_end_matches('\n'));
-            if !change.value().ends_with('\n')
-                && change.tag() != ChangeTag::Equal
-                && !before.is_empty()
-            {
-                text += "\\ No newline at end of file\n";
-            }
-        }
-    }
-    text
 }

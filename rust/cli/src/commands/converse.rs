@@ -10,9 +10,11 @@ use std::time::Instant;
 
 use heartwood_project::{ModelSettings, Standing};
 use heartwood_protocol::wire::{Request, Response};
-use heartwood_protocol::{Code, Command, CommandId, Exit, Happening, Result, SetId, Status, View};
+use heartwood_protocol::{
+    Code, Command, CommandId, Exit, Happening, Result, ReviewMode, SetId, Status, View,
+};
 
-use super::{Context, setup, turn};
+use super::{Context, changes, setup, turn};
 use crate::args::Setup;
 use crate::terminal::{self, Keyboard, Transcript, render};
 
@@ -21,6 +23,8 @@ Type what you would like done. While the agent works, what you type guides it.
   /pause    stop the model and start no further action (also Ctrl-C; twice ends a running action)
   /resume   go on after a pause or a failure
   /status   show where the session stands
+  /changes  show what the actions changed
+  /undo     put files back as they were before the last set of actions
   /exit     leave (also Ctrl-D); the session is kept, and any work goes on
 ";
 
@@ -59,7 +63,19 @@ pub(super) fn run(context: &mut Context) -> Result<Exit> {
     }
     let updates = context.client.request(&Request::Watch { session: context.session.clone() })?;
     let warning = context.project.durability_warning().filter(|_| is_ready);
-    context.output.text(&render::banner(context.project.root(), model, &context.session, warning));
+    let sandbox = context.client.describe()?.sandbox;
+    let review = if sandbox.is_proven() {
+        context.project.terms()?.review
+    } else {
+        ReviewMode::AskEveryTime
+    };
+    context.output.text(&render::banner(
+        context.project.root(),
+        model,
+        &context.session,
+        (sandbox.tier, review),
+        warning,
+    ));
 
     let (sender, inputs) = mpsc::channel();
     let (interrupts, lines) = (sender.clone(), sender.clone());
@@ -110,7 +126,7 @@ pub(super) fn run(context: &mut Context) -> Result<Exit> {
 /// is asked for only once it has been missed.
 fn lacks_key(context: &Context, model: &ModelSettings) -> Result<bool> {
     let fault = context.view()?.error.map(|error| error.code);
-    let is_held = context.client.service()?.is_some_and(|service| service.holds_key);
+    let is_held = context.client.describe()?.holds_key;
     let was_missed = fault.is_some_and(|code| KEY_FAULTS.contains(&code));
     Ok(was_missed || !(is_held || model.base_url.is_loopback()))
 }
@@ -137,6 +153,7 @@ impl Conversation<'_> {
             Response::Entry { entry } => match &entry.happening {
                 Happening::Message { text } if self.echo.take_if(|echo| echo == text).is_some() => {
                 }
+                Happening::Undo { .. } if self.view.status != Status::Running => {}
                 happening if turn::is_restated(happening) => {
                     terminal::print(&self.transcript.end_line())
                 }
@@ -166,6 +183,15 @@ impl Conversation<'_> {
         match (line, pending) {
             ("/help", _) => self.say(HELP),
             ("/status", _) => self.show_standing(),
+            ("/changes", _) => self.report(changes::list(self.context, None)),
+            ("/undo", _) if self.view.status == Status::Running => {
+                self.say("Pause the agent first.\n")
+            }
+            ("/undo", _) => self.report(changes::plan(self.context).map(|_| {
+                terminal::print("\nType /undo yes to do this.\n");
+                Exit::Done
+            })),
+            ("/undo yes", _) => self.report(changes::undo(self.context, true, false)),
             ("/pause", _) if self.view.status == Status::Running => self.pause(),
             ("/resume", _)
                 if matches!(self.view.status, Status::Paused | Status::Failed)
@@ -238,6 +264,11 @@ impl Conversation<'_> {
                 self.say("");
             }
         }
+    }
+
+    fn report(&self, done: Result<Exit>) {
+        done.err().iter().for_each(|error| terminal::complain(error, true));
+        self.say("");
     }
 
     fn show_standing(&mut self) {

@@ -2,11 +2,11 @@
 //! model, and writes nothing.
 
 use heartwood_project::{Host, Lease, ModelSettings, Project, Standing, records};
-use heartwood_protocol::{Code, Diagnostic, Exit, SandboxTier, VERSION};
+use heartwood_protocol::{Code, Diagnostic, Exit, SandboxReport, SandboxTier, VERSION};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::setup;
+use super::{sandbox, setup};
 use crate::terminal::render::{self, Health};
 use crate::terminal::{Output, safe};
 
@@ -29,6 +29,7 @@ enum CredentialBoundary {
     #[default]
     CredentialFree,
     ApplicationScrubbed,
+    SandboxIsolated,
 }
 
 #[derive(Serialize)]
@@ -46,7 +47,7 @@ pub(super) fn run(output: Output) -> Exit {
         Ok(project) => report.examine(&project),
         Err(error) => report.fault("project", error),
     }
-    report.note("sandbox", Health::Warning, render::UNSANDBOXED.to_owned());
+
     output.either(&report, || {
         let line = |check: &Check| {
             let code = check.code.map(|code| format!(" [{code}]")).unwrap_or_default();
@@ -81,28 +82,48 @@ impl Report {
             None => Lease::refuse_other_host(project, &Host::this()).map(|()| None),
             running => Ok(running),
         });
+        let running = service.as_ref().ok().and_then(|service| service.as_ref()?.1.clone());
+        let holds_key = running.as_ref().is_some_and(|service| service.holds_key);
+        // What a running service measured is what its actions get.
+        let is_isolated = match running.map_or_else(
+            || sandbox::measure(project, &client.handover),
+            |service| Ok(service.sandbox),
+        ) {
+            Ok(report) => self.examine_sandbox(&report),
+            // Broken settings have been reported already.
+            Err(error) if self.error.as_ref() == Some(&error) => false,
+            Err(error) => {
+                self.fault("sandbox", error);
+                false
+            }
+        };
         if let Some(model) = model {
             let variable = model.source.key_variable();
-            let holder = match (client.handover.key(model.source), &service) {
-                (Some(_), _) => Some(variable),
-                (None, Ok(Some(service))) if service.holds_key => {
-                    Some("the running service's memory")
-                }
-                _ => None,
+            let holder = client
+                .handover
+                .key(model.source)
+                .map(|_| variable)
+                .or(holds_key.then_some("the running service's memory"));
+            let (boundary, reach) = match is_isolated {
+                true => (CredentialBoundary::SandboxIsolated, "out of reach of actions"),
+                false => (
+                    CredentialBoundary::ApplicationScrubbed,
+                    "not passed to actions, which still run as you",
+                ),
             };
             let message = holder.map_or_else(
                 || format!("none; if the service needs one, set {variable}"),
-                |holder| format!("from {holder}; not passed to actions, which still run as you"),
+                |holder| format!("from {holder}; {reach}"),
             );
             if holder.is_some() {
-                self.credential_boundary = CredentialBoundary::ApplicationScrubbed;
+                self.credential_boundary = boundary;
             }
             self.note("key", Health::Ok, message);
         }
         match service {
-            Ok(Some(service)) => {
-                self.service = Some(json!({ "pid": service.pid }));
-                self.note("service", Health::Ok, format!("running as process {}", service.pid));
+            Ok(Some((pid, _))) => {
+                self.service = Some(json!({ "pid": pid }));
+                self.note("service", Health::Ok, format!("running as process {pid}"));
             }
             Ok(None) => {
                 self.note("service", Health::Ok, "not running; it starts when needed".to_owned())
@@ -131,6 +152,22 @@ impl Report {
             (obstacle, _) => obstacle.into_iter().for_each(|error| self.fault("settings", error)),
         }
         None
+    }
+
+    /// Returns whether the sandbox is proven.
+    fn examine_sandbox(&mut self, report: &SandboxReport) -> bool {
+        self.sandbox = report.tier;
+        let unproven = if report.is_proven() || report.tier == SandboxTier::None {
+            ""
+        } else {
+            "; `heartwood sandbox check` shows gaps"
+        };
+        self.note(
+            "sandbox",
+            if report.is_proven() { Health::Ok } else { Health::Warning },
+            format!("actions are {}{unproven}", render::sandbox(report.tier)),
+        );
+        report.is_proven()
     }
 
     fn examine_records(&mut self, project: &Project) {

@@ -1,9 +1,13 @@
 //! Carries out a command line. Each module is one family of commands.
 
 mod audit;
+mod changes;
+mod confined;
 mod converse;
 mod doctor;
 mod files;
+mod presets;
+mod sandbox;
 mod sessions;
 mod setup;
 mod stop;
@@ -77,6 +81,10 @@ fn dispatch(Cli { prompt, global, command, .. }: Cli) -> Result<Exit> {
         Some(Command::Resume) => turn::send(&context, Order::Resume),
         Some(Command::Status) => turn::status(&context),
         Some(Command::Replay) => sessions::replay(&context),
+        Some(Command::Changes { file }) => changes::list(&context, file),
+        Some(Command::Undo { yes, skip_edited }) => changes::undo(&context, yes, skip_edited),
+        Some(Command::Actions { command }) => sandbox::actions(&context, command),
+        Some(Command::Sandbox(command)) => sandbox::run(&context, command),
         Some(Command::Files(command)) => files::run(&context, command),
         Some(Command::Sessions(command)) => sessions::run(&context, command),
         Some(Command::Audit(command)) => audit::run(&context, command),

@@ -16,11 +16,11 @@ impl Context {
             .transpose()?
         {
             Some(Response::View { view }) => Ok(*view),
-            _ => Err(no_view()),
+            _ => Err(no_answer()),
         }
     }
 
-    fn command(&self, command: Command, follow: bool) -> Result<Request> {
+    pub(super) fn command(&self, command: Command, follow: bool) -> Result<Request> {
         let id = self
             .global
             .command_id
@@ -53,7 +53,7 @@ pub(super) fn send(context: &Context, command: Command) -> Result<Exit> {
             _ => {}
         }
     }
-    let view = view.ok_or_else(no_view)?;
+    let view = view.ok_or_else(no_answer)?;
     show(context, &view, !transcript.has_reply());
     Ok(if view.status == Status::Failed { Exit::Failed } else { Exit::Done })
 }
@@ -61,7 +61,10 @@ pub(super) fn send(context: &Context, command: Command) -> Result<Exit> {
 pub(super) fn status(context: &Context) -> Result<Exit> {
     context.project.settings()?;
     let view = context.view()?;
-    context.output.text(&render::session_line(&view));
+    context.output.text(
+        &(render::session_line(&view)
+            + &format!("Actions are {}\n", render::sandbox(view.sandbox))),
+    );
     show(context, &view, true);
     Ok(Exit::Done)
 }
@@ -108,7 +111,7 @@ fn pause_on_interrupt(context: &Context) {
     });
 }
 
-fn no_view() -> heartwood_protocol::Diagnostic {
+pub(super) fn no_answer() -> heartwood_protocol::Diagnostic {
     Code::ServiceGone
         .says("the project service gave no answer", "run `heartwood stop`, then try again")
 }

@@ -5,7 +5,10 @@ use std::path::Path;
 
 use anstyle::{AnsiColor, Style};
 use heartwood_project::ModelSettings;
-use heartwood_protocol::{Action, Diagnostic, Pending, Risk, SessionId, Status, VERSION, View};
+use heartwood_protocol::{
+    Action, Change, ChangeKind, Diagnostic, Pending, ReviewMode, Risk, SandboxTier, SessionId,
+    Status, VERSION, View,
+};
 use serde::Serialize;
 
 use super::safe;
@@ -15,9 +18,6 @@ pub(super) const DIM: Style = Style::new().dimmed();
 pub(super) const GREEN: Style = AnsiColor::Green.on_default();
 pub(super) const YELLOW: Style = AnsiColor::Yellow.on_default();
 pub(super) const RED: Style = AnsiColor::Red.on_default();
-
-pub(crate) const UNSANDBOXED: &str =
-    "unsandboxed: a command that you allow can do anything you can";
 
 /// A review longer than a small screen ends with a list of what is in it.
 const SCREEN_LINES: usize = 20;
@@ -34,16 +34,56 @@ pub(crate) fn banner(
     root: &Path,
     model: &ModelSettings,
     session: &SessionId,
+    (tier, review): (SandboxTier, ReviewMode),
     storage: Option<String>,
 ) -> String {
+    let colour = if tier == SandboxTier::None { YELLOW } else { Style::new() };
     format!(
         "\n{BOLD}Heartwood {VERSION}{BOLD:#}\n  Project  {}\n  Session  {session}\n  Model    {}\n  \
-         Actions  {YELLOW}{UNSANDBOXED}{YELLOW:#}\n{}\n\
-         Say what you would like done. You review every action first. /help lists commands.\n",
+         Actions  {colour}{}{colour:#}\n  Review   {}\n{}\n\
+         Say what you would like done. /help lists commands.\n",
         safe::line(&root.to_string_lossy()),
         self::model(model),
+        sandbox(tier),
+        review_mode(review),
         storage.as_deref().map(warning).unwrap_or_default(),
     )
+}
+
+pub(crate) fn sandbox(tier: SandboxTier) -> String {
+    match tier {
+        SandboxTier::None => {
+            "unsandboxed: a command that you allow can do anything you can".to_owned()
+        }
+        tier => format!("sandboxed ({}): they can change only the project", tier.name()),
+    }
+}
+
+pub(crate) fn review_mode(mode: ReviewMode) -> &'static str {
+    match mode {
+        ReviewMode::AskEveryTime => "you review every action before it runs",
+        ReviewMode::AutoApproveLowRisk => {
+            "low-risk actions run unasked, and the model sees their output"
+        }
+    }
+}
+
+pub(crate) fn change(change: &Change) -> String {
+    let verb = match change.kind {
+        ChangeKind::Made => "made",
+        ChangeKind::Changed => "changed",
+        ChangeKind::Removed => "removed",
+    };
+    let flags = [
+        (change.runs_later, "other programs run this outside the sandbox: read it first"),
+        (!change.restorable, "undo has no copy"),
+    ];
+    let flags: String = flags
+        .iter()
+        .filter(|(is_set, _)| *is_set)
+        .map(|(_, flag)| format!(" {RED}({flag}){RED:#}"))
+        .collect();
+    format!("   {DIM}{verb:<8}{DIM:#}{}{flags}\n", safe::line(&change.path))
 }
 
 pub(crate) fn model(model: &ModelSettings) -> String {
@@ -133,8 +173,9 @@ pub(super) fn review(set: &Pending) -> String {
         1 => "Review this action".to_owned(),
         count => format!("Review these {count} actions, which run in order"),
     };
+    let confined = if set.sandbox == SandboxTier::None { "unsandboxed" } else { "sandboxed" };
     let numbered = || (1..).zip(&set.actions);
-    let mut text = format!("\n{BOLD}{heading}{BOLD:#} {DIM}({}, unsandboxed){DIM:#}\n", set.id);
+    let mut text = format!("\n{BOLD}{heading}{BOLD:#} {DIM}({}, {confined}){DIM:#}\n", set.id);
     text.extend(numbered().map(|(number, action)| card(number, action)));
     if text.lines().count() > SCREEN_LINES {
         text += "\nIn all (scroll up to read each one):\n";
@@ -177,7 +218,7 @@ fn card(number: usize, Action { preview, risk, risk_reason, .. }: &Action) -> St
     text
 }
 
-fn diff(diff: &str) -> String {
+pub(crate) fn diff(diff: &str) -> String {
     let lines = || diff.split_terminator('\n');
     // In a file with Windows line endings throughout, they are no news.
     let is_crlf = lines().all(|line| line.starts_with(['@', '\\']) || line.ends_with('\r'));
@@ -207,7 +248,8 @@ pub(crate) fn check(health: Health, name: &str, message: &str, hint: Option<&str
     };
     let hint =
         hint.map(|hint| format!("{:16}hint: {}\n", "", safe::line(hint))).unwrap_or_default();
-    format!("{colour}{word:<6}{colour:#}{name:<10}{message}\n{hint}")
+    let width = if name.is_empty() { 0 } else { 10 };
+    format!("{colour}{word:<6}{colour:#}{name:<width$}{message}\n{hint}")
 }
 
 pub(super) fn diagnostic(error: &Diagnostic, is_failure: bool) -> String {

@@ -1,6 +1,6 @@
 //! A session's entries and streamed text as one flow of lines.
 
-use heartwood_protocol::{Entry, Happening, Outcome, Verdict};
+use heartwood_protocol::{Actor, Decider, Entry, Happening, Outcome, Verdict};
 
 use super::render::{self, BOLD, DIM, GREEN, RED, YELLOW};
 use super::safe;
@@ -77,8 +77,10 @@ impl Transcript {
             Happening::Proposal { set } => render::review(set),
             Happening::Decision { verdict, reason, actor, proven, .. } => {
                 let verdict = if *verdict == Verdict::Allowed { "Allowed" } else { "Rejected" };
-                let who =
-                    actor.user.as_deref().map_or_else(|| format!("user {}", actor.uid), safe::line);
+                let who = match actor {
+                    Decider::Person(actor) => name(actor),
+                    Decider::Policy { .. } => "your setting for low-risk actions".to_owned(),
+                };
                 let proof =
                     if self.is_whole && !proven { " (unproven: there was no sandbox)" } else { "" };
                 let reason = reason
@@ -104,6 +106,32 @@ impl Transcript {
                     Outcome::Unknown => (YELLOW, "Outcome unknown"),
                 };
                 format!("{gap}{}   {colour}{word}{colour:#}\n", self.output(output))
+            }
+            Happening::Changes { count, changes, .. } => {
+                // Whatever is flagged comes first, and is never left out.
+                let flagged =
+                    changes.iter().filter(|change| change.runs_later || !change.restorable).count();
+                let shown = if self.is_whole {
+                    changes.len()
+                } else {
+                    changes.len().min(flagged.max(END_LINES))
+                };
+                let more = if *count > shown {
+                    format!(
+                        "   {DIM}and {} more; `heartwood changes` lists them{DIM:#}\n",
+                        count - shown
+                    )
+                } else {
+                    String::new()
+                };
+                changes[..shown].iter().map(render::change).collect::<String>() + &more
+            }
+            Happening::Denials { denials, .. } => denials
+                .iter()
+                .map(|denial| format!("   {YELLOW}{}{YELLOW:#}\n", safe::line(&denial.to_string())))
+                .collect(),
+            Happening::Undo { set, count, actor } => {
+                format!("\n{} undid {set}: {count} files and folders.{when}\n", name(actor))
             }
             Happening::Shortened => format!(
                 "\n{DIM}The model's window is full, so earlier steps are left out of what it is sent.{DIM:#}\n"
@@ -148,6 +176,10 @@ impl Transcript {
             barred(&lines[lines.len() - END_LINES..])
         )
     }
+}
+
+fn name(actor: &Actor) -> String {
+    actor.user.as_deref().map_or_else(|| format!("user {}", actor.uid), safe::line)
 }
 
 /// Enough of a command to know it again.

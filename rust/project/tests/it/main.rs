@@ -18,9 +18,11 @@ fn project() -> (Project, TempDir) {
     let root = around.path().join("study");
     std::fs::create_dir(&root).unwrap();
     let state = Some(around.path().join("state"));
-    let project =
-        Project::at(&root, User { homes: vec![], state, temporary: vec![], on_terra: false })
-            .unwrap();
+    let project = Project::at(
+        &root,
+        User { homes: vec![], state, temporary: vec![], on_terra: false, policy_file: None },
+    )
+    .unwrap();
     project.confirm().unwrap();
     (project, around)
 }

@@ -1,0 +1,247 @@
+//! A project's terms, turned into a sandbox. Actions, `sandbox run` and the self-test all get
+//! theirs here, so that what is measured is what is used.
+
+use std::collections::BTreeMap;
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use heartwood_project::{Project, Terms};
+use heartwood_protocol::{
+    Code, Denial, Diagnostic, Permission, Profile, Result, SandboxReport, SandboxTier,
+};
+use heartwood_sandbox::{
+    Access, Cap, Caps, Ending, Grants, Input, Job, Measured, Method, Policy, Program, Scratch,
+    Stream, Witness,
+};
+
+use crate::egress::Proxy;
+
+const MB: u64 = 1_000_000;
+
+/// Nobody is at a keyboard or a screen, and output that is held back is lost at a timeout.
+const UNATTENDED: [(&str, &str); 7] = [
+    ("TERM", "dumb"),
+    ("NO_COLOR", "1"),
+    ("PAGER", "cat"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("GIT_OPTIONAL_LOCKS", "0"),
+    ("MPLBACKEND", "Agg"),
+    ("PYTHONUNBUFFERED", "1"),
+];
+
+pub struct Confinement {
+    pub terms: Terms,
+    pub policy: Policy,
+    /// As the client had it, and as it is inside the sandbox.
+    environments: [BTreeMap<String, String>; 2],
+    /// The paths in the project that an action cannot change.
+    pub(crate) fixed: Vec<PathBuf>,
+}
+
+/// How a job ended, and what its proxy refused.
+pub struct Ran {
+    pub ending: Ending,
+    pub denials: Vec<Denial>,
+    caps: Caps,
+}
+
+impl Confinement {
+    pub fn new(
+        project: &Project,
+        scratch: &Scratch,
+        mut environment: BTreeMap<String, String>,
+    ) -> Result<Self> {
+        let terms = project.terms()?;
+        let grants = Grants {
+            homes: terms.homes.clone(),
+            inputs: terms.inputs().map(PathBuf::from).collect(),
+            private: terms.private.clone(),
+            gpu: terms.permissions.contains(&Permission::Gpu),
+        };
+        scratch.mend();
+        environment.extend(UNATTENDED.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        let mut inside = environment.clone();
+        let policy = grants.policy(project.root(), scratch, &mut inside);
+        let fixed = policy
+            .paths()
+            .filter(|(path, access)| *access != Access::Write && path.starts_with(project.root()));
+        let fixed = fixed.map(|(path, _)| path.to_owned()).collect();
+        Ok(Self { terms, policy, environments: [environment, inside], fixed })
+    }
+
+    /// `timeout` is what was asked for, which the deployment may shorten.
+    pub fn job(&self, method: Method, program: Program, timeout: Option<Duration>) -> Job {
+        let is_confined = method != Method::Unconfined;
+        let needs_proxy = is_confined && matches!(program, Program::Command(_));
+        Job {
+            method,
+            policy: self.policy.clone(),
+            caps: self.caps(timeout),
+            program,
+            environment: self.environments[usize::from(is_confined)].clone(),
+            proxy_token: needs_proxy.then(|| heartwood_protocol::random_hex(16)),
+            merges_output: true,
+        }
+    }
+
+    pub async fn run(
+        &self,
+        job: &Job,
+        input: Input<'_>,
+        output: impl Fn(Stream, &[u8]),
+        stop: impl Future<Output = ()>,
+    ) -> Ran {
+        let token = job.proxy_token.as_deref().unwrap_or_default();
+        let proxy = Arc::new(Proxy::new(
+            token,
+            self.terms.hosts().collect(),
+            self.terms.deployment.sandbox.mirrors.clone(),
+        ));
+        let ending = job.run(input, &Waiting { output, proxy: &proxy }, stop).await;
+        Ran { ending, denials: proxy.denials(), caps: job.caps.clone() }
+    }
+
+    pub fn caps(&self, timeout: Option<Duration>) -> Caps {
+        let Terms { limits, deployment, .. } = &self.terms;
+        let longest = deployment
+            .caps
+            .action_seconds
+            .map_or(Duration::MAX, |seconds| Duration::from_secs(seconds.into()));
+        Caps {
+            time: timeout.unwrap_or(limits.action).min(longest),
+            memory_bytes: limits.memory_mb.map_or_else(Caps::most_memory, |mb| u64::from(mb) * MB),
+            processes: limits.processes,
+            file_bytes: u64::from(limits.file_mb) * MB,
+            output_bytes: u64::from(limits.output_mb) * MB,
+            cgroups: deployment
+                .sandbox
+                .cgroups
+                .iter()
+                .cloned()
+                .chain(Caps::delegated_cgroup())
+                .collect(),
+        }
+    }
+
+    /// Refuses a tier that is less than the deployment requires.
+    pub fn require(&self, tier: SandboxTier) -> Result<()> {
+        let minimum = self.terms.deployment.sandbox.minimum_tier;
+        if tier >= minimum {
+            return Ok(());
+        }
+        Err(Code::Forbidden.says(
+            format!("this deployment's policy requires the `{}` sandbox tier, which is not in force here", minimum.name()),
+            "run `heartwood sandbox check` to see why, and tell whoever administers Heartwood here",
+        ))
+    }
+}
+
+impl Ran {
+    /// In words that suit the researcher and the model alike.
+    pub fn exceeded(&self, cap: Cap) -> String {
+        let Caps { time, memory_bytes, processes, output_bytes, .. } = &self.caps;
+        match cap {
+            Cap::Time => format!("timed out after {} seconds, and was ended", time.as_secs()),
+            Cap::Memory => format!(
+                "used more than its cap of {} MB of memory, and was ended",
+                memory_bytes / MB
+            ),
+            Cap::Processes => {
+                format!("started more than its cap of {processes} processes, and was ended")
+            }
+            Cap::Output => {
+                format!("printed more than its cap of {} MB, and was ended", output_bytes / MB)
+            }
+        }
+    }
+}
+
+struct Waiting<'a, F> {
+    output: F,
+    proxy: &'a Arc<Proxy>,
+}
+
+impl<F: Fn(Stream, &[u8])> Witness for Waiting<'_, F> {
+    fn output(&self, stream: Stream, bytes: &[u8]) {
+        (self.output)(stream, bytes);
+    }
+
+    async fn proxy(&self, listener: TcpListener) {
+        self.proxy.serve(listener).await;
+    }
+}
+
+/// The tier that `HEARTWOOD_SANDBOX` asks for, if any.
+pub fn wanted_tier(profile: &Profile) -> Result<Option<SandboxTier>> {
+    let tier = |name: &String| {
+        SandboxTier::ALL
+            .into_iter()
+            .find(|tier| tier.name().eq_ignore_ascii_case(name.trim()))
+            .ok_or_else(|| {
+                Code::BadInput.says(
+                    format!("HEARTWOOD_SANDBOX is `{name:.40}`, which is no tier"),
+                    "set it to namespaces or supervised, or unset it",
+                )
+            })
+    };
+    profile.get("HEARTWOOD_SANDBOX").map(tier).transpose()
+}
+
+/// A scratch folder, named so that `owner`'s can be found again.
+pub fn scratch(project: &Project, owner: &str) -> Result<Scratch> {
+    Scratch::new(owner, project.root()).map_err(|error| {
+        Code::Storage.says(
+            format!("cannot make a scratch folder for actions: {error}"),
+            "set TMPDIR to a folder that you can write to, and run `heartwood stop`",
+        )
+    })
+}
+
+/// Finds the best sandbox on this host. A tier that was asked for is never replaced by another.
+pub async fn self_test(
+    project: &Project,
+    scratch: &Scratch,
+    wanted: Option<SandboxTier>,
+) -> Result<Measured> {
+    let confinement = Confinement::new(project, scratch, BTreeMap::new())?;
+    let failed = |error: std::io::Error| {
+        Code::CannotLaunch.says(
+            format!("cannot run the sandbox's self-test: {error}"),
+            "check `ulimit -a`, and the space in TMPDIR",
+        )
+    };
+    let state = Some(project.state().join(".gitignore")).filter(|file| file.is_file());
+    let measured = heartwood_sandbox::measure(
+        wanted,
+        confinement.policy.clone(),
+        &confinement.caps(None),
+        scratch,
+        state,
+    )
+    .await
+    .map_err(failed)?;
+    match wanted {
+        Some(tier) if tier != measured.report.tier => {
+            Err(unavailable(tier, &measured.report.obstacles))
+        }
+        _ => Ok(measured),
+    }
+}
+
+pub fn unavailable(tier: SandboxTier, obstacles: &[String]) -> Diagnostic {
+    Code::SandboxUnavailable.says(
+        format!(
+            "the `{}` sandbox tier does not work on this host ({})",
+            tier.name(),
+            obstacles.join("; ")
+        ),
+        "unset HEARTWOOD_SANDBOX to let Heartwood choose",
+    )
+}
+
+/// A tier counts for what depends on it only as far as the self-test bore it out.
+pub(crate) fn proven_tier(report: &SandboxReport) -> SandboxTier {
+    if report.is_proven() { report.tier } else { SandboxTier::None }
+}

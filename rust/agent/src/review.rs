@@ -1,0 +1,100 @@
+//! From a model's reply to a set that waits for a person, or that policy has allowed.
+
+use std::path::Path;
+
+use heartwood_models::Reply;
+use heartwood_protocol::{ActionId, Event, Outcome, Result, ReviewMode, Risk, SetId};
+use heartwood_undo::Exposure;
+
+use crate::ledger::{Approved, Ledger};
+use crate::risk::Situation;
+use crate::tools::{self, Call, Proposal};
+use crate::turn::Equipment;
+
+/// Commits the reply in one transaction, so that a crash cannot leave a call without its review.
+/// Returns the actions that may run now.
+pub(crate) fn take_reply(
+    reply: Reply,
+    equipment: &Equipment,
+    ledger: &mut Ledger,
+) -> Result<Vec<Approved>> {
+    let mut events = vec![Event::ModelReplied {
+        text: equipment.runner.redactor.text(&reply.text),
+        usage: reply.usage,
+    }];
+    // Guidance that came while the model was writing has not been answered, or heeded.
+    let has_guidance = ledger.conversation().has_guidance();
+    if reply.calls.is_empty() {
+        events.extend((!has_guidance).then_some(Event::TurnEnded));
+        return ledger.commit(events).map(|()| Vec::new());
+    }
+    let (proposals, is_automatic) =
+        match propose(reply, equipment, ActionId(ledger.view().actions.len() + 1)) {
+            Ok(proposed) => proposed,
+            Err(error) => {
+                return ledger.commit(vec![Event::TurnFailed { error }]).map(|()| Vec::new());
+            }
+        };
+
+    let mut actions = Vec::new();
+    for Proposal { action, call_id, as_text, basis, fault } in proposals {
+        let id = action.id;
+        actions.extend(fault.is_none().then(|| action.clone()));
+        events.push(Event::ActionProposed { action, call_id, as_text, basis });
+        events.extend(fault.map(|fault| Event::ActionFinished {
+            action: id,
+            outcome: Outcome::NotRun,
+            output: format!("Error: {fault}. Nothing was run."),
+        }));
+    }
+    if actions.is_empty() {
+        return ledger.commit(events).map(|()| Vec::new());
+    }
+    let set = SetId::random();
+    events.push(Event::ReviewRequested {
+        set: set.clone(),
+        actions: actions.iter().map(|action| action.id).collect(),
+        confirmation: equipment.confirmation.clone(),
+        sandbox: ledger.view().sandbox,
+    });
+    match is_automatic && !has_guidance && actions.iter().all(|action| action.risk == Risk::Low) {
+        true => ledger.allow_by_policy(events, &set, &actions),
+        false => ledger.commit(events).map(|()| Vec::new()),
+    }
+}
+
+/// The calls with their ratings, and whether low-risk ones may go ahead without a person.
+fn propose(reply: Reply, equipment: &Equipment, first: ActionId) -> Result<(Vec<Proposal>, bool)> {
+    let runner = &equipment.runner;
+    let confinement = runner.confinement()?;
+    let exposure =
+        match reply.calls.iter().any(|call| Call::read(call).is_ok_and(|call| call.may_write())) {
+            true => runner.shared.track(&confinement, |tracker, scope| tracker.exposure(scope))?,
+            false => Exposure::Everything,
+        };
+    let path = runner.environment.get("PATH").map_or("", String::as_str);
+    // A folder that does not exist yet counts too, for an earlier action of the set could make it.
+    let is_ours = |folder: &Path| {
+        folder.is_relative()
+            || folder.starts_with(runner.root())
+            || folder.canonicalize().is_ok_and(|real| real.starts_with(runner.root()))
+    };
+    let is_alone = reply.calls.len() == 1;
+    let can_shadow = |name: &str| {
+        std::env::split_paths(path).any(|folder| {
+            is_ours(&folder) && (!is_alone || runner.root().join(folder).join(name).exists())
+        })
+    };
+    // With the sandbox proven, no action can reach the key, so any route is safe to automate.
+    let is_confined = runner.shared.sandbox.report.is_proven();
+    let has_network = confinement.terms.hosts().next().is_some();
+    let situation = Situation {
+        policy: &confinement.policy,
+        is_confined,
+        has_network,
+        can_shadow: &can_shadow,
+        exposure: &exposure,
+    };
+    let proposals = tools::propose(&situation, reply.calls, first, &runner.redactor);
+    Ok((proposals, is_confined && confinement.terms.review == ReviewMode::AutoApproveLowRisk))
+}

@@ -1,0 +1,88 @@
+//! Rates an action by rule, with a reason that a researcher can read.
+//!
+//! A rating is low only where the sandbox and the undo store bound the harm whatever the action
+//! really does. Reading the command can raise that, and never lowers it.
+
+mod command;
+
+use std::path::Path;
+
+use heartwood_project::files::ProjectPath;
+use heartwood_protocol::Risk;
+use heartwood_sandbox::{Access, Policy};
+use heartwood_undo::{Exposure, runs_later};
+
+pub(crate) use command::rate as command;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Rating {
+    pub risk: Risk,
+    pub reason: String,
+}
+
+/// What an action would run in.
+pub(crate) struct Situation<'a> {
+    pub policy: &'a Policy,
+    /// The self-test proved the sandbox.
+    pub is_confined: bool,
+    pub has_network: bool,
+    /// A folder of the project is on `PATH`, so a familiar name may be any program.
+    pub can_shadow: &'a dyn Fn(&str) -> bool,
+    pub exposure: &'a Exposure,
+}
+
+impl Rating {
+    pub(crate) fn new(risk: Risk, reason: impl Into<String>) -> Self {
+        Self { risk, reason: reason.into() }
+    }
+
+    /// The higher of the two, and this one if they are level.
+    pub(crate) fn or_higher(self, other: Self) -> Self {
+        if other.risk > self.risk { other } else { self }
+    }
+}
+
+impl Situation<'_> {
+    fn root(&self) -> &Path {
+        self.policy.project()
+    }
+
+    /// Whether the file, or anything in the folder, has no copy.
+    fn is_exposed(&self, path: &str) -> bool {
+        let Exposure::Files(files) = self.exposure else { return true };
+        files.iter().any(|file| path == "." || Path::new(file).starts_with(path))
+    }
+
+    /// Why the effects of arbitrary code could not all be undone, if they could not.
+    fn what_is_exposed(&self) -> Option<String> {
+        match self.exposure {
+            Exposure::Everything => Some("the project is too large for undo".to_owned()),
+            Exposure::Files(files) => files.first().map(|first| {
+                let others = if files.len() > 1 { format!(" and {} more", files.len() - 1) } else { String::new() };
+                format!("undo has no copy of {first}{others}; `heartwood sandbox allow --input` makes data read-only")
+            }),
+        }
+    }
+
+    /// Rates writing one known file.
+    pub(crate) fn write(&self, file: &ProjectPath) -> Rating {
+        let path = file.as_str();
+        if self.is_confined && self.policy.access(&self.root().join(path)) != Access::Write {
+            Rating::new(
+                Risk::Medium,
+                format!("{path} is read-only, so the sandbox will refuse this"),
+            )
+        } else if runs_later(path) {
+            Rating::new(
+                Risk::High,
+                format!("other programs run {path} by themselves, outside the sandbox"),
+            )
+        } else if self.is_exposed(path) {
+            Rating::new(Risk::High, format!("overwrites {path}, which undo could not bring back"))
+        } else if path.eq_ignore_ascii_case("AGENTS.md") {
+            Rating::new(Risk::Medium, "changes the agent's own instructions")
+        } else {
+            Rating::new(Risk::Low, "changes only the project, and can be undone")
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! A session's `undo`: plan it, record it, and only then carry it out.
+
+use heartwood_protocol::{Actor, Code, Event, Result, SetId, Status, UndoPlan, UndoStep};
+
+use crate::Shared;
+use crate::confinement::Confinement;
+use crate::ledger::Ledger;
+
+/// How many names go into the record, and to the model.
+pub(crate) const NAMED_FILES: usize = 100;
+
+pub(crate) fn plan(shared: &Shared, ledger: &Ledger) -> Result<UndoPlan> {
+    refuse_while_running(ledger)?;
+    let confinement = Confinement::new(&shared.project, &shared.scratch()?, Default::default())?;
+    shared.track(&confinement, |tracker, scope| {
+        Ok(tracker.plan_undo(&ledger.view().session_id, scope)?.plan)
+    })
+}
+
+pub(crate) fn carry_out(
+    shared: &Shared,
+    ledger: &mut Ledger,
+    receipt: Event,
+    set: SetId,
+    skip_edited: bool,
+    actor: Actor,
+) -> Result<()> {
+    refuse_while_running(ledger)?;
+    let confinement = Confinement::new(&shared.project, &shared.scratch()?, Default::default())?;
+    // The tracker is held throughout, so no other session's action starts in between.
+    shared.track(&confinement, |tracker, scope| {
+        let undo = tracker.plan_undo(&ledger.view().session_id, scope)?;
+        if undo.plan.set != set {
+            return Err(Code::WrongState.says(format!("`{set}` is not the last set that changed files"), "run `heartwood undo` again"));
+        }
+        let with = |is_wanted: fn(UndoStep) -> bool| undo.plan.files.iter().filter(move |item| is_wanted(item.step)).map(|item| item.path.clone());
+        if let Some(edited) = with(|step| step == UndoStep::Edited).next().filter(|_| !skip_edited) {
+            return Err(Code::EditedSince.says(
+                format!("nothing was undone, because `{edited}` has changed since and that work would be lost"),
+                "run `heartwood undo --skip-edited` to undo the rest and leave such files as they are",
+            ));
+        }
+        let (count, paths) = (with(UndoStep::acts).count(), with(UndoStep::acts).take(NAMED_FILES).collect());
+        ledger.commit(vec![receipt, Event::Undone { set, count, paths, actor }])?;
+        tracker.undo(&undo)
+    })
+}
+
+fn refuse_while_running(ledger: &Ledger) -> Result<()> {
+    match ledger.view().status {
+        Status::Running => {
+            Err(Code::SessionBusy.says("the agent is working", "run `heartwood pause` first"))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,128 @@
+//! `changes` and `undo`.
+
+use heartwood_protocol::wire::{Request, Response};
+use heartwood_protocol::{Code, Command, Exit, Result, UndoPlan, UndoStep};
+use serde_json::json;
+
+use super::{Context, turn};
+use crate::terminal::{confirm, render, safe};
+
+/// How many names of each kind an undo lists.
+const LISTED: usize = 30;
+
+pub(super) fn list(context: &Context, file: Option<String>) -> Result<Exit> {
+    context.project.settings()?;
+    let path = file.as_deref().map(|file| {
+        let path = std::path::Path::new(file);
+        let relative = path
+            .strip_prefix(context.project.root())
+            .or_else(|_| path.strip_prefix("."))
+            .unwrap_or(path);
+        relative.to_string_lossy().trim_end_matches('/').to_owned()
+    });
+    let request = Request::Changes { session: context.session.clone(), path };
+    let Some(Response::Changes { changes }) =
+        context.client.request(&request)?.next().transpose()?
+    else {
+        return Err(turn::no_answer());
+    };
+    context.output.either(&json!({ "changes": changes }), || {
+        let action = |changes: &[heartwood_protocol::Change]| {
+            let lines: String = changes
+                .iter()
+                .map(|change| {
+                    render::change(change)
+                        + &change.diff.as_deref().map(render::diff).unwrap_or_default()
+                })
+                .collect();
+            format!("Action {}\n{lines}", changes[0].action.0)
+        };
+        match (&changes[..], &file) {
+            ([], None) => "This session has no changes that can still be undone.\n".to_owned(),
+            ([], Some(file)) => format!(
+                "This session has no change to {} that can still be undone.\n",
+                safe::line(file)
+            ),
+            _ => changes
+                .chunk_by(|a, b| a.action == b.action)
+                .map(action)
+                .collect::<Vec<_>>()
+                .join("\n"),
+        }
+    });
+    Ok(Exit::Done)
+}
+
+/// Shows what an undo would do.
+pub(super) fn plan(context: &Context) -> Result<UndoPlan> {
+    context.project.settings()?;
+    let request = Request::PlanUndo { session: context.session.clone() };
+    let Some(Response::UndoPlan { plan }) = context.client.request(&request)?.next().transpose()?
+    else {
+        return Err(turn::no_answer());
+    };
+    context.output.text(&describe(&plan));
+    Ok(plan)
+}
+
+pub(super) fn undo(context: &Context, yes: bool, skip_edited: bool) -> Result<Exit> {
+    let plan = plan(context)?;
+    let will_be_refused =
+        !skip_edited && plan.files.iter().any(|item| item.step == UndoStep::Edited);
+    if !(yes || will_be_refused || (!context.output.json && confirm("\nUndo this?"))) {
+        let error = Code::NeedsConsent
+            .says("the undo was not confirmed, so nothing was changed", "add `--yes` to undo it");
+        context.output.either(
+            &json!({ "undone": false, "set": plan.set, "files": plan.files, "error": error }),
+            String::new,
+        );
+        crate::terminal::complain(&error, true);
+        return Ok(error.code.exit());
+    }
+    context
+        .client
+        .order(&context.command(Command::Undo { set: plan.set.clone(), skip_edited }, false)?)?;
+    context.output.either(&json!({ "undone": true, "set": plan.set, "files": plan.files }), || {
+        "\nUndone. The agent will be told.\n".to_owned()
+    });
+    Ok(Exit::Done)
+}
+
+fn describe(plan: &UndoPlan) -> String {
+    let kinds = [
+        (UndoStep::Restore, "Put back as it was"),
+        (UndoStep::Remove, "Removed, since the actions made it"),
+        (
+            UndoStep::NotKept,
+            "CANNOT be restored: it was too large to keep a copy of, or held the key",
+        ),
+        (
+            UndoStep::MayBeOnlyCopy,
+            "Kept, since it may be all that is left of what cannot be restored",
+        ),
+        (UndoStep::Edited, "Left alone, since it has changed again"),
+        (
+            UndoStep::Uncertain,
+            "Left alone, since another session was running an action at the time",
+        ),
+    ];
+    let section = |(step, heading): (UndoStep, &str)| {
+        let paths: Vec<_> = plan
+            .files
+            .iter()
+            .filter(|item| item.step == step)
+            .map(|item| format!("  {}\n", safe::line(&item.path)))
+            .collect();
+        let more = if paths.len() > LISTED {
+            format!("  and {} more\n", paths.len() - LISTED)
+        } else {
+            String::new()
+        };
+        (!paths.is_empty())
+            .then(|| format!("\n{heading}:\n{}{more}", paths[..paths.len().min(LISTED)].concat()))
+    };
+    let sections: String = kinds.into_iter().filter_map(section).collect();
+    let sections =
+        if sections.is_empty() { "\nEverything is as it was already.\n" } else { &sections };
+    format!("Undoing the last set of actions that changed files ({}).\n{sections}", plan.set)
+}

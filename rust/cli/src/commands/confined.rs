@@ -1,0 +1,138 @@
+//! `sandbox run`: one command, confined exactly as an action is.
+//!
+//! It needs no service, and skips the self-test: it takes the first method that starts, and a
+//! method starts only with all of its protections in place.
+
+use std::cell::RefCell;
+use std::io::{self, IsTerminal, Write};
+
+use heartwood_agent::confinement::{self, Confinement, Ran};
+use heartwood_protocol::wire::Request;
+use heartwood_protocol::{Code, Exit, Result, SandboxTier};
+use heartwood_sandbox::{Ending, Input, Job, Method, Program, Stream};
+use serde_json::json;
+
+use super::Context;
+use crate::terminal::{self, safe};
+
+pub(super) fn run(context: &Context, command: Vec<String>) -> Result<Exit> {
+    let cannot = |error: io::Error| {
+        Code::CannotLaunch.says(format!("cannot pass on the input: {error}"), "check `ulimit -n`")
+    };
+    let (input, mut writer) = io::pipe().map_err(cannot)?;
+    // An action has no keyboard. Piped input is passed on.
+    std::thread::spawn(move || {
+        io::stdin().is_terminal() || io::copy(&mut io::stdin(), &mut writer).is_ok()
+    });
+
+    let kept = RefCell::new([Vec::new(), Vec::new()]);
+    let output = |stream, bytes: &[u8]| match (context.output.json, stream) {
+        (true, _) => kept.borrow_mut()[stream as usize].extend(bytes),
+        (false, Stream::Output) => pass_on(io::stdout(), bytes),
+        (false, Stream::Error) => pass_on(io::stderr(), bytes),
+    };
+    let ran = confine(context, command, || Input::Pipe(&input), output)?;
+    ran.denials.iter().for_each(|denial| terminal::warn(&denial.to_string()));
+    if !ran.denials.is_empty() && context.project.confirmation().is_ok() {
+        context.client.order(&Request::ReportDenials { denials: ran.denials.clone() })?;
+    }
+    let status = match ran.ending {
+        Ending::Exited { status, .. } => status,
+        Ending::Signalled(signal) => 128 + signal,
+        Ending::Exceeded(cap) => {
+            return Err(Code::CapExceeded.says(
+                format!("the command {}", ran.exceeded(cap)),
+                "raise the cap under [limits] in .heartwood/config.toml",
+            ));
+        }
+        Ending::Stopped => {
+            return Err(Code::Interrupted
+                .says("interrupted: the command was ended", "run it again when you are ready"));
+        }
+        Ending::NotStarted(why) => {
+            return Err(Code::CannotLaunch.says(
+                format!("the command could not be started: {why}"),
+                "run `heartwood sandbox check`",
+            ));
+        }
+        Ending::Lost => {
+            return Err(Code::CannotLaunch.says(
+                "the process that watched the command was killed",
+                "check what the command left behind",
+            ));
+        }
+    };
+    let [stdout, stderr] = kept.take().map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    context
+        .output
+        .either(&json!({ "status": status, "stdout": stdout, "stderr": stderr }), String::new);
+    std::process::exit(status)
+}
+
+pub(super) fn confine<'a>(
+    context: &Context,
+    command: Vec<String>,
+    input: impl Fn() -> Input<'a>,
+    output: impl Fn(Stream, &[u8]),
+) -> Result<Ran> {
+    let wanted = confinement::wanted_tier(&context.client.handover.profile)?;
+    let scratch = confinement::scratch(&context.project, "run")?;
+    let confinement =
+        Confinement::new(&context.project, &scratch, context.client.handover.action_environment())?;
+    let run = async |method: Method| {
+        confinement.require(method.tier())?;
+        let job = Job {
+            merges_output: false,
+            ..confinement.job(method, Program::Command(command.clone()), None)
+        };
+        Ok(confinement
+            .run(&job, input(), &output, async { drop(tokio::signal::ctrl_c().await) })
+            .await)
+    };
+    block_on(async {
+        let mut obstacles = Vec::new();
+        for method in
+            Method::candidates(wanted).filter(|method| confinement.require(method.tier()).is_ok())
+        {
+            match run(method).await? {
+                Ran { ending: Ending::NotStarted(why), .. } => obstacles.push(why),
+                ran => return Ok(ran),
+            }
+        }
+        confinement.require(wanted.unwrap_or(SandboxTier::None))?;
+        match wanted {
+            Some(SandboxTier::None) => {}
+            Some(tier) => return Err(confinement::unavailable(tier, &obstacles)),
+            // Something that an action left in the project may be what keeps the sandbox from starting.
+            None => {
+                let hint = "run `heartwood sandbox check`; to run it unconfined all the same, set HEARTWOOD_SANDBOX=none";
+                return Err(Code::SandboxUnavailable.says(
+                    format!("no sandbox could be started ({})", obstacles.join("; ")),
+                    hint,
+                ));
+            }
+        }
+        terminal::warn("This command runs unsandboxed.");
+        run(Method::Unconfined).await
+    })?
+}
+
+pub(super) fn block_on<T>(work: impl Future<Output = T>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|error| {
+        Code::CannotLaunch.says(format!("cannot start: {error}"), "check `ulimit -n`")
+    })?;
+    let done = runtime.block_on(work);
+    // A name lookup that hangs must not keep the command from ending.
+    runtime.shutdown_background();
+    Ok(done)
+}
+
+/// Byte for byte into a file or a pipe, and with control characters spelled out on a terminal.
+fn pass_on(mut to: impl Write + IsTerminal, bytes: &[u8]) {
+    let _ = match to.is_terminal() {
+        true => to.write_all(safe::prose(&String::from_utf8_lossy(bytes)).as_bytes()),
+        false => to.write_all(bytes),
+    }
+    .and_then(|()| to.flush());
+}

@@ -1,0 +1,105 @@
+//! The deployment's policy: the bounds within which every project chooses.
+
+use std::path::{Path, PathBuf};
+
+use heartwood_protocol::{Code, Result, SandboxTier};
+use serde::Deserialize;
+
+use crate::toml_file::{self, between};
+use crate::{HostRule, User};
+
+const SYSTEM_FILE: &str = "/etc/heartwood/policy.toml";
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Deployment {
+    #[serde(rename = "version", deserialize_with = "between::<_, 1, 1>")]
+    _version: u32,
+    #[serde(default)]
+    pub sandbox: SandboxRules,
+    #[serde(default)]
+    pub caps: CapRules,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct SandboxRules {
+    pub minimum_tier: SandboxTier,
+    /// Whether a project may have low-risk actions approved without asking.
+    pub automation: bool,
+    /// The hosts that a project may allow. `None` is any.
+    pub hosts: Option<Vec<HostRule>>,
+    /// Hosts that may be on an internal network, once a project has allowed them.
+    pub mirrors: Vec<HostRule>,
+    /// The folders below which a project may declare inputs. `None` is anywhere.
+    pub inputs: Option<Vec<PathBuf>>,
+    pub gpu: bool,
+    /// Control groups that are delegated to the user.
+    pub cgroups: Vec<PathBuf>,
+}
+
+/// Each is the most that a project's setting of the same name can be.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct CapRules {
+    #[serde(deserialize_with = "toml_file::some_amount")]
+    pub action_seconds: Option<u32>,
+    #[serde(deserialize_with = "toml_file::some_amount")]
+    pub memory_mb: Option<u32>,
+    #[serde(deserialize_with = "toml_file::some_amount")]
+    pub processes: Option<u32>,
+    #[serde(deserialize_with = "toml_file::some_amount")]
+    pub file_mb: Option<u32>,
+    #[serde(deserialize_with = "toml_file::some_amount")]
+    pub output_mb: Option<u32>,
+    #[serde(deserialize_with = "toml_file::some_amount")]
+    pub concurrent_actions: Option<u32>,
+}
+
+impl Default for SandboxRules {
+    fn default() -> Self {
+        Self {
+            minimum_tier: SandboxTier::None,
+            automation: true,
+            hosts: None,
+            mirrors: Vec::new(),
+            inputs: None,
+            gpu: true,
+            cgroups: Vec::new(),
+        }
+    }
+}
+
+impl Deployment {
+    /// The system's policy if there is one, so that no variable can set it aside. One that cannot
+    /// be read stops all work.
+    pub(crate) fn load(user: &User, project: &Path) -> Result<Self> {
+        let system = Path::new(SYSTEM_FILE);
+        let is_absent = system
+            .symlink_metadata()
+            .is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound);
+        let file = match &user.policy_file {
+            _ if !is_absent => system,
+            None => return Ok(Self::default()),
+            Some(named)
+                if named.is_absolute()
+                    && !named.starts_with(project)
+                    && !named.canonicalize().is_ok_and(|real| real.starts_with(project)) =>
+            {
+                named
+            }
+            Some(_) => {
+                let hint = "give the full path of a file outside the project, where no action can change it";
+                return Err(
+                    Code::BadPolicy.says("HEARTWOOD_POLICY names a file in the project", hint)
+                );
+            }
+        };
+        toml_file::read(file).and_then(|text| toml_file::parse(&text, file)).map_err(|error| {
+            Code::BadPolicy.says(
+                error.message,
+                "nothing runs until the policy can be read: ask whoever keeps it to mend it",
+            )
+        })
+    }
+}

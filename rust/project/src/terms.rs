@@ -1,0 +1,167 @@
+//! The terms on which a project's actions run: what the researcher chose, within what the
+//! deployment allows.
+//!
+//! The choices are kept with the user's confirmation, outside the project, so they change only by
+//! a recorded command and never arrive with a folder.
+
+use std::path::{Path, PathBuf};
+
+use heartwood_protocol::{Code, Diagnostic, Permission, Result, ReviewMode, TermsChange};
+
+use crate::deployment::Deployment;
+use crate::{HostRule, Limits, Project, Standing, boundary, trust};
+
+/// Read anew for each proposal and each action, so that a change holds at once.
+#[derive(Clone, Debug)]
+pub struct Terms {
+    pub deployment: Deployment,
+    pub review: ReviewMode,
+    /// Those that the policy allows now.
+    pub permissions: Vec<Permission>,
+    /// The project's, lowered to the deployment's.
+    pub limits: Limits,
+    /// Folders that no action may see, wherever they lie.
+    pub private: Vec<PathBuf>,
+    pub homes: Vec<PathBuf>,
+}
+
+impl Terms {
+    pub fn inputs(&self) -> impl Iterator<Item = &Path> {
+        self.permissions.iter().filter_map(|p| {
+            if let Permission::Input(path) = p { Some(Path::new(path)) } else { None }
+        })
+    }
+
+    pub fn hosts(&self) -> impl Iterator<Item = HostRule> {
+        self.permissions
+            .iter()
+            .filter_map(|p| if let Permission::Host(host) = p { host.parse().ok() } else { None })
+    }
+}
+
+impl Project {
+    /// A folder that the user has not confirmed gets the defaults.
+    pub fn terms(&self) -> Result<Terms> {
+        let deployment = Deployment::load(&self.user, self.root())?;
+        let (mut review, mut permissions) =
+            self.trust()?.map(|trust| (trust.review, trust.permissions)).unwrap_or_default();
+        if !deployment.sandbox.automation {
+            review = ReviewMode::AskEveryTime;
+        }
+        // An input that has become a link is not the input that was declared.
+        permissions
+            .retain(|permission| self.admit(permission, &deployment).as_ref() == Ok(permission));
+        let limits = match self.standing()? {
+            Standing::Confirmed(settings) | Standing::Unconfirmed(settings) => settings.limits,
+            Standing::New | Standing::Python(_) => Limits::default(),
+        };
+        let mut private = trust::known_projects(&self.user).unwrap_or_default();
+        private.retain(|other| other != self.root() && boundary::is_project(other));
+        private.extend(self.user.state.clone());
+        let limits = limits.within(&deployment.caps);
+        Ok(Terms {
+            deployment,
+            review,
+            permissions,
+            limits,
+            private,
+            homes: self.user.homes.clone(),
+        })
+    }
+
+    /// The change in its one spelling, if it is allowed. Call it before recording the change.
+    pub fn check_change(&self, change: TermsChange) -> Result<TermsChange> {
+        let deployment = Deployment::load(&self.user, self.root())?;
+        match change {
+            TermsChange::Allow(permission) => {
+                self.admit(&permission, &deployment).map(TermsChange::Allow)
+            }
+            TermsChange::Revoke(permission) => {
+                let granted = self.trust()?.map(|trust| trust.permissions).unwrap_or_default();
+                // One whose folder has gone, or that the policy no longer allows, goes by its name.
+                let spellings =
+                    [self.admit(&permission, &Deployment::default()).ok(), Some(permission)];
+                let found =
+                    spellings.into_iter().flatten().find(|spelling| granted.contains(spelling));
+                found.map(TermsChange::Revoke).ok_or_else(|| {
+                    Code::BadPermission.says(
+                        "this project does not have that permission",
+                        "run `heartwood sandbox show` to see those that it has",
+                    )
+                })
+            }
+            TermsChange::Review(ReviewMode::AutoApproveLowRisk)
+                if !deployment.sandbox.automation =>
+            {
+                Err(forbidden("approval without review"))
+            }
+            TermsChange::Review(_) => Ok(change),
+        }
+    }
+
+    pub fn change_terms(&self, change: &TermsChange) -> Result<()> {
+        self.update_trust(|trust| match change {
+            TermsChange::Allow(permission) if trust.permissions.contains(permission) => {}
+            TermsChange::Allow(permission) => trust.permissions.push(permission.clone()),
+            TermsChange::Revoke(permission) => {
+                trust.permissions.retain(|granted| granted != permission)
+            }
+            TermsChange::Review(mode) => trust.review = *mode,
+        })
+    }
+
+    fn admit(&self, permission: &Permission, deployment: &Deployment) -> Result<Permission> {
+        let rules = &deployment.sandbox;
+        match permission {
+            Permission::Gpu if rules.gpu => Ok(Permission::Gpu),
+            Permission::Gpu => Err(forbidden("GPUs")),
+            Permission::Host(host) => {
+                let host: HostRule = host.parse().map_err(|error| {
+                    Code::BadPermission.says(format!("{error}"), "give the host's name")
+                })?;
+                let is_permitted = rules.hosts.as_ref().is_none_or(|hosts| {
+                    hosts.iter().chain(&rules.mirrors).any(|rule| rule.covers(&host))
+                });
+                if is_permitted {
+                    Ok(Permission::Host(host.to_string()))
+                } else {
+                    Err(forbidden(&format!("the host {host}")))
+                }
+            }
+            Permission::Input(path) => {
+                let refuse = |why: &str| {
+                    Code::BadPermission.says(
+                        format!("`{path}` cannot be an input: {why}"),
+                        "name the folder or file that holds just the data",
+                    )
+                };
+                let real = self
+                    .root()
+                    .join(path)
+                    .canonicalize()
+                    .map_err(|error| refuse(&error.kind().to_string()))?;
+                if let Some(why) = boundary::unfit_as_input(&real, self.root(), &self.user) {
+                    return Err(refuse(&why));
+                }
+                let is_below =
+                    |root: &PathBuf| root.canonicalize().is_ok_and(|root| real.starts_with(root));
+                if !(real.starts_with(self.root())
+                    || rules.inputs.as_ref().is_none_or(|roots| roots.iter().any(is_below)))
+                {
+                    return Err(forbidden(&format!("inputs from {}", real.display())));
+                }
+                real.into_os_string()
+                    .into_string()
+                    .map(Permission::Input)
+                    .map_err(|_| refuse("its name is not UTF-8"))
+            }
+        }
+    }
+}
+
+fn forbidden(what: &str) -> Diagnostic {
+    Code::Forbidden.says(
+        format!("this deployment's policy does not allow {what}"),
+        "ask whoever administers Heartwood here",
+    )
+}

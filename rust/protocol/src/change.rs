@@ -1,0 +1,61 @@
+//! What actions did to the project's files, and what undoing it would do.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ActionId, SetId};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Change {
+    pub action: ActionId,
+    /// Relative to the project. A folder's ends in `/`.
+    pub path: String,
+    pub kind: ChangeKind,
+    /// False if what was there before was too large, or too secret, to keep a copy of.
+    pub restorable: bool,
+    /// Other programs run such a file by themselves, outside the sandbox.
+    pub runs_later: bool,
+    /// Unified diff hunks, where they were asked for and both sides are text that was kept.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ChangeKind {
+    Made,
+    Changed,
+    Removed,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UndoPlan {
+    pub set: SetId,
+    pub files: Vec<UndoItem>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UndoItem {
+    pub path: String,
+    pub step: UndoStep,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum UndoStep {
+    Restore,
+    Remove,
+    /// It has changed again since, so undoing would overwrite later work.
+    Edited,
+    /// There is no copy of what it was.
+    NotKept,
+    /// The set made it, but also destroyed something that has no copy, and this may be what is left.
+    MayBeOnlyCopy,
+    /// Another session's action was running, and may have made the change.
+    Uncertain,
+}
+
+impl UndoStep {
+    pub fn acts(self) -> bool {
+        matches!(self, Self::Restore | Self::Remove)
+    }
+}

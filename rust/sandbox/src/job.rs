@@ -1,0 +1,122 @@
+//! What the service asks a warden for, and what it hears back.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use heartwood_protocol::SandboxTier;
+use serde::{Deserialize, Serialize};
+
+use crate::Policy;
+use crate::self_test::Canaries;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Job {
+    pub method: Method,
+    pub policy: Policy,
+    pub caps: Caps,
+    pub program: Program,
+    /// The whole environment: nothing is inherited.
+    pub environment: BTreeMap<String, String>,
+    /// If set, the program is pointed at a proxy, and presents this to it.
+    pub proxy_token: Option<String>,
+    /// Standard error goes to standard output, in the order in which they were written.
+    pub merges_output: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Program {
+    /// A program, looked up on the job's `PATH`, and its arguments.
+    Command(Vec<String>),
+    /// The function that `launcher_main` was given. It needs no file to be readable.
+    Builtin,
+    #[doc(hidden)]
+    Probe(Box<Canaries>),
+}
+
+/// One way to enforce a policy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Method {
+    /// User, mount, process, IPC and network namespaces. Sockets are supervised as well, because
+    /// a namespace does not hide one that lies in the project.
+    Namespaces,
+    /// The same on the host's network, for sites that deny only network namespaces.
+    NamespacesOnHostNetwork,
+    /// No namespace: files, sockets, signals and `exec` are all supervised.
+    Supervised,
+    /// All the namespaces and no supervisor, for kernels before 5.9.
+    NamespacesAlone,
+    /// Caps and clean-up only.
+    Unconfined,
+}
+
+impl Method {
+    /// The ones that confine, best first.
+    pub const CONFINING: [Self; 4] =
+        [Self::Namespaces, Self::NamespacesOnHostNetwork, Self::Supervised, Self::NamespacesAlone];
+
+    pub fn tier(self) -> SandboxTier {
+        match self {
+            Self::Namespaces | Self::NamespacesOnHostNetwork | Self::NamespacesAlone => {
+                SandboxTier::Namespaces
+            }
+            Self::Supervised => SandboxTier::Supervised,
+            Self::Unconfined => SandboxTier::None,
+        }
+    }
+
+    /// The methods to try, for a tier that was asked for or for the best there is.
+    pub fn candidates(wanted: Option<SandboxTier>) -> impl Iterator<Item = Self> {
+        Self::CONFINING
+            .into_iter()
+            .filter(move |method| wanted.is_none_or(|tier| tier == method.tier()))
+    }
+
+    pub(crate) fn has_namespaces(self) -> bool {
+        self.tier() == SandboxTier::Namespaces
+    }
+
+    pub(crate) fn has_own_network(self) -> bool {
+        matches!(self, Self::Namespaces | Self::NamespacesAlone)
+    }
+
+    pub(crate) fn has_supervisor(self) -> bool {
+        !matches!(self, Self::NamespacesAlone | Self::Unconfined)
+    }
+}
+
+/// Each applies to all of a job's processes together, except `file_bytes`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Caps {
+    pub time: Duration,
+    pub memory_bytes: u64,
+    pub processes: u32,
+    pub file_bytes: u64,
+    pub output_bytes: u64,
+    /// Control groups below which the job may get one of its own.
+    pub cgroups: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Cap {
+    Time,
+    Memory,
+    Processes,
+    Output,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ending {
+    Exited {
+        status: i32,
+        /// Processes were still running in the background, and were ended.
+        left_processes: bool,
+    },
+    Signalled(i32),
+    Exceeded(Cap),
+    Stopped,
+    /// The sandbox could not be set up, and the program never ran.
+    NotStarted(String),
+    /// The warden or the keeper was killed before it could say what became of the program.
+    Lost,
+}

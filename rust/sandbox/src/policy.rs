@@ -1,0 +1,198 @@
+//! What a sandboxed program may reach: a list of real paths, of which the longest match decides.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::path::{Component, Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+/// The kernel's own limit on links in one path.
+pub(crate) const MAX_LINKS: usize = 40;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Access {
+    /// Also the answer for every path that no rule covers.
+    Hidden,
+    Read,
+    Write,
+    /// Can be read and written, but its owner, mode and name cannot be changed.
+    Device,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Policy {
+    pub(crate) project: PathBuf,
+    pub(crate) scratch: PathBuf,
+    /// Sorted, so that a folder comes before what is in it.
+    pub(crate) rules: BTreeMap<PathBuf, Access>,
+    /// The links on the way to those paths, which a mount namespace has to recreate.
+    pub(crate) links: BTreeMap<PathBuf, PathBuf>,
+    pub(crate) has_gpu: bool,
+}
+
+impl Policy {
+    /// Writes in the project and the scratch folder, both real paths, and nothing else at all.
+    pub fn new(project: &Path, scratch: &Path) -> Self {
+        let rules =
+            [(project.to_owned(), Access::Write), (scratch.to_owned(), Access::Write)].into();
+        Self { project: project.to_owned(), scratch: scratch.to_owned(), rules, ..Self::default() }
+    }
+
+    pub fn project(&self) -> &Path {
+        &self.project
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = (&Path, Access)> {
+        self.rules.iter().map(|(path, access)| (path.as_path(), *access))
+    }
+
+    /// `path` must be real: this compares names, and follows no link.
+    pub fn access(&self, path: &Path) -> Access {
+        if let Some((rule, access)) =
+            path.ancestors().find_map(|above| self.rules.get_key_value(above))
+        {
+            // A file system that ignores case may report a protected name in the caller's spelling.
+            let guards = || {
+                self.rules
+                    .range(rule.clone()..)
+                    .skip(1)
+                    .take_while(|(guard, _)| guard.starts_with(rule))
+            };
+            let in_other_case =
+                || guards().filter(|(guard, _)| starts_with_in_any_case(path, guard)).last();
+            return match access {
+                Access::Write => in_other_case().map_or(Access::Write, |(_, access)| *access),
+                other => *other,
+            };
+        }
+        Access::Hidden
+    }
+
+    /// Whether the name may be made, removed or renamed. A folder that has a protected path in it
+    /// may not, or the protection would be left behind.
+    pub(crate) fn may_change_entry(&self, path: &Path) -> bool {
+        self.access(path) == Access::Write
+            && !self.rules.keys().any(|rule| starts_with_in_any_case(rule, path))
+    }
+
+    /// Lets what `path` leads to be read, unless it is covered already. It need not exist.
+    pub(crate) fn allow(&mut self, path: &Path, access: Access) {
+        let Some(real) = self.follow(path) else { return };
+        let is_concealed =
+            real.ancestors().find_map(|above| self.rules.get(above)) == Some(&Access::Hidden);
+        // What is hidden inside the project is Heartwood's state, and stays hidden.
+        if self.access(&real) == Access::Hidden
+            && !(is_concealed && real.starts_with(&self.project))
+        {
+            self.rules.entry(real).or_insert(access);
+        }
+    }
+
+    /// Makes what `path` leads to read-only, if it is writable.
+    pub fn protect(&mut self, path: &Path) {
+        self.narrow(path, Access::Read, |current| current == Access::Write);
+    }
+
+    /// Hides the folder that `path` leads to, if it can be seen.
+    pub fn hide(&mut self, path: &Path) {
+        if path.is_dir() {
+            self.narrow(path, Access::Hidden, |current| current != Access::Hidden);
+        }
+    }
+
+    fn narrow(&mut self, path: &Path, to: Access, applies: impl Fn(Access) -> bool) {
+        let real = path
+            .canonicalize()
+            .ok()
+            .filter(|real| *real != self.project && real.to_str().is_some());
+        if let Some(real) = real.filter(|real| applies(self.access(real))) {
+            self.rules.insert(real, to);
+        }
+    }
+
+    /// The real path, noting each link on the way.
+    fn follow(&mut self, path: &Path) -> Option<PathBuf> {
+        let (mut real, mut links) = (PathBuf::from("/"), Vec::new());
+        let mut left: Vec<PathBuf> = names(path).collect();
+        while let Some(name) = left.pop() {
+            if name == Path::new("..") {
+                real.pop();
+                continue;
+            }
+            real.push(name);
+            if real.symlink_metadata().ok()?.is_symlink() {
+                let target = real.read_link().ok().filter(|_| links.len() < MAX_LINKS)?;
+                left.extend(names(&target));
+                links.push((real.clone(), target));
+                real.pop();
+            }
+        }
+        let is_text = |path: &PathBuf| path.to_str().is_some();
+        self.links
+            .extend(links.into_iter().filter(|(link, target)| is_text(link) && is_text(target)));
+        Some(real).filter(is_text)
+    }
+}
+
+/// Last first, to be popped. The root is a name too: pushing it starts a path afresh.
+fn names(path: &Path) -> impl Iterator<Item = PathBuf> {
+    path.components()
+        .rev()
+        .filter(|part| *part != Component::CurDir)
+        .map(|part| part.as_os_str().into())
+}
+
+fn starts_with_in_any_case(path: &Path, start: &Path) -> bool {
+    let mut names = path.iter();
+    start
+        .iter()
+        .all(|wanted: &OsStr| names.next().is_some_and(|name| name.eq_ignore_ascii_case(wanted)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn policy() -> Policy {
+        let mut policy = Policy::new(Path::new("/p"), Path::new("/s"));
+        let rules = [
+            ("/usr", Access::Read),
+            ("/p/.heartwood", Access::Hidden),
+            ("/p/data/raw", Access::Read),
+        ];
+        policy.rules.extend(rules.map(|(path, access)| (path.into(), access)));
+        policy
+    }
+
+    #[test]
+    fn the_longest_rule_decides_by_whole_names_in_any_case() {
+        let cases = [
+            ("/p/a", Access::Write),
+            ("/p/.heartwood/x", Access::Hidden),
+            ("/p/.HeartWood/x", Access::Hidden),
+            ("/p/.heartwooden", Access::Write),
+            ("/p/data/raw/x", Access::Read),
+            ("/p2", Access::Hidden),
+            ("/usr/bin", Access::Read),
+            ("/USR/bin", Access::Hidden),
+            ("/", Access::Hidden),
+            ("pipe:[1]", Access::Hidden),
+        ];
+        for (path, access) in cases {
+            assert_eq!(policy().access(Path::new(path)), access, "{path}");
+        }
+    }
+
+    #[test]
+    fn a_folder_above_a_protected_path_keeps_its_name() {
+        for (path, may) in [
+            ("/p/data/new", true),
+            ("/p/data", false),
+            ("/p/data/raw", false),
+            ("/p", false),
+            ("/x", false),
+        ] {
+            assert_eq!(policy().may_change_entry(Path::new(path)), may, "{path}");
+        }
+    }
+}

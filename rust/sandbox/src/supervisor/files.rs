@@ -1,0 +1,211 @@
+//! Opening files, and making, removing and renaming names, on the caller's behalf.
+
+use std::ffi::OsStr;
+use std::os::fd::OwnedFd;
+
+use libc::{AT_EMPTY_PATH, AT_REMOVEDIR, AT_SYMLINK_FOLLOW, AT_SYMLINK_NOFOLLOW as NO_FOLLOW};
+use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, RenameFlags};
+use rustix::io::Errno;
+
+use super::caller::Caller;
+use super::resolve::{Object, Place, Resolver};
+use super::{Answer, Result};
+use crate::{Access, scratch};
+
+pub(super) fn answer(caller: &Caller, resolver: &Resolver) -> Result<Answer> {
+    let call = Call { caller, resolver };
+    let int = |index| caller.int(index);
+    let mode = |index| Mode::from_raw_mode(caller.arguments[index] as u32);
+    let name = |at, path| caller.place(resolver, at, path, NO_FOLLOW);
+    match caller.number {
+        libc::SYS_open => return call.open(None, 0, int(1), mode(2)),
+        libc::SYS_openat => return call.open(Some(0), 1, int(2), mode(3)),
+        libc::SYS_creat => {
+            return call.open(None, 0, libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC, mode(1));
+        }
+        libc::SYS_mkdir => call.make(name(None, 0)?, FileType::Directory, mode(1)),
+        libc::SYS_mkdirat => call.make(name(Some(0), 1)?, FileType::Directory, mode(2)),
+        libc::SYS_mknod => call.make(name(None, 0)?, node_kind(int(1))?, mode(1)),
+        libc::SYS_mknodat => call.make(name(Some(0), 1)?, node_kind(int(2))?, mode(2)),
+        libc::SYS_symlink => call.symlink(&caller.string(0)?, name(None, 1)?),
+        libc::SYS_symlinkat => call.symlink(&caller.string(0)?, name(Some(1), 2)?),
+        libc::SYS_unlink => call.remove(name(None, 0)?, 0),
+        libc::SYS_rmdir => call.remove(name(None, 0)?, AT_REMOVEDIR),
+        libc::SYS_unlinkat => call.remove(name(Some(0), 1)?, int(2)),
+        libc::SYS_rename => call.rename(name(None, 0)?, name(None, 1)?, 0),
+        libc::SYS_renameat => call.rename(name(Some(0), 1)?, name(Some(2), 3)?, 0),
+        libc::SYS_renameat2 => call.rename(name(Some(0), 1)?, name(Some(2), 3)?, int(4)),
+        libc::SYS_link => call.link(name(None, 0)?, name(None, 1)?),
+        libc::SYS_linkat => {
+            let flags = int(4) & AT_EMPTY_PATH
+                | if int(4) & AT_SYMLINK_FOLLOW == 0 { NO_FOLLOW } else { 0 };
+            call.link(caller.place(resolver, Some(0), 1, flags)?, name(Some(2), 3)?)
+        }
+        _ => Err(Errno::NOSYS),
+    }
+    .map(|()| Answer::Done)
+}
+
+struct Call<'a> {
+    caller: &'a Caller<'a>,
+    resolver: &'a Resolver<'a>,
+}
+
+impl Call<'_> {
+    fn open(&self, at: Option<usize>, path: usize, flags: i32, mode: Mode) -> Result<Answer> {
+        let mut flags = OFlags::from_bits_retain(flags.cast_unsigned());
+        if flags.contains(OFlags::PATH) {
+            flags &= OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        }
+        let is_exclusive = flags.contains(OFlags::CREATE | OFlags::EXCL);
+        let path = self.caller.string(path)?;
+        let follows = !(flags.contains(OFlags::NOFOLLOW) || is_exclusive) || path.ends_with(b"/");
+        // Something outside may take the name between our looking and our making. Then look again.
+        for _ in 0..8 {
+            let place = self.caller.confirmed(self.resolver.resolve(
+                self.caller.origin(at),
+                &path,
+                follows,
+            )?)?;
+            let opened = match place.object {
+                Some(_) if is_exclusive => Err(Errno::EXIST),
+                Some(object) => return self.open_existing(object, flags, mode),
+                None if flags.contains(OFlags::CREATE) => self.create(&place, flags, mode),
+                None => Err(Errno::NOENT),
+            };
+            if is_exclusive || !matches!(opened, Err(Errno::EXIST)) {
+                return opened.map(|descriptor| descriptor_answer(descriptor, flags));
+            }
+        }
+        Err(Errno::AGAIN)
+    }
+
+    fn create(&self, place: &Place, flags: OFlags, mode: Mode) -> Result<OwnedFd> {
+        let (folder, name) = self.resolver.changeable(place)?;
+        if place.must_be_folder {
+            return Err(Errno::ISDIR);
+        }
+        self.caller.adopt_umask()?;
+        // Exclusively, which also follows no link that has appeared there.
+        fs::openat(folder, name, flags | OFlags::EXCL | OFlags::CLOEXEC | OFlags::NOCTTY, mode)
+    }
+
+    fn open_existing(&self, mut object: Object, asked: OFlags, mode: Mode) -> Result<Answer> {
+        let is_temporary = asked.contains(OFlags::TMPFILE);
+        let writes =
+            asked.intersects(OFlags::WRONLY | OFlags::RDWR | OFlags::TRUNC) || is_temporary;
+        let is_folder = object.kind.is_dir();
+        match self.resolver.access(&object)? {
+            Access::Write | Access::Device => {}
+            Access::Read if !writes => {}
+            Access::Read => return Err(Errno::ROFS),
+            // An empty folder in place of a hidden one lets `grep -r` and `find` pass over it.
+            Access::Hidden if is_folder && !writes && self.is_concealed(&object)? => {
+                object = Object::new(fs::open(
+                    scratch::empty_beside(&self.resolver.policy.scratch),
+                    OFlags::PATH | OFlags::CLOEXEC,
+                    Mode::empty(),
+                )?)?;
+            }
+            Access::Hidden if is_folder || writes => return Err(Errno::ACCESS),
+            // As in the other tier. It is what programs that look for optional files expect.
+            Access::Hidden => return Err(Errno::NOENT),
+        }
+        if asked.contains(OFlags::DIRECTORY) && !is_folder {
+            return Err(Errno::NOTDIR);
+        } else if asked.contains(OFlags::CREATE) && is_folder {
+            return Err(Errno::ISDIR);
+        } else if is_temporary {
+            self.caller.adopt_umask()?;
+        }
+        // A real `O_PATH` descriptor cannot be handed over, so one for reading stands in.
+        let flags = asked - OFlags::PATH - OFlags::NOFOLLOW - OFlags::CREATE - OFlags::ASYNC;
+        match object.kind {
+            FileType::RegularFile | FileType::Directory => {}
+            _ if asked.contains(OFlags::PATH) => return Err(Errno::OPNOTSUPP),
+            FileType::Symlink => return Err(Errno::LOOP),
+            FileType::Fifo if !asked.contains(OFlags::NONBLOCK) => {
+                let open = move || fs::open(object.path(), flags | OFlags::CLOEXEC, Mode::empty());
+                return Ok(Answer::Later(Box::new(move || {
+                    rustix::io::retry_on_intr(&open).map(|fd| descriptor_answer(fd, asked))
+                })));
+            }
+            _ => {}
+        }
+        self.resolver
+            .reopen(&object, flags, mode)
+            .map(|descriptor| descriptor_answer(descriptor, asked))
+    }
+
+    fn is_concealed(&self, folder: &Object) -> Result<bool> {
+        Ok(self.resolver.policy.rules.get(&self.resolver.location(&folder.handle)?)
+            == Some(&Access::Hidden))
+    }
+
+    fn make(&self, place: Place, kind: FileType, mode: Mode) -> Result<()> {
+        let (folder, name) = self.vacant(&place)?;
+        self.caller.adopt_umask()?;
+        if kind.is_dir() {
+            fs::mkdirat(folder, name, mode)
+        } else {
+            fs::mknodat(folder, name, kind, mode, 0)
+        }
+    }
+
+    /// A link may point anywhere: what it leads to is judged when it is followed.
+    fn symlink(&self, target: &[u8], place: Place) -> Result<()> {
+        let (folder, name) = self.vacant(&place)?;
+        fs::symlinkat(target, folder, name)
+    }
+
+    /// A second name would give a protected file the rights of its new folder.
+    fn link(&self, source: Place, place: Place) -> Result<()> {
+        let source = source.object.ok_or(Errno::NOENT)?;
+        let (folder, name) = self.vacant(&place)?;
+        if self.resolver.access(&source)? != Access::Write {
+            // As between two mounts, so that package managers fall back to copying.
+            return Err(Errno::XDEV);
+        }
+        fs::linkat(CWD, source.path(), folder, name, AtFlags::SYMLINK_FOLLOW)
+    }
+
+    fn remove(&self, place: Place, flags: i32) -> Result<()> {
+        place.object.as_ref().ok_or(Errno::NOENT)?;
+        let (folder, name) = self.resolver.changeable(&place)?;
+        fs::unlinkat(folder, name, AtFlags::from_bits_retain(flags.cast_unsigned()))
+    }
+
+    fn rename(&self, from: Place, to: Place, flags: i32) -> Result<()> {
+        let moved = from.object.as_ref().ok_or(Errno::NOENT)?;
+        if to.must_be_folder && !moved.kind.is_dir() {
+            return Err(Errno::NOTDIR);
+        }
+        let flags = RenameFlags::from_bits(flags.cast_unsigned())
+            .filter(|flags| !flags.contains(RenameFlags::WHITEOUT));
+        let flags = flags.ok_or(Errno::INVAL)?;
+        // `mv file folder` first tries this, and goes by the error.
+        if flags.contains(RenameFlags::NOREPLACE) && to.object.is_some() {
+            return Err(Errno::EXIST);
+        }
+        let ((from_folder, from_name), (to_folder, to_name)) =
+            (self.resolver.changeable(&from)?, self.resolver.changeable(&to)?);
+        fs::renameat_with(from_folder, from_name, to_folder, to_name, flags)
+    }
+
+    /// `mkdir -p` goes down from the root, and needs to hear that each folder exists.
+    fn vacant<'p>(&self, place: &'p Place) -> Result<(&'p OwnedFd, &'p OsStr)> {
+        if place.object.is_some() { Err(Errno::EXIST) } else { self.resolver.changeable(place) }
+    }
+}
+
+fn descriptor_answer(descriptor: OwnedFd, flags: OFlags) -> Answer {
+    Answer::Descriptor { descriptor, close_on_exec: flags.contains(OFlags::CLOEXEC) }
+}
+
+fn node_kind(mode: i32) -> Result<FileType> {
+    match mode.cast_unsigned() & libc::S_IFMT {
+        0 | libc::S_IFREG => Ok(FileType::RegularFile),
+        libc::S_IFIFO => Ok(FileType::Fifo),
+        _ => Err(Errno::PERM),
+    }
+}

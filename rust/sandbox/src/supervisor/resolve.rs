@@ -1,0 +1,294 @@
+//! Turns a caller's path into handles, and says what the policy allows with them.
+//!
+//! A mistake here is an escape, so the two halves are kept apart. Resolving goes wherever the
+//! path leads and opens nothing for reading or writing. Judging never looks at the path: it asks
+//! the kernel where a handle is.
+
+use std::ffi::{OsStr, OsString};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{self, CWD, FileType, Mode, OFlags, ResolveFlags};
+use rustix::io::Errno;
+
+use super::Result;
+use crate::policy::MAX_LINKS;
+use crate::process::{field, is_descendant};
+use crate::{Access, Policy};
+
+const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+
+/// The parts of `/proc` that describe the machine, and no process or connection.
+const MACHINE: [&str; 11] = [
+    "cpuinfo",
+    "meminfo",
+    "stat",
+    "vmstat",
+    "loadavg",
+    "uptime",
+    "version",
+    "filesystems",
+    "cgroups",
+    "devices",
+    "sys",
+];
+
+/// Where a relative path starts: at a thread's descriptor, or else at its working folder.
+#[derive(Clone, Copy)]
+pub(super) struct Origin {
+    pub thread: i32,
+    pub descriptor: Option<i32>,
+}
+
+/// A handle that grants nothing by itself.
+pub(super) struct Object {
+    pub handle: OwnedFd,
+    pub kind: FileType,
+}
+
+pub(super) struct Place {
+    /// The folder and the last name. `None` if the path ended in `.`, `..` or a descriptor.
+    pub entry: Option<(OwnedFd, OsString)>,
+    /// `None` if nothing has that name.
+    pub object: Option<Object>,
+    /// The path ended in a slash.
+    pub must_be_folder: bool,
+}
+
+pub(super) struct Resolver<'a> {
+    pub policy: &'a Policy,
+    own_descriptors: OwnedFd,
+}
+
+impl<'a> Resolver<'a> {
+    pub(super) fn new(policy: &'a Policy) -> Result<Self> {
+        Ok(Self { policy, own_descriptors: fs::open("/proc/self/fd", HANDLE, Mode::empty())? })
+    }
+
+    /// What `origin` itself refers to.
+    pub(super) fn held(&self, origin: Origin) -> Result<Place> {
+        Ok(Place { entry: None, object: Some(Object::new(start(origin)?)?), must_be_folder: false })
+    }
+
+    pub(super) fn resolve(
+        &self,
+        origin: Origin,
+        path: &[u8],
+        follows_last_link: bool,
+    ) -> Result<Place> {
+        let path = self.with_private_shared_memory(path);
+        let mut must_be_folder = path.ends_with(b"/");
+        let mut folder = match path.first() {
+            None => return Err(Errno::NOENT),
+            Some(b'/') => root()?,
+            Some(_) => start(origin)?,
+        };
+        let (mut names, mut links) = (split(&path), 0);
+        skip_plain_folders(&mut folder, &mut names)?;
+        while let Some(name) = names.pop() {
+            let is_last = names.is_empty();
+            let mut object =
+                match fs::openat(&folder, &name, HANDLE | OFlags::NOFOLLOW, Mode::empty()) {
+                    Err(Errno::NOENT) if is_last => {
+                        return Ok(Place {
+                            entry: Some((folder, name)),
+                            object: None,
+                            must_be_folder,
+                        });
+                    }
+                    opened => Object::new(opened?)?,
+                };
+            let mut entry = (name != "." && name != "..").then_some(name);
+            if let Some(link) = entry
+                .as_ref()
+                .filter(|_| object.kind.is_symlink() && (!is_last || follows_last_link))
+            {
+                links += 1;
+                match self
+                    .follow(origin.thread, &folder, link, &object)
+                    .and_then(|led| if links > MAX_LINKS { Err(Errno::LOOP) } else { Ok(led) })?
+                {
+                    Led::Straight(to) => (object, entry) = (to, None),
+                    Led::Along(target) => {
+                        must_be_folder |= is_last && target.ends_with(b"/");
+                        if target.starts_with(b"/") {
+                            folder = root()?;
+                        }
+                        names.extend(split(&target));
+                        continue;
+                    }
+                }
+            }
+            if (!is_last || must_be_folder) && !object.kind.is_dir() {
+                return Err(Errno::NOTDIR);
+            } else if is_last {
+                return Ok(Place {
+                    entry: entry.map(|name| (folder, name)),
+                    object: Some(object),
+                    must_be_folder,
+                });
+            }
+            folder = object.handle;
+        }
+        Ok(Place { entry: None, object: Some(Object::new(folder)?), must_be_folder })
+    }
+
+    /// Links in `/proc` would mean the supervisor if it followed them, and most are no paths at all.
+    fn follow(&self, thread: i32, folder: &OwnedFd, name: &OsStr, link: &Object) -> Result<Led> {
+        let text = || Ok(Led::Along(fs::readlinkat(&link.handle, "", Vec::new())?.into_bytes()));
+        if fs::fstatfs(folder)?.f_type != fs::PROC_SUPER_MAGIC {
+            return text();
+        }
+        let location = self.location(folder)?;
+        let process = || field(&format!("/proc/{thread}/status"), "Tgid").ok_or(Errno::SRCH);
+        match name.as_bytes() {
+            b"self" if location == Path::new("/proc") => Ok(Led::Along(process()?.into_bytes())),
+            b"thread-self" if location == Path::new("/proc") => {
+                Ok(Led::Along(format!("{}/task/{thread}", process()?).into_bytes()))
+            }
+            _ if location == Path::new("/proc") => text(),
+            _ if self.access_at(&location) == Access::Hidden => Err(Errno::NOENT),
+            // A working folder can be anywhere, since `chdir` is not supervised: see `start`.
+            b"cwd" | b"root" => text(),
+            _ => Ok(Led::Straight(Object::new(fs::openat(folder, name, HANDLE, Mode::empty())?)?)),
+        }
+    }
+
+    fn with_private_shared_memory(&self, path: &[u8]) -> Vec<u8> {
+        let is_granted =
+            || self.policy.access(Path::new(OsStr::from_bytes(path))) != Access::Hidden;
+        match path
+            .strip_prefix(b"/dev/shm")
+            .filter(|rest| matches!(rest, [] | [b'/', ..]) && !is_granted())
+        {
+            Some(rest) => [self.policy.scratch.as_os_str().as_bytes(), b"/shm", rest].concat(),
+            None => path.to_vec(),
+        }
+    }
+
+    /// Where the kernel says that a handle is.
+    pub(super) fn location(&self, handle: impl AsFd) -> Result<PathBuf> {
+        let location = fs::readlinkat(
+            &self.own_descriptors,
+            handle.as_fd().as_raw_fd().to_string(),
+            Vec::new(),
+        )?;
+        Ok(OsString::from_vec(location.into_bytes()).into())
+    }
+
+    pub(super) fn access(&self, object: &Object) -> Result<Access> {
+        let access = self.access_at(&self.location(&object.handle)?);
+        let is_device = matches!(object.kind, FileType::CharacterDevice | FileType::BlockDevice);
+        Ok(if is_device && access != Access::Device { Access::Hidden } else { access })
+    }
+
+    pub(super) fn access_at(&self, location: &Path) -> Access {
+        let text = location.as_os_str().as_bytes();
+        // These have no name, so only a process that holds one can have led us to it.
+        if text.starts_with(b"pipe:[")
+            || (text.starts_with(b"/memfd:") && text.ends_with(b" (deleted)"))
+        {
+            return Access::Write;
+        }
+        let Ok(in_proc) = location.strip_prefix("/proc") else {
+            return self.policy.access(location);
+        };
+        let mut names = in_proc.iter().map(|name| name.to_str().unwrap_or("?"));
+        let is_readable = match names.next() {
+            None => true,
+            Some("driver") => self.policy.has_gpu,
+            Some(name) if MACHINE.contains(&name) => true,
+            Some(name) => {
+                name.parse().is_ok_and(is_descendant)
+                    && !names.any(|name| matches!(name, "mem" | "net" | "ns"))
+            }
+        };
+        if is_readable { Access::Read } else { Access::Hidden }
+    }
+
+    /// The folder and name at `place`, if the policy lets that name be made, removed or renamed.
+    pub(super) fn changeable<'p>(&self, place: &'p Place) -> Result<(&'p OwnedFd, &'p OsStr)> {
+        let (folder, name) = place.entry.as_ref().ok_or(Errno::INVAL)?;
+        match self.policy.may_change_entry(&self.location(folder)?.join(name)) {
+            true => Ok((folder, name)),
+            false => Err(Errno::ACCESS),
+        }
+    }
+
+    /// Opens the very object that was judged, whatever has happened to its name since.
+    pub(super) fn reopen(&self, object: &Object, flags: OFlags, mode: Mode) -> Result<OwnedFd> {
+        fs::openat(
+            &self.own_descriptors,
+            object.handle.as_raw_fd().to_string(),
+            flags | OFlags::CLOEXEC | OFlags::NOCTTY,
+            mode,
+        )
+    }
+}
+
+enum Led {
+    Along(Vec<u8>),
+    Straight(Object),
+}
+
+impl Object {
+    pub(super) fn new(handle: OwnedFd) -> Result<Self> {
+        Ok(Self { kind: FileType::from_raw_mode(fs::fstat(&handle)?.st_mode), handle })
+    }
+
+    /// A path that means this very object, for calls that take no handle.
+    pub(super) fn path(&self) -> String {
+        format!("/proc/self/fd/{}", self.handle.as_raw_fd())
+    }
+}
+
+fn root() -> Result<OwnedFd> {
+    fs::open("/", HANDLE, Mode::empty())
+}
+
+fn start(Origin { thread, descriptor }: Origin) -> Result<OwnedFd> {
+    match descriptor {
+        // Every descriptor that the program has came from us, or is a pipe or socket of its own.
+        Some(fd) => fs::open(format!("/proc/{thread}/fd/{fd}"), HANDLE, Mode::empty())
+            .map_err(|_| Errno::BADF),
+        // By name, because a process can `chdir` into another mount namespace through /proc, where
+        // the locations that we judge by would mean other files.
+        None => fs::openat(
+            CWD,
+            fs::readlink(format!("/proc/{thread}/cwd"), Vec::new())?,
+            HANDLE | OFlags::DIRECTORY,
+            Mode::empty(),
+        ),
+    }
+}
+
+/// Last first, to be popped.
+fn split(path: &[u8]) -> Vec<OsString> {
+    path.rsplit(|byte| *byte == b'/')
+        .filter(|name| !name.is_empty())
+        .map(|name| OsStr::from_bytes(name).to_owned())
+        .collect()
+}
+
+/// Goes to the last name's folder in one step if there is no link on the way, as is usual.
+fn skip_plain_folders(folder: &mut OwnedFd, names: &mut Vec<OsString>) -> Result<()> {
+    if names.len() > 1 {
+        let folders: PathBuf = names[1..].iter().rev().collect();
+        match fs::openat2(
+            &*folder,
+            folders,
+            HANDLE | OFlags::DIRECTORY,
+            Mode::empty(),
+            ResolveFlags::NO_SYMLINKS,
+        ) {
+            Ok(last) => (*folder, _) = (last, names.drain(1..)),
+            Err(Errno::NOENT) => return Err(Errno::NOENT),
+            Err(_) => {}
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,109 @@
+//! The warden: it stays outside the sandbox, holds the clock and the caps, and cleans up.
+//!
+//! It is apart from the keeper so that a supervisor stalled on slow storage cannot hold up a timeout.
+
+use std::fs;
+use std::io::{self, BufRead, BufReader, Read};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::io::Errno;
+use rustix::process::{Signal, WaitOptions};
+use rustix::thread::UnshareFlags;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use crate::caps::Meter;
+use crate::inside::{self, Step};
+use crate::{Cap, Ending, Job, channel, process, sys};
+
+/// The first argument that turns the `heartwood` executable into a warden.
+pub const LAUNCHER_ARGUMENT: &str = "__launcher";
+
+/// How often processes and memory are counted.
+const TICK: Duration = Duration::from_millis(25);
+
+/// `builtin` is what [`Program::Builtin`](crate::Program::Builtin) runs; it returns an exit status.
+pub fn launcher_main(builtin: fn() -> i32) {
+    process::name_self();
+    let Ok(control) = process::detach().and_then(|()| io::stdin().as_fd().try_clone_to_owned())
+    else {
+        return;
+    };
+    let control = UnixStream::from(control);
+    let ending =
+        launch(&control, builtin).unwrap_or_else(|error| Ending::NotStarted(error.to_string()));
+    let _ = std::io::Write::write_all(&mut &control, &heartwood_protocol::wire::line(&ending));
+}
+
+/// Fails only before the program has started.
+fn launch(control: &UnixStream, builtin: fn() -> i32) -> io::Result<Ending> {
+    let input = channel::receive(control)?.1.ok_or(io::ErrorKind::UnexpectedEof)?;
+    rustix::stdio::dup2_stdin(input)?;
+    let mut order = String::new();
+    BufReader::new(control).read_line(&mut order)?;
+    let job: Job = serde_json::from_str(&order)?;
+    if job.merges_output {
+        rustix::stdio::dup2_stderr(io::stdout())?;
+    }
+
+    // Orphans come to us instead of init, so neither `setsid` nor a double fork gets away.
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    let mut meter = Meter::new(&job.caps);
+    if job.method.has_namespaces() {
+        enter_namespaces(&job)?;
+    }
+    let warden = rustix::process::getpid();
+    let (report, reporter) = UnixStream::pair()?;
+    let keeper = sys::fork(|| inside::keep(&job, control, &reporter, &meter, warden, builtin))?;
+    drop(reporter);
+
+    let ending = watch(control, &report, &mut meter, Instant::now() + job.caps.time);
+    // In a process namespace, the keeper's death takes everything with it.
+    let _ = rustix::process::kill_process(keeper, Signal::KILL);
+    let _ = rustix::process::waitpid(Some(keeper), WaitOptions::empty());
+    process::end_descendants();
+    Ok(meter.finish().map_or(ending, Ending::Exceeded))
+}
+
+/// The keeper, forked next, is the first process of the new process namespace. It makes its own
+/// mount namespace, so that we keep seeing the host's `/proc`.
+fn enter_namespaces(job: &Job) -> io::Result<()> {
+    let (uid, gid) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+    let mut flags = UnshareFlags::NEWUSER | UnshareFlags::NEWPID | UnshareFlags::NEWIPC;
+    flags.set(UnshareFlags::NEWNET, job.method.has_own_network());
+    sys::unshare(flags).step("make namespaces")?;
+    fs::write("/proc/self/setgroups", "deny")
+        .and_then(|()| fs::write("/proc/self/uid_map", format!("{uid} {uid} 1")))
+        .and_then(|()| fs::write("/proc/self/gid_map", format!("{gid} {gid} 1")))
+        .step("map the user into the namespace")
+}
+
+fn watch(
+    control: &UnixStream,
+    mut report: &UnixStream,
+    meter: &mut Meter,
+    deadline: Instant,
+) -> Ending {
+    let Ok(signalled) = process::wake_on(&[SIGHUP, SIGINT, SIGTERM]) else { return Ending::Lost };
+    loop {
+        let Some(left) = deadline.checked_duration_since(Instant::now()) else {
+            return Ending::Exceeded(Cap::Time);
+        };
+        let mut watched =
+            [report, control, &signalled].map(|socket| PollFd::new(socket, PollFlags::IN));
+        match rustix::event::poll(&mut watched, Timespec::try_from(left.min(TICK)).ok().as_ref()) {
+            Ok(0) | Err(Errno::INTR) => {}
+            Ok(_) if !watched[0].revents().is_empty() => {
+                let mut said = Vec::new();
+                let _ = report.read_to_end(&mut said);
+                return serde_json::from_slice(&said).unwrap_or(Ending::Lost);
+            }
+            _ => return Ending::Stopped,
+        }
+        if let Some(cap) = meter.exceeded() {
+            return Ending::Exceeded(cap);
+        }
+    }
+}

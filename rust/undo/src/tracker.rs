@@ -1,0 +1,267 @@
+//! Keeps the index in step with the project, and puts each difference down to whoever was running.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use heartwood_protocol::{
+    ActionId, Change, ChangeKind, Code, Diagnostic, Result, SessionId, SetId,
+};
+
+use crate::scan::{self, Copied, Kind, Name, Stamp, Version, same};
+use crate::store::{Recorded, Store};
+use crate::{file_diff, runs_later};
+
+/// The largest file that is copied.
+const MAX_FILE_BYTES: u64 = 32 << 20;
+
+/// How much diff is made for a list of changes. One file's can always be had by name.
+const LISTED_DIFF_BYTES: usize = 64 << 10;
+
+pub struct Tracker {
+    pub(crate) root: PathBuf,
+    pub(crate) file: PathBuf,
+    pub(crate) store: Store,
+    pub(crate) index: BTreeMap<Name, Version>,
+    pub(crate) running: Vec<Work>,
+    /// When the last comparison began, in nanoseconds.
+    compared_at: i64,
+}
+
+/// What is tracked.
+pub struct Scope<'a> {
+    /// Paths that actions cannot change.
+    pub excluded: Vec<PathBuf>,
+    /// How much of the project's content is copied, smallest files first.
+    pub budget_bytes: u64,
+    pub is_secret: &'a dyn Fn(&[u8]) -> bool,
+}
+
+/// One action.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Work {
+    pub session: SessionId,
+    pub set: SetId,
+    pub action: ActionId,
+}
+
+/// What an action could destroy for good.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Exposure {
+    /// These files have no copy. Usually there are none.
+    Files(BTreeSet<String>),
+    /// The project has too many files, or too deep a tree, to be tracked.
+    Everything,
+}
+
+impl Tracker {
+    /// `file` is in a private folder, and is made if it is missing.
+    pub fn open(root: &Path, file: &Path) -> Result<Self> {
+        if file.symlink_metadata().is_err() {
+            heartwood_project::write_private(file, b"")?;
+        }
+        let newer = |_| {
+            Code::NewerFormat.says(
+                format!("{} was written by a newer Heartwood", file.display()),
+                "upgrade Heartwood",
+            )
+        };
+        let store = Store::open(file).map_err(failure(file))?.map_err(newer)?;
+        let index = store.index().map_err(failure(file))?;
+        // How long ago the index was made is not known, but a service takes longer than a tick to start.
+        Ok(Self {
+            root: root.to_owned(),
+            file: file.to_owned(),
+            store,
+            index,
+            running: Vec::new(),
+            compared_at: i64::MAX,
+        })
+    }
+
+    /// Brings the copies up to date, and says what is left without one.
+    pub fn exposure(&mut self, scope: &Scope) -> Result<Exposure> {
+        if !self.compare(scope)? {
+            return Ok(Exposure::Everything);
+        }
+        let exposed = self.index.iter().filter(|(_, version)| !version.is_restorable());
+        Ok(Exposure::Files(
+            exposed.map(|(name, version)| scan::shown(name, version.stamp.kind)).collect(),
+        ))
+    }
+
+    /// From here until [`Self::end`] or [`Self::abandon`], changes are this action's.
+    pub fn begin(&mut self, work: Work, scope: &Scope) -> Result<()> {
+        let in_use =
+            |set: &str| self.running.iter().chain([&work]).any(|work| work.set.as_str() == set);
+        self.store
+            .atomically(|| self.store.trim(2 * scope.budget_bytes, in_use))
+            .map_err(failure(&self.file))?;
+        if self.compare(scope)? {
+            self.running.push(work);
+        }
+        Ok(())
+    }
+
+    /// Call it once the action's processes have ended. `None` if the project is not tracked.
+    pub fn end(&mut self, work: &Work, scope: &Scope) -> Result<Option<Vec<Change>>> {
+        let is_tracked = if self.running.contains(work) { self.compare(scope) } else { Ok(false) };
+        self.abandon(work);
+        if !is_tracked? {
+            return Ok(None);
+        }
+        let recorded =
+            self.store.changes(&work.session, Some(&work.set)).map_err(failure(&self.file))?;
+        Ok(Some(
+            recorded
+                .iter()
+                .filter(|recorded| recorded.action == work.action)
+                .filter_map(describe)
+                .collect(),
+        ))
+    }
+
+    pub fn abandon(&mut self, work: &Work) {
+        self.running.retain(|running| running != work);
+    }
+
+    /// The session's changes that can still be undone, to all files or to one, with diffs.
+    pub fn changes(&self, session: &SessionId, path: Option<&str>) -> Result<Vec<Change>> {
+        let mut room = if path.is_some() { usize::MAX } else { LISTED_DIFF_BYTES };
+        let mut changes = Vec::new();
+        for recorded in self.store.changes(session, None).map_err(failure(&self.file))? {
+            let is_wanted =
+                |change: &Change| path.is_none_or(|path| change.path.trim_end_matches('/') == path);
+            let Some(mut change) = describe(&recorded).filter(is_wanted) else { continue };
+            let bytes = |version: &Option<Version>| match version {
+                None => Some(Vec::new()),
+                Some(version) => self.store.bytes(version.digest().filter(|_| room > 0)?).ok(),
+            };
+            let diff = bytes(&recorded.old)
+                .zip(bytes(&recorded.new))
+                .and_then(|(old, new)| file_diff(&old, &new));
+            let length = diff.as_ref().map_or(0, String::len);
+            change.diff = diff.filter(|_| length <= room);
+            room = room.saturating_sub(length.min(LISTED_DIFF_BYTES / 8));
+            changes.push(change);
+        }
+        Ok(changes)
+    }
+
+    pub fn forget_session(&self, session: &SessionId) -> Result<()> {
+        self.store
+            .atomically(|| self.store.forget("session", session.as_str()))
+            .map_err(failure(&self.file))
+    }
+
+    /// Returns false, changing nothing, if the project is too large to track.
+    pub(crate) fn compare(&mut self, scope: &Scope) -> Result<bool> {
+        let started_at =
+            SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as i64);
+        let Some(found) = scan::scan(&self.root, &scope.excluded).map_err(failure(&self.file))?
+        else {
+            return Ok(false);
+        };
+
+        let (mut updates, mut to_copy, mut room) = (Vec::new(), Vec::new(), scope.budget_bytes);
+        let mut known = self.index.iter().peekable();
+        for (name, stamp) in found {
+            while let Some((gone, _)) = known.next_if(|(known, _)| **known < name) {
+                updates.push((gone.clone(), None));
+            }
+            let before = known.next_if(|(known, _)| **known == name).map(|(_, version)| version);
+            match before
+                .filter(|before| before.stamp == stamp && !self.is_too_recent(&stamp))
+                .map(|before| &before.copy)
+            {
+                Some(Copied::As(_)) if stamp.size <= room => room -= stamp.size,
+                Some(Copied::Never) => {}
+                Some(Copied::No) if stamp.kind == Kind::Folder => {}
+                _ => to_copy.push((name, stamp)),
+            }
+        }
+        updates.extend(known.map(|(gone, _)| (gone.clone(), None)));
+        to_copy.sort_by_key(|(_, stamp)| stamp.size);
+
+        let record = || {
+            for (name, stamp) in to_copy {
+                let fits = stamp.kind != Kind::Folder && stamp.size <= room.min(MAX_FILE_BYTES);
+                let copy = match fits.then(|| scan::content(&self.root, &name, &stamp)) {
+                    None => Copied::No,
+                    Some(Ok(bytes)) if !(scope.is_secret)(&bytes) => {
+                        room -= stamp.size;
+                        Copied::As(self.store.keep(&bytes)?)
+                    }
+                    Some(_) => Copied::Never,
+                };
+                let version = Some(Version { stamp, copy });
+                if self.index.get(&name) != version.as_ref() {
+                    updates.push((name, version));
+                }
+            }
+            self.store_updates(&updates)
+        };
+        self.store.atomically(record).map_err(failure(&self.file))?;
+        for (name, version) in updates {
+            match version {
+                Some(version) => self.index.insert(name, version),
+                None => self.index.remove(&name),
+            };
+        }
+        self.compared_at = started_at;
+        Ok(true)
+    }
+
+    fn store_updates(&self, updates: &[(Name, Option<Version>)]) -> rusqlite::Result<()> {
+        for (name, new) in updates {
+            let (old, new) = (self.index.get(name), new.as_ref());
+            for work in self.running.iter().filter(|_| !same(old, new)) {
+                self.store.add_change(work, name, old, new, self.running.len() > 1)?;
+            }
+            self.store.set_file(name, new)?;
+        }
+        // Only now, since a file's old content may have become another's.
+        let mut replaced = updates.iter().filter_map(|(name, _)| self.index.get(name)?.digest());
+        replaced.try_for_each(|digest| self.store.release(digest.hex()))
+    }
+
+    /// File times move in ticks, so a file that changed just before the last comparison can have
+    /// changed again without showing it. Some file systems tick in whole seconds.
+    fn is_too_recent(&self, stamp: &Stamp) -> bool {
+        let tick = if stamp.changed % 1_000_000_000 == 0 { 2_000_000_000 } else { 20_000_000 };
+        stamp.kind != Kind::Folder && stamp.changed.abs_diff(self.compared_at) < tick
+    }
+}
+
+/// `None` if the action put the file back as it was.
+fn describe(Recorded { action, name, old, new, .. }: &Recorded) -> Option<Change> {
+    let (kind, version) = match (old, new) {
+        _ if same(old.as_ref(), new.as_ref()) => return None,
+        (None, Some(new)) => (ChangeKind::Made, new),
+        (Some(_), Some(new)) => (ChangeKind::Changed, new),
+        (old, None) => (ChangeKind::Removed, old.as_ref()?),
+    };
+    let path = scan::shown(name, version.stamp.kind);
+    let runs_later = kind != ChangeKind::Removed && runs_later(&path);
+    Some(Change {
+        action: *action,
+        kind,
+        restorable: old.as_ref().is_none_or(Version::is_restorable),
+        runs_later,
+        path,
+        diff: None,
+    })
+}
+
+pub(crate) fn failure<E: Display>(file: &Path) -> impl Fn(E) -> Diagnostic {
+    move |error| {
+        Code::CannotTrack.says(
+            format!("cannot keep the copies that undo needs: {error}"),
+            format!(
+                "free some space, or lower `limits.undo_mb`; if {} is damaged, run `heartwood stop` and delete it",
+                file.display()
+            ),
+        )
+    }
+}
