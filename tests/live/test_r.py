@@ -1,0 +1,100 @@
+"""R and conda in the sandbox. Without Rscript on PATH, micromamba installs R once."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+
+from support.research import cached, is_public, put_on_path, skip_loudly
+from support.study import EVERYWHERE, settle, shell, write
+
+
+def usable(program):
+    """The program on PATH, if the tests' users can all run it."""
+    found = shutil.which(program)
+    is_usable = found and (os.geteuid() != 0 or is_public(Path(found).resolve()))
+    return Path(found).resolve() if is_usable else None
+
+
+def install_r(prefix):
+    micromamba = shutil.which("micromamba")
+    if micromamba is None:
+        skip_loudly("Rscript is not on PATH, and neither is micromamba to install it")
+    packages = prefix.with_name("mamba")
+    where = ["--root-prefix", packages, "--prefix", prefix]
+    what = ["--override-channels", "--channel", "conda-forge", "r-base"]
+    subprocess.run([micromamba, "create", "-yq", *where, *what], check=True, umask=0o022)
+    shutil.rmtree(packages)
+
+
+@pytest.fixture(scope="session")
+def rscript():
+    return usable("Rscript") or cached("r-base", install_r) / "bin" / "Rscript"
+
+
+@pytest.fixture(params=EVERYWHERE)
+def study(request, fresh, model, rscript):
+    put_on_path(fresh, rscript.parent)
+    return settle(fresh, model, request.param)
+
+
+def r(study, source):
+    return shell(study, f"Rscript {write(study, 'script.R', source)}").stdout
+
+
+def outside(study, *command):
+    """What a command prints for the researcher, with no sandbox."""
+    env = {name: study.env[name] for name in ("HOME", "PATH", "LANG")}
+    return subprocess.check_output(command, env=env, cwd=study.home, user=study.user, text=True)
+
+
+def test_r_summarises_a_data_frame_and_plots_it(study):
+    write(study, "cohort.csv", "arm,age\na,30\na,50\nb,70\n")
+    source = """
+        means <- aggregate(age ~ arm, read.csv("cohort.csv"), mean)
+        png("ages.png"); barplot(means$age, names.arg = means$arm); invisible(dev.off())
+        cat(means$age)
+    """
+    assert r(study, source) == "40 70"
+    assert (study.project / "ages.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_r_runs_a_socket_cluster_and_forked_workers(study):
+    source = """
+        library(parallel)
+        cluster <- makeCluster(2, setup_timeout = 30)
+        cat(parSapply(cluster, 1:3, function(x) x^2), unlist(mclapply(1:2, abs, mc.cores = 2)))
+        stopCluster(cluster)
+    """
+    assert r(study, source) == "1 4 9 1 2"
+
+
+def test_r_loads_a_package_from_the_user_library_and_sees_nothing_beside_it(study):
+    package = study.home / "assay"
+    write(study, package / "DESCRIPTION", "Package: assay\nVersion: 1.0\n")
+    write(study, package / "NAMESPACE", "export(answer)\n")
+    write(study, package / "R" / "answer.R", "answer <- function() 42\n")
+    library = outside(study, "Rscript", "-e", "cat(path.expand(Sys.getenv('R_LIBS_USER')))")
+    Path(library).mkdir(parents=True)
+    secret = write(study, study.home / "R" / "token", "secret")
+    outside(study, "R", "CMD", "INSTALL", f"--library={library}", package)
+    assert r(study, "cat(assay::answer())") == "42"
+    shell(study, f"cat {secret}", status=1)
+
+
+def test_the_cran_preset_allows_the_mirror_that_r_names(study):
+    mirror = outside(study, "Rscript", "-e", "cat(getCRANmirrors(local.only = TRUE)$URL[1])")
+    assert urlsplit(mirror).hostname in study.json("sandbox", "allow", "--preset", "cran")["hosts"]
+
+
+def test_the_conda_preset_allows_the_channels_that_micromamba_names(study):
+    micromamba = usable("micromamba") or skip_loudly("micromamba is not on PATH")
+    put_on_path(study, micromamba.parent)
+    channels = json.loads(outside(study, micromamba, "info", "--json"))["channels"]
+    expected = {urlsplit(channel).hostname for channel in channels}
+    assert expected
+    assert expected <= set(study.json("sandbox", "allow", "--preset", "conda")["hosts"])
