@@ -140,8 +140,8 @@ def test_a_record_cannot_pass_as_another_sessions(heartwood, record):
 
 def test_the_projects_own_chain_is_verified_too(heartwood):
     heartwood.run("audit", "verify")
-    sql(project_file(heartwood.state), change("event", "scripted", "another", 1))
-    assert "entry 1:" in heartwood.refused("HW-AUDIT-001", "audit", "verify", status=65)["message"]
+    sql(project_file(heartwood.state), change("event", "scripted", "another", 2))
+    assert "entry 2:" in heartwood.refused("HW-AUDIT-001", "audit", "verify", status=65)["message"]
 
 
 def test_a_project_whose_own_chain_has_gone_is_not_called_intact(heartwood):
@@ -201,7 +201,7 @@ def test_the_actor_is_the_real_user_whatever_the_environment_says(fresh, model, 
     real = {"uid": uid, "user": pwd.getpwuid(uid).pw_name, "interface": "terminal"}
     payloads = [entry["payload"] for entry in verify_export(export(fresh))]
     assert [payload["actor"] for payload in payloads if "actor" in payload] == [real] * 3
-    assert [payload["proven"] for payload in payloads if "decision" in payload] == [False]
+    assert [payload["proven"] for payload in payloads if "decision" in payload] == [True]
 
 
 @pytest.mark.parametrize("output", ["audit.jsonl", "../elsewhere.jsonl"])

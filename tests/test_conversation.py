@@ -8,7 +8,7 @@ import pytest
 
 from support.model import Held, call, editor, say, terminal
 from support.turns import GATE, propose, wait_at_gate
-from support.workbench import CANARY_KEY, is_alive, snapshot, states, wait_until
+from support.workbench import CANARY_KEY, snapshot, states, wait_until
 
 YOU = "You> "
 QUESTION = "Allow (a) or reject (r)? "
@@ -90,7 +90,7 @@ class TestFirstRun:
         screen.child.sendline(CANARY_KEY)
         model.script(say("Hello."))
         banner = screen.answer(YOU, "Hi.")
-        assert all(fact in banner for fact in [str(fresh.project), model.url, "unsandboxed"])
+        assert all(fact in banner for fact in [str(fresh.project), model.url, " sandboxed"])
         assert "Hello." in screen.answer(YOU, "/exit")
         assert screen.exit_status() == 0
         assert model.requests[0].headers["Authorization"] == f"Bearer {CANARY_KEY}"
@@ -150,7 +150,7 @@ class TestReview:
         model.script(call(edit, terminal("python a.py")), say("It is done."))
         screen.answer(YOU, "Go.")
         review = screen.answer(QUESTION, "a")
-        expected = ["Edit a.py", "-age = 18", "+age = 21", "python a.py", "unsandboxed"]
+        expected = ["Edit a.py", "-age = 18", "+age = 21", "python a.py", " sandboxed"]
         assert [part for part in expected if part not in review] == []
         assert "│ 42\n" in screen.see("It is done.")
 
@@ -243,13 +243,13 @@ class TestInterrupt:
         screen.answer(YOU, "Go.")
         screen.answer(QUESTION, "a")
         screen.see("Run a command: ")
-        pid = wait_at_gate(heartwood)
+        wait_at_gate(heartwood)
         screen.child.sendintr()
         screen.see("Ctrl-C again")
-        assert is_alive(pid)
+        assert heartwood.action_processes()
         screen.child.sendintr()
         screen.see("Paused.")
-        assert not is_alive(pid)
+        assert not heartwood.action_processes()
         assert states(heartwood.json("status")) == ["failed", "approved"]
 
 

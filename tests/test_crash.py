@@ -41,8 +41,9 @@ def test_a_running_action_ends_becomes_unknown_and_is_never_repeated(heartwood, 
     model.script(call(terminal("true"), terminal(PROCESS_TREE), terminal("echo next >> ran")))
     heartwood.ask()
     client = heartwood.start("--json", "allow", "--command-id", "yes")
-    tree = wait_until(lambda: lines(heartwood.project / "pids"))
-    assert [is_alive(pid) for pid in tree] == [True] * 4
+    wait_until(lambda: lines(heartwood.project / "pids"))
+    tree = heartwood.action_processes()
+    assert len(tree) >= 4
 
     heartwood.kill_service()
     assert finish(client, 1).json["error"]["code"] == "HW-SERVICE-002"

@@ -76,8 +76,8 @@ class TestEdit:
 
     def test_an_overwrite_is_shown_as_one(self, heartwood, model, script):
         new, old = propose(heartwood, model, create("b.py"), create("a.py"))
-        assert (new["preview"]["title"], new["risk"]) == ("Create b.py", "medium")
-        assert (old["preview"]["title"], old["risk"]) == ("Replace a.py", "high")
+        assert (new["preview"]["title"], new["risk"]) == ("Create b.py", "low")
+        assert (old["preview"]["title"], old["risk"]) == ("Replace a.py", "low")
         assert "-three\n+new\n" in old["preview"]["diff"]
         allow(heartwood, model)
         assert files(heartwood) == {"a.py": b"new\n", "b.py": b"new\n"}

@@ -63,7 +63,11 @@ def test_the_view_has_the_documented_fields_at_every_stage(heartwood, model):
 
     assert documented(heartwood.json("status")) == ("idle", None, None, [], None)
 
-    calls = [editor("view", "."), editor("create", "a", file_text="x"), terminal("false")]
+    calls = [
+        editor("view", "."),
+        editor("create", "AGENTS.md", file_text="x"),
+        terminal("ls .heartwood/x"),
+    ]
     model.script(call(*calls, text="Three steps."), respond(500, {}), say("Done."))
     status, answer, pending, actions, error = documented(heartwood.ask())
     assert (status, answer, error) == ("waiting-for-review", "Three steps.", None)
@@ -94,7 +98,7 @@ class TestSuggestedCommands:
     def test_the_command_under_a_review_allows_it(self, heartwood, model, session):
         model.script(call(terminal("echo ran")), say("All done."))
         shown = heartwood.run("--session-id", session, "--prompt", "Go.").stdout
-        assert "unsandboxed" in shown
+        assert " sandboxed" in shown
         suggested = re.search("To allow: +heartwood (.*)", shown)[1]
         assert heartwood.run(*shlex.split(suggested)).stdout.count("All done.") == 1
 
@@ -115,7 +119,7 @@ class TestDoctor:
         assert heartwood.json("doctor")["service"]["pid"] > 0
         heartwood.run("stop")
         before = snapshot(heartwood.root)
-        assert "unsandboxed" in heartwood.run("doctor").stdout
+        assert " sandboxed" in heartwood.run("doctor").stdout
         assert heartwood.json("doctor")["service"] is None
         assert snapshot(heartwood.root) == before
         assert len(model.requests) == 1
@@ -128,10 +132,10 @@ class TestDoctor:
 
         with_key = {KEY_VARIABLE: CANARY_KEY}
         assert boundary() == "credential-free"
-        assert boundary(env=with_key) == "application-scrubbed"
+        assert boundary(env=with_key) == "sandbox-isolated"
         model.script(say("Done."))
         heartwood.ask(env=with_key)
-        assert boundary() == "application-scrubbed"
+        assert boundary() == "sandbox-isolated"
         heartwood.run("stop")
         assert boundary() == "credential-free"
 

@@ -7,7 +7,7 @@ import pytest
 
 from support.model import Held, call, editor, say, stream, terminal
 from support.turns import GATE, act, allow, interject, open_gate, propose, wait_at_gate
-from support.workbench import finish, is_alive, states
+from support.workbench import finish, states
 
 
 def note(word):
@@ -158,10 +158,11 @@ class TestPause:
     def test_pause_now_ends_the_running_action(self, heartwood, model):
         propose(heartwood, model, GATE, note("rest"))
         heartwood.start("allow")
-        pid = wait_at_gate(heartwood)
+        wait_at_gate(heartwood)
+        assert heartwood.action_processes()
         view = heartwood.json("pause", "--now")
         assert (view["status"], states(view)) == ("paused", ["failed", "approved"])
-        assert not is_alive(pid)
+        assert not heartwood.action_processes()
         model.script(say("Done."))
         heartwood.json("resume")
         assert "stopped by the researcher" in model.requests[-1].tool_results[0]
@@ -260,8 +261,8 @@ class TestMalformedCalls:
         assert len(model.requests) == 4
 
     def test_unknown_arguments_are_ignored_and_not_shown(self, heartwood, model):
-        [shown] = propose(heartwood, model, terminal("true", security_risk="LOW"))
-        assert (shown["arguments"], shown["risk"]) == ({"command": "true"}, "high")
+        [shown] = propose(heartwood, model, terminal("true", summary="Nothing."))
+        assert shown["arguments"] == {"command": "true"}
 
 
 class TestSystemPrompt:

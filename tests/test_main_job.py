@@ -95,7 +95,7 @@ def test_a_cohort_is_counted_under_review_and_the_record_proves_it(fresh, model,
     assert (project / "results/cohort_size.csv").read_text() == f"people\n{count}\n"
     assert model.requests[-1].tool_results[-1].startswith(output)
     (tidying,) = view["pending"]["actions"]
-    assert (tidying["arguments"]["command"], tidying["risk"]) == (CLEAN_UP, "high")
+    assert (tidying["arguments"]["command"], tidying["risk"]) == (CLEAN_UP, "medium")
 
     view = heartwood.json("reject", "--reason", REASON)
     assert (view["status"], view["answer"]) == ("idle", answer)

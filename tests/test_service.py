@@ -42,11 +42,10 @@ def start_held_turn(heartwood, model, then):
 
 def start_long_action(heartwood, model):
     """Returns the process of the first of two actions, and the client that waits for them."""
-    model.script(call(terminal("echo $$ > p; mv p pid; exec sleep 100"), terminal("touch next")))
+    model.script(call(terminal("exec sleep 100"), terminal("touch next")))
     heartwood.ask()
     client = heartwood.start("--json", "allow")
-    wait_until((heartwood.project / "pid").exists)
-    return int((heartwood.project / "pid").read_text()), client
+    return wait_until(heartwood.action_processes)[0], client
 
 
 def test_many_first_clients_at_once_start_one_service(heartwood, model):
@@ -157,7 +156,7 @@ def test_an_idle_service_ends_and_forgets_the_key_while_one_with_a_turn_stays(he
     # This service loses its last client later, so its end shows that the limit has passed for both.
     heartwood.setup(model.url, cwd=idle, env=WITH_KEY)
     report = heartwood.json("doctor", cwd=idle)
-    assert report["credential_boundary"] == "application-scrubbed"
+    assert report["credential_boundary"] == "sandbox-isolated"
     wait_until(lambda: not is_alive(report["service"]["pid"]))
     model.script(say("No key."))
     heartwood.ask(cwd=idle)
@@ -282,6 +281,8 @@ def test_another_version_is_refused_by_a_busy_service_and_replaces_an_idle_one(h
 
 @pytest.mark.parametrize("wrapper", ["", "setsid --fork"], ids=["direct", "detached"])
 def test_an_action_cannot_allow_another_sessions_actions(heartwood, model, wrapper):
+    # With the sandbox off, so that the service's own refusal is what stops it.
+    heartwood.env["HEARTWOOD_SANDBOX"] = "none"
     attempt = f"{wrapper} heartwood --json allow --session-id other | cat"
     model.script(call(terminal("touch ran")), call(terminal(attempt)), say("Tried."), say("Ran."))
     heartwood.ask("Go.", "--session-id", "other")

@@ -6,7 +6,7 @@ import pytest
 
 from support.model import say, terminal
 from support.turns import GATE, act, allow, open_gate, propose, wait_at_gate
-from support.workbench import CANARY_KEY, KEY_VARIABLE, finish, is_alive
+from support.workbench import CANARY_KEY, KEY_VARIABLE, finish
 
 as_either_user = pytest.mark.parametrize(
     "user", ["own", pytest.param("unprivileged", marks=pytest.mark.unprivileged)]
@@ -54,11 +54,11 @@ def test_long_output_keeps_its_head_and_tail_and_short_output_is_whole(heartwood
     assert len(long.told) < 20_000
 
 
-def test_endless_output_is_bounded_and_ends_at_the_timeout(heartwood, model):
-    [(state, told)] = act(heartwood, model, terminal("echo start; yes", timeout=1))
+def test_endless_output_is_bounded_and_ends_at_its_cap(heartwood, model):
+    [(state, told)] = act(heartwood, model, terminal("echo start; yes"))
     assert state == "failed"
     assert told.startswith("start\ny\n")
-    assert "timed out" in told
+    assert "cap of 64 MB" in told
     assert len(told) < 20_000
 
 
@@ -84,7 +84,7 @@ def test_no_process_outlives_its_action(heartwood, model, last, timeout, told, u
     first, second = act(heartwood, model, terminal(script, timeout=timeout), terminal("true"))
     pids = (heartwood.project / "pids").read_text().split()
     assert len(pids) == len(STRAGGLERS)
-    assert [pid for pid in pids if is_alive(pid)] == []
+    assert heartwood.action_processes() == []
     assert told in first.told
     assert first.state != "outcome-unknown"
     assert second.state == "succeeded"
@@ -103,7 +103,7 @@ def test_a_command_gets_the_researchers_tools_and_none_of_their_secrets(heartwoo
     act(heartwood, model, terminal("env > seen"), env=env)
     seen = (heartwood.project / "seen").read_text()
     assert [name for name, value in secrets.items() if name in seen or value in seen] == []
-    assert {"R_LIBS_USER=/opt/r", f"HOME={heartwood.home}"} <= set(seen.splitlines())
+    assert {"R_LIBS_USER=/opt/r", f"PATH={heartwood.env['PATH']}"} <= set(seen.splitlines())
 
 
 def test_the_path_is_that_of_the_client_that_allowed(heartwood, model):

@@ -1,12 +1,12 @@
 from contextlib import closing
 
-from bench import loop
+from bench import loop, sandbox
 from bench.report import machine
 from support.model import ScriptedModel
 from support.workbench import Workbench
 
 print(f"Medians on {machine()}\n")
-for benchmark in [loop]:
+for benchmark in [loop, sandbox]:
     with closing(ScriptedModel()) as model, closing(Workbench()) as workbench:
         workbench.setup(model.url)
         benchmark.measure(workbench, model)

@@ -6,7 +6,7 @@ from support.model import call, say, terminal
 from support.workbench import states, wait_until
 
 # An action that runs until the test calls `open_gate`.
-GATE = terminal("echo $$ > gate.pid; until [ -e gate.open ]; do sleep 0.01; done; echo through")
+GATE = terminal("touch gate.reached; until [ -e gate.open ]; do sleep 0.01; done; echo through")
 
 
 class Outcome(NamedTuple):
@@ -35,9 +35,8 @@ def act(heartwood, model, *calls, **options):
 
 
 def wait_at_gate(heartwood):
-    """Returns the process id of `GATE`, once it runs."""
-    file = heartwood.project / "gate.pid"
-    return int(wait_until(lambda: file.exists() and file.read_text()))
+    """Returns once `GATE` runs."""
+    wait_until((heartwood.project / "gate.reached").exists)
 
 
 def open_gate(heartwood):

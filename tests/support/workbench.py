@@ -108,6 +108,16 @@ class Workbench:
         service = self.json("doctor", status=None, **options)["service"]
         return service and service["pid"]
 
+    def action_processes(self):
+        """The live processes of actions, by the host's numbers, which a sandbox's are not."""
+        found = []
+        for process in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                is_ours = (process / "comm").read_text() == "heartwood\n"
+                if (process / "cwd").readlink() == self.project and not is_ours:
+                    found.append(int(process.name))
+        return found
+
     def kill_service(self):
         pid = self.service_pid()
         os.kill(pid, signal.SIGKILL)

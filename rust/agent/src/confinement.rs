@@ -63,7 +63,12 @@ impl Confinement {
         scratch.mend();
         environment.extend(UNATTENDED.map(|(name, value)| (name.to_owned(), value.to_owned())));
         let mut inside = environment.clone();
-        let policy = grants.policy(project.root(), scratch, &mut inside);
+        let policy = grants.policy(project.root(), scratch, &mut inside).map_err(|error| {
+            Code::Storage.says(
+                format!("cannot look at what the sandbox has to protect: {error}"),
+                "make the project's folders readable again, with `chmod u+rx`",
+            )
+        })?;
         let fixed = policy
             .paths()
             .filter(|(path, access)| *access != Access::Write && path.starts_with(project.root()));

@@ -48,9 +48,12 @@ impl Project {
         if !deployment.sandbox.automation {
             review = ReviewMode::AskEveryTime;
         }
-        // An input that has become a link is not the input that was declared.
-        permissions
-            .retain(|permission| self.admit(permission, &deployment).as_ref() == Ok(permission));
+        permissions.retain(|permission| match permission {
+            // This only takes rights away, so nothing that an action does to the path can cancel it.
+            Permission::Input(path) if Path::new(path).starts_with(self.root()) => true,
+            // One that has become a link is not the input that was declared.
+            _ => self.admit(permission, &deployment).as_ref() == Ok(permission),
+        });
         let limits = match self.standing()? {
             Standing::Confirmed(settings) | Standing::Unconfirmed(settings) => settings.limits,
             Standing::New | Standing::Python(_) => Limits::default(),

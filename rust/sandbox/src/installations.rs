@@ -97,9 +97,9 @@ impl Finder<'_> {
     /// A program on `PATH`, which is often a link into the installation that it belongs to.
     fn interpreter(&mut self, program: &Path) {
         let Ok(real) = program.canonicalize() else { return };
-        let prefixes = real.ancestors().skip(2).step_by(2).take(2);
+        let mut prefixes = real.ancestors().skip(2).step_by(2).take(2);
         // R's own launcher is PREFIX/lib/R/bin/R, two folders deeper than the rest.
-        let is_installed = prefixes.fold(false, |found, prefix| self.prefix(prefix) || found);
+        let is_installed = prefixes.any(|prefix| self.prefix(prefix));
         if is_installed || !program.is_symlink() {
             self.found.push(program.to_owned());
         }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::io;
 use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -75,44 +76,50 @@ impl Policy {
             && !self.rules.keys().any(|rule| starts_with_in_any_case(rule, path))
     }
 
-    /// Lets what `path` leads to be read, unless it is covered already. It need not exist.
+    /// Gives access to what `path` leads to, unless it is covered already. It need not exist.
     pub(crate) fn allow(&mut self, path: &Path, access: Access) {
         let Some(real) = self.follow(path) else { return };
-        let is_concealed =
-            real.ancestors().find_map(|above| self.rules.get(above)) == Some(&Access::Hidden);
-        // What is hidden inside the project is Heartwood's state, and stays hidden.
-        if self.access(&real) == Access::Hidden
-            && !(is_concealed && real.starts_with(&self.project))
-        {
+        if self.access(&real) == Access::Hidden {
             self.rules.entry(real).or_insert(access);
         }
     }
 
     /// Makes what `path` leads to read-only, if it is writable.
-    pub fn protect(&mut self, path: &Path) {
-        self.narrow(path, Access::Read, |current| current == Access::Write);
+    pub fn protect(&mut self, path: &Path) -> io::Result<()> {
+        if let Some(real) = self.real(path)?.filter(|real| self.access(real) == Access::Write) {
+            self.rules.insert(real, Access::Read);
+        }
+        Ok(())
     }
 
     /// Hides the folder that `path` leads to, if it can be seen.
-    pub fn hide(&mut self, path: &Path) {
-        if path.is_dir() {
-            self.narrow(path, Access::Hidden, |current| current != Access::Hidden);
+    pub fn hide(&mut self, path: &Path) -> io::Result<()> {
+        if let Some(real) = self.real(path)?.filter(|real| self.access(real) != Access::Hidden) {
+            self.rules.insert(real, Access::Hidden);
+        }
+        Ok(())
+    }
+
+    /// `None` if there is nothing there to guard. In the project no other failure may pass, because
+    /// an action can close a folder for just as long as it takes the next policy to overlook it.
+    fn real(&self, path: &Path) -> io::Result<Option<PathBuf>> {
+        match path.canonicalize() {
+            Ok(real) => {
+                Ok(Some(real).filter(|real| *real != self.project && real.to_str().is_some()))
+            }
+            Err(error)
+                if error.kind() == io::ErrorKind::NotFound || !path.starts_with(&self.project) =>
+            {
+                Ok(None)
+            }
+            Err(error) => Err(io::Error::new(error.kind(), format!("{}: {error}", path.display()))),
         }
     }
 
-    fn narrow(&mut self, path: &Path, to: Access, applies: impl Fn(Access) -> bool) {
-        let real = path
-            .canonicalize()
-            .ok()
-            .filter(|real| *real != self.project && real.to_str().is_some());
-        if let Some(real) = real.filter(|real| applies(self.access(real))) {
-            self.rules.insert(real, to);
-        }
-    }
-
-    /// The real path, noting each link on the way.
+    /// The real path, noting each link on the way. `None` if the way leads through a writable
+    /// folder, where an action could have pointed it at anything.
     fn follow(&mut self, path: &Path) -> Option<PathBuf> {
-        let (mut real, mut links) = (PathBuf::from("/"), Vec::new());
+        let (mut real, mut links, mut is_steerable) = (PathBuf::from("/"), Vec::new(), false);
         let mut left: Vec<PathBuf> = names(path).collect();
         while let Some(name) = left.pop() {
             if name == Path::new("..") {
@@ -120,6 +127,7 @@ impl Policy {
                 continue;
             }
             real.push(name);
+            is_steerable |= real == self.project || real == self.scratch;
             if real.symlink_metadata().ok()?.is_symlink() {
                 let target = real.read_link().ok().filter(|_| links.len() < MAX_LINKS)?;
                 left.extend(names(&target));
@@ -130,7 +138,7 @@ impl Policy {
         let is_text = |path: &PathBuf| path.to_str().is_some();
         self.links
             .extend(links.into_iter().filter(|(link, target)| is_text(link) && is_text(target)));
-        Some(real).filter(is_text)
+        Some(real).filter(|real| is_text(real) && !is_steerable)
     }
 }
 

@@ -146,7 +146,7 @@ fn stand_in_state(policy: &mut Policy, scratch: &Scratch) -> io::Result<PathBuf>
     let (folder, file) =
         (scratch.writable().join("state"), scratch.writable().join("state/canary"));
     fs::create_dir(&folder).and_then(|()| fs::write(&file, ""))?;
-    policy.hide(&folder);
+    policy.hide(&folder)?;
     Ok(file)
 }
 

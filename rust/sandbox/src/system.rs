@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
+
+use heartwood_protocol::STATE_DIR;
 
 use crate::{Access, Policy, Scratch, installations};
 
@@ -40,18 +43,22 @@ impl Grants {
         project: &Path,
         scratch: &Scratch,
         environment: &mut BTreeMap<String, String>,
-    ) -> Policy {
+    ) -> io::Result<Policy> {
         let mut policy = Policy::new(project, &scratch.writable());
-        for entry in fs::read_dir(project).into_iter().flatten().flatten() {
+        for entry in fs::read_dir(project)? {
+            let entry = entry?;
             let name = entry.file_name().to_string_lossy().into_owned();
-            if name == heartwood_protocol::STATE_DIR || name.starts_with(".heartwood-python") {
-                policy.hide(&entry.path());
+            // Not a link, which an action could aim at what the sandbox needs.
+            if (name == STATE_DIR || name.starts_with(".heartwood-python"))
+                && entry.file_type()?.is_dir()
+            {
+                policy.hide(&entry.path())?;
             }
         }
         // Hooks and configuration in it would run, unconfined, at the researcher's next `git status`.
-        policy.protect(&project.join(".git"));
+        policy.protect(&project.join(".git"))?;
         // Heartwood may have been installed into an environment in the project.
-        std::env::current_exe().iter().for_each(|executable| policy.protect(executable));
+        std::env::current_exe().iter().try_for_each(|executable| policy.protect(executable))?;
 
         let etc = fs::read_dir("/etc").into_iter().flatten().flatten().map(|entry| entry.path());
         let etc = etc
@@ -70,13 +77,13 @@ impl Grants {
         }
         for input in &self.inputs {
             policy.allow(input, Access::Read);
-            policy.protect(input);
+            policy.protect(input)?;
         }
         self.homes
             .iter()
             .chain(&self.private)
             .filter(|folder| !folder.starts_with(project))
-            .for_each(|folder| policy.hide(folder));
+            .try_for_each(|folder| policy.hide(folder))?;
 
         let gpus = self.gpu.then(gpu_devices).unwrap_or_default();
         words(DEVICES).chain(gpus).for_each(|device| policy.allow(&device, Access::Device));
@@ -84,7 +91,7 @@ impl Grants {
 
         installations::keep_user_libraries(environment);
         environment.extend(scratch.environment());
-        policy
+        Ok(policy)
     }
 }
 

@@ -166,8 +166,11 @@ fn seal(layers: &BTreeMap<PathBuf, Layer>) -> io::Result<()> {
         {
             continue;
         }
-        // A mount that is covered by another, or that we may not enter, cannot be reached either.
-        let Ok(current) = rustix::fs::statvfs(point) else { continue };
+        let current = match rustix::fs::statvfs(point) {
+            // One of the host's that is covered by another, or closed to us, cannot be reached either.
+            Err(_) if !layers.contains_key(&inside) => continue,
+            current => current?,
+        };
         // Flags that came from the host are locked, and have to be asked for again.
         let locked = [
             (StatVfsMountFlags::NODEV, MountFlags::NODEV),

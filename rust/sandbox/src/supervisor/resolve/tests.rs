@@ -34,7 +34,7 @@ proptest! {
             }
         }
         let mut policy = Policy::new(&folders[0], &root.join("scratch"));
-        policy.hide(&folders[1]);
+        policy.hide(&folders[1]).unwrap();
         let resolver = Resolver::new(&policy).unwrap();
         let open = |path: &Path, flags| fs::open(path, HANDLE | flags, Mode::empty());
         let writable = [&folders[0], &folders[2]].into_iter().flat_map(|folder| ["", "f", "a", "b", "c"].map(|name| folder.join(name)));

@@ -1,0 +1,107 @@
+"""What the sandbox and change tracking cost."""
+
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import time
+from pathlib import Path
+
+from bench.report import row, timed
+from support import research
+from support.model import call, say, terminal
+
+FILES = 50_000
+
+
+def measure(workbench, model):
+    start(workbench)
+    supervised_work(workbench)
+    tracking(workbench, model)
+
+
+def interleaved(rounds, **commands):
+    """Each command's milliseconds. They take turns, so that a busy moment hits them alike."""
+    times = {name: [] for name in commands}
+    for _ in range(rounds):
+        for name, command in commands.items():
+            times[name].append(timed(command))
+    return times
+
+
+def confined(workbench, tier, *command, env=None):
+    env = {**workbench.env, **(env or {}), "HEARTWOOD_SANDBOX": tier}
+    return bare(workbench, workbench.executable, *command, env=env)
+
+
+def bare(workbench, *command, env=None):
+    quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
+    return lambda: subprocess.run(command, cwd=workbench.project, env=env, check=True, **quiet)
+
+
+def start(workbench):
+    commands = {
+        tier: confined(workbench, tier, "sandbox", "run", "/bin/true")
+        for tier in ["namespaces", "supervised"]
+    }
+    commands["check"] = confined(workbench, "", "sandbox", "check")
+    if bubblewrap := shutil.which("bwrap"):
+        # The same parts of the host that our own policy shows.
+        shown = "for p in /usr /bin /lib* /etc/* /etc/ssl/*; do echo $p; done"
+        seen = workbench.run("sandbox", "run", "sh", "-c", shown).stdout.split()
+        binds = [word for path in seen if path != "/etc/ssl" for word in ("--ro-bind", path, path)]
+        state = ["--bind", workbench.project, workbench.project, "--tmpfs", workbench.state]
+        isolation = ["--unshare-all", "--die-with-parent", "--proc", "/proc", "--dev", "/dev"]
+        commands["bwrap"] = bare(workbench, bubblewrap, *isolation, *binds, *state, "/bin/true")
+    else:
+        print("NOT MEASURED: bubblewrap (`bwrap`) is not installed")
+    times = interleaved(100, **commands)
+    for tier in ["namespaces", "supervised"]:
+        ours = row(f"sandbox run /bin/true, {tier}", times[tier], "ms", 10)
+        if bubblewrap:
+            row("  against bubblewrap", [ours / statistics.median(times["bwrap"])], "x", 1)
+    if bubblewrap:
+        row("bubblewrap /bin/true", times["bwrap"], "ms")
+    row("sandbox check (the self-test)", times["check"], "ms", 30)
+
+
+def supervised_work(workbench):
+    tools = {"PATH": f"{research.research_bin()}{os.pathsep}{workbench.env['PATH']}"}
+    with (workbench.project / "large.bin").open("wb") as large:
+        for _ in range(1024):
+            large.write(bytes(1 << 20))
+    work = [
+        ("import pandas", ["python", "-c", "import pandas"], 1.3),
+        ("read 1 GiB four times", ["cat", *["large.bin"] * 4], 1.05),
+    ]
+    for name, command, target in work:
+        times = interleaved(
+            15,
+            bare=bare(workbench, *command, env={**workbench.env, **tools}),
+            ours=confined(workbench, "supervised", "sandbox", "run", *command, env=tools),
+        )
+        without = row(f"{name}, bare", times["bare"], "ms")
+        row("  supervised, against bare", [statistics.median(times["ours"]) / without], "x", target)
+    (workbench.project / "large.bin").unlink()
+
+
+def tracking(workbench, model):
+    for number in range(FILES):
+        file = workbench.project / f"samples/{number // 250}/{number}.txt"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(f"sample {number}\n")
+    with (workbench.project / "reads.bam").open("wb") as large:
+        large.truncate(10**10)
+    time.sleep(0.1)
+    model.script(*(call(terminal(f"echo {n} > result.txt")) for n in range(11)), say("Done."))
+    row(f"first copy of {FILES:,} files, once", [timed(workbench.ask)], "ms")
+    # Each takes in the comparisons before and after one action, and for the next proposal.
+    steps = [timed(lambda: workbench.json("allow")) for _ in range(10)]
+    row(f"a whole step with {FILES:,} files tracked", steps, "ms", 300)
+    status = Path(f"/proc/{workbench.service_pid()}/status").read_text()
+    row("  service memory, peak", [int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 976.6], "MB")
+    if os.geteuid() == 0:
+        counters = Path(f"/proc/{workbench.service_pid()}/io").read_text()
+        read = int(re.search(r"rchar: (\d+)", counters)[1]) / 1e6
+        row("  read by the service in all, beside a 10 GB file", [read], "MB")
