@@ -88,14 +88,10 @@ def test_memory_that_forked_workers_share_counts_once(study, model):
     assert state == "succeeded", told
 
 
-def test_a_file_held_in_memory_counts_as_memory(study, model):
-    study.limit(memory_mb=100)
-    fill = (
-        "import os, time; file = os.memfd_create('hog'); "
-        "[os.write(file, bytes(10**6)) for _ in range({})]; time.sleep({})"
-    )
-    calls = [terminal(f'python3 -c "{fill.format(*each)}"') for each in ((50, 0), (200, 3))]
-    assert [outcome.state for outcome in act(study, model, *calls)] == ["succeeded", "failed"]
+def test_memory_that_no_cap_could_count_cannot_be_had(study):
+    make = ["sandbox", "run", "python3", "-c", "import os; os.memfd_create('hog')"]
+    assert "not implemented" in study.run(*make, status=1).stderr
+    study.run(*make, env={"HEARTWOOD_SANDBOX": "none"})
 
 
 def test_endless_output_is_stopped(study, model):
@@ -126,7 +122,7 @@ def test_nothing_survives_a_timeout(study, model):
     process = study.start("--json", "allow")
     wait_until(lambda: sum(line.startswith(b"sleep") for line in running_in(study)) == 3)
     assert states(finish(process).json) == ["succeeded", "failed"]
-    assert "timed out after 2 seconds" in model.requests[-1].tool_results[-1]
+    assert "timed out after 2 s" in model.requests[-1].tool_results[-1]
     assert running_in(study) == []
 
 
@@ -161,7 +157,7 @@ def test_the_policy_lowers_a_projects_caps_and_never_raises_them(study, model):
     set_policy(study, caps={"action_seconds": 1})
     [(state, told)] = act(study, model, terminal("sleep 30", timeout=60))
     assert state == "failed"
-    assert "timed out after 1 second" in told
+    assert "timed out after 1 s" in told
 
 
 @pytest.fixture

@@ -72,7 +72,7 @@ def test_a_tier_that_was_asked_for_and_cannot_work_is_an_error(fresh, model, hos
 
 def test_a_misspelled_tier_is_an_error(heartwood):
     misspelled = on("none", HEARTWOOD_SANDBOX="supervisd")
-    result = heartwood.run("sandbox", "run", "--", "touch", "ran", status=64, **misspelled)
+    result = heartwood.run("sandbox", "run", "--", "touch", "ran", status=2, **misspelled)
     assert "supervisd" in result.stderr
     assert not (heartwood.project / "ran").exists()
 

@@ -343,7 +343,7 @@ class TestFilesWithNoCopy:
 
     def test_what_cannot_be_restored_is_said_beforehand(self, study, heartwood, model):
         (action,) = propose(heartwood, model, terminal("rm reads.bam notes.txt"))
-        assert "no copy of reads.bam" in action["risk_reason"]
+        assert "could not restore reads.bam" in action["risk_reason"]
         model.script(say("Done."))
         heartwood.run("allow")
         restorable = {change["path"]: change["restorable"] for change in study.changes()}
@@ -386,7 +386,7 @@ class TestFilesWithNoCopy:
         for command in sets:
             study.run(command)
         for _ in sets:
-            study.undo()
+            study.undo("--skip-edited")
         assert study.still_has()
 
     @pytest.mark.skipif(os.geteuid() != 0, reason="only root can see what the service reads")

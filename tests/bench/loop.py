@@ -2,33 +2,29 @@
 
 import re
 import statistics
-import time
 from pathlib import Path
 
-from bench.report import row, timed
+from bench.report import row, timed, until_request
 from support.model import call, say, terminal
 
 STEPS = 500
 
 
 def measure(workbench, model):
-    def until_request(*arguments):
-        start = time.perf_counter()
-        workbench.run("--json", *arguments)
-        return (model.requests.pop().received_at - start) * 1000
-
     row("--version", [timed(lambda: workbench.run("--version")) for _ in range(100)], "ms", 5)
 
     cold = []
     for number in range(20):
         workbench.run("stop")
         model.script(say("Hello."))
-        cold.append(until_request("--session-id", f"cold-{number}", "--prompt", "Hello."))
+        cold.append(
+            until_request(workbench, model, "--session-id", f"cold-{number}", "--prompt", "Hello.")
+        )
     row("cold --prompt to first model request", cold, "ms", 70)
 
     model.script(*(call(terminal(f"seq {n} {n + 49}")) for n in range(STEPS)), say("Done."))
     workbench.ask()
-    steps = [until_request("allow") for _ in range(STEPS)]
+    steps = [until_request(workbench, model, "allow") for _ in range(STEPS)]
     first = row("allow to next model request, steps 1 to 50", steps[:50], "ms", 20)
     row(f"allow to next model request, steps {STEPS - 49} to {STEPS}", steps[-50:], "ms", 20)
     row(

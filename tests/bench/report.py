@@ -17,6 +17,13 @@ def timed(work):
     return (time.perf_counter() - start) * 1000
 
 
+def until_request(workbench, model, *arguments):
+    """Milliseconds from starting a command until the model has its request."""
+    start = time.perf_counter()
+    workbench.run("--json", *arguments)
+    return (model.requests.pop().received_at - start) * 1000
+
+
 def row(name, samples, unit, target=None):
     """Prints the median beside its target, and returns it."""
     median = statistics.median(samples)

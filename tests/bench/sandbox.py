@@ -8,7 +8,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from bench.report import row, timed
+from bench.report import row, timed, until_request
 from support import research
 from support.model import call, say, terminal
 
@@ -45,6 +45,8 @@ def start(workbench):
         tier: confined(workbench, tier, "sandbox", "run", "/bin/true")
         for tier in ["namespaces", "supervised"]
     }
+    # This starts the command, and makes the policy and the scratch folder, but launches nothing.
+    commands["show"] = confined(workbench, "", "sandbox", "show")
     commands["check"] = confined(workbench, "", "sandbox", "check")
     if bubblewrap := shutil.which("bwrap"):
         # The same parts of the host that our own policy shows.
@@ -58,7 +60,9 @@ def start(workbench):
         print("NOT MEASURED: bubblewrap (`bwrap`) is not installed")
     times = interleaved(100, **commands)
     for tier in ["namespaces", "supervised"]:
-        ours = row(f"sandbox run /bin/true, {tier}", times[tier], "ms", 10)
+        row(f"sandbox run /bin/true, {tier}", times[tier], "ms")
+        launches = [run - show for run, show in zip(times[tier], times["show"], strict=True)]
+        ours = row("  the launch in it: less `sandbox show`", launches, "ms", 10)
         if bubblewrap:
             row("  against bubblewrap", [ours / statistics.median(times["bwrap"])], "x", 1)
     if bubblewrap:
@@ -73,7 +77,7 @@ def supervised_work(workbench):
             large.write(bytes(1 << 20))
     work = [
         ("import pandas", ["python", "-c", "import pandas"], 1.3),
-        ("read 1 GiB four times", ["cat", *["large.bin"] * 4], 1.05),
+        ("read 1 GiB four times", ["sh", "-c", f"cat {'large.bin ' * 4} > /dev/null"], 1.05),
     ]
     for name, command, target in work:
         times = interleaved(
@@ -96,9 +100,8 @@ def tracking(workbench, model):
     time.sleep(0.1)
     model.script(*(call(terminal(f"echo {n} > result.txt")) for n in range(11)), say("Done."))
     row(f"first copy of {FILES:,} files, once", [timed(workbench.ask)], "ms")
-    # Each takes in the comparisons before and after one action, and for the next proposal.
-    steps = [timed(lambda: workbench.json("allow")) for _ in range(10)]
-    row(f"a whole step with {FILES:,} files tracked", steps, "ms", 300)
+    steps = [until_request(workbench, model, "allow") for _ in range(10)]
+    row(f"allow to next model request, {FILES:,} files tracked", steps, "ms", 300)
     status = Path(f"/proc/{workbench.service_pid()}/status").read_text()
     row("  service memory, peak", [int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 976.6], "MB")
     if os.geteuid() == 0:

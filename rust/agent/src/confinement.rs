@@ -21,7 +21,7 @@ use crate::egress::Proxy;
 const MB: u64 = 1_000_000;
 
 /// Nobody is at a keyboard or a screen, and output that is held back is lost at a timeout.
-const UNATTENDED: [(&str, &str); 7] = [
+const UNATTENDED: [(&str, &str); 8] = [
     ("TERM", "dumb"),
     ("NO_COLOR", "1"),
     ("PAGER", "cat"),
@@ -29,6 +29,8 @@ const UNATTENDED: [(&str, &str); 7] = [
     ("GIT_OPTIONAL_LOCKS", "0"),
     ("MPLBACKEND", "Agg"),
     ("PYTHONUNBUFFERED", "1"),
+    // As root, tar would fail to give files to the users named in an archive.
+    ("TAR_OPTIONS", "--no-same-owner"),
 ];
 
 pub struct Confinement {
@@ -88,6 +90,7 @@ impl Confinement {
             environment: self.environments[usize::from(is_confined)].clone(),
             proxy_token: needs_proxy.then(|| heartwood_protocol::random_hex(16)),
             merges_output: true,
+            end_mark: None,
         }
     }
 
@@ -148,7 +151,7 @@ impl Ran {
     pub fn exceeded(&self, cap: Cap) -> String {
         let Caps { time, memory_bytes, processes, output_bytes, .. } = &self.caps;
         match cap {
-            Cap::Time => format!("timed out after {} seconds, and was ended", time.as_secs()),
+            Cap::Time => format!("timed out after {} s, and was ended", time.as_secs()),
             Cap::Memory => format!(
                 "used more than its cap of {} MB of memory, and was ended",
                 memory_bytes / MB
@@ -185,7 +188,7 @@ pub fn wanted_tier(profile: &Profile) -> Result<Option<SandboxTier>> {
             .into_iter()
             .find(|tier| tier.name().eq_ignore_ascii_case(name.trim()))
             .ok_or_else(|| {
-                Code::BadInput.says(
+                Code::Usage.says(
                     format!("HEARTWOOD_SANDBOX is `{name:.40}`, which is no tier"),
                     "set it to namespaces or supervised, or unset it",
                 )

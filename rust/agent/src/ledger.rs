@@ -31,6 +31,7 @@ pub(crate) struct Approved {
     work: Work,
     call: Call,
     basis: Option<Basis>,
+    is_automatic: bool,
 }
 
 /// An approved action whose start has been committed: the only thing that the runner accepts.
@@ -208,6 +209,7 @@ impl Ledger {
             actions.iter().map(|action| action.id).collect(),
             self.is_sandbox_proven && !self.state.has_run_unconfined,
         );
+        let is_automatic = matches!(actor, Decider::Policy { .. });
         events.push(Event::ReviewDecided {
             set: set.clone(),
             actions,
@@ -221,6 +223,7 @@ impl Ledger {
             work: Work { session: self.state.view.session_id.clone(), set: set.clone(), action },
             call,
             basis: self.state.bases.get(&action).cloned(),
+            is_automatic,
         };
         Ok(calls.into_iter().map(approved).collect())
     }
@@ -309,6 +312,10 @@ pub(crate) fn cut_short(why: &str) -> heartwood_protocol::Diagnostic {
 impl Approved {
     pub(crate) fn id(&self) -> ActionId {
         self.work.action
+    }
+
+    pub(crate) fn is_automatic(&self) -> bool {
+        self.is_automatic
     }
 
     pub(crate) fn work(&self) -> &Work {

@@ -1,9 +1,7 @@
 //! From a model's reply to a set that waits for a person, or that policy has allowed.
 
-use std::path::Path;
-
 use heartwood_models::Reply;
-use heartwood_protocol::{ActionId, Event, Outcome, Result, ReviewMode, Risk, SetId};
+use heartwood_protocol::{ActionId, Event, Outcome, Result, Risk, SetId};
 use heartwood_undo::Exposure;
 
 use crate::ledger::{Approved, Ledger};
@@ -72,29 +70,11 @@ fn propose(reply: Reply, equipment: &Equipment, first: ActionId) -> Result<(Vec<
             true => runner.shared.track(&confinement, |tracker, scope| tracker.exposure(scope))?,
             false => Exposure::Everything,
         };
-    let path = runner.environment.get("PATH").map_or("", String::as_str);
-    // A folder that does not exist yet counts too, for an earlier action of the set could make it.
-    let is_ours = |folder: &Path| {
-        folder.is_relative()
-            || folder.starts_with(runner.root())
-            || folder.canonicalize().is_ok_and(|real| real.starts_with(runner.root()))
-    };
     let is_alone = reply.calls.len() == 1;
-    let can_shadow = |name: &str| {
-        std::env::split_paths(path).any(|folder| {
-            is_ours(&folder) && (!is_alone || runner.root().join(folder).join(name).exists())
-        })
-    };
-    // With the sandbox proven, no action can reach the key, so any route is safe to automate.
-    let is_confined = runner.shared.sandbox.report.is_proven();
-    let has_network = confinement.terms.hosts().next().is_some();
-    let situation = Situation {
-        policy: &confinement.policy,
-        is_confined,
-        has_network,
-        can_shadow: &can_shadow,
-        exposure: &exposure,
-    };
-    let proposals = tools::propose(&situation, reply.calls, first, &runner.redactor);
-    Ok((proposals, is_confined && confinement.terms.review == ReviewMode::AutoApproveLowRisk))
+    let propose =
+        |situation: &Situation| tools::propose(situation, reply.calls, first, &runner.redactor);
+    Ok((
+        runner.in_situation(&confinement, &exposure, is_alone, propose),
+        runner.automates(&confinement),
+    ))
 }

@@ -9,13 +9,16 @@ use std::time::Duration;
 
 use heartwood_models::Redactor;
 use heartwood_project::files::ProjectPath;
-use heartwood_protocol::{Basis, Change, Code, Denial, Diagnostic, Digest, Outcome, Result};
+use heartwood_protocol::{
+    Basis, Change, Code, Denial, Diagnostic, Digest, Outcome, Result, ReviewMode,
+};
 use heartwood_sandbox::{Ending, Input, Job, Program, Scratch};
-use heartwood_undo::Work;
+use heartwood_undo::{Exposure, Work};
 
 use crate::Shared;
 use crate::confinement::{Confinement, Ran, proven_tier};
 use crate::ledger::Started;
+use crate::risk::Situation;
 use crate::tools::{BoundedOutput, Call, FileOrder};
 
 #[derive(Clone)]
@@ -50,6 +53,44 @@ impl Runner {
         Ok(confinement)
     }
 
+    /// Whether low-risk actions go ahead without a person. With the sandbox proven no action can
+    /// reach the key, so any route will do.
+    pub(crate) fn automates(&self, confinement: &Confinement) -> bool {
+        self.shared.sandbox.report.is_proven()
+            && confinement.terms.review == ReviewMode::AutoApproveLowRisk
+    }
+
+    /// `is_next` says that no other action will run before the one to be rated.
+    pub(crate) fn in_situation<T>(
+        &self,
+        confinement: &Confinement,
+        exposure: &Exposure,
+        is_next: bool,
+        rate: impl FnOnce(&Situation) -> T,
+    ) -> T {
+        let root = self.root();
+        let is_ours = |folder: &Path| {
+            root.join(folder).starts_with(root)
+                || folder.canonicalize().is_ok_and(|real| real.starts_with(root))
+        };
+        let folders = || {
+            self.environment
+                .get("PATH")
+                .into_iter()
+                .flat_map(std::env::split_paths)
+                .filter(|folder| is_ours(folder))
+        };
+        rate(&Situation {
+            policy: &confinement.policy,
+            is_confined: self.shared.sandbox.report.is_proven(),
+            has_network: confinement.terms.hosts().next().is_some(),
+            can_shadow: &|name| {
+                folders().any(|folder| !is_next || root.join(folder).join(name).exists())
+            },
+            exposure,
+        })
+    }
+
     /// `expected` is what the file must hold, if the action is an edit.
     pub(crate) async fn run(
         self,
@@ -75,12 +116,20 @@ impl Runner {
             () = &mut stop => return Ok(Finished::without_effect(Outcome::NotRun, "Not run: stopped while it waited for other actions.".to_owned())),
         };
         let (action, confinement) = (started.action(), self.confinement()?);
-        let (job, input) = self.job(started, &confinement, expected)?;
+        let (mut job, input) = self.job(started, &confinement, expected)?;
         let tracked = action.call().may_write().then(|| Tracked(&self.shared, action.work()));
+        let mut exposure = Exposure::Everything;
         if tracked.is_some() {
-            self.shared.track(&confinement, |tracker, scope| {
+            (job.end_mark, exposure) = self.shared.track(&confinement, |tracker, scope| {
                 tracker.begin(action.work().clone(), scope)
             })?;
+        }
+        // Nobody has looked at this action, so its rating has to hold now, not only when it was proposed.
+        let is_still_low =
+            || self.in_situation(&confinement, &exposure, true, |now| now.is_low(action.call()));
+        if action.is_automatic() && !(self.automates(&confinement) && is_still_low()) {
+            let why = "Not run: it can no longer go ahead without a review. Propose it again if it is still needed.";
+            return Ok(Finished::without_effect(Outcome::NotRun, why.to_owned()));
         }
 
         let heard = RefCell::new((BoundedOutput::default(), self.redactor.stream()));

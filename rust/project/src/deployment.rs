@@ -81,18 +81,17 @@ impl Deployment {
         let file = match &user.policy_file {
             _ if !is_absent => system,
             None => return Ok(Self::default()),
+            // Every link on the way would have to be out of reach too, so there may be none.
             Some(named)
-                if named.is_absolute()
-                    && !named.starts_with(project)
-                    && !named.canonicalize().is_ok_and(|real| real.starts_with(project)) =>
+                if !named.starts_with(project)
+                    && named.canonicalize().map_or(named.is_absolute(), |real| real == *named) =>
             {
                 named
             }
             Some(_) => {
-                let hint = "give the full path of a file outside the project, where no action can change it";
-                return Err(
-                    Code::BadPolicy.says("HEARTWOOD_POLICY names a file in the project", hint)
-                );
+                let hint = "give the full path, with no link in it, of a file outside the project";
+                return Err(Code::BadPolicy
+                    .says("HEARTWOOD_POLICY names a file that an action might change", hint));
             }
         };
         toml_file::read(file).and_then(|text| toml_file::parse(&text, file)).map_err(|error| {

@@ -17,7 +17,7 @@ const FOR_ACTIONS: &str = "PATH HOME USER LOGNAME SHELL TMPDIR TZ LANG LANGUAGE 
     PYENV_VERSION PYTHONPATH PYTHONHOME PYTHONUSERBASE PYTHONNOUSERSITE R_HOME R_LIBS R_LIBS_USER \
     R_LIBS_SITE JAVA_HOME SPARK_HOME PYSPARK_PYTHON MODULEPATH CUDA_HOME CUDA_VISIBLE_DEVICES \
     OMP_NUM_THREADS MKL_NUM_THREADS OPENBLAS_NUM_THREADS OPENBLAS_CORETYPE SSL_CERT_FILE \
-    SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE";
+    SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE PIP_INDEX_URL";
 
 /// What the service needs to find the user's folders, judge the project and reach the model.
 const FOR_SERVICE: &str = "HEARTWOOD_SANDBOX HEARTWOOD_POLICY \
@@ -75,12 +75,22 @@ impl Handover {
     pub fn action_environment(&self) -> BTreeMap<String, String> {
         let mut environment = self.environment.clone();
         environment.retain(|name, _| listed(FOR_ACTIONS, name));
+        environment.entry("PIP_INDEX_URL".to_owned()).and_modify(|url| *url = without_login(url));
         environment
     }
 
     /// Whether a service that this client starts inherits the variable.
     pub fn service_inherits(name: &str) -> bool {
         listed(FOR_SERVICE, name)
+    }
+}
+
+/// The URL without the user name and password in it.
+pub fn without_login(url: &str) -> String {
+    match url.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1)))
+    {
+        Some((scheme, rest)) => format!("{scheme}://{rest}"),
+        None => url.to_owned(),
     }
 }
 

@@ -25,7 +25,7 @@ pub use confinement::{
 };
 pub use diagnostic::{Code, Diagnostic, Exit, Result};
 pub use event::{Event, ProjectEvent, Stamped, Usage, Verdict};
-pub use handover::{Handover, Profile};
+pub use handover::{Handover, Profile, without_login};
 pub use id::{ActionId, CommandId, Digest, SessionId, SetId, random_hex};
 pub use transcript::{Entry, Happening};
 pub use view::{ActionSummary, Pending, Status, View};

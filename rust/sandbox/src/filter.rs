@@ -2,8 +2,8 @@
 //!
 //! Whatever is not listed fails with `ENOSYS`, which makes libraries fall back as they would on an
 //! old kernel. That covers ptrace, process_vm_*, pidfd_getfd, io_uring, bpf, perf, userfaultfd,
-//! keyrings, mounts, namespaces, file handles, inotify, fanotify, clone3, openat2, and every call
-//! that is yet to be invented.
+//! keyrings, mounts, namespaces, file handles, inotify, fanotify, clone3, openat2, memfd_create
+//! (whose memory no cap could count), and every call that is yet to be invented.
 
 use std::collections::BTreeMap;
 
@@ -22,7 +22,7 @@ const HARMLESS: &[c_long] = &[
     SYS_pipe, SYS_pipe2, SYS_flock, SYS_fsync, SYS_fdatasync, SYS_sync_file_range, SYS_syncfs,
     SYS_sync, SYS_ftruncate, SYS_fallocate, SYS_fadvise64, SYS_readahead, SYS_getdents,
     SYS_getdents64, SYS_sendfile, SYS_splice, SYS_tee, SYS_vmsplice, SYS_copy_file_range,
-    SYS_memfd_create, SYS_eventfd, SYS_eventfd2, SYS_signalfd, SYS_signalfd4,
+     SYS_eventfd, SYS_eventfd2, SYS_signalfd, SYS_signalfd4,
     SYS_poll, SYS_ppoll, SYS_select, SYS_pselect6, SYS_epoll_create, SYS_epoll_create1,
     SYS_epoll_ctl, SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2,
     // Names and sizes, but no content. Supervising these would double the cost of starting Python.
@@ -94,8 +94,14 @@ const SYSTEM_V: &[c_long] = &[
 ];
 
 /// Others can change the flags of a file that is open only for reading, or type into a terminal.
-const IOCTLS: &[Ioctl] =
-    &[TCGETS, TCGETS2, TIOCGWINSZ, TIOCGPGRP, TIOCOUTQ, FIONREAD, FIONBIO, FIOCLEX, FIONCLEX];
+#[rustfmt::skip]
+const IOCTLS: &[Ioctl] = &[
+    FIONREAD, FIONBIO, FIOCLEX, FIONCLEX,
+    // The only terminals that a program can hold are those that it made.
+    TCGETS, TCGETS2, TCSETS, TCSETSW, TCSETSF, TCSETS2, TCSETSW2, TCSETSF2, TCFLSH, TCSBRK, TIOCOUTQ,
+    TIOCGWINSZ, TIOCSWINSZ, TIOCGPGRP, TIOCSPGRP, TIOCGSID, TIOCSCTTY, TIOCNOTTY, TIOCGPTN,
+    TIOCSPTLCK, TIOCGPTPEER,
+];
 
 /// The families of request that NVIDIA's, AMD's and the direct rendering drivers use.
 const GPU_IOCTL_TYPES: [u8; 4] = [0, b'F', b'K', b'd'];

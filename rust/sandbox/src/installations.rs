@@ -55,11 +55,13 @@ pub(crate) fn find(environment: &Environment, homes: &[PathBuf]) -> Vec<PathBuf>
     let bundles =
         ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"].into_iter().flat_map(paths);
     finder.found.extend(bundles.filter(|bundle| bundle.is_file()));
+    finder.found.sort_unstable();
+    finder.found.dedup();
     finder.found
 }
 
-/// Python and R look for user libraries below `HOME`, which is about to become the scratch folder.
-pub(crate) fn keep_user_libraries(environment: &mut Environment) {
+/// Python, pip and R look for their user's things below `HOME`, which is about to become the scratch folder.
+pub(crate) fn keep_user_settings(environment: &mut Environment) {
     if let Some(base) = user_base(environment).filter(|base| base.join("lib").is_dir()) {
         environment.insert("PYTHONUSERBASE".to_owned(), base.to_string_lossy().into_owned());
     }
@@ -67,7 +69,23 @@ pub(crate) fn keep_user_libraries(environment: &mut Environment) {
         environment
             .entry("R_LIBS_USER".to_owned())
             .or_insert_with(|| format!("{home}/R/%p-library/%v"));
+        let files = [
+            format!("{home}/.config/pip/pip.conf"),
+            format!("{home}/.pip/pip.conf"),
+            "/etc/pip.conf".to_owned(),
+        ];
+        if let Some(index) = files.iter().find_map(|file| pip_index(&small_text(Path::new(file))?))
+        {
+            environment.entry("PIP_INDEX_URL".to_owned()).or_insert(index);
+        }
     }
+}
+
+/// The file stays hidden, because it can hold passwords.
+fn pip_index(settings: &str) -> Option<String> {
+    let mut pairs = settings.lines().filter_map(|line| line.split_once('='));
+    let (_, url) = pairs.find(|(key, _)| matches!(key.trim(), "index-url" | "index_url"))?;
+    Some(heartwood_protocol::without_login(url.trim()))
 }
 
 fn user_base(environment: &Environment) -> Option<PathBuf> {
@@ -81,7 +99,7 @@ fn user_base(environment: &Environment) -> Option<PathBuf> {
 
 impl Finder<'_> {
     fn on_path(&mut self, folder: &Path) {
-        let Some(prefix) = folder.parent() else { return };
+        let Some(prefix) = folder.parent().filter(|_| folder.is_dir()) else { return };
         if folder.ends_with("shims") && prefix.join("versions").is_dir() {
             self.found.extend(PYENV.map(|part| prefix.join(part)));
             return;
@@ -96,7 +114,9 @@ impl Finder<'_> {
 
     /// A program on `PATH`, which is often a link into the installation that it belongs to.
     fn interpreter(&mut self, program: &Path) {
-        let Ok(real) = program.canonicalize() else { return };
+        let Some(real) = program.exists().then(|| program.canonicalize().ok()).flatten() else {
+            return;
+        };
         let mut prefixes = real.ancestors().skip(2).step_by(2).take(2);
         // R's own launcher is PREFIX/lib/R/bin/R, two folders deeper than the rest.
         let is_installed = prefixes.any(|prefix| self.prefix(prefix));
@@ -124,8 +144,12 @@ impl Finder<'_> {
     }
 
     fn base_prefix(&mut self, prefix: &Path) -> bool {
-        if !prefix.is_absolute() || prefix == Path::new("/usr") || prefix == Path::new("/") {
-            return prefix.is_absolute() && prefix != Path::new("/");
+        // The system's own folders are readable already.
+        if !prefix.is_absolute()
+            || prefix.parent().is_none()
+            || ["/usr", "/usr/local"].iter().any(|system| prefix == Path::new(system))
+        {
+            return prefix.starts_with("/usr");
         }
         let is_runtime = |folder: &PathBuf| {
             folder.join("os.py").is_file() || folder.join("etc/Renviron").is_file()
@@ -179,7 +203,7 @@ fn named(folder: &Path, is_wanted: impl Fn(&str) -> bool) -> impl Iterator<Item 
 }
 
 /// An action may have put a pipe or a huge file there.
-fn small_text(file: &Path) -> Option<String> {
+pub(crate) fn small_text(file: &Path) -> Option<String> {
     file.metadata().ok().filter(|file| file.is_file() && file.len() < 1 << 16)?;
     fs::read_to_string(file).ok()
 }

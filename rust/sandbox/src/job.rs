@@ -22,6 +22,8 @@ pub struct Job {
     pub proxy_token: Option<String>,
     /// Standard error goes to standard output, in the order in which they were written.
     pub merges_output: bool,
+    /// A file whose time is set when the last process has gone, even if the service went first.
+    pub end_mark: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -125,7 +125,7 @@ impl Job {
                 }
             }
         };
-        let _ = warden.wait().await;
+        // Tokio reaps the warden, which may take a moment more to leave.
         Ok(match serde_json::from_slice(&report).unwrap_or(Ending::Lost) {
             _ if written.get() > self.caps.output_bytes => Ending::Exceeded(Cap::Output),
             ending => ending,

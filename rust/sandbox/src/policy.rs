@@ -84,8 +84,12 @@ impl Policy {
         }
     }
 
-    /// Makes what `path` leads to read-only, if it is writable.
+    /// Makes what `path` leads to read-only, if it is writable. If `path` is a link at the top of
+    /// the project, that cannot be replaced either.
     pub fn protect(&mut self, path: &Path) -> io::Result<()> {
+        if path.parent() == Some(&self.project) && path.is_symlink() {
+            self.rules.insert(path.to_owned(), Access::Read);
+        }
         if let Some(real) = self.real(path)?.filter(|real| self.access(real) == Access::Write) {
             self.rules.insert(real, Access::Read);
         }

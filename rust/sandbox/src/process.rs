@@ -131,6 +131,12 @@ pub(crate) fn end_descendants() -> bool {
     }
 }
 
+/// Lets the output end with the program, instead of with the processes that watch it.
+pub(crate) fn let_go_of_output() {
+    let _ = rustix::stdio::dup2_stdout(io::stdin());
+    let _ = rustix::stdio::dup2_stderr(io::stdin());
+}
+
 /// A socket that becomes readable when one of these signals arrives, instead of their default.
 pub(crate) fn wake_on(signals: &[i32]) -> io::Result<UnixStream> {
     let (wake, waker) = UnixStream::pair()?;

@@ -113,8 +113,11 @@ pub async fn measure(
         environment: Default::default(),
         proxy_token: None,
         merges_output: true,
+        end_mark: None,
     };
-    let unconfined = attempt(job(Method::Unconfined)).await.map_err(io::Error::other)?;
+    let first = async { Some(attempt(job(Method::candidates(wanted).next()?)).await) };
+    let (unconfined, mut first) = tokio::join!(attempt(job(Method::Unconfined)), first);
+    let unconfined = unconfined.map_err(io::Error::other)?;
     let measured = |method: Method, confined: &[bool], obstacles: &[String]| {
         let property = |(at, (name, _)): (usize, &(&str, Attempt))| Property {
             name: (*name).to_owned(),
@@ -132,7 +135,11 @@ pub async fn measure(
 
     let (mut obstacles, mut partial) = (Vec::new(), None);
     for method in Method::candidates(wanted) {
-        match attempt(job(method)).await.map(|confined| measured(method, &confined, &obstacles)) {
+        let confined = match first.take() {
+            Some(confined) => confined,
+            None => attempt(job(method)).await,
+        };
+        match confined.map(|confined| measured(method, &confined, &obstacles)) {
             Ok(whole) if whole.report.is_proven() => return Ok(whole),
             Ok(some) => partial = partial.or(Some(some)),
             Err(why) => obstacles.push(format!("{}: {why}", method.tier().name())),

@@ -56,7 +56,10 @@ impl Grants {
             }
         }
         // Hooks and configuration in it would run, unconfined, at the researcher's next `git status`.
-        policy.protect(&project.join(".git"))?;
+        let git = project.join(".git");
+        let elsewhere = installations::small_text(&git)
+            .and_then(|text| Some(project.join(text.strip_prefix("gitdir:")?.trim())));
+        [git].into_iter().chain(elsewhere).try_for_each(|folder| policy.protect(&folder))?;
         // Heartwood may have been installed into an environment in the project.
         std::env::current_exe().iter().try_for_each(|executable| policy.protect(executable))?;
 
@@ -89,7 +92,7 @@ impl Grants {
         words(DEVICES).chain(gpus).for_each(|device| policy.allow(&device, Access::Device));
         policy.has_gpu = self.gpu;
 
-        installations::keep_user_libraries(environment);
+        installations::keep_user_settings(environment);
         environment.extend(scratch.environment());
         Ok(policy)
     }

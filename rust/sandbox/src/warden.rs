@@ -3,7 +3,7 @@
 //! It is apart from the keeper so that a supervisor stalled on slow storage cannot hold up a timeout.
 
 use std::fs;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
@@ -34,7 +34,7 @@ pub fn launcher_main(builtin: fn() -> i32) {
     let control = UnixStream::from(control);
     let ending =
         launch(&control, builtin).unwrap_or_else(|error| Ending::NotStarted(error.to_string()));
-    let _ = std::io::Write::write_all(&mut &control, &heartwood_protocol::wire::line(&ending));
+    report_ending(&control, &ending);
 }
 
 /// Fails only before the program has started.
@@ -58,13 +58,36 @@ fn launch(control: &UnixStream, builtin: fn() -> i32) -> io::Result<Ending> {
     let (report, reporter) = UnixStream::pair()?;
     let keeper = sys::fork(|| inside::keep(&job, control, &reporter, &meter, warden, builtin))?;
     drop(reporter);
+    process::let_go_of_output();
 
     let ending = watch(control, &report, &mut meter, Instant::now() + job.caps.time);
+    // A keeper that has reported has cleaned up, and taking its namespaces down need not be waited for.
+    if job.caps.cgroups.is_empty() && matches!(ending, Ending::Exited { .. } | Ending::Signalled(_))
+    {
+        mark_end(&job);
+        report_ending(control, &ending);
+    }
     // In a process namespace, the keeper's death takes everything with it.
     let _ = rustix::process::kill_process(keeper, Signal::KILL);
     let _ = rustix::process::waitpid(Some(keeper), WaitOptions::empty());
     process::end_descendants();
+    mark_end(&job);
     Ok(meter.finish().map_or(ending, Ending::Exceeded))
+}
+
+/// Only the first report is heard.
+fn report_ending(mut control: &UnixStream, ending: &Ending) {
+    let _ = control.write_all(&heartwood_protocol::wire::line(ending));
+    let _ = control.shutdown(std::net::Shutdown::Write);
+}
+
+fn mark_end(job: &Job) {
+    if let Some(Ok(mark)) =
+        job.end_mark.as_ref().map(|mark| fs::File::options().append(true).open(mark))
+    {
+        // By writing, so that the time is the file system's own.
+        let _ = (&mark).write_all(b"\n");
+    }
 }
 
 /// The keeper, forked next, is the first process of the new process namespace. It makes its own

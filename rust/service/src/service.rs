@@ -7,7 +7,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use heartwood_agent::{Caller, Listener, Order, Session, Shared};
-use heartwood_project::{Limits, ModelSettings, Store, records};
+use heartwood_project::{Limits, ModelSettings, Settings, Store, records};
 use heartwood_protocol::wire::{Request, Response};
 use heartwood_protocol::{
     Actor, Code, ModelChoice, ModelSource, Profile, ProjectEvent, Result, ReviewMode, SessionId,
@@ -55,7 +55,13 @@ impl Service {
             }
             Request::View { session } => return self.pass(&session, Order::View, listener),
             Request::Watch { session } => return self.pass(&session, Order::Watch, listener),
-            Request::PlanUndo { session } => return self.pass(&session, Order::PlanUndo, listener),
+            Request::PlanUndo { session } => {
+                // Planning copies files, and has to know the key to leave out those that hold it.
+                if let Ok(Settings { model: Some(model), .. }) = self.shared.project.settings() {
+                    self.shared.key(&model, &caller.handover);
+                }
+                return self.pass(&session, Order::PlanUndo, listener);
+            }
             Request::Changes { session, path } => {
                 return self.pass(&session, Order::Changes { path }, listener);
             }

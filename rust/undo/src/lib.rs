@@ -6,6 +6,7 @@
 
 mod diff;
 mod later;
+mod marks;
 mod plan;
 mod restore;
 mod scan;

@@ -1,6 +1,6 @@
 //! Decides what undoing a set may do. When in doubt, a file stays as it is.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use heartwood_protocol::{Code, Result, SessionId, UndoItem, UndoPlan, UndoStep};
 
@@ -35,11 +35,11 @@ impl Tracker {
         let nothing = |why: &str| {
             Code::NothingToUndo.says(why, "run `heartwood changes` to see what is tracked")
         };
+        if !self.compare(scope)? {
+            return Err(nothing("the project is too large to be tracked"));
+        }
         let set = self.store.last_set(session).map_err(failure(&self.file))?;
         let set = set.ok_or_else(|| nothing("this session has no changes to undo"))?;
-        if !self.compare(scope)? {
-            return Err(nothing("the project has grown too large to be tracked"));
-        }
 
         let mut steps = BTreeMap::<Name, Step>::new();
         for recorded in self.store.changes(session, Some(&set)).map_err(failure(&self.file))? {
@@ -62,9 +62,19 @@ impl Tracker {
             !same(self.index.get(name), step.old.as_ref())
                 && !same(step.old.as_ref(), step.new.as_ref())
         });
+        let vanished: HashSet<_> = steps
+            .values()
+            .filter(|step| step.new.is_none())
+            .map(|step| identity(step.old.as_ref()))
+            .collect();
         for (name, step) in steps.iter_mut().filter(|(_, step)| step.step == UndoStep::Restore) {
+            // Moving a file back loses nothing, so it may have been moved on and back in the meantime.
+            let now = self.index.get(name);
+            let is_moved = step.old.is_none()
+                && now.is_some_and(|now| !now.is_restorable())
+                && vanished.contains(&identity(now));
             step.step = match &step.old {
-                _ if !same(self.index.get(name), step.new.as_ref()) => UndoStep::Edited,
+                _ if !same(now, step.new.as_ref()) && !is_moved => UndoStep::Edited,
                 None => UndoStep::Remove,
                 Some(old) if old.is_restorable() => UndoStep::Restore,
                 Some(_) => UndoStep::NotKept,
@@ -135,18 +145,20 @@ fn mark_edited(steps: &mut BTreeMap<Name, Step>, name: &Name) {
     }
 }
 
-/// A renamed file keeps its inode, size and time, so a large one needs no copy to come back.
+/// A renamed file keeps these, so a large one needs no copy to come back.
+fn identity(version: Option<&Version>) -> Option<(u64, u64, i64)> {
+    version.map(|version| (version.stamp.inode, version.stamp.size, version.stamp.modified))
+}
+
 fn find_moves(steps: &mut BTreeMap<Name, Step>) {
-    let identity = |version: &Option<Version>| {
-        version.as_ref().map(|v| (v.stamp.inode, v.stamp.size, v.stamp.modified))
-    };
     let made = steps.iter().filter(|(_, step)| step.step == UndoStep::Remove);
     let mut made: HashMap<_, _> =
-        made.map(|(name, step)| (identity(&step.new), name.clone())).collect();
+        made.map(|(name, step)| (identity(step.new.as_ref()), name.clone())).collect();
     for step in
         steps.values_mut().filter(|step| step.step == UndoStep::NotKept && step.new.is_none())
     {
-        step.moved_to = made.remove(&identity(&step.old));
+        step.moved_to =
+            made.remove(&identity(step.old.as_ref().filter(|old| old.stamp.kind == Kind::File)));
         if step.moved_to.is_some() {
             step.step = UndoStep::Restore;
         }
@@ -156,17 +168,26 @@ fn find_moves(steps: &mut BTreeMap<Name, Step>) {
 /// After `gzip reads.fastq`, removing what the set made would destroy the reads.
 fn spare_what_may_be_left(steps: &mut BTreeMap<Name, Step>) {
     let is_lost = |step: &Step| {
-        !step.step.acts() && step.old.as_ref().is_some_and(|old| !old.is_restorable())
+        !step.step.acts()
+            && step
+                .old
+                .as_ref()
+                .is_some_and(|old| old.stamp.kind == Kind::File || !old.is_restorable())
     };
-    if steps.values().any(is_lost) {
-        let moved: Vec<_> = steps.values().filter_map(|step| step.moved_to.clone()).collect();
-        for (_, step) in steps
-            .iter_mut()
-            .filter(|(name, step)| step.step == UndoStep::Remove && !moved.contains(name))
-        {
-            if step.new.as_ref().is_some_and(|new| new.stamp.kind == Kind::File) {
-                step.step = UndoStep::MayBeOnlyCopy;
-            }
+    // An edit that is skipped has not lost its file, as long as the set left it in place.
+    if !steps
+        .values()
+        .any(|step| is_lost(step) && (step.new.is_none() || step.step == UndoStep::NotKept))
+    {
+        return;
+    }
+    let moved: Vec<_> = steps.values().filter_map(|step| step.moved_to.clone()).collect();
+    for (_, step) in
+        steps.iter_mut().filter(|(name, step)| step.step.acts() && !moved.contains(name))
+    {
+        let new = step.new.as_ref().filter(|new| new.stamp.kind == Kind::File);
+        if new.is_some_and(|new| step.step == UndoStep::Remove || !new.is_restorable()) {
+            step.step = UndoStep::MayBeOnlyCopy;
         }
     }
 }

@@ -3,17 +3,22 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
+use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use heartwood_protocol::Digest;
-use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags};
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RawDir};
 use serde::{Deserialize, Serialize};
 
-/// Beyond these, a project is not tracked.
-pub(crate) const MAX_ENTRIES: usize = 500_000;
+/// With more entries, a project is not tracked.
+const MAX_ENTRIES: usize = 500_000;
+
+/// Deeper folders are not looked into.
 const MAX_DEPTH: usize = 100;
+
+const THREADS: usize = 4;
 
 const FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
@@ -37,6 +42,8 @@ pub(crate) struct Stamp {
     pub modified: i64,
     /// Unlike `modified`, no program can set this back.
     pub changed: i64,
+    /// There is more to it than we see: a folder that cannot be listed, or a file with another name.
+    pub is_partial: bool,
 }
 
 /// A file, folder or link as it was at one moment.
@@ -61,7 +68,11 @@ impl Version {
     }
 
     pub(crate) fn is_restorable(&self) -> bool {
-        self.stamp.kind == Kind::Folder || self.digest().is_some()
+        if self.stamp.kind == Kind::Folder {
+            !self.stamp.is_partial
+        } else {
+            self.digest().is_some()
+        }
     }
 }
 
@@ -83,45 +94,86 @@ pub(crate) fn scan(root: &Path, excluded: &[PathBuf]) -> io::Result<Option<Vec<(
         .filter_map(|path| path.strip_prefix(root).ok())
         .map(|path| path.as_os_str().as_bytes())
         .collect();
-    let mut found = Vec::new();
-    let is_whole =
-        descend(fs::open(root, FOLDER, Mode::empty())?, &[], &excluded, MAX_DEPTH, &mut found)?;
-    found.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-    Ok(is_whole.then_some(found))
+    let (mut found, mut folders) = (Vec::new(), vec![Name::new()]);
+    for depth in 1.. {
+        let (mut inner, mut closed) = (Vec::new(), Vec::new());
+        for (folder, entries) in folders.iter().zip(list_all(root, &folders, &excluded)) {
+            match entries {
+                Err(error) if depth == 1 => return Err(error),
+                Ok(entries) if depth <= MAX_DEPTH => {
+                    inner.extend(
+                        entries
+                            .iter()
+                            .filter(|(_, stamp)| stamp.kind == Kind::Folder)
+                            .map(|(name, _)| name.clone()),
+                    );
+                    found.extend(entries);
+                }
+                _ => closed.push(folder),
+            }
+        }
+        if !closed.is_empty() {
+            closed.sort_unstable();
+            found.iter_mut().for_each(|(name, stamp)| {
+                stamp.is_partial |= closed.binary_search(&&*name).is_ok()
+            });
+        }
+        if inner.is_empty() || found.len() > MAX_ENTRIES {
+            break;
+        }
+        folders = inner;
+    }
+    found.sort_by(|a, b| a.0.cmp(&b.0));
+    Ok((found.len() <= MAX_ENTRIES).then_some(found))
 }
 
-fn descend(
-    folder: OwnedFd,
-    prefix: &[u8],
-    excluded: &[&[u8]],
-    depth: usize,
-    found: &mut Vec<(Name, Stamp)>,
-) -> io::Result<bool> {
-    for entry in Dir::read_from(&folder)? {
-        let entry = entry?;
-        let path = [prefix, entry.file_name().to_bytes()].concat();
-        if matches!(entry.file_name().to_bytes(), b"." | b"..") || excluded.contains(&&path[..]) {
-            continue;
-        }
-        let Some(stamp) =
-            fs::statat(&folder, entry.file_name(), AtFlags::SYMLINK_NOFOLLOW).ok().and_then(stamp)
-        else {
-            continue;
-        };
-        if depth == 0 || found.len() >= MAX_ENTRIES {
-            return Ok(false);
-        }
-        // A folder that cannot be listed counts as empty.
-        if let Some(Ok(inner)) = (stamp.kind == Kind::Folder)
-            .then(|| fs::openat(&folder, entry.file_name(), FOLDER, Mode::empty()))
-            && fs::accessat(&inner, ".", fs::Access::EXEC_OK, AtFlags::empty()).is_ok()
-            && !descend(inner, &[&path[..], b"/"].concat(), excluded, depth - 1, found)?
-        {
-            return Ok(false);
-        }
-        found.push((path, stamp));
+type Listing = io::Result<Vec<(Name, Stamp)>>;
+
+/// Several at a time where there are many: on network storage each entry is a round trip.
+fn list_all(root: &Path, folders: &[Name], excluded: &[&[u8]]) -> Vec<Listing> {
+    let list_each = |folders: &[Name]| {
+        folders.iter().map(|folder| list(root, folder, excluded)).collect::<Vec<_>>()
+    };
+    if folders.len() < 4 * THREADS {
+        return list_each(folders);
     }
-    Ok(true)
+    std::thread::scope(|scope| {
+        let shares = folders.chunks(folders.len().div_ceil(THREADS));
+        let threads: Vec<_> = shares
+            .map(|share| {
+                (share, std::thread::Builder::new().spawn_scoped(scope, move || list_each(share)))
+            })
+            .collect();
+        threads
+            .into_iter()
+            .flat_map(|(share, thread)| {
+                thread
+                    .ok()
+                    .and_then(|thread| thread.join().ok())
+                    .unwrap_or_else(|| list_each(share))
+            })
+            .collect()
+    })
+}
+
+fn list(root: &Path, name: &[u8], excluded: &[&[u8]]) -> Listing {
+    let prefix = if name.is_empty() { Vec::new() } else { [name, b"/"].concat() };
+    // Opening `.` in it takes the right to search as well as to list.
+    let folder =
+        fs::openat(parent(root, &[&prefix[..], b"."].concat())?.0, ".", FOLDER, Mode::empty())?;
+    let (mut entries, mut buffer) = (Vec::new(), vec![MaybeUninit::uninit(); 32 << 10]);
+    let mut names = RawDir::new(&folder, &mut buffer);
+    while let Some(entry) = names.next().transpose()?.filter(|_| entries.len() <= MAX_ENTRIES) {
+        let path = [&prefix[..], entry.file_name().to_bytes()].concat();
+        if !matches!(entry.file_name().to_bytes(), b"." | b"..") && !excluded.contains(&&path[..]) {
+            let stamp = fs::statat(&folder, entry.file_name(), AtFlags::SYMLINK_NOFOLLOW)
+                .ok()
+                .and_then(stamp);
+            entries.extend(stamp.map(|stamp| (path, stamp)));
+        }
+    }
+    entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    Ok(entries)
 }
 
 /// `None` for a pipe, a socket or a device, which hold nothing.
@@ -140,6 +192,7 @@ fn stamp(stat: fs::Stat) -> Option<Stamp> {
         inode: stat.st_ino,
         modified,
         changed,
+        is_partial: kind == Kind::File && stat.st_nlink > 1,
     };
     match FileType::from_raw_mode(stat.st_mode) {
         FileType::RegularFile => Some(whole(Kind::File)),

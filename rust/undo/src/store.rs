@@ -15,7 +15,7 @@ use crate::scan::{Name, Version};
 pub(crate) const VERSION: i32 = 1;
 
 /// How many sets can be undone, one after the other.
-const KEPT_SETS: u32 = 20;
+const KEPT_SETS: u32 = 100;
 
 const SCHEMA: &str = "
     CREATE TABLE copies (digest TEXT PRIMARY KEY, size INTEGER NOT NULL, bytes BLOB NOT NULL);
@@ -179,7 +179,7 @@ impl Store {
     }
 
     /// Forgets the oldest sets while there are too many, or the file is over `bytes`. It never
-    /// forgets one that is `in_use`.
+    /// forgets the newest, nor one that is `in_use`.
     pub(crate) fn trim(&self, bytes: u64, in_use: impl Fn(&str) -> bool) -> Result<()> {
         let mut select = self.0.prepare_cached(
             "SELECT set_id FROM changes GROUP BY set_id ORDER BY max(rowid) DESC",
@@ -193,9 +193,10 @@ impl Store {
                     .cast_unsigned(),
             )
         };
+        sets.drain(..sets.len().min(1));
         sets.retain(|set| !in_use(set));
         while let Some(oldest) = sets.pop() {
-            if sets.len() + 1 < KEPT_SETS as usize && size()? <= bytes {
+            if sets.len() + 2 < KEPT_SETS as usize && size()? <= bytes {
                 break;
             }
             self.forget("set_id", &oldest)?;

@@ -9,6 +9,9 @@ use heartwood_protocol::{
     ActionId, Change, ChangeKind, Code, Diagnostic, Result, SessionId, SetId,
 };
 
+use serde::{Deserialize, Serialize};
+
+use crate::marks;
 use crate::scan::{self, Copied, Kind, Name, Stamp, Version, same};
 use crate::store::{Recorded, Store};
 use crate::{file_diff, runs_later};
@@ -25,6 +28,8 @@ pub struct Tracker {
     pub(crate) store: Store,
     pub(crate) index: BTreeMap<Name, Version>,
     pub(crate) running: Vec<Work>,
+    /// Actions that a killed service left, each with the time at which its processes had gone.
+    interrupted: Vec<(Work, i64)>,
     /// When the last comparison began, in nanoseconds.
     compared_at: i64,
 }
@@ -39,7 +44,7 @@ pub struct Scope<'a> {
 }
 
 /// One action.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Work {
     pub session: SessionId,
     pub set: SetId,
@@ -49,9 +54,9 @@ pub struct Work {
 /// What an action could destroy for good.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Exposure {
-    /// These files have no copy. Usually there are none.
+    /// These have no copy, or have another name that a write would change too. Usually there are none.
     Files(BTreeSet<String>),
-    /// The project has too many files, or too deep a tree, to be tracked.
+    /// The project has too many files to be tracked.
     Everything,
 }
 
@@ -76,32 +81,40 @@ impl Tracker {
             store,
             index,
             running: Vec::new(),
+            interrupted: marks::left_behind(file),
             compared_at: i64::MAX,
         })
     }
 
     /// Brings the copies up to date, and says what is left without one.
     pub fn exposure(&mut self, scope: &Scope) -> Result<Exposure> {
-        if !self.compare(scope)? {
-            return Ok(Exposure::Everything);
-        }
-        let exposed = self.index.iter().filter(|(_, version)| !version.is_restorable());
-        Ok(Exposure::Files(
-            exposed.map(|(name, version)| scan::shown(name, version.stamp.kind)).collect(),
-        ))
+        Ok(if self.compare(scope)? { self.exposed() } else { Exposure::Everything })
     }
 
-    /// From here until [`Self::end`] or [`Self::abandon`], changes are this action's.
-    pub fn begin(&mut self, work: Work, scope: &Scope) -> Result<()> {
+    fn exposed(&self) -> Exposure {
+        let exposed = self
+            .index
+            .iter()
+            .filter(|(_, version)| version.stamp.is_partial || !version.is_restorable());
+        Exposure::Files(
+            exposed.map(|(name, version)| scan::shown(name, version.stamp.kind)).collect(),
+        )
+    }
+
+    /// From here until [`Self::end`] or [`Self::abandon`], changes are this action's. Returns a file
+    /// to be written to when its processes have gone, and what is exposed to it.
+    pub fn begin(&mut self, work: Work, scope: &Scope) -> Result<(Option<PathBuf>, Exposure)> {
+        if !self.compare(scope)? {
+            return Ok((None, Exposure::Everything));
+        }
         let in_use =
             |set: &str| self.running.iter().chain([&work]).any(|work| work.set.as_str() == set);
         self.store
             .atomically(|| self.store.trim(2 * scope.budget_bytes, in_use))
             .map_err(failure(&self.file))?;
-        if self.compare(scope)? {
-            self.running.push(work);
-        }
-        Ok(())
+        let mark = marks::set(&self.file, &work).map_err(failure(&self.file))?;
+        self.running.push(work);
+        Ok((Some(mark), self.exposed()))
     }
 
     /// Call it once the action's processes have ended. `None` if the project is not tracked.
@@ -124,6 +137,7 @@ impl Tracker {
 
     pub fn abandon(&mut self, work: &Work) {
         self.running.retain(|running| running != work);
+        marks::clear(&self.file, work);
     }
 
     /// The session's changes that can still be undone, to all files or to one, with diffs.
@@ -210,20 +224,41 @@ impl Tracker {
             };
         }
         self.compared_at = started_at;
+        self.interrupted.drain(..).for_each(|(work, _)| marks::clear(&self.file, &work));
         Ok(true)
     }
 
     fn store_updates(&self, updates: &[(Name, Option<Version>)]) -> rusqlite::Result<()> {
         for (name, new) in updates {
             let (old, new) = (self.index.get(name), new.as_ref());
-            for work in self.running.iter().filter(|_| !same(old, new)) {
-                self.store.add_change(work, name, old, new, self.running.len() > 1)?;
+            // What changed after an interrupted action had ended is someone else's doing.
+            let interrupted = self
+                .interrupted
+                .iter()
+                .filter(|(_, ended)| new.is_none_or(|new| new.stamp.changed <= *ended));
+            let works = self.running.iter().chain(interrupted.map(|(work, _)| work));
+            for work in works.filter(|_| !same(old, new) && !self.was_out_of_sight(name)) {
+                self.store.add_change(
+                    work,
+                    name,
+                    old,
+                    new,
+                    self.running.len() + self.interrupted.len() > 1,
+                )?;
             }
             self.store.set_file(name, new)?;
         }
         // Only now, since a file's old content may have become another's.
         let mut replaced = updates.iter().filter_map(|(name, _)| self.index.get(name)?.digest());
         replaced.try_for_each(|digest| self.store.release(digest.hex()))
+    }
+
+    /// A file that appears when its folder is opened was not made just now.
+    fn was_out_of_sight(&self, name: &[u8]) -> bool {
+        let folders = name.iter().enumerate().filter(|(_, byte)| **byte == b'/');
+        folders
+            .filter_map(|(at, _)| self.index.get(&name[..at]))
+            .any(|folder| folder.stamp.kind == Kind::Folder && folder.stamp.is_partial)
     }
 
     /// File times move in ticks, so a file that changed just before the last comparison can have

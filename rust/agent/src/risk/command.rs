@@ -7,7 +7,7 @@ use heartwood_protocol::{Code, Risk};
 use heartwood_sandbox::Access;
 use tree_sitter::{Node, Parser};
 
-use super::{Rating, Situation};
+use super::{CHANGES_INSTRUCTIONS, Rating, Situation, is_instructions};
 
 /// No argument makes these write a file or run a program.
 const READERS: &str = "basename cat cd cmp column comm cut date df diff dirname du echo egrep false fgrep fold grep head join \
@@ -50,6 +50,11 @@ pub(crate) fn rate(source: &str, situation: &Situation) -> Rating {
         Some(tree) => reader.read(tree.root_node()),
         None => reader.unknown("the command cannot be parsed"),
     }
+    // The parser passes over these as space, where bash takes them for part of a word.
+    if source.contains(|c: char| (c.is_control() || c.is_whitespace()) && !" \t\n".contains(c)) {
+        reader.unknown("it holds characters that do not show");
+    }
+    reader.runs_code |= ["\\ ", "\\\t", "\\\n"].iter().any(|escape| source.contains(escape));
 
     let Reader { mut worst, runs_code, .. } = reader;
     if runs_code && worst.risk == Risk::Low {
@@ -76,6 +81,9 @@ impl Reader<'_> {
             match node.kind() {
                 "command" => self.command(node),
                 "file_redirect" => self.redirect(node),
+                "comment" if !self.starts_a_word(node) => {
+                    self.unknown("what looks like a comment would be run")
+                }
                 "function_definition" => self.unknown("it defines its own commands"),
                 "variable_assignment" if self.is_steering(node) => {
                     self.unknown("it changes which programs are run")
@@ -167,7 +175,7 @@ impl Reader<'_> {
         let words: Vec<_> = node.children_by_field_name("destination", &mut node.walk()).collect();
         // The grammar takes arguments that follow a redirection for more destinations.
         self.runs_code |= words.len() > 1;
-        words.iter().for_each(|word| self.mention(*word, false));
+        words.iter().for_each(|word| self.mention(*word, operator.contains('>')));
         let Some(target) =
             words.first().map(|word| self.literal(*word)).filter(|_| operator.contains('>'))
         else {
@@ -233,6 +241,9 @@ impl Reader<'_> {
                     ),
                 );
             }
+            Ok(file) if may_write && is_instructions(file.as_str()) => {
+                self.raise(Risk::Medium, CHANGES_INSTRUCTIONS.to_owned())
+            }
             Err(error) if error.code == Code::ReservedPath => {
                 self.raise(Risk::High, "it names Heartwood's private state".to_owned())
             }
@@ -245,6 +256,12 @@ impl Reader<'_> {
             }
             _ => {}
         }
+    }
+
+    fn starts_a_word(&self, node: Node) -> bool {
+        let before = self.source.get(..node.start_byte()).unwrap_or_default();
+        before.is_empty()
+            || before.strip_suffix([' ', '\t', '\n']).is_some_and(|before| !before.ends_with('\\'))
     }
 
     fn is_steering(&self, assignment: Node) -> bool {

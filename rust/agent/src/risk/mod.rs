@@ -12,7 +12,8 @@ use heartwood_protocol::Risk;
 use heartwood_sandbox::{Access, Policy};
 use heartwood_undo::{Exposure, runs_later};
 
-pub(crate) use command::rate as command;
+pub(crate) use self::command::rate as command;
+use crate::tools::Call;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Rating {
@@ -29,6 +30,12 @@ pub(crate) struct Situation<'a> {
     /// A folder of the project is on `PATH`, so a familiar name may be any program.
     pub can_shadow: &'a dyn Fn(&str) -> bool,
     pub exposure: &'a Exposure,
+}
+
+const CHANGES_INSTRUCTIONS: &str = "it may change the agent's own instructions";
+
+fn is_instructions(path: &str) -> bool {
+    path.eq_ignore_ascii_case("AGENTS.md")
 }
 
 impl Rating {
@@ -59,9 +66,20 @@ impl Situation<'_> {
             Exposure::Everything => Some("the project is too large for undo".to_owned()),
             Exposure::Files(files) => files.first().map(|first| {
                 let others = if files.len() > 1 { format!(" and {} more", files.len() - 1) } else { String::new() };
-                format!("undo has no copy of {first}{others}; `heartwood sandbox allow --input` makes data read-only")
+                format!("undo could not restore {first}{others}; `heartwood sandbox allow --input` makes data read-only")
             }),
         }
+    }
+
+    pub(crate) fn is_low(&self, call: &Call) -> bool {
+        let rating = match call {
+            Call::Terminal { command: source, .. } => Some(command(source, self)),
+            Call::File(_) if !call.may_write() => return true,
+            Call::File(call) => {
+                ProjectPath::resolve(self.root(), &call.path).ok().map(|file| self.write(&file))
+            }
+        };
+        rating.is_some_and(|rating| rating.risk == Risk::Low)
     }
 
     /// Rates writing one known file.
@@ -79,8 +97,8 @@ impl Situation<'_> {
             )
         } else if self.is_exposed(path) {
             Rating::new(Risk::High, format!("overwrites {path}, which undo could not bring back"))
-        } else if path.eq_ignore_ascii_case("AGENTS.md") {
-            Rating::new(Risk::Medium, "changes the agent's own instructions")
+        } else if is_instructions(path) {
+            Rating::new(Risk::Medium, CHANGES_INSTRUCTIONS)
         } else {
             Rating::new(Risk::Low, "changes only the project, and can be undone")
         }

@@ -79,11 +79,18 @@ pub(super) fn undo(context: &Context, yes: bool, skip_edited: bool) -> Result<Ex
         crate::terminal::complain(&error, true);
         return Ok(error.code.exit());
     }
+    carry_out(context, &plan, skip_edited)
+}
+
+pub(super) fn carry_out(context: &Context, plan: &UndoPlan, skip_edited: bool) -> Result<Exit> {
     context
         .client
         .order(&context.command(Command::Undo { set: plan.set.clone(), skip_edited }, false)?)?;
     context.output.either(&json!({ "undone": true, "set": plan.set, "files": plan.files }), || {
-        "\nUndone. The agent will be told.\n".to_owned()
+        match plan.files.iter().any(|item| item.step.acts()) {
+            true => format!("\nUndone. What was taken away stays in .heartwood/cache/undone/{} for five undos.\n", plan.set),
+            false => "\nNo file was changed. Another undo goes on to the set before.\n".to_owned(),
+        }
     });
     Ok(Exit::Done)
 }

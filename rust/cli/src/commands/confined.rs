@@ -99,6 +99,7 @@ pub(super) fn confine<'a>(
                 ran => return Ok(ran),
             }
         }
+        obstacles.dedup();
         confinement.require(wanted.unwrap_or(SandboxTier::None))?;
         match wanted {
             Some(SandboxTier::None) => {}

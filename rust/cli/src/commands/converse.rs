@@ -11,7 +11,8 @@ use std::time::Instant;
 use heartwood_project::{ModelSettings, Standing};
 use heartwood_protocol::wire::{Request, Response};
 use heartwood_protocol::{
-    Code, Command, CommandId, Exit, Happening, Result, ReviewMode, SetId, Status, View,
+    Code, Command, CommandId, Exit, Happening, Result, ReviewMode, SetId, Status, UndoPlan,
+    UndoStep, View,
 };
 
 use super::{Context, changes, setup, turn};
@@ -45,6 +46,8 @@ struct Conversation<'a> {
     shown_at: Instant,
     /// A rejection that waits for its reason.
     rejecting: Option<SetId>,
+    /// The undo that was shown last.
+    undoing: Option<UndoPlan>,
     /// Our own message, which is on screen already.
     echo: Option<String>,
     has_asked_to_pause: bool,
@@ -96,6 +99,7 @@ pub(super) fn run(context: &mut Context) -> Result<Exit> {
         transcript: Transcript::brief(),
         shown_at: Instant::now(),
         rejecting: None,
+        undoing: None,
         echo: None,
         has_asked_to_pause: false,
         is_typed,
@@ -187,11 +191,21 @@ impl Conversation<'_> {
             ("/undo", _) if self.view.status == Status::Running => {
                 self.say("Pause the agent first.\n")
             }
-            ("/undo", _) => self.report(changes::plan(self.context).map(|_| {
-                terminal::print("\nType /undo yes to do this.\n");
-                Exit::Done
-            })),
-            ("/undo yes", _) => self.report(changes::undo(self.context, true, false)),
+            ("/undo", _) => match changes::plan(self.context) {
+                Ok(plan) => {
+                    self.undoing = Some(plan);
+                    self.say("\nType /undo yes to do this.\n");
+                }
+                Err(error) => self.report(Err(error)),
+            },
+            ("/undo yes", _) => match self.undoing.take() {
+                Some(plan) => {
+                    // Edits are skipped only if some were shown as left alone.
+                    let skips = plan.files.iter().any(|item| item.step == UndoStep::Edited);
+                    self.report(changes::carry_out(self.context, &plan, skips));
+                }
+                None => self.say("Type /undo first, to see what it would do.\n"),
+            },
             ("/pause", _) if self.view.status == Status::Running => self.pause(),
             ("/resume", _)
                 if matches!(self.view.status, Status::Paused | Status::Failed)

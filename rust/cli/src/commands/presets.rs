@@ -1,7 +1,7 @@
 //! The hosts that pip, conda and R install from.
 //!
-//! Each tool is asked, in the sandbox, so the answer is where it will really go from there, a
-//! site's own mirror included. A tool inside the project is not asked: an action could have written it.
+//! Each tool is asked, in the sandbox, so the answer is where it will really go from there.
+//! A tool inside the project is not asked: an action could have written it.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -14,7 +14,7 @@ use heartwood_sandbox::{Input, Stream};
 use super::{Context, confined};
 use crate::args::Preset;
 
-const PIP: &str = "python3 -I -m pip config get global.index-url; python3 -I -c '\
+const PIP: &str = "[ -n \"$PIP_INDEX_URL\" ] && echo \"$PIP_INDEX_URL\" || python3 -I -c '\
 from pip._internal.models.index import PyPI; print(PyPI.simple_url, \"https://\" + PyPI.file_storage_domain)'";
 const CONDA: &str =
     "conda config --show channel_alias channels default_channels || mamba info || micromamba info";

@@ -22,11 +22,15 @@ pub(super) fn restrict_self(policy: &Policy, method: Method) -> Result<(), Rules
         .handle_access(AccessFs::Refer);
     let Ok(ruleset) = usable else { return Ok(()) };
 
+    // What is read-only in the project is covered by the project's rule, and may be a link.
     let with = |wanted: &'static [Access]| {
         policy
             .rules
             .iter()
-            .filter(|(_, access)| wanted.contains(access))
+            .filter(|(path, access)| {
+                wanted.contains(access)
+                    && !(path.starts_with(&policy.project) && **access == Access::Read)
+            })
             .map(|(path, _)| path.as_path())
     };
     // These belong to the mount namespace, and listing its bare folders reveals nothing.
@@ -42,7 +46,9 @@ pub(super) fn restrict_self(policy: &Policy, method: Method) -> Result<(), Rules
             AccessFs::from_read(KNOWN),
         ))?
         .add_rules(path_beneath_rules(
-            with(&[Access::Write, Access::Device]).chain(own(&["/tmp", "/dev/shm"])),
+            with(&[Access::Write, Access::Device])
+                .chain(own(&["/tmp", "/dev/shm"]))
+                .chain(["/dev/pts", "/dev/ptmx"].map(Path::new)),
             AccessFs::from_all(KNOWN),
         ))?
         .add_rules(path_beneath_rules(own(&["/"]), AccessFs::ReadDir))?

@@ -49,6 +49,7 @@ pub(crate) fn keep(
         let start = program::Start { job, meter, proxy, warden: warden_pid, builtin };
         let program = sys::fork(|| start.become_program(&theirs))?;
         drop(theirs);
+        process::let_go_of_output();
         serve(job, program, &channel, warden, proxy)
     };
     let mut ending = run().unwrap_or_else(|error| Ending::NotStarted(error.to_string()));
@@ -128,6 +129,8 @@ fn serve(
         if !ready[1].is_empty() {
             let _ = wake.read(&mut [0; 256]);
         }
+        // The last process is on its way out. Polling on would spin, on the processor that it needs.
+        supervisor.take_if(|_| ready[2].contains(PollFlags::HUP));
         if let Some(supervisor) = supervisor.as_mut().filter(|_| ready[2].contains(PollFlags::IN)) {
             // Checking an `exec` means waiting for children, which may turn up the program's end.
             if let Some((_, status)) =

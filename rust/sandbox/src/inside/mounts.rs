@@ -29,6 +29,8 @@ enum Layer {
     /// Read-only, and empty but for the mount points in it.
     Blank,
     Volatile,
+    /// A set of pseudo-terminals of the job's own.
+    Terminals,
 }
 
 /// Moves this process into a mount namespace that shows only what `policy` allows.
@@ -51,6 +53,7 @@ pub(super) fn enter(policy: &Policy, volatile_bytes: u64) -> io::Result<()> {
         ("/dev/stdin", "fd/0"),
         ("/dev/stdout", "fd/1"),
         ("/dev/stderr", "fd/2"),
+        ("/dev/ptmx", "pts/ptmx"),
     ];
     let links = policy.links.iter().map(|(link, target)| (link.as_path(), target.as_path()));
     for (link, target) in
@@ -78,11 +81,7 @@ pub(super) fn enter(policy: &Policy, volatile_bytes: u64) -> io::Result<()> {
 /// What to mount where, with each folder before what is in it.
 fn plan(policy: &Policy) -> io::Result<BTreeMap<PathBuf, Layer>> {
     let bind = |path: &Path, access| -> io::Result<Layer> {
-        let source = rustix::fs::open(
-            path,
-            OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
-            Mode::empty(),
-        )?;
+        let source = handle(path)?;
         // Another session's action could have swapped a link in since the policy was made.
         match fs::read_link(through(&source))? == path {
             true => Ok(Layer::Bind(source, access)),
@@ -91,6 +90,7 @@ fn plan(policy: &Policy) -> io::Result<BTreeMap<PathBuf, Layer>> {
     };
     let mut layers = BTreeMap::from([(PathBuf::from("/"), Layer::Blank)]);
     layers.extend(VOLATILE.map(|path| (path.into(), Layer::Volatile)));
+    layers.insert("/dev/pts".into(), Layer::Terminals);
     for (path, &access) in &policy.rules {
         layers.insert(
             path.clone(),
@@ -124,13 +124,11 @@ fn lay(
     needs_mount_point: bool,
     volatile_bytes: u64,
 ) -> io::Result<()> {
-    let is_folder = match layer {
-        Layer::Bind(source, _) => {
-            FileType::from_raw_mode(rustix::fs::fstat(source)?.st_mode).is_dir()
-        }
-        _ => true,
+    let kind = match layer {
+        Layer::Bind(source, _) => FileType::from_raw_mode(rustix::fs::fstat(source)?.st_mode),
+        _ => FileType::Directory,
     };
-    if needs_mount_point && is_folder {
+    if needs_mount_point && kind.is_dir() {
         fs::create_dir_all(target)?;
     } else if needs_mount_point {
         target.parent().map(fs::create_dir_all).transpose()?;
@@ -140,7 +138,18 @@ fn lay(
         mount::mount("tmpfs", target, "tmpfs", SAFE, CString::new(options).ok().as_deref())
     };
     Ok(match layer {
+        // By handle, so that a link is pinned itself instead of being followed.
+        Layer::Bind(source, _) if kind.is_symlink() => {
+            mount::mount_bind(through(source), through(&handle(target)?))
+        }
         Layer::Bind(source, _) => mount::mount_bind_recursive(through(source), target),
+        Layer::Terminals => mount::mount(
+            "devpts",
+            target,
+            "devpts",
+            MountFlags::NOSUID,
+            c"newinstance,ptmxmode=666",
+        ),
         Layer::Blank => tmpfs("mode=755".to_owned()),
         Layer::Volatile => tmpfs(format!("mode=1777,size={volatile_bytes}")),
     }?)
@@ -159,11 +168,16 @@ fn seal(layers: &BTreeMap<PathBuf, Layer>) -> io::Result<()> {
         let Ok(inside) = point.strip_prefix(STAGE).map(|path| Path::new("/").join(path)) else {
             continue;
         };
-        let is_writable =
-            |layer: &Layer| matches!(layer, Layer::Volatile | Layer::Bind(_, Access::Write));
+        let is_writable = |layer: &Layer| {
+            matches!(layer, Layer::Volatile | Layer::Terminals | Layer::Bind(_, Access::Write))
+        };
         if inside == Path::new("/proc")
             || inside.ancestors().find_map(|above| layers.get(above)).is_some_and(is_writable)
         {
+            continue;
+        }
+        // A link cannot be written to, and a remount would follow it.
+        if point.is_symlink() {
             continue;
         }
         let current = match rustix::fs::statvfs(point) {
@@ -209,6 +223,10 @@ fn unescape(mut field: &[u8]) -> PathBuf {
 
 fn staged(path: &Path) -> PathBuf {
     Path::new(STAGE).join(path.strip_prefix("/").unwrap_or(path))
+}
+
+fn handle(path: &Path) -> io::Result<OwnedFd> {
+    Ok(rustix::fs::open(path, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?)
 }
 
 fn through(descriptor: &OwnedFd) -> String {

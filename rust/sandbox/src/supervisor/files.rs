@@ -108,6 +108,10 @@ impl Call<'_> {
                 )?)?;
             }
             Access::Hidden if is_folder || writes => return Err(Errno::ACCESS),
+            // As if the process had just ended, which is what psutil is ready for.
+            Access::Hidden if self.resolver.location(&object.handle)?.starts_with("/proc") => {
+                return Err(Errno::SRCH);
+            }
             // As in the other tier. It is what programs that look for optional files expect.
             Access::Hidden => return Err(Errno::NOENT),
         }

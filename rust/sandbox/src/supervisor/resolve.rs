@@ -184,12 +184,12 @@ impl<'a> Resolver<'a> {
     }
 
     pub(super) fn access_at(&self, location: &Path) -> Access {
-        let text = location.as_os_str().as_bytes();
-        // These have no name, so only a process that holds one can have led us to it.
-        if text.starts_with(b"pipe:[")
-            || (text.starts_with(b"/memfd:") && text.ends_with(b" (deleted)"))
-        {
-            return Access::Write;
+        match location.as_os_str().as_bytes() {
+            // It has no name, so only a process that holds it can have led us to it.
+            pipe if pipe.starts_with(b"pipe:[") => return Access::Write,
+            // This makes a new terminal, whose other end comes by `ioctl`. No other terminal is open.
+            b"/dev/ptmx" | b"/dev/pts/ptmx" => return Access::Device,
+            _ => {}
         }
         let Ok(in_proc) = location.strip_prefix("/proc") else {
             return self.policy.access(location);

@@ -28,7 +28,7 @@ pub(super) struct Sockets {
     fresh: HashMap<u64, OwnedFd>,
     /// By inode, with the address if it is TCP.
     listening: HashMap<u64, Option<SocketAddr>>,
-    /// Socket files that the program made in the project, held so that their inodes stay theirs.
+    /// The socket files that the program made, held so that their inodes stay theirs.
     files: Vec<Object>,
     /// Put before every abstract name, so that none can mean a socket outside.
     tag: Vec<u8>,
@@ -128,15 +128,15 @@ impl Sockets {
                     socket,
                     &SocketAddrUnix::new(if is_scratch { location } else { by_handle() })?,
                 )?;
-                if !is_scratch {
-                    let handle = fs::openat(
-                        folder,
-                        name,
-                        OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
-                        Mode::empty(),
-                    )?;
-                    self.files.push(Object::new(handle)?);
-                }
+                let handle = fs::openat(
+                    folder,
+                    name,
+                    OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+                    Mode::empty(),
+                )?;
+                self.files
+                    .retain(|file| fs::fstat(&file.handle).is_ok_and(|file| file.st_nlink > 0));
+                self.files.push(Object::new(handle)?);
                 Ok(())
             }
         }
@@ -168,11 +168,10 @@ impl Sockets {
                     .ok_or(Errno::NOENT)?;
                 let identity =
                     |file: &Object| fs::fstat(&file.handle).map(|stat| (stat.st_dev, stat.st_ino));
-                let is_ours =
-                    resolver.location(&file.handle)?.starts_with(&resolver.policy.scratch)
-                        || self.files.iter().any(|ours| {
-                            identity(ours).is_ok_and(|ours| Ok(ours) == identity(&file))
-                        });
+                let is_ours = self
+                    .files
+                    .iter()
+                    .any(|ours| identity(ours).is_ok_and(|ours| Ok(ours) == identity(&file)));
                 (
                     SocketAddrUnix::new(file.path())?.into(),
                     Some(is_ours.then_some(file).ok_or(Errno::CONNREFUSED)?),
