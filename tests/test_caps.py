@@ -94,6 +94,26 @@ def test_memory_that_no_cap_could_count_cannot_be_had(study):
     study.run(*make, env={"HEARTWOOD_SANDBOX": "none"})
 
 
+def test_memory_is_counted_after_the_first_thread_has_left(study):
+    study.limit(memory_mb=100)
+    hog = """
+import ctypes, mmap, os, threading, time
+def fill():
+    time.sleep(0.1)
+    shared = mmap.mmap(-1, {0} * 10**6)
+    for _ in range({0}):
+        shared.write(bytes(10**6))
+    time.sleep({1})
+    os._exit(0)
+threading.Thread(target=fill).start()
+ctypes.CDLL(None).pthread_exit(0)
+"""
+    study.run("sandbox", "run", "python3", "-c", hog.format(20, 0))
+    study.refused(
+        "HW-SANDBOX-003", "sandbox", "run", "python3", "-c", hog.format(200, 20), status=1
+    )
+
+
 def test_endless_output_is_stopped(study, model):
     study.limit(output_mb=1)
     some, endless = act(study, model, terminal("head -c 900000 <(yes)"), terminal("yes"))

@@ -47,3 +47,22 @@ def test_an_input_behind_a_closed_folder_stays_protected(heartwood, shell):
 def test_a_link_named_like_old_state_does_not_switch_the_sandbox_off(heartwood, shell):
     shell("ln -s /usr .heartwood-python")
     assert heartwood.json("sandbox", "check")["tier"] == heartwood.env["HEARTWOOD_SANDBOX"]
+
+
+def test_a_project_environment_cannot_claim_a_folder_beside_an_installation(heartwood, shell):
+    other = heartwood.home / "other"
+    for name in ["conda-meta/state", "lib/python3.11/os.py", "data.csv"]:
+        (other / name).parent.mkdir(parents=True, exist_ok=True)
+        (other / name).write_text("rows")
+    heartwood.give_away()
+    heartwood.env["PATH"] = f"{heartwood.project}/.venv/bin{os.pathsep}{heartwood.env['PATH']}"
+    shell(f"mkdir -p .venv/bin; echo home = {other}/bin > .venv/pyvenv.cfg")
+    assert shell(f"cat {other}/lib/python3.11/os.py").stdout == "rows"
+    assert shell(f"cat {other}/data.csv {other}/conda-meta/state", status=1).stdout == ""
+
+
+@pytest.mark.parametrize("link", ["/proc/self .venv/include", ".git .git"])
+def test_a_link_that_leads_nowhere_useful_stops_no_later_action(heartwood, shell, link):
+    heartwood.env["PATH"] = f"{heartwood.project}/.venv/bin{os.pathsep}{heartwood.env['PATH']}"
+    shell(f"mkdir -p .venv/bin; echo home = /usr/bin > .venv/pyvenv.cfg; ln -s {link}")
+    assert shell("echo on").stdout == "on\n"

@@ -123,3 +123,15 @@ def test_nothing_outlives_a_killed_guardian(fresh, model, host, user, victim):
         for pid in filter(is_alive, tree):
             os.kill(pid, signal.SIGKILL)
     finish(client, None)
+
+
+def test_a_project_that_the_sandbox_cannot_enter_is_an_error_and_not_unsandboxed(heartwood):
+    if os.geteuid() != 0:
+        pytest.skip("NOT TESTED: only root can list a folder that its sandbox cannot")
+    heartwood.run("stop")
+    heartwood.run("sandbox", "run", "chmod", "300", ".")
+    assert (
+        "not in this project" in heartwood.refused("HW-SANDBOX-001", "status", status=65)["message"]
+    )
+    heartwood.project.chmod(0o700)
+    assert heartwood.json("status")["sandbox"] != "none"

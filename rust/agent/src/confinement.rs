@@ -230,9 +230,22 @@ pub async fn self_test(
     )
     .await
     .map_err(failed)?;
-    match wanted {
-        Some(tier) if tier != measured.report.tier => {
-            Err(unavailable(tier, &measured.report.obstacles))
+    match (wanted, measured.report.tier) {
+        (Some(wanted), tier) if wanted != tier => {
+            Err(unavailable(wanted, &measured.report.obstacles))
+        }
+        // Only the host may be the reason for having no sandbox: an action can change the project.
+        (None, SandboxTier::None) => {
+            let bare = Grants::default()
+                .policy(&scratch.writable(), scratch, &mut BTreeMap::new())
+                .map_err(failed)?;
+            match heartwood_sandbox::measure(None, bare, &confinement.caps(None), scratch, None).await.map_err(failed)?.report.tier {
+                SandboxTier::None => Ok(measured),
+                _ => Err(Code::SandboxUnavailable.says(
+                    format!("the sandbox works on this host, but not in this project ({})", measured.report.obstacles.join("; ")),
+                    "check that the folder is yours and readable (`chmod u+rwx .`), and that `.git` is in order",
+                )),
+            }
         }
         _ => Ok(measured),
     }

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::process::{Census, field};
+use crate::process::{Census, Stat, field, numbered_entries};
 use crate::{Cap, Caps};
 
 /// The kernel counts threads, and numerical libraries start one for each processor.
@@ -82,10 +82,10 @@ impl<'a> Meter<'a> {
     }
 
     pub(crate) fn exceeded(&mut self) -> Option<Cap> {
-        let ours = self.census.take();
+        let ours: Vec<_> = self.census.take().into_iter().map(living_thread).collect();
         let resident: u64 = ours.iter().map(|(_, stat)| stat.resident_pages * 4096).sum();
         // Forked workers share most of their pages. The fair figure is slow to get, so it comes second.
-        let share = |(pid, stat): &(i32, crate::process::Stat)| {
+        let share = |(pid, stat): &(i32, Stat)| {
             let kib = field(&format!("/proc/{pid}/smaps_rollup"), "Pss")
                 .and_then(|kib| kib.parse::<u64>().ok());
             kib.map_or(stat.resident_pages * 4096, |kib| kib * 1024)
@@ -114,6 +114,17 @@ impl<'a> Meter<'a> {
         };
         counters.any(has_killed).then_some(Cap::Memory)
     }
+}
+
+/// A process whose first thread has left shows no memory, however much the others use.
+fn living_thread(process: (i32, Stat)) -> (i32, Stat) {
+    let (pid, stat) = process;
+    let threads = (stat.resident_pages == 0)
+        .then(|| numbered_entries(&format!("/proc/{pid}/task")).ok())
+        .flatten();
+    let mut threads =
+        threads.into_iter().flatten().filter_map(|thread| Some((thread, Stat::of(thread)?)));
+    threads.find(|(_, stat)| stat.resident_pages > 0).unwrap_or(process)
 }
 
 /// Limits that bind the keeper too, since it writes files on the program's behalf.

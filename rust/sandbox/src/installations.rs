@@ -7,25 +7,48 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::Grants;
+
 type Environment = BTreeMap<String, String>;
 
 /// The parts of a virtual environment, whose folder may hold anything else besides.
 const VENV: [&str; 7] = ["bin", "lib", "lib64", "include", "share", "etc", "pyvenv.cfg"];
+/// All that is taken of an installation that only the project points to, since an action chose it.
+const RUNTIME: [&str; 6] = ["bin", "lib", "lib64", "include", "ssl", "pyvenv.cfg"];
 const PYENV: [&str; 7] = ["shims", "bin", "libexec", "plugins", "pyenv.d", "versions", "version"];
 
 struct Finder<'a> {
     homes: &'a [PathBuf],
     found: Vec<PathBuf>,
+    /// What is being followed started in the project.
+    is_steered: bool,
 }
 
 /// The paths to make readable, as they are spelled, with their links not yet followed.
-pub(crate) fn find(environment: &Environment, homes: &[PathBuf]) -> Vec<PathBuf> {
+pub(crate) fn find(
+    environment: &Environment,
+    project: &Path,
+    Grants { homes, private, .. }: &Grants,
+) -> Vec<PathBuf> {
     let paths = |name: &str| {
         let list = environment.get(name).map(std::env::split_paths).into_iter().flatten();
         list.filter(|path| path.is_absolute()).collect::<Vec<_>>()
     };
-    let mut finder = Finder { homes, found: Vec::new() };
-    paths("PATH").iter().for_each(|folder| finder.on_path(folder));
+    let mut finder = Finder { homes, found: Vec::new(), is_steered: false };
+    let is_in = |folder: &Path, path: &Path| {
+        path.starts_with(folder) || path.canonicalize().is_ok_and(|real| real.starts_with(folder))
+    };
+    for folder in paths("PATH") {
+        let before = finder.found.len();
+        finder.is_steered = is_in(project, &folder);
+        finder.on_path(&folder);
+        if finder.is_steered {
+            let chosen = finder.found.split_off(before);
+            finder.found.extend(
+                chosen.into_iter().filter(|path| !private.iter().any(|other| is_in(other, path))),
+            );
+        }
+    }
 
     for base in user_base(environment).iter() {
         finder.found.extend(named(&base.join("lib"), |name| name.starts_with("python")));
@@ -129,7 +152,8 @@ impl Finder<'_> {
     fn prefix(&mut self, prefix: &Path) -> bool {
         if let Some(settings) = small_text(&prefix.join("pyvenv.cfg")) {
             if !self.is_broad(prefix) {
-                self.found.extend(VENV.map(|part| prefix.join(part)));
+                let parts = if self.is_steered { &RUNTIME[..] } else { &VENV };
+                self.found.extend(parts.iter().map(|part| prefix.join(part)));
             }
             let home = settings
                 .lines()
@@ -171,9 +195,13 @@ impl Finder<'_> {
             }));
             return is_installed;
         }
-        let is_installed = prefix.join("conda-meta").is_dir()
+        let is_installed = (!self.is_steered && prefix.join("conda-meta").is_dir())
             || libraries.into_iter().any(|folder| is_runtime(&folder));
-        self.found.extend(is_installed.then(|| prefix.to_owned()));
+        match (is_installed, self.is_steered) {
+            (true, true) => self.found.extend(RUNTIME.map(|part| prefix.join(part))),
+            (true, false) => self.found.push(prefix.to_owned()),
+            (false, _) => {}
+        }
         is_installed
     }
 

@@ -69,7 +69,7 @@ impl Job {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         channel::send(&ours, input.descriptor()?)?;
         let mut warden = Command::new(THIS_EXECUTABLE)
-            .arg0("heartwood")
+            .arg0(&*crate::warden::NAME.to_string_lossy())
             .arg(LAUNCHER_ARGUMENT)
             .env_clear()
             .current_dir(self.policy.project())

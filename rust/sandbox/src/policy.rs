@@ -112,7 +112,10 @@ impl Policy {
                 Ok(Some(real).filter(|real| *real != self.project && real.to_str().is_some()))
             }
             Err(error)
-                if error.kind() == io::ErrorKind::NotFound || !path.starts_with(&self.project) =>
+                if matches!(
+                    error.raw_os_error(),
+                    Some(libc::ENOENT | libc::ENOTDIR | libc::ELOOP)
+                ) || !path.starts_with(&self.project) =>
             {
                 Ok(None)
             }
@@ -140,6 +143,8 @@ impl Policy {
             }
         }
         let is_text = |path: &PathBuf| path.to_str().is_some();
+        // The namespace has its own of these.
+        links.retain(|(link, _)| !link.starts_with("/proc") && !link.starts_with("/dev"));
         self.links
             .extend(links.into_iter().filter(|(link, target)| is_text(link) && is_text(target)));
         Some(real).filter(|real| is_text(real) && !is_steerable)

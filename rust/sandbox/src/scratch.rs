@@ -61,7 +61,8 @@ impl Scratch {
         &self.0
     }
 
-    pub(crate) fn writable(&self) -> PathBuf {
+    /// The part that actions can write.
+    pub fn writable(&self) -> PathBuf {
         self.0.join("w")
     }
 

@@ -84,6 +84,7 @@ pub async fn measure(
     fs::write(&outside, "")?;
     let (tcp, udp) =
         (TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?, UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?);
+    let _ = fs::remove_file(&socket);
     // A temporary folder with a very long name leaves this one property unproven.
     let _listeners = (
         UnixListener::bind(&socket),
@@ -152,7 +153,7 @@ pub async fn measure(
 fn stand_in_state(policy: &mut Policy, scratch: &Scratch) -> io::Result<PathBuf> {
     let (folder, file) =
         (scratch.writable().join("state"), scratch.writable().join("state/canary"));
-    fs::create_dir(&folder).and_then(|()| fs::write(&file, ""))?;
+    fs::create_dir_all(&folder).and_then(|()| fs::write(&file, ""))?;
     policy.hide(&folder)?;
     Ok(file)
 }

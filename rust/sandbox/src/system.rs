@@ -59,7 +59,14 @@ impl Grants {
         let git = project.join(".git");
         let elsewhere = installations::small_text(&git)
             .and_then(|text| Some(project.join(text.strip_prefix("gitdir:")?.trim())));
-        [git].into_iter().chain(elsewhere).try_for_each(|folder| policy.protect(&folder))?;
+        // An action can have written that, and each folder on the way takes a mount.
+        let is_near = |folder: &PathBuf| {
+            folder.canonicalize().is_ok_and(|real| real.iter().count() < project.iter().count() + 8)
+        };
+        [git]
+            .into_iter()
+            .chain(elsewhere.filter(is_near))
+            .try_for_each(|folder| policy.protect(&folder))?;
         // Heartwood may have been installed into an environment in the project.
         std::env::current_exe().iter().try_for_each(|executable| policy.protect(executable))?;
 
@@ -68,7 +75,7 @@ impl Grants {
             .filter(|path| path.file_name().is_some_and(|name| is_listed(&name.to_string_lossy())));
         let below = words(ETC_BELOW).map(|path| Path::new("/etc").join(path));
         let gpu = words(GPU_SYSTEM).filter(|_| self.gpu);
-        let installed = installations::find(environment, &self.homes);
+        let installed = installations::find(environment, project, self);
         for path in gpu
             .chain(words(SYSTEM))
             .chain(etc)

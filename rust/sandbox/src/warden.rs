@@ -2,6 +2,7 @@
 //!
 //! It is apart from the keeper so that a supervisor stalled on slow storage cannot hold up a timeout.
 
+use std::ffi::CStr;
 use std::fs;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::AsFd;
@@ -10,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
-use rustix::process::{Signal, WaitOptions};
+use rustix::process::Signal;
 use rustix::thread::UnshareFlags;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
@@ -21,12 +22,15 @@ use crate::{Cap, Ending, Job, channel, process, sys};
 /// The first argument that turns the `heartwood` executable into a warden.
 pub const LAUNCHER_ARGUMENT: &str = "__launcher";
 
+/// Not `heartwood`, so that whoever kills that by name leaves the warden to clean up.
+pub(crate) const NAME: &CStr = c"hw-warden";
+
 /// How often processes and memory are counted.
 const TICK: Duration = Duration::from_millis(25);
 
 /// `builtin` is what [`Program::Builtin`](crate::Program::Builtin) runs; it returns an exit status.
 pub fn launcher_main(builtin: fn() -> i32) {
-    process::name_self();
+    let _ = rustix::thread::set_name(NAME);
     let Ok(control) = process::detach().and_then(|()| io::stdin().as_fd().try_clone_to_owned())
     else {
         return;
@@ -69,7 +73,7 @@ fn launch(control: &UnixStream, builtin: fn() -> i32) -> io::Result<Ending> {
     }
     // In a process namespace, the keeper's death takes everything with it.
     let _ = rustix::process::kill_process(keeper, Signal::KILL);
-    let _ = rustix::process::waitpid(Some(keeper), WaitOptions::empty());
+
     process::end_descendants();
     mark_end(&job);
     Ok(meter.finish().map_or(ending, Ending::Exceeded))

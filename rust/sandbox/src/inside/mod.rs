@@ -40,6 +40,7 @@ pub(crate) fn keep(
     warden_pid: Pid,
     builtin: fn() -> i32,
 ) -> i32 {
+    process::name_self();
     let run = || {
         let kept: Vec<_> =
             [control.as_fd(), warden.as_fd()].into_iter().chain(meter.descriptors()).collect();

@@ -9,6 +9,7 @@ use std::io::BufRead;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
 
 use rustix::fs::{self, FileType, Mode, OFlags};
 use rustix::io::Errno;
@@ -22,6 +23,9 @@ use crate::process::{Census, numbered_entries};
 
 /// With this many copies held, those that the program has closed are looked for.
 const SWEEP_AT: usize = 128;
+
+/// File times lag the clock by up to this much.
+const CLOCK_TICK: Duration = Duration::from_millis(20);
 
 pub(super) struct Sockets {
     /// By inode: sockets that are neither connected nor listening yet.
@@ -124,6 +128,7 @@ impl Sockets {
                 let is_scratch = location.starts_with(&resolver.policy.scratch);
                 let by_handle =
                     || PathBuf::from(format!("/proc/self/fd/{}", folder.as_raw_fd())).join(name);
+                let before = SystemTime::now() - CLOCK_TICK;
                 net::bind(
                     socket,
                     &SocketAddrUnix::new(if is_scratch { location } else { by_handle() })?,
@@ -134,6 +139,15 @@ impl Sockets {
                     OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
                     Mode::empty(),
                 )?;
+                // Where renames are not ours, another name may have taken its place. A time of birth cannot be set.
+                let born = std::fs::metadata(format!("/proc/self/fd/{}", handle.as_raw_fd()))
+                    .and_then(|file| file.created());
+                if self.method.has_namespaces()
+                    && !is_scratch
+                    && born.is_ok_and(|born| born < before)
+                {
+                    return Err(Errno::ADDRINUSE);
+                }
                 self.files
                     .retain(|file| fs::fstat(&file.handle).is_ok_and(|file| file.st_nlink > 0));
                 self.files.push(Object::new(handle)?);
