@@ -177,7 +177,7 @@ IDIOMS = {
     "rm -r": "mkdir -p gone/below; touch gone/below/file; rm -r gone; [ ! -e gone ]; echo ok",
     "new script": "printf '#!/bin/sh\\necho ok\\n' > new.sh; chmod +x new.sh; ./new.sh",
     "env script": "printf '#!/usr/bin/env python3\\nprint(\"ok\")' > new; chmod +x new; ./new",
-    "grep -r": "grep -r ok . | grep -x ./data/file:ok | cut -d: -f2",
+    "grep -r": "grep -I -r ok . | grep -x ./data/file:ok | cut -d: -f2",
     "find": "find . -path ./data/file -exec cat {} +",
     "ls -l": "ls -laR > /dev/null; du -s . > /dev/null; echo ok",
 }
