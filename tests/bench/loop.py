@@ -1,7 +1,6 @@
 """Heartwood's own share of a turn. Each time runs from starting the `heartwood` process."""
 
 import re
-import statistics
 from pathlib import Path
 
 from bench.report import row, timed, until_request
@@ -22,16 +21,19 @@ def measure(workbench, model):
         )
     row("cold --prompt to first model request", cold, "ms", 70)
 
-    model.script(*(call(terminal(f"seq {n} {n + 49}")) for n in range(STEPS)), say("Done."))
-    workbench.ask()
-    steps = [until_request(workbench, model, "allow") for _ in range(STEPS)]
-    first = row("allow to next model request, steps 1 to 50", steps[:50], "ms", 20)
-    row(f"allow to next model request, steps {STEPS - 49} to {STEPS}", steps[-50:], "ms", 20)
-    row(
-        "  growth from the first 50 steps to the last",
-        [statistics.median(steps[-50:]) - first],
-        "ms",
-    )
+    def allow(session):
+        return until_request(workbench, model, "--session-id", session, "allow")
+
+    model.script(*(call(terminal(f"seq {n} {n + 49}")) for n in range(STEPS + 52)))
+    for session in ["short", "long"]:
+        workbench.ask("Go.", "--session-id", session)
+    for _ in range(STEPS - 50):
+        allow("long")
+    # The two take turns, so that a machine that slows down does not look like growth.
+    first, last = zip(*((allow("short"), allow("long")) for _ in range(50)), strict=True)
+    early = row("allow to next model request, steps 1 to 50", first, "ms", 20)
+    late = row(f"allow to next model request, steps {STEPS - 49} to {STEPS}", last, "ms", 20)
+    row("  growth from the first 50 steps to the last", [late - early], "ms")
 
     status = Path(f"/proc/{workbench.service_pid()}/status").read_text()
     peak = int(re.search(r"VmHWM:\s+(\d+)", status)[1]) * 1024 / 1e6

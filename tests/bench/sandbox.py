@@ -18,6 +18,7 @@ FILES = 50_000
 def measure(workbench, model):
     start(workbench)
     supervised_work(workbench)
+    supervised_reads(workbench)
     tracking(workbench, model)
 
 
@@ -72,22 +73,35 @@ def start(workbench):
 
 def supervised_work(workbench):
     tools = {"PATH": f"{research.research_bin()}{os.pathsep}{workbench.env['PATH']}"}
-    with (workbench.project / "large.bin").open("wb") as large:
+    command = ["python", "-c", "import pandas"]
+    times = interleaved(
+        15,
+        bare=bare(workbench, *command, env={**workbench.env, **tools}),
+        ours=confined(workbench, "supervised", "sandbox", "run", *command, env=tools),
+    )
+    without = row("import pandas, bare", times["bare"], "ms")
+    row("  supervised, against bare", [statistics.median(times["ours"]) / without], "x", 1.3)
+
+
+def supervised_reads(workbench):
+    large = workbench.project / "large.bin"
+    with large.open("wb") as file:
         for _ in range(1024):
-            large.write(bytes(1 << 20))
-    work = [
-        ("import pandas", ["python", "-c", "import pandas"], 1.3),
-        ("read 1 GiB four times", ["sh", "-c", f"cat {'large.bin ' * 4} > /dev/null"], 1.05),
-    ]
-    for name, command, target in work:
-        times = interleaved(
-            15,
-            bare=bare(workbench, *command, env={**workbench.env, **tools}),
-            ours=confined(workbench, "supervised", "sandbox", "run", *command, env=tools),
+            file.write(bytes(1 << 20))
+        os.fsync(file.fileno())
+
+    def reading(tier):
+        """Timed by the shell inside, which leaves the sandbox's start out."""
+        script = "TIMEFORMAT=%R; time cat large.bin large.bin > /dev/null"
+        result = workbench.run(
+            "sandbox", "run", "bash", "-c", script, env={"HEARTWOOD_SANDBOX": tier}
         )
-        without = row(f"{name}, bare", times["bare"], "ms")
-        row("  supervised, against bare", [statistics.median(times["ours"]) / without], "x", target)
-    (workbench.project / "large.bin").unlink()
+        return float(result.stderr.split()[-1]) * 1000
+
+    without, ours = zip(*((reading("none"), reading("supervised")) for _ in range(25)), strict=True)
+    base = row("read 2 GiB, unconfined", without, "ms")
+    row("  supervised, against unconfined", [statistics.median(ours) / base], "x", 1.05)
+    large.unlink()
 
 
 def tracking(workbench, model):
