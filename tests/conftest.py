@@ -3,6 +3,8 @@ import pytest
 from support.model import ScriptedModel
 from support.workbench import Workbench
 
+pytest_plugins = ["support.browser"]
+
 
 @pytest.fixture
 def model():
