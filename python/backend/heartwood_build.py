@@ -1,4 +1,4 @@
-"""The build backend: maturin's, with the native `heartwood` executable added to the wheel.
+"""The build backend: maturin's, with the `heartwood` executable and Jupyter's files added.
 
 maturin builds either an extension module or an executable. Heartwood needs both: a command that
 starts in milliseconds and can re-execute itself as the sandbox cannot be a Python script.
@@ -15,10 +15,13 @@ from typing import ParamSpec, TypeVar
 
 import maturin
 
+import heartwood_jupyter_files
+
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
 _SCRIPTS = Path("python/wheel-data/scripts")
+_PREFIX = Path("python/wheel-data/data")
 
 
 def _require_rust() -> None:
@@ -48,6 +51,11 @@ def _stage_executable() -> None:
     shutil.copy2(executable, _SCRIPTS / "heartwood")
 
 
+def _stage() -> None:
+    _stage_executable()
+    heartwood_jupyter_files.stage(_PREFIX)
+
+
 def _after(
     step: Callable[[], None], hook: Callable[_Arguments, _Result]
 ) -> Callable[_Arguments, _Result]:
@@ -65,6 +73,6 @@ prepare_metadata_for_build_wheel = _after(
     _make_data_folder, maturin.prepare_metadata_for_build_wheel
 )
 prepare_metadata_for_build_editable = prepare_metadata_for_build_wheel
-build_wheel = _after(_stage_executable, maturin.build_wheel)
-build_editable = _after(_stage_executable, maturin.build_editable)
+build_wheel = _after(_stage, maturin.build_wheel)
+build_editable = _after(_stage, maturin.build_editable)
 build_sdist = _after(_make_data_folder, maturin.build_sdist)
