@@ -1,44 +1,66 @@
-# Every target sets up what it needs, given Rust and Python 3.10 or later.
+# Every target sets up what it needs, given Rust, Node and Python 3.10 or later.
 
 PYTHON ?= python3
 BIN := .venv/bin
+NODE_BIN := tests/node_modules/.bin
+# npm writes these last, so they stand for a whole install.
+NODE_TOOLS := tests/node_modules/.package-lock.json
+LAB_PACKAGES := labextension/node_modules/.package-lock.json
+TYPED_SCRIPTS := $(wildcard labextension/tsconfig.json rust/gateway/assets/tsconfig.json)
+LAB_ROOT := target/lab
 
-.PHONY: test lint test-rust test-wheel test-live bench install format
+.PHONY: test lint test-rust test-wheel test-live bench lab install format chromium
 
 test: lint test-rust test-wheel
 
-lint: .venv/tools
+lint: .venv/tools $(NODE_TOOLS) $(LAB_PACKAGES)
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
+	$(NODE_BIN)/biome ci --error-on-warnings
+	set -e; for config in $(TYPED_SCRIPTS); do $(NODE_BIN)/tsc --noEmit --project $$config; done
 
 test-rust:
 	cargo test --locked
 
 # These tests drive the installed wheel, never the source tree.
-test-wheel: install
+test-wheel: install chromium $(NODE_TOOLS)
 	$(BIN)/python -m mypy.stubtest heartwood._native
 	$(BIN)/pytest -m "not install" -n 3 --dist worksteal
 	$(BIN)/pytest -m install
 
-test-live: install
+test-live: install chromium
 	$(BIN)/pip install --quiet -r tests/live/requirements.txt
 	$(BIN)/pytest tests/live --timeout 3600 -s
 
 bench: install
 	PYTHONPATH=tests $(BIN)/python -m bench
 
+# LAB_FLAGS go to Jupyter, as in `make lab LAB_FLAGS=--no-browser`.
+lab: install
+	test -d $(LAB_ROOT)/first-study || $(BIN)/python -m heartwood.example $(LAB_ROOT)/first-study
+	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter-lab --ServerApp.root_dir=$(LAB_ROOT) \
+		--LabApp.default_url=/lab/tree/first-study $(LAB_FLAGS)
+
+# tests/requirements.txt pins the wheel's own dependencies too.
 install: .venv/tools
 	$(BIN)/pip install --quiet --force-reinstall --no-deps .
 
-format: .venv/tools
+format: .venv/tools $(NODE_TOOLS)
 	cargo fmt --all
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
+	$(NODE_BIN)/biome check --write
+
+chromium:
+	@tests/ensure-chromium
 
 .venv/tools: tests/requirements.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -r $<
 	touch $@
+
+%/node_modules/.package-lock.json: %/package-lock.json
+	cd $* && npm ci --include=dev --ignore-scripts
