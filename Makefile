@@ -9,7 +9,7 @@ LAB_PACKAGES := labextension/node_modules/.package-lock.json
 TYPED_SCRIPTS := $(wildcard labextension/tsconfig.json rust/gateway/assets/tsconfig.json)
 LAB_ROOT := target/lab
 
-.PHONY: test lint test-rust test-wheel test-live bench lab install format chromium
+.PHONY: test lint test-rust test-wheel test-live bench lab install format programs
 
 test: lint test-rust test-wheel
 
@@ -26,12 +26,12 @@ test-rust:
 	cargo test --locked
 
 # These tests drive the installed wheel, never the source tree.
-test-wheel: install chromium $(NODE_TOOLS)
+test-wheel: install programs $(NODE_TOOLS)
 	$(BIN)/python -m mypy.stubtest heartwood._native
 	$(BIN)/pytest -m "not install" -n 3 --dist worksteal
 	$(BIN)/pytest -m install
 
-test-live: install chromium
+test-live: install programs
 	$(BIN)/pip install --quiet -r tests/live/requirements.txt
 	$(BIN)/pytest tests/live --timeout 3600 -s
 
@@ -54,8 +54,8 @@ format: .venv/tools $(NODE_TOOLS)
 	$(BIN)/ruff check --fix
 	$(NODE_BIN)/biome check --write
 
-chromium:
-	@tests/ensure-chromium
+programs:
+	tests/install-programs
 
 .venv/tools: tests/requirements.txt
 	$(PYTHON) -m venv .venv
