@@ -107,6 +107,22 @@ def panel(page):
     return frame
 
 
+def choose_theme(page, name):
+    page.get_by_role("menuitem", name="Settings", exact=True).click()
+    for item in ("Theme", name):
+        page.locator(".lm-Menu").get_by_text(item, exact=True).click()
+
+
+def tell_lab(frame, kind, **fields):
+    """Sends JupyterLab a message, as Heartwood's page does."""
+    frame.evaluate("message => parent.postMessage(message, origin)", {"heartwood": kind, **fields})
+
+
+def editor(page):
+    """The text of the file that JupyterLab's editor shows."""
+    return page.locator(".jp-FileEditor:visible")
+
+
 def axe(page_or_frame):
     """The serious and critical violations of accessibility, without those of nested frames."""
     if not AXE.exists():

@@ -62,11 +62,13 @@ class Jupyter:
         self._log = folder / "log"
         self._write_config(folder, app, settings)
         keep_lab_offline(workbench.home)
+        # JupyterLab 3 would keep its layout and theme in the environment, for the next test.
+        own = {"TMPDIR": str(folder), "JUPYTER_PREFER_ENV_PATH": "0"}
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
                 [bin / f"jupyter-{app}", f"--config={folder / 'config.json'}"],
                 cwd=workbench.home,
-                env={**workbench.env, "TMPDIR": str(folder), **(env or {})},
+                env=workbench.env | own | (env or {}),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=subprocess.STDOUT,
@@ -150,13 +152,11 @@ class Jupyter:
 
 def keep_lab_offline(home):
     """JupyterLab would ask the internet for news and extensions, and look for language servers."""
-    disabled = ["@jupyterlab/apputils-extension:announcements", "@jupyterlab/lsp-extension"]
+    plugins = ["apputils-extension:announcements", "extensionmanager-extension", "lsp-extension"]
+    disabled = [f"@jupyterlab/{name}" for name in plugins]
     files = {
         "labconfig/page_config.json": {"disabledExtensions": dict.fromkeys(disabled, True)},
-        "jupyter_config.json": {
-            "LabApp": {"extension_manager": "readonly"},
-            "LanguageServerManager": {"autodetect": False},
-        },
+        "jupyter_config.json": {"LanguageServerManager": {"autodetect": False}},
     }
     for name, content in files.items():
         path = home / ".jupyter" / name
