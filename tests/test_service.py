@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from support.hosts import leave_owner
 from support.model import Held, ScriptedModel, call, say, terminal
 from support.records import events, project_file, session_file
 from support.workbench import (
@@ -301,14 +302,6 @@ def on_node_b():
         pytest.skip("this machine cannot make a second host with `unshare`")
     job = 'hostname node-b; "$@"; status=$?; "$1" stop >/dev/null 2>&1; exit $status'
     return {"prefix": [*host, job, "job"]}
-
-
-def leave_owner(heartwood, **host):
-    """Leaves the owner record of a service that died, as if on a host that differs like this."""
-    heartwood.kill_service()
-    (file,) = heartwood.state.glob("runtime/owner-*.json")
-    owner = json.loads(file.read_text())
-    file.write_text(json.dumps({**owner, "host": {**owner["host"], **host}}))
 
 
 def takeovers(state):

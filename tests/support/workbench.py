@@ -113,7 +113,8 @@ class Workbench:
         found = []
         for process in Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):
-                is_ours = (process / "comm").read_text() in ("heartwood\n", "hw-warden\n")
+                name = (process / "comm").read_text().strip()
+                is_ours = name in ("heartwood", "hw-gateway", "hw-warden")
                 if (process / "cwd").readlink() == self.project and not is_ours:
                     found.append(int(process.name))
         return found

@@ -19,9 +19,11 @@ pub(crate) struct Audience {
 }
 
 impl Audience {
-    pub(crate) fn watch(&mut self, listener: Listener, view: &View) {
+    pub(crate) fn watch(&mut self, listener: Listener, view: &View, next: u64) {
         self.watchers.retain(|watcher| !watcher.is_closed());
-        if listener.try_send(view_response(view)).is_ok() {
+        if listener.try_send(Response::Position { next }).is_ok()
+            && listener.try_send(outline(view)).is_ok()
+        {
             self.watchers.push(listener);
         }
     }
@@ -44,9 +46,9 @@ impl Audience {
         }
     }
 
-    pub(crate) fn status_changed(&mut self, view: &View) {
+    pub(crate) fn view_changed(&mut self, view: &View) {
         if !self.watchers.is_empty() {
-            tell(&mut self.watchers, &view_response(view));
+            tell(&mut self.watchers, &outline(view));
         }
         self.release_if_resting(view);
     }
@@ -71,7 +73,7 @@ impl Audience {
 
 /// Ends a request with the view.
 pub(crate) fn show(listener: &Listener, view: &View) {
-    answer(listener, view_response(view));
+    answer(listener, Response::View { view: Box::new(view.clone()) });
 }
 
 /// Ends a request with its one response.
@@ -85,6 +87,6 @@ fn tell(listeners: &mut Vec<Listener>, response: &Response) {
     listeners.retain(|listener| listener.try_send(response.clone()).is_ok());
 }
 
-fn view_response(view: &View) -> Response {
-    Response::View { view: Box::new(view.clone()) }
+fn outline(view: &View) -> Response {
+    Response::View { view: Box::new(view.outline()) }
 }

@@ -14,7 +14,7 @@ use heartwood_protocol::{
 use heartwood_undo::Work;
 
 use crate::Shared;
-use crate::audience::Audience;
+use crate::audience::{Audience, Listener};
 use crate::conversation::Conversation;
 use crate::stuck::Progress;
 use crate::tools::Call;
@@ -124,6 +124,10 @@ impl Ledger {
         Ok(result)
     }
 
+    pub(crate) fn watch(&mut self, listener: Listener) {
+        self.audience.watch(listener, &self.state.view, self.journal.length());
+    }
+
     /// The audience, with the view to show it.
     pub(crate) fn stage(&mut self) -> (&mut Audience, &View) {
         (&mut self.audience, &self.state.view)
@@ -131,13 +135,14 @@ impl Ledger {
 
     pub(crate) fn commit(&mut self, events: Vec<Event>) -> Result<()> {
         let status = self.state.view.status;
+        let is_renamed = events.iter().any(|event| matches!(event, Event::Renamed { .. }));
         for event in self.journal.commit(events)? {
             if let Some(entry) = self.state.apply(&event) {
                 self.audience.entry(entry);
             }
         }
-        if self.state.view.status != status {
-            self.audience.status_changed(&self.state.view);
+        if self.state.view.status != status || is_renamed {
+            self.audience.view_changed(&self.state.view);
         }
         Ok(())
     }

@@ -6,7 +6,8 @@
 use std::path::Path;
 
 use heartwood_project::Terms;
-use heartwood_project::files::{FileKind, Listed, ProjectPath};
+use heartwood_project::files::ProjectPath;
+use heartwood_protocol::{FileKind, Listed};
 
 const INSTRUCTIONS: &str = "\
 You are Heartwood, a coding agent for a biomedical researcher who may not be a programmer. You \

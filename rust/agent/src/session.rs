@@ -153,8 +153,7 @@ impl Worker {
                 return Ok(());
             }
             Order::Watch => {
-                let (audience, view) = self.ledger.stage();
-                audience.watch(listener, view);
+                self.ledger.watch(listener);
                 return Ok(());
             }
             Order::PlanUndo => match undo::plan(&self.shared, &self.ledger) {

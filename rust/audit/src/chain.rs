@@ -56,6 +56,13 @@ impl Chain {
         Self { id, length: 0, head: None }
     }
 
+    /// The chain as it was before the record `line`, on that record's word. What follows is then
+    /// checked as ever, and nothing before it is.
+    pub fn before(id: SessionId, line: &[u8]) -> Result<Self, Fault> {
+        let record: Record = serde_json::from_slice(line).map_err(|_| Fault::Malformed)?;
+        Ok(Self { id, length: record.sequence, head: record.previous_event_hash })
+    }
+
     pub fn id(&self) -> &SessionId {
         &self.id
     }

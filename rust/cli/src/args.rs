@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use heartwood_ingress::Mode;
 use heartwood_protocol::{ModelSource, ReviewMode, ToolCallMode};
 
 /// A coding agent for researchers who work with controlled data.
@@ -19,7 +20,11 @@ pub(crate) struct Cli {
 
     /// Where the conversation takes place
     #[arg(long, value_enum, default_value = "terminal")]
-    interface: Interface,
+    pub interface: Interface,
+
+    /// The port of `--interface web` [default: 8767, or any that is free]
+    #[arg(long, value_name = "N")]
+    pub port: Option<u16>,
 
     /// Write line by line, without taking over the screen
     #[arg(long)]
@@ -32,9 +37,10 @@ pub(crate) struct Cli {
     pub command: Option<Command>,
 }
 
-#[derive(Clone, Debug, ValueEnum)]
-enum Interface {
+#[derive(Clone, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Interface {
     Terminal,
+    Web,
 }
 
 #[derive(Debug, Args)]
@@ -113,6 +119,9 @@ pub(crate) enum Command {
     /// Verify and export the record
     #[command(subcommand)]
     Audit(Audit),
+    /// Serve the browser interface and the JSON API
+    #[command(subcommand)]
+    Gateway(Gateway),
     /// Check the project and its settings, changing nothing
     Doctor,
     /// End this project's service, and any action that it is running
@@ -249,6 +258,69 @@ pub(crate) enum Audit {
         #[arg(long)]
         project: bool,
     },
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Gateway {
+    /// Serve this folder, and the projects below it, until interrupted
+    Serve(Box<Serve>),
+    /// What jupyter-server-proxy runs
+    #[command(hide = true)]
+    Tile {
+        #[arg(long)]
+        socket: PathBuf,
+        #[arg(long)]
+        base_path: String,
+        #[arg(long)]
+        root: PathBuf,
+    },
+}
+
+#[derive(Debug, Default, Args)]
+pub(crate) struct Serve {
+    /// The address to listen on [default: 127.0.0.1]
+    #[arg(long, value_name = "H")]
+    pub host: Option<String>,
+
+    /// The port to listen on; 0 is any that is free [default: 8767]
+    #[arg(long, value_name = "N")]
+    pub port: Option<u16>,
+
+    /// How requests arrive [default: direct-loopback]
+    #[arg(long, value_name = "MODE", value_parser = one_of(Mode::ALL, Mode::name))]
+    pub ingress_mode: Option<Mode>,
+
+    /// The origin that browsers see, such as https://portal.example.org; both proxy modes need it
+    #[arg(long, value_name = "ORIGIN")]
+    pub public_origin: Option<String>,
+
+    /// The path that browsers see, such as /proxy/8767; jupyter-proxy needs it
+    #[arg(long, value_name = "PATH")]
+    pub base_path: Option<String>,
+
+    /// An address or range that the proxy connects from; trusted-proxy needs at least one
+    #[arg(long, value_name = "CIDR")]
+    pub trusted_proxy_source: Vec<String>,
+
+    /// The user that a trusted proxy on loopback runs as
+    #[arg(long, value_name = "UID")]
+    pub trusted_proxy_uid: Option<u32>,
+
+    /// A header that the trusted proxy sets on every request
+    #[arg(long, value_name = "NAME")]
+    pub trusted_identity_header: Option<String>,
+
+    /// Its exact value, which is a marker and no secret
+    #[arg(long, value_name = "VALUE")]
+    pub trusted_identity: Option<String>,
+
+    /// The trusted proxy removes the base path, as Jupyter's always does
+    #[arg(long)]
+    pub proxy_strips_prefix: bool,
+
+    /// In a container: the port is published on the host's loopback alone, so 0.0.0.0 is safe
+    #[arg(long)]
+    pub host_loopback_publication: bool,
 }
 
 fn one_of<T, const N: usize>(

@@ -7,7 +7,7 @@ mod terminal;
 use std::process::ExitCode;
 
 use heartwood_agent::file_tool_main;
-use heartwood_protocol::wire::{SERVICE_ARGUMENT, TAKE_OVER_ARGUMENT};
+use heartwood_protocol::wire::{ERRAND_ARGUMENT, SERVICE_ARGUMENT, TAKE_OVER_ARGUMENT};
 use heartwood_sandbox::{LAUNCHER_ARGUMENT, launcher_main};
 
 fn main() -> ExitCode {
@@ -17,7 +17,7 @@ fn main() -> ExitCode {
         Some(SERVICE_ARGUMENT) => {
             heartwood_service::service_main(word(2) == Some(TAKE_OVER_ARGUMENT))
         }
-
+        Some(ERRAND_ARGUMENT) => heartwood_service::errand_main(),
         Some(LAUNCHER_ARGUMENT) => {
             launcher_main(file_tool_main);
             ExitCode::SUCCESS

@@ -5,6 +5,7 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 use std::path::Path;
+use std::time::Duration;
 
 use heartwood_protocol::wire::{self, ADDRESS_FILE, Address, Hello, Request, Response};
 use heartwood_protocol::{Code, Diagnostic, Digest, Result, STATE_DIR};
@@ -16,7 +17,7 @@ use serde::Serialize;
 use crate::Responses;
 
 /// How long a service may take to answer a greeting.
-const PATIENCE: Timespec = Timespec { tv_sec: 15, tv_nsec: 0 };
+const PATIENCE: Duration = Duration::from_secs(15);
 
 pub(crate) struct Connection(BufReader<UnixStream>);
 
@@ -50,8 +51,7 @@ impl Connection {
     /// `None` if the service went without answering.
     pub(crate) fn greet(&mut self, hello: &Hello) -> Result<Option<Response>> {
         let is_sent = self.send(hello).is_ok();
-        let mut watched = [PollFd::new(self.0.get_ref(), PollFlags::IN)];
-        if is_sent && rustix::event::poll(&mut watched, Some(&PATIENCE)) == Ok(0) {
+        if is_sent && !self.is_ready(PATIENCE) {
             let pid = self.peer().map(|pid| format!(" ({pid})")).unwrap_or_default();
             return Err(Code::SessionBusy.says(
                 "the project service does not answer",
@@ -59,6 +59,14 @@ impl Connection {
             ));
         }
         Ok(self.receive().ok())
+    }
+
+    pub(crate) fn is_ready(&self, patience: Duration) -> bool {
+        let mut watched = [PollFd::new(self.0.get_ref(), PollFlags::IN)];
+        let patience = Timespec::try_from(patience).ok();
+        !self.0.buffer().is_empty()
+            || rustix::io::retry_on_intr(|| rustix::event::poll(&mut watched, patience.as_ref()))
+                != Ok(0)
     }
 
     fn send(&mut self, message: &impl Serialize) -> Result<()> {

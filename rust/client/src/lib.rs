@@ -8,8 +8,8 @@ mod start;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use heartwood_protocol::wire::{Hello, Request, Response, Startup};
-use heartwood_protocol::{Code, Handover, Result, SandboxReport, VERSION};
+use heartwood_protocol::wire::{Errand, Hello, Request, Response, Startup};
+use heartwood_protocol::{Code, Handover, Result, SandboxReport, Survey, VERSION};
 
 use crate::connection::Connection;
 
@@ -57,6 +57,27 @@ impl Client {
             }
         }
         Err(no_answer())
+    }
+
+    /// As [`Self::request`], but `None` rather than starting or replacing a service.
+    pub fn request_if_running(&self, request: &Request) -> Result<Option<Responses>> {
+        let is_suitable = Connection::find(&self.root).is_some_and(|(_, address)| {
+            address.version == VERSION && address.profile == self.handover.profile
+        });
+        match is_suitable.then(|| self.greet(false)).transpose()? {
+            Some(Greeting::Welcome(connection)) => connection.ask(request).map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    /// Sends a request that has one response, and returns what `pick` takes from it.
+    pub fn ask<T>(&self, request: &Request, pick: impl FnOnce(Response) -> Option<T>) -> Result<T> {
+        self.request(request)?.next().transpose()?.and_then(pick).ok_or_else(connection::gone)
+    }
+
+    /// Needs no service, and starts none.
+    pub fn errand(&self, errand: &Errand) -> Result<Survey> {
+        start::errand(&self.executable, &self.root, errand)
     }
 
     /// Sends a request whose only answer is that it was done.
@@ -123,6 +144,13 @@ impl Client {
             Startup::Failed { error } => return Err(error),
         }
         Ok(())
+    }
+}
+
+impl Responses {
+    /// Waits no longer than `patience` for the next response to begin, and says whether it has.
+    pub fn is_ready(&self, patience: Duration) -> bool {
+        self.0.as_ref().is_none_or(|connection| connection.is_ready(patience))
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use heartwood_protocol::{Code, Diagnostic, Result, STATE_DIR};
+use heartwood_protocol::{Code, Diagnostic, Platform, Result, STATE_DIR};
 
 use crate::User;
 
@@ -136,7 +136,7 @@ pub(crate) fn impermanence(root: &Path, user: &User) -> Option<&'static str> {
         Some("temporary storage")
     } else if root.parent().is_some_and(|parent| parent.iter().any(named_scratch)) {
         Some("scratch storage")
-    } else if user.on_terra && !root.starts_with(TERRA_STORAGE) {
+    } else if user.platform == Platform::Terra && !root.starts_with(TERRA_STORAGE) {
         Some("storage outside Terra's persistent disk")
     } else if file_system == OVERLAYFS {
         Some("a container's own file system")
@@ -154,7 +154,7 @@ mod tests {
             homes: vec!["/nfs/people/me".into()],
             state: Some("/nfs/people/me/.local/state/heartwood".into()),
             temporary: vec!["/job/tmp".into()],
-            on_terra: false,
+            platform: Platform::Generic,
             policy_file: None,
         }
     }
@@ -176,11 +176,14 @@ mod tests {
     #[test]
     fn storage_that_does_not_last_is_named() {
         let why =
-            |root: &str, on_terra| impermanence(Path::new(root), &User { on_terra, ..user() });
-        assert_eq!(why("/job/tmp/study", false), Some("temporary storage"));
-        assert_eq!(why("/local_scratch/42/study", false), Some("scratch storage"));
-        assert_eq!(why("/elsewhere/study", true), Some("storage outside Terra's persistent disk"));
-        assert_eq!(why("/home/jupyter/study", true), None);
-        assert_eq!(why("/elsewhere/scratch-assay", false), None);
+            |root: &str, platform| impermanence(Path::new(root), &User { platform, ..user() });
+        assert_eq!(why("/job/tmp/study", Platform::Generic), Some("temporary storage"));
+        assert_eq!(why("/local_scratch/42/study", Platform::Generic), Some("scratch storage"));
+        assert_eq!(
+            why("/elsewhere/study", Platform::Terra),
+            Some("storage outside Terra's persistent disk")
+        );
+        assert_eq!(why("/home/jupyter/study", Platform::Terra), None);
+        assert_eq!(why("/elsewhere/scratch-assay", Platform::Generic), None);
     }
 }

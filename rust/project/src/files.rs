@@ -10,10 +10,11 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
-use heartwood_protocol::{Code, Diagnostic, Digest, Result, STATE_DIR, random_hex};
+use heartwood_protocol::{
+    Code, Diagnostic, Digest, FileKind, Listed, Result, STATE_DIR, random_hex,
+};
 use rustix::fs::{Access, AtFlags, Mode, OFlags};
 use rustix::io::Errno;
-use serde::Serialize;
 
 use crate::Text;
 
@@ -25,23 +26,6 @@ pub const MAX_TEXT_BYTES: u64 = 16 << 20;
 pub struct ProjectPath {
     root: PathBuf,
     relative: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Listed {
-    pub name: String,
-    pub kind: FileKind,
-    /// For files only.
-    pub bytes: Option<u64>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum FileKind {
-    Folder,
-    File,
-    Link,
-    Other,
 }
 
 /// The start of a text file.
@@ -137,10 +121,13 @@ impl ProjectPath {
         Ok(self.read()?.map(Digest::of))
     }
 
-    /// Reads no more than `limit` bytes, however large the file is.
+    /// No more than `limit` bytes, however large the file is, and whether that is all of them.
+    pub fn start(&self, limit: u64) -> Result<(Vec<u8>, bool)> {
+        self.read_start(limit).map_err(|error| unusable(self.as_str(), &error))
+    }
+
     pub fn excerpt(&self, limit: u64) -> Result<Excerpt> {
-        let (bytes, is_whole) =
-            self.read_start(limit).map_err(|error| unusable(self.as_str(), &error))?;
+        let (bytes, is_whole) = self.start(limit)?;
         let text = if is_whole { Text::decode(&bytes) } else { Text::decode_start(&bytes) };
         Ok(Excerpt { text: text.ok_or_else(|| self.not_text())?.content, is_whole })
     }

@@ -1,10 +1,13 @@
 //! The store: one SQLite database per chain, one row per event.
 //!
 //! A row holds the full event and its audit record, so neither can be written without the other.
-//! Every read checks the chain, so no event is ever used unverified.
+//! Every read checks the chain, so no event is ever used unverified. A page, which is only shown,
+//! is checked from its own first record on.
 //!
 //! The database always has a rollback journal. A write-ahead log is quicker, but corrupts when two
 //! hosts open it, and a project can be moved to shared storage at any time.
+
+mod pages;
 
 use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
@@ -87,7 +90,7 @@ impl<E: DeserializeOwned> Store<E> {
     }
 
     /// For a chain that should be there.
-    pub(crate) fn require(&self) -> Result<()> {
+    pub fn require(&self) -> Result<()> {
         if self.exists()? { Ok(()) } else { Err(self.damaged("it is missing")) }
     }
 
@@ -245,6 +248,11 @@ impl<E: DeserializeOwned> Store<E> {
 }
 
 impl<E: Audited + Serialize + DeserializeOwned> Journal<E> {
+    /// The next event's sequence number.
+    pub fn length(&self) -> u64 {
+        self.chain.length()
+    }
+
     /// Stores the events and their audit records durably, all of them or none.
     pub fn commit(&mut self, events: Vec<E>) -> Result<Vec<Stamped<E>>> {
         self.lease.check()?;

@@ -7,6 +7,7 @@ mod boundary;
 mod deployment;
 mod endpoint;
 pub mod files;
+pub mod history;
 mod host_rule;
 mod journal;
 mod lease;

@@ -8,25 +8,14 @@ use std::io::{BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 use heartwood_audit::Chain;
-use heartwood_protocol::{Code, Diagnostic, Digest, Entry, Event, Result, SessionId, View};
-use serde::Serialize;
+use heartwood_protocol::{Code, Diagnostic, Entry, Event, Result, SessionId, Verified, View};
 use serde::de::DeserializeOwned;
 
 use crate::private::{self, storage};
 use crate::{Lease, Project, Store};
 
-/// A chain that passed verification.
-#[derive(Debug, Serialize)]
-pub struct Verified {
-    pub id: SessionId,
-    pub records: u64,
-    pub head: Option<Digest>,
-}
-
-impl From<Chain> for Verified {
-    fn from(chain: Chain) -> Self {
-        Self { id: chain.id().clone(), records: chain.length(), head: chain.head().cloned() }
-    }
+fn verified(chain: Chain) -> Verified {
+    Verified { id: chain.id().clone(), records: chain.length(), head: chain.head().cloned() }
 }
 
 /// The sessions that have a record, by id.
@@ -63,13 +52,13 @@ pub fn replay(project: &Project, id: &SessionId, mut each: impl FnMut(Entry)) ->
 }
 
 pub fn verify_session(project: &Project, id: &SessionId) -> Result<Verified> {
-    existing(project, id)?.records(|_| Ok(())).map(Verified::from)
+    existing(project, id)?.records(|_| Ok(())).map(verified)
 }
 
 pub fn verify_project(project: &Project) -> Result<Verified> {
     let store = Store::project(project);
     store.require()?;
-    store.records(|_| Ok(())).map(Verified::from)
+    store.records(|_| Ok(())).map(verified)
 }
 
 /// Writes a chain's audit records to `output`, or into the state folder. The file appears only if
@@ -91,7 +80,7 @@ pub fn export(
     })?;
     let draft = draft.into_inner().map_err(|error| failed(error.into_error()))?;
     private::publish(draft, &output).map_err(failed)?;
-    Ok((output, chain.into()))
+    Ok((output, verified(chain)))
 }
 
 /// Removes a session's folder. The caller has closed the session and recorded the deletion.

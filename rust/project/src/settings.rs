@@ -119,6 +119,27 @@ impl Settings {
     }
 }
 
+impl ModelSettings {
+    pub fn choice(&self) -> ModelChoice {
+        ModelChoice {
+            source: self.source,
+            id: self.id.clone(),
+            base_url: self.base_url.to_string(),
+            tool_calls: self.tool_calls,
+        }
+    }
+
+    /// A sentence to show if the way to the model can be overheard.
+    pub fn exposure_warning(&self) -> Option<String> {
+        let url = &self.base_url;
+        (!url.is_encrypted() && !url.is_loopback()).then(|| {
+            format!(
+                "{url} is not encrypted: others on the network can read your work and your key."
+            )
+        })
+    }
+}
+
 impl TryFrom<ModelChoice> for ModelSettings {
     type Error = Diagnostic;
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use heartwood_protocol::{Code, Diagnostic, Result, STATE_DIR, random_hex};
+use heartwood_protocol::{Code, Diagnostic, Platform, Result, STATE_DIR, random_hex};
 use rustix::fs::Access;
 
 use crate::private::{Kind, ensure_folder, present, storage, write_private};
@@ -36,7 +36,7 @@ pub enum Standing {
 impl Project {
     /// The project that is exactly the current folder.
     pub fn here() -> Result<Self> {
-        Self::at(Path::new("."), User::from_environment())
+        Self::at(Path::new("."), User::from_environment()?)
     }
 
     pub fn at(folder: &Path, user: User) -> Result<Self> {
@@ -54,6 +54,10 @@ impl Project {
 
     pub fn state(&self) -> &Path {
         &self.state
+    }
+
+    pub fn platform(&self) -> Platform {
+        self.user.platform
     }
 
     /// A sentence to show if the project lies on storage that does not last.

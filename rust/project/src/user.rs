@@ -3,6 +3,7 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
+use heartwood_protocol::{Platform, Result};
 use nix::unistd::{self, Uid};
 
 #[derive(Clone, Debug)]
@@ -13,13 +14,13 @@ pub struct User {
     pub state: Option<PathBuf>,
     /// Folders that are emptied by the system or at the end of a job.
     pub temporary: Vec<PathBuf>,
-    pub on_terra: bool,
+    pub platform: Platform,
     /// The deployment policy to use where the system has none.
     pub policy_file: Option<PathBuf>,
 }
 
 impl User {
-    pub fn from_environment() -> Self {
+    pub fn from_environment() -> Result<Self> {
         let account = unistd::User::from_uid(Uid::effective()).ok().flatten();
         let homes: Vec<_> =
             folder_in("HOME").into_iter().chain(account.map(|a| real(&a.dir))).collect();
@@ -28,11 +29,10 @@ impl User {
             .map(|state| state.join("heartwood"));
         let named = ["TMPDIR", "SLURM_TMPDIR", "LOCAL_SCRATCH"].into_iter().filter_map(folder_in);
         let fixed = ["/tmp", "/var/tmp", "/dev/shm"].map(|folder| real(Path::new(folder)));
-        let on_terra =
-            ["GOOGLE_PROJECT", "WORKSPACE_BUCKET"].iter().all(|v| env::var_os(v).is_some());
+        let platform = Platform::detect(env::vars_os())?;
         let policy_file =
             env::var_os("HEARTWOOD_POLICY").filter(|file| !file.is_empty()).map(PathBuf::from);
-        Self { homes, state, temporary: named.chain(fixed).collect(), on_terra, policy_file }
+        Ok(Self { homes, state, temporary: named.chain(fixed).collect(), platform, policy_file })
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a client can ask for, and who the service takes it to be.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{ReviewMode, SetId};
 
@@ -8,7 +9,7 @@ use crate::{ReviewMode, SetId};
 pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
 
 /// A command to one session. It has no field for an actor: the service works that out.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "kind", rename_all = "kebab-case", deny_unknown_fields)]
 pub enum Command {
     /// Starts a turn, or guides the one that is running.
@@ -25,6 +26,7 @@ pub enum Command {
     },
     /// With `now`, also ends the action that is running.
     Pause {
+        #[serde(default)]
         now: bool,
     },
     Resume,
@@ -35,11 +37,12 @@ pub enum Command {
     /// have changed since are left as they are instead of stopping it.
     Undo {
         set: SetId,
+        #[serde(default)]
         skip_edited: bool,
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum CommandKind {
     Prompt,
@@ -66,7 +69,7 @@ impl Command {
 }
 
 /// Who did something, from the kernel's account of the connection.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Actor {
     pub uid: u32,
     /// `None` where the account has no name, as in some containers.
@@ -74,14 +77,16 @@ pub struct Actor {
     pub interface: Interface,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Interface {
     Terminal,
+    /// The browser or the JSON API.
+    Web,
 }
 
 /// Who decided on a set.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(untagged)]
 pub enum Decider {
     Person(Actor),
@@ -89,15 +94,17 @@ pub enum Decider {
 }
 
 /// The model that a researcher asks for, not yet checked.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ModelChoice {
     pub source: ModelSource,
     pub id: String,
     pub base_url: String,
+    #[serde(default)]
     pub tool_calls: ToolCallMode,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum ModelSource {
     /// Any service that speaks OpenAI's chat completions.
@@ -122,7 +129,7 @@ impl ModelSource {
 }
 
 /// How tools are offered to the model and how its calls are read.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum ToolCallMode {
     /// Offered through the API; calls are read from the API or, failing that, from the text.

@@ -1,9 +1,12 @@
 //! How actions are confined, and what a researcher can relax.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 /// Ordered from the weakest.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum SandboxTier {
     /// Actions have the researcher's own permissions.
@@ -26,7 +29,7 @@ impl SandboxTier {
 }
 
 /// The result of the self-test.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct SandboxReport {
     pub tier: SandboxTier,
     pub properties: Vec<Property>,
@@ -36,7 +39,7 @@ pub struct SandboxReport {
     pub obstacles: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Property {
     pub name: String,
     pub enforced: bool,
@@ -48,7 +51,7 @@ impl SandboxReport {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum ReviewMode {
     #[default]
@@ -68,7 +71,7 @@ impl ReviewMode {
 }
 
 /// One thing that a project's actions may have beyond the default.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "kind", content = "name", rename_all = "kebab-case")]
 pub enum Permission {
     /// A file or folder to read and never change.
@@ -77,7 +80,7 @@ pub enum Permission {
     Gpu,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "change", content = "to", rename_all = "kebab-case")]
 pub enum TermsChange {
     Allow(Permission),
@@ -86,14 +89,14 @@ pub enum TermsChange {
 }
 
 /// A connection that the proxy refused.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Denial {
     /// As it would be given to `sandbox allow --host`.
     pub host: String,
     pub reason: DenialReason,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum DenialReason {
     NotAllowed,

@@ -3,14 +3,17 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::SessionId;
 
 pub type Result<T, E = Diagnostic> = std::result::Result<T, E>;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, thiserror::Error)]
 #[error("{message} [{code}]")]
 pub struct Diagnostic {
+    /// Stable. Later versions add others.
+    #[schema(value_type = String, example = "HW-AGENT-005")]
     pub code: Code,
     pub message: String,
     pub hint: String,
@@ -64,6 +67,7 @@ codes! {
     Unconfirmed = "HW-PROJECT-006", Refused;
     PythonState = "HW-PROJECT-007", Refused;
     NewerFormat = "HW-PROJECT-008", Refused;
+    UnknownPlatform = "HW-PROJECT-009", Refused;
 
     BadSettings = "HW-SETUP-001", Refused;
     BadRoute = "HW-SETUP-003", Refused;
@@ -108,6 +112,14 @@ codes! {
     OtherVersion = "HW-SERVICE-004", Busy;
     CallerRefused = "HW-SERVICE-005", Refused;
     TakenOver = "HW-SERVICE-006", Busy;
+
+    UnsafeIngress = "HW-INGRESS-001", Refused;
+    OffRoute = "HW-INGRESS-002", Refused;
+    MalformedRequest = "HW-INGRESS-003", Refused;
+    WrongToken = "HW-INGRESS-004", Refused;
+    RequestTooLarge = "HW-INGRESS-005", Refused;
+    CannotListen = "HW-GATEWAY-001", Failed;
+    NoSuchRoute = "HW-GATEWAY-002", Refused;
 
     BrokenChain = "HW-AUDIT-001", CheckFailed;
     DamagedRecord = "HW-AUDIT-002", CheckFailed;

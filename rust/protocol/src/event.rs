@@ -4,6 +4,7 @@
 //! where old rows lack it; none may be renamed or given another meaning.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{
     Action, ActionId, Actor, Basis, Change, CommandId, CommandKind, Decider, Denial, Diagnostic,
@@ -111,7 +112,7 @@ pub enum Event {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     Allowed,

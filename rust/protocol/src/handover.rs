@@ -21,7 +21,7 @@ const FOR_ACTIONS: &str = "PATH HOME USER LOGNAME SHELL TMPDIR TZ LANG LANGUAGE 
 
 /// What the service needs to find the user's folders, judge the project and reach the model.
 const FOR_SERVICE: &str = "HEARTWOOD_SANDBOX HEARTWOOD_POLICY \
-    HOME TMPDIR XDG_STATE_HOME LD_LIBRARY_PATH SSL_CERT_FILE SSL_CERT_DIR \
+    HOME TMPDIR SLURM_TMPDIR LOCAL_SCRATCH XDG_STATE_HOME LD_LIBRARY_PATH SSL_CERT_FILE SSL_CERT_DIR \
     HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy";
 
 /// A service is of use only to clients that set these as its first client did.
@@ -69,6 +69,10 @@ impl Handover {
 
     pub fn key(&self, source: ModelSource) -> Option<&SecretString> {
         self.keys.get(source.key_variable())
+    }
+
+    pub fn has_key(&self) -> bool {
+        ModelSource::ALL.into_iter().any(|source| self.key(source).is_some())
     }
 
     /// The environment for actions, filtered here too because any program can be a client.

@@ -10,6 +10,10 @@ mod diagnostic;
 mod event;
 mod handover;
 mod id;
+mod inquiry;
+mod overview;
+mod platform;
+pub mod safe;
 mod transcript;
 mod view;
 pub mod wire;
@@ -27,6 +31,11 @@ pub use diagnostic::{Code, Diagnostic, Exit, Result};
 pub use event::{Event, ProjectEvent, Stamped, Usage, Verdict};
 pub use handover::{Handover, Profile, without_login};
 pub use id::{ActionId, CommandId, Digest, SessionId, SetId, random_hex};
+pub use inquiry::{
+    FileKind, Finding, History, Inquiry, Listed, Listing, SessionSummary, Verification, Verified,
+};
+pub use overview::{CredentialBoundary, FolderStanding, Overview, Survey};
+pub use platform::Platform;
 pub use transcript::{Entry, Happening};
 pub use view::{ActionSummary, Pending, Status, View};
 

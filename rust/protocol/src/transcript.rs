@@ -1,12 +1,13 @@
 //! A session's history as people read it. Programs may rely on this shape, unlike stored events.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{
     ActionId, Actor, Change, Decider, Denial, Diagnostic, Outcome, Pending, SetId, Verdict,
 };
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Entry {
     /// The number of the audit record that binds this entry.
     pub sequence: u64,
@@ -15,7 +16,7 @@ pub struct Entry {
     pub happening: Happening,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Happening {
     Message { text: String },

@@ -1,13 +1,14 @@
 //! The one view of a session that every interface renders, reduced from its events.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{
     Action, ActionId, ActionState, Diagnostic, Entry, Event, Happening, SandboxTier, SessionId,
     SetId, Stamped, Verdict,
 };
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct View {
     pub session_id: SessionId,
     pub name: Option<String>,
@@ -25,7 +26,7 @@ pub struct View {
     open: Vec<Action>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Status {
     Idle,
@@ -36,14 +37,14 @@ pub enum Status {
 }
 
 /// The set of actions that waits for one decision.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Pending {
     pub id: SetId,
     pub actions: Vec<Action>,
     pub sandbox: SandboxTier,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct ActionSummary {
     pub id: ActionId,
     pub tool: String,
@@ -63,6 +64,20 @@ impl View {
             sandbox: SandboxTier::None,
             updated_at: None,
             open: Vec::new(),
+        }
+    }
+
+    /// Without the list of actions, which grows with the session.
+    pub fn outline(&self) -> Self {
+        Self {
+            name: self.name.clone(),
+            status: self.status,
+            answer: self.answer.clone(),
+            pending: self.pending.clone(),
+            error: self.error.clone(),
+            sandbox: self.sandbox,
+            updated_at: self.updated_at.clone(),
+            ..Self::new(self.session_id.clone())
         }
     }
 

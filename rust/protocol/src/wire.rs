@@ -7,8 +7,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Change, Command, CommandId, Denial, Diagnostic, Entry, Handover, ModelChoice, Profile,
-    SandboxReport, SessionId, TermsChange, UndoPlan, View,
+    Change, Command, CommandId, Denial, Diagnostic, Entry, Finding, Handover, Inquiry, ModelChoice,
+    Overview, Profile, SandboxReport, SessionId, TermsChange, UndoPlan, View,
 };
 
 /// Where, below the state folder, a running service leaves its [`Address`].
@@ -19,6 +19,14 @@ pub const SERVICE_ARGUMENT: &str = "__service";
 
 /// The second argument, if the service may displace one on another host.
 pub const TAKE_OVER_ARGUMENT: &str = "--take-over";
+
+/// The first argument that has the executable read one [`Errand`], and write the folder's survey or
+/// a failure.
+pub const ERRAND_ARGUMENT: &str = "__errand";
+
+/// The name that a gateway gives its process, by which the record tells the browser's commands
+/// from the terminal's.
+pub const GATEWAY_NAME: &std::ffi::CStr = c"hw-gateway";
 
 /// The longest line that a service reads: the longest message, with every byte escaped.
 pub const MAX_REQUEST_BYTES: usize = 8 * crate::MAX_MESSAGE_BYTES;
@@ -48,6 +56,17 @@ pub enum Startup {
     },
 }
 
+/// What has to be done in a folder before it can have a service.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "kebab-case", deny_unknown_fields)]
+pub enum Errand {
+    Survey,
+    /// Makes the folder a project, unless the model that is to follow would be refused.
+    Confirm {
+        model: Option<ModelChoice>,
+    },
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Hello {
     pub token: String,
@@ -73,7 +92,8 @@ pub enum Request {
     View {
         session: SessionId,
     },
-    /// Answered by the view, and then by updates for as long as the connection lasts.
+    /// Answered by the position and the view's outline, and then by updates for as long as the
+    /// connection lasts.
     Watch {
         session: SessionId,
     },
@@ -102,6 +122,10 @@ pub enum Request {
     },
     /// Answered by [`Response::Service`].
     Describe,
+    Overview,
+    Inquire {
+        inquiry: Inquiry,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -125,7 +149,19 @@ pub enum Response {
     UndoPlan {
         plan: UndoPlan,
     },
-    /// Sent whenever the status changes.
+    Overview {
+        overview: Overview,
+    },
+    Finding {
+        finding: Finding,
+    },
+    /// No entry that follows has a lower sequence number, and none from there on is left out.
+    Position {
+        next: u64,
+    },
+    /// The model or the terms have changed.
+    ProjectChanged,
+    /// Sent whenever the status or the name changes.
     View {
         view: Box<View>,
     },

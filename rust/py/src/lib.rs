@@ -1,7 +1,23 @@
 //! The private extension behind the `heartwood` Python package.
 
+mod ingress;
+
+use heartwood_protocol::Diagnostic;
+use pyo3::PyErr;
+
+pyo3::import_exception!(heartwood._error, HeartwoodError);
+
+/// The one place where a diagnostic becomes an exception.
+fn raise(error: impl Into<Diagnostic>) -> PyErr {
+    let Diagnostic { code, message, hint } = error.into();
+    HeartwoodError::new_err((code.as_str(), message, hint))
+}
+
 #[pyo3::pymodule]
 mod _native {
+    #[pymodule_export]
+    use crate::ingress::Ingress;
+
     #[pymodule_export]
     const VERSION: &str = heartwood_protocol::VERSION;
 }

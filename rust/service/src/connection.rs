@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use heartwood_agent::{BACKLOG, Caller};
-use heartwood_protocol::wire::{self, Hello, MAX_REQUEST_BYTES, Request, Response};
+use heartwood_protocol::wire::{self, GATEWAY_NAME, Hello, MAX_REQUEST_BYTES, Request, Response};
 use heartwood_protocol::{Actor, Code, Diagnostic, Interface, VERSION};
 use heartwood_sandbox::process;
 use serde::de::DeserializeOwned;
@@ -24,9 +24,13 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 struct Connection(BufReader<UnixStream>);
 
-/// The `heartwood` command is the socket's only kind of client, so there is nothing to claim.
-pub(crate) fn actor(uid: u32) -> Actor {
-    Actor { uid, user: heartwood_project::user_name(uid), interface: Interface::Terminal }
+/// The interface is told by the name of the caller's process. It says how the user acted, and
+/// grants nothing.
+pub(crate) fn actor(uid: u32, pid: Option<i32>) -> Actor {
+    let name = pid.and_then(|pid| std::fs::read(format!("/proc/{pid}/comm")).ok());
+    let is_gateway = name.is_some_and(|name| name.trim_ascii_end() == GATEWAY_NAME.to_bytes());
+    let interface = if is_gateway { Interface::Web } else { Interface::Terminal };
+    Actor { uid, user: heartwood_project::user_name(uid), interface }
 }
 
 pub(crate) async fn serve(service: Rc<Service>, stream: UnixStream) {
@@ -36,11 +40,17 @@ pub(crate) async fn serve(service: Rc<Service>, stream: UnixStream) {
     }
     // This stops the plain attempt. Only a sandbox can stop an action that goes round.
     let is_action = peer.pid().is_some_and(process::is_descendant);
-    let _ = Connection(BufReader::new(stream)).converse(&service, peer.uid(), is_action).await;
+    let actor = actor(peer.uid(), peer.pid());
+    let _ = Connection(BufReader::new(stream)).converse(&service, actor, is_action).await;
 }
 
 impl Connection {
-    async fn converse(mut self, service: &Service, uid: u32, is_action: bool) -> io::Result<()> {
+    async fn converse(
+        mut self,
+        service: &Service,
+        actor: Actor,
+        is_action: bool,
+    ) -> io::Result<()> {
         let hello: Hello = self.receive().await?;
         if !bool::from(hello.token.as_bytes().ct_eq(service.token.as_bytes())) {
             return self.send(&refused("the service's token is wrong").into()).await;
@@ -69,16 +79,16 @@ impl Connection {
         let _visit = service.visit();
         self.send(&Response::Welcome).await?;
         let request: Request = self.receive().await?;
+        let (is_watch, mut changes) = (matches!(request, Request::Watch { .. }), service.changes());
         let (listener, mut responses) = mpsc::channel(BACKLOG);
-        service
-            .handle(request, Caller { actor: actor(uid), handover: hello.handover }, listener)
-            .await;
+        service.handle(request, Caller { actor, handover: hello.handover }, listener).await;
         loop {
             tokio::select! {
                 response = responses.recv() => match response {
                     Some(response) => self.send(&response).await?,
                     None => return Ok(()),
                 },
+                Ok(()) = changes.changed(), if is_watch => self.send(&Response::ProjectChanged).await?,
                 // The client has gone. Whatever it started goes on.
                 _ = self.0.read_u8() => return Ok(()),
             }

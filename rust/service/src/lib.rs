@@ -4,8 +4,11 @@
 //! when another host takes the project over.
 
 mod connection;
+mod errand;
+mod inquiry;
 mod log;
 mod service;
 mod startup;
 
+pub use errand::errand_main;
 pub use startup::service_main;

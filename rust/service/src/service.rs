@@ -10,10 +10,12 @@ use heartwood_agent::{Caller, Listener, Order, Session, Shared};
 use heartwood_project::{Limits, ModelSettings, Settings, Store, records};
 use heartwood_protocol::wire::{Request, Response};
 use heartwood_protocol::{
-    Actor, Code, ModelChoice, ModelSource, Profile, ProjectEvent, Result, ReviewMode, SessionId,
-    TermsChange,
+    Actor, Code, CredentialBoundary, Finding, Inquiry, ModelChoice, Overview, Profile,
+    ProjectEvent, Result, ReviewMode, SessionId, TermsChange,
 };
 use tokio::sync::{mpsc, watch};
+
+use crate::inquiry;
 
 pub(crate) struct Service {
     pub shared: Arc<Shared>,
@@ -22,6 +24,8 @@ pub(crate) struct Service {
     sessions: RefCell<HashMap<SessionId, (Session, JoinHandle<()>)>>,
     clients: watch::Sender<usize>,
     leaving: watch::Sender<bool>,
+    /// Marked at each change to the model or the terms.
+    changes: watch::Sender<()>,
     last_needed: Cell<Instant>,
     /// Read when the service falls idle, so that an edit to it needs no restart.
     idle_limit: Cell<Option<Duration>>,
@@ -39,6 +43,7 @@ impl Service {
             sessions: RefCell::default(),
             clients: watch::Sender::new(0),
             leaving: watch::Sender::new(false),
+            changes: watch::Sender::new(()),
             last_needed: Cell::new(Instant::now()),
             idle_limit: Cell::new(None),
         }
@@ -71,6 +76,13 @@ impl Service {
             }
             Request::ChooseModel { model } => self.choose_model(model, &caller),
             Request::DeleteSession { session } => self.delete(session, caller.actor).await,
+            Request::Overview => self
+                .overview(&caller)
+                .map(|overview| drop(listener.try_send(Response::Overview { overview }))),
+            Request::Inquire { inquiry } => self
+                .inquire(inquiry)
+                .await
+                .map(|finding| drop(listener.try_send(Response::Finding { finding }))),
             Request::Describe => {
                 let _ = listener.try_send(Response::Service {
                     pid: std::process::id(),
@@ -106,6 +118,34 @@ impl Service {
         }
     }
 
+    fn overview(&self, caller: &Caller) -> Result<Overview> {
+        let (terms, sandbox) = (self.shared.project.terms()?, self.shared.sandbox.report.clone());
+        Ok(Overview {
+            credential_boundary: CredentialBoundary::of(self.has_key(caller), sandbox.is_proven()),
+            review: terms.review,
+            review_in_force: if sandbox.is_proven() {
+                terms.review
+            } else {
+                ReviewMode::AskEveryTime
+            },
+            permissions: terms.permissions,
+            sandbox,
+        })
+    }
+
+    async fn inquire(&self, inquiry: Inquiry) -> Result<Finding> {
+        let project = self.shared.project.clone();
+        let open: Vec<_> = self.sessions.borrow().keys().cloned().collect();
+        let answer = tokio::task::spawn_blocking(move || inquiry::answer(&project, &open, inquiry));
+        answer.await.map_err(|_| {
+            Code::ServiceGone.says("the service could not finish reading", "try again")
+        })?
+    }
+
+    fn has_key(&self, caller: &Caller) -> bool {
+        self.shared.holds_key() || caller.handover.has_key()
+    }
+
     fn choose_model(&self, choice: ModelChoice, caller: &Caller) -> Result<()> {
         let model = ModelSettings::try_from(choice)?;
         self.record(ProjectEvent::ModelChosen {
@@ -116,15 +156,14 @@ impl Service {
         })?;
         self.shared.project.choose_model(&model)?;
         self.shared.key(&model, &caller.handover);
+        self.changes.send_replace(());
         Ok(())
     }
 
     fn change_terms(&self, change: TermsChange, caller: Caller) -> Result<()> {
         let change = self.shared.project.check_change(change)?;
-        let has_key = self.shared.holds_key()
-            || ModelSource::ALL.into_iter().any(|source| caller.handover.key(source).is_some());
         if change == TermsChange::Review(ReviewMode::AutoApproveLowRisk)
-            && has_key
+            && self.has_key(&caller)
             && !self.shared.sandbox.report.is_proven()
         {
             return Err(Code::KeyNotIsolated.says(
@@ -133,7 +172,7 @@ impl Service {
             ));
         }
         self.record(ProjectEvent::TermsChanged { change: change.clone(), actor: caller.actor })?;
-        self.shared.project.change_terms(&change)
+        self.shared.project.change_terms(&change).map(|()| self.changes.send_replace(()))
     }
 
     async fn delete(&self, session: SessionId, actor: Actor) -> Result<()> {
@@ -162,6 +201,10 @@ impl Service {
         let mut journal =
             Store::project(&self.shared.project).open(Arc::clone(&self.shared.lease), drop)?;
         journal.commit(vec![event]).map(drop)
+    }
+
+    pub(crate) fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
     }
 
     pub(crate) fn visit(&self) -> Visit<'_> {

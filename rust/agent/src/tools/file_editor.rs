@@ -5,7 +5,8 @@ use std::fmt::Write as _;
 use std::io::{self, Write as _};
 use std::path::Path;
 
-use heartwood_project::files::{FileKind, MAX_TEXT_BYTES, ProjectPath};
+use heartwood_project::files::{MAX_TEXT_BYTES, ProjectPath};
+use heartwood_protocol::FileKind;
 use heartwood_protocol::{Basis, Code, Result};
 use serde::{Deserialize, Serialize};
 

@@ -1,8 +1,8 @@
 //! `audit verify` and `audit export`.
 
 use heartwood_project::Store;
-use heartwood_project::records::{self, Verified};
-use heartwood_protocol::{Exit, Result};
+use heartwood_project::records;
+use heartwood_protocol::{Exit, Result, Verified};
 use serde_json::json;
 
 use super::Context;

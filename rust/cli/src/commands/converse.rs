@@ -87,6 +87,7 @@ pub(super) fn run(context: &mut Context) -> Result<Exit> {
     let is_typed = keyboard.is_some();
     thread::spawn(move || read_lines(&lines, is_typed));
     thread::spawn(move || {
+        let updates = updates.filter(|update| !matches!(update, Ok(Response::Position { .. })));
         updates.map(Input::Update).try_for_each(|update| sender.send(update).ok())
     });
 
@@ -163,6 +164,10 @@ impl Conversation<'_> {
                 }
                 _ => terminal::print(&self.transcript.entry(&entry)),
             },
+            // Only the name has changed.
+            Response::View { view } if !is_first && view.status == self.view.status => {
+                self.view = *view
+            }
             Response::View { view } => {
                 self.view = *view;
                 (self.rejecting, self.has_asked_to_pause) = (None, false);

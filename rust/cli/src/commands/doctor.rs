@@ -2,7 +2,9 @@
 //! model, and writes nothing.
 
 use heartwood_project::{Host, Lease, ModelSettings, Project, Standing, records};
-use heartwood_protocol::{Code, Diagnostic, Exit, SandboxReport, SandboxTier, VERSION};
+use heartwood_protocol::{
+    Code, CredentialBoundary, Diagnostic, Exit, Platform, SandboxReport, SandboxTier, VERSION,
+};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -14,6 +16,7 @@ use crate::terminal::{Output, safe};
 struct Report {
     version: &'static str,
     project: Option<String>,
+    platform: Platform,
     model: Option<Value>,
     service: Option<Value>,
     credential_boundary: CredentialBoundary,
@@ -21,15 +24,6 @@ struct Report {
     checks: Vec<Check>,
     /// The first fault.
     error: Option<Diagnostic>,
-}
-
-#[derive(Default, Serialize)]
-#[serde(rename_all = "kebab-case")]
-enum CredentialBoundary {
-    #[default]
-    CredentialFree,
-    ApplicationScrubbed,
-    SandboxIsolated,
 }
 
 #[derive(Serialize)]
@@ -43,6 +37,8 @@ struct Check {
 
 pub(super) fn run(output: Output) -> Exit {
     let mut report = Report { version: VERSION, ..Report::default() };
+    // A platform that is misnamed is reported as a fault of the project, below.
+    report.platform = Platform::detect(std::env::vars_os()).unwrap_or_default();
     match Project::here() {
         Ok(project) => report.examine(&project),
         Err(error) => report.fault("project", error),
@@ -68,6 +64,9 @@ impl Report {
         let root = project.root().to_string_lossy().into_owned();
         self.project = Some(root.clone());
         self.note("project", Health::Ok, root);
+        if self.platform != Platform::Generic {
+            self.note("platform", Health::Ok, self.platform.name().to_owned());
+        }
         if let Some(warning) = project.durability_warning() {
             self.note("storage", Health::Warning, warning);
         }
@@ -104,20 +103,15 @@ impl Report {
                 .key(model.source)
                 .map(|_| variable)
                 .or(holds_key.then_some("the running service's memory"));
-            let (boundary, reach) = match is_isolated {
-                true => (CredentialBoundary::SandboxIsolated, "out of reach of actions"),
-                false => (
-                    CredentialBoundary::ApplicationScrubbed,
-                    "not passed to actions, which still run as you",
-                ),
+            let reach = match is_isolated {
+                true => "out of reach of actions",
+                false => "not passed to actions, which still run as you",
             };
             let message = holder.map_or_else(
                 || format!("none; if the service needs one, set {variable}"),
                 |holder| format!("from {holder}; {reach}"),
             );
-            if holder.is_some() {
-                self.credential_boundary = boundary;
-            }
+            self.credential_boundary = CredentialBoundary::of(holder.is_some(), is_isolated);
             self.note("key", Health::Ok, message);
         }
         match service {

@@ -1,7 +1,7 @@
 //! `files`: the project's files as the agent's editor sees them.
 
-use heartwood_project::files::{FileKind, Listed, ProjectPath};
-use heartwood_protocol::{Exit, Result};
+use heartwood_project::files::ProjectPath;
+use heartwood_protocol::{Exit, FileKind, Listed, Result};
 use serde_json::json;
 
 use super::Context;
@@ -43,18 +43,7 @@ fn line(entry: &Listed) -> String {
     let (size, slash) = match entry.kind {
         FileKind::Folder => (String::new(), "/"),
         FileKind::Link => ("link".to_owned(), ""),
-        FileKind::File | FileKind::Other => (entry.bytes.map(size).unwrap_or_default(), ""),
+        FileKind::File | FileKind::Other => (entry.size(), ""),
     };
     format!("{size:>9}  {}{slash}\n", safe::line(&entry.name))
-}
-
-fn size(bytes: u64) -> String {
-    match bytes.checked_ilog(1000).unwrap_or(0).min(4) {
-        0 => format!("{bytes} B"),
-        power => format!(
-            "{:.1} {}B",
-            bytes as f64 / 1000f64.powi(power.cast_signed()),
-            ["k", "M", "G", "T"][power as usize - 1]
-        ),
-    }
 }

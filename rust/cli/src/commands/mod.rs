@@ -6,6 +6,7 @@ mod confined;
 mod converse;
 mod doctor;
 mod files;
+mod gateway;
 mod presets;
 mod sandbox;
 mod sessions;
@@ -22,7 +23,7 @@ use heartwood_project::Project;
 use heartwood_protocol::{Code, Command as Order, Diagnostic, Exit, Handover, Result, SessionId};
 use heartwood_sandbox::process::THIS_EXECUTABLE;
 
-use crate::args::{Cli, Command, Global};
+use crate::args::{Cli, Command, Gateway, Global, Interface, Serve};
 use crate::terminal::Output;
 
 /// What every command works with.
@@ -48,19 +49,30 @@ pub(crate) fn run(arguments: &[OsString]) -> Exit {
     done.unwrap_or_else(|error| output.failure(&error))
 }
 
-fn dispatch(Cli { prompt, global, command, .. }: Cli) -> Result<Exit> {
+fn dispatch(Cli { prompt, global, command, interface, port, .. }: Cli) -> Result<Exit> {
     let output = Output { json: global.json };
-    match (&prompt, &command) {
+    let serve = |command| gateway::run(command, global.session_id.as_deref(), output);
+    let command = match (&prompt, command) {
+        (None, None) if interface == Interface::Web => {
+            return serve(Gateway::Serve(Box::new(Serve { port, ..Serve::default() })));
+        }
+        _ if interface == Interface::Web || port.is_some() => {
+            return Err(Code::Usage.says(
+                "`--port` goes with `--interface web`, which takes no command or prompt",
+                "run `heartwood --interface web --port N`, or `heartwood gateway serve --port N`",
+            ));
+        }
         (Some(_), Some(_)) => {
             return Err(Code::Usage.says(
                 "`--prompt` cannot be combined with a command",
                 "if that word is part of your message, put the whole message in quotes",
             ));
         }
-        // The doctor's job starts with folders that cannot be a project.
+        // These two also work in folders that cannot be a project.
         (_, Some(Command::Doctor)) => return Ok(doctor::run(output)),
-        _ => {}
-    }
+        (_, Some(Command::Gateway(command))) => return serve(command),
+        (_, command) => command,
+    };
     let project = Project::here()?;
     let session =
         global.session_id.as_deref().map_or_else(|| Ok(SessionId::default()), str::parse)?;
@@ -89,7 +101,7 @@ fn dispatch(Cli { prompt, global, command, .. }: Cli) -> Result<Exit> {
         Some(Command::Sessions(command)) => sessions::run(&context, command),
         Some(Command::Audit(command)) => audit::run(&context, command),
         Some(Command::Stop { take_over }) => stop::run(&context, take_over),
-        Some(Command::Doctor) => unreachable!("the doctor needs no project, and was called above"),
+        Some(Command::Doctor | Command::Gateway(_)) => unreachable!("they were carried out above"),
     }
 }
 

@@ -94,14 +94,7 @@ pub(super) fn guide(context: &mut Context, arguments: Setup, offer_change: bool)
     if !asks && !arguments.yes {
         return Err(needs_consent());
     }
-    if let Some(model) = model
-        .as_ref()
-        .filter(|model| !model.base_url.is_encrypted() && !model.base_url.is_loopback())
-    {
-        let warning = format!(
-            "{} is not encrypted: others on the network can read your work and your key.",
-            model.base_url
-        );
+    if let Some(warning) = model.as_ref().and_then(ModelSettings::exposure_warning) {
         terminal::warn(&warning);
         warnings.push(warning);
     }
@@ -121,7 +114,7 @@ pub(super) fn guide(context: &mut Context, arguments: Setup, offer_change: bool)
     context.client.order(
         &model
             .as_ref()
-            .map_or(Request::Describe, |model| Request::ChooseModel { model: choice(model) }),
+            .map_or(Request::Describe, |model| Request::ChooseModel { model: model.choice() }),
     )?;
     Ok(Done { model, set_aside, warnings })
 }
@@ -240,15 +233,6 @@ fn merge(
         tool_calls,
     }
     .try_into()
-}
-
-fn choice(model: &ModelSettings) -> ModelChoice {
-    ModelChoice {
-        source: model.source,
-        id: model.id.clone(),
-        base_url: model.base_url.to_string(),
-        tool_calls: model.tool_calls,
-    }
 }
 
 fn require_yes(question: &str) -> Result<()> {

@@ -3,7 +3,6 @@
 mod input;
 mod keyboard;
 pub(crate) mod render;
-pub(crate) mod safe;
 mod transcript;
 
 use std::io::{ErrorKind, Write};
@@ -12,6 +11,7 @@ use std::sync::{Mutex, PoisonError};
 use heartwood_protocol::{Code, Diagnostic, Exit};
 use serde::Serialize;
 
+pub(crate) use heartwood_protocol::safe;
 pub(crate) use input::{ask, confirm, exit_on_second_interrupt, on_interrupt, read_line};
 pub(crate) use keyboard::{Keyboard, read_message};
 pub(crate) use transcript::Transcript;

@@ -20,7 +20,13 @@ fn project() -> (Project, TempDir) {
     let state = Some(around.path().join("state"));
     let project = Project::at(
         &root,
-        User { homes: vec![], state, temporary: vec![], on_terra: false, policy_file: None },
+        User {
+            homes: vec![],
+            state,
+            temporary: vec![],
+            platform: Default::default(),
+            policy_file: None,
+        },
     )
     .unwrap();
     project.confirm().unwrap();

@@ -1,4 +1,4 @@
-//! Text from a model, a file or a command, made harmless and honest for a terminal.
+//! Text from a model, a file or a command, made harmless and honest for a screen.
 //!
 //! Nothing is dropped: a character that would move the cursor, reorder the line or not show at
 //! all is spelled out, so that what a reviewer reads is what is there.
@@ -6,24 +6,24 @@
 use unicode_general_category::{GeneralCategory, get_general_category};
 
 /// A sentence, in which odd spaces and the joiners of scripts and emoji are at home.
-pub(crate) fn prose(text: &str) -> String {
+pub fn prose(text: &str) -> String {
     let is_typography =
         |c| matches!(c, '\n' | '\t' | '\u{200c}' | '\u{200d}' | '\u{fe0f}') || is_space(c);
     spell_out(text, |c| is_hidden(c) && !is_typography(c))
 }
 
 /// One line of a command, a diff or an output.
-pub(crate) fn code(text: &str) -> String {
+pub fn code(text: &str) -> String {
     spell_out(text, |c| is_hidden(c) && c != '\t')
 }
 
 /// A name or a message that must stay on its line.
-pub(crate) fn line(text: &str) -> String {
+pub fn line(text: &str) -> String {
     spell_out(text, is_hidden)
 }
 
 /// Serialized JSON, with what `serde_json` leaves raw escaped too. It parses to the same value.
-pub(crate) fn json(text: &str) -> String {
+pub fn json(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     for c in text.chars() {
         if c >= '\u{7f}' && is_hidden(c) {

@@ -1,0 +1,179 @@
+/** What each button and form does. An element names its action in `data-action`. */
+
+import { order, piece, place, request } from "./api.js";
+import { announce, ask, dialog, find, randomName, template } from "./dom.js";
+import { tellLab } from "./lab.js";
+import { open, workspace } from "./workspace.js";
+
+/** @typedef {(element: HTMLElement, fields: Record<string, string>) => unknown} Action */
+
+/** A message keeps its id until it is taken, so sending it again after a fault sends it once. */
+let outgoing = { text: "", id: "" };
+
+/**
+ * @param {string} path
+ * @param {unknown} body
+ * @returns {Promise<Response>}
+ */
+function post(path, body) {
+  return request("POST", path, { body });
+}
+
+/**
+ * The set that the researcher was shown, and never whichever one waits now.
+ * @param {HTMLElement} element
+ * @returns {string}
+ */
+function shownSet(element) {
+  return element.closest("[data-set]")?.getAttribute("data-set") ?? "";
+}
+
+/**
+ * @param {HTMLElement} element
+ * @returns {{ session?: string, title?: string }}
+ */
+function listedSession(element) {
+  return element.closest("li")?.dataset ?? {};
+}
+
+/** @type {Action} */
+function connect(_, { base_url = "", id = "", tool_calls, key }) {
+  const model = { source: "custom", base_url: base_url.trim(), id: id.trim(), tool_calls };
+  return post("api/project/setup", { model, key });
+}
+
+/**
+ * @param {string} change
+ * @param {unknown} to
+ */
+async function changeTerms(change, to) {
+  await post("api/project/terms", { change, to });
+  await workspace?.refresh();
+  announce("Saved");
+}
+
+/** @param {HTMLElement} form */
+function saved(form) {
+  find("[data-problem]", form).replaceChildren(template("saved"));
+}
+
+/** @type {Record<string, Action>} */
+const setUp = {
+  browse: ({ dataset }) => open("folders", { project: dataset.path }),
+  "open-project": ({ dataset }) =>
+    open(
+      "start",
+      dataset.path === undefined ? {} : { project: dataset.path, session: "session-main" },
+    ),
+  async "make-folder"(_, { name }) {
+    const { path } = await (await post("ui/folders", { name })).json();
+    await open("start", { project: path, session: "session-main" });
+  },
+  async "set-up"(form, fields) {
+    await connect(form, fields);
+    await open("start");
+  },
+  async "take-over"() {
+    await post("api/project/stop", { take_over: true });
+    await open("start");
+  },
+};
+
+/** @type {Record<string, Action>} */
+const conversation = {
+  async send(form, { text = "" }) {
+    if (outgoing.text !== text) {
+      outgoing = { text, id: randomName() };
+    }
+    await order({ kind: "prompt", text }, { id: outgoing.id });
+    outgoing = { text: "", id: "" };
+    const box = /** @type {HTMLTextAreaElement} */ (find("textarea", form));
+    box.value = box.value.startsWith(text) ? box.value.slice(text.length) : box.value;
+    workspace?.conversation.follow();
+  },
+  allow: (button) => order({ kind: "allow", set: shownSet(button) }),
+  reject: (form, { reason }) => order({ kind: "reject", set: shownSet(form), reason }),
+  async pause() {
+    await order({ kind: "pause" });
+    document.querySelector(".pausing")?.removeAttribute("hidden");
+  },
+  "pause-now": () => order({ kind: "pause", now: true }),
+  resume: () => order({ kind: "resume" }),
+  earlier: (button) => workspace?.conversation.showEarlier(button),
+  "plan-undo": async () => ask(await piece("undo")),
+  async undo(button) {
+    const skip_edited = button.dataset.skipEdited === "true";
+    await order({ kind: "undo", set: shownSet(button), skip_edited });
+    dialog().close();
+  },
+};
+
+/** @type {Record<string, Action>} */
+const sessions = {
+  "new-session": () => open("start", { session: `session-${randomName().slice(0, 8)}` }),
+  "open-session": (button) => open("start", { session: listedSession(button).session }),
+  "ask-rename": (button) => ask(template("renaming"), listedSession(button).session),
+  "ask-delete"(button) {
+    const { session, title } = listedSession(button);
+    ask(template("deleting", title), session);
+  },
+  async "rename-session"(_, { name }) {
+    await order({ kind: "rename", name }, { session: dialog().dataset.subject });
+    dialog().close();
+    await workspace?.refresh();
+  },
+  async "delete-session"() {
+    const session = dialog().dataset.subject;
+    await request("DELETE", `api/sessions/${session}`);
+    dialog().close();
+    if (session === place.session) {
+      await open("start", { session: "session-main" });
+    }
+    await workspace?.show("sessions");
+  },
+};
+
+/** @type {Record<string, Action>} */
+const panels = {
+  show: ({ dataset: { panel = "", path, before, ofProject } }) =>
+    workspace?.show(panel, { path, before, of_project: ofProject }),
+  "show-file": ({ dataset }) =>
+    workspace?.show("files", { path: dataset.path, as_text: dataset.asText }),
+  "open-in-lab": ({ dataset }) =>
+    tellLab({ heartwood: "open", path: [place.project, dataset.path].filter(Boolean).join("/") }),
+  verify: async () => ask(await piece("verification")),
+  async export({ dataset }) {
+    const session = dataset.ofProject === "true" ? undefined : place.session;
+    const response = await request("GET", "api/audit/export", { query: { session } });
+    const link = document.createElement("a");
+    link.download = `${session ?? "heartwood.project"}.jsonl`;
+    link.href = URL.createObjectURL(await response.blob());
+    link.click();
+    setTimeout(() => URL.revokeObjectURL(link.href), 60000);
+  },
+  close: () => dialog().close(),
+  leave() {
+    window.open(dialog().dataset.subject, "_blank", "noopener,noreferrer");
+    dialog().close();
+  },
+};
+
+/** @type {Record<string, Action>} */
+const settings = {
+  async "change-model"(form, fields) {
+    await connect(form, fields);
+    await workspace?.refresh();
+    saved(find("[data-action=change-model]"));
+  },
+  async "change-review"(_, { mode }) {
+    await changeTerms("review", mode);
+    saved(find("[data-action=change-review]"));
+  },
+  permit: ({ dataset }, { name }) =>
+    changeTerms("allow", { kind: dataset.kind, name: name?.trim() }),
+  revoke: ({ dataset }) => changeTerms("revoke", JSON.parse(dataset.permission ?? "null")),
+  "stop-service": () => post("api/project/stop", {}),
+};
+
+/** @type {Record<string, Action>} */
+export const actions = { ...setUp, ...conversation, ...sessions, ...panels, ...settings };

@@ -1,0 +1,81 @@
+//! The JSON API. Programs may rely on it, unlike on the routes under `/ui`.
+//!
+//! Routes and their description come from the same declarations, so neither can lack the other.
+
+mod audit;
+mod files;
+mod project;
+mod sessions;
+
+use axum::extract::State;
+use axum::routing::get;
+use axum::{Extension, Json, Router};
+use heartwood_ingress::{Admitted, PAGE_TOKEN_HEADER, Refusal};
+use serde::Serialize;
+use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{ContentBuilder, Ref, ResponseBuilder};
+use utoipa::{OpenApi, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::Shared;
+use crate::failure::{Answer, Failure};
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Heartwood", description = "Later versions add routes, fields and values, and remove none."),
+    servers((url = "..", description = "Wherever the gateway is, behind any proxy")),
+    security(("launch-token" = []), ("page-token" = [])),
+    components(schemas(Failure))
+)]
+struct Description;
+
+pub(crate) fn routes() -> Router<Shared> {
+    let (router, mut description) = OpenApiRouter::with_openapi(Description::openapi())
+        .routes(routes!(page_token))
+        .merge(project::routes())
+        .merge(sessions::routes())
+        .merge(files::routes())
+        .merge(audit::routes())
+        .split_for_parts();
+
+    let components = description.components.get_or_insert_default();
+    components.add_security_scheme(
+        "launch-token",
+        SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)),
+    );
+    components.add_security_scheme(
+        "page-token",
+        SecurityScheme::ApiKey(ApiKey::Header(ApiKeyValue::new(PAGE_TOKEN_HEADER))),
+    );
+    let failure = ResponseBuilder::new()
+        .description("What went wrong, and what to do next")
+        .content(
+            "application/json",
+            ContentBuilder::new().schema(Some(Ref::from_schema_name("Failure"))).build(),
+        )
+        .build();
+    for item in description.paths.paths.values_mut() {
+        for operation in [&mut item.get, &mut item.post, &mut item.delete].into_iter().flatten() {
+            operation.responses.responses.insert("default".to_owned(), failure.clone().into());
+        }
+    }
+    router.route("/api/openapi.json", get(async || Json(description)))
+}
+
+#[derive(Serialize, ToSchema)]
+struct PageToken {
+    token: String,
+}
+
+/// Get the token that writes need behind a proxy
+///
+/// It is good for the `Origin` that this request states, until the gateway ends.
+#[utoipa::path(post, path = "/api/page-token", tag = "gateway", responses((status = OK, description = "The token", body = PageToken)))]
+async fn page_token(
+    State(gateway): State<Shared>,
+    Extension(request): Extension<Admitted>,
+) -> Answer<Json<PageToken>> {
+    let origin = request.origin.ok_or(Refusal::MissingOrigin)?;
+    Ok(Json(PageToken { token: gateway.config.ingress.page_token(&origin) }))
+}

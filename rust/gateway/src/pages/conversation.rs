@@ -1,0 +1,111 @@
+//! The transcript, and what the session waits for.
+
+use askama::Template;
+use heartwood_protocol::{
+    Change, ChangeKind, Code, DenialReason, Diagnostic, Entry, Happening, History, Outcome,
+    SandboxTier, SessionId, Status, Verdict, View, safe,
+};
+use serde::{Deserialize, Serialize};
+
+use super::wording::{self, Worded};
+use super::{Page, render};
+use crate::content::{Visible, diff, image, markdown};
+use crate::extract::Params;
+use crate::project::Project;
+
+const LISTED_CHANGES: usize = 12;
+const PLOTS: usize = 6;
+/// A longer output starts folded.
+const SHORT_OUTPUT_LINES: usize = 12;
+
+#[derive(Template)]
+#[template(path = "entry.html")]
+struct Shown<'a> {
+    entry: &'a Entry,
+}
+
+#[derive(Template)]
+#[template(path = "standing.html")]
+struct Waiting<'a> {
+    view: &'a View,
+}
+
+#[derive(Template)]
+#[template(path = "history.html")]
+struct Transcript {
+    page: History,
+}
+
+#[derive(Template)]
+#[template(path = "ended.html")]
+struct Ended<'a> {
+    error: &'a Diagnostic,
+}
+
+#[derive(Clone, Serialize)]
+pub(crate) struct Standing {
+    status: Status,
+    /// For a screen reader to announce.
+    words: &'static str,
+    name: Option<String>,
+    html: String,
+}
+
+impl Standing {
+    pub(crate) fn of(view: &View) -> Self {
+        let name = view.name.as_deref().map(safe::line);
+        Self {
+            status: view.status,
+            words: view.status.words(),
+            name,
+            html: render(&Waiting { view }).0,
+        }
+    }
+}
+
+pub(crate) fn entry(entry: &Entry) -> String {
+    render(&Shown { entry }).0
+}
+
+pub(crate) fn ended(error: &Diagnostic) -> String {
+    render(&Ended { error }).0
+}
+
+#[derive(Deserialize)]
+pub(super) struct Wanted {
+    #[serde(default)]
+    session: SessionId,
+    before: Option<u64>,
+}
+
+pub(super) async fn history(
+    project: Project,
+    Params(Wanted { session, before }): Params<Wanted>,
+) -> Page {
+    project
+        .work(move |project| Ok(render(&Transcript { page: project.history(session, before)? })))
+        .await
+}
+
+/// The badge beside an output says as much as its last line.
+fn printed(output: &str) -> String {
+    output.strip_suffix("[exit status 0]").unwrap_or(output).trim_end().as_output()
+}
+
+/// Enough of a command to know it again.
+fn gist(command: &str) -> String {
+    let first = format!("{:.100}", command.trim().lines().next().unwrap_or_default());
+    first.as_line() + if first.len() < command.trim().len() { " …" } else { "" }
+}
+
+/// Whatever is flagged comes first, and is never left out.
+fn listed(changes: &[Change]) -> &[Change] {
+    let flagged = changes.iter().filter(|change| change.runs_later || !change.restorable).count();
+    &changes[..changes.len().min(flagged.max(LISTED_CHANGES))]
+}
+
+fn plots(changes: &[Change]) -> impl Iterator<Item = &str> {
+    let present = changes.iter().filter(|change| change.kind != ChangeKind::Removed);
+    let paths = present.map(|change| change.path.as_str());
+    paths.filter(|path| image::media_type(path).is_some()).take(PLOTS)
+}

@@ -1,0 +1,147 @@
+//! A folder's entries, and a file in the form that suits it.
+
+use askama::Template;
+use heartwood_protocol::{Code, Diagnostic, FileKind, Listing, Result};
+use serde::Deserialize;
+
+use super::{Page, render, wording};
+use crate::content::highlight::Highlighter;
+use crate::content::notebook::{Notebook, Part};
+use crate::content::table::Table;
+use crate::content::{Visible, image, markdown};
+use crate::extract::Params;
+use crate::project::Project;
+
+const TEXT_BYTES: u64 = 256 << 10;
+const TEXT_LINES: usize = 5000;
+const TABLE_BYTES: u64 = 2 << 20;
+const NOTEBOOK_BYTES: u64 = 16 << 20;
+
+#[derive(Deserialize)]
+pub(super) struct Wanted {
+    #[serde(default)]
+    path: String,
+    /// Show the source of what would be rendered.
+    #[serde(default)]
+    as_text: bool,
+}
+
+#[derive(Template)]
+#[template(path = "files.html")]
+struct Files {
+    path: String,
+    crumbs: Vec<Crumb>,
+    as_text: bool,
+    content: Content,
+}
+
+enum Content {
+    Folder(Listing),
+    Image(String),
+    Table(Table),
+    Notebook(Notebook),
+    Markdown(String),
+    Text { lines: Vec<String>, is_cut: bool, note: Option<&'static str> },
+    Unshown(Diagnostic),
+}
+
+pub(super) struct Crumb {
+    pub name: String,
+    pub path: String,
+}
+
+pub(super) async fn show(
+    project: Project,
+    Params(Wanted { path, as_text }): Params<Wanted>,
+) -> Page {
+    let work = move |project: Project| {
+        // A model may link to a file by its absolute path.
+        let inside = std::path::Path::new(&path)
+            .strip_prefix(&project.folder)
+            .ok()
+            .and_then(|path| path.to_str());
+        let path =
+            inside.unwrap_or(&path).trim_start_matches("./").trim_end_matches('/').to_owned();
+        let content = match project.listing(path.clone()) {
+            Ok(mut listing) => {
+                listing.entries.sort_by_cached_key(|entry| {
+                    (entry.kind != FileKind::Folder, entry.name.to_lowercase())
+                });
+                Content::Folder(listing)
+            }
+            Err(_) => file(&project, &path, as_text).unwrap_or_else(Content::Unshown),
+        };
+        Ok(render(&Files { crumbs: crumbs(&path), path, as_text, content }))
+    };
+    project.work(work).await
+}
+
+fn file(project: &Project, path: &str, as_text: bool) -> Result<Content> {
+    let extension = path.rsplit(['.', '/']).next().unwrap_or_default().to_lowercase();
+    let read =
+        |limit| project.text(path.to_owned(), limit).map(|(_, text, is_whole)| (text, is_whole));
+    let mut note = None;
+    match (image::media_type(path), extension.as_str()) {
+        _ if as_text => {}
+        (Some(media), _) => {
+            return Ok(Content::Image(image::address(media, &project.base64(path.to_owned())?)));
+        }
+        (_, "csv" | "tsv" | "tab") => {
+            let (text, is_whole) = read(TABLE_BYTES)?;
+            if let Some(table) = Table::read(&text, is_whole) {
+                return Ok(Content::Table(table));
+            }
+        }
+        (_, "ipynb") => {
+            let (text, is_whole) = read(NOTEBOOK_BYTES)?;
+            match Notebook::read(&text) {
+                Some(notebook) => return Ok(Content::Notebook(notebook)),
+                None if is_whole => {
+                    note = Some("This is not a valid notebook of format 4, so here is its text.")
+                }
+                None => {
+                    note = Some("This notebook is over 16 MiB, so here is the start of its text.")
+                }
+            }
+        }
+        (_, "md" | "markdown") => {
+            return Ok(Content::Markdown(markdown::render(&read(TEXT_BYTES)?.0)));
+        }
+        (_, "html" | "htm") => note = Some("A web page could run code, so here is its text."),
+        _ => {}
+    }
+    let (text, is_whole) = read(TEXT_BYTES)?;
+    let end = text.match_indices('\n').nth(TEXT_LINES - 1).map_or(text.len(), |(at, _)| at + 1);
+    let lines = Highlighter::new().lines(&text[..end], &extension);
+    Ok(Content::Text { lines, is_cut: !is_whole || end < text.len(), note })
+}
+
+#[derive(Template)]
+#[template(path = "plot.html")]
+struct Plot {
+    path: String,
+    address: Result<String>,
+}
+
+pub(super) async fn plot(project: Project, Params(Wanted { path, .. }): Params<Wanted>) -> Page {
+    let work = |project: Project| {
+        let media = image::media_type(&path)
+            .ok_or_else(|| Code::NotText.says("that is not a picture", "open it under Files"))?;
+        let address = project.base64(path.clone()).map(|base64| image::address(media, &base64));
+        Ok(render(&Plot { path, address }))
+    };
+    project.work(work).await
+}
+
+pub(super) fn crumbs(path: &str) -> Vec<Crumb> {
+    let names = path.split('/').filter(|name| !matches!(*name, "" | "."));
+    let crumb = |above: &mut String, name: &str| {
+        *above = join(above, name);
+        Some(Crumb { name: name.as_line(), path: above.clone() })
+    };
+    names.scan(String::new(), crumb).collect()
+}
+
+pub(super) fn join(folder: &str, name: &str) -> String {
+    if matches!(folder, "" | ".") { name.to_owned() } else { format!("{folder}/{name}") }
+}

@@ -1,0 +1,86 @@
+//! The page, and the pieces of HTML that its script asks for.
+//!
+//! Templates escape whatever they are given. The few values marked `safe` come from `content`.
+
+mod activity;
+mod changes;
+pub(crate) mod conversation;
+mod files;
+mod folders;
+mod project;
+mod sessions;
+mod wording;
+
+use askama::Template;
+use axum::extract::State;
+use axum::response::Html;
+use axum::routing::get;
+use axum::{Extension, Router};
+use heartwood_ingress::{Admitted, Ingress};
+use heartwood_protocol::{Diagnostic, SessionId};
+use serde::Deserialize;
+
+use crate::content::Visible;
+use crate::failure::Answer;
+use crate::{Shared, gate};
+
+type Page = Answer<Html<String>>;
+
+#[derive(Deserialize)]
+pub(crate) struct InSession {
+    #[serde(default)]
+    pub session: SessionId,
+}
+
+pub(crate) fn routes() -> Router<Shared> {
+    let page = async |State(gateway): State<Shared>, Extension(request): Extension<Admitted>| {
+        shell(&gateway.config.ingress, Some(&request))
+    };
+    Router::new()
+        .route("/", get(page))
+        .route("/ui/start", get(project::start))
+        .route("/ui/header", get(project::header))
+        .route("/ui/settings", get(project::settings))
+        .route("/ui/folders", get(folders::list).post(folders::create))
+        .route("/ui/history", get(conversation::history))
+        .route("/ui/sessions", get(sessions::list))
+        .route("/ui/files", get(files::show))
+        .route("/ui/plot", get(files::plot))
+        .route("/ui/changes", get(changes::list))
+        .route("/ui/undo", get(changes::plan))
+        .route("/ui/activity", get(activity::list))
+        .route("/ui/verification", get(activity::verify))
+}
+
+fn render(template: &impl Template) -> Html<String> {
+    Html(template.render().expect("nothing that a template shows can fail to format"))
+}
+
+#[derive(Template)]
+#[template(path = "shell.html")]
+struct Shell {
+    base: String,
+    /// Repeated in the page, because Terra replaces the header.
+    content_policy: String,
+    referrer_policy: &'static str,
+    is_direct: bool,
+}
+
+pub(crate) fn shell(ingress: &Ingress, request: Option<&Admitted>) -> Html<String> {
+    render(&Shell {
+        base: request.map(|request| request.page_base.clone()).unwrap_or_default(),
+        content_policy: gate::content_policy(request.and_then(|request| request.origin.as_ref())),
+        referrer_policy: gate::referrer_policy(ingress),
+        is_direct: ingress.is_direct(),
+    })
+}
+
+#[derive(Template)]
+#[template(path = "problem.html")]
+struct Problem<'a> {
+    error: &'a Diagnostic,
+}
+
+pub(crate) fn problem(error: &Diagnostic) -> Html<String> {
+    render(&Problem { error })
+}

@@ -1,0 +1,193 @@
+//! The page's words for the protocol's values.
+
+use heartwood_protocol::{
+    Actor, ChangeKind, Code, CredentialBoundary, Decider, Diagnostic, Interface, Outcome, Platform,
+    ReviewMode, Risk, SandboxTier, Status,
+};
+
+pub(super) trait Worded {
+    fn words(&self) -> &'static str;
+
+    /// The class that colours it: `good`, `caution`, `bad` or `plain`.
+    fn tone(&self) -> &'static str;
+}
+
+macro_rules! worded {
+    ($($kind:ident { $($variant:ident => $tone:ident $words:literal,)+ })+) => {$(
+        impl Worded for $kind {
+            fn words(&self) -> &'static str {
+                match self { $(Self::$variant => $words,)+ }
+            }
+
+            fn tone(&self) -> &'static str {
+                match self { $(Self::$variant => stringify!($tone),)+ }
+            }
+        }
+    )+};
+}
+
+worded! {
+    Risk {
+        Low => good "Low risk",
+        Medium => caution "Medium risk",
+        High => bad "High risk",
+    }
+    Outcome {
+        Succeeded => good "Done",
+        Failed => bad "Failed",
+        NotRun => caution "Not run",
+        Unknown => caution "Outcome unknown",
+    }
+    Status {
+        Idle => plain "Ready",
+        Running => good "Working",
+        WaitingForReview => caution "Waiting for your review",
+        Paused => plain "Paused",
+        Failed => bad "Stopped by an error",
+    }
+    ChangeKind {
+        Made => good "Made",
+        Changed => plain "Changed",
+        Removed => bad "Removed",
+    }
+    SandboxTier {
+        Namespaces => plain "on (namespaces)",
+        Supervised => plain "on (supervised)",
+        None => bad "none",
+    }
+    CredentialBoundary {
+        CredentialFree => plain "none in use",
+        ApplicationScrubbed => caution "not isolated",
+        SandboxIsolated => plain "isolated by the sandbox",
+    }
+    ReviewMode {
+        AskEveryTime => plain "every action",
+        AutoApproveLowRisk => caution "all but low risk",
+    }
+    Platform {
+        Generic => plain "A workstation or cluster",
+        Terra => plain "Terra",
+        Carina => plain "Carina",
+    }
+}
+
+pub(super) fn person(actor: &Actor) -> String {
+    let name = actor.user.clone().unwrap_or_else(|| format!("user {}", actor.uid));
+    match actor.interface {
+        Interface::Terminal => format!("{name} in the terminal"),
+        Interface::Web => format!("{name} in the browser"),
+    }
+}
+
+pub(super) fn decider(decider: &Decider) -> String {
+    match decider {
+        Decider::Person(actor) => person(actor),
+        Decider::Policy { .. } => "your setting for low-risk actions".to_owned(),
+    }
+}
+
+/// A message is a clause, and the page shows it as a sentence.
+pub(super) fn sentence(clause: &str) -> String {
+    let mut characters = clause.chars();
+    let first = characters.next().map(|first| first.to_uppercase().to_string()).unwrap_or_default();
+    first + characters.as_str() + if clause.ends_with(['.', '?']) { "" } else { "." }
+}
+
+/// The service's hints name commands. Where the page has a control for the same, this names that.
+pub(super) fn hint(error: &Diagnostic) -> String {
+    let own = match error.code {
+        Code::KeyMissing | Code::KeyMalformed | Code::ModelRefusedKey => {
+            "Enter a working key under Settings, then try again."
+        }
+        Code::ModelRefusedRequest => {
+            "Under Settings, check the model's name and its address, which often ends in /v1. If the \
+             model has no tool support, set tool calls to text."
+        }
+        Code::ModelUnavailable if error.hint.contains("heartwood doctor") => {
+            "Check that the model is running at the address under Settings, then try again."
+        }
+        Code::ContextFull => "Start a new session, or give the model a larger window.",
+        Code::NotSetUp
+        | Code::Unconfirmed
+        | Code::PythonState
+        | Code::NoModel
+        | Code::OtherHost => "Reload this page to see what is needed.",
+        Code::WrongState => "This page shows where the session stands now.",
+        Code::NoSuchSession => "A session has a record from its first message on.",
+        Code::NothingToUndo => "Changes lists what can still be undone.",
+        Code::EditedSince => "Choose Undo again to see what can still be put back.",
+        Code::SessionBusy if error.hint.contains(" pause") => "Pause it first.",
+        Code::ServiceGone => "Nothing that was recorded is lost.",
+        Code::Stuck => "Tell it what to try instead, or let it go on.",
+        Code::OutcomeUnknown => {
+            "When you resume, the agent is told, and can check what the action left behind."
+        }
+        Code::BroadRoot => {
+            "The agent can work on everything in a project, so give the analysis a folder of its own."
+        }
+        Code::NestedProject => "One project cannot lie inside another.",
+        _ => "",
+    };
+    if !own.is_empty() {
+        return own.to_owned();
+    }
+    // The button below the message does that.
+    match error
+        .hint
+        .rsplit_once("run `heartwood")
+        .filter(|(_, command)| command.contains(" resume`"))
+    {
+        Some(("", _)) => String::new(),
+        Some((first, _)) => {
+            sentence(first.trim_end().trim_end_matches(", then").trim_end_matches(", or"))
+        }
+        None => sentence(&error.hint.replace("run `heartwood", "in a terminal, run `heartwood")),
+    }
+}
+
+/// What an audit record's type stands for.
+pub(super) fn event(event_type: &str) -> &str {
+    match event_type {
+        "agent.lifecycle.updated" => "The turn ended",
+        "agent_message.emitted" => "The model replied",
+        "command.received" => "A command arrived",
+        "confirmation.requested" => "Review was asked for",
+        "confirmation.resolved" => "A decision was made",
+        "egress.denied" => "A connection was blocked",
+        "error.recorded" => "An error stopped the turn",
+        "files.changed" => "Files changed",
+        "files.undone" => "Changes were undone",
+        "history.shortened" => "The model's history was shortened",
+        "model_call.decision.recorded" => "A request went to the model",
+        "project.confirmed" => "The project was confirmed",
+        "project.model_chosen" => "A model was chosen",
+        "project.session_deleted" => "A session was deleted",
+        "project.taken_over" => "The project was taken over",
+        "project.terms_changed" => "A setting changed",
+        "sandbox.measured" => "The sandbox was tested",
+        "session.paused" => "Paused",
+        "session.renamed" => "The session was renamed",
+        "session.resumed" => "Resumed",
+        "tool.execution.recorded" => "An action ended",
+        "tool.execution.started" => "An action started",
+        "tool_call.proposed" => "An action was proposed",
+        "user_message.recorded" => "You sent a message",
+        other => other,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hint_names_no_command_that_the_page_has_a_button_for() {
+        let worded = |text| hint(&Code::ModelRateLimit.says("", text));
+        assert_eq!(
+            worded("wait a little, then run `heartwood --session-id a resume`"),
+            "Wait a little."
+        );
+        assert_eq!(worded("run `heartwood resume` to go on"), "");
+        assert_eq!(worded("run `heartwood doctor`"), "In a terminal, run `heartwood doctor`.");
+    }
+}

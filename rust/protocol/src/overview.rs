@@ -1,0 +1,59 @@
+//! How a project stands, for an interface that cannot read its state.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{ModelChoice, Permission, Platform, ReviewMode, SandboxReport};
+
+/// What can be known of a folder without a service.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Survey {
+    /// The folder's real path.
+    pub root: String,
+    pub standing: FolderStanding,
+    /// The model that its settings name, confirmed or not.
+    pub model: Option<ModelChoice>,
+    pub platform: Platform,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum FolderStanding {
+    New,
+    /// It holds the Python Heartwood's state, which the set-up keeps aside.
+    Python,
+    /// It has settings that this user has not confirmed.
+    Unconfirmed,
+    Confirmed,
+}
+
+/// What protects the work, as the running service finds it.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Overview {
+    pub sandbox: SandboxReport,
+    pub credential_boundary: CredentialBoundary,
+    pub review: ReviewMode,
+    /// Without a proven sandbox every action is reviewed, whatever was chosen.
+    pub review_in_force: ReviewMode,
+    pub permissions: Vec<Permission>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum CredentialBoundary {
+    #[default]
+    CredentialFree,
+    ApplicationScrubbed,
+    SandboxIsolated,
+}
+
+impl CredentialBoundary {
+    pub fn of(has_key: bool, is_sandbox_proven: bool) -> Self {
+        match (has_key, is_sandbox_proven) {
+            (false, _) => Self::CredentialFree,
+            (true, false) => Self::ApplicationScrubbed,
+            (true, true) => Self::SandboxIsolated,
+        }
+    }
+}

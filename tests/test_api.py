@@ -1,0 +1,188 @@
+"""The JSON API: the same commands and the same view as the terminal's."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+from openapi_schema_validator import OAS31Validator
+from openapi_spec_validator import validate
+
+from support.gateway import Gateway
+from support.model import call, editor, say, terminal
+from support.workbench import CANARY_KEY, snapshot, wait_until
+
+SESSION = "/api/sessions/session-main"
+
+
+@pytest.fixture
+def gateway(heartwood):
+    return Gateway(heartwood)
+
+
+def test_every_route_does_its_job_and_answers_as_described(fresh, model):
+    gateway = Gateway(fresh)
+    description = gateway.json("GET", "/api/openapi.json")
+    validate(description)
+    unused = {(method, path) for path, item in description["paths"].items() for method in item}
+
+    def api(method, path, body=None, /, status=200, **query):
+        response = gateway.request(method.upper(), path.format(id="a"), body, **query)
+        assert response.status == status, response
+        unused.discard((method, path))
+        operation = description["paths"][path][method]
+        described = operation["responses"].get(str(status), operation["responses"]["default"])
+        media = response.headers.get("Content-Type")
+        assert list(described.get("content", [None])) == [media]
+        if media != "application/json":
+            return response.text
+        for value, content in [(response.json, described), (body, operation.get("requestBody"))]:
+            if value is not None:
+                schema = content["content"][media]["schema"]
+                OAS31Validator({**schema, "components": description["components"]}).validate(value)
+        return response.json
+
+    def command(kind, **fields):
+        return api("post", "/api/sessions/{id}/commands", {"command": {"kind": kind, **fields}})
+
+    assert api("post", "/api/page-token")["token"]
+    assert api("get", "/api/project")["standing"] == "new"
+    assert api("get", "/api/sessions", status=409)["error"]["code"] == "HW-PROJECT-002"
+    assert snapshot(fresh.project) == {}
+    choice = {"source": "custom", "id": "scripted", "base_url": model.url}
+    project = api("post", "/api/project/setup", {"model": choice, "key": CANARY_KEY})
+    assert project["protection"]["credential_boundary"] == "sandbox-isolated"
+    host = {"kind": "host", "name": "example.org"}
+    project = api("post", "/api/project/terms", {"change": "allow", "to": host})
+    assert project["protection"]["permissions"] == [host]
+
+    model.script(call(editor("create", "a.txt", file_text="A\n"), terminal("ls")), say("Made."))
+    waiting = command("prompt", text="Make it.")
+    assert waiting == api("get", "/api/sessions/{id}") == fresh.json("status", "--session-id", "a")
+    assert command("allow", set=waiting["pending"]["id"])["answer"] == "Made."
+    assert [entry["name"] for entry in api("get", "/api/files")["entries"]] == ["a.txt"]
+    assert api("get", "/api/files/content", path="a.txt")["text"] == "A\n"
+    assert api("get", "/api/sessions/{id}/changes") == fresh.json("changes", "--session-id", "a")
+    command("undo", set=api("get", "/api/sessions/{id}/undo")["set"])
+    assert not (fresh.project / "a.txt").exists()
+    command("rename", name="First")
+    (listed,) = api("get", "/api/sessions")["sessions"]
+    assert (listed["name"], listed["opening"], listed["status"]) == ("First", "Make it.", "idle")
+    replayed = fresh.json("replay", "--session-id", "a")["transcript"]
+    assert api("get", "/api/sessions/{id}/transcript")["entries"] == replayed
+
+    (chain,) = api("get", "/api/audit/verify")["sessions"]
+    assert len(api("get", "/api/audit/export", session="a").splitlines()) == chain["records"]
+    api("delete", "/api/sessions/{id}", status=204)
+    assert "project.session_deleted" in api("get", "/api/audit/export")
+    assert api("post", "/api/project/stop", {}) == {"stopped": True, "took_over": False}
+    assert unused == set()
+    stored = b"".join(filter(None, snapshot(fresh.root).values()))
+    ended = gateway.stop()
+    assert CANARY_KEY not in stored.decode(errors="replace") + ended.stdout + ended.stderr
+
+
+def test_a_command_sent_again_under_its_id_takes_effect_once(gateway, model):
+    model.script(say("Once."))
+    order = {"id": "retry-1", "wait": False, "command": {"kind": "prompt", "text": "Hello."}}
+    for _ in range(2):
+        assert gateway.request("POST", f"{SESSION}/commands", order).status == 204
+    wait_until(lambda: gateway.json("GET", SESSION)["answer"])
+    assert len(model.requests) == 1
+    order["command"]["text"] = "Another."
+    gateway.refused(409, "HW-SESSION-003", "POST", f"{SESSION}/commands", order)
+
+
+def test_bad_input_gets_a_code_and_a_next_step(gateway, heartwood):
+    commands = f"{SESSION}/commands"
+    (heartwood.project / "away").symlink_to(heartwood.home)
+    for refusal, method, path, body, query in [
+        ((400, "HW-INGRESS-003"), "POST", commands, "{", {}),
+        ((400, "HW-INGRESS-003"), "POST", commands, {"command": {"kind": "explode"}}, {}),
+        (
+            (400, "HW-INGRESS-003"),
+            "POST",
+            commands,
+            {"command": {"kind": "resume"}, "actor": 0},
+            {},
+        ),
+        ((400, "HW-INGRESS-003"), "GET", f"{SESSION}/transcript", None, {"before": "-1"}),
+        ((400, "HW-INGRESS-003"), "POST", "/api/project/setup", {"key": "sk-alone"}, {}),
+        (
+            (400, "HW-SESSION-001"),
+            "POST",
+            commands,
+            {"command": {"kind": "prompt", "text": " "}},
+            {},
+        ),
+        ((400, "HW-SESSION-001"), "GET", "/api/sessions/-x", None, {}),
+        ((409, "HW-AGENT-005"), "POST", commands, {"command": {"kind": "allow"}}, {}),
+        ((404, "HW-SESSION-002"), "DELETE", "/api/sessions/none", None, {}),
+        ((404, "HW-GATEWAY-002"), "GET", "/api/nothing", None, {}),
+        ((405, "HW-GATEWAY-002"), "PUT", SESSION, None, {}),
+        ((403, "HW-WORKSPACE-001"), "GET", "/api/files", None, {"path": "../home"}),
+        ((403, "HW-WORKSPACE-001"), "GET", "/api/files", None, {"path": "away"}),
+        (
+            (403, "HW-WORKSPACE-002"),
+            "GET",
+            "/api/files/content",
+            None,
+            {"path": ".heartwood/config.toml"},
+        ),
+        ((403, "HW-WORKSPACE-001"), "GET", "/api/project", None, {"project": "../home"}),
+        ((403, "HW-WORKSPACE-001"), "GET", "/api/project", None, {"project": "/etc"}),
+        ((400, "HW-PROJECT-003"), "GET", "/api/files", None, {"project": "away"}),
+        ((404, "HW-WORKSPACE-003"), "GET", "/api/project", None, {"project": "none"}),
+        ((400, "HW-SESSION-001"), "POST", "/ui/folders", {"name": "../x"}, {}),
+    ]:
+        gateway.refused(*refusal, method, path, body, **query)
+    assert gateway.json("GET", "/api/sessions") == {"sessions": []}
+
+
+def test_the_pages_of_a_transcript_add_up_to_its_replay(gateway, heartwood, model):
+    for _ in range(15):
+        model.script(call(terminal("true"), terminal("false")), say("Done."))
+        gateway.command("prompt", text="Go.")
+        gateway.command("allow")
+    pages = [gateway.json("GET", f"{SESSION}/transcript")]
+    while (before := pages[0]["earlier"]) is not None:
+        pages.insert(0, gateway.json("GET", f"{SESSION}/transcript", before=before))
+    assert len(pages) > 1
+    entries = [entry for page in pages for entry in page["entries"]]
+    assert entries == heartwood.json("replay")["transcript"]
+
+
+def test_an_altered_record_is_neither_shown_nor_exported(gateway, heartwood, model):
+    model.script(say("Twelve patients."))
+    heartwood.ask()
+    heartwood.run("stop")
+    file = heartwood.state / "sessions/session-main/session.sqlite3"
+    with closing(sqlite3.connect(file)) as store, store:
+        store.execute("UPDATE journal SET event = replace(event, 'Twelve', 'Eleven')")
+    for path in (f"{SESSION}/transcript", "/api/audit/verify", "/api/audit/export"):
+        gateway.refused(422, "HW-AUDIT-001", "GET", path, session="session-main")
+    (listed,) = gateway.json("GET", "/api/sessions")["sessions"]
+    assert listed["error"]["code"] == "HW-AUDIT-001"
+
+
+def test_the_record_tells_the_browser_from_the_terminal(gateway, heartwood, model):
+    model.script(say("One."), say("Two."))
+    gateway.command("prompt", text="From the page.")
+    heartwood.ask("From the terminal.")
+    lines = gateway.request("GET", "/api/audit/export", session="session-main").text.splitlines()
+    actors = [json.loads(line)["payload"].get("actor") for line in lines]
+    assert [actor["interface"] for actor in actors if actor] == ["web", "terminal"]
+
+
+@pytest.mark.parametrize(
+    ("env", "platform"),
+    [
+        ({}, "generic"),
+        ({"GOOGLE_PROJECT": "p"}, "terra"),
+        ({"SLURM_CLUSTER_NAME": "carina"}, "carina"),
+    ],
+)
+def test_the_platform_is_detected(fresh, env, platform):
+    assert Gateway(fresh, env=env).json("GET", "/api/project")["platform"] == platform
+    assert fresh.json("doctor", env=env, status=None)["platform"] == platform
+    fresh.refused("HW-PROJECT-009", "gateway", "serve", env={"HEARTWOOD_PLATFORM": "tera"})
