@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from support.jupyter import Jupyter
 from support.model import call, say, terminal
 from support.workbench import Workbench
 
@@ -37,7 +38,9 @@ def python310(tmp_path_factory):
 @pytest.mark.install
 @pytest.mark.timeout(1800)
 @pytest.mark.parametrize("source", [str(CHECKOUT), f"git+file://{CHECKOUT}"], ids=["path", "git"])
-def test_pip_gives_a_working_command_outside_the_checkout(python310, source, model, tmp_path):
+def test_pip_gives_a_working_command_and_route_outside_the_checkout(
+    python310, source, model, tmp_path
+):
     if source.startswith("git+") and not (CHECKOUT / ".git").exists():
         pytest.skip("NOT TESTED: this copy of the source is not a git repository")
     subprocess.run([python310, "-m", "venv", tmp_path / "venv"], check=True)
@@ -51,6 +54,8 @@ def test_pip_gives_a_working_command_outside_the_checkout(python310, source, mod
 
     version = output("-c", "import heartwood; print(heartwood.__version__)")
     assert output("-m", "heartwood", "--version") == f"heartwood {version}"
+    extension = tmp_path / "venv/share/jupyter/labextensions/heartwood-labextension"
+    assert (extension / "package.json").exists() == bool(shutil.which("npm"))
     workbench = Workbench(executable=python.with_name("heartwood"))
     try:
         workbench.setup(model.url)
@@ -58,5 +63,8 @@ def test_pip_gives_a_working_command_outside_the_checkout(python310, source, mod
         workbench.ask()
         assert workbench.json("allow")["answer"] == "Done."
         assert (workbench.project / "answer.txt").read_text() == "42\n"
+        # Jupyter's server is here only because Heartwood depends on it, and has no settings.
+        with Jupyter(workbench, app="server", bin=python.parent) as jupyter:
+            assert "openapi" in jupyter.request("heartwood/api/openapi.json").json
     finally:
         workbench.close()

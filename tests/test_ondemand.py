@@ -42,10 +42,12 @@ def assert_kept_out(job):
     """Another portal user, and someone who connects to the node itself and names the owner."""
     with OnDemand(job.port, user="other") as portal:
         jar = {"Cookie": cookies(log_in(portal, "guess")) + "; " + cookies(log_in(portal, ""))}
-        for path in ("lab", "heartwood/", "heartwood/api/page-token"):
+        for path in ("lab", "heartwood/", "heartwood/api/openapi.json"):
             answer = through(portal, "GET", path, jar)
             assert answer.headers["Location"].startswith(f"{job.base_url}login")
         assert through(portal, "GET", "api/contents", jar).status == 403
+        own_page = jar | {"Origin": portal.origin}
+        assert through(portal, "POST", "heartwood/api/page-token", own_page).status == 403
         assert through(portal, "GET", "heartwood/", jar | UPGRADE).status == 403
     forged = {"X-Forwarded-User": "owner"}
     assert request(job.port, "GET", f"{job.base_url}heartwood/", forged).status == 302
@@ -93,7 +95,8 @@ def test_the_users_own_jupyter_settings_cannot_open_the_job(fresh, answers):
         (fresh.home / f".jupyter/jupyter_{app}config.py").write_text(settings)
     with Job(fresh, answers) as job:
         jar = {"Cookie": cookies(log_in(job.portal, job.connection()["password"]))}
-        assert through(job.portal, "GET", "heartwood/", jar).status == 200
+        own_page = jar | {"Origin": job.portal.origin}
+        assert through(job.portal, "POST", "heartwood/api/page-token", own_page).status == 200
         assert_kept_out(job)
 
 

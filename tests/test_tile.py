@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from support.browser import choose_theme, editor, open_lab, open_panel, panel, tell_lab, tiles
 from support.jupyter import Jupyter
+from support.model import call, say, terminal
 from support.replicas import Terra
 
 
@@ -55,15 +56,16 @@ def test_the_panel_follows_the_theme_and_comes_back_after_a_reload(page, jupyter
     expect(panel(page).locator("html")).to_have_attribute("data-theme", "dark")
 
 
-def test_a_changed_file_opens_in_the_editor_as_it_is_now(page, jupyter, heartwood):
-    script = heartwood.project / "cohort #1.py"
-    script.write_text("ages = 40\n")
+def test_a_changed_file_opens_in_the_editor_as_it_is_now(page, jupyter, heartwood, model):
+    model.script(call(terminal("echo ages = 40 > 'cohort #1.py'")), say("Done."))
+    heartwood.ask()
+    heartwood.run("allow")
     open_lab(page, jupyter, folder="study")
     frame = open_panel(page)
-    tell_lab(frame, "open", path="study/cohort #1.py")
+    frame.get_by_role("button", name="Open cohort #1.py in JupyterLab").click()
     expect(editor(page)).to_contain_text("ages = 40")
 
-    script.write_text("ages = 70\n")
+    (heartwood.project / "cohort #1.py").write_text("ages = 70\n")
     tell_lab(frame, "open", path="study/cohort #1.py")
     expect(editor(page)).to_contain_text("ages = 70")
 

@@ -115,8 +115,11 @@ def test_the_secret_opens_the_socket_and_is_new_and_unseen_at_each_launch(jupyte
     for pid in (jupyter.process.pid, gateway):
         assert secret not in Path(f"/proc/{pid}/cmdline").read_text()
     assert secret not in jupyter.log
-    for shown in ("lab", "server-proxy/servers-info", "heartwood/", "heartwood/api/page-token"):
+    for shown in ("lab", "server-proxy/servers-info", "heartwood/"):
         assert secret not in jupyter.request(shown).text
+    origin = {"Origin": jupyter.origin}
+    issued = jupyter.request("heartwood/api/page-token", method="POST", headers=origin)
+    assert secret not in issued.json["token"]
     with Jupyter(fresh) as second:
         assert overhear(second)["X-Hw-Secret"] != secret
 
