@@ -105,6 +105,10 @@ def test_a_table_is_shown_as_a_spreadsheet_saved_it(heartwood, page, encoding):
     panel = show(heartwood, page, "visits.CSV", text.encode(encoding))
     expect(panel.locator("th")).to_have_text(["namé", "note"])
     expect(panel.locator("td")).to_have_text(["A", f"=<img src=x onerror={RUN}>"])
+    lefts = [
+        [cell.bounding_box()["x"] for cell in panel.locator(tag).all()] for tag in ("th", "td")
+    ]
+    assert lefts[0] == lefts[1]
     button(panel, "Show as text").click()
     expect(panel.locator("pre")).to_contain_text("namé;note")
 

@@ -56,7 +56,7 @@ def test_from_the_tile_to_the_audit_export(fresh, model, visitor, platform):
         expect(page.get_by_text(str(project))).to_be_visible()
         assert list(project.iterdir()) == []
         connect(page, model, key=CANARY_KEY)
-        expect(facts(page)).to_contain_text("Key isolated by the sandbox")
+        expect(facts(page)).to_contain_text("Key isolated")
 
         send(page, "Plot the ages.")
         for shown in ('+plt.savefig("ages.png")', "python ages.py", "risk"):

@@ -1,12 +1,15 @@
+import sys
 from contextlib import closing
 
-from bench import loop, sandbox
+from bench import gateway, loop, sandbox
 from bench.report import machine
 from support.model import ScriptedModel
 from support.workbench import Workbench
 
 print(f"Medians on {machine()}\n")
-for benchmark in [loop, sandbox]:
+for benchmark in [loop, sandbox, gateway]:
+    if sys.argv[1:] and benchmark.__name__.removeprefix("bench.") not in sys.argv:
+        continue
     with closing(ScriptedModel()) as model, closing(Workbench()) as workbench:
         workbench.setup(model.url)
         benchmark.measure(workbench, model)

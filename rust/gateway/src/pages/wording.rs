@@ -58,7 +58,7 @@ worded! {
     CredentialBoundary {
         CredentialFree => plain "none in use",
         ApplicationScrubbed => caution "not isolated",
-        SandboxIsolated => plain "isolated by the sandbox",
+        SandboxIsolated => plain "isolated",
     }
     ReviewMode {
         AskEveryTime => plain "every action",
