@@ -13,7 +13,7 @@ use heartwood_protocol::{
 };
 use heartwood_sandbox::{
     Access, Cap, Caps, Ending, Grants, Input, Job, Measured, Method, Policy, Program, Scratch,
-    Stream, Witness,
+    Stream, Warden, Witness,
 };
 
 use crate::egress::Proxy;
@@ -96,6 +96,7 @@ impl Confinement {
 
     pub async fn run(
         &self,
+        warden: Warden,
         job: &Job,
         input: Input<'_>,
         output: impl Fn(Stream, &[u8]),
@@ -107,7 +108,7 @@ impl Confinement {
             self.terms.hosts().collect(),
             self.terms.deployment.sandbox.mirrors.clone(),
         ));
-        let ending = job.run(input, &Waiting { output, proxy: &proxy }, stop).await;
+        let ending = job.run(warden, input, &Waiting { output, proxy: &proxy }, stop).await;
         Ran { ending, denials: proxy.denials(), caps: job.caps.clone() }
     }
 

@@ -12,7 +12,7 @@ use heartwood_project::files::ProjectPath;
 use heartwood_protocol::{
     Basis, Change, Code, Denial, Diagnostic, Digest, Outcome, Result, ReviewMode,
 };
-use heartwood_sandbox::{Ending, Input, Job, Program, Scratch};
+use heartwood_sandbox::{Ending, Input, Job, Program, Scratch, Warden};
 use heartwood_undo::{Exposure, Work};
 
 use crate::Shared;
@@ -115,6 +115,7 @@ impl Runner {
             slot = self.shared.slot(self.shared.project.terms()?.limits.concurrent_actions) => slot,
             () = &mut stop => return Ok(Finished::without_effect(Outcome::NotRun, "Not run: stopped while it waited for other actions.".to_owned())),
         };
+        let warden = Warden::start(self.root());
         let (action, confinement) = (started.action(), self.confinement()?);
         let (mut job, input) = self.job(started, &confinement, expected)?;
         let tracked = action.call().may_write().then(|| Tracked(&self.shared, action.work()));
@@ -137,7 +138,7 @@ impl Runner {
             let (output, redacting) = &mut *heard.borrow_mut();
             output.push(&redacting.push(bytes));
         };
-        let ran = confinement.run(&job, Input::Bytes(input.as_bytes()), hear, stop).await;
+        let ran = confinement.run(warden, &job, Input::Bytes(input.as_bytes()), hear, stop).await;
         let (mut output, redacting) = heard.into_inner();
         output.push(&redacting.finish());
 

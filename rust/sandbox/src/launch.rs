@@ -9,13 +9,14 @@ use std::cell::Cell;
 use std::io::{self, Seek, Write};
 use std::net::TcpListener;
 use std::os::fd::OwnedFd;
+use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
 use rustix::fs::MemfdFlags;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 use tokio::sync::Notify;
 
 use crate::process::THIS_EXECUTABLE;
@@ -46,15 +47,38 @@ pub trait Witness {
     }
 }
 
+/// A warden that waits for its job, and ends if it is dropped without one. Loading takes it a few
+/// milliseconds, so it is started before the job is made.
+pub struct Warden(io::Result<(Child, std::os::unix::net::UnixStream)>);
+
+impl Warden {
+    /// If it cannot start, its job's ending says why.
+    pub fn start(project: &Path) -> Self {
+        Self(std::os::unix::net::UnixStream::pair().and_then(|(ours, theirs)| {
+            let warden = Command::new(THIS_EXECUTABLE)
+                .arg0(&*crate::warden::NAME.to_string_lossy())
+                .arg(LAUNCHER_ARGUMENT)
+                .env_clear()
+                .current_dir(project)
+                .stdin(OwnedFd::from(theirs))
+                .stdout(Stdio::piped())
+                .stderr(Stdio::piped())
+                .spawn()?;
+            Ok((warden, ours))
+        }))
+    }
+}
+
 impl Job {
     /// Runs the job in its project. It ends early when `stop` completes or this future is dropped.
     pub async fn run(
         &self,
+        warden: Warden,
         input: Input<'_>,
         witness: &impl Witness,
         stop: impl Future<Output = ()>,
     ) -> Ending {
-        self.launch(input, witness, stop)
+        self.launch(warden, input, witness, stop)
             .await
             .unwrap_or_else(|error| Ending::NotStarted(error.to_string()))
     }
@@ -62,21 +86,13 @@ impl Job {
     /// Fails only before the job has been sent.
     async fn launch(
         &self,
+        warden: Warden,
         input: Input<'_>,
         witness: &impl Witness,
         stop: impl Future<Output = ()>,
     ) -> io::Result<Ending> {
-        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        let (mut warden, ours) = warden.0?;
         channel::send(&ours, input.descriptor()?)?;
-        let mut warden = Command::new(THIS_EXECUTABLE)
-            .arg0(&*crate::warden::NAME.to_string_lossy())
-            .arg(LAUNCHER_ARGUMENT)
-            .env_clear()
-            .current_dir(self.policy.project())
-            .stdin(OwnedFd::from(theirs))
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()?;
         ours.set_nonblocking(true)?;
         let mut control = UnixStream::from_std(ours)?;
         let mut order = serde_json::to_vec(self)?;

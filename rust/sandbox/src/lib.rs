@@ -32,7 +32,7 @@ mod system;
 mod warden;
 
 pub use job::{Cap, Caps, Ending, Job, Method, Program};
-pub use launch::{Input, Stream, Witness};
+pub use launch::{Input, Stream, Warden, Witness};
 pub use policy::{Access, Policy};
 pub use scratch::Scratch;
 pub use self_test::{Measured, measure};

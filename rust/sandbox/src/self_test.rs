@@ -161,7 +161,14 @@ fn stand_in_state(policy: &mut Policy, scratch: &Scratch) -> io::Result<PathBuf>
 /// Which attempts succeeded, or why the method does not work here.
 async fn attempt(job: Job) -> Result<Vec<bool>, String> {
     let said = Said::default();
-    let ending = job.run(Input::Bytes(&[]), &said, std::future::pending()).await;
+    let ending = job
+        .run(
+            crate::Warden::start(job.policy.project()),
+            Input::Bytes(&[]),
+            &said,
+            std::future::pending(),
+        )
+        .await;
     let said = said.0.take();
     match ending {
         Ending::Exited { status: 0, .. } if said.len() == ATTEMPTS.len() => {

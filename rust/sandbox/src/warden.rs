@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
-use rustix::process::Signal;
+use rustix::process::{Signal, WaitOptions};
 use rustix::thread::UnshareFlags;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
@@ -70,10 +70,12 @@ fn launch(control: &UnixStream, builtin: fn() -> i32) -> io::Result<Ending> {
     {
         mark_end(&job);
         report_ending(control, &ending);
+        // It is on its way out. Looking for it among all processes would only slow it.
+        let _ = rustix::process::waitpid(Some(keeper), WaitOptions::empty());
+    } else {
+        // In a process namespace, the keeper's death takes everything with it.
+        let _ = rustix::process::kill_process(keeper, Signal::KILL);
     }
-    // In a process namespace, the keeper's death takes everything with it.
-    let _ = rustix::process::kill_process(keeper, Signal::KILL);
-
     process::end_descendants();
     mark_end(&job);
     Ok(meter.finish().map_or(ending, Ending::Exceeded))

@@ -9,7 +9,7 @@ use std::io::{self, IsTerminal, Write};
 use heartwood_agent::confinement::{self, Confinement, Ran};
 use heartwood_protocol::wire::Request;
 use heartwood_protocol::{Code, Exit, Result, SandboxTier};
-use heartwood_sandbox::{Ending, Input, Job, Method, Program, Stream};
+use heartwood_sandbox::{Ending, Input, Job, Method, Program, Stream, Warden};
 use serde_json::json;
 
 use super::Context;
@@ -76,20 +76,27 @@ pub(super) fn confine<'a>(
     output: impl Fn(Stream, &[u8]),
 ) -> Result<Ran> {
     let wanted = confinement::wanted_tier(&context.client.handover.profile)?;
-    let scratch = confinement::scratch(&context.project, "run")?;
-    let confinement =
-        Confinement::new(&context.project, &scratch, context.client.handover.action_environment())?;
-    let run = async |method: Method| {
-        confinement.require(method.tier())?;
-        let job = Job {
-            merges_output: false,
-            ..confinement.job(method, Program::Command(command.clone()), None)
-        };
-        Ok(confinement
-            .run(&job, input(), &output, async { drop(tokio::signal::ctrl_c().await) })
-            .await)
-    };
     block_on(async {
+        let start = || Warden::start(context.project.root());
+        let mut early = Some(start());
+        let scratch = confinement::scratch(&context.project, "run")?;
+        let confinement = Confinement::new(
+            &context.project,
+            &scratch,
+            context.client.handover.action_environment(),
+        )?;
+        let mut run = async |method: Method| {
+            confinement.require(method.tier())?;
+            let job = Job {
+                merges_output: false,
+                ..confinement.job(method, Program::Command(command.clone()), None)
+            };
+            Ok(confinement
+                .run(early.take().unwrap_or_else(start), &job, input(), &output, async {
+                    drop(tokio::signal::ctrl_c().await)
+                })
+                .await)
+        };
         let mut obstacles = Vec::new();
         for method in
             Method::candidates(wanted).filter(|method| confinement.require(method.tier()).is_ok())

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsString};
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{FileType, Mode, OFlags, StatVfsMountFlags};
+use rustix::fs::{CWD, FileType, Mode, OFlags, StatVfsMountFlags};
 use rustix::mount::{self, MountFlags, MountPropagationFlags, UnmountFlags};
 use rustix::thread::UnshareFlags;
 
@@ -131,8 +131,11 @@ fn lay(
     if needs_mount_point && kind.is_dir() {
         fs::create_dir_all(target)?;
     } else if needs_mount_point {
-        target.parent().map(fs::create_dir_all).transpose()?;
-        File::create_new(target)?;
+        let make = || rustix::fs::mknodat(CWD, target, FileType::RegularFile, Mode::RUSR, 0);
+        if make().is_err() {
+            target.parent().map(fs::create_dir_all).transpose()?;
+            make()?;
+        }
     }
     let tmpfs = |options: String| {
         mount::mount("tmpfs", target, "tmpfs", SAFE, CString::new(options).ok().as_deref())
