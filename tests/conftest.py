@@ -3,7 +3,7 @@ import pytest
 from support.model import ScriptedModel
 from support.workbench import Workbench
 
-pytest_plugins = ["support.browser"]
+pytest_plugins = ["support.browser", "support.providers.fixtures"]
 
 
 @pytest.fixture

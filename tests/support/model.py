@@ -96,9 +96,9 @@ class Exchange(BaseHTTPRequestHandler):
     _begun = False
 
     def do_POST(self):
-        raw = self.rfile.read(int(self.headers["Content-Length"]))
+        self.raw = self.rfile.read(int(self.headers["Content-Length"]))
         self.received_at = time.perf_counter()
-        self.body = json.loads(raw)
+        self.body = json.loads(self.raw)
         with contextlib.suppress(ConnectionError):
             self.server.model.next_step(self)(self)
 
@@ -147,12 +147,14 @@ class Exchange(BaseHTTPRequestHandler):
 class ScriptedModel:
     """Refuses what real services refuse, so that a malformed history fails the test."""
 
+    exchange = Exchange
+
     def __init__(self):
         self.requests = []
         self.faults = []
         self._steps = deque()
         self._lock = threading.Lock()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Exchange)
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), self.exchange)
         self._server.model = self
         self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()

@@ -1,0 +1,206 @@
+"""Chat completions, as OpenAI serves them, and as Vertex does for Gemini."""
+
+import json
+
+from support.providers.base import Heard, Refusal, require
+from support.providers.openai import OpenAI
+from support.providers.script import Thought, pieces
+
+OPTIONS = """tools tool_choice parallel_tool_calls stream stream_options store reasoning_effort
+    response_format temperature top_p max_completion_tokens n seed stop metadata user
+    safety_identifier service_tier prompt_cache_key prompt_cache_retention"""
+MESSAGE_FIELDS = {
+    "system": ("role content", "name"),
+    "developer": ("role content", "name"),
+    "user": ("role content", "name"),
+    "assistant": ("role", "content name refusal tool_calls"),
+    "tool": ("role content tool_call_id", ""),
+}
+
+
+class ChatCompletions(OpenAI):
+    name, source, api, model = "chat", "stanford-ai-api-gateway", "chat-completions", "chat-mock"
+    key_variable = "STANFORD_AI_API_KEY"
+    operation = "/chat/completions"
+    names_events = False
+    closing_events = 3
+    call_options = ""
+
+    def read(self, body):
+        self.check_fields(body, "", "model messages", OPTIONS)
+        self.check_model(body["model"])
+        self.check_fields(body.get("stream_options", {}), "stream_options.", "", "include_usage")
+        for name in ("messages", "tools"):
+            require(body.get(name) != [], f"Invalid '{name}': empty array.", code="empty_array")
+        heard, unanswered = Heard(), []
+        for index, tool in enumerate(body.get("tools", [])):
+            where = f"tools[{index}].function."
+            self.check_fields(tool, f"tools[{index}].", "type function")
+            self.check_fields(tool["function"], where, "name", "description parameters strict")
+            self.check_function(tool["function"], where)
+            heard.tools.append(tool["function"]["name"])
+        for index, message in enumerate(body["messages"]):
+            self._read_message(message, f"messages[{index}].", unanswered, heard)
+        self._check_answered(unanswered)
+        heard.blocks = [body.get("tools"), *body["messages"]]
+        heard.marks = range(len(heard.blocks))
+        return heard
+
+    def _read_message(self, message, where, unanswered, heard):
+        role = message["role"]
+        require(role in MESSAGE_FIELDS, f"Invalid value: '{role}'.", code="invalid_value")
+        self.check_fields(message, where, *MESSAGE_FIELDS[role])
+        if role == "tool":
+            require(
+                message["tool_call_id"] in unanswered,
+                "Invalid parameter: messages with role 'tool' must be a response to a preceeding "
+                "message with 'tool_calls'.",
+            )
+            unanswered.remove(message["tool_call_id"])
+            heard.results.append(message["content"])
+            return
+        self._check_answered(unanswered)
+        calls = message.get("tool_calls")
+        require(calls != [], f"Invalid '{where}tool_calls': empty array.", code="empty_array")
+        has_content = calls or message.get("content") is not None
+        require(has_content, "Invalid value for 'content': expected a string, got null.")
+        if role == "user":
+            heard.said.append(message["content"])
+        for index, call in enumerate(calls or []):
+            self._check_call(call, f"{where}tool_calls[{index}].")
+            require(call["id"] not in unanswered, "Invalid parameter: Duplicate value for 'id'.")
+            unanswered.append(call["id"])
+            heard.calls.append(call["function"]["name"])
+
+    def _check_call(self, call, where):
+        self.check_fields(call, where, "id type function", self.call_options)
+        self.check_fields(call["function"], f"{where}function.", "name arguments")
+        self.check_length(call["id"], f"{where}id", 40)
+        self.check_name(call["function"]["name"], f"{where}function.name")
+        try:
+            json.loads(call["function"]["arguments"])
+        except ValueError:
+            raise Refusal(f"Invalid '{where}function.arguments': expected JSON.") from None
+
+    def _check_answered(self, unanswered):
+        require(
+            not unanswered,
+            "An assistant message with 'tool_calls' must be followed by tool messages responding "
+            "to each 'tool_call_id'. The following tool_call_ids did not have response messages: "
+            + ", ".join(unanswered),
+        )
+
+    def fit(self, exchange):
+        require(
+            exchange.tokens <= self.window,
+            f"This model's maximum context length is {self.window} tokens. However, your messages "
+            f"resulted in {exchange.tokens} tokens. Please reduce the length of the messages.",
+            code="context_length_exceeded",
+            cause="overflow",
+        )
+
+    def events(self, exchange, reply, name):
+        head = {
+            "id": self.new_id("chatcmpl-"),
+            "object": "chat.completion.chunk",
+            "created": 1768435200,
+            "model": name,
+            "usage": None,
+        }
+
+        def chunk(delta, finish=None):
+            return {**head, "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
+
+        yield chunk({"role": "assistant", "content": ""})
+        for part in reply.parts:
+            if isinstance(part, str):
+                yield from (chunk({"content": piece}) for piece in pieces(part))
+        for delta in self.call_deltas(reply, exchange.body["model"]):
+            yield chunk({"tool_calls": [delta]})
+        yield chunk({}, "length" if reply.limited else "tool_calls" if reply.calls else "stop")
+        counted = exchange.usage
+        usage = {
+            "prompt_tokens": counted.prompt,
+            "prompt_tokens_details": {"cached_tokens": counted.cached},
+            "completion_tokens": counted.completion,
+            "total_tokens": counted.prompt + counted.completion,
+        }
+        is_wanted = exchange.body.get("stream_options", {}).get("include_usage")
+        yield {**head, "choices": [], "usage": usage if is_wanted else None}
+        yield "[DONE]"
+
+    def call_deltas(self, reply, model):
+        for index, call in enumerate(reply.calls):
+            begun = {"index": index, "id": call.id or self.new_id("call_"), "type": "function"}
+            yield {**begun, "function": {"name": call.name, "arguments": ""}}
+            for piece in pieces(call.arguments):
+                yield {"index": index, "function": {"arguments": piece}}
+
+    def error_events(self, message):
+        return [self.error(500, message)]
+
+
+class Vertex(ChatCompletions):
+    """Sends each call whole, signs the first of a reply, and wants that back within the turn."""
+
+    name, source, model = "vertex", "custom", "google/gemini-mock"
+    key_variable = "HEARTWOOD_CUSTOM_MODEL_API_KEY"
+    root = "/v1/projects/study/locations/global/endpoints/openapi"
+    call_options = "extra_content"
+    # Google's stand-in, for calls that another model made.
+    UNSIGNED = "skip_thought_signature_validator"
+
+    def error(self, status, message, code=None):
+        names = {
+            401: "UNAUTHENTICATED",
+            403: "PERMISSION_DENIED",
+            404: "NOT_FOUND",
+            429: "RESOURCE_EXHAUSTED",
+            500: "INTERNAL",
+            503: "UNAVAILABLE",
+        }
+        name = names.get(status, "INVALID_ARGUMENT")
+        return [{"error": {"code": status, "message": message, "status": name}}]
+
+    def error_events(self, message):
+        return self.error(500, message)
+
+    def read(self, body):
+        heard = super().read(body)
+        messages = body["messages"]
+        turn = max(at for at, message in enumerate(messages) if message["role"] == "user")
+        for at, message in enumerate(messages):
+            for index, call in enumerate(message.get("tool_calls", [])):
+                seal = call.get("extra_content", {}).get("google", {}).get("thought_signature")
+                require(
+                    seal or index or at < turn,
+                    f"Unable to submit request because function call `{call['function']['name']}` "
+                    f"in the {at}. content block is missing a `thought_signature`.",
+                    cause="unsigned",
+                )
+                if seal not in (None, self.UNSIGNED):
+                    self.check_seal(seal, body["model"], "Corrupted thought signature.")
+                    heard.seals.append(seal)
+        return heard
+
+    def fit(self, exchange):
+        require(
+            exchange.tokens <= self.window,
+            f"The input token count ({exchange.tokens}) exceeds the maximum number of tokens "
+            f"allowed ({self.window}).",
+            cause="overflow",
+        )
+
+    def call_deltas(self, reply, model):
+        thought = next((part for part in reply.parts if isinstance(part, Thought)), Thought())
+        for index, call in enumerate(reply.calls):
+            delta = {
+                "index": index,
+                "id": call.id or self.new_id("function-call-"),
+                "type": "function",
+                "function": {"name": call.name, "arguments": call.arguments},
+            }
+            if index == 0:
+                signature = {"thought_signature": self.seal(thought, model)}
+                delta["extra_content"] = {"google": signature}
+            yield delta
