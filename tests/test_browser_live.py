@@ -136,3 +136,47 @@ def test_a_socket_that_is_never_read_holds_no_one_up(heartwood, model):
         gateway.command("prompt", text="More.")
         wait_until(lambda: "word word" in json.loads(reading.recv())["entries"])
     stalled.abort()
+
+
+def test_the_header_catches_up_with_what_changed_while_the_page_was_away(heartwood, model, page):
+    model.script(say("Back."))
+    visit(heartwood, page)
+    wait_for_status(page, "idle")
+    heartwood.run("stop")
+    heartwood.run("actions", "set", "auto-approve-low-risk")
+    heartwood.ask()
+    expect(replies(page)).to_contain_text(["Back."])
+    expect(facts(page)).to_contain_text("Review all but low risk")
+
+
+def test_a_panel_that_follows_the_session_does_not_undo_a_stop(heartwood, model, page):
+    model.script(Held(say("never sent")))
+    visit(heartwood, page)
+    send(page, "Go.")
+    wait_for_status(page, "running")
+    page.get_by_label("Message", exact=True).fill("Not sent yet.")
+    open_tab(page, "Sessions")
+    heartwood.run("stop")
+    expect(page.locator("#trouble")).to_contain_text("has stopped working")
+    with page.expect_websocket():
+        pass
+    assert heartwood.service_pid() is None
+    button(page, "Start it again").click()
+    wait_for_status(page, "paused")
+    expect(page.get_by_label("Message", exact=True)).to_have_value("Not sent yet.")
+
+
+def test_what_is_being_typed_moves_into_a_card_and_back(heartwood, model, page):
+    held = Held(call(COUNT))
+    model.script(held, say("Done."))
+    visit(heartwood, page)
+    send(page, "Count.")
+    expect(button(page, "Pause")).to_be_visible()
+    expect(page.get_by_label("Message", exact=True)).to_have_value("")
+    page.keyboard.type("do not ")
+    held.release()
+    expect(page.get_by_label("what to do instead")).to_be_focused()
+    page.keyboard.type("delete")
+    button(page, "Allow").click()
+    wait_for_status(page, "idle")
+    expect(page.get_by_label("Message", exact=True)).to_have_value("do not delete")

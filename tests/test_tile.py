@@ -62,7 +62,7 @@ def test_a_changed_file_opens_in_the_editor_as_it_is_now(page, jupyter, heartwoo
     heartwood.run("allow")
     open_lab(page, jupyter, folder="study")
     frame = open_panel(page)
-    frame.get_by_role("button", name="Open cohort #1.py in JupyterLab").click()
+    frame.get_by_role("button", name="Open in JupyterLab: cohort #1.py").click()
     expect(editor(page)).to_contain_text("ages = 40")
 
     (heartwood.project / "cohort #1.py").write_text("ages = 70\n")
@@ -117,3 +117,12 @@ def test_without_the_extension_the_proxys_tile_opens_a_browser_tab(page, heartwo
         with page.context.expect_page() as opened:
             tiles(page).click()
         expect(opened.value).to_have_title("Heartwood")
+
+
+def test_a_notebook_opens_as_text_and_starts_no_kernel(page, jupyter, heartwood):
+    notebook = '{"cells": [], "metadata": {"mark": 1}, "nbformat": 4, "nbformat_minor": 5}'
+    (heartwood.project / "report.ipynb").write_text(notebook)
+    open_lab(page, jupyter, folder="study")
+    tell_lab(open_panel(page), "open", path="study/report.ipynb")
+    expect(editor(page)).to_contain_text('"mark"')
+    assert jupyter.request("api/kernels").json == []

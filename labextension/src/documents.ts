@@ -4,8 +4,11 @@ import type { JupyterFrontEnd } from "@jupyterlab/application";
 import { showErrorMessage } from "@jupyterlab/apputils";
 import type { IDocumentWidget } from "@jupyterlab/docregistry";
 
-/** A model may have written the file, so HTML, SVG and whatever else has a viewer stay text. */
-const SHOWN_BY_VIEWER = /\.(csv|gif|ipynb|jpe?g|pdf|png|tsv)$/i;
+/**
+ * A model may have written the file, so HTML, SVG and whatever else has a viewer stay text. So does
+ * a notebook: opening one fetches its images, and starts a kernel that imports from its folder.
+ */
+const SHOWN_BY_VIEWER = /\.(csv|gif|jpe?g|pdf|png|tsv)$/i;
 
 export async function openDocument(app: JupyterFrontEnd, path: string): Promise<void> {
   const args = SHOWN_BY_VIEWER.test(path) ? { path } : { path, factory: "Editor" };

@@ -15,8 +15,8 @@ import { type Host, Panel } from "./panel";
 
 const OPEN = "heartwood:open";
 
-/** The launcher gives `cwd`, the palette `isPalette`, and the restorer `cwd` and `id`. */
-type OpenArguments = { cwd?: string; id?: string; isPalette?: boolean };
+/** The launcher gives `cwd`, the palette `isPalette`, and the restorer all but that. */
+type OpenArguments = { cwd?: string; id?: string; session?: string; isPalette?: boolean };
 
 function activate(
   app: JupyterFrontEnd,
@@ -35,11 +35,11 @@ function activate(
     projectChanged: (panel) => void panels.save(panel),
   };
 
-  function open({ cwd, id }: OpenArguments): Panel {
+  function open({ cwd, id, session }: OpenArguments): Panel {
     const folder = contents.localPath(cwd ?? browsers?.tracker.currentWidget?.model.path ?? "");
     let panel = panels.find((other) => other.project === folder);
     if (panel === undefined) {
-      panel = new Panel(host, id ?? DOMUtils.createDomID(), folder);
+      panel = new Panel(host, id ?? DOMUtils.createDomID(), folder, session);
       app.shell.add(panel, "main");
       void panels.add(panel);
     }
@@ -57,7 +57,7 @@ function activate(
   palette?.addItem({ command: OPEN, category: "Heartwood", args: { isPalette: true } });
   void restorer?.restore(panels, {
     command: OPEN,
-    args: (panel) => ({ cwd: panel.project, id: panel.id }),
+    args: (panel) => ({ cwd: panel.project, id: panel.id, session: panel.session ?? "" }),
     name: (panel) => panel.id,
   });
   themes?.themeChanged.connect(() => {

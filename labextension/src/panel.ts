@@ -21,6 +21,7 @@ export class Panel extends Widget {
     private readonly host: Host,
     id: string,
     private folder: string,
+    public session?: string,
   ) {
     super();
     this.id = id;
@@ -32,7 +33,8 @@ export class Panel extends Widget {
     this.frame.title = "Heartwood";
     // Terra refuses a request that has no Referer, and JupyterLab's own frames send none.
     this.frame.referrerPolicy = "same-origin";
-    this.frame.src = `${host.url}?project=${encodeURIComponent(folder)}&theme=${host.theme()}`;
+    const query = { project: folder, theme: host.theme(), ...(session ? { session } : {}) };
+    this.frame.src = `${host.url}?${new URLSearchParams(query)}`;
     this.node.append(this.frame);
     window.addEventListener("message", this.receive);
   }
@@ -72,6 +74,7 @@ export class Panel extends Widget {
         break;
       case "project":
         this.folder = message.path;
+        this.session = message.session;
         this.showProject();
         this.host.projectChanged(this);
         break;

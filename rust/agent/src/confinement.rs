@@ -3,11 +3,11 @@
 
 use std::collections::BTreeMap;
 use std::net::TcpListener;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use heartwood_project::{Project, Terms};
+use heartwood_project::{Grant, Project, Terms};
 use heartwood_protocol::{
     Code, Denial, Diagnostic, Permission, Profile, Result, SandboxReport, SandboxTier,
 };
@@ -131,6 +131,25 @@ impl Confinement {
                 .cloned()
                 .chain(Caps::delegated_cgroup())
                 .collect(),
+        }
+    }
+
+    /// Refuses a key file that an action could read, and a key command that it could change.
+    pub fn refuse_exposed_supply(&self, grant: &Grant) -> Result<()> {
+        let spellings =
+            |path: &Path| [Some(path.to_owned()), path.canonicalize().ok()].into_iter().flatten();
+        let files = grant.supply.key_file.iter().flat_map(|file| spellings(file));
+        let words = grant.supply.key_command.iter().flatten().filter(|word| word.starts_with('/'));
+        let mut readable = files.filter(|file| self.policy.access(file) != Access::Hidden);
+        let mut writable = words
+            .flat_map(|word| spellings(Path::new(word)))
+            .filter(|path| path.starts_with(self.policy.project()));
+        match readable.next().or_else(|| writable.next()) {
+            None => Ok(()),
+            Some(path) => Err(Code::KeyUnavailable.says(
+                format!("the policy takes the key from {}, which actions can reach", path.display()),
+                "ask whoever administers Heartwood here to move it out of the project, its inputs and /usr",
+            )),
         }
     }
 

@@ -3,14 +3,12 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use heartwood_models::{Message, ToolCall};
-use heartwood_protocol::{ActionId, Code, Event, Verdict};
+use heartwood_models::{Carried, Message, ToolCall};
+use heartwood_protocol::{ActionId, Code, Event, ModelCall, PlanItem, Verdict};
 
-const LEFT_OUT: &str =
-    "[Earlier parts of this conversation were left out to fit the context window.]";
+use crate::condense::{self, LeftOut, size};
 
-/// Results are not cut below this size.
-const SMALLEST_RESULT: usize = 1000;
+pub(crate) const REJECTED: &str = "The researcher rejected this action, so it did not run.";
 
 #[derive(Clone, Default)]
 pub(crate) struct Conversation {
@@ -22,7 +20,11 @@ pub(crate) struct Conversation {
     /// Where the messages that make up the current task begin.
     task_start: usize,
     is_working: bool,
-    is_shortened: bool,
+    left_out: LeftOut,
+    /// Stands for what was left out. It changes only then, so that the service's cache stays good.
+    note: Option<Message>,
+    plan: Vec<PlanItem>,
+    last_request: Option<ModelCall>,
 }
 
 impl Conversation {
@@ -32,40 +34,45 @@ impl Conversation {
                 if !std::mem::replace(&mut self.is_working, true) {
                     self.deliver_guidance();
                     self.task_start = self.messages.len();
+                    // No API needs it beyond its turn, and some bind it to a system prompt that now changes.
+                    self.drop_reasoning();
                 }
                 self.guidance.push(text.clone());
             }
-            Event::ModelRequested { .. } => self.deliver_guidance(),
-            Event::ModelReplied { text, .. } => {
-                self.messages.push(Message::Assistant { text: text.clone(), calls: Vec::new() });
+            Event::ModelRequested(call) => {
+                self.deliver_guidance();
+                self.last_request = Some(call.clone());
             }
+            Event::ModelReplied { text, carried, .. } => {
+                let carried = carried
+                    .clone()
+                    .zip(self.last_request.take())
+                    .map(|(items, from)| Carried { from, items });
+                self.messages.push(Message::Assistant {
+                    text: text.clone(),
+                    calls: Vec::new(),
+                    carried,
+                });
+            }
+            Event::ReasoningDropped => self.drop_reasoning(),
             Event::ActionProposed { action, call_id, as_text, .. } => {
-                let (call_id, as_text) = (call_id.clone(), *as_text);
-                let reply =
-                    self.messages.iter_mut().rfind(|m| matches!(m, Message::Assistant { .. }));
-                if let Some(Message::Assistant { calls, .. }) = reply {
-                    let arguments = Some(action.arguments.clone());
-                    calls.push(ToolCall {
-                        id: call_id.clone(),
-                        name: action.tool.clone(),
-                        arguments,
-                        as_text,
-                    });
-                }
                 self.awaited.insert(action.id, self.messages.len());
-                self.messages.push(Message::ToolResult { call_id, as_text, output: String::new() });
+                self.add_call(&action.tool, call_id, *as_text, &action.arguments, "");
+            }
+            Event::Planned { call_id, as_text, arguments, plan, output } => {
+                self.add_call(crate::tools::plan::NAME, call_id, *as_text, arguments, output);
+                plan.iter().for_each(|plan| self.plan.clone_from(plan));
             }
             Event::ReviewDecided { verdict: Verdict::Rejected, actions, reason, .. } => {
                 let reason = reason
                     .as_ref()
                     .map(|reason| format!(" Their reason: {reason}"))
                     .unwrap_or_default();
-                let result =
-                    format!("The researcher rejected this action, so it did not run.{reason}");
+                let result = format!("{REJECTED}{reason}");
                 actions.iter().for_each(|action| self.answer(*action, &result));
             }
             Event::ActionFinished { action, output, .. } => self.answer(*action, output),
-            Event::HistoryShortened => self.shorten(),
+            Event::HistoryShortened { to_bytes } => self.shorten(*to_bytes),
             Event::Undone { count, paths, .. } => {
                 self.guidance.push(format!(
                     "[The researcher undid your last changes, to {count} files and folders: {}]",
@@ -79,6 +86,8 @@ impl Conversation {
             }
 
             Event::CommandReceived { .. }
+            | Event::ModelDenied(_)
+            | Event::ModelRetrying { .. }
             | Event::ReviewRequested { .. }
             | Event::ReviewDecided { .. }
             | Event::ActionStarted { .. }
@@ -93,10 +102,8 @@ impl Conversation {
 
     /// The messages of the next request.
     pub(crate) fn messages(&self) -> Vec<Cow<'_, Message>> {
-        let user = |text: &str| Cow::Owned(Message::User(text.to_owned()));
-        let note = self.is_shortened.then(|| user(LEFT_OUT));
-        let guidance = self.guidance.iter().map(|text| user(text));
-        note.into_iter().chain(self.messages.iter().map(Cow::Borrowed)).chain(guidance).collect()
+        let guidance = self.guidance.iter().map(|text| Cow::Owned(Message::User(text.clone())));
+        self.note.iter().chain(&self.messages).map(Cow::Borrowed).chain(guidance).collect()
     }
 
     pub(crate) fn has_guidance(&self) -> bool {
@@ -109,42 +116,73 @@ impl Conversation {
         steps.rev().filter(|step| matches!(step[0], Message::Assistant { .. }))
     }
 
-    /// Whether leaving out the past would help. It would not if the task alone is most of it.
-    pub(crate) fn can_shorten(&self) -> bool {
-        let task =
-            self.messages[self.task_start..].iter().filter(|m| matches!(m, Message::User(_)));
-        let mut shortened = self.clone();
-        shortened.shorten();
-        let whole = size(&self.messages);
-        size(task) < whole * 9 / 10 && size(&shortened.messages) < whole
+    pub(crate) fn has_reasoning(&self) -> bool {
+        self.messages
+            .iter()
+            .any(|message| matches!(message, Message::Assistant { carried: Some(_), .. }))
     }
 
-    /// Aims at half the size: drops the oldest steps, keeping the task and the last step, and
-    /// then cuts that step's results.
-    fn shorten(&mut self) {
-        let mut excess = size(&self.messages) / 2;
-        let mut kept = Vec::new();
-        let (mut at, mut task_start) = (0, 0);
-        let last_step = self.messages.iter().rposition(|m| matches!(m, Message::Assistant { .. }));
-        for part in self.messages.chunk_by(|_, next| matches!(next, Message::ToolResult { .. })) {
-            let is_task = at >= self.task_start && matches!(part[0], Message::User(_));
-            if at == self.task_start {
-                task_start = kept.len();
-            }
-            let is_last_step = last_step == Some(at);
-            at += part.len();
-            if excess == 0 || is_task || is_last_step {
-                kept.extend_from_slice(part);
-            } else {
-                excess = excess.saturating_sub(size(part));
+    /// About what the messages add to a request, in bytes.
+    pub(crate) fn size(&self) -> usize {
+        size(self.messages().iter().map(|message| &**message))
+    }
+
+    /// Whether leaving out the past would help. It would not if the task alone is most of it.
+    pub(crate) fn can_shorten(&self, to_bytes: Option<usize>) -> bool {
+        let mut shortened = self.clone();
+        shortened.shorten(to_bytes);
+        let task = shortened.messages[shortened.task_start..]
+            .iter()
+            .filter(|m| matches!(m, Message::User(_)));
+        let whole = self.size();
+        size(task) < whole * 9 / 10 && shortened.size() < whole * 19 / 20
+    }
+
+    fn shorten(&mut self, to_bytes: Option<usize>) {
+        self.deliver_guidance();
+        let target = to_bytes.unwrap_or(self.size() / 2);
+        let room = condense::note_room(target);
+        let plan = crate::tools::plan::describe(&self.plan);
+        let for_messages = target.saturating_sub(room + plan.len());
+        condense::leave_out(
+            &mut self.messages,
+            &mut self.task_start,
+            for_messages,
+            &mut self.left_out,
+        );
+        self.note = Some(Message::User(self.left_out.note(room, &plan)));
+    }
+
+    fn drop_reasoning(&mut self) {
+        for message in &mut self.messages {
+            if let Message::Assistant { carried, .. } = message {
+                *carried = None;
             }
         }
-        for message in kept.iter_mut().filter(|_| excess > 0) {
-            if let Message::ToolResult { output, .. } = message {
-                halve(output);
-            }
+    }
+
+    fn add_call(
+        &mut self,
+        name: &str,
+        id: &str,
+        as_text: bool,
+        arguments: &serde_json::Value,
+        output: &str,
+    ) {
+        let reply = self.messages.iter_mut().rfind(|m| matches!(m, Message::Assistant { .. }));
+        if let Some(Message::Assistant { calls, .. }) = reply {
+            calls.push(ToolCall {
+                id: id.to_owned(),
+                name: name.to_owned(),
+                arguments: Some(arguments.clone()),
+                as_text,
+            });
         }
-        (self.messages, self.task_start, self.is_shortened) = (kept, task_start, true);
+        self.messages.push(Message::ToolResult {
+            call_id: id.to_owned(),
+            as_text,
+            output: output.to_owned(),
+        });
     }
 
     fn deliver_guidance(&mut self) {
@@ -156,25 +194,5 @@ impl Conversation {
         if let Some(Message::ToolResult { output, .. }) = awaited {
             result.clone_into(output);
         }
-    }
-}
-
-fn size<'a>(messages: impl IntoIterator<Item = &'a Message>) -> usize {
-    let call_size =
-        |call: &ToolCall| call.arguments.as_ref().map_or(0, |json| json.to_string().len());
-    let message_size = |message: &Message| match message {
-        Message::User(text) | Message::ToolResult { output: text, .. } => text.len(),
-        Message::Assistant { text, calls } => {
-            text.len() + calls.iter().map(call_size).sum::<usize>()
-        }
-    };
-    messages.into_iter().map(message_size).sum()
-}
-
-fn halve(text: &mut String) {
-    if text.len() > SMALLEST_RESULT {
-        let middle =
-            text.floor_char_boundary(text.len() / 4)..text.floor_char_boundary(text.len() / 4 * 3);
-        text.replace_range(middle, "\n[... left out ...]\n");
     }
 }

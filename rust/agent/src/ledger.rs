@@ -15,6 +15,7 @@ use heartwood_undo::Work;
 
 use crate::Shared;
 use crate::audience::{Audience, Listener};
+use crate::budget::Spending;
 use crate::conversation::Conversation;
 use crate::stuck::Progress;
 use crate::tools::Call;
@@ -49,6 +50,7 @@ struct State {
     view: View,
     conversation: Conversation,
     progress: Progress,
+    spending: Spending,
     commands: HashMap<CommandId, Digest>,
     /// Of the actions in the last reply.
     bases: HashMap<ActionId, Basis>,
@@ -65,6 +67,7 @@ impl Ledger {
             view: View::new(id.clone()),
             conversation: Conversation::default(),
             progress: Progress::default(),
+            spending: Spending::default(),
             commands: HashMap::new(),
             bases: HashMap::new(),
             confirmation: String::new(),
@@ -97,6 +100,10 @@ impl Ledger {
 
     pub(crate) fn progress(&self) -> &Progress {
         &self.state.progress
+    }
+
+    pub(crate) fn spending(&self) -> &Spending {
+        &self.state.spending
     }
 
     /// The digest of the command that was accepted under this id, if one was.
@@ -135,13 +142,15 @@ impl Ledger {
 
     pub(crate) fn commit(&mut self, events: Vec<Event>) -> Result<()> {
         let status = self.state.view.status;
-        let is_renamed = events.iter().any(|event| matches!(event, Event::Renamed { .. }));
+        let shows = events
+            .iter()
+            .any(|event| matches!(event, Event::Renamed { .. } | Event::Planned { .. }));
         for event in self.journal.commit(events)? {
             if let Some(entry) = self.state.apply(&event) {
                 self.audience.entry(entry);
             }
         }
-        if self.state.view.status != status || is_renamed {
+        if self.state.view.status != status || shows {
             self.audience.view_changed(&self.state.view);
         }
         Ok(())
@@ -262,6 +271,7 @@ impl State {
         }
         self.conversation.apply(&stamped.event);
         self.progress.apply(&stamped.event);
+        self.spending.apply(&stamped.event);
         self.view.apply(stamped)
     }
 

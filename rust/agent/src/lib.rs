@@ -4,8 +4,11 @@
 //! Every action takes one path: `tools::propose`, a decision committed by `ledger`, and
 //! `runner`, which accepts only the ledger's proof that the start was committed too.
 
+mod asking;
 mod audience;
 mod batch;
+mod budget;
+mod condense;
 pub mod confinement;
 mod conversation;
 mod egress;
@@ -21,6 +24,7 @@ mod tools;
 mod turn;
 mod undo;
 
+pub use asking::model_call;
 pub use audience::{BACKLOG, Listener};
 pub use session::{Caller, Order, Session};
 pub use shared::Shared;

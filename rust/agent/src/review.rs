@@ -1,6 +1,6 @@
 //! From a model's reply to a set that waits for a person, or that policy has allowed.
 
-use heartwood_models::Reply;
+use heartwood_models::{Reply, ToolCall};
 use heartwood_protocol::{ActionId, Event, Outcome, Result, Risk, SetId};
 use heartwood_undo::Exposure;
 
@@ -16,34 +16,41 @@ pub(crate) fn take_reply(
     equipment: &Equipment,
     ledger: &mut Ledger,
 ) -> Result<Vec<Approved>> {
-    let mut events = vec![Event::ModelReplied {
-        text: equipment.runner.redactor.text(&reply.text),
-        usage: reply.usage,
-    }];
+    let Reply { text, mut calls, receipt, carried } = reply;
+    let redactor = equipment.runner.redactor();
+    let mut events = vec![Event::ModelReplied { text: redactor.text(&text), receipt, carried }];
     // Guidance that came while the model was writing has not been answered, or heeded.
     let has_guidance = ledger.conversation().has_guidance();
-    if reply.calls.is_empty() {
+    if calls.is_empty() {
         events.extend((!has_guidance).then_some(Event::TurnEnded));
         return ledger.commit(events).map(|()| Vec::new());
     }
-    let (proposals, is_automatic) =
-        match propose(reply, equipment, ActionId(ledger.view().actions.len() + 1)) {
-            Ok(proposed) => proposed,
+    let is_plan = |call: &ToolCall| call.name == tools::plan::NAME;
+    let order: Vec<_> = calls.iter().map(is_plan).collect();
+    let mut plans = calls.extract_if(.., |call| is_plan(call)).collect::<Vec<_>>().into_iter();
+    let (mut proposals, is_automatic) =
+        match propose(calls, equipment, ActionId(ledger.view().actions.len() + 1)) {
+            Ok((proposals, is_automatic)) => (proposals.into_iter(), is_automatic),
             Err(error) => {
                 return ledger.commit(vec![Event::TurnFailed { error }]).map(|()| Vec::new());
             }
         };
 
-    let mut actions = Vec::new();
-    for Proposal { action, call_id, as_text, basis, fault } in proposals {
-        let id = action.id;
-        actions.extend(fault.is_none().then(|| action.clone()));
-        events.push(Event::ActionProposed { action, call_id, as_text, basis });
-        events.extend(fault.map(|fault| Event::ActionFinished {
-            action: id,
-            outcome: Outcome::NotRun,
-            output: format!("Error: {fault}. Nothing was run."),
-        }));
+    // In the model's own order, in which the calls have to go back to it.
+    let (mut actions, mut plan) = (Vec::new(), ledger.view().plan.clone());
+    for is_plan in order {
+        if is_plan {
+            events.extend(plans.next().map(|call| tools::plan::answer(call, &mut plan)));
+        } else if let Some(Proposal { action, call_id, as_text, basis, fault }) = proposals.next() {
+            let id = action.id;
+            actions.extend(fault.is_none().then(|| action.clone()));
+            events.push(Event::ActionProposed { action, call_id, as_text, basis });
+            events.extend(fault.map(|fault| Event::ActionFinished {
+                action: id,
+                outcome: Outcome::NotRun,
+                output: format!("Error: {fault}. Nothing was run."),
+            }));
+        }
     }
     if actions.is_empty() {
         return ledger.commit(events).map(|()| Vec::new());
@@ -62,17 +69,21 @@ pub(crate) fn take_reply(
 }
 
 /// The calls with their ratings, and whether low-risk ones may go ahead without a person.
-fn propose(reply: Reply, equipment: &Equipment, first: ActionId) -> Result<(Vec<Proposal>, bool)> {
+fn propose(
+    calls: Vec<ToolCall>,
+    equipment: &Equipment,
+    first: ActionId,
+) -> Result<(Vec<Proposal>, bool)> {
     let runner = &equipment.runner;
     let confinement = runner.confinement()?;
     let exposure =
-        match reply.calls.iter().any(|call| Call::read(call).is_ok_and(|call| call.may_write())) {
+        match calls.iter().any(|call| Call::read(call).is_ok_and(|call| call.may_write())) {
             true => runner.shared.track(&confinement, |tracker, scope| tracker.exposure(scope))?,
             false => Exposure::Everything,
         };
-    let is_alone = reply.calls.len() == 1;
+    let is_alone = calls.len() == 1;
     let propose =
-        |situation: &Situation| tools::propose(situation, reply.calls, first, &runner.redactor);
+        |situation: &Situation| tools::propose(situation, calls, first, &runner.redactor());
     Ok((
         runner.in_situation(&confinement, &exposure, is_alone, propose),
         runner.automates(&confinement),

@@ -27,7 +27,6 @@ pub(crate) struct Runner {
     /// The session's, so that one action finds what the last left in `$TMPDIR`.
     pub scratch: Rc<Scratch>,
     pub environment: BTreeMap<String, String>,
-    pub redactor: Redactor,
 }
 
 pub(crate) struct Finished {
@@ -43,6 +42,10 @@ struct Tracked<'a>(&'a Shared, &'a Work);
 impl Runner {
     pub(crate) fn root(&self) -> &Path {
         self.shared.project.root()
+    }
+
+    pub(crate) fn redactor(&self) -> Redactor {
+        self.shared.keys.redactor()
     }
 
     /// The sandbox on today's terms, provided that the deployment accepts it.
@@ -133,7 +136,7 @@ impl Runner {
             return Ok(Finished::without_effect(Outcome::NotRun, why.to_owned()));
         }
 
-        let heard = RefCell::new((BoundedOutput::default(), self.redactor.stream()));
+        let heard = RefCell::new((BoundedOutput::default(), self.redactor().stream()));
         let hear = |_, bytes: &[u8]| {
             let (output, redacting) = &mut *heard.borrow_mut();
             output.push(&redacting.push(bytes));
@@ -167,8 +170,8 @@ impl Runner {
         mut changes: Vec<Change>,
         mut denials: Vec<Denial>,
     ) -> Finished {
-        changes.iter_mut().for_each(|change| change.path = self.redactor.text(&change.path));
-        denials.iter_mut().for_each(|denial| denial.host = self.redactor.text(&denial.host));
+        changes.iter_mut().for_each(|change| change.path = self.redactor().text(&change.path));
+        denials.iter_mut().for_each(|denial| denial.host = self.redactor().text(&denial.host));
         for note in denials.iter().map(ToString::to_string).chain(notes.iter().cloned()) {
             let gap = if output.is_empty() || output.ends_with('\n') { "" } else { "\n" };
             output += &format!("{gap}[{note}]");

@@ -277,7 +277,7 @@ impl Worker {
         let equipment = self.equip(caller, false)?;
         let reason = reason.filter(|reason| !reason.trim().is_empty());
         let reason =
-            reason.map(|reason| message(&reason, &equipment.runner.redactor)).transpose()?;
+            reason.map(|reason| message(&reason, &equipment.runner.redactor())).transpose()?;
         let approved =
             self.ledger.decide(receipt, set.as_ref(), verdict, reason, caller.actor.clone())?;
         (self.turn.batch, self.turn.equipment) = (Batch::new(approved), Some(equipment));
@@ -298,7 +298,7 @@ impl Worker {
         let withdrawn = self.turn.batch.waiting().filter(|_| withdraws).map(|action| {
             Event::ActionFinished { action, outcome: Outcome::NotRun, output: WITHDRAWN.to_owned() }
         });
-        let message = Event::UserMessage { text: message(text, &equipment.runner.redactor)? };
+        let message = Event::UserMessage { text: message(text, &equipment.runner.redactor())? };
         self.ledger.commit([receipt].into_iter().chain(withdrawn).chain([message]).collect())?;
         if withdraws {
             self.turn.batch = Batch::default();
@@ -316,12 +316,12 @@ impl Worker {
         let project = &self.shared.project;
         let settings = project.settings()?;
         let model = settings.require_model()?;
-        let key = self.shared.key(model, &caller.handover);
-        let redactor = Redactor::new(key.as_ref());
+        let service = model.service();
+        self.shared.keys.accept(&service, &caller.handover);
         let old = self.turn.equipment.as_ref();
-        let route = match old.filter(|old| old.route.model() == model) {
+        let route = match old.filter(|old| *old.route.service() == service) {
             Some(old) => old.route.clone(),
-            None => Route::new(model.clone())?,
+            None => Route::new(service).map_err(|error| error.diagnostic())?,
         };
         let scratch = old.map_or_else(
             || self.shared.scratch().map(Rc::new),
@@ -331,7 +331,6 @@ impl Worker {
             shared: Arc::clone(&self.shared),
             scratch,
             environment: caller.handover.action_environment(),
-            redactor,
         };
         // Within a turn the prompt stays the same, so that the model's cache of it stays good.
         let system_prompt = match old.filter(|_| !is_new_turn) {
@@ -340,11 +339,18 @@ impl Worker {
                 let terms = runner.confinement()?.terms;
                 let sandbox =
                     Some(&terms).filter(|_| self.ledger.view().sandbox != SandboxTier::None);
-                runner.redactor.text(&prompt::system_prompt(project.root(), sandbox))
+                runner.redactor().text(&prompt::system_prompt(project.root(), sandbox))
             }
         };
         let confirmation = project.confirmation()?;
-        Ok(Equipment { route, key, limits: settings.limits, system_prompt, confirmation, runner })
+        Ok(Equipment {
+            model: model.clone(),
+            route,
+            limits: settings.limits,
+            system_prompt,
+            confirmation,
+            runner,
+        })
     }
 }
 

@@ -4,12 +4,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use heartwood_models::Redactor;
-use heartwood_project::{Lease, ModelSettings, Project};
-use heartwood_protocol::{Digest, Handover, Result, SandboxTier};
+use heartwood_models::Keys;
+use heartwood_project::{Lease, Project};
+use heartwood_protocol::{Digest, Result, SandboxTier};
 use heartwood_sandbox::{Measured, Scratch};
 use heartwood_undo::{Scope, Tracker};
-use secrecy::SecretString;
 use tokio::sync::watch;
 
 use crate::confinement::{self, Confinement};
@@ -18,8 +17,7 @@ pub struct Shared {
     pub project: Project,
     pub lease: Arc<Lease>,
     pub sandbox: Measured,
-    /// The only place that a key is kept, with the origin that it was handed over for.
-    key: Mutex<Option<(String, SecretString)>>,
+    pub keys: Keys,
     turns: AtomicUsize,
     actions: watch::Sender<u32>,
     /// Opened when it is first needed.
@@ -47,28 +45,11 @@ impl Shared {
             project,
             lease,
             sandbox,
-            key: Mutex::default(),
+            keys: Keys::default(),
             turns,
             actions,
             tracker: Mutex::default(),
         }))
-    }
-
-    /// The key for `model`: the one in `handover`, which is then kept, or else the last one that
-    /// was handed over for the same origin.
-    pub fn key(&self, model: &ModelSettings, handover: &Handover) -> Option<SecretString> {
-        let origin = model.base_url.origin();
-        let is_for_it = handover.key_origin.as_ref().is_none_or(|typed_for| *typed_for == origin);
-        let mut kept = locked(&self.key);
-        match handover.key(model.source).filter(|_| is_for_it) {
-            Some(key) => *kept = Some((origin, key.clone())),
-            None => drop(kept.take_if(|(kept_for, _)| *kept_for != origin)),
-        }
-        kept.as_ref().map(|(_, key)| key.clone())
-    }
-
-    pub fn holds_key(&self) -> bool {
-        locked(&self.key).is_some()
     }
 
     pub fn is_busy(&self) -> bool {
@@ -112,7 +93,7 @@ impl Shared {
         confinement: &Confinement,
         work: impl FnOnce(&mut Tracker, &Scope) -> Result<T>,
     ) -> Result<T> {
-        let redactor = Redactor::new(locked(&self.key).as_ref().map(|(_, key)| key));
+        let redactor = self.keys.redactor();
         let scope = Scope {
             excluded: confinement.fixed.clone(),
             budget_bytes: u64::from(confinement.terms.limits.undo_mb) * 1_000_000,

@@ -11,11 +11,15 @@ const LOOPS: [(usize, usize); 3] = [(1, 4), (2, 3), (3, 3)];
 /// Replies in a row that held calls, all of them malformed.
 const MALFORMED_REPLIES: usize = 4;
 
+/// Replies in a row that did no more than plan. Nobody is asked between them, and each one costs.
+const PLANNING_REPLIES: usize = 12;
+
 /// Counts the model's replies since the researcher last wrote or resumed.
 #[derive(Default)]
 pub(crate) struct Progress {
     steps: usize,
     steps_since_review: usize,
+    steps_since_sense: usize,
 }
 
 impl Progress {
@@ -25,8 +29,14 @@ impl Progress {
             Event::ModelReplied { .. } => {
                 self.steps += 1;
                 self.steps_since_review += 1;
+                self.steps_since_sense += 1;
             }
-            Event::ReviewRequested { .. } => self.steps_since_review = 0,
+            Event::ReviewRequested { .. } => {
+                (self.steps_since_review, self.steps_since_sense) = (0, 0)
+            }
+            Event::Planned { arguments, .. } if arguments.get("command").is_some() => {
+                self.steps_since_sense = 0
+            }
             _ => {}
         }
     }
@@ -42,12 +52,12 @@ impl Progress {
             let span = recent.get(..period * times);
             span.is_some_and(|span| span.iter().zip(&span[period..]).all(|(a, b)| same_work(a, b)))
         };
-        if self.steps_since_review >= MALFORMED_REPLIES {
+        if self.steps_since_sense >= MALFORMED_REPLIES {
             Some(Code::ModelNonsense.says(
                 format!("the model's last {MALFORMED_REPLIES} replies held only malformed tool calls"),
                 "run `heartwood resume` to try again, or connect a more capable model with `heartwood setup`",
             ))
-        } else if LOOPS.iter().any(repeats) {
+        } else if self.steps_since_review >= PLANNING_REPLIES || LOOPS.iter().any(repeats) {
             Some(Code::Stuck.says(
                 "the agent is stuck: it keeps repeating the same actions with the same results",
                 "tell it what to try instead, or run `heartwood resume` to let it go on",

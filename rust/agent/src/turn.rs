@@ -2,25 +2,22 @@
 
 use std::pin::Pin;
 
-use heartwood_models::{ModelError, Prompt, Redactor, Reply, Route};
-use heartwood_project::Limits;
+use heartwood_models::{Failure, Reply, Route};
+use heartwood_project::{Limits, ModelSettings};
 use heartwood_protocol::{ActionId, Diagnostic, Event, Result, Status};
-use secrecy::SecretString;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 
+use crate::asking::{Asker, Asking};
 use crate::batch::Batch;
 use crate::ledger::Ledger;
+use crate::review;
 use crate::runner::{Finished, Runner};
 use crate::undo::NAMED_FILES;
-use crate::{review, tools};
-
-/// How often in a row the history is halved before an overflow is reported.
-const SHORTENINGS: u32 = 4;
 
 /// What a turn works with. It is read anew for each command that sets the turn going.
 pub(crate) struct Equipment {
+    pub model: ModelSettings,
     pub route: Route,
-    pub key: Option<SecretString>,
     pub limits: Limits,
     pub system_prompt: String,
     pub confirmation: String,
@@ -34,17 +31,15 @@ pub(crate) struct Turn {
     work: Option<Work>,
     /// A pause that waits for the running action, with its cause.
     pausing: Option<Option<Diagnostic>>,
-    shortenings: u32,
+    asker: Asker,
 }
 
-type Task<T> = Pin<Box<dyn Future<Output = T>>>;
+pub(crate) type Task<T> = Pin<Box<dyn Future<Output = T>>>;
 
 enum Work {
-    Asking {
-        reply: Task<Result<Reply, ModelError>>,
-        text: mpsc::UnboundedReceiver<String>,
-        shown: usize,
-    },
+    Asking(Asking),
+    /// Before a request is sent again.
+    Waiting(Task<()>),
     Acting {
         action: ActionId,
         result: Task<Finished>,
@@ -55,7 +50,8 @@ enum Work {
 /// What the work under way has come up with.
 pub(crate) enum News {
     Text { offset: usize, text: String },
-    Reply(Result<Reply, ModelError>),
+    Reply(Result<Reply, Failure>),
+    Waited,
     Result(ActionId, Finished),
 }
 
@@ -64,7 +60,11 @@ impl Turn {
     pub(crate) async fn news(&mut self) -> News {
         let news = match &mut self.work {
             None => std::future::pending().await,
-            Some(Work::Asking { reply, text, shown }) => tokio::select! {
+            Some(Work::Waiting(wait)) => {
+                wait.await;
+                News::Waited
+            }
+            Some(Work::Asking(Asking { reply, text, shown })) => tokio::select! {
                 biased;
                 Some(text) = text.recv() => {
                     let offset = *shown;
@@ -103,20 +103,17 @@ impl Turn {
                         .collect(),
                 )
             }
-            News::Reply(Err(ModelError::ContextFull))
-                if self.shortenings < SHORTENINGS && ledger.conversation().can_shorten() =>
-            {
-                self.shortenings += 1;
-                ledger.commit(vec![Event::HistoryShortened])
+            News::Reply(Ok(reply)) => {
+                self.asker.rest();
+                review::take_reply(reply, equipment, ledger)
+                    .map(|allowed| self.batch = Batch::new(allowed))
             }
-            News::Reply(reply) => {
-                self.shortenings = 0;
-                match reply {
-                    Ok(reply) => review::take_reply(reply, equipment, ledger)
-                        .map(|allowed| self.batch = Batch::new(allowed)),
-                    Err(error) => ledger.commit(vec![Event::TurnFailed { error: error.into() }]),
-                }
+            News::Reply(Err(failure)) => {
+                let wait = self.asker.recover(failure, equipment, ledger)?;
+                self.work = wait.map(|wait| Work::Waiting(Box::pin(tokio::time::sleep(wait))));
+                Ok(())
             }
+            News::Waited => Ok(()),
         }
     }
 
@@ -137,12 +134,8 @@ impl Turn {
             let result =
                 equipment.runner.clone().run(started, expected, async { drop(stopped.await) });
             self.work = Some(Work::Acting { action, result: Box::pin(result), stop: Some(stop) });
-        } else if let Some(error) =
-            ledger.progress().obstacle(ledger.conversation(), equipment.limits.steps_per_turn)
-        {
-            ledger.commit(vec![Event::TurnFailed { error }])?;
         } else {
-            self.work = Some(ask(equipment, ledger)?);
+            self.work = self.asker.ask(equipment, ledger)?.map(Work::Asking);
         }
         Ok(())
     }
@@ -150,6 +143,7 @@ impl Turn {
     /// Drops the model call, if there is one. A running action finishes first, unless `now`.
     pub(crate) fn pause(&mut self, now: bool, cause: Option<Diagnostic>) {
         self.pausing = Some(cause);
+        self.asker.rest();
         match &mut self.work {
             Some(Work::Acting { stop, .. }) => drop(stop.take_if(|_| now)),
             work => *work = None,
@@ -163,31 +157,4 @@ impl Turn {
     pub(crate) fn cancel_pause(&mut self) {
         self.pausing = None;
     }
-}
-
-fn ask(equipment: &Equipment, ledger: &mut Ledger) -> Result<Work> {
-    let model = equipment.route.model();
-    let messages = ledger.conversation().messages();
-    let body =
-        Prompt { system: &equipment.system_prompt, messages: &messages, tools: &tools::specs() }
-            .encode(model);
-    ledger.commit(vec![Event::ModelRequested {
-        source: model.source,
-        origin: model.base_url.origin(),
-        model: model.id.clone(),
-        request_bytes: body.len(),
-    }])?;
-
-    let (route, key, silence) =
-        (equipment.route.clone(), equipment.key.clone(), equipment.limits.model_silence);
-    let (sender, text) = mpsc::unbounded_channel();
-    let mut redacting = Redactor::new(key.as_ref()).stream();
-    let on_text = move |text: &str| {
-        let clean = String::from_utf8_lossy(&redacting.push(text.as_bytes())).into_owned();
-        if !clean.is_empty() {
-            let _ = sender.send(clean);
-        }
-    };
-    let reply = Box::pin(async move { route.complete(body, key.as_ref(), silence, on_text).await });
-    Ok(Work::Asking { reply, text, shown: 0 })
 }

@@ -5,7 +5,7 @@
 //! command, path, output, tool-call id or command id.
 
 use heartwood_protocol::{
-    Denial, DenialReason, Event, Permission, ProjectEvent, TermsChange, Tool,
+    Denial, DenialReason, Event, ModelCall, Permission, ProjectEvent, Receipt, TermsChange, Tool,
 };
 use serde_json::{Value, json};
 
@@ -24,19 +24,21 @@ impl Audited for Event {
             Self::UserMessage { text } => {
                 ("user_message.recorded", json!({ "content_chars": text.chars().count() }))
             }
-            Self::ModelRequested { source, origin, model, request_bytes } => (
-                "model_call.decision.recorded",
-                json!({
-                    "source": source,
-                    "origin": origin,
-                    "model": model_name(model),
-                    "request_bytes": request_bytes,
-                }),
+            Self::ModelRequested(call) => decision(call, "allow"),
+            Self::ModelDenied(call) => decision(call, "deny"),
+            Self::ModelRetrying { error, attempt, wait_ms, .. } => (
+                "model_call.retried",
+                json!({ "code": error.code, "attempt": attempt, "wait_ms": wait_ms }),
             ),
-            Self::ModelReplied { text, usage } => (
-                "agent_message.emitted",
-                json!({ "content_chars": text.chars().count(), "usage": usage }),
-            ),
+            Self::ModelReplied { text, receipt, .. } => {
+                let mut payload = answer(receipt);
+                payload["content_chars"] = json!(text.chars().count());
+                ("agent_message.emitted", payload)
+            }
+            Self::ReasoningDropped => ("history.reasoning_dropped", json!({})),
+            Self::Planned { plan, .. } => {
+                ("plan.recorded", json!({ "items": plan.as_ref().map(Vec::len) }))
+            }
             Self::ActionProposed { action, .. } => (
                 "tool_call.proposed",
                 json!({
@@ -78,7 +80,7 @@ impl Audited for Event {
             Self::Undone { set, count, actor, .. } => {
                 ("files.undone", json!({ "set": set, "count": count, "actor": actor }))
             }
-            Self::HistoryShortened => ("history.shortened", json!({})),
+            Self::HistoryShortened { .. } => ("history.shortened", json!({})),
             Self::Paused { cause } => {
                 ("session.paused", json!({ "code": cause.as_ref().map(|cause| cause.code) }))
             }
@@ -103,6 +105,16 @@ impl Audited for ProjectEvent {
                     "actor": actor,
                 }),
             ),
+            Self::ModelRequested(call) => decision(call, "allow"),
+            Self::ModelValidated { receipt, actor } => {
+                let mut payload = answer(receipt);
+                payload["actor"] = json!(actor);
+                ("project.model_validated", payload)
+            }
+            Self::KeyRemembered { origin, actor } => {
+                ("project.key_remembered", json!({ "origin": origin, "actor": actor }))
+            }
+            Self::KeyForgotten { actor } => ("project.key_forgotten", json!({ "actor": actor })),
             Self::TakenOver { from_host, to_host, actor } => (
                 "project.taken_over",
                 json!({ "from_host": from_host, "to_host": to_host, "actor": actor }),
@@ -128,6 +140,28 @@ impl Audited for ProjectEvent {
             ),
         }
     }
+}
+
+fn decision(call: &ModelCall, decision: &str) -> (&'static str, Value) {
+    let payload = json!({
+        "decision": decision,
+        "rule": call.rule,
+        "source": call.source,
+        "origin": call.origin,
+        "api": call.api,
+        "model": model_name(&call.model),
+        "purpose": call.purpose,
+        "request_bytes": call.request_bytes,
+    });
+    ("model_call.decision.recorded", payload)
+}
+
+fn answer(receipt: &Receipt) -> Value {
+    json!({
+        "usage": receipt.usage,
+        "answered_by": receipt.answered_by.as_deref().map(model_name),
+        "response_bytes": receipt.response_bytes,
+    })
 }
 
 /// The host is left out: an action chose it, and can spell data into a name.

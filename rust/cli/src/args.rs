@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use heartwood_ingress::Mode;
-use heartwood_protocol::{ModelSource, ReviewMode, ToolCallMode};
+use heartwood_protocol::{Api, ModelSource, ReviewMode, ToolCallMode};
 
 /// A coding agent for researchers who work with controlled data.
 ///
@@ -110,6 +110,9 @@ pub(crate) enum Command {
     /// Test the sandbox, run a command in it, or relax it for this project
     #[command(subcommand)]
     Sandbox(Sandbox),
+    /// List, connect and test models, and forget a key
+    #[command(subcommand)]
+    Models(Models),
     /// Look at the project's files
     #[command(subcommand)]
     Files(Files),
@@ -142,7 +145,7 @@ pub(crate) struct Setup {
     #[arg(long)]
     pub yes: bool,
 
-    /// The kind of model service; `custom` is any that speaks OpenAI's chat completions
+    /// The model service; `custom` is any compatible one
     #[arg(long, value_name = "SOURCE", value_parser = one_of(ModelSource::ALL, ModelSource::name))]
     pub model_source: Option<ModelSource>,
 
@@ -150,13 +153,64 @@ pub(crate) struct Setup {
     #[arg(long, value_name = "ID")]
     pub model_id: Option<String>,
 
-    /// The service's address, such as http://127.0.0.1:8080/v1
+    #[command(flatten)]
+    pub connection: Connection,
+}
+
+#[derive(Debug, Default, Args)]
+pub(crate) struct Address {
+    /// A `custom` service's address, such as http://127.0.0.1:8080/v1
     #[arg(long, value_name = "URL")]
     pub base_url: Option<String>,
+
+    /// What it speaks [default: the source's own; for `custom`, chat-completions]
+    #[arg(long, value_name = "API", value_parser = one_of(Api::ALL, Api::name))]
+    pub api: Option<Api>,
+}
+
+#[derive(Debug, Default, Args)]
+pub(crate) struct Connection {
+    #[command(flatten)]
+    pub address: Address,
+
+    /// The size of the model's window, so that the history is condensed before it overflows
+    #[arg(long, value_name = "N")]
+    pub context_tokens: Option<u32>,
 
     /// How tools are offered; `text` is for servers with no tool support [default: auto]
     #[arg(long, value_name = "MODE", value_parser = one_of(ToolCallMode::ALL, ToolCallMode::name))]
     pub tool_calls: Option<ToolCallMode>,
+
+    /// Save the key in the system keyring, for this project
+    #[arg(long)]
+    pub remember_credential: bool,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Models {
+    /// Show the connected model, and the services that the policy allows
+    List,
+    /// Ask a service for its models
+    Refresh {
+        /// [default: the connected model's]
+        #[arg(value_parser = one_of(ModelSource::ALL, ModelSource::name))]
+        source: Option<ModelSource>,
+        #[command(flatten)]
+        address: Address,
+    },
+    /// Connect a model to this project
+    Connect {
+        #[arg(value_parser = one_of(ModelSource::ALL, ModelSource::name))]
+        source: ModelSource,
+        /// The model's name, as the service lists it
+        model: String,
+        #[command(flatten)]
+        connection: Connection,
+    },
+    /// Send the model one fixed sentence, to see that it answers
+    Validate,
+    /// Drop the key from memory and from the keyring, and end any request under way
+    Forget,
 }
 
 #[derive(Debug, Subcommand)]

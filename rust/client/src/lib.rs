@@ -9,7 +9,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use heartwood_protocol::wire::{Errand, Hello, Request, Response, Startup};
-use heartwood_protocol::{Code, Handover, Result, SandboxReport, Survey, VERSION};
+use heartwood_protocol::{
+    Code, Forgotten, Handover, KeySource, ListedModel, Receipt, Result, SandboxReport,
+    ServiceChoice, Survey, VERSION,
+};
 
 use crate::connection::Connection;
 
@@ -21,6 +24,8 @@ pub struct Client {
     root: PathBuf,
     executable: PathBuf,
     pub handover: Handover,
+    /// Without it, a request fails where there is no service to take it.
+    pub may_start: bool,
 }
 
 /// The responses to one request, up to its end. A failure is the last item.
@@ -30,7 +35,7 @@ pub struct Responses(Option<Connection>);
 #[derive(Clone, Debug)]
 pub struct ServiceInfo {
     pub pid: u32,
-    pub holds_key: bool,
+    pub held_key: Option<KeySource>,
     pub sandbox: SandboxReport,
 }
 
@@ -44,10 +49,13 @@ enum Greeting {
 impl Client {
     /// `root` is the project's real path, and `executable` is `heartwood`.
     pub fn new(root: &Path, executable: &Path, handover: Handover) -> Self {
-        Self { root: root.to_owned(), executable: executable.to_owned(), handover }
+        Self { root: root.to_owned(), executable: executable.to_owned(), handover, may_start: true }
     }
 
     pub fn request(&self, request: &Request) -> Result<Responses> {
+        if !self.may_start {
+            return self.request_if_running(request)?.ok_or_else(connection::gone);
+        }
         let give_up = Instant::now() + HANDOFF;
         while Instant::now() < give_up {
             match self.greet(false)? {
@@ -75,9 +83,43 @@ impl Client {
         self.request(request)?.next().transpose()?.and_then(pick).ok_or_else(connection::gone)
     }
 
-    /// Needs no service, and starts none.
-    pub fn errand(&self, errand: &Errand) -> Result<Survey> {
-        start::errand(&self.executable, &self.root, errand)
+    /// Does the errand, and describes the folder. It needs no service, and starts none.
+    pub fn survey(&self, errand: &Errand) -> Result<Survey> {
+        match start::errand(&self.executable, &self.root, errand)? {
+            Response::Survey { survey } => Ok(*survey),
+            _ => Err(connection::gone()),
+        }
+    }
+
+    /// Asks the service if one is running, since it may hold the key.
+    pub fn list_models(&self, service: ServiceChoice) -> Result<Vec<ListedModel>> {
+        let response =
+            match self.request_if_running(&Request::ListModels { service: service.clone() })? {
+                Some(mut responses) => responses.next().ok_or_else(connection::gone)??,
+                None => {
+                    let errand = Errand::ListModels { service, handover: self.handover.clone() };
+                    start::errand(&self.executable, &self.root, &errand)?
+                }
+            };
+        if let Response::Models { models } = response {
+            Ok(models)
+        } else {
+            Err(connection::gone())
+        }
+    }
+
+    pub fn validate_model(&self) -> Result<Receipt> {
+        self.ask(&Request::ValidateModel, |response| match response {
+            Response::Validated { receipt } => Some(receipt),
+            _ => None,
+        })
+    }
+
+    pub fn forget_key(&self) -> Result<Forgotten> {
+        self.ask(&Request::ForgetKey, |response| match response {
+            Response::Forgotten { outcome } => Some(outcome),
+            _ => None,
+        })
     }
 
     /// Sends a request whose only answer is that it was done.
@@ -172,8 +214,8 @@ impl Iterator for Responses {
 
 fn described(mut responses: Responses) -> Result<ServiceInfo> {
     match responses.next().transpose()? {
-        Some(Response::Service { pid, holds_key, sandbox }) => {
-            Ok(ServiceInfo { pid, holds_key, sandbox })
+        Some(Response::Service { pid, held_key, sandbox }) => {
+            Ok(ServiceInfo { pid, held_key, sandbox })
         }
         _ => Err(connection::gone()),
     }

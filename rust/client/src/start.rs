@@ -6,9 +6,9 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use heartwood_protocol::wire::{
-    self, ERRAND_ARGUMENT, Errand, SERVICE_ARGUMENT, Startup, TAKE_OVER_ARGUMENT,
+    self, ERRAND_ARGUMENT, Errand, Response, SERVICE_ARGUMENT, Startup, TAKE_OVER_ARGUMENT,
 };
-use heartwood_protocol::{Code, Diagnostic, Handover, Platform, Result, Survey};
+use heartwood_protocol::{Code, Diagnostic, Handover, Platform, Result};
 
 /// Returns once the service has said how its start went.
 pub(crate) fn service(executable: &Path, root: &Path, take_over: bool) -> Result<Startup> {
@@ -27,13 +27,16 @@ pub(crate) fn service(executable: &Path, root: &Path, take_over: bool) -> Result
     serde_json::from_str(&line).map_err(|_| silent())
 }
 
-pub(crate) fn errand(executable: &Path, root: &Path, errand: &Errand) -> Result<Survey> {
+pub(crate) fn errand(executable: &Path, root: &Path, errand: &Errand) -> Result<Response> {
     let mut command = command(executable, root)?;
     let mut child =
         command.arg(ERRAND_ARGUMENT).stdin(Stdio::piped()).spawn().map_err(cannot_start)?;
     let _ = child.stdin.take().expect("it is piped").write_all(&wire::line(errand));
     let output = child.wait_with_output().map_err(cannot_start)?;
-    serde_json::from_slice(&output.stdout).map_err(|_| silent())?
+    match serde_json::from_slice(&output.stdout).map_err(|_| silent())? {
+        Response::Failed { error } => Err(error),
+        response => Ok(response),
+    }
 }
 
 fn command(executable: &Path, root: &Path) -> Result<Command> {

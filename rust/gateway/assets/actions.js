@@ -1,9 +1,10 @@
 /** What each button and form does. An element names its action in `data-action`. */
 
 import { order, piece, place, request } from "./api.js";
-import { announce, ask, dialog, find, randomName, template } from "./dom.js";
+import { announce, ask, dialog, find, problemSlot, randomName, template } from "./dom.js";
 import { tellLab } from "./lab.js";
-import { open, workspace } from "./workspace.js";
+import { connect, listModels } from "./model.js";
+import { begin, open, workspace } from "./workspace.js";
 
 /** @typedef {(element: HTMLElement, fields: Record<string, string>) => unknown} Action */
 
@@ -36,42 +37,45 @@ function listedSession(element) {
   return element.closest("li")?.dataset ?? {};
 }
 
-/** @type {Action} */
-function connect(_, { base_url = "", id = "", tool_calls, key }) {
-  const model = { source: "custom", base_url: base_url.trim(), id: id.trim(), tool_calls };
-  return post("api/project/setup", { model, key });
-}
-
 /**
  * @param {string} change
  * @param {unknown} to
  */
 async function changeTerms(change, to) {
   await post("api/project/terms", { change, to });
+  // It may hold what has not been saved yet.
+  const model = find("[data-action=change-model]");
   await workspace?.refresh();
+  document.querySelector("[data-action=change-model]")?.replaceWith(model);
   announce("Saved");
 }
 
-/** @param {HTMLElement} form */
-function saved(form) {
-  find("[data-problem]", form).replaceChildren(template("saved"));
+/**
+ * @param {HTMLElement} element
+ * @param {string} text
+ */
+function report(element, text) {
+  problemSlot(element)?.replaceChildren(template("done", text));
 }
 
 /** @type {Record<string, Action>} */
 const setUp = {
   browse: ({ dataset }) => open("folders", { project: dataset.path }),
-  "open-project": ({ dataset }) =>
-    open(
-      "start",
-      dataset.path === undefined ? {} : { project: dataset.path, session: "session-main" },
-    ),
+  "open-project": ({ dataset: { path } }) =>
+    path === undefined ? begin() : open("start", { project: path, session: "session-main" }),
   async "make-folder"(_, { name }) {
     const { path } = await (await post("ui/folders", { name })).json();
     await open("start", { project: path, session: "session-main" });
   },
-  async "set-up"(form, fields) {
-    await connect(form, fields);
+  async "set-up"(form) {
+    await connect(form);
     await open("start");
+  },
+  async "list-models"(button) {
+    report(
+      button,
+      `Models at this service: ${await listModels(button)}. Click or type in the box to choose.`,
+    );
   },
   async "take-over"() {
     await post("api/project/stop", { take_over: true });
@@ -92,7 +96,12 @@ const conversation = {
     workspace?.conversation.follow();
   },
   allow: (button) => order({ kind: "allow", set: shownSet(button) }),
-  reject: (form, { reason }) => order({ kind: "reject", set: shownSet(form), reason }),
+  async reject(form, { reason }) {
+    form.dataset.sent = "";
+    await order({ kind: "reject", set: shownSet(form), reason }).finally(
+      () => delete form.dataset.sent,
+    );
+  },
   async pause() {
     await order({ kind: "pause" });
     document.querySelector(".pausing")?.removeAttribute("hidden");
@@ -160,14 +169,27 @@ const panels = {
 
 /** @type {Record<string, Action>} */
 const settings = {
-  async "change-model"(form, fields) {
-    await connect(form, fields);
+  async "change-model"(form) {
+    await connect(form);
     await workspace?.refresh();
-    saved(find("[data-action=change-model]"));
+    report(find("[data-action=change-model]"), "Saved.");
+  },
+  async "validate-model"(button) {
+    await post("api/project/validate", {});
+    report(button, "The saved model answers.");
+  },
+  async "forget-key"() {
+    const { remaining } = await (await post("api/project/forget", {})).json();
+    await workspace?.refresh();
+    const words =
+      remaining === null
+        ? "The key is forgotten."
+        : "Any key that you gave is forgotten. The one named below remains.";
+    report(find("[data-action=change-model]"), words);
   },
   async "change-review"(_, { mode }) {
     await changeTerms("review", mode);
-    saved(find("[data-action=change-review]"));
+    report(find("[data-action=change-review]"), "Saved.");
   },
   permit: ({ dataset }, { name }) =>
     changeTerms("allow", { kind: dataset.kind, name: name?.trim() }),

@@ -12,7 +12,7 @@ const linked = new URLSearchParams(location.search);
 /** What the page shows. The address says the same, so that a reload returns to it. */
 export const place = {
   project: linked.get("project") ?? "",
-  session: linked.get("session") ?? "session-main",
+  session: linked.get("session")?.match(/^[a-z\d][\w.-]{0,127}$/i)?.[0] ?? "session-main",
 };
 
 /** @type {string | null} */
@@ -84,9 +84,8 @@ export async function pageToken() {
  */
 async function send(method, url, headers, options) {
   try {
-    // Asking for HTML has a failure worded for the page. A redirect can only be to a login.
-    const accept = { Accept: "text/html, application/json" };
-    const fixed = { method, headers: { ...accept, ...headers } };
+    // A redirect can only be to a login.
+    const fixed = { method, headers: { "X-Heartwood-Page": "active", ...headers } };
     return await fetch(url, { ...options, ...fixed, redirect: "error" });
   } catch {
     throw new Problem(null);
@@ -109,12 +108,13 @@ async function checked(request) {
 /**
  * @param {string} method
  * @param {string} path
- * @param {{ query?: Query, body?: unknown, signal?: AbortSignal }} [options]
+ * @param {{ query?: Query, body?: unknown, signal?: AbortSignal, isPassive?: boolean }} [options]
  * @returns {Promise<Response>}
  */
-export async function request(method, path, { query, body, signal } = {}) {
+export async function request(method, path, { query, body, signal, isPassive } = {}) {
   const url = address(path);
-  for (const [name, value] of Object.entries({ ...place, ...query })) {
+  const about = path.startsWith("ui/") ? place : { project: place.project };
+  for (const [name, value] of Object.entries({ ...about, ...query })) {
     if (value !== undefined) {
       url.searchParams.set(name, String(value));
     }
@@ -122,6 +122,9 @@ export async function request(method, path, { query, body, signal } = {}) {
   const attempt = async () => {
     /** @type {Record<string, string>} */
     const headers = body === undefined ? {} : { "Content-Type": "application/json" };
+    if (isPassive) {
+      headers["X-Heartwood-Page"] = "passive";
+    }
     if (IS_DIRECT) {
       headers.Authorization = `Bearer ${token}`;
     } else if (method !== "GET") {
@@ -142,10 +145,11 @@ export async function request(method, path, { query, body, signal } = {}) {
  * A piece of the page.
  * @param {string} name
  * @param {Query} [query]
+ * @param {boolean} [isPassive] Nobody asked for it, so it starts no service.
  * @returns {Promise<DocumentFragment>}
  */
-export async function piece(name, query) {
-  return parse(await (await request("GET", `ui/${name}`, { query })).text());
+export async function piece(name, query, isPassive) {
+  return parse(await (await request("GET", `ui/${name}`, { query, isPassive })).text());
 }
 
 /**

@@ -62,7 +62,7 @@ export class Conversation {
   }
 
   /** @param {import("./live.js").Update} update */
-  show({ entries, draft, standing }) {
+  show({ entries, draft, standing, ended }) {
     if (entries !== "") {
       const added = parse(entries);
       if (added.querySelector(".undone") !== null) {
@@ -80,6 +80,18 @@ export class Conversation {
       this.#showName(standing.name);
       this.#showStanding(standing);
     }
+    if (ended !== null && this.#section.dataset.status === "running") {
+      find("#draft").replaceChildren();
+      this.#showStanding({ status: "", words: "", name: null, html: "" });
+    }
+  }
+
+  get unsent() {
+    return this.#message.value;
+  }
+
+  set unsent(text) {
+    this.#message.value = text;
   }
 
   follow() {
@@ -118,7 +130,15 @@ export class Conversation {
     const { activeElement } = document;
     const hadFocus = activeElement === document.body || this.#section.contains(activeElement);
     const hadReview = this.#section.dataset.status === "waiting-for-review";
+    // A card hides the message box, so what is being typed moves into the card, and back if it is not sent.
+    const isTyping =
+      activeElement === this.#message && this.unsent !== "" && !this.#message.form?.ariaBusy;
+    this.unsent ||= this.#reason()?.value ?? "";
     find("#standing").replaceChildren(parse(html));
+    const reason = isTyping ? this.#reason() : null;
+    if (reason !== null) {
+      [reason.value, this.unsent] = [this.unsent.replaceAll("\n", " "), ""];
+    }
     find("#workspace").dataset.status = this.#section.dataset.status = status;
     const isRunning = status === "running";
     this.#message.placeholder = isRunning ? "Guide the agent while it works" : "Ask in plain words";
@@ -132,8 +152,15 @@ export class Conversation {
     }
     // A page in a background panel must not take the keyboard from a notebook.
     if (hadFocus && document.hasFocus()) {
-      (allow === null ? this.#message : find("#review-title")).focus({ preventScroll: true });
+      (allow === null ? this.#message : (reason ?? find("#review-title"))).focus({
+        preventScroll: true,
+      });
     }
+  }
+
+  /** @returns {HTMLInputElement | null} */
+  #reason() {
+    return this.#section.querySelector("form:not([data-sent]) [name=reason]");
   }
 
   /** A file holds only its latest picture, so that is shown once, where it was last made. */
@@ -145,7 +172,7 @@ export class Conversation {
         figure.remove();
       } else if (shown === undefined) {
         figure.dataset.shown = "";
-        piece("plot", { path }).then(
+        piece("plot", { path }, true).then(
           (picture) => figure.replaceChildren(picture),
           () => delete figure.dataset.shown,
         );

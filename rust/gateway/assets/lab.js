@@ -8,7 +8,7 @@ function showTheme() {
   root.dataset.theme = (chosen === null ? dark.matches : chosen === "dark") ? "dark" : "light";
 }
 
-/** @param {{ heartwood: "ready" } | { heartwood: "project" | "open", path: string }} message */
+/** @param {{ heartwood: "ready" } | { heartwood: "project" | "open", path: string, session?: string }} message */
 export function tellLab(message) {
   if (parent !== window) {
     parent.postMessage(message, origin);

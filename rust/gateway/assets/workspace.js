@@ -1,6 +1,6 @@
 /** What fills the page: a step of the set-up, or a project with its panels. */
 
-import { moveTo, Problem, piece } from "./api.js";
+import { moveTo, Problem, piece, place } from "./api.js";
 import { Conversation } from "./conversation.js";
 import { all, find, template } from "./dom.js";
 import { tellLab } from "./lab.js";
@@ -15,9 +15,14 @@ export class Workspace {
   /** @type {{ name: string, query?: import("./api.js").Query }} */
   #shown = { name: "conversation" };
   #status = "";
+  #isHeaderStale = false;
 
   live = new Live({
-    reload: (signal) => this.conversation.reload(signal),
+    reload: async (signal) => {
+      const next = await this.conversation.reload(signal);
+      this.#isHeaderStale = this.#status !== "";
+      return next;
+    },
     show: (update) => this.#take(update),
     trouble: (notice) => find("#trouble").replaceChildren(notice ?? ""),
   });
@@ -25,12 +30,13 @@ export class Workspace {
   /**
    * @param {string} name
    * @param {import("./api.js").Query} [query]
+   * @param {boolean} [isPassive]
    */
-  async show(name, query) {
+  async show(name, query, isPassive) {
     const wanted = { name, query };
     this.#shown = wanted;
     const isPanel = name !== "conversation";
-    const content = isPanel ? await piece(name, query).catch(notice) : "";
+    const content = isPanel ? await piece(name, query, isPassive).catch(notice) : "";
     if (this.#shown !== wanted) {
       return;
     }
@@ -48,10 +54,22 @@ export class Workspace {
     }
   }
 
-  async refresh() {
+  /** @param {boolean} [isPassive] */
+  async refresh(isPassive) {
     const top = this.#panel.scrollTop;
-    await this.show(this.#shown.name, this.#shown.query);
+    await this.show(this.#shown.name, this.#shown.query, isPassive);
     this.#panel.scrollTop = top;
+  }
+
+  /** After a failure, the next update tries again. */
+  async #refreshHeader() {
+    const header = find("#header");
+    this.#isHeaderStale = false;
+    try {
+      header.replaceChildren(await piece("header", {}, true));
+    } catch {
+      this.#isHeaderStale = true;
+    }
   }
 
   /** @param {import("./live.js").Update} update */
@@ -61,13 +79,13 @@ export class Workspace {
     this.#status = update.standing?.status ?? before;
     const hasMoved = before !== "" && before !== this.#status;
     // A command from the terminal can bring a key with it.
-    if (update.has_project_changed || (hasMoved && this.#status === "running")) {
-      const header = find("#header");
-      piece("header").then((facts) => header.replaceChildren(facts), notice);
+    this.#isHeaderStale ||= update.has_project_changed || (hasMoved && this.#status === "running");
+    if (this.#isHeaderStale && !update.must_reload && update.ended === null) {
+      void this.#refreshHeader();
     }
     const hasNews = hasMoved || (update.entries !== "" && this.#status !== "running");
     if (hasNews && update.ended === null && LIVE_PANELS.includes(this.#shown.name)) {
-      void this.refresh();
+      void this.refresh(true);
     }
   }
 }
@@ -93,12 +111,16 @@ export function notice(error) {
 export async function open(screen, change = {}) {
   const content = await piece(screen, change);
   const { project = "" } = find("[data-project]", content).dataset;
+  const unsent = change.project === undefined ? workspace?.conversation.unsent : "";
   workspace?.live.close();
   moveTo({ ...change, project });
   find("#app").replaceChildren(content);
   workspace = document.querySelector("#workspace") === null ? null : new Workspace();
+  if (workspace !== null) {
+    workspace.conversation.unsent = unsent ?? "";
+  }
   if (screen === "start") {
-    tellLab({ heartwood: "project", path: project });
+    tellLab({ heartwood: "project", path: project, session: place.session });
   }
   if (document.hasFocus()) {
     const first = workspace === null ? find("main") : find("#message");
@@ -111,6 +133,11 @@ export async function begin() {
   try {
     await open("start");
   } catch (error) {
+    if (workspace !== null && error instanceof Problem && error.html === null) {
+      throw error;
+    }
+    workspace?.live.close();
+    workspace = null;
     find("#app").replaceChildren(template("unopened"));
     find("[data-problem]").append(notice(error));
   }

@@ -47,7 +47,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Session {
     }
 }
 
-fn malformed(part: &str, why: impl ToString) -> Failure {
+pub(crate) fn malformed(part: &str, why: impl ToString) -> Failure {
     Code::MalformedRequest
         .says(
             format!("the request's {part} is not what this route takes: {:.300}", why.to_string()),

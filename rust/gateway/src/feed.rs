@@ -167,7 +167,14 @@ impl Follower {
     /// Returns once nobody has looked for a while, having left the list of feeds.
     fn follow(&mut self, project: &Project) -> Result<()> {
         let watch = Request::Watch { session: self.key.1.clone() };
-        let mut responses = project.client.request_if_running(&watch)?.ok_or_else(stopped)?;
+        let absent = || match project.client.service() {
+            Ok(Some(_)) => Code::OtherVersion.says(
+                "Heartwood is at work in this project with another version, sandbox tier or policy",
+                "wait until it has finished, then reload this page",
+            ),
+            _ => stopped(),
+        };
+        let mut responses = project.client.request_if_running(&watch)?.ok_or_else(absent)?;
         let (mut last_wanted, mut draft_due) = (Instant::now(), None::<Instant>);
         loop {
             if responses.is_ready(
@@ -201,7 +208,8 @@ impl Follower {
             }),
             Response::Entry { entry } => {
                 let html = conversation::entry(&entry);
-                let ends_draft = matches!(entry.happening, Happening::Reply { .. });
+                let ends_draft =
+                    matches!(entry.happening, Happening::Reply { .. } | Happening::Retry { .. });
                 self.change_and_end_draft(ends_draft, |feed| feed.push(entry.sequence, html));
             }
             Response::View { view } => {

@@ -25,7 +25,9 @@ pub(crate) async fn guard(
 ) -> Response {
     let ingress = &gateway.config.ingress;
     let accepts = request.headers().get(ACCEPT).and_then(|accept| accept.to_str().ok());
-    let wants_html = accepts.is_some_and(|accept| accept.starts_with("text/html"));
+    let is_navigation = accepts.is_some_and(|accept| accept.starts_with("text/html"))
+        && !request.uri().path().contains("/api/");
+    let wants_html = is_navigation || request.headers().contains_key(pages::PAGE_HEADER);
     let is_page = request.uri().path() == "/";
 
     let (origin, mut response) = match admit(ingress, &connection, request).await {

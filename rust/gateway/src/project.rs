@@ -50,7 +50,11 @@ impl FromRequestParts<Shared> for Project {
     async fn from_request_parts(parts: &mut Parts, gateway: &Shared) -> Answer<Self> {
         let Params(Which { project }) = Params::from_request_parts(parts, gateway).await?;
         let gateway = gateway.clone();
-        blocking(move || Self::at(&gateway.config, &project.unwrap_or_default())).await
+        let mut project =
+            blocking(move || Self::at(&gateway.config, &project.unwrap_or_default())).await?;
+        project.client.may_start =
+            parts.headers.get(crate::pages::PAGE_HEADER).is_none_or(|mark| mark != "passive");
+        Ok(project)
     }
 }
 
@@ -94,7 +98,7 @@ impl Project {
     }
 
     pub(crate) fn survey(&self) -> Result<Survey> {
-        self.client.errand(&Errand::Survey)
+        self.client.survey(&Errand::Survey)
     }
 
     pub(crate) fn overview(&self) -> Result<Overview> {

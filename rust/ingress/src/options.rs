@@ -15,6 +15,7 @@ pub const DEFAULT_PORT: u16 = 8767;
 
 /// A wider range is no longer a proxy's address.
 const SHORTEST_PREFIX: u8 = 8;
+const SHORTEST_V6_PREFIX: u8 = 48;
 const SHORTEST_SECRET: usize = 16;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -207,11 +208,13 @@ pub(crate) fn secret(text: &str, what: &str) -> Result<Secret> {
 
 fn source_range(text: &str) -> Result<IpNet> {
     let range = text.parse::<IpNet>().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from));
-    range.filter(|range| range.prefix_len() >= SHORTEST_PREFIX).ok_or_else(|| {
+    let shortest =
+        |range: &IpNet| if range.addr().is_ipv4() { SHORTEST_PREFIX } else { SHORTEST_V6_PREFIX };
+    range.filter(|range| range.prefix_len() >= shortest(range)).ok_or_else(|| {
         Code::UnsafeIngress.says(
             format!("`{text}` is not a proxy's address or range"),
             format!(
-                "give an address, or a range no wider than /{SHORTEST_PREFIX}, such as 10.1.2.0/24"
+                "give an address, or a range no wider than /{SHORTEST_PREFIX} (/{SHORTEST_V6_PREFIX} in IPv6), such as 10.1.2.0/24"
             ),
         )
     })

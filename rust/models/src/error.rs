@@ -2,24 +2,33 @@
 
 use std::time::Duration;
 
-use heartwood_protocol::{Code, Diagnostic, ModelSource};
+use heartwood_protocol::{Api, Code, Diagnostic, KeySource, ModelSource};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ModelError {
     #[error("the model service wants a key, and Heartwood has none")]
     KeyMissing(ModelSource),
-    #[error("the model key holds characters that a key cannot have")]
-    KeyMalformed(ModelSource),
-    #[error("the model service refused the key")]
-    KeyRefused(ModelSource),
-    #[error("the model service is limiting requests, or the account is out of credit")]
+    #[error("the model key was forgotten while a request was under way")]
+    KeyForgotten(ModelSource),
+    #[error("the key from {} holds characters that a key cannot have", .1.describe(*.0))]
+    KeyMalformed(ModelSource, KeySource),
+    #[error("the model service refused the key from {}", .1.describe(*.0))]
+    KeyRefused(ModelSource, KeySource),
+    /// In our own words: the key's file, keyring or command failed.
+    #[error("{}", .0.message)]
+    KeyUnavailable(Diagnostic),
+    #[error("the model service is limiting requests")]
     RateLimited,
+    #[error("the account at the model service is out of credit")]
+    OutOfCredit,
     #[error("the model service does not know this model or this address (HTTP 404)")]
     NotFound,
     #[error("the model service answered with a redirect, which Heartwood does not follow")]
     Redirected,
     #[error("the model service refused the request (HTTP {0})")]
     Refused(u16),
+    #[error("the model service's content filter stopped the request or the reply")]
+    Filtered,
     /// The cause is in the words of our own system or TLS library.
     #[error("cannot reach the model service: {0}")]
     Unreachable(String),
@@ -33,20 +42,66 @@ pub enum ModelError {
     Silent(Duration),
     #[error("the conversation does not fit in the model's context window")]
     ContextFull,
+    #[error("the model has no room for a reply")]
+    OutputLimit,
+    #[error("the model service refused the reasoning that was carried back")]
+    StaleReasoning,
+    #[error("the model service refused to encrypt reasoning")]
+    NoEncryptedReasoning,
 }
+
+/// A failed request, with how long the service asked us to wait.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    pub error: ModelError,
+    pub retry_after: Option<Duration>,
+}
+
+impl From<ModelError> for Failure {
+    fn from(error: ModelError) -> Self {
+        Self { error, retry_after: None }
+    }
+}
+
+const OVERFLOW: [&str; 9] = [
+    "exceed_context_size",
+    "context_length_exceeded",
+    "contextwindowexceeded",
+    "maximum context length",
+    "maximum model length",
+    "exceeds the available context",
+    "exceeds the context window",
+    "exceeds the maximum number of tokens",
+    "prompt is too long",
+];
+const NO_CREDIT: [&str; 4] =
+    ["insufficient_quota", "credit balance", "billing_error", "budget_exceeded"];
+const STALE: [&str; 4] = ["encrypted_content", "encrypted content", "signature", "`thinking`"];
 
 impl ModelError {
     /// The category of a failure that came with `body`, which is read here and goes no further.
-    pub(crate) fn classify(status: u16, body: &[u8], source: ModelSource, sent_key: bool) -> Self {
+    pub(crate) fn classify(
+        status: u16,
+        body: &[u8],
+        api: Api,
+        source: ModelSource,
+        key: Option<KeySource>,
+    ) -> Self {
+        let body = String::from_utf8_lossy(body).to_lowercase();
+        let says = |signs: &[&str]| signs.iter().any(|sign| body.contains(sign));
         match status {
-            401 | 403 if sent_key => Self::KeyRefused(source),
-            401 | 403 => Self::KeyMissing(source),
-            402 | 429 => Self::RateLimited,
+            401 | 403 => key.map_or(Self::KeyMissing(source), |key| Self::KeyRefused(source, key)),
+            _ if status == 402 || says(&NO_CREDIT) => Self::OutOfCredit,
+            429 => Self::RateLimited,
+            400 if api == Api::Messages && says(&["max_tokens"]) => Self::OutputLimit,
             // Servers disagree about the status of an overflow, and some call it their own fault.
-            _ if tells_of_overflow(body) => Self::ContextFull,
+            _ if status == 413 || says(&OVERFLOW) => Self::ContextFull,
+            400 if says(&["encrypted content is not supported"]) => Self::NoEncryptedReasoning,
+            400 if says(&STALE) => Self::StaleReasoning,
+            400 if says(&["content_filter"]) => Self::Filtered,
             300..400 => Self::Redirected,
             404 => Self::NotFound,
-            413 => Self::ContextFull,
+            408 => Self::ServiceFault,
             400..500 => Self::Refused(status),
             _ => Self::ServiceFault,
         }
@@ -54,69 +109,95 @@ impl ModelError {
 
     /// The category of an error that arrived inside a stream that had begun well.
     pub(crate) fn in_stream(body: &[u8]) -> Self {
-        if tells_of_overflow(body) { Self::ContextFull } else { Self::ServiceFault }
+        let is_limit = memchr::memmem::find(body, b"rate_limit").is_some();
+        Self::classify(
+            if is_limit { 429 } else { 500 },
+            body,
+            Api::default(),
+            ModelSource::Custom,
+            None,
+        )
     }
 
     pub(crate) fn transport(error: &reqwest::Error) -> Self {
         let first: &dyn std::error::Error = error;
         let cause = std::iter::successors(Some(first), |error| error.source()).last();
-        Self::Unreachable(format!("{:.200}", cause.unwrap_or(first).to_string()))
+        let cause = cause.unwrap_or(first).to_string();
+        // A certificate's names are the server's own words.
+        Self::Unreachable(match cause.contains("certificate") {
+            true if cause.contains("UnknownIssuer") => {
+                "its certificate has an unknown issuer".to_owned()
+            }
+            true if cause.contains("not valid for") => {
+                "its certificate is for another name".to_owned()
+            }
+            _ => format!("{cause:.200}"),
+        })
     }
-}
 
-fn tells_of_overflow(body: &[u8]) -> bool {
-    const SIGNS: [&str; 7] = [
-        "exceed_context_size",
-        "context_length_exceeded",
-        "maximum context length",
-        "maximum model length",
-        "exceeds the available context",
-        "exceeds the context window",
-        "prompt is too long",
-    ];
-    let body = String::from_utf8_lossy(body).to_lowercase();
-    SIGNS.iter().any(|sign| body.contains(sign))
-}
+    /// Whether the same request may well succeed in a moment.
+    pub fn is_passing(&self) -> bool {
+        match self {
+            Self::Unreachable(why) => !why.contains("certificate"),
+            other => matches!(other, Self::RateLimited | Self::ServiceFault | Self::CutOff),
+        }
+    }
 
-impl From<ModelError> for Diagnostic {
-    fn from(error: ModelError) -> Self {
+    /// What happened and what to do, outside a turn.
+    pub fn diagnostic(&self) -> Diagnostic {
         use ModelError as E;
-        let set_key =
-            |source: &ModelSource| format!("set {} to a working key", source.key_variable());
-        let (code, first) = match &error {
-            E::KeyMissing(source) => (Code::KeyMissing, set_key(source)),
-            E::KeyMalformed(source) => (Code::KeyMalformed, set_key(source)),
-            E::KeyRefused(source) => (Code::ModelRefusedKey, set_key(source)),
-            E::RateLimited => (Code::ModelRateLimit, "wait a little, or check the account".into()),
+        let give_key = |source: &ModelSource| {
+            format!(
+                "set {} to a working key, or enter one with `heartwood setup`",
+                source.key_variable()
+            )
+        };
+        let mend_key = |source, key: &KeySource| match key {
+            KeySource::Environment => give_key(source),
+            KeySource::Entered | KeySource::Keyring => {
+                "run `heartwood models forget`, and enter a working key with `heartwood setup`"
+                    .into()
+            }
+            KeySource::File | KeySource::Identity => {
+                "ask whoever administers Heartwood here to renew it".into()
+            }
+        };
+        let (code, hint) = match self {
+            E::KeyMissing(source) | E::KeyForgotten(source) => (Code::KeyMissing, give_key(source)),
+            E::KeyMalformed(source, key) => (Code::KeyMalformed, mend_key(source, key)),
+            E::KeyRefused(source, key) => (Code::ModelRefusedKey, mend_key(source, key)),
+            E::KeyUnavailable(error) => return error.clone(),
+            E::RateLimited => (Code::ModelRateLimit, "wait a little".into()),
+            E::OutOfCredit => (Code::ModelRateLimit, "check the account's credit or budget".into()),
             E::NotFound | E::Redirected => (
                 Code::ModelRefusedRequest,
                 "check the model's name and base URL (it often ends in /v1) with `heartwood setup`".into(),
             ),
-            E::Refused(_) => (
+            E::Refused(_) | E::StaleReasoning | E::NoEncryptedReasoning => (
                 Code::ModelRefusedRequest,
                 "check the model's name; if it has no tool support, run `heartwood setup --tool-calls text`".into(),
             ),
+            E::Filtered => (Code::ModelRefusedRequest, "put the request in other words, in a new session if need be".into()),
             E::Unreachable(why) if why.contains("certificate") => (
-Code::ModelUnavailable, "set SSL_CERT_FILE to your institution's certificates and run `heartwood stop`".into()),
-E::Unreachable(_) => (
+                Code::ModelUnavailable,
+                "set SSL_CERT_FILE to your institution's certificates and run `heartwood stop`".into(),
+            ),
+            E::Unreachable(_) => (
                 Code::ModelUnavailable,
                 "check that the service is running at the address that `heartwood doctor` shows".into(),
             ),
             E::ServiceFault | E::CutOff => (Code::ModelUnavailable, "wait a moment".into()),
-            E::Nonsense(_) => (
-                Code::ModelNonsense,
-                "check that the address is that of a chat-completions service".into(),
-            ),
+            E::Nonsense(_) => (Code::ModelNonsense, "check the service's address, and which API it speaks".into()),
             E::Silent(_) => (
                 Code::ModelSilent,
                 "if it is only slow, raise `limits.model_silence_seconds` in .heartwood/config.toml".into(),
             ),
-            E::ContextFull => {
-                let hint = "start a new session with `--session-id NAME`, or give the model a larger window";
-                return Code::ContextFull.says(error.to_string(), hint);
-            }
+            E::ContextFull | E::OutputLimit => (
+                Code::ContextFull,
+                "start a new session with `--session-id NAME`, or give the model a larger window".into(),
+            ),
         };
-        code.says(error.to_string(), format!("{first}, then run `heartwood resume`"))
+        code.says(self.to_string(), hint)
     }
 }
 
@@ -127,11 +208,10 @@ mod tests {
     #[test]
     fn an_overflow_is_known_by_its_words_whatever_its_status() {
         let classify = |status, body: &str| {
-            ModelError::classify(status, body.as_bytes(), ModelSource::Custom, true)
+            ModelError::classify(status, body.as_bytes(), Api::default(), ModelSource::Custom, None)
         };
         let llama = include_str!("../tests/it/llama-server/context-overflow.json");
-        let vllm =
-            "This model's maximum context length is 8192 tokens. However, you requested 9000";
+        let vllm = "This model's maximum context length is 8192 tokens. Lower max_tokens";
         let openai = r#"{"error":{"code":"context_length_exceeded"}}"#;
         for body in [llama, vllm, openai] {
             assert_eq!(

@@ -1,6 +1,9 @@
 //! A conversation, in no provider's spelling.
 
-use heartwood_protocol::Usage;
+use std::borrow::Cow;
+
+use heartwood_project::ModelSettings;
+use heartwood_protocol::{ModelCall, Receipt};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -10,6 +13,7 @@ pub enum Message {
     Assistant {
         text: String,
         calls: Vec<ToolCall>,
+        carried: Option<Carried>,
     },
     /// `as_text` is that of the call that it answers.
     ToolResult {
@@ -17,6 +21,13 @@ pub enum Message {
         as_text: bool,
         output: String,
     },
+}
+
+/// A reply's reasoning, with the request that it answered.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Carried {
+    pub from: ModelCall,
+    pub items: Value,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -35,7 +46,9 @@ pub struct Reply {
     /// What is meant for the researcher: no reasoning, and no calls.
     pub text: String,
     pub calls: Vec<ToolCall>,
-    pub usage: Option<Usage>,
+    pub receipt: Receipt,
+    /// What the API wants back with it. The calls in it are placeholders, in order.
+    pub carried: Option<Value>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -46,7 +59,26 @@ pub struct ToolSpec {
     pub parameters: Value,
 }
 
+impl Message {
+    /// Reasoning is of use only to the model that wrote it, and no other service should see it.
+    pub(crate) fn carried_for(&self, model: &ModelSettings) -> Option<&[Value]> {
+        let Self::Assistant { carried: Some(Carried { from, items }), .. } = self else {
+            return None;
+        };
+        let is_own = from.model == model.id
+            && from.api == model.api()
+            && from.origin == model.base_url.origin();
+        items.as_array().filter(|_| is_own).map(Vec::as_slice)
+    }
+}
+
 impl ToolCall {
+    /// Servers parse the history's arguments, and refuse the request if they cannot.
+    pub(crate) fn object(&self) -> Cow<'_, Value> {
+        let object = self.arguments.as_ref().filter(|arguments| arguments.is_object());
+        object.map_or_else(|| Cow::Owned(Value::Object(Default::default())), Cow::Borrowed)
+    }
+
     /// Nine letters and digits, the only shape that Mistral's templates accept.
     pub(crate) fn made_up_id() -> String {
         format!("c{}", heartwood_protocol::random_hex(4))

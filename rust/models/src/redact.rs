@@ -1,10 +1,12 @@
-//! Takes the model key out of text before it is stored or shown.
+//! Takes model keys out of text before it is stored or shown.
 //!
 //! This catches accidents, such as a key pasted into a prompt or printed by `cat .env`. A key that
 //! has been encoded or split on purpose gets through.
 
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
+
+use crate::Reply;
 
 const MARK: &str = "[key removed]";
 
@@ -14,31 +16,35 @@ const SHORTEST_SECRET: usize = 12;
 
 #[derive(Clone, Debug, Default)]
 pub struct Redactor {
-    key: Option<SecretString>,
+    keys: Vec<SecretString>,
 }
 
-/// Redacts a stream, in which the key may straddle two pieces.
+/// Redacts a stream, in which a key may straddle two pieces.
 pub struct Redacting {
-    redactor: Redactor,
-    held: Vec<u8>,
+    /// Each key, with what is held back because it may be that key's start.
+    stages: Vec<(SecretString, Vec<u8>)>,
 }
 
 impl Redactor {
-    pub fn new(key: Option<&SecretString>) -> Self {
-        Self { key: key.filter(|key| key.expose_secret().len() >= SHORTEST_SECRET).cloned() }
+    pub fn new<'a>(keys: impl IntoIterator<Item = &'a SecretString>) -> Self {
+        let mut keys: Vec<_> = keys
+            .into_iter()
+            .filter(|key| key.expose_secret().len() >= SHORTEST_SECRET)
+            .cloned()
+            .collect();
+        // One key may be the start of another.
+        keys.sort_by_key(|key| std::cmp::Reverse(key.expose_secret().len()));
+        Self { keys }
     }
 
     pub fn text(&self, text: &str) -> String {
-        match &self.key {
-            Some(key) => text.replace(key.expose_secret(), MARK),
-            None => text.to_owned(),
-        }
+        self.keys.iter().fold(text.to_owned(), |text, key| text.replace(key.expose_secret(), MARK))
     }
 
     pub fn occurs_in(&self, bytes: &[u8]) -> bool {
-        self.key.as_ref().is_some_and(|key| {
-            memchr::memmem::find(bytes, key.expose_secret().as_bytes()).is_some()
-        })
+        self.keys
+            .iter()
+            .any(|key| memchr::memmem::find(bytes, key.expose_secret().as_bytes()).is_some())
     }
 
     pub fn json(&self, value: &mut Value) {
@@ -55,34 +61,49 @@ impl Redactor {
         }
     }
 
+    pub(crate) fn reply(&self, reply: &mut Reply) {
+        reply.text = self.text(&reply.text);
+        for call in &mut reply.calls {
+            (call.id, call.name) = (self.text(&call.id), self.text(&call.name));
+            call.arguments.iter_mut().for_each(|arguments| self.json(arguments));
+        }
+        reply.receipt.answered_by.take_if(|name| self.occurs_in(name.as_bytes()));
+        // It is signed, so it goes back whole or not at all.
+        reply.carried.take_if(|carried| self.occurs_in(carried.to_string().as_bytes()));
+    }
+
     pub fn stream(&self) -> Redacting {
-        Redacting { redactor: self.clone(), held: Vec::new() }
+        Redacting { stages: self.keys.iter().map(|key| (key.clone(), Vec::new())).collect() }
     }
 }
 
 impl Redacting {
-    /// What can be passed on so far. An ending that may be the start of the key is held back.
+    /// What can be passed on so far.
     pub fn push(&mut self, piece: &[u8]) -> Vec<u8> {
-        let Some(key) = &self.redactor.key else { return piece.to_vec() };
-        let key = key.expose_secret().as_bytes();
-        self.held.extend_from_slice(piece);
-        let mut clean = Vec::with_capacity(self.held.len());
-        let mut rest = &self.held[..];
-        while let Some(at) = memchr::memmem::find(rest, key) {
-            clean.extend_from_slice(&rest[..at]);
-            clean.extend_from_slice(MARK.as_bytes());
-            rest = &rest[at + key.len()..];
-        }
-        let doubtful =
-            (1..key.len()).rev().find(|&length| rest.ends_with(&key[..length])).unwrap_or(0);
-        let (safe, held) = rest.split_at(rest.len() - doubtful);
-        clean.extend_from_slice(safe);
-        self.held = held.to_vec();
-        clean
+        self.stages.iter_mut().fold(piece.to_vec(), |piece, (key, held)| pass(key, held, &piece))
     }
 
-    /// What was held back and turned out not to be the key.
-    pub fn finish(self) -> Vec<u8> {
-        self.held
+    /// What was held back and turned out not to be a key.
+    pub fn finish(mut self) -> Vec<u8> {
+        self.stages.iter_mut().fold(Vec::new(), |rest, (key, held)| {
+            [pass(key, held, &rest), std::mem::take(held)].concat()
+        })
     }
+}
+
+fn pass(key: &SecretString, held: &mut Vec<u8>, piece: &[u8]) -> Vec<u8> {
+    let key = key.expose_secret().as_bytes();
+    held.extend_from_slice(piece);
+    let mut clean = Vec::with_capacity(held.len());
+    let mut rest = &held[..];
+    while let Some(at) = memchr::memmem::find(rest, key) {
+        clean.extend_from_slice(&rest[..at]);
+        clean.extend_from_slice(MARK.as_bytes());
+        rest = &rest[at + key.len()..];
+    }
+    let doubtful = (1..key.len()).rev().find(|&length| rest.ends_with(&key[..length])).unwrap_or(0);
+    let (safe, doubtful) = rest.split_at(rest.len() - doubtful);
+    clean.extend_from_slice(safe);
+    *held = doubtful.to_vec();
+    clean
 }

@@ -1,106 +1,185 @@
 //! One model service, and the only code that sends anything to it.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use heartwood_project::ModelSettings;
-use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue};
-use reqwest::{Client, Response, redirect};
-use secrecy::{ExposeSecret, SecretString};
+use heartwood_project::{Grant, Service};
+use heartwood_protocol::{Api, KeySource, ToolCallMode};
+use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Client, RequestBuilder, Response, redirect};
+use secrecy::ExposeSecret;
 use tokio::time::{Instant, timeout_at};
 
-use crate::{ModelError, Reply, ReplyStream};
+use crate::keys::Key;
+use crate::{Failure, Keys, ModelError, Redactor, Reply, ReplyStream, messages};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// How much of a failure's body is read to find its category.
 const FAILURE_BYTES: usize = 64 << 10;
 
+/// Keeps connections open between requests. Each request needs its own [`Grant`].
 #[derive(Clone)]
 pub struct Route {
-    model: ModelSettings,
+    service: Service,
     client: Client,
 }
 
 impl Route {
-    pub fn new(model: ModelSettings) -> Result<Self, ModelError> {
+    pub fn new(service: Service) -> Result<Self, ModelError> {
         let mut builder = Client::builder()
             .user_agent(format!("heartwood/{}", heartwood_protocol::VERSION))
             .connect_timeout(CONNECT_TIMEOUT)
             // A redirect would take the key and the conversation to an address nobody confirmed.
             .redirect(redirect::Policy::none());
-        if model.base_url.is_loopback() {
+        if service.base_url.is_loopback() {
             builder = builder.no_proxy();
-            if !model.base_url.is_encrypted() {
+            if !service.base_url.is_encrypted() {
                 // Reading the system's roots takes longer than all the rest of a cold start.
                 builder = builder.tls_certs_only([]);
             }
         }
         let client = builder.build().map_err(|error| ModelError::transport(&error))?;
-        Ok(Self { model, client })
+        Ok(Self { service, client })
     }
 
-    pub fn model(&self) -> &ModelSettings {
-        &self.model
+    pub fn service(&self) -> &Service {
+        &self.service
     }
 
     /// Sends an encoded [`Prompt`](crate::Prompt) and passes on the reply's text as it is written.
-    /// Dropping the future closes the connection, which stops the model.
+    /// Dropping the future closes the connection, which stops the model, and so does forgetting the key.
     pub async fn complete(
         &self,
+        (grant, keys): (&Grant, &Keys),
         body: Vec<u8>,
-        key: Option<&SecretString>,
-        silence: Duration,
-        mut on_text: impl FnMut(&str),
-    ) -> Result<Reply, ModelError> {
-        let source = self.model.source;
-        let mut request = self
-            .client
-            .post(self.model.base_url.operation("chat/completions"))
+        (mode, silence): (ToolCallMode, Duration),
+        mut on_text: impl FnMut(String),
+    ) -> Result<Reply, Failure> {
+        let api = self.service.api;
+        let request = self.client.post(self.service.base_url.operation(api.path()));
+        let request = request
             .header(CONTENT_TYPE, "application/json")
             .header(ACCEPT, "text/event-stream")
             .body(body);
-        if let Some(key) = key {
-            request =
-                request.header(AUTHORIZATION, bearer(key).ok_or(ModelError::KeyMalformed(source))?);
-        }
-
-        let mut deadline = Instant::now() + silence;
-        let silent = |_| ModelError::Silent(silence);
-        let sent = timeout_at(deadline, request.send()).await.map_err(silent)?;
-        let mut response = sent.map_err(|error| ModelError::transport(&error))?;
-        if !response.status().is_success() {
-            let status = response.status().as_u16();
-            let body = timeout_at(deadline, failure_body(response)).await.unwrap_or_default();
-            return Err(ModelError::classify(status, &body, source, key.is_some()));
-        }
-
-        let mut stream = ReplyStream::new(self.model.tool_calls);
-        while !stream.is_done() {
-            // A connection that breaks is judged by what had arrived.
-            let Ok(Some(bytes)) = timeout_at(deadline, response.chunk()).await.map_err(silent)?
-            else {
-                break;
-            };
-            if stream.push(&bytes)? {
-                deadline = Instant::now() + silence;
-                on_text(stream.fresh_text());
+        let exchange = async {
+            let (mut response, redactor) = self.send(request, grant, keys, silence).await?;
+            let (mut stream, mut redacting) = (ReplyStream::new(api, mode), redactor.stream());
+            let mut deadline = Instant::now() + silence;
+            while !stream.is_done() {
+                // A connection that breaks is judged by what had arrived.
+                let chunk = timeout_at(deadline, response.chunk()).await;
+                let Ok(Some(bytes)) = chunk.map_err(|_| ModelError::Silent(silence))? else {
+                    break;
+                };
+                if stream.push(&bytes)? {
+                    deadline = Instant::now() + silence;
+                    let clean = redacting.push(stream.fresh_text().as_bytes());
+                    if !clean.is_empty() {
+                        on_text(String::from_utf8_lossy(&clean).into_owned());
+                    }
+                }
             }
+            let mut reply = stream.finish()?;
+            redactor.reply(&mut reply);
+            Ok(reply)
+        };
+        tokio::select! {
+            biased;
+            () = keys.forgetting() => Err(ModelError::KeyForgotten(self.service.source).into()),
+            reply = exchange => reply,
         }
-        stream.finish()
+    }
+
+    pub(crate) fn get(&self, path: &str) -> RequestBuilder {
+        self.client.get(self.service.base_url.operation(path))
+    }
+
+    /// Returns a successful response, and what takes the key out of whatever it says.
+    pub(crate) async fn send(
+        &self,
+        request: RequestBuilder,
+        grant: &Grant,
+        keys: &Keys,
+        patience: Duration,
+    ) -> Result<(Response, Redactor), Failure> {
+        assert_eq!(grant.service, self.service, "a grant is for one service");
+        let key = keys.resolve(grant).await?;
+        let again = request
+            .try_clone()
+            .filter(|_| key.as_ref().is_some_and(|key| key.source == KeySource::Identity));
+        let response = match (self.attempt(request, key.as_ref(), patience).await, again) {
+            // A token may have been near its end when it was fetched.
+            (Err(Failure { error: ModelError::KeyRefused(..), .. }), Some(request)) => {
+                keys.discard_fetched();
+                self.attempt(request, keys.resolve(grant).await?.as_ref(), patience).await
+            }
+            (sent, _) => sent,
+        };
+        Ok((response?, keys.redactor()))
+    }
+
+    async fn attempt(
+        &self,
+        mut request: RequestBuilder,
+        key: Option<&Key>,
+        patience: Duration,
+    ) -> Result<Response, Failure> {
+        let Service { source, api, .. } = self.service;
+        if api == Api::Messages {
+            request = request.header("anthropic-version", messages::VERSION);
+        }
+        if let Some(key) = key {
+            let (name, value) =
+                credential(api, key).ok_or(ModelError::KeyMalformed(source, key.source))?;
+            request = request.header(name, value);
+        }
+        let deadline = Instant::now() + patience;
+        let sent =
+            timeout_at(deadline, request.send()).await.map_err(|_| ModelError::Silent(patience))?;
+        let response = sent.map_err(|error| ModelError::transport(&error))?;
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let (status, retry_after) = (response.status().as_u16(), retry_after(response.headers()));
+        let body =
+            timeout_at(deadline, start_of(response, FAILURE_BYTES)).await.unwrap_or_default();
+        Err(Failure {
+            error: ModelError::classify(status, &body, api, source, key.map(|key| key.source)),
+            retry_after,
+        })
     }
 }
 
-fn bearer(key: &SecretString) -> Option<HeaderValue> {
-    let key =
-        Some(key.expose_secret()).filter(|key| key.bytes().all(|byte| byte.is_ascii_graphic()))?;
-    let mut value = HeaderValue::try_from(format!("Bearer {key}")).ok()?;
+fn credential(api: Api, key: &Key) -> Option<(HeaderName, HeaderValue)> {
+    let secret = Some(key.secret.expose_secret())
+        .filter(|key| key.bytes().all(|byte| byte.is_ascii_graphic()))?;
+    let (name, mut value) = match api == Api::Messages && key.source != KeySource::Identity {
+        true => (HeaderName::from_static("x-api-key"), HeaderValue::try_from(secret).ok()?),
+        false => (AUTHORIZATION, HeaderValue::try_from(format!("Bearer {secret}")).ok()?),
+    };
     value.set_sensitive(true);
-    Some(value)
+    Some((name, value))
 }
 
-async fn failure_body(mut response: Response) -> Vec<u8> {
+/// In seconds or as a date, or in milliseconds as OpenAI and Azure also send it.
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let header = |name| headers.get(name)?.to_str().ok().map(str::trim);
+    let seconds =
+        |text: &str, unit: f64| Duration::try_from_secs_f64(text.parse::<f64>().ok()? * unit).ok();
+    header("retry-after-ms").and_then(|text| seconds(text, 0.001)).or_else(|| {
+        let text = header("retry-after")?;
+        seconds(text, 1.0).or_else(|| {
+            httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok()
+        })
+    })
+}
+
+/// As much of the body as came, stopping soon after `limit` bytes.
+pub(crate) async fn start_of(mut response: Response, limit: usize) -> Vec<u8> {
     let mut body = Vec::new();
-    while let (true, Ok(Some(bytes))) = (body.len() < FAILURE_BYTES, response.chunk().await) {
+    while body.len() < limit
+        && let Ok(Some(bytes)) = response.chunk().await
+    {
         body.extend_from_slice(&bytes);
     }
     body

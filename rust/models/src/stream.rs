@@ -1,245 +1,213 @@
-//! Puts a reply together from chat-completions chunks, as real servers send them.
+//! Puts a reply together from a response's body, within bounds that hold for every API.
 
-use heartwood_protocol::{ToolCallMode, Usage};
-use serde::Deserialize;
+use heartwood_protocol::{Api, Receipt, ToolCallMode, Usage};
 use serde_json::Value;
 
 use crate::sse::Events;
 use crate::text_calls::{self, Prose};
-use crate::{ModelError, Reply, ToolCall};
+use crate::{ModelError, Reply, ToolCall, chat, messages, responses};
 
 /// Far above any model's output limit; it stops a server that never ends its reply.
 const MAX_REPLY_BYTES: usize = 4 << 20;
-const MAX_CALLS: usize = 128;
+pub(crate) const MAX_CALLS: usize = 128;
+
+pub(crate) const NOT_THE_API: ModelError =
+    ModelError::Nonsense("it is not in the format of the API that was asked");
+pub(crate) const TOO_MANY_CALLS: ModelError =
+    ModelError::Nonsense("it has more than 128 tool calls");
 
 pub struct ReplyStream {
+    api: Api,
     mode: ToolCallMode,
     events: Events,
-    text: String,
     prose: Prose,
-    calls: Vec<PartialCall>,
-    usage: Option<Usage>,
+    received: usize,
+    draft: Draft,
+}
+
+/// What each API's reader fills in.
+#[derive(Default)]
+pub(crate) struct Draft {
+    pub text: String,
+    pub calls: Vec<PartialCall>,
+    /// What has to go back with this reply, in the API's own terms.
+    pub carried: Vec<Value>,
+    pub usage: Option<Usage>,
+    model: Option<String>,
     /// Bytes of text, reasoning and calls so far.
-    written: usize,
-    has_begun: bool,
-    /// A finish reason has come. Usage may still follow.
-    has_finished: bool,
-    /// It was the service's output limit that finished the reply.
-    hit_limit: bool,
-    is_done: bool,
+    pub written: usize,
+    pub has_begun: bool,
+    /// Why the model stopped, once it has. Usage may still follow.
+    stop: Option<Stop>,
+    pub is_done: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stop {
+    Finished,
+    AtLimit,
+    Filtered,
 }
 
 #[derive(Default)]
-struct PartialCall {
-    index: Option<u64>,
-    id: Option<String>,
-    name: String,
-    arguments: String,
+pub(crate) struct PartialCall {
+    pub index: Option<u64>,
+    pub id: Option<String>,
+    pub name: String,
+    pub arguments: String,
 }
 
-#[derive(Deserialize)]
-struct Chunk {
-    choices: Option<Vec<Choice>>,
-    usage: Option<Value>,
-    error: Option<Value>,
-    object: Option<String>,
+impl Draft {
+    pub(crate) fn say(&mut self, text: &str) {
+        self.text += text;
+        self.written += text.len();
+    }
+
+    /// Sets a second passage apart from the first.
+    pub(crate) fn begin_passage(&mut self) {
+        if !self.text.is_empty() {
+            self.text += "\n\n";
+        }
+    }
+
+    pub(crate) fn stop(&mut self, reason: &str) {
+        self.stop = Some(match reason {
+            "length" | "max_output_tokens" | "max_tokens" | "model_context_window_exceeded" => {
+                Stop::AtLimit
+            }
+            "content_filter" | "refusal" => Stop::Filtered,
+            _ => Stop::Finished,
+        });
+    }
+
+    /// The name goes into exports, so it is taken only if it looks like one.
+    pub(crate) fn name_model(&mut self, name: &Value) {
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"._:/@+-".contains(&byte);
+        if let Some(name) = name
+            .as_str()
+            .filter(|name| (1..=256).contains(&name.len()) && name.bytes().all(is_plain))
+        {
+            self.model.get_or_insert_with(|| name.to_owned());
+        }
+    }
 }
 
-#[derive(Deserialize)]
-struct Choice {
-    delta: Option<Delta>,
-    message: Option<Delta>,
-    finish_reason: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Delta {
-    content: Option<Content>,
-    refusal: Option<String>,
-    reasoning: Option<Value>,
-    reasoning_content: Option<Value>,
-    tool_calls: Option<Vec<CallDelta>>,
-}
-
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum Content {
-    Text(String),
-    Parts(Vec<Value>),
-}
-
-#[derive(Deserialize)]
-struct CallDelta {
-    index: Option<u64>,
-    id: Option<String>,
-    function: Option<FunctionDelta>,
-}
-
-#[derive(Default, Deserialize)]
-struct FunctionDelta {
-    name: Option<String>,
-    /// A piece of JSON text, or from some servers the whole object.
-    arguments: Option<Value>,
+/// Counts in either of OpenAI's spellings.
+pub(crate) fn usage(counts: &Value, sent: &str, received: &str) -> Option<Usage> {
+    Some(Usage {
+        prompt_tokens: counts[sent].as_u64()?,
+        completion_tokens: counts[received].as_u64()?,
+        cached_tokens: counts[format!("{sent}_details")]["cached_tokens"].as_u64().unwrap_or(0),
+    })
 }
 
 impl ReplyStream {
-    pub fn new(mode: ToolCallMode) -> Self {
+    pub fn new(api: Api, mode: ToolCallMode) -> Self {
+        let mode = if api == Api::ChatCompletions { mode } else { ToolCallMode::Native };
         Self {
+            api,
             mode,
             events: Events::default(),
-            text: String::new(),
             prose: Prose::default(),
-            calls: Vec::new(),
-            usage: None,
-            written: 0,
-            has_begun: false,
-            has_finished: false,
-            hit_limit: false,
-            is_done: false,
+            received: 0,
+            draft: Draft::default(),
         }
     }
 
     /// Takes the next bytes of the body, and says whether the model made progress. Reasoning is
     /// progress; a proxy's keep-alive is not.
     pub fn push(&mut self, bytes: &[u8]) -> Result<bool, ModelError> {
-        let before = self.written;
+        let before = self.draft.written;
+        self.received += bytes.len();
         for event in self.events.push(bytes)? {
             self.take_event(&event)?;
         }
-        Ok(self.written > before)
+        Ok(self.draft.written > before)
     }
 
     /// Text for the researcher that has not been returned before.
     pub fn fresh_text(&mut self) -> &str {
-        self.prose.advance(&self.text)
+        self.prose.advance(&self.draft.text)
     }
 
     pub fn is_done(&self) -> bool {
-        self.is_done
+        self.draft.is_done
     }
 
     pub fn finish(mut self) -> Result<Reply, ModelError> {
         if let Some(last) = self.events.finish() {
             match self.take_event(&last) {
-                Err(ModelError::Nonsense(_)) if self.has_begun && !self.events.is_document() => {}
+                Err(ModelError::Nonsense(_))
+                    if self.draft.has_begun && !self.events.is_document() => {}
                 taken => taken?,
             }
         }
-        if !self.has_begun {
-            return Err(NOT_CHAT);
+        let draft = self.draft;
+        if !draft.has_begun {
+            return Err(NOT_THE_API);
         }
-        if !(self.has_finished || self.is_done || self.events.is_document()) {
+        // Some chat servers give no reason for stopping. The other APIs always do.
+        let needs_no_reason =
+            self.api == Api::ChatCompletions && (draft.is_done || self.events.is_document());
+        if draft.stop.is_none() && !needs_no_reason {
             return Err(ModelError::CutOff);
         }
-        let spoken = text_calls::without_reasoning(&self.text);
-        let (mut text, calls) = match self.calls.is_empty() && self.mode != ToolCallMode::Native {
+        let spoken = text_calls::without_reasoning(&draft.text);
+        let (mut text, calls) = match draft.calls.is_empty() && self.mode != ToolCallMode::Native {
             true => text_calls::read(spoken),
-            false => (spoken.trim().to_owned(), complete(self.calls)),
+            false => (spoken.trim().to_owned(), complete(draft.calls)),
         };
         if calls.len() > MAX_CALLS {
             return Err(TOO_MANY_CALLS);
         }
-        if text.is_empty() && calls.is_empty() {
-            return Err(ModelError::Nonsense("it is empty"));
+        match draft.stop {
+            Some(Stop::Filtered) => return Err(ModelError::Filtered),
+            _ if text.is_empty() && calls.is_empty() => {
+                return Err(ModelError::Nonsense("it is empty"));
+            }
+            Some(Stop::AtLimit) if calls.is_empty() => {
+                text += "\n[This reply was cut off at the model's output limit.]"
+            }
+            _ => {}
         }
-        if self.hit_limit && calls.is_empty() {
-            text += "\n[This reply was cut off at the model's output limit.]";
-        }
-        Ok(Reply { text, calls, usage: self.usage })
+        let carried = match self.api {
+            Api::ChatCompletions => draft.carried,
+            Api::Responses => responses::worth_carrying(draft.carried),
+            Api::Messages => messages::worth_carrying(draft.carried),
+        };
+        let receipt =
+            Receipt { usage: draft.usage, answered_by: draft.model, response_bytes: self.received };
+        Ok(Reply {
+            text,
+            calls,
+            receipt,
+            carried: (!carried.is_empty()).then_some(Value::Array(carried)),
+        })
     }
 
     fn take_event(&mut self, event: &[u8]) -> Result<(), ModelError> {
-        if self.is_done || event.trim_ascii() == b"[DONE]" {
-            self.is_done = true;
+        let draft = &mut self.draft;
+        if draft.is_done || event.trim_ascii() == b"[DONE]" {
+            draft.is_done = true;
             return Ok(());
         }
-        let chunk: Chunk = serde_json::from_slice(event).map_err(|_| NOT_CHAT)?;
-        if chunk.error.is_some() || chunk.object.as_deref() == Some("error") {
-            return Err(ModelError::in_stream(event));
+        let parsed = || {
+            serde_json::from_slice::<Value>(event).ok().filter(Value::is_object).ok_or(NOT_THE_API)
+        };
+        match self.api {
+            Api::ChatCompletions => chat::take_event(draft, event)?,
+            Api::Responses => responses::take_event(draft, parsed()?)?,
+            Api::Messages => messages::take_event(draft, parsed()?)?,
         }
-        self.usage =
-            chunk.usage.and_then(|usage| serde_json::from_value(usage).ok()).or(self.usage);
-        let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(()) };
-        self.has_begun = true;
-        match choice.finish_reason.as_deref() {
-            None | Some("") => {}
-            Some("error") => return Err(ModelError::ServiceFault),
-            Some(reason) => (self.has_finished, self.hit_limit) = (true, reason == "length"),
-        }
-        choice.delta.or(choice.message).map_or(Ok(()), |delta| self.take_delta(delta))
-    }
-
-    fn take_delta(&mut self, delta: Delta) -> Result<(), ModelError> {
-        let before = self.text.len();
-        match delta.content {
-            Some(Content::Text(text)) => self.text += &text,
-            Some(Content::Parts(parts)) => {
-                self.text.extend(parts.iter().filter_map(|part| part["text"].as_str()))
-            }
-            None => {}
-        }
-        self.text.extend(delta.refusal);
-        self.written += self.text.len() - before;
-        for reasoning in [delta.reasoning, delta.reasoning_content].iter().flatten() {
-            self.written += reasoning.as_str().map_or(1, str::len);
-        }
-        for call in delta.tool_calls.into_iter().flatten() {
-            self.take_call(call);
-            if self.calls.len() > MAX_CALLS {
-                return Err(TOO_MANY_CALLS);
-            }
-        }
-        if self.written > MAX_REPLY_BYTES {
+        if draft.calls.len() > MAX_CALLS {
+            Err(TOO_MANY_CALLS)
+        } else if draft.written > MAX_REPLY_BYTES {
             Err(ModelError::Nonsense("it is over 4 MiB"))
         } else {
             Ok(())
         }
     }
-
-    fn take_call(&mut self, delta: CallDelta) {
-        let FunctionDelta { name, arguments } = delta.function.unwrap_or_default();
-        let (id, name) =
-            (delta.id.filter(|id| !id.is_empty()), name.filter(|name| !name.is_empty()));
-        let at =
-            self.continued_call(delta.index, id.as_ref(), name.is_some()).unwrap_or_else(|| {
-                self.calls.push(PartialCall { index: delta.index, ..PartialCall::default() });
-                self.calls.len() - 1
-            });
-        let call = &mut self.calls[at];
-        let before = call.name.len() + call.arguments.len();
-        call.id = call.id.take().or(id);
-        // Some servers repeat the name with every piece.
-        call.name.extend(name.filter(|name| *name != call.name));
-        match arguments {
-            Some(Value::String(piece)) => call.arguments += &piece,
-            Some(whole) => call.arguments += &whole.to_string(),
-            None => {}
-        }
-        self.written += call.name.len() + call.arguments.len() - before;
-    }
-
-    /// Which call a piece belongs to, or `None` if it starts one. Servers leave out the index,
-    /// leave out the id, or give every call index 0.
-    fn continued_call(
-        &self,
-        index: Option<u64>,
-        id: Option<&String>,
-        is_named: bool,
-    ) -> Option<usize> {
-        let fits = |call: &PartialCall| {
-            (index.is_none() || call.index == index)
-                && (id.is_none() || call.id.is_none() || call.id.as_ref() == id)
-        };
-        let at = self.calls.iter().rposition(fits)?;
-        let call = &self.calls[at];
-        let is_identified = index.is_some() || (id.is_some() && call.id.is_some());
-        let starts_another = is_named && !is_identified && !call.name.is_empty();
-        (!starts_another).then_some(at)
-    }
 }
-
-const NOT_CHAT: ModelError = ModelError::Nonsense("it is not in the chat-completions format");
-const TOO_MANY_CALLS: ModelError = ModelError::Nonsense("it has more than 128 tool calls");
 
 fn complete(partial: Vec<PartialCall>) -> Vec<ToolCall> {
     let mut calls: Vec<ToolCall> = Vec::new();

@@ -45,7 +45,11 @@ pub(crate) fn without_reasoning(text: &str) -> &str {
     let is_opened = text.trim_start().starts_with(THINK);
     match text.split_once(END_THINK) {
         Some((_, after)) if is_opened => after,
-        Some((before, after)) if !before.contains(CALL) && !is_quoting(before) => after,
+        Some((before, after))
+            if !before.contains(CALL) && !before.contains(THINK) && !is_quoting(before) =>
+        {
+            after
+        }
         None if is_opened => "",
         _ => text,
     }

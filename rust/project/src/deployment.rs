@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use heartwood_protocol::{Code, Result, SandboxTier};
+use heartwood_protocol::{Code, Platform, Result, SandboxTier};
 use serde::Deserialize;
 
+use crate::routes::ModelRules;
 use crate::toml_file::{self, between};
 use crate::{HostRule, User};
 
@@ -15,6 +16,13 @@ const SYSTEM_FILE: &str = "/etc/heartwood/policy.toml";
 pub struct Deployment {
     #[serde(rename = "version", deserialize_with = "between::<_, 1, 1>")]
     _version: u32,
+    /// Where it was read from. `None` if the platform's defaults are all there is.
+    #[serde(skip)]
+    pub file: Option<PathBuf>,
+    /// Set by the operator, or else detected.
+    platform: Option<Platform>,
+    #[serde(default)]
+    pub(crate) models: ModelRules,
     #[serde(default)]
     pub sandbox: SandboxRules,
     #[serde(default)]
@@ -54,6 +62,10 @@ pub struct CapRules {
     pub output_mb: Option<u32>,
     #[serde(deserialize_with = "toml_file::some_amount")]
     pub concurrent_actions: Option<u32>,
+    #[serde(deserialize_with = "toml_file::some_amount")]
+    pub session_steps: Option<u32>,
+    #[serde(deserialize_with = "toml_file::some_amount")]
+    pub session_tokens: Option<u32>,
 }
 
 impl Default for SandboxRules {
@@ -71,6 +83,10 @@ impl Default for SandboxRules {
 }
 
 impl Deployment {
+    pub fn platform(&self) -> Platform {
+        self.platform.unwrap_or_default()
+    }
+
     /// The system's policy if there is one, so that no variable can set it aside. One that cannot
     /// be read stops all work.
     pub(crate) fn load(user: &User, project: &Path) -> Result<Self> {
@@ -80,7 +96,7 @@ impl Deployment {
             .is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound);
         let file = match &user.policy_file {
             _ if !is_absent => system,
-            None => return Ok(Self::default()),
+            None => return Ok(Self { platform: Some(user.platform), ..Self::default() }),
             // Every link on the way would have to be out of reach too, so there may be none.
             Some(named)
                 if !named.starts_with(project)
@@ -94,11 +110,17 @@ impl Deployment {
                     .says("HEARTWOOD_POLICY names a file that an action might change", hint));
             }
         };
-        toml_file::read(file).and_then(|text| toml_file::parse(&text, file)).map_err(|error| {
+        let read = toml_file::read(file).and_then(|text| toml_file::parse(&text, file));
+        let policy: Self = read.map_err(|error| {
             Code::BadPolicy.says(
                 error.message,
                 "nothing runs until the policy can be read: ask whoever keeps it to mend it",
             )
+        })?;
+        Ok(Self {
+            file: Some(file.to_owned()),
+            platform: policy.platform.or(Some(user.platform)),
+            ..policy
         })
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use heartwood_protocol::Api;
 use serde::Deserialize;
 use url::{Host, Url};
 
@@ -60,8 +61,10 @@ impl FromStr for Endpoint {
             return Err(EndpointError::MayHoldSecret);
         }
         // People paste the address of the operation as often as the base.
-        let path =
-            url.path().trim_end_matches('/').trim_end_matches("/chat/completions").to_owned();
+        let path = url.path().trim_end_matches('/');
+        let base =
+            Api::ALL.into_iter().find_map(|api| path.strip_suffix(api.path())?.strip_suffix('/'));
+        let path = base.unwrap_or(path).to_owned();
         url.set_path(&path);
         Ok(Self(url))
     }

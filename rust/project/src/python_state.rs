@@ -62,8 +62,14 @@ fn active_model(settings: &Table) -> Option<ModelChoice> {
     Some(ModelChoice {
         source,
         // The prefix told LiteLLM which protocol to speak; the service never saw it.
-        id: model.strip_prefix("openai/").unwrap_or(&model).to_owned(),
-        base_url: text(profile, "base_url")?,
+        id: ["openai/", "anthropic/"]
+            .iter()
+            .find_map(|prefix| model.strip_prefix(prefix))
+            .unwrap_or(&model)
+            .to_owned(),
+        base_url: text(profile, "base_url").filter(|_| source == ModelSource::Custom),
+        api: None,
+        context_tokens: None,
         tool_calls: ToolCallMode::Auto,
     })
 }

@@ -55,6 +55,11 @@ pub fn verify_session(project: &Project, id: &SessionId) -> Result<Verified> {
     existing(project, id)?.records(|_| Ok(())).map(verified)
 }
 
+/// Checks only the latest entries, in a time that does not grow with the session.
+pub fn verify_latest(project: &Project, id: &SessionId) -> Result<()> {
+    crate::history::page(project, id, None).map(drop)
+}
+
 pub fn verify_project(project: &Project) -> Result<Verified> {
     let store = Store::project(project);
     store.require()?;

@@ -3,15 +3,18 @@
 use std::path::Path;
 use std::time::Duration;
 
-use heartwood_protocol::{Code, Diagnostic, ModelChoice, ModelSource, Result, ToolCallMode};
+use heartwood_protocol::{Api, Code, ModelChoice, ModelSource, Result, ToolCallMode};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
-use toml_edit::DocumentMut;
+use toml_edit::{DocumentMut, Value};
 
-use crate::Endpoint;
 use crate::deployment::CapRules;
 use crate::private::{Kind, present, write_private};
 use crate::toml_file::{self, amount, between, mistake, some_amount};
+use crate::{Endpoint, Service};
+
+const SMALLEST_WINDOW: u32 = 2000;
+const LARGEST_WINDOW: u32 = 100_000_000;
 
 pub(crate) const FILE: &str = "config.toml";
 pub(crate) const TEMPLATE: &str = "\
@@ -36,6 +39,10 @@ pub struct ModelSettings {
     #[serde(deserialize_with = "model_id")]
     pub id: String,
     pub base_url: Endpoint,
+    /// `None` is the source's own.
+    api: Option<Api>,
+    #[serde(default, deserialize_with = "window")]
+    pub context_tokens: Option<u32>,
     #[serde(default)]
     pub tool_calls: ToolCallMode,
     /// `None` leaves it to the service, since some models refuse any value but their own.
@@ -48,6 +55,12 @@ pub struct ModelSettings {
 pub struct Limits {
     #[serde(deserialize_with = "between::<_, 1, 100_000>")]
     pub steps_per_turn: u32,
+    #[serde(deserialize_with = "some_amount")]
+    pub session_steps: Option<u32>,
+    #[serde(deserialize_with = "some_amount")]
+    pub session_tokens: Option<u32>,
+    #[serde(deserialize_with = "between::<_, 0, 10>")]
+    pub model_retries: u32,
     /// How long a command may run when the model names no timeout.
     #[serde(rename = "action_seconds", deserialize_with = "seconds")]
     pub action: Duration,
@@ -77,6 +90,9 @@ impl Default for Limits {
         let ten_minutes = Duration::from_secs(600);
         Self {
             steps_per_turn: 2000,
+            session_steps: None,
+            session_tokens: None,
+            model_retries: 3,
             action: ten_minutes,
             model_silence: ten_minutes,
             service_idle: ten_minutes,
@@ -91,10 +107,12 @@ impl Default for Limits {
 }
 
 impl Limits {
-    pub(crate) fn within(self, caps: &CapRules) -> Self {
+    pub fn within(self, caps: &CapRules) -> Self {
         let lower = |own: u32, cap: Option<u32>| cap.map_or(own, |cap| own.min(cap));
         Self {
             memory_mb: self.memory_mb.into_iter().chain(caps.memory_mb).min(),
+            session_steps: self.session_steps.into_iter().chain(caps.session_steps).min(),
+            session_tokens: self.session_tokens.into_iter().chain(caps.session_tokens).min(),
             processes: lower(self.processes, caps.processes),
             file_mb: lower(self.file_mb, caps.file_mb),
             output_mb: lower(self.output_mb, caps.output_mb),
@@ -120,12 +138,52 @@ impl Settings {
 }
 
 impl ModelSettings {
+    pub(crate) fn new(service: Service, choice: &ModelChoice) -> Result<Self> {
+        let id = checked_model_id(&choice.id).map_err(|why| {
+            Code::BadRoute.says(why, "give the model's name as the service lists it")
+        })?;
+        if choice
+            .context_tokens
+            .is_some_and(|tokens| !(SMALLEST_WINDOW..=LARGEST_WINDOW).contains(&tokens))
+        {
+            return Err(Code::BadRoute.says(
+                format!("a window is from {SMALLEST_WINDOW} to {LARGEST_WINDOW} tokens"),
+                "give the size that the model is served with, or none",
+            ));
+        }
+        if choice.tool_calls == ToolCallMode::Text && service.api != Api::ChatCompletions {
+            return Err(Code::BadRoute.says(
+                "only chat completions take tool calls as text",
+                "leave tool calls at `auto`",
+            ));
+        }
+        let Service { source, base_url, api } = service;
+        let (tool_calls, context_tokens) = (choice.tool_calls, choice.context_tokens);
+        let api = (api != source.api()).then_some(api);
+        Ok(Self { source, id, base_url, api, context_tokens, tool_calls, temperature: None })
+    }
+
+    pub fn api(&self) -> Api {
+        self.api.unwrap_or(self.source.api())
+    }
+
+    pub fn service(&self) -> Service {
+        Service { source: self.source, base_url: self.base_url.clone(), api: self.api() }
+    }
+
+    /// In tokens, where it is known. The current models of every named source have 128,000 or more.
+    pub fn window(&self) -> Option<u32> {
+        self.context_tokens.or(self.source.address().map(|_| 128_000))
+    }
+
     pub fn choice(&self) -> ModelChoice {
         ModelChoice {
             source: self.source,
             id: self.id.clone(),
-            base_url: self.base_url.to_string(),
+            base_url: Some(self.base_url.to_string()),
+            api: Some(self.api()),
             tool_calls: self.tool_calls,
+            context_tokens: self.context_tokens,
         }
     }
 
@@ -136,29 +194,6 @@ impl ModelSettings {
             format!(
                 "{url} is not encrypted: others on the network can read your work and your key."
             )
-        })
-    }
-}
-
-impl TryFrom<ModelChoice> for ModelSettings {
-    type Error = Diagnostic;
-
-    fn try_from(choice: ModelChoice) -> Result<Self> {
-        let base_url = choice.base_url.parse().map_err(|error| {
-            Code::BadRoute.says(
-                format!("{error}"),
-                "give the service's base URL, such as http://127.0.0.1:8080/v1",
-            )
-        })?;
-        let id = checked_model_id(&choice.id).map_err(|why| {
-            Code::BadRoute.says(why, "give the model's name as the service lists it")
-        })?;
-        Ok(Self {
-            source: choice.source,
-            id,
-            base_url,
-            tool_calls: choice.tool_calls,
-            temperature: None,
         })
     }
 }
@@ -181,13 +216,18 @@ pub(crate) fn store_model(file: &Path, model: &ModelSettings) -> Result<()> {
     })?;
     let table = document.entry("model").or_insert(toml_edit::table());
     let values = [
-        ("source", model.source.name()),
-        ("id", &model.id),
-        ("base_url", &model.base_url.to_string()),
-        ("tool_calls", model.tool_calls.name()),
+        ("source", Some(Value::from(model.source.name()))),
+        ("id", Some(model.id.as_str().into())),
+        ("base_url", Some(model.base_url.to_string().into())),
+        ("api", model.api.map(|api| api.name().into())),
+        ("context_tokens", model.context_tokens.map(|tokens| i64::from(tokens).into())),
+        ("tool_calls", Some(model.tool_calls.name().into())),
     ];
     for (key, value) in values {
-        let mut value = toml_edit::Value::from(value);
+        let Some(mut value) = value else {
+            table.as_table_like_mut().map(|table| table.remove(key));
+            continue;
+        };
         if let Some(old) = table.get(key).and_then(|item| item.as_value()) {
             *value.decor_mut() = old.decor().clone();
         }
@@ -198,6 +238,10 @@ pub(crate) fn store_model(file: &Path, model: &ModelSettings) -> Result<()> {
 
 fn seconds<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
     between::<_, 1, 604_800>(from).map(|seconds| Duration::from_secs(seconds.into()))
+}
+
+fn window<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u32>, D::Error> {
+    between::<_, SMALLEST_WINDOW, LARGEST_WINDOW>(from).map(Some)
 }
 
 fn temperature<'de, D: Deserializer<'de>>(from: D) -> Result<Option<f64>, D::Error> {

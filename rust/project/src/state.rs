@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use heartwood_protocol::{Code, Diagnostic, Platform, Result, STATE_DIR, random_hex};
+use heartwood_protocol::{Code, Diagnostic, Result, STATE_DIR, random_hex};
 use rustix::fs::Access;
 
 use crate::private::{Kind, ensure_folder, present, storage, write_private};
@@ -54,10 +54,6 @@ impl Project {
 
     pub fn state(&self) -> &Path {
         &self.state
-    }
-
-    pub fn platform(&self) -> Platform {
-        self.user.platform
     }
 
     /// A sentence to show if the project lies on storage that does not last.
@@ -160,6 +156,8 @@ impl Project {
                 endpoints: Vec::new(),
                 review: Default::default(),
                 permissions: Vec::new(),
+                saved_key: None,
+                discarded_keys: Vec::new(),
             };
             trust.write(&self.root, &self.user)?;
         }

@@ -27,6 +27,12 @@ pub(crate) struct Trust {
     pub review: ReviewMode,
     #[serde(default)]
     pub permissions: Vec<Permission>,
+    /// The name of the keyring's entry that holds the project's key.
+    #[serde(default)]
+    pub saved_key: Option<String>,
+    /// Entries that are no longer used, and that the keyring has yet to delete.
+    #[serde(default)]
+    pub discarded_keys: Vec<String>,
 }
 
 impl Trust {

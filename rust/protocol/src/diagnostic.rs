@@ -75,6 +75,8 @@ codes! {
     KeyMissing = "HW-CREDENTIAL-001", Failed;
     KeyNotIsolated = "HW-CREDENTIAL-002", Refused;
     KeyMalformed = "HW-CREDENTIAL-003", Failed;
+    NoKeyring = "HW-CREDENTIAL-004", Failed;
+    KeyUnavailable = "HW-CREDENTIAL-005", Failed;
 
     BadPolicy = "HW-POLICY-001", Refused;
     Forbidden = "HW-POLICY-002", Refused;
@@ -100,6 +102,7 @@ codes! {
     ModelNonsense = "HW-AGENT-012", Failed;
     ModelSilent = "HW-AGENT-013", Failed;
     ContextFull = "HW-AGENT-014", Failed;
+    BudgetSpent = "HW-AGENT-015", Failed;
 
     BadInput = "HW-SESSION-001", Refused;
     NoSuchSession = "HW-SESSION-002", Refused;

@@ -4,11 +4,13 @@
 //! where old rows lack it; none may be renamed or given another meaning.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::{
     Action, ActionId, Actor, Basis, Change, CommandId, CommandKind, Decider, Denial, Diagnostic,
-    Digest, ModelSource, Outcome, SandboxReport, SandboxTier, SessionId, SetId, TermsChange,
+    Digest, ModelCall, ModelSource, Outcome, PlanItem, Receipt, SandboxReport, SandboxTier,
+    SessionId, SetId, TermsChange,
 };
 
 /// An event with its place in the record.
@@ -34,15 +36,33 @@ pub enum Event {
         text: String,
     },
     /// Committed before the request leaves, so that nothing is sent unrecorded.
-    ModelRequested {
-        source: ModelSource,
-        origin: String,
-        model: String,
-        request_bytes: usize,
+    ModelRequested(ModelCall),
+    /// The policy does not allow the route, so nothing was sent.
+    ModelDenied(ModelCall),
+    /// The request failed, and is sent again after the wait.
+    ModelRetrying {
+        error: Diagnostic,
+        attempt: u32,
+        attempts: u32,
+        wait_ms: u64,
     },
     ModelReplied {
         text: String,
-        usage: Option<Usage>,
+        #[serde(flatten)]
+        receipt: Receipt,
+        /// What the API wants back with this reply, such as its reasoning. Only the model reads it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        carried: Option<Value>,
+    },
+    /// The service refused the reasoning that was carried back, so none so far is sent again.
+    ReasoningDropped,
+    /// A call to the plan tool, which runs nothing. `plan` is set if it replaced the plan.
+    Planned {
+        call_id: String,
+        as_text: bool,
+        arguments: Value,
+        plan: Option<Vec<PlanItem>>,
+        output: String,
     },
     ActionProposed {
         action: Action,
@@ -96,8 +116,10 @@ pub enum Event {
         paths: Vec<String>,
         actor: Actor,
     },
-    /// The model's window overflowed, so less of the past is sent from here on.
-    HistoryShortened,
+    /// Less of the past is sent from here on: about `to_bytes` of it, or half.
+    HistoryShortened {
+        to_bytes: Option<usize>,
+    },
     /// `cause` is set when nobody asked for the pause.
     Paused {
         cause: Option<Diagnostic>,
@@ -119,12 +141,6 @@ pub enum Verdict {
     Rejected,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Usage {
-    pub prompt_tokens: u64,
-    pub completion_tokens: u64,
-}
-
 /// Something that happened to the project as a whole.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "kebab-case")]
@@ -137,6 +153,19 @@ pub enum ProjectEvent {
         source: ModelSource,
         origin: String,
         model: String,
+        actor: Actor,
+    },
+    /// A request that belongs to no session.
+    ModelRequested(ModelCall),
+    ModelValidated {
+        receipt: Receipt,
+        actor: Actor,
+    },
+    KeyRemembered {
+        origin: String,
+        actor: Actor,
+    },
+    KeyForgotten {
         actor: Actor,
     },
     TakenOver {

@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::ModelSource;
+use crate::{ModelSource, Platform};
 
 /// What finds and configures the researcher's interpreters. None of it is a secret.
 const FOR_ACTIONS: &str = "PATH HOME USER LOGNAME SHELL TMPDIR TZ LANG LANGUAGE LC_ALL LC_CTYPE \
@@ -21,6 +21,7 @@ const FOR_ACTIONS: &str = "PATH HOME USER LOGNAME SHELL TMPDIR TZ LANG LANGUAGE 
 
 /// What the service needs to find the user's folders, judge the project and reach the model.
 const FOR_SERVICE: &str = "HEARTWOOD_SANDBOX HEARTWOOD_POLICY \
+    DBUS_SESSION_BUS_ADDRESS XDG_RUNTIME_DIR \
     HOME TMPDIR SLURM_TMPDIR LOCAL_SCRATCH XDG_STATE_HOME LD_LIBRARY_PATH SSL_CERT_FILE SSL_CERT_DIR \
     HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy";
 
@@ -34,23 +35,37 @@ pub struct Handover {
     /// By the name of the variable that each is bound to.
     #[serde(serialize_with = "expose")]
     keys: BTreeMap<String, SecretString>,
-    /// The origin that a key was typed for. The settings may name another by the time it is used.
     #[serde(default)]
-    pub key_origin: Option<String>,
-    /// The sandbox tier and the policy that the client asks for.
+    entered: Option<Entered>,
+    /// The sandbox tier, the policy and the platform that the client asks for.
     #[serde(default)]
     pub profile: Profile,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Entered {
+    #[serde(serialize_with = "expose_one")]
+    key: SecretString,
+    /// What it was typed for. The settings may name another origin by the time it is used.
+    origin: Option<String>,
 }
 
 pub type Profile = BTreeMap<String, String>;
 
 impl Handover {
     pub fn from_environment(variables: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
+        let variables: Vec<_> = variables.into_iter().collect();
         let mut handover = Self::default();
+        // Each platform has a policy of its own.
+        if let Ok(platform @ (Platform::Terra | Platform::Carina)) =
+            Platform::detect(variables.clone())
+        {
+            handover.profile.insert(Platform::VARIABLE.to_owned(), platform.name().to_owned());
+        }
         for (name, value) in variables {
             let (Ok(name), Ok(value)) = (name.into_string(), value.into_string()) else { continue };
-            if let Some(source) = ModelSource::ALL.into_iter().find(|s| s.key_variable() == name) {
-                handover.set_key(source, &value);
+            if ModelSource::ALL.iter().any(|source| source.key_variable() == name) {
+                handover.keys.extend(pasted_key(&value).map(|key| (name, key)));
             } else if listed(PROFILE, &name) && !value.is_empty() {
                 handover.profile.insert(name, value);
             } else if listed(FOR_ACTIONS, &name) {
@@ -60,19 +75,20 @@ impl Handover {
         handover
     }
 
-    /// Takes a key as it was pasted or read from a file, white space and all. Blank means none.
-    pub fn set_key(&mut self, source: ModelSource, key: &str) {
-        if !key.trim().is_empty() {
-            self.keys.insert(source.key_variable().to_owned(), key.trim().into());
-        }
+    /// Without `origin`, it is for the service that the one request names.
+    pub fn enter_key(&mut self, key: &str, origin: Option<String>) {
+        self.entered = pasted_key(key).map(|key| Entered { key, origin });
     }
 
+    pub fn entered_key(&self, origin: &str) -> Option<&SecretString> {
+        let is_for_it =
+            |entered: &&Entered| entered.origin.as_ref().is_none_or(|own| own == origin);
+        self.entered.as_ref().filter(is_for_it).map(|entered| &entered.key)
+    }
+
+    /// From the client's environment.
     pub fn key(&self, source: ModelSource) -> Option<&SecretString> {
         self.keys.get(source.key_variable())
-    }
-
-    pub fn has_key(&self) -> bool {
-        ModelSource::ALL.into_iter().any(|source| self.key(source).is_some())
     }
 
     /// The environment for actions, filtered here too because any program can be a client.
@@ -89,6 +105,12 @@ impl Handover {
     }
 }
 
+/// A key as it was pasted or saved, white space and all. Blank means none.
+pub fn pasted_key(text: &str) -> Option<SecretString> {
+    let key = text.trim_start_matches('\u{feff}').trim();
+    (!key.is_empty()).then(|| key.into())
+}
+
 /// The URL without the user name and password in it.
 pub fn without_login(url: &str) -> String {
     match url.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1)))
@@ -100,6 +122,10 @@ pub fn without_login(url: &str) -> String {
 
 fn listed(list: &str, name: &str) -> bool {
     list.split_ascii_whitespace().any(|listed| listed == name)
+}
+
+fn expose_one<S: Serializer>(key: &SecretString, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_str(key.expose_secret())
 }
 
 fn expose<S: Serializer>(keys: &BTreeMap<String, SecretString>, to: S) -> Result<S::Ok, S::Error> {

@@ -11,7 +11,9 @@ mod event;
 mod handover;
 mod id;
 mod inquiry;
+mod model;
 mod overview;
+mod plan;
 mod platform;
 pub mod safe;
 mod transcript;
@@ -20,21 +22,23 @@ pub mod wire;
 
 pub use action::{Action, ActionState, Basis, Outcome, Preview, Risk, Tool};
 pub use change::{Change, ChangeKind, UndoItem, UndoPlan, UndoStep};
-pub use command::{
-    Actor, Command, CommandKind, Decider, Interface, MAX_MESSAGE_BYTES, ModelChoice, ModelSource,
-    ToolCallMode,
-};
+pub use command::{Actor, Command, CommandKind, Decider, Interface, MAX_MESSAGE_BYTES};
 pub use confinement::{
     Denial, DenialReason, Permission, Property, ReviewMode, SandboxReport, SandboxTier, TermsChange,
 };
 pub use diagnostic::{Code, Diagnostic, Exit, Result};
-pub use event::{Event, ProjectEvent, Stamped, Usage, Verdict};
-pub use handover::{Handover, Profile, without_login};
+pub use event::{Event, ProjectEvent, Stamped, Verdict};
+pub use handover::{Handover, Profile, pasted_key, without_login};
 pub use id::{ActionId, CommandId, Digest, SessionId, SetId, random_hex};
 pub use inquiry::{
     FileKind, Finding, History, Inquiry, Listed, Listing, SessionSummary, Verification, Verified,
 };
+pub use model::{
+    Api, Forgotten, KeySource, ListedModel, ModelCall, ModelChoice, ModelSource, Offer, Purpose,
+    Receipt, RouteRule, ServiceChoice, ToolCallMode, Usage, UsageTotal,
+};
 pub use overview::{CredentialBoundary, FolderStanding, Overview, Survey};
+pub use plan::{PlanItem, PlanStatus};
 pub use platform::Platform;
 pub use transcript::{Entry, Happening};
 pub use view::{ActionSummary, Pending, Status, View};

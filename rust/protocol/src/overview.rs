@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{ModelChoice, Permission, Platform, ReviewMode, SandboxReport};
+use crate::{KeySource, ModelChoice, Offer, Permission, Platform, ReviewMode, SandboxReport};
 
 /// What can be known of a folder without a service.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -14,6 +14,8 @@ pub struct Survey {
     /// The model that its settings name, confirmed or not.
     pub model: Option<ModelChoice>,
     pub platform: Platform,
+    /// What the policy lets a model be chosen from.
+    pub routes: Vec<Offer>,
     pub warnings: Vec<String>,
 }
 
@@ -33,6 +35,7 @@ pub enum FolderStanding {
 pub struct Overview {
     pub sandbox: SandboxReport,
     pub credential_boundary: CredentialBoundary,
+    pub credential_source: Option<KeySource>,
     pub review: ReviewMode,
     /// Without a proven sandbox every action is reviewed, whatever was chosen.
     pub review_in_force: ReviewMode,
@@ -46,14 +49,6 @@ pub enum CredentialBoundary {
     CredentialFree,
     ApplicationScrubbed,
     SandboxIsolated,
-}
-
-impl CredentialBoundary {
-    pub fn of(has_key: bool, is_sandbox_proven: bool) -> Self {
-        match (has_key, is_sandbox_proven) {
-            (false, _) => Self::CredentialFree,
-            (true, false) => Self::ApplicationScrubbed,
-            (true, true) => Self::SandboxIsolated,
-        }
-    }
+    /// The deployment says that it holds the credential, under another identity.
+    PlatformIsolated,
 }

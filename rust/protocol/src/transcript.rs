@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    ActionId, Actor, Change, Decider, Denial, Diagnostic, Outcome, Pending, SetId, Verdict,
+    ActionId, Actor, Change, Decider, Denial, Diagnostic, Outcome, Pending, PlanItem, SetId,
+    Verdict,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -28,6 +29,8 @@ pub enum Happening {
     Changes { action: ActionId, count: usize, changes: Vec<Change> },
     Denials { action: ActionId, denials: Vec<Denial> },
     Undo { set: SetId, count: usize, actor: Actor },
+    Plan { items: Vec<PlanItem> },
+    Retry { error: Diagnostic, attempt: u32, attempts: u32, wait_ms: u64 },
     Shortened,
     Paused { cause: Option<Diagnostic> },
     Resumed,

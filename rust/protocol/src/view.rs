@@ -1,11 +1,13 @@
 //! The one view of a session that every interface renders, reduced from its events.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Action, ActionId, ActionState, Diagnostic, Entry, Event, Happening, SandboxTier, SessionId,
-    SetId, Stamped, Verdict,
+    Action, ActionId, ActionState, Diagnostic, Entry, Event, Happening, PlanItem, PlanStatus,
+    Purpose, SandboxTier, SessionId, SetId, Stamped, UsageTotal, Verdict,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -21,6 +23,12 @@ pub struct View {
     pub error: Option<Diagnostic>,
     pub sandbox: SandboxTier,
     pub updated_at: Option<String>,
+    /// The model's plan. One that is all done lapses with the next message.
+    pub plan: Vec<PlanItem>,
+    pub usage: BTreeMap<Purpose, UsageTotal>,
+    /// Of the last request.
+    #[serde(skip)]
+    purpose: Purpose,
     /// The actions of the last reply that have not finished.
     #[serde(skip)]
     open: Vec<Action>,
@@ -63,6 +71,9 @@ impl View {
             error: None,
             sandbox: SandboxTier::None,
             updated_at: None,
+            plan: Vec::new(),
+            usage: BTreeMap::new(),
+            purpose: Purpose::Turn,
             open: Vec::new(),
         }
     }
@@ -77,6 +88,8 @@ impl View {
             error: self.error.clone(),
             sandbox: self.sandbox,
             updated_at: self.updated_at.clone(),
+            plan: self.plan.clone(),
+            usage: self.usage.clone(),
             ..Self::new(self.session_id.clone())
         }
     }
@@ -90,12 +103,27 @@ impl View {
 
     fn reduce(&mut self, event: &Event) -> Option<Happening> {
         match event {
-            Event::CommandReceived { .. } | Event::ModelRequested { .. } => None,
+            Event::CommandReceived { .. } | Event::ModelDenied(_) | Event::ReasoningDropped => None,
+            Event::ModelRequested(call) => {
+                self.purpose = call.purpose;
+                None
+            }
+            &Event::ModelRetrying { ref error, attempt, attempts, wait_ms } => {
+                Some(Happening::Retry { error: error.clone(), attempt, attempts, wait_ms })
+            }
+            Event::Planned { plan, .. } => {
+                self.plan = plan.clone()?;
+                Some(Happening::Plan { items: self.plan.clone() })
+            }
             Event::UserMessage { text } => {
+                if self.plan.iter().all(|item| item.status == PlanStatus::Done) {
+                    self.plan.clear();
+                }
                 self.enter(Status::Running, None);
                 Some(Happening::Message { text: text.clone() })
             }
-            Event::ModelReplied { text, .. } => {
+            Event::ModelReplied { text, receipt, .. } => {
+                self.usage.entry(self.purpose).or_default().add(receipt.usage.unwrap_or_default());
                 self.open.clear();
                 self.answer = (!text.is_empty()).then(|| text.clone());
                 Some(Happening::Reply { text: text.clone() })
@@ -159,7 +187,7 @@ impl View {
             Event::Undone { set, count, actor, .. } => {
                 Some(Happening::Undo { set: set.clone(), count: *count, actor: actor.clone() })
             }
-            Event::HistoryShortened => Some(Happening::Shortened),
+            Event::HistoryShortened { .. } => Some(Happening::Shortened),
             Event::Paused { cause } => {
                 self.enter(Status::Paused, cause.clone());
                 Some(Happening::Paused { cause: cause.clone() })

@@ -7,8 +7,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Change, Command, CommandId, Denial, Diagnostic, Entry, Finding, Handover, Inquiry, ModelChoice,
-    Overview, Profile, SandboxReport, SessionId, TermsChange, UndoPlan, View,
+    Change, Command, CommandId, Denial, Diagnostic, Entry, Finding, Forgotten, Handover, Inquiry,
+    KeySource, ListedModel, ModelChoice, Overview, Profile, Receipt, SandboxReport, ServiceChoice,
+    SessionId, Survey, TermsChange, UndoPlan, View,
 };
 
 /// Where, below the state folder, a running service leaves its [`Address`].
@@ -20,8 +21,7 @@ pub const SERVICE_ARGUMENT: &str = "__service";
 /// The second argument, if the service may displace one on another host.
 pub const TAKE_OVER_ARGUMENT: &str = "--take-over";
 
-/// The first argument that has the executable read one [`Errand`], and write the folder's survey or
-/// a failure.
+/// The first argument that has the executable read one [`Errand`], and write its one [`Response`].
 pub const ERRAND_ARGUMENT: &str = "__errand";
 
 /// The name that a gateway gives its process, by which the record tells the browser's commands
@@ -64,6 +64,11 @@ pub enum Errand {
     /// Makes the folder a project, unless the model that is to follow would be refused.
     Confirm {
         model: Option<ModelChoice>,
+        remember: bool,
+    },
+    ListModels {
+        service: ServiceChoice,
+        handover: Handover,
     },
 }
 
@@ -100,7 +105,14 @@ pub enum Request {
     /// Stores the model, which also confirms its endpoint.
     ChooseModel {
         model: ModelChoice,
+        /// Also saves its key in the keyring.
+        remember: bool,
     },
+    ListModels {
+        service: ServiceChoice,
+    },
+    ValidateModel,
+    ForgetKey,
     DeleteSession {
         session: SessionId,
     },
@@ -140,7 +152,8 @@ pub enum Response {
     Done,
     Service {
         pid: u32,
-        holds_key: bool,
+        /// Of the key in its memory, if that is for the project's model.
+        held_key: Option<KeySource>,
         sandbox: SandboxReport,
     },
     Changes {
@@ -152,6 +165,18 @@ pub enum Response {
     Overview {
         overview: Overview,
     },
+    Survey {
+        survey: Box<Survey>,
+    },
+    Models {
+        models: Vec<ListedModel>,
+    },
+    Validated {
+        receipt: Receipt,
+    },
+    Forgotten {
+        outcome: Forgotten,
+    },
     Finding {
         finding: Finding,
     },
@@ -161,7 +186,7 @@ pub enum Response {
     },
     /// The model or the terms have changed.
     ProjectChanged,
-    /// Sent whenever the status or the name changes.
+    /// Sent whenever the status, the name or the plan changes.
     View {
         view: Box<View>,
     },

@@ -1,34 +1,55 @@
-//! Surveying and confirming the current folder, in a process of its own.
+//! Surveying and confirming the current folder, and listing models, in a process of its own.
 //!
-//! Both come before there can be a service, and the gateway has no means to touch a project's state.
+//! These come before there can be a service, and the gateway has no means to touch a project's state.
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use heartwood_models::Keys;
 use heartwood_project::{ModelSettings, Project, Standing};
-use heartwood_protocol::wire::{self, Errand};
+use heartwood_protocol::wire::{self, Errand, Response};
 use heartwood_protocol::{FolderStanding, Result, Survey};
 
+use crate::{models, startup};
+
 pub fn errand_main() -> ExitCode {
+    // It may be handed a key.
+    let _ = heartwood_sandbox::process::hide_memory();
     let Ok(errand) = serde_json::from_reader(io::stdin().lock()) else { return ExitCode::FAILURE };
-    io::stdout()
-        .write_all(&wire::line(&run(errand)))
-        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    let response = run(errand).unwrap_or_else(Response::from);
+    io::stdout().write_all(&wire::line(&response)).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
-fn run(errand: Errand) -> Result<Survey> {
+fn run(errand: Errand) -> Result<Response> {
     let project = Project::here()?;
-    if let Errand::Confirm { model } = errand {
-        model.map(ModelSettings::try_from).transpose()?;
-        if project.standing()?.obstacle().is_some() {
-            project.confirm()?;
+    match errand {
+        Errand::Survey => {}
+        Errand::Confirm { model, remember } => {
+            model.map(|model| project.check_model(&model, remember)).transpose()?;
+            if project.standing()?.obstacle().is_some() {
+                project.confirm()?;
+            }
+        }
+        Errand::ListModels { service, handover } => {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            let runtime = runtime.map_err(startup::cannot_start)?;
+            let listed =
+                runtime.block_on(models::list(&project, &Keys::default(), &service, &handover));
+            runtime.shutdown_background();
+            return listed;
         }
     }
+    Ok(Response::Survey { survey: Box::new(survey(&project)?) })
+}
+
+fn survey(project: &Project) -> Result<Survey> {
+    let policy = project.deployment()?;
     let (standing, model) = match project.standing()? {
         Standing::New => (FolderStanding::New, None),
-        Standing::Python(python) => {
-            (FolderStanding::Python, python.model.and_then(|choice| choice.try_into().ok()))
-        }
+        Standing::Python(python) => (
+            FolderStanding::Python,
+            python.model.and_then(|choice| Some(project.check_model(&choice, false).ok()?.0)),
+        ),
         Standing::Unconfirmed(settings) => (FolderStanding::Unconfirmed, settings.model),
         Standing::Confirmed(settings) => (FolderStanding::Confirmed, settings.model),
     };
@@ -40,7 +61,8 @@ fn run(errand: Errand) -> Result<Survey> {
         root: project.root().to_string_lossy().into_owned(),
         standing,
         model: model.as_ref().map(ModelSettings::choice),
-        platform: project.platform(),
+        platform: policy.platform(),
+        routes: policy.offers(),
         warnings: project.durability_warning().into_iter().chain(exposure).collect(),
     })
 }

@@ -7,6 +7,7 @@ mod connection;
 mod errand;
 mod inquiry;
 mod log;
+mod models;
 mod service;
 mod startup;
 

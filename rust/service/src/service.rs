@@ -7,15 +7,16 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use heartwood_agent::{Caller, Listener, Order, Session, Shared};
-use heartwood_project::{Limits, ModelSettings, Settings, Store, records};
+use heartwood_models::Keys;
+use heartwood_project::{Limits, Settings, Store, records};
 use heartwood_protocol::wire::{Request, Response};
 use heartwood_protocol::{
-    Actor, Code, CredentialBoundary, Finding, Inquiry, ModelChoice, Overview, Profile,
-    ProjectEvent, Result, ReviewMode, SessionId, TermsChange,
+    Actor, Code, Finding, Inquiry, Overview, Profile, ProjectEvent, Result, ReviewMode, SessionId,
+    TermsChange,
 };
 use tokio::sync::{mpsc, watch};
 
-use crate::inquiry;
+use crate::{inquiry, models};
 
 pub(crate) struct Service {
     pub shared: Arc<Shared>,
@@ -50,6 +51,7 @@ impl Service {
     }
 
     pub(crate) async fn handle(&self, request: Request, caller: Caller, listener: Listener) {
+        let answer = |response| drop(listener.try_send(response));
         let done = match request {
             Request::Command { session, id, command, follow } => {
                 return self.pass(
@@ -63,7 +65,7 @@ impl Service {
             Request::PlanUndo { session } => {
                 // Planning copies files, and has to know the key to leave out those that hold it.
                 if let Ok(Settings { model: Some(model), .. }) = self.shared.project.settings() {
-                    self.shared.key(&model, &caller.handover);
+                    self.shared.keys.accept(&model.service(), &caller.handover);
                 }
                 return self.pass(&session, Order::PlanUndo, listener);
             }
@@ -74,19 +76,29 @@ impl Service {
             Request::ReportDenials { denials } => {
                 self.record(ProjectEvent::EgressDenied { denials, actor: caller.actor })
             }
-            Request::ChooseModel { model } => self.choose_model(model, &caller),
+            Request::ChooseModel { model, remember } => {
+                self.choose_model(&model, remember, caller).await
+            }
+            Request::ListModels { service } => {
+                models::list(&self.shared.project, &self.shared.keys, &service, &caller.handover)
+                    .await
+                    .map(answer)
+            }
+            Request::ValidateModel => self.validate_model(caller).await.map(answer),
+            Request::ForgetKey => self.forget_key(caller).await.map(answer),
             Request::DeleteSession { session } => self.delete(session, caller.actor).await,
-            Request::Overview => self
-                .overview(&caller)
-                .map(|overview| drop(listener.try_send(Response::Overview { overview }))),
-            Request::Inquire { inquiry } => self
-                .inquire(inquiry)
-                .await
-                .map(|finding| drop(listener.try_send(Response::Finding { finding }))),
+            Request::Overview => {
+                self.overview(&caller).map(|overview| answer(Response::Overview { overview }))
+            }
+            Request::Inquire { inquiry } => {
+                self.inquire(inquiry).await.map(|finding| answer(Response::Finding { finding }))
+            }
             Request::Describe => {
-                let _ = listener.try_send(Response::Service {
+                let model = self.shared.project.settings().ok().and_then(|settings| settings.model);
+                answer(Response::Service {
                     pid: std::process::id(),
-                    holds_key: self.shared.holds_key(),
+                    held_key: model
+                        .and_then(|model| Some(self.shared.keys.given(&model.service())?.0)),
                     sandbox: self.shared.sandbox.report.clone(),
                 });
                 Ok(())
@@ -120,8 +132,14 @@ impl Service {
 
     fn overview(&self, caller: &Caller) -> Result<Overview> {
         let (terms, sandbox) = (self.shared.project.terms()?, self.shared.sandbox.report.clone());
+        let grant = self.grant().ok();
+        let credential_source =
+            grant.as_ref().and_then(|grant| self.key_source(grant, &caller.handover));
+        let boundary =
+            grant.map(|grant| Keys::boundary(&grant, credential_source, sandbox.is_proven()));
         Ok(Overview {
-            credential_boundary: CredentialBoundary::of(self.has_key(caller), sandbox.is_proven()),
+            credential_boundary: boundary.unwrap_or_default(),
+            credential_source,
             review: terms.review,
             review_in_force: if sandbox.is_proven() {
                 terms.review
@@ -142,28 +160,12 @@ impl Service {
         })?
     }
 
-    fn has_key(&self, caller: &Caller) -> bool {
-        self.shared.holds_key() || caller.handover.has_key()
-    }
-
-    fn choose_model(&self, choice: ModelChoice, caller: &Caller) -> Result<()> {
-        let model = ModelSettings::try_from(choice)?;
-        self.record(ProjectEvent::ModelChosen {
-            source: model.source,
-            origin: model.base_url.origin(),
-            model: model.id.clone(),
-            actor: caller.actor.clone(),
-        })?;
-        self.shared.project.choose_model(&model)?;
-        self.shared.key(&model, &caller.handover);
-        self.changes.send_replace(());
-        Ok(())
-    }
-
     fn change_terms(&self, change: TermsChange, caller: Caller) -> Result<()> {
         let change = self.shared.project.check_change(change)?;
+        let has_key =
+            self.grant().is_ok_and(|grant| self.key_source(&grant, &caller.handover).is_some());
         if change == TermsChange::Review(ReviewMode::AutoApproveLowRisk)
-            && self.has_key(&caller)
+            && has_key
             && !self.shared.sandbox.report.is_proven()
         {
             return Err(Code::KeyNotIsolated.says(
@@ -172,7 +174,7 @@ impl Service {
             ));
         }
         self.record(ProjectEvent::TermsChanged { change: change.clone(), actor: caller.actor })?;
-        self.shared.project.change_terms(&change).map(|()| self.changes.send_replace(()))
+        self.shared.project.change_terms(&change).map(|()| self.announce_change())
     }
 
     async fn delete(&self, session: SessionId, actor: Actor) -> Result<()> {
@@ -197,10 +199,14 @@ impl Service {
     }
 
     /// Adds to the project's own chain. Such events are rare, so it is not kept open.
-    fn record(&self, event: ProjectEvent) -> Result<()> {
+    pub(crate) fn record(&self, event: ProjectEvent) -> Result<()> {
         let mut journal =
             Store::project(&self.shared.project).open(Arc::clone(&self.shared.lease), drop)?;
         journal.commit(vec![event]).map(drop)
+    }
+
+    pub(crate) fn announce_change(&self) {
+        self.changes.send_replace(());
     }
 
     pub(crate) fn changes(&self) -> watch::Receiver<()> {

@@ -177,7 +177,7 @@ fn announce(startup: &Startup) {
     let _ = io::stdout().write_all(&wire::line(startup));
 }
 
-fn cannot_start(error: io::Error) -> Diagnostic {
+pub(crate) fn cannot_start(error: io::Error) -> Diagnostic {
     Code::CannotStartService.says(
         format!("cannot start the project service: {error}"),
         "check the limits on processes and open files (`ulimit -a`), then try again",

@@ -3,8 +3,9 @@
 /// `HEAD` makes git take its folder for a repository, and obey the `config` beside it.
 const NAMES: &str = ".rprofile .renviron .rdata .envrc .bashrc .bash_profile .profile .zshrc .python-version \
     sitecustomize.py usercustomize.py conftest.py kernel.json pyvenv.cfg activate activate.r head \
-    .pre-commit-config.yaml .gitmodules .lintr";
-const FOLDERS: &str = ".git .githooks .husky .vscode .ipython .jupyter activate.d";
+    .pre-commit-config.yaml .gitmodules .lintr ipykernel_launcher.py";
+const FOLDERS: &str =
+    ".git .githooks .husky .vscode .ipython .jupyter activate.d ipykernel ipykernel_launcher";
 
 /// `path` is relative to the project.
 pub fn runs_later(path: &str) -> bool {

@@ -5,6 +5,7 @@
 mod edit;
 mod file_editor;
 mod output;
+pub(crate) mod plan;
 mod proposal;
 
 use heartwood_models::{ToolCall, ToolSpec};
@@ -86,7 +87,7 @@ pub(crate) fn specs() -> Vec<ToolSpec> {
             json!({ "type": "object", "properties": properties, "required": required });
         ToolSpec { name: tool.name(), description, parameters }
     };
-    Tool::ALL.map(spec).into()
+    Tool::ALL.map(spec).into_iter().chain([plan::spec()]).collect()
 }
 
 impl Call {

@@ -15,7 +15,7 @@ use heartwood_protocol::{
     UndoStep, View,
 };
 
-use super::{Context, changes, setup, turn};
+use super::{Context, changes, model_questions, setup, turn};
 use crate::args::Setup;
 use crate::terminal::{self, Keyboard, Transcript, render};
 
@@ -61,8 +61,8 @@ pub(super) fn run(context: &mut Context) -> Result<Exit> {
     }
     let settings = context.project.settings()?;
     let model = settings.require_model()?;
-    if is_ready && lacks_key(context, model)? {
-        setup::ask_key(context, model);
+    if is_ready {
+        see_to_key(context, model)?;
     }
     let updates = context.client.request(&Request::Watch { session: context.session.clone() })?;
     let warning = context.project.durability_warning().filter(|_| is_ready);
@@ -129,11 +129,16 @@ pub(super) fn run(context: &mut Context) -> Result<Exit> {
 
 /// A typed key is forgotten with the service. A model on this computer seldom needs one, so it
 /// is asked for only once it has been missed.
-fn lacks_key(context: &Context, model: &ModelSettings) -> Result<bool> {
-    let fault = context.view()?.error.map(|error| error.code);
-    let is_held = context.client.describe()?.holds_key;
-    let was_missed = fault.is_some_and(|code| KEY_FAULTS.contains(&code));
-    Ok(was_missed || !(is_held || model.base_url.is_loopback()))
+fn see_to_key(context: &mut Context, model: &ModelSettings) -> Result<()> {
+    let grant = context.project.grant(model.service())?;
+    if context.view()?.error.is_some_and(|error| KEY_FAULTS.contains(&error.code))
+        && !grant.supply.has_key()
+    {
+        model_questions::enter_key(context, &grant);
+    } else if !model.base_url.is_loopback() || model.source.address().is_some() {
+        model_questions::ask_key(context, &grant, context.client.describe()?.held_key);
+    }
+    Ok(())
 }
 
 fn read_lines(sender: &Sender<Input>, is_typed: bool) {
@@ -164,7 +169,7 @@ impl Conversation<'_> {
                 }
                 _ => terminal::print(&self.transcript.entry(&entry)),
             },
-            // Only the name has changed.
+            // Only the name or the plan has changed.
             Response::View { view } if !is_first && view.status == self.view.status => {
                 self.view = *view
             }
@@ -191,7 +196,10 @@ impl Conversation<'_> {
         let pending = self.view.pending.as_ref().map(|pending| pending.id.clone());
         match (line, pending) {
             ("/help", _) => self.say(HELP),
-            ("/status", _) => self.show_standing(),
+            ("/status", _) => {
+                terminal::print(&render::plan(&self.view.plan));
+                self.show_standing()
+            }
             ("/changes", _) => self.report(changes::list(self.context, None)),
             ("/undo", _) if self.view.status == Status::Running => {
                 self.say("Pause the agent first.\n")

@@ -1,16 +1,24 @@
 //! `doctor`: what is in order here and what is not. It starts nothing, sends nothing to the
 //! model, and writes nothing.
 
-use heartwood_project::{Host, Lease, ModelSettings, Project, Standing, records};
+use std::time::{Duration, Instant};
+
+use heartwood_agent::confinement::{self, Confinement};
+use heartwood_models::{Keys, ModelError};
+use heartwood_project::{Grant, Host, Lease, ModelSettings, Project, Standing, records};
 use heartwood_protocol::{
-    Code, CredentialBoundary, Diagnostic, Exit, Platform, SandboxReport, SandboxTier, VERSION,
+    Code, CredentialBoundary, Diagnostic, Exit, Handover, KeySource, ModelSource, Platform, Result,
+    RouteRule, SandboxReport, SandboxTier, VERSION,
 };
+use rustix::fs::Access;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{sandbox, setup};
 use crate::terminal::render::{self, Health};
 use crate::terminal::{Output, safe};
+
+const RECORDS_PATIENCE: Duration = Duration::from_millis(40);
 
 #[derive(Default, Serialize)]
 struct Report {
@@ -20,6 +28,8 @@ struct Report {
     model: Option<Value>,
     service: Option<Value>,
     credential_boundary: CredentialBoundary,
+    credential_source: Option<KeySource>,
+    policy: Option<Value>,
     sandbox: SandboxTier,
     checks: Vec<Check>,
     /// The first fault.
@@ -64,13 +74,13 @@ impl Report {
         let root = project.root().to_string_lossy().into_owned();
         self.project = Some(root.clone());
         self.note("project", Health::Ok, root);
-        if self.platform != Platform::Generic {
-            self.note("platform", Health::Ok, self.platform.name().to_owned());
-        }
         if let Some(warning) = project.durability_warning() {
             self.note("storage", Health::Warning, warning);
         }
+        let has_policy = self.examine_policy(project);
         let model = self.examine_settings(project);
+        let grant =
+            model.filter(|_| has_policy).and_then(|model| self.examine_route(project, &model));
 
         if self.model.is_some() {
             self.examine_records(project);
@@ -82,7 +92,7 @@ impl Report {
             running => Ok(running),
         });
         let running = service.as_ref().ok().and_then(|service| service.as_ref()?.1.clone());
-        let holds_key = running.as_ref().is_some_and(|service| service.holds_key);
+        let held_key = running.as_ref().and_then(|service| service.held_key);
         // What a running service measured is what its actions get.
         let is_isolated = match running.map_or_else(
             || sandbox::measure(project, &client.handover),
@@ -96,23 +106,12 @@ impl Report {
                 false
             }
         };
-        if let Some(model) = model {
-            let variable = model.source.key_variable();
-            let holder = client
-                .handover
-                .key(model.source)
-                .map(|_| variable)
-                .or(holds_key.then_some("the running service's memory"));
-            let reach = match is_isolated {
-                true => "out of reach of actions",
-                false => "not passed to actions, which still run as you",
-            };
-            let message = holder.map_or_else(
-                || format!("none; if the service needs one, set {variable}"),
-                |holder| format!("from {holder}; {reach}"),
-            );
-            self.credential_boundary = CredentialBoundary::of(holder.is_some(), is_isolated);
-            self.note("key", Health::Ok, message);
+        if let Some(grant) = grant {
+            self.credential_source = Keys::source(&grant, held_key, &client.handover);
+            self.credential_boundary = Keys::boundary(&grant, self.credential_source, is_isolated);
+            if let Err(error) = self.examine_key(project, &grant, &client.handover) {
+                self.fault("key", error);
+            }
         }
         match service {
             Ok(Some((pid, _))) => {
@@ -124,6 +123,91 @@ impl Report {
             }
             Err(error) => self.fault("service", error),
         }
+    }
+
+    fn examine_policy(&mut self, project: &Project) -> bool {
+        let Ok(policy) = project.deployment().map_err(|error| self.fault("policy", error)) else {
+            return false;
+        };
+        self.platform = policy.platform();
+        let (file, platform) =
+            (policy.file.map(|file| file.to_string_lossy().into_owned()), self.platform.name());
+        self.policy = Some(json!({ "file": file, "platform": platform }));
+        let file = file.map(|file| format!("{file}, over ")).unwrap_or_default();
+        self.note("policy", Health::Ok, format!("{file}the defaults for {platform}"));
+        true
+    }
+
+    fn examine_route(&mut self, project: &Project, model: &ModelSettings) -> Option<Grant> {
+        let grant =
+            project.grant(model.service()).map_err(|error| self.fault("route", error)).ok()?;
+        let rule = if grant.rule == RouteRule::Listed {
+            "listed in the policy"
+        } else {
+            "allowed by the policy"
+        };
+        self.note(
+            "route",
+            Health::Ok,
+            format!("{} over {}, {rule}", model.source.name(), model.api().name()),
+        );
+        if let Some(warning) = model.exposure_warning() {
+            self.note("route", Health::Warning, warning);
+        }
+        Some(grant)
+    }
+
+    /// Neither the keyring nor the policy's command is asked: either can prompt, or take seconds.
+    fn examine_key(&mut self, project: &Project, grant: &Grant, handover: &Handover) -> Result<()> {
+        let (source, supply) = (grant.service.source, &grant.supply);
+        if supply.has_key() {
+            let scratch = confinement::scratch(project, "check")?;
+            Confinement::new(project, &scratch, handover.action_environment())?
+                .refuse_exposed_supply(grant)?;
+        }
+        let needed = match self.credential_source {
+            Some(KeySource::File) => supply.key_file.clone().map(|file| (file, Access::READ_OK)),
+            Some(KeySource::Identity) => supply
+                .key_command
+                .iter()
+                .flatten()
+                .next()
+                .map(|first| (first.into(), Access::EXEC_OK)),
+            _ => None,
+        };
+        if let Some((path, right)) = needed {
+            rustix::fs::access(&path, right).map_err(|error| {
+                Code::KeyUnavailable.says(
+                    format!(
+                        "cannot use {}, which the policy takes the key from: {}",
+                        path.display(),
+                        error.kind()
+                    ),
+                    "ask whoever administers Heartwood here",
+                )
+            })?;
+        }
+        let variable = source.key_variable();
+        let message = match (
+            self.credential_source.map(|key| key.describe(source)),
+            self.credential_boundary,
+        ) {
+            (_, CredentialBoundary::PlatformIsolated) => {
+                "none here; the policy says that the platform holds it".to_owned()
+            }
+            (Some(from), CredentialBoundary::SandboxIsolated) => {
+                format!("from {from}; out of reach of actions")
+            }
+            (Some(from), _) => {
+                format!("from {from}; not passed to actions, which still run as you")
+            }
+            (None, _) if source == ModelSource::Custom => {
+                format!("none; if the service needs one, set {variable}")
+            }
+            (None, _) => return Err(ModelError::KeyMissing(source).diagnostic()),
+        };
+        self.note("key", Health::Ok, message);
+        Ok(())
     }
 
     fn examine_settings(&mut self, project: &Project) -> Option<ModelSettings> {
@@ -164,15 +248,33 @@ impl Report {
         report.is_proven()
     }
 
+    /// Only the end of each, for as long as that is quick.
     fn examine_records(&mut self, project: &Project) {
-        let verify_all = || {
+        let give_up = Instant::now() + RECORDS_PATIENCE;
+        let verify = || {
             records::verify_project(project)?;
-            records::sessions(project)?
+            let sessions = records::sessions(project)?;
+            let checked = sessions
                 .iter()
-                .try_for_each(|id| records::verify_session(project, id).map(drop))
+                .take_while(|_| Instant::now() < give_up)
+                .map(|id| records::verify_latest(project, id));
+            Ok((checked.collect::<Result<Vec<_>>>()?.len(), sessions.len()))
         };
-        match verify_all() {
-            Ok(()) => self.note("records", Health::Ok, "every chain verifies".to_owned()),
+        match verify() {
+            Ok((checked, all)) => {
+                let some = if checked < all {
+                    format!(" in {checked} of {all} sessions")
+                } else {
+                    String::new()
+                };
+                self.note(
+                    "records",
+                    Health::Ok,
+                    format!(
+                        "the latest entries verify{some}; `heartwood audit verify --all` checks all"
+                    ),
+                );
+            }
             Err(error) => self.fault("records", error),
         }
     }

@@ -46,6 +46,11 @@ fn announce(flags: Serve, session: Option<&str>, output: Output) -> Result<Liste
         && options.public_origin.is_none()
         && !options.host_loopback_publication;
     let listening = Listening::on_tcp(config(ingress, Path::new("."))?, may_move)?;
+    if options.mode != Mode::DirectLoopback && options.token.is_some() {
+        terminal::warn(
+            "HEARTWOOD_GATEWAY_TOKEN protects nothing behind a proxy, which must authenticate its users.",
+        );
+    }
     if options.mode == Mode::TrustedProxy && options.trusted_proxy_uid.is_none() {
         terminal::warn(
             "Anyone who can connect from a trusted source can act as you. Where the proxy is on this \

@@ -7,6 +7,8 @@ mod converse;
 mod doctor;
 mod files;
 mod gateway;
+mod model_questions;
+mod models;
 mod presets;
 mod sandbox;
 mod sessions;
@@ -97,6 +99,7 @@ fn dispatch(Cli { prompt, global, command, interface, port, .. }: Cli) -> Result
         Some(Command::Undo { yes, skip_edited }) => changes::undo(&context, yes, skip_edited),
         Some(Command::Actions { command }) => sandbox::actions(&context, command),
         Some(Command::Sandbox(command)) => sandbox::run(&context, command),
+        Some(Command::Models(command)) => models::run(&mut context, command),
         Some(Command::Files(command)) => files::run(&context, command),
         Some(Command::Sessions(command)) => sessions::run(&context, command),
         Some(Command::Audit(command)) => audit::run(&context, command),

@@ -1,16 +1,16 @@
 //! `setup`: confirm the folder, and connect a model. Every question comes before the first write.
 
-use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
-use heartwood_project::{Endpoint, ModelSettings, Standing};
+use heartwood_project::{ModelSettings, Standing};
 use heartwood_protocol::wire::Request;
 use heartwood_protocol::{Code, Exit, ModelChoice, ModelSource, Result};
 use serde_json::json;
 
 use super::Context;
-use crate::args::Setup;
-use crate::terminal::{self, ask, confirm, render, safe};
+use super::model_questions::{ask_key, ask_model, ask_to_remember, exposure};
+use crate::args::{Connection, Setup};
+use crate::terminal::{self, confirm, render, safe};
 
 pub(super) struct Done {
     model: Option<ModelSettings>,
@@ -47,6 +47,8 @@ pub(super) fn describe(model: &ModelSettings) -> serde_json::Value {
         "source": model.source,
         "id": model.id,
         "base_url": model.base_url.to_string(),
+        "api": model.api(),
+        "context_tokens": model.context_tokens,
         "tool_calls": model.tool_calls,
     })
 }
@@ -61,14 +63,17 @@ pub(super) fn guide(context: &mut Context, arguments: Setup, offer_change: bool)
     }
     let known = match &standing {
         Standing::New => None,
-        Standing::Python(python) => python.model.clone().and_then(|choice| choice.try_into().ok()),
+        Standing::Python(python) => python
+            .model
+            .as_ref()
+            .and_then(|choice| Some(project.check_model(choice, false).ok()?.0)),
         Standing::Unconfirmed(settings) | Standing::Confirmed(settings) => settings.model.clone(),
     };
     let asks = !arguments.non_interactive && !arguments.yes;
     let mut warnings: Vec<_> = project.durability_warning().into_iter().collect();
     if matches!(standing, Standing::Python(_)) && known.is_none() && arguments.model_id.is_none() {
         warnings.push(
-            "The Python Heartwood's model cannot be carried over: only a `custom` one can."
+            "The Python Heartwood's model cannot be carried over: its source is not one that is allowed here."
                 .to_owned(),
         );
     }
@@ -77,7 +82,9 @@ pub(super) fn guide(context: &mut Context, arguments: Setup, offer_change: bool)
         require_yes(&introduction(context, &standing))?;
     }
 
-    let names_model = arguments.model_id.is_some() || arguments.base_url.is_some();
+    let names_model = arguments.model_source.is_some()
+        || arguments.model_id.is_some()
+        || arguments.connection.address.base_url.is_some();
     let keeps = |known: &ModelSettings| match is_confirmed {
         true => !offer_change,
         false => confirm(&format!(
@@ -86,11 +93,16 @@ pub(super) fn guide(context: &mut Context, arguments: Setup, offer_change: bool)
             exposure(&known.base_url)
         )),
     };
-    let model = match &known {
+    let choice = match &known {
         Some(known) if asks && !names_model && keeps(known) => from_flags(&arguments, Some(known))?,
-        _ if asks => Some(ask_model(&arguments, known.as_ref().filter(|_| is_confirmed))?),
+        _ if asks => {
+            Some(ask_model(context, &arguments, known.as_ref().filter(|_| is_confirmed))?.choice())
+        }
         _ => from_flags(&arguments, known.as_ref())?,
     };
+    let mut remember = arguments.connection.remember_credential;
+    let (model, grant) =
+        choice.map(|choice| context.project.check_model(&choice, remember)).transpose()?.unzip();
     if !asks && !arguments.yes {
         return Err(needs_consent());
     }
@@ -98,8 +110,9 @@ pub(super) fn guide(context: &mut Context, arguments: Setup, offer_change: bool)
         terminal::warn(&warning);
         warnings.push(warning);
     }
-    if let Some(model) = model.as_ref().filter(|_| asks) {
-        ask_key(context, model);
+    if let Some(grant) = grant.filter(|_| asks) {
+        ask_key(context, &grant, None);
+        remember = remember || ask_to_remember(context, &grant);
     }
 
     let project = &context.project;
@@ -111,11 +124,9 @@ pub(super) fn guide(context: &mut Context, arguments: Setup, offer_change: bool)
             .text(&format!("The Python Heartwood's state is kept, unchanged, in {name}.\n"));
     }
     // Without a model, starting the service is still what records the confirmation.
-    context.client.order(
-        &model
-            .as_ref()
-            .map_or(Request::Describe, |model| Request::ChooseModel { model: model.choice() }),
-    )?;
+    context.client.order(&model.as_ref().map_or(Request::Describe, |model| {
+        Request::ChooseModel { model: model.choice(), remember }
+    }))?;
     Ok(Done { model, set_aside, warnings })
 }
 
@@ -138,108 +149,66 @@ fn introduction(context: &Context, standing: &Standing) -> String {
     )
 }
 
-fn exposure(endpoint: &Endpoint) -> &'static str {
-    match endpoint.is_loopback() {
-        true => {
-            "Your messages, file names and the output of allowed actions go to that service on this computer."
-        }
-        false => {
-            "Your messages, file names and the output of allowed actions will leave this computer.\n\
-             Check that your data may be sent there."
-        }
-    }
-}
-
-fn ask_model(arguments: &Setup, known: Option<&ModelSettings>) -> Result<ModelSettings> {
-    terminal::print(
-        "\nConnect a model. Any service that speaks OpenAI's chat completions will do,\nsuch as llama-server, vLLM, Ollama or your institution's gateway.\n",
-    );
-    let (mut base_url, mut id) = (arguments.base_url.clone(), arguments.model_id.clone());
-    let model = loop {
-        let url = match base_url.take() {
-            Some(url) => url,
-            None => {
-                let default = known.map(|known| known.base_url.to_string());
-                ask("Its address, such as http://127.0.0.1:8080/v1", default.as_deref())
-                    .ok_or_else(needs_consent)?
-            }
-        };
-        if let Err(error) = url.parse::<Endpoint>() {
-            terminal::warn(&error.to_string());
-            continue;
-        }
-        let id =
-            id.take().or_else(|| ask("The model's name", known.map(|known| known.id.as_str())));
-        match merge(arguments, known, id.ok_or_else(needs_consent)?, url.clone()) {
-            Ok(model) => break model,
-            Err(error) => terminal::warn(&error.message),
-        }
-        base_url = Some(url);
-    };
-    require_yes(&format!(
-        "\n{}\nConnect to {}?",
-        exposure(&model.base_url),
-        render::model(&model)
-    ))?;
-    Ok(model)
-}
-
-pub(super) fn ask_key(context: &mut Context, model: &ModelSettings) {
-    let source = model.source;
-    if context.client.handover.key(source).is_none() && io::stdin().is_terminal() {
-        terminal::print(&format!(
-            "\nA key is kept in memory only. Set {} to avoid typing it each time.\n",
-            source.key_variable()
-        ));
-        if let Ok(key) =
-            rpassword::prompt_password("The service's key, or Enter if it needs none (not shown): ")
-        {
-            context.client.handover.set_key(source, &key);
-            context.client.handover.key_origin = Some(model.base_url.origin());
-        }
-    }
-}
-
 /// The known model with what the flags change. `None` if there is none and they name none.
-fn from_flags(arguments: &Setup, known: Option<&ModelSettings>) -> Result<Option<ModelSettings>> {
-    let id = arguments.model_id.clone().or_else(|| known.map(|known| known.id.clone()));
-    let base_url =
-        arguments.base_url.clone().or_else(|| known.map(|known| known.base_url.to_string()));
-    match (id, base_url) {
-        (Some(id), Some(base_url)) => merge(arguments, known, id, base_url).map(Some),
-        (None, None) if arguments.model_source.is_none() && arguments.tool_calls.is_none() => {
-            Ok(None)
+fn from_flags(arguments: &Setup, known: Option<&ModelSettings>) -> Result<Option<ModelChoice>> {
+    let Connection { address, context_tokens, tool_calls, remember_credential } =
+        &arguments.connection;
+    // An address alone means a compatible service, unless it is the one that is connected.
+    let is_known = |known: &&ModelSettings| match (arguments.model_source, &address.base_url) {
+        (Some(source), _) => source == known.source,
+        (None, address) => {
+            known.source == ModelSource::Custom
+                || address.as_ref().is_none_or(|url| url.parse().as_ref() == Ok(&known.base_url))
         }
+    };
+    let known = known.filter(is_known);
+    let source = arguments.model_source.or(known.map(|known| known.source));
+    let base_url =
+        address.base_url.clone().or_else(|| known.map(|known| known.base_url.to_string()));
+    let has_details = address.api.is_some()
+        || context_tokens.is_some()
+        || tool_calls.is_some()
+        || *remember_credential;
+    match arguments.model_id.clone().or_else(|| known.map(|known| known.id.clone())) {
+        Some(id) if source.is_some() || base_url.is_some() => {
+            Ok(Some(choice(arguments, known, source.unwrap_or(ModelSource::Custom), id, base_url)))
+        }
+        None if source.is_none() && base_url.is_none() && !has_details => Ok(None),
         _ => Err(Code::Usage.says(
-            "a custom model needs both `--model-id` and `--base-url`",
+            "a model needs `--model-id`, and `--model-source` or `--base-url`",
             "add them, or run `heartwood setup` alone to be asked",
         )),
     }
 }
 
-fn merge(
+pub(super) fn choice(
     arguments: &Setup,
     known: Option<&ModelSettings>,
+    source: ModelSource,
     id: String,
-    base_url: String,
-) -> Result<ModelSettings> {
-    // The way of calling tools suits one model, so it does not carry over to another.
-    let same = known.filter(|known| known.id == id);
-    let tool_calls = arguments.tool_calls.or(same.map(|same| same.tool_calls)).unwrap_or_default();
+    base_url: Option<String>,
+) -> ModelChoice {
+    let flags = &arguments.connection;
+    // The API suits one service, and the rest one model, so they do not carry over to another.
+    let same_service = known.filter(|known| {
+        base_url.as_ref().is_some_and(|url| url.parse().as_ref() == Ok(&known.base_url))
+    });
+    let same_model = known.filter(|known| known.id == id);
     ModelChoice {
-        source: arguments.model_source.unwrap_or(ModelSource::Custom),
+        api: flags.address.api.or(same_service.map(ModelSettings::api)),
+        tool_calls: flags.tool_calls.or(same_model.map(|same| same.tool_calls)).unwrap_or_default(),
+        context_tokens: flags.context_tokens.or(same_model.and_then(|same| same.context_tokens)),
+        source,
         id,
         base_url,
-        tool_calls,
     }
-    .try_into()
 }
 
 fn require_yes(question: &str) -> Result<()> {
     if confirm(question) { Ok(()) } else { Err(needs_consent()) }
 }
 
-fn needs_consent() -> heartwood_protocol::Diagnostic {
+pub(super) fn needs_consent() -> heartwood_protocol::Diagnostic {
     Code::NeedsConsent.says(
         "the set-up was not confirmed, so nothing was written",
         "run `heartwood setup` and answer its questions, or add `--yes`",

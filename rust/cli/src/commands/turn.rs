@@ -63,7 +63,9 @@ pub(super) fn status(context: &Context) -> Result<Exit> {
     let view = context.view()?;
     context.output.text(
         &(render::session_line(&view)
-            + &format!("Actions are {}\n", render::sandbox(view.sandbox))),
+            + &format!("Actions are {}\n", render::sandbox(view.sandbox))
+            + &render::usage(&view)
+            + &render::plan(&view.plan)),
     );
     show(context, &view, true);
     Ok(Exit::Done)

@@ -6,8 +6,8 @@ use std::path::Path;
 use anstyle::{AnsiColor, Style};
 use heartwood_project::ModelSettings;
 use heartwood_protocol::{
-    Action, Change, ChangeKind, Diagnostic, Pending, ReviewMode, Risk, SandboxTier, SessionId,
-    Status, VERSION, View,
+    Action, Change, ChangeKind, Diagnostic, Pending, PlanItem, PlanStatus, ReviewMode, Risk,
+    SandboxTier, SessionId, Status, Usage, UsageTotal, VERSION, View,
 };
 use serde::Serialize;
 
@@ -110,6 +110,29 @@ pub(crate) fn session_line(view: &View) -> String {
 
 pub(super) fn time(at: &str) -> String {
     safe::line(&at.replace('T', " ").replace('Z', " UTC"))
+}
+
+pub(crate) fn plan(items: &[PlanItem]) -> String {
+    let line = |item: &PlanItem| {
+        let (mark, style) = match item.status {
+            PlanStatus::Todo => (" ", Style::new()),
+            PlanStatus::InProgress => (">", BOLD),
+            PlanStatus::Done => ("x", DIM),
+        };
+        format!("  {style}[{mark}] {}{style:#}\n", safe::line(&item.title))
+    };
+    let lines: String = items.iter().map(line).collect();
+    if items.is_empty() { lines } else { format!("\n{BOLD}The agent's plan{BOLD:#}\n{lines}") }
+}
+
+pub(crate) fn usage(view: &View) -> String {
+    let line = |total: &UsageTotal| {
+        let Usage { prompt_tokens, completion_tokens, cached_tokens } = total.tokens;
+        format!(
+            "Tokens: {prompt_tokens} sent ({cached_tokens} cached), {completion_tokens} received\n"
+        )
+    };
+    view.usage.values().filter(|total| total.tokens != Usage::default()).map(line).collect()
 }
 
 pub(crate) fn reply(text: &str) -> String {

@@ -133,8 +133,14 @@ impl Transcript {
             Happening::Undo { set, count, actor } => {
                 format!("\n{} undid {set}: {count} files and folders.{when}\n", name(actor))
             }
+            Happening::Plan { items } => render::plan(items),
+            Happening::Retry { error, attempt, attempts, wait_ms } => format!(
+                "\n{YELLOW}Trying again in {} s ({attempt} of {attempts}):{YELLOW:#} {}{when}\n",
+                wait_ms.div_ceil(1000),
+                safe::line(&error.to_string())
+            ),
             Happening::Shortened => format!(
-                "\n{DIM}The model's window is full, so earlier steps are left out of what it is sent.{DIM:#}\n"
+                "\n{DIM}The model's window is filling, so earlier steps are left out of what it is sent.{DIM:#}\n"
             ),
             Happening::Paused { cause: None } => format!("\nPaused.{when}\n"),
             Happening::Paused { cause: Some(cause) } => {

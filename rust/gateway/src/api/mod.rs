@@ -7,7 +7,12 @@ mod files;
 mod project;
 mod sessions;
 
-use axum::extract::State;
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use axum::extract::{MatchedPath, Request, State};
+use axum::middleware::{self, Next};
+use axum::response::Response;
 use axum::routing::get;
 use axum::{Extension, Json, Router};
 use heartwood_ingress::{Admitted, PAGE_TOKEN_HEADER, Refusal};
@@ -19,6 +24,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::Shared;
+use crate::extract::malformed;
 use crate::failure::{Answer, Failure};
 
 #[derive(OpenApi)]
@@ -60,7 +66,43 @@ pub(crate) fn routes() -> Router<Shared> {
             operation.responses.responses.insert("default".to_owned(), failure.clone().into());
         }
     }
-    router.route("/api/openapi.json", get(async || Json(description)))
+    let parameters = Arc::new(parameters(&description));
+    router
+        .route_layer(middleware::from_fn_with_state(parameters, refuse_unknown_parameters))
+        .route("/api/openapi.json", get(async || Json(description)))
+}
+
+/// Each route's path, with the name of one of its parameters.
+type Parameters = HashSet<(String, String)>;
+
+fn parameters(description: &utoipa::openapi::OpenApi) -> Parameters {
+    let described = serde_json::json!(description.paths);
+    let mut known = Parameters::new();
+    for (path, item) in described.as_object().into_iter().flatten() {
+        let operations = item.as_object().into_iter().flat_map(|item| item.values());
+        let all = operations.filter_map(|operation| operation["parameters"].as_array()).flatten();
+        let names = all
+            .filter(|parameter| parameter["in"] == "query")
+            .filter_map(|parameter| parameter["name"].as_str());
+        known.extend(names.map(|name| (path.clone(), name.to_owned())));
+    }
+    known
+}
+
+/// A misspelt `project` would otherwise act on another one.
+async fn refuse_unknown_parameters(
+    State(known): State<Arc<Parameters>>,
+    path: MatchedPath,
+    request: Request,
+    next: Next,
+) -> Answer<Response> {
+    let query = request.uri().query().unwrap_or_default();
+    let mut names =
+        url::form_urlencoded::parse(query.as_bytes()).map(|(name, _)| name.into_owned());
+    match names.find(|name| !known.contains(&(path.as_str().to_owned(), name.clone()))) {
+        Some(name) => Err(malformed("query", format!("unknown parameter `{name}`"))),
+        None => Ok(next.run(request).await),
+    }
 }
 
 #[derive(Serialize, ToSchema)]

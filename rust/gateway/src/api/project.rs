@@ -3,7 +3,8 @@
 use axum::Json;
 use heartwood_protocol::wire::{Errand, Request};
 use heartwood_protocol::{
-    Code, FolderStanding, ModelChoice, Overview, Result, Survey, TermsChange,
+    Api, Code, FolderStanding, Forgotten, ListedModel, ModelChoice, ModelSource, Overview, Receipt,
+    Result, ServiceChoice, Survey, TermsChange,
 };
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -19,6 +20,9 @@ pub(super) fn routes() -> OpenApiRouter<Shared> {
     OpenApiRouter::new()
         .routes(routes!(get_project))
         .routes(routes!(set_up))
+        .routes(routes!(list_models))
+        .routes(routes!(validate_model))
+        .routes(routes!(forget_key))
         .routes(routes!(change_terms))
         .routes(routes!(stop))
 }
@@ -51,6 +55,9 @@ struct Setup {
     /// The model's key. The project's service keeps it in memory, for this model's origin alone.
     #[schema(write_only)]
     key: Option<String>,
+    /// Also save the key in the system keyring.
+    #[serde(default)]
+    remember: bool,
 }
 
 /// Confirm the folder as a project, and connect a model
@@ -60,10 +67,10 @@ struct Setup {
     responses((status = OK, description = "The project as it is now", body = ProjectState)))]
 async fn set_up(
     mut project: Project,
-    Body(Setup { model, key }): Body<Setup>,
+    Body(Setup { model, key, remember }): Body<Setup>,
 ) -> Answer<Json<ProjectState>> {
     match (&model, key) {
-        (Some(model), Some(key)) => project.client.handover.set_key(model.source, &key),
+        (Some(_), Some(key)) => project.client.handover.enter_key(&key, None),
         (None, Some(_)) => {
             return Err(Code::MalformedRequest
                 .says("a key is taken only with its model", "add `model`")
@@ -71,14 +78,58 @@ async fn set_up(
         }
         (_, None) => {}
     }
-    let work = |project: Project| {
-        project.client.errand(&Errand::Confirm { model: model.clone() })?;
-        project
-            .client
-            .order(&model.map_or(Request::Describe, |model| Request::ChooseModel { model }))?;
+    let work = move |project: Project| {
+        project.client.survey(&Errand::Confirm { model: model.clone(), remember })?;
+        project.client.order(
+            &model.map_or(Request::Describe, |model| Request::ChooseModel { model, remember }),
+        )?;
         state(&project)
     };
     project.work(work).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Service {
+    source: ModelSource,
+    base_url: Option<String>,
+    api: Option<Api>,
+    /// Used for this request, and not kept.
+    #[schema(write_only)]
+    key: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Models {
+    models: Vec<ListedModel>,
+}
+
+/// Ask a service for its models
+#[utoipa::path(post, path = "/api/project/models", tag = "project", params(Which), request_body = Service,
+    responses((status = OK, description = "In the service's own order", body = Models)))]
+async fn list_models(
+    mut project: Project,
+    Body(Service { source, base_url, api, key }): Body<Service>,
+) -> Answer<Json<Models>> {
+    project.client.handover.enter_key(&key.unwrap_or_default(), None);
+    let models = project
+        .work(move |project| project.client.list_models(ServiceChoice { source, base_url, api }))
+        .await?;
+    Ok(Json(Models { models }))
+}
+
+/// Send the model one fixed sentence, to see that it answers
+#[utoipa::path(post, path = "/api/project/validate", tag = "project", params(Which),
+    responses((status = OK, description = "It answered", body = Receipt)))]
+async fn validate_model(project: Project) -> Answer<Json<Receipt>> {
+    project.work(|project| project.client.validate_model().map(Json)).await
+}
+
+/// Drop the key from memory and from the keyring, and end any request under way
+#[utoipa::path(post, path = "/api/project/forget", tag = "project", params(Which),
+    responses((status = OK, description = "What was forgotten, and what remains", body = Forgotten)))]
+async fn forget_key(project: Project) -> Answer<Json<Forgotten>> {
+    project.work(|project| project.client.forget_key().map(Json)).await
 }
 
 /// Change the review mode, or what actions may reach

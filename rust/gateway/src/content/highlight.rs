@@ -42,13 +42,17 @@ impl Highlighter {
         Self { give_up: Instant::now() + PATIENCE }
     }
 
+    pub(crate) fn is_spent(&self) -> bool {
+        Instant::now() >= self.give_up
+    }
+
     /// `language` is a name or a file's extension.
     pub(crate) fn lines(&self, text: &str, language: &str) -> Vec<String> {
         let syntax = SYNTAXES.find_syntax_by_token(language);
         let mut parser = syntax.map(|syntax| (ParseState::new(syntax), ScopeStack::new()));
         let line = |line: &str| {
             let line = safe::code(line);
-            let is_affordable = line.len() <= MAX_LINE_BYTES && Instant::now() < self.give_up;
+            let is_affordable = line.len() <= MAX_LINE_BYTES && !self.is_spent();
             let coloured = parser
                 .as_mut()
                 .filter(|_| is_affordable)

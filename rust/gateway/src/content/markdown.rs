@@ -14,9 +14,13 @@ use pulldown_cmark::{
 };
 use url::Url;
 
+use super::spell_out_in_html;
+
 /// About sixty printed pages.
 pub const MAX_BYTES: usize = 200_000;
 const MAX_DEPTH: usize = 32;
+/// Parsing nested tags takes time with the square of their number.
+const MAX_TAGS: usize = 2000;
 
 /// A link that starts so opens the project's file, in the page's own viewer.
 const FILE_LINK: &str = "#file=";
@@ -46,6 +50,24 @@ static CLEANER: LazyLock<ammonia::Builder> = LazyLock::new(|| {
         .url_relative(ammonia::UrlRelative::Custom(Box::new(only_files)));
     cleaner
 });
+
+static WORDS: LazyLock<ammonia::Builder> = LazyLock::new(|| {
+    let mut cleaner = ammonia::Builder::empty();
+    cleaner.clean_content_tags(["script", "style"].into());
+    cleaner
+});
+
+/// Whether what parses as a tag is likelier to be a comparison, as in `age<cutoff and bmi>30`.
+fn is_prose(tag: &str) -> bool {
+    static ELEMENTS: LazyLock<HashSet<&str>> = LazyLock::new(|| {
+        let active = "audio base body button embed font form iframe input link math meta object script source style svg textarea title video";
+        ammonia::Builder::default().clone_tags().into_iter().chain(active.split(' ')).collect()
+    });
+    let inside = tag.trim_matches(['<', '/', '>', ' ']).to_lowercase();
+    let (name, rest) = inside.split_once(char::is_whitespace).unwrap_or((&inside, ""));
+    let is_element = ELEMENTS.contains(name) && (rest.is_empty() || rest.contains('='));
+    !(is_element || name.starts_with(['!', '?']))
+}
 
 fn only_files(url: &str) -> Option<std::borrow::Cow<'_, str>> {
     url.starts_with(FILE_LINK).then_some(url.into())
@@ -91,6 +113,9 @@ struct Filter<'a> {
     columns: Vec<Alignment>,
     column: usize,
     is_table_head: bool,
+    /// The block of HTML that is being read.
+    block: String,
+    tags_read: usize,
     has_lost_html: bool,
 }
 
@@ -108,6 +133,9 @@ impl<'a> Filter<'a> {
             }
             Event::End(tag) => {
                 self.events.extend(self.open.pop().flatten());
+                if tag == TagEnd::HtmlBlock {
+                    self.end_block();
+                }
                 self.literal_from.take_if(|depth| *depth == self.open.len());
                 self.is_table_head &= tag != TagEnd::TableHead;
             }
@@ -118,6 +146,8 @@ impl<'a> Filter<'a> {
             Event::InlineHtml(html) if matches!(&*html, "<br>" | "<br/>" | "<br />") => {
                 self.events.push(Event::HardBreak);
             }
+            Event::InlineHtml(html) if is_prose(&html) => self.text(&safe::prose(&html)),
+            Event::Html(html) => self.block += &html,
             Event::TaskListMarker(is_done) => {
                 let state =
                     if is_done { r#"checked aria-label="Done""# } else { r#"aria-label="To do""# };
@@ -127,6 +157,19 @@ impl<'a> Filter<'a> {
             }
             Event::SoftBreak | Event::HardBreak | Event::Rule => self.events.push(event),
             _ => self.has_lost_html = true,
+        }
+    }
+
+    /// Its tags go, and the words between them stay.
+    fn end_block(&mut self) {
+        let block = std::mem::take(&mut self.block);
+        self.has_lost_html = true;
+        self.tags_read += block.matches('<').count();
+        if self.tags_read <= MAX_TAGS {
+            let words = spell_out_in_html(WORDS.clean(&block).to_string().trim());
+            self.events.extend(
+                (!words.is_empty()).then(|| Event::Html(format!("<p>{words}</p>\n").into())),
+            );
         }
     }
 

@@ -51,6 +51,15 @@ impl Visible for str {
     }
 }
 
+/// For HTML that has been cleaned, since before that an entity can stand for a hidden character.
+fn spell_out_in_html(html: &str) -> String {
+    let spelled = |c: char| match safe::prose(&c.to_string()) {
+        same if same.chars().eq([c]) => same,
+        spelled => escape(&spelled),
+    };
+    html.chars().map(spelled).collect()
+}
+
 pub(crate) fn escape(text: &str) -> String {
     let Ok(escaped) = askama::filters::escape(text, askama::filters::Html);
     escaped.to_string()

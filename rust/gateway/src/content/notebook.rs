@@ -4,14 +4,14 @@ use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use heartwood_protocol::safe;
 use serde_json::Value;
 
 use super::highlight::Highlighter;
-use super::{Visible, image, markdown};
+use super::{Visible, image, markdown, spell_out_in_html};
 
 const CELLS: usize = 500;
 const OUTPUTS: usize = 100;
+const TABLE_TAGS: usize = 10_000;
 const OUTPUT_BYTES: usize = 50_000;
 
 /// Keeps a data frame's table, and nothing else of an HTML output.
@@ -61,13 +61,13 @@ impl Notebook {
             });
             let outputs = cell["outputs"].as_array().map_or(&[][..], Vec::as_slice);
             has_more |= outputs.len() > OUTPUTS;
-            parts.extend(outputs.iter().take(OUTPUTS).map(output));
+            parts.extend(outputs.iter().take(OUTPUTS).map(|each| output(each, &highlighter)));
         }
         Some(Self { parts, has_more })
     }
 }
 
-fn output(output: &Value) -> Part {
+fn output(output: &Value, highlighter: &Highlighter) -> Part {
     let data = |media: &str| joined(&output["data"][media]);
     let picture = |media| Some(Part::Image(image::address(media, &data(media)?)));
     let drawing =
@@ -75,12 +75,8 @@ fn output(output: &Value) -> Part {
     let table = || {
         let html = data("text/html")
             .filter(|html| html.contains("<table") && html.len() <= markdown::MAX_BYTES)?;
-        // Spelling out comes last, since an entity can stand for a hidden character.
-        let spelled = |c: char| match safe::prose(&c.to_string()) {
-            same if same.chars().eq([c]) => same,
-            spelled => super::escape(&spelled),
-        };
-        Some(Part::Html(TABLES.clean(&html).to_string().chars().map(spelled).collect()))
+        let is_affordable = !highlighter.is_spent() && html.matches('<').count() <= TABLE_TAGS;
+        is_affordable.then(|| Part::Html(spell_out_in_html(&TABLES.clean(&html).to_string())))
     };
     let traceback = || {
         let lines = output["traceback"].as_array()?.iter().filter_map(Value::as_str);

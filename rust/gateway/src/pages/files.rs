@@ -62,7 +62,7 @@ pub(super) async fn show(
             .and_then(|path| path.to_str());
         let path =
             inside.unwrap_or(&path).trim_start_matches("./").trim_end_matches('/').to_owned();
-        let content = match project.listing(path.clone()) {
+        let content = match project.listing(literal(&path)) {
             Ok(mut listing) => {
                 listing.entries.sort_by_cached_key(|entry| {
                     (entry.kind != FileKind::Folder, entry.name.to_lowercase())
@@ -76,19 +76,24 @@ pub(super) async fn show(
     project.work(work).await
 }
 
+/// The service takes a leading `~` for the home folder, but here it came from a listing.
+fn literal(path: &str) -> String {
+    if path.starts_with('~') { format!("./{path}") } else { path.to_owned() }
+}
+
 fn file(project: &Project, path: &str, as_text: bool) -> Result<Content> {
     let extension = path.rsplit(['.', '/']).next().unwrap_or_default().to_lowercase();
     let read =
-        |limit| project.text(path.to_owned(), limit).map(|(_, text, is_whole)| (text, is_whole));
+        |limit| project.text(literal(path), limit).map(|(_, text, is_whole)| (text, is_whole));
     let mut note = None;
     match (image::media_type(path), extension.as_str()) {
         _ if as_text => {}
         (Some(media), _) => {
-            return Ok(Content::Image(image::address(media, &project.base64(path.to_owned())?)));
+            return Ok(Content::Image(image::address(media, &project.base64(literal(path))?)));
         }
         (_, "csv" | "tsv" | "tab") => {
             let (text, is_whole) = read(TABLE_BYTES)?;
-            if let Some(table) = Table::read(&text, is_whole) {
+            if let Some(table) = Table::read(&text, is_whole, extension != "csv") {
                 return Ok(Content::Table(table));
             }
         }

@@ -24,6 +24,10 @@ use crate::content::Visible;
 use crate::failure::Answer;
 use crate::{Shared, gate};
 
+/// The page's script sends it, to have failures worded for the page. With the value `passive`, the
+/// researcher did not ask for the request, so it must not start a service that they have stopped.
+pub(crate) const PAGE_HEADER: &str = "x-heartwood-page";
+
 type Page = Answer<Html<String>>;
 
 #[derive(Deserialize)]

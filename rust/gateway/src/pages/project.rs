@@ -4,8 +4,8 @@ use askama::Template;
 use axum::extract::State;
 use axum::response::Html;
 use heartwood_protocol::{
-    Code, CredentialBoundary, Diagnostic, FolderStanding, ModelSource, Overview, Permission,
-    Result, ReviewMode, SandboxTier, Survey, ToolCallMode, VERSION,
+    Api, Code, CredentialBoundary, Diagnostic, FolderStanding, ModelSource, Offer, Overview,
+    Permission, Result, ReviewMode, SandboxTier, Survey, ToolCallMode, VERSION,
 };
 
 use super::wording::{self, Worded};
@@ -19,7 +19,6 @@ use crate::{Config, Shared};
 struct Setup<'a> {
     project: &'a Project,
     survey: &'a Survey,
-    has_inherited_key: bool,
 }
 
 #[derive(Template)]
@@ -50,7 +49,6 @@ struct Settings<'a> {
     project: &'a Project,
     survey: &'a Survey,
     overview: &'a Overview,
-    has_inherited_key: bool,
 }
 
 pub(super) async fn start(State(gateway): State<Shared>, project: Project) -> Page {
@@ -79,7 +77,7 @@ fn screen(config: &Config, project: &Project) -> Result<Html<String>> {
         }
         Some(Ok(overview)) if is_ready => Ok(render(&Workspace { project, survey, overview })),
         Some(Err(error)) if is_ready => Err(error.clone()),
-        _ => Ok(render(&Setup { project, survey, has_inherited_key: config.handover.has_key() })),
+        _ => Ok(render(&Setup { project, survey })),
     }
 }
 
@@ -101,14 +99,38 @@ pub(super) async fn header(project: Project) -> Page {
 pub(super) async fn settings(project: Project) -> Page {
     let work = |project: Project| {
         let (survey, overview) = (&project.survey()?, &project.overview()?);
-        let has_inherited_key = project.client.handover.has_key();
-        Ok(render(&Settings { project: &project, survey, overview, has_inherited_key }))
+
+        Ok(render(&Settings { project: &project, survey, overview }))
     };
     project.work(work).await
 }
 
 fn folder_name(survey: &Survey) -> &str {
     survey.root.rsplit('/').next().unwrap_or_default()
+}
+
+/// The offer that the form starts on: the project's own, or else the one that takes any address.
+fn first_offer(survey: &Survey) -> Option<&Offer> {
+    let is_own = |offer: &&Offer| {
+        survey
+            .model
+            .as_ref()
+            .is_some_and(|model| model.source == offer.source && model.base_url == offer.base_url)
+    };
+    let open = survey.routes.iter().find(|offer| offer.base_url.is_none());
+    survey.routes.iter().find(is_own).or(open).or(survey.routes.first())
+}
+
+fn is_first(survey: &Survey, offer: &Offer) -> bool {
+    first_offer(survey) == Some(offer)
+}
+
+fn offer_title(offer: &Offer) -> String {
+    match &offer.base_url {
+        Some(address) if offer.source == ModelSource::Custom => address.clone(),
+        Some(address) => format!("{} ({address})", offer.source.title()),
+        None => offer.source.title().to_owned(),
+    }
 }
 
 fn json(permission: &Permission) -> String {

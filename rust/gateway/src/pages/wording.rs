@@ -1,8 +1,8 @@
 //! The page's words for the protocol's values.
 
 use heartwood_protocol::{
-    Actor, ChangeKind, Code, CredentialBoundary, Decider, Diagnostic, Interface, Outcome, Platform,
-    ReviewMode, Risk, SandboxTier, Status,
+    Actor, ChangeKind, Code, CredentialBoundary, Decider, Diagnostic, Interface, Outcome,
+    PlanStatus, Platform, ReviewMode, Risk, SandboxTier, Status,
 };
 
 pub(super) trait Worded {
@@ -59,10 +59,16 @@ worded! {
         CredentialFree => plain "none in use",
         ApplicationScrubbed => caution "not isolated",
         SandboxIsolated => plain "isolated",
+        PlatformIsolated => plain "held by the platform",
     }
     ReviewMode {
         AskEveryTime => plain "every action",
         AutoApproveLowRisk => caution "all but low risk",
+    }
+    PlanStatus {
+        Todo => plain "to do",
+        InProgress => caution "in progress",
+        Done => good "done",
     }
     Platform {
         Generic => plain "A workstation or cluster",
@@ -96,10 +102,12 @@ pub(super) fn sentence(clause: &str) -> String {
 /// The service's hints name commands. Where the page has a control for the same, this names that.
 pub(super) fn hint(error: &Diagnostic) -> String {
     let own = match error.code {
-        Code::KeyMissing | Code::KeyMalformed | Code::ModelRefusedKey => {
+        Code::KeyMissing | Code::KeyMalformed | Code::ModelRefusedKey
+            if !error.hint.contains("administers") =>
+        {
             "Enter a working key under Settings, then try again."
         }
-        Code::ModelRefusedRequest => {
+        Code::ModelRefusedRequest if error.hint.contains("heartwood setup") => {
             "Under Settings, check the model's name and its address, which often ends in /v1. If the \
              model has no tool support, set tool calls to text."
         }
@@ -158,7 +166,13 @@ pub(super) fn event(event_type: &str) -> &str {
         "files.changed" => "Files changed",
         "files.undone" => "Changes were undone",
         "history.shortened" => "The model's history was shortened",
-        "model_call.decision.recorded" => "A request went to the model",
+        "model_call.decision.recorded" => "A request to the model was decided on",
+        "history.reasoning_dropped" => "The model's reasoning was left out",
+        "model_call.retried" => "A request will be tried again",
+        "plan.recorded" => "The model used its plan",
+        "project.key_forgotten" => "The key was forgotten",
+        "project.key_remembered" => "The key was saved in the keyring",
+        "project.model_validated" => "The model was tested",
         "project.confirmed" => "The project was confirmed",
         "project.model_chosen" => "A model was chosen",
         "project.session_deleted" => "A session was deleted",

@@ -59,7 +59,10 @@ fn every_example_renders_as_specified_unless_a_rule_of_ours_changes_it() {
         let is_in = |list| numbers(list).any(|listed| listed == number);
         let links = ours.matches("<a ").count().cmp(&specified.matches("<a ").count());
         let holds = match number {
-            _ if is_in(RAW_HTML) => ours.contains("HTML in this text is not shown"),
+            _ if is_in(RAW_HTML) => {
+                ours.contains("HTML in this text is not shown")
+                    || ours.matches("&lt;").count() > specified.matches("&lt;").count()
+            }
             _ if is_in(IMAGES) => specified.contains("<img") && ours.contains("[image not loaded"),
             _ if is_in(UNLINKED) => links.is_lt(),
             _ if is_in(LINKED) => links.is_gt(),

@@ -71,6 +71,14 @@ fn bare_addresses_become_links_and_file_names_do_not() {
 fn raw_html_is_removed_and_the_reader_is_told() {
     let note = r#"<p class="note">HTML in this text is not shown.</p>"#;
     check("a <b onclick=x>b</b> <title>", &format!("<p>a b </p>{note}"));
+    check(
+        "<details>\np is 0.03 &#x202e;\n</details>",
+        &format!("<p>p is 0.03 &lt;U+202E&gt;</p>{note}"),
+    );
+    check(
+        "age<cutoff and bmi>30, a<b or c>d",
+        "<p>age&lt;cutoff and bmi&gt;30, a&lt;b or c&gt;d</p>",
+    );
     check("<script>\nalert(1)\n</script>\n\nText", &format!("<p>Text</p>{note}"));
 }
 

@@ -54,6 +54,10 @@ fn an_unsafe_configuration_is_refused_with_its_reason() {
             changed(trusted(), |o| o.trusted_proxy_sources.push("0.0.0.0/0".into())),
             "address or range",
         ),
+        (
+            changed(trusted(), |o| o.trusted_proxy_sources.push("2001:db8::/32".into())),
+            "address or range",
+        ),
         (changed(trusted(), |o| o.trusted_proxy_uid = Some(33)), "only on loopback"),
         (changed(trusted(), |o| o.trusted_identity = some("portal")), "or neither"),
         (identified("Authorization"), "identity"),

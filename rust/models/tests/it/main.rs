@@ -21,7 +21,10 @@ fn body(deltas: impl IntoIterator<Item = Value>) -> String {
 
 /// The reply, and the text that was shown on the way, when `body` arrives in pieces of this size.
 fn read_in_pieces(body: &[u8], size: usize) -> Result<(Reply, String), ModelError> {
-    let (mut stream, mut shown) = (ReplyStream::new(ToolCallMode::Auto), String::new());
+    let (mut stream, mut shown) = (
+        ReplyStream::new(heartwood_protocol::Api::ChatCompletions, ToolCallMode::Auto),
+        String::new(),
+    );
     for piece in body.chunks(size) {
         stream.push(piece)?;
         shown += stream.fresh_text();

@@ -27,7 +27,13 @@ fn llama_servers_own_streams_are_read_however_they_are_cut_and_ended() {
             let (reply, _) =
                 read_in_pieces(TOOL_CALL.replace('\n', ending).as_bytes(), size).unwrap();
             assert_eq!(calls(&reply), json!([["terminal", { "command": "wc -l data.csv" }]]));
-            assert_eq!(reply.usage, Some(Usage { prompt_tokens: 179, completion_tokens: 35 }));
+            assert_eq!(
+                reply.receipt.usage.map(|Usage { prompt_tokens, completion_tokens, .. }| (
+                    prompt_tokens,
+                    completion_tokens
+                )),
+                Some((179, 35))
+            );
         }
     }
 }
@@ -74,7 +80,8 @@ fn reasoning_is_activity_but_no_part_of_the_answer() {
         json!({ "reasoning": "c", "reasoning_content": "c" }),
     ];
     for thought in thoughts {
-        let mut stream = ReplyStream::new(ToolCallMode::Auto);
+        let mut stream =
+            ReplyStream::new(heartwood_protocol::Api::ChatCompletions, ToolCallMode::Auto);
         assert_eq!(stream.push(b": keep-alive\n\n"), Ok(false));
         assert_eq!(stream.push(body([thought.clone()]).as_bytes()), Ok(true));
         assert_eq!(stream.fresh_text(), "");

@@ -7,14 +7,7 @@ use heartwood_protocol::ToolCallMode;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{Message, ToolCall, ToolSpec, text_calls};
-
-/// Everything that the model is to see.
-pub struct Prompt<'a> {
-    pub system: &'a str,
-    pub messages: &'a [Cow<'a, Message>],
-    pub tools: &'a [ToolSpec],
-}
+use crate::{Message, Prompt, ToolCall, text_calls};
 
 /// There is no output limit in it: one that is too high is refused as an overflow, one that is too
 /// low cuts calls off, and the service knows its own.
@@ -45,6 +38,9 @@ struct Turn<'a> {
 struct Call<'a> {
     id: &'a str,
     function: Function<'a>,
+    /// Gemini refuses a call of this turn that comes back without the signature in here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extra_content: Option<&'a Value>,
 }
 
 #[derive(Serialize)]
@@ -53,45 +49,44 @@ struct Function<'a> {
     arguments: String,
 }
 
-impl Prompt<'_> {
-    pub fn encode(&self, model: &ModelSettings) -> Vec<u8> {
-        let all_text = model.tool_calls == ToolCallMode::Text;
-        let (system, tools) = match all_text {
-            true => (
-                format!("{}\n\n{}", self.system, text_calls::instructions(self.tools)).into(),
-                Vec::new(),
-            ),
-            false => (
-                self.system.into(),
-                self.tools
-                    .iter()
-                    .map(|tool| json!({ "type": "function", "function": tool }))
-                    .collect(),
-            ),
-        };
-        let mut messages = vec![Turn::saying("system", system)];
-        for message in self.messages {
-            let turn = Turn::of(message, all_text);
-            match (messages.last_mut(), &turn.content) {
-                // Several templates insist that the user and the assistant take turns.
-                (Some(Turn { role: "user", content: Some(earlier), .. }), Some(more))
-                    if turn.role == "user" =>
-                {
-                    earlier.to_mut().extend(["\n\n", more]);
-                }
-                _ => messages.push(turn),
+pub(crate) fn encode(prompt: &Prompt, model: &ModelSettings) -> Vec<u8> {
+    let all_text = model.tool_calls == ToolCallMode::Text;
+    let (system, tools) = match all_text {
+        true => (
+            format!("{}\n\n{}", prompt.system, text_calls::instructions(prompt.tools)).into(),
+            Vec::new(),
+        ),
+        false => (
+            prompt.system.into(),
+            prompt
+                .tools
+                .iter()
+                .map(|tool| json!({ "type": "function", "function": tool }))
+                .collect(),
+        ),
+    };
+    let mut messages = vec![Turn::saying("system", system)];
+    for message in prompt.messages {
+        let turn = Turn::of(message, model, all_text);
+        match (messages.last_mut(), &turn.content) {
+            // Several templates insist that the user and the assistant take turns.
+            (Some(Turn { role: "user", content: Some(earlier), .. }), Some(more))
+                if turn.role == "user" =>
+            {
+                earlier.to_mut().extend(["\n\n", more]);
             }
+            _ => messages.push(turn),
         }
-        let body = Body {
-            model: &model.id,
-            messages,
-            tools,
-            temperature: model.temperature,
-            stream: true,
-            stream_options: json!({ "include_usage": true }),
-        };
-        serde_json::to_vec(&body).expect("the body has string keys")
     }
+    let body = Body {
+        model: &model.id,
+        messages,
+        tools,
+        temperature: model.temperature,
+        stream: true,
+        stream_options: json!({ "include_usage": true }),
+    };
+    serde_json::to_vec(&body).expect("the body has string keys")
 }
 
 impl<'a> Turn<'a> {
@@ -101,18 +96,24 @@ impl<'a> Turn<'a> {
 
     /// A call that came as text goes back as text. A server that did not parse it would drop it
     /// from `tool_calls`, and the model, not seeing what it did, would do it again.
-    fn of(message: &'a Message, all_text: bool) -> Self {
+    fn of(message: &'a Message, model: &ModelSettings, all_text: bool) -> Self {
         match message {
             Message::User(text) => Self::saying("user", text.into()),
-            Message::Assistant { text, calls }
+            Message::Assistant { text, calls, .. }
                 if calls.iter().any(|call| all_text || call.as_text) =>
             {
                 Self::saying("assistant", text_calls::write_calls(text, calls).into())
             }
-            Message::Assistant { text, calls } => Self {
+            Message::Assistant { text, calls, .. } => Self {
                 role: "assistant",
                 content: (!text.is_empty() || calls.is_empty()).then(|| text.into()),
-                tool_calls: calls.iter().map(Call::of).collect(),
+                tool_calls: calls
+                    .iter()
+                    .enumerate()
+                    .map(|(at, call)| {
+                        Call::of(call, message.carried_for(model).and_then(|extras| extras.get(at)))
+                    })
+                    .collect(),
                 tool_call_id: None,
             },
             Message::ToolResult { as_text, output, .. } if all_text || *as_text => {
@@ -126,9 +127,8 @@ impl<'a> Turn<'a> {
 }
 
 impl<'a> Call<'a> {
-    fn of(call: &'a ToolCall) -> Self {
-        // Servers parse the history's arguments, and refuse the request if they cannot.
-        let arguments = call.arguments.as_ref().map_or_else(|| "{}".to_owned(), Value::to_string);
-        Self { id: &call.id, function: Function { name: &call.name, arguments } }
+    fn of(call: &'a ToolCall, extra: Option<&'a Value>) -> Self {
+        let function = Function { name: &call.name, arguments: call.object().to_string() };
+        Self { id: &call.id, function, extra_content: extra.filter(|extra| !extra.is_null()) }
     }
 }

@@ -1,0 +1,204 @@
+//! One request to the model: what must hold before it is sent, and what follows when it fails.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use heartwood_models::{Failure, ModelError, Prompt, Reply, Tuning};
+use heartwood_project::{Grant, ModelSettings};
+use heartwood_protocol::{Code, Diagnostic, Digest, Event, ModelCall, Purpose, Result, RouteRule};
+use tokio::sync::mpsc;
+
+use crate::ledger::Ledger;
+use crate::tools;
+use crate::turn::{Equipment, Task};
+
+/// How often in a row the history is halved before an overflow is reported.
+const SHORTENINGS: u32 = 4;
+const FIRST_WAIT: Duration = Duration::from_millis(500);
+const LONGEST_WAIT: Duration = Duration::from_secs(120);
+
+#[derive(Default)]
+pub(crate) struct Asker {
+    /// Not stored: a server may be started again with a larger window.
+    learned: Option<Learned>,
+    sent_bytes: usize,
+    shortenings: u32,
+    retries: u32,
+}
+
+struct Learned {
+    model: ModelSettings,
+    tuning: Tuning,
+    /// The smallest request that has overflowed.
+    overflow_bytes: usize,
+}
+
+pub(crate) struct Asking {
+    pub reply: Task<Result<Reply, Failure>>,
+    pub text: mpsc::UnboundedReceiver<String>,
+    pub shown: usize,
+}
+
+/// The record of a request.
+pub fn model_call(
+    model: &ModelSettings,
+    purpose: Purpose,
+    rule: RouteRule,
+    request_bytes: usize,
+) -> ModelCall {
+    let (source, origin, api) = (model.source, model.base_url.origin(), model.api());
+    ModelCall { source, origin, model: model.id.clone(), api, purpose, rule, request_bytes }
+}
+
+impl Asker {
+    /// Records the request and sends it, or fails the turn.
+    pub(crate) fn ask(
+        &mut self,
+        equipment: &Equipment,
+        ledger: &mut Ledger,
+    ) -> Result<Option<Asking>> {
+        let model = &equipment.model;
+        let grant = match clearance(equipment, ledger) {
+            Ok(grant) => grant,
+            Err(error) => {
+                let call = model_call(model, Purpose::Turn, RouteRule::Unlisted, 0);
+                let denied = (error.code == Code::Forbidden).then_some(Event::ModelDenied(call));
+                self.rest();
+                return ledger
+                    .commit(denied.into_iter().chain([Event::TurnFailed { error }]).collect())
+                    .map(|()| None);
+            }
+        };
+        let body = self.body_that_fits(equipment, ledger)?;
+        self.sent_bytes = body.len();
+        ledger.commit(vec![Event::ModelRequested(model_call(
+            model,
+            Purpose::Turn,
+            grant.rule,
+            body.len(),
+        ))])?;
+
+        let (route, shared) = (equipment.route.clone(), Arc::clone(&equipment.runner.shared));
+        let manner = (model.tool_calls, equipment.limits.model_silence);
+        let (sender, text) = mpsc::unbounded_channel();
+        let on_text = move |text| drop(sender.send(text));
+        let reply =
+            Box::pin(
+                async move { route.complete((&grant, &shared.keys), body, manner, on_text).await },
+            );
+        Ok(Some(Asking { reply, text, shown: 0 }))
+    }
+
+    /// Condenses to half of the window, so that the start of the request then stays the same for a while.
+    fn body_that_fits(&mut self, equipment: &Equipment, ledger: &mut Ledger) -> Result<Vec<u8>> {
+        let model = &equipment.model;
+        self.learned.take_if(|learned| learned.model != *model);
+        let Learned { tuning, overflow_bytes, .. } = *self.learned.get_or_insert_with(|| Learned {
+            model: model.clone(),
+            tuning: Tuning::new(model),
+            overflow_bytes: usize::MAX,
+        });
+        let encode = |ledger: &Ledger| {
+            let cache_key =
+                Digest::of(format!("{} {}", equipment.confirmation, ledger.view().session_id));
+            let (messages, tools) = (&ledger.conversation().messages(), &tools::specs());
+            Prompt { system: &equipment.system_prompt, messages, tools, cache_key: cache_key.hex() }
+                .encode(model, tuning)
+        };
+        let window = model
+            .window()
+            .map_or(usize::MAX, |tokens| ledger.spending().bytes_for(tokens))
+            .min(overflow_bytes);
+        let mut body = encode(ledger);
+        // Escaping makes text longer than it is counted, so once may not be enough.
+        for _ in 0..SHORTENINGS {
+            if body.len() <= window / 5 * 4 {
+                break;
+            }
+            let size = ledger.conversation().size();
+            let to_bytes = Some(size.saturating_sub(body.len() - window / 2).max(size / 4));
+            if !ledger.conversation().can_shorten(to_bytes) {
+                break;
+            }
+            ledger.commit(vec![Event::HistoryShortened { to_bytes }])?;
+            body = encode(ledger);
+        }
+        Ok(body)
+    }
+
+    /// Unless it fails the turn, returns how long to wait before asking again.
+    pub(crate) fn recover(
+        &mut self,
+        failure: Failure,
+        equipment: &Equipment,
+        ledger: &mut Ledger,
+    ) -> Result<Option<Duration>> {
+        let Failure { error, retry_after } = failure;
+        let Some(learned) = &mut self.learned else { return Ok(None) };
+        if learned.tuning.adapt(&error) {
+            return Ok(None);
+        }
+        let attempts = equipment.limits.model_retries;
+        let wait =
+            retry_after.unwrap_or_default().max(LONGEST_WAIT.min(FIRST_WAIT * (1 << self.retries)));
+        let event = match error {
+            ModelError::StaleReasoning if ledger.conversation().has_reasoning() => {
+                Event::ReasoningDropped
+            }
+            ModelError::ContextFull | ModelError::OutputLimit
+                if self.shortenings < SHORTENINGS && ledger.conversation().can_shorten(None) =>
+            {
+                self.shortenings += 1;
+                learned.overflow_bytes = learned.overflow_bytes.min(self.sent_bytes);
+                learned.tuning = Tuning::new(&learned.model);
+                Event::HistoryShortened { to_bytes: None }
+            }
+            _ if error.is_passing() && self.retries < attempts && wait <= LONGEST_WAIT => {
+                self.retries += 1;
+                let (error, attempt, wait_ms) =
+                    (error.diagnostic(), self.retries, wait.as_millis() as u64);
+                return ledger
+                    .commit(vec![Event::ModelRetrying { error, attempt, attempts, wait_ms }])
+                    .map(|()| Some(wait));
+            }
+            _ => {
+                if matches!(error, ModelError::KeyRefused(..)) {
+                    equipment.runner.shared.keys.discard_fetched();
+                }
+                self.rest();
+                Event::TurnFailed { error: in_turn(&error, retry_after) }
+            }
+        };
+        ledger.commit(vec![event]).map(|()| None)
+    }
+
+    /// The next request is a first attempt.
+    pub(crate) fn rest(&mut self) {
+        (self.shortenings, self.retries) = (0, 0);
+    }
+}
+
+/// By the policy as it is now, not as it was when the turn began.
+fn clearance(equipment: &Equipment, ledger: &Ledger) -> Result<Grant> {
+    let (runner, project) = (&equipment.runner, &equipment.runner.shared.project);
+    let grant = project.grant(equipment.route.service().clone())?;
+    if grant.supply.has_key() {
+        runner.confinement()?.refuse_exposed_supply(&grant)?;
+    }
+    let limits = equipment.limits.within(&project.deployment()?.caps);
+    let obstacle = ledger.spending().obstacle(&limits);
+    obstacle
+        .or_else(|| ledger.progress().obstacle(ledger.conversation(), limits.steps_per_turn))
+        .map_or(Ok(grant), Err)
+}
+
+fn in_turn(error: &ModelError, retry_after: Option<Duration>) -> Diagnostic {
+    let mut error = error.diagnostic();
+    if let Some(wait) = retry_after.filter(|wait| *wait > LONGEST_WAIT) {
+        error.hint = format!("wait {} minutes, as the service asks", wait.as_secs().div_ceil(60));
+    }
+    if error.code != Code::ContextFull {
+        error.hint += ", then run `heartwood resume`";
+    }
+    error
+}

@@ -1,0 +1,159 @@
+//! Asking a researcher for a service, a model and a key.
+
+use std::io::{self, IsTerminal};
+
+use heartwood_models::Keys;
+use heartwood_project::{Endpoint, Grant, ModelSettings};
+use heartwood_protocol::{KeySource, ModelSource, Offer, Result, ServiceChoice};
+
+use super::setup::{self, needs_consent};
+use super::{Context, models};
+use crate::args::Setup;
+use crate::terminal::{self, ask, confirm, render};
+
+pub(super) fn exposure(endpoint: &Endpoint) -> &'static str {
+    match endpoint.is_loopback() {
+        true => {
+            "Your messages, file names and the output of allowed actions go to that service on this computer."
+        }
+        false => {
+            "Your messages, file names and the output of allowed actions will leave this computer.\n\
+             Check that your data may be sent there."
+        }
+    }
+}
+
+pub(super) fn ask_model(
+    context: &mut Context,
+    arguments: &Setup,
+    known: Option<&ModelSettings>,
+) -> Result<ModelSettings> {
+    let grant = ask_service(context, arguments, known)?;
+    let (source, base_url, api) =
+        (grant.service.source, grant.service.base_url.to_string(), grant.service.api);
+    let known = known.filter(|known| known.source == source);
+    let (mut id, mut listed) = (arguments.model_id.clone(), Vec::new());
+    let model = loop {
+        let typed = id.take().or_else(|| {
+            ask("The model's name, or ? for a list", known.map(|known| known.id.as_str()))
+        });
+        let typed = typed.ok_or_else(needs_consent)?;
+        if typed == "?" {
+            ask_key(context, &grant, None);
+            match context.client.list_models(ServiceChoice {
+                source,
+                base_url: Some(base_url.clone()),
+                api: Some(api),
+            }) {
+                Ok(models) => {
+                    terminal::print(&models::names(&models));
+                    listed = models;
+                }
+                Err(error) => terminal::warn(&error.to_string()),
+            }
+            continue;
+        }
+        let mut choice = setup::choice(arguments, known, source, typed, Some(base_url.clone()));
+        let window = listed
+            .iter()
+            .find(|model| model.id == choice.id)
+            .and_then(|model| model.context_tokens);
+        choice.context_tokens = choice.context_tokens.or(window);
+        let is_name_bad = choice.id.trim().is_empty()
+            || choice.id.len() > 512
+            || choice.id.contains(char::is_control);
+        match context.project.check_model(&choice, false) {
+            Ok((model, _)) => break model,
+            Err(error) if is_name_bad => terminal::warn(&error.message),
+            Err(error) => return Err(error),
+        }
+    };
+    let question =
+        format!("\n{}\nConnect to {}?", exposure(&model.base_url), render::model(&model));
+    if confirm(&question) { Ok(model) } else { Err(needs_consent()) }
+}
+
+fn ask_service(
+    context: &Context,
+    arguments: &Setup,
+    known: Option<&ModelSettings>,
+) -> Result<Grant> {
+    let (address, offers) = (&arguments.connection.address, context.project.deployment()?.offers());
+    let choose = |source, base_url| {
+        context.project.choose_service(&ServiceChoice { source, base_url, api: address.api })
+    };
+    let source = arguments.model_source.unwrap_or(ModelSource::Custom);
+    if source != ModelSource::Custom || address.base_url.is_some() || offers.is_empty() {
+        return choose(source, address.base_url.clone());
+    }
+    let (fixed, open): (Vec<_>, Vec<_>) =
+        offers.into_iter().partition(|offer| offer.base_url.is_some());
+    let line = |(number, offer): (usize, &Offer)| {
+        format!(
+            "  {number}. {} ({})\n",
+            offer.source.title(),
+            offer.base_url.as_deref().unwrap_or_default()
+        )
+    };
+    let listed: String = (1..).zip(&fixed).map(line).collect();
+    let (others, question) = match open.is_empty() {
+        true => ("", "Its number"),
+        false => (
+            "  Or a compatible service, such as llama-server, vLLM, Ollama or your institution's gateway.\n",
+            "Its address, such as http://127.0.0.1:8080/v1, or its number",
+        ),
+    };
+    terminal::print(&format!(
+        "\nConnect a model. These services are allowed here:\n{listed}{others}"
+    ));
+    loop {
+        let default = known
+            .map(|known| known.base_url.to_string())
+            .or((open.is_empty() && fixed.len() == 1).then(|| "1".to_owned()));
+        let typed = ask(question, default.as_deref()).ok_or_else(needs_consent)?;
+        let numbered =
+            typed.parse::<usize>().ok().and_then(|number| fixed.get(number.checked_sub(1)?));
+        let chosen = match numbered
+            .or_else(|| fixed.iter().find(|offer| offer.base_url.as_ref() == Some(&typed)))
+        {
+            Some(offer) => choose(offer.source, offer.base_url.clone()),
+            None => choose(ModelSource::Custom, Some(typed)),
+        };
+        match chosen {
+            Ok(grant) => return Ok(grant),
+            Err(error) => terminal::warn(&error.to_string()),
+        }
+    }
+}
+
+/// Asks only if nothing else supplies a key. `held` is the source of the one that the service has.
+pub(super) fn ask_key(context: &mut Context, grant: &Grant, held: Option<KeySource>) {
+    if Keys::source(grant, held, &context.client.handover).is_none() && !grant.supply.has_key() {
+        enter_key(context, grant);
+    }
+}
+
+pub(super) fn enter_key(context: &mut Context, grant: &Grant) {
+    if !io::stdin().is_terminal() {
+        return;
+    }
+    let variable = grant.service.source.key_variable();
+    terminal::print(&format!(
+        "\nA key is kept in memory only. Set {variable} to avoid typing it each time.\n"
+    ));
+    if let Ok(key) =
+        rpassword::prompt_password("The service's key, or Enter if it needs none (not shown): ")
+    {
+        context.client.handover.enter_key(&key, Some(grant.service.base_url.origin()));
+    }
+}
+
+/// Whether a key that was just typed is to be saved.
+pub(super) fn ask_to_remember(context: &Context, grant: &Grant) -> bool {
+    let is_typed = context.client.handover.entered_key(&grant.service.base_url.origin()).is_some();
+    let has_bus = std::env::var_os("DBUS_SESSION_BUS_ADDRESS").is_some();
+    is_typed
+        && has_bus
+        && grant.may_remember
+        && confirm("Save it in the system keyring, for this project?")
+}

@@ -1,0 +1,60 @@
+/** The form that connects a model, in the set-up and under Settings. */
+
+import { request } from "./api.js";
+import { find } from "./dom.js";
+
+/**
+ * @param {HTMLElement} element The form, or something in it.
+ * @returns {Record<string, string | undefined>}
+ */
+function fieldsOf(element) {
+  const fields = [...new FormData(element.closest("form") ?? undefined)];
+  return Object.fromEntries(fields.map(([name, value]) => [name, String(value).trim()]));
+}
+
+/**
+ * A field that is hidden for the chosen service is not sent: it was typed for another.
+ * @param {HTMLElement} element
+ */
+function chosen(element) {
+  const { base_url, api, key, remember } = fieldsOf(element);
+  const { source, address, supplied, mayRemember } = find("[data-source]:checked").dataset;
+  return {
+    service: address === undefined ? { source, base_url, api } : { source, base_url: address },
+    key: supplied === undefined ? key : undefined,
+    remember: mayRemember !== undefined && remember !== undefined,
+  };
+}
+
+/**
+ * @param {HTMLElement} button
+ * @returns {Promise<number>} How many there are.
+ */
+export async function listModels(button) {
+  const { service, key } = chosen(button);
+  const response = await request("POST", "api/project/models", { body: { ...service, key } });
+  /** @type {{ models: { id: string, context_tokens: number | null }[] }} */
+  const { models } = await response.json();
+  const options = models.map(({ id, context_tokens }) => {
+    const option = new Option("", id);
+    option.dataset.window = String(context_tokens ?? "");
+    return option;
+  });
+  find("#models").replaceChildren(...options);
+  find("[list=models]").focus();
+  return models.length;
+}
+
+/** @param {HTMLElement} form */
+export async function connect(form) {
+  const { service, key, remember } = chosen(form);
+  const { id, tool_calls, context_tokens } = fieldsOf(form);
+  const listed = [...find("#models").querySelectorAll("option")].find(({ value }) => value === id);
+  const field = /** @type {HTMLInputElement} */ (find("[name=context_tokens]"));
+  const name = /** @type {HTMLInputElement} */ (find("[list=models]"));
+  // The window that the form came with is the former model's.
+  const isStale = name.value !== name.defaultValue && field.value === field.defaultValue;
+  const size = Number((isStale ? "" : context_tokens) || listed?.dataset.window) || undefined;
+  const model = { ...service, id, tool_calls, context_tokens: size };
+  await request("POST", "api/project/setup", { body: { model, key, remember } });
+}

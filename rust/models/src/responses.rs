@@ -1,0 +1,139 @@
+//! OpenAI's Responses, with nothing stored at the provider: each request carries the whole history.
+
+use heartwood_project::ModelSettings;
+use heartwood_protocol::ModelSource;
+use serde_json::{Value, json};
+
+use crate::prompt::{CallIds, tool_name};
+use crate::stream::{Draft, PartialCall, usage};
+use crate::{Message, ModelError, Prompt, Tuning};
+
+pub(crate) fn encode(prompt: &Prompt, model: &ModelSettings, tuning: Tuning) -> Value {
+    let (mut input, mut ids) = (Vec::new(), CallIds::default());
+    for message in prompt.messages {
+        match &**message {
+            Message::User(text) => input.push(json!({ "role": "user", "content": text })),
+            Message::Assistant { text, calls, .. } => {
+                let plain = || {
+                    let said =
+                        (!text.is_empty()).then(|| json!({ "role": "assistant", "content": text }));
+                    said.into_iter()
+                        .chain(calls.iter().map(|_| json!({ "type": "function_call" })))
+                        .collect()
+                };
+                let mut items: Vec<_> =
+                    message.carried_for(model).map_or_else(plain, <[Value]>::to_vec);
+                for (item, call) in
+                    items.iter_mut().filter(|item| item["type"] == "function_call").zip(calls)
+                {
+                    item["call_id"] = ids.of_call(&call.id).into();
+                    item["name"] = tool_name(&call.name).into();
+                    item["arguments"] = call.object().to_string().into();
+                }
+                input.extend(items);
+            }
+            Message::ToolResult { call_id, output, .. } => {
+                input.push(json!({ "type": "function_call_output", "call_id": ids.of_result(call_id), "output": output }));
+            }
+        }
+    }
+    // Strict, which is the default here, would make every optional argument required.
+    let tools = prompt.tools.iter().map(|tool| {
+        json!({ "type": "function", "name": tool.name, "description": tool.description, "parameters": tool.parameters, "strict": false })
+    });
+    let mut body = json!({ "instructions": prompt.system, "store": false });
+    (body["input"], body["tools"]) = (input.into(), tools.collect());
+    if tuning.asks_for_encrypted_reasoning {
+        body["include"] = json!(["reasoning.encrypted_content"]);
+    }
+    if model.source == ModelSource::Openai {
+        body["prompt_cache_key"] = prompt.cache_key.into();
+    }
+    body
+}
+
+/// Pieces are only shown. The reply is made from finished items, which alone have whole reasoning.
+pub(crate) fn take_event(reply: &mut Draft, mut event: Value) -> Result<(), ModelError> {
+    let kind = event["type"].as_str().unwrap_or_default().to_owned();
+    reply.has_begun |= kind.starts_with("response.");
+    match kind.as_str() {
+        "response.output_text.delta" | "response.refusal.delta" => {
+            reply.say(event["delta"].as_str().unwrap_or_default())
+        }
+        "response.output_item.added" if event["item"]["type"] == "message" => reply.begin_passage(),
+        "response.output_item.done" => {
+            reply.written += event["item"]["encrypted_content"].as_str().map_or(0, str::len) + 100;
+            reply.carried.push(event["item"].take());
+        }
+        "response.completed" | "response.incomplete" => {
+            take_response(reply, event["response"].take())
+        }
+        "response.failed" => {
+            return Err(ModelError::in_stream(event["response"]["error"].to_string().as_bytes()));
+        }
+        _ if kind == "error" || !event["error"].is_null() => {
+            return Err(ModelError::in_stream(event.to_string().as_bytes()));
+        }
+        _ if event["object"] == "response" => take_response(reply, event),
+        _ if kind.starts_with("response.") => {
+            reply.written += event["delta"].as_str().map_or(1, str::len)
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn take_response(reply: &mut Draft, mut response: Value) {
+    (reply.has_begun, reply.is_done) = (true, true);
+    reply.usage = usage(&response["usage"], "input_tokens", "output_tokens");
+    reply.name_model(&response["model"]);
+    reply.stop(response["incomplete_details"]["reason"].as_str().unwrap_or_default());
+    match response.get_mut("output").map(Value::take) {
+        Some(Value::Array(items)) if items.len() > reply.carried.len() => reply.carried = items,
+        _ => {}
+    }
+
+    let mut passages = Vec::new();
+    for item in reply.carried.iter_mut().filter_map(Value::as_object_mut) {
+        item.retain(|_, value| !value.is_null());
+        let kind = item.get("type").and_then(Value::as_str).unwrap_or_default().to_owned();
+        let mut text = |name| item.remove(name).and_then(|value| Some(value.as_str()?.to_owned()));
+        if kind == "function_call" {
+            let (id, name, arguments) = (text("call_id"), text("name"), text("arguments"));
+            let (name, arguments) = (name.unwrap_or_default(), arguments.unwrap_or_default());
+            reply.calls.push(PartialCall {
+                index: None,
+                id: id.filter(|id| !id.is_empty()),
+                name,
+                arguments,
+            });
+        } else if kind == "message" {
+            let parts = item.get("content").and_then(Value::as_array).into_iter().flatten();
+            passages.push(
+                parts
+                    .filter_map(|part| part["text"].as_str().or(part["refusal"].as_str()))
+                    .collect::<String>(),
+            );
+        }
+    }
+    if !passages.is_empty() {
+        reply.text = passages.join("\n\n");
+    }
+    reply.written = reply
+        .written
+        .max(reply.text.len() + reply.calls.iter().map(|call| call.arguments.len()).sum::<usize>());
+}
+
+/// All the items or none, since the id of one is refused without the reasoning that led to it.
+pub(crate) fn worth_carrying(mut items: Vec<Value>) -> Vec<Value> {
+    let is_reasoning = |item: &Value| item["type"] == "reasoning";
+    items.retain(|item| {
+        matches!(item["type"].as_str(), Some("reasoning" | "message" | "function_call"))
+    });
+    // Reasoning that led to nothing is refused too.
+    items.truncate(items.iter().rposition(|item| !is_reasoning(item)).map_or(0, |last| last + 1));
+    let has_content =
+        |item: &Value| item["encrypted_content"].is_string() || item["content"][0].is_object();
+    let mut reasoning = items.iter().filter(|item| is_reasoning(item)).peekable();
+    if reasoning.peek().is_some() && reasoning.all(has_content) { items } else { Vec::new() }
+}

@@ -1,0 +1,34 @@
+//! The user's note of which keyring entry is this project's, so that no other is ever asked for.
+
+use std::os::unix::ffi::OsStrExt;
+
+use heartwood_protocol::{Digest, Result};
+
+use crate::{Project, Service};
+
+impl Project {
+    /// The name of the entry for this project and this service.
+    pub fn keyring_account(&self, service: &Service) -> String {
+        let project = Digest::of(self.root().as_os_str().as_bytes());
+        format!("{} {} {}", service.source.name(), service.base_url.origin(), project.hex())
+    }
+
+    pub(crate) fn saved_key(&self) -> Result<Option<String>> {
+        Ok(self.trust()?.and_then(|trust| trust.saved_key))
+    }
+
+    /// Makes `account` the entry in use, or none. Returns those that should now be deleted.
+    pub fn use_saved_key(&self, account: Option<String>) -> Result<Vec<String>> {
+        let mut discarded = Vec::new();
+        self.update_trust(|trust| {
+            trust.discarded_keys.extend(std::mem::replace(&mut trust.saved_key, account));
+            trust.discarded_keys.retain(|old| Some(old) != trust.saved_key.as_ref());
+            discarded.clone_from(&trust.discarded_keys);
+        })?;
+        Ok(discarded)
+    }
+
+    pub fn note_deleted_key(&self, account: &str) -> Result<()> {
+        self.update_trust(|trust| trust.discarded_keys.retain(|old| old != account))
+    }
+}

@@ -1,0 +1,143 @@
+//! Requests about the project's model and its key.
+
+use std::borrow::Cow;
+
+use heartwood_agent::{Caller, model_call};
+use heartwood_models::{Keys, Message, Prompt, Route, Tuning, keyring};
+use heartwood_project::{Grant, Project};
+use heartwood_protocol::wire::Response;
+use heartwood_protocol::{
+    Code, Forgotten, Handover, KeySource, ModelChoice, ProjectEvent, Purpose, Result, ServiceChoice,
+};
+
+use crate::service::Service;
+
+/// All that a validation sends.
+const VALIDATION: [&str; 2] = ["This is a test of the connection.", "Reply with the word OK."];
+
+impl Service {
+    pub(crate) async fn choose_model(
+        &self,
+        choice: &ModelChoice,
+        remember: bool,
+        caller: Caller,
+    ) -> Result<()> {
+        let (project, keys) = (&self.shared.project, &self.shared.keys);
+        let (model, Grant { service, .. }) = project.check_model(choice, remember)?;
+        let (origin, actor) = (model.base_url.origin(), caller.actor);
+        let chosen = ProjectEvent::ModelChosen {
+            source: model.source,
+            origin: origin.clone(),
+            model: model.id.clone(),
+            actor: actor.clone(),
+        };
+        self.record(chosen)?;
+        project.choose_model(&model)?;
+        keys.accept(&service, &caller.handover);
+        self.announce_change();
+        if !remember {
+            return Ok(());
+        }
+        let (_, key) = keys.given(&service).ok_or_else(|| {
+            Code::KeyMissing.says(
+                "the model is connected, but there is no key to save",
+                format!("set {} or enter the key, and connect again", model.source.key_variable()),
+            )
+        })?;
+        let account = project.keyring_account(&service);
+        keyring::save(&account, key).await.map_err(|mut error| {
+            error.message =
+                format!("the model is connected, but its key was not saved: {}", error.message);
+            error
+        })?;
+        keys.discard_fetched();
+        let replaced = project.use_saved_key(Some(account))?;
+        self.record(ProjectEvent::KeyRemembered { origin, actor })?;
+        // One that stays is deleted by the next `forget`.
+        let _ = delete_saved(project, replaced).await;
+        Ok(())
+    }
+
+    /// The key is out of use before anything that could fail is tried.
+    pub(crate) async fn forget_key(&self, caller: Caller) -> Result<Response> {
+        let project = &self.shared.project;
+        let was_held = self.shared.keys.forget();
+        let saved = project.use_saved_key(None)?;
+        let forgotten = was_held || !saved.is_empty();
+        self.announce_change();
+        let recorded = self.record(ProjectEvent::KeyForgotten { actor: caller.actor });
+        delete_saved(project, saved).await.map_err(|mut error| {
+            error.message =
+                format!("the key is no longer used, but is still saved: {}", error.message);
+            error.hint = "unlock the keyring, and run `heartwood models forget` again".to_owned();
+            error
+        })?;
+        recorded?;
+        let remaining =
+            self.grant().ok().and_then(|grant| self.key_source(&grant, &caller.handover));
+        Ok(Response::Forgotten { outcome: Forgotten { forgotten, remaining } })
+    }
+
+    pub(crate) async fn validate_model(&self, caller: Caller) -> Result<Response> {
+        let settings = self.shared.project.settings()?;
+        let (model, grant, keys) = (settings.require_model()?, self.grant()?, &self.shared.keys);
+        keys.accept(&grant.service, &caller.handover);
+        let [system, question] = VALIDATION;
+        let messages = &[Cow::Owned(Message::User(question.to_owned()))];
+        let body = Prompt { system, messages, tools: &[], cache_key: "validation" }
+            .encode(model, Tuning::brief());
+        self.record(ProjectEvent::ModelRequested(model_call(
+            model,
+            Purpose::Validation,
+            grant.rule,
+            body.len(),
+        )))?;
+        let route = Route::new(grant.service.clone()).map_err(|error| error.diagnostic())?;
+        let reply = route
+            .complete((&grant, keys), body, (model.tool_calls, settings.limits.model_silence), drop)
+            .await;
+        let receipt = reply.map_err(|failure| failure.error.diagnostic())?.receipt;
+        self.record(ProjectEvent::ModelValidated {
+            receipt: receipt.clone(),
+            actor: caller.actor,
+        })?;
+        Ok(Response::Validated { receipt })
+    }
+
+    /// For the project's model.
+    pub(crate) fn grant(&self) -> Result<Grant> {
+        let project = &self.shared.project;
+        project.grant(project.settings()?.require_model()?.service())
+    }
+
+    pub(crate) fn key_source(&self, grant: &Grant, handover: &Handover) -> Option<KeySource> {
+        Keys::source(
+            grant,
+            self.shared.keys.given(&grant.service).map(|(source, _)| source),
+            handover,
+        )
+    }
+}
+
+async fn delete_saved(project: &Project, accounts: Vec<String>) -> Result<()> {
+    for account in accounts {
+        keyring::delete(&account).await?;
+        project.note_deleted_key(&account)?;
+    }
+    Ok(())
+}
+
+/// Looking at another service, or with another key, leaves the keys that are `held` as they are.
+pub(crate) async fn list(
+    project: &Project,
+    held: &Keys,
+    choice: &ServiceChoice,
+    handover: &Handover,
+) -> Result<Response> {
+    let (grant, own) = (project.choose_service(choice)?, Keys::default());
+    let is_entered = handover.entered_key(&grant.service.base_url.origin()).is_some();
+    let keys = if held.is_for(&grant.service) && !is_entered { held } else { &own };
+    keys.accept(&grant.service, handover);
+    let listed = async { Route::new(grant.service.clone())?.list(&grant, keys).await };
+    Ok(Response::Models { models: listed.await.map_err(|error| error.diagnostic())? })
+}
