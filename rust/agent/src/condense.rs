@@ -141,3 +141,45 @@ fn gist(text: &str, bytes: usize) -> String {
     let start = &text[..text.floor_char_boundary(bytes)];
     start.replace('\n', " ") + if start.len() < text.len() { " ..." } else { "" }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn step(command: &str, output: &str) -> [Message; 2] {
+        let arguments = Some(json!({ "command": command }));
+        let call =
+            ToolCall { id: command.into(), name: "terminal".into(), arguments, as_text: false };
+        [
+            Message::Assistant { text: String::new(), calls: vec![call], carried: None },
+            Message::ToolResult { call_id: command.into(), as_text: false, output: output.into() },
+        ]
+    }
+
+    #[test]
+    fn the_task_and_the_last_step_stay_and_the_rest_is_noted_without_its_output() {
+        let user = |text: &str| [Message::User(text.into())];
+        let long = "é".repeat(5000);
+        let parts: [&[Message]; 5] = [
+            &user("Count."),
+            &step("a", "row 17"),
+            &user("Go on."),
+            &step("b", REJECTED),
+            &step("c", &long),
+        ];
+        let (mut messages, mut task_start, mut left_out) = (parts.concat(), 3, LeftOut::default());
+        leave_out(&mut messages, &mut task_start, 2000, &mut left_out);
+
+        assert_eq!(
+            (&messages[..2], task_start),
+            (&[user("Go on.")[0].clone(), step("c", "")[0].clone()][..], 0)
+        );
+        assert!((1900..2100).contains(&size(&messages)));
+        assert_eq!(
+            left_out.note(1000, "- Plot (to do)").strip_prefix(HEADING).unwrap(),
+            "\nIt began with: Count.\nYou called terminal: a\nThe researcher rejected terminal: b\nYour plan then stood so:\n- Plot (to do)]"
+        );
+    }
+}

@@ -48,6 +48,8 @@ pub enum ModelError {
     StaleReasoning,
     #[error("the model service refused to encrypt reasoning")]
     NoEncryptedReasoning,
+    #[error("the model service refused a call that its own model did not sign")]
+    UnsignedCall,
 }
 
 /// A failed request, with how long the service asked us to wait.
@@ -97,6 +99,8 @@ impl ModelError {
             // Servers disagree about the status of an overflow, and some call it their own fault.
             _ if status == 413 || says(&OVERFLOW) => Self::ContextFull,
             400 if says(&["encrypted content is not supported"]) => Self::NoEncryptedReasoning,
+            400 if says(&["thought_signature"]) && says(&["missing"]) => Self::UnsignedCall,
+            404 if says(&["item with id"]) => Self::StaleReasoning,
             400 if says(&STALE) => Self::StaleReasoning,
             400 if says(&["content_filter"]) => Self::Filtered,
             300..400 => Self::Redirected,
@@ -173,7 +177,7 @@ impl ModelError {
                 Code::ModelRefusedRequest,
                 "check the model's name and base URL (it often ends in /v1) with `heartwood setup`".into(),
             ),
-            E::Refused(_) | E::StaleReasoning | E::NoEncryptedReasoning => (
+            E::Refused(_) | E::StaleReasoning | E::NoEncryptedReasoning | E::UnsignedCall => (
                 Code::ModelRefusedRequest,
                 "check the model's name; if it has no tool support, run `heartwood setup --tool-calls text`".into(),
             ),

@@ -25,18 +25,23 @@ pub struct Prompt<'a> {
 pub struct Tuning {
     pub(crate) output_tokens: u32,
     pub(crate) asks_for_encrypted_reasoning: bool,
+    pub(crate) excuses_unsigned_calls: bool,
 }
 
 impl Tuning {
     pub fn new(model: &ModelSettings) -> Self {
         let output_tokens =
             model.window().map_or(MOST_OUTPUT_TOKENS, |window| MOST_OUTPUT_TOKENS.min(window / 4));
-        Self { output_tokens, asks_for_encrypted_reasoning: true }
+        Self { output_tokens, asks_for_encrypted_reasoning: true, ..Self::brief() }
     }
 
     /// What every service takes.
     pub fn brief() -> Self {
-        Self { output_tokens: LEAST_OUTPUT_TOKENS, asks_for_encrypted_reasoning: false }
+        Self {
+            output_tokens: LEAST_OUTPUT_TOKENS,
+            asks_for_encrypted_reasoning: false,
+            excuses_unsigned_calls: false,
+        }
     }
 
     /// Says whether the request is now worth sending again.
@@ -49,6 +54,7 @@ impl Tuning {
             ModelError::NoEncryptedReasoning => {
                 std::mem::take(&mut self.asks_for_encrypted_reasoning)
             }
+            ModelError::UnsignedCall => !std::mem::replace(&mut self.excuses_unsigned_calls, true),
             _ => false,
         }
     }
@@ -57,7 +63,7 @@ impl Tuning {
 impl Prompt<'_> {
     pub fn encode(&self, model: &ModelSettings, tuning: Tuning) -> Vec<u8> {
         let mut body = match model.api() {
-            Api::ChatCompletions => return chat::encode(self, model),
+            Api::ChatCompletions => return chat::encode(self, model, tuning),
             Api::Responses => responses::encode(self, model, tuning),
             Api::Messages => messages::encode(self, model, tuning),
         };

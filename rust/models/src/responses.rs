@@ -116,12 +116,10 @@ fn take_response(reply: &mut Draft, mut response: Value) {
             );
         }
     }
-    if !passages.is_empty() {
-        reply.text = passages.join("\n\n");
-    }
-    reply.written = reply
-        .written
-        .max(reply.text.len() + reply.calls.iter().map(|call| call.arguments.len()).sum::<usize>());
+    let text = passages.join("\n\n");
+    let arguments: usize = reply.calls.iter().map(|call| call.arguments.len()).sum();
+    reply.written = reply.written.max(text.len() + arguments);
+    reply.whole_text = (!text.is_empty()).then_some(text);
 }
 
 /// All the items or none, since the id of one is refused without the reasoning that led to it.

@@ -28,7 +28,10 @@ pub struct ReplyStream {
 /// What each API's reader fills in.
 #[derive(Default)]
 pub(crate) struct Draft {
-    pub text: String,
+    /// It only ever grows, since it is shown as it does.
+    text: String,
+    /// The finished text, where the API gives it apart from its pieces.
+    pub whole_text: Option<String>,
     pub calls: Vec<PartialCall>,
     /// What has to go back with this reply, in the API's own terms.
     pub carried: Vec<Value>,
@@ -152,7 +155,8 @@ impl ReplyStream {
         if draft.stop.is_none() && !needs_no_reason {
             return Err(ModelError::CutOff);
         }
-        let spoken = text_calls::without_reasoning(&draft.text);
+        let spoken =
+            text_calls::without_reasoning(draft.whole_text.as_ref().unwrap_or(&draft.text));
         let (mut text, calls) = match draft.calls.is_empty() && self.mode != ToolCallMode::Native {
             true => text_calls::read(spoken),
             false => (spoken.trim().to_owned(), complete(draft.calls)),

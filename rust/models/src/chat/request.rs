@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 
 use heartwood_project::ModelSettings;
-use heartwood_protocol::ToolCallMode;
+use heartwood_protocol::{Digest, ToolCallMode};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{Message, Prompt, ToolCall, text_calls};
+use crate::prompt::tool_name;
+use crate::{Message, Prompt, ToolCall, Tuning, text_calls};
 
 /// There is no output limit in it: one that is too high is refused as an overflow, one that is too
 /// low cuts calls off, and the service knows its own.
@@ -30,17 +31,17 @@ struct Turn<'a> {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tool_calls: Vec<Call<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    tool_call_id: Option<&'a str>,
+    tool_call_id: Option<Cow<'a, str>>,
 }
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "function")]
 struct Call<'a> {
-    id: &'a str,
+    id: Cow<'a, str>,
     function: Function<'a>,
     /// Gemini refuses a call of this turn that comes back without the signature in here.
     #[serde(skip_serializing_if = "Option::is_none")]
-    extra_content: Option<&'a Value>,
+    extra_content: Option<Value>,
 }
 
 #[derive(Serialize)]
@@ -49,7 +50,7 @@ struct Function<'a> {
     arguments: String,
 }
 
-pub(crate) fn encode(prompt: &Prompt, model: &ModelSettings) -> Vec<u8> {
+pub(crate) fn encode(prompt: &Prompt, model: &ModelSettings, tuning: Tuning) -> Vec<u8> {
     let all_text = model.tool_calls == ToolCallMode::Text;
     let (system, tools) = match all_text {
         true => (
@@ -67,7 +68,13 @@ pub(crate) fn encode(prompt: &Prompt, model: &ModelSettings) -> Vec<u8> {
     };
     let mut messages = vec![Turn::saying("system", system)];
     for message in prompt.messages {
-        let turn = Turn::of(message, model, all_text);
+        let mut turn = Turn::of(message, model, all_text);
+        if let Some(first) = turn.tool_calls.first_mut().filter(|_| tuning.excuses_unsigned_calls) {
+            // Google's way to say that a call comes from elsewhere. Other services refuse the field.
+            let excuse =
+                json!({ "google": { "thought_signature": "skip_thought_signature_validator" } });
+            first.extra_content.get_or_insert(excuse);
+        }
         match (messages.last_mut(), &turn.content) {
             // Several templates insist that the user and the assistant take turns.
             (Some(Turn { role: "user", content: Some(earlier), .. }), Some(more))
@@ -120,7 +127,7 @@ impl<'a> Turn<'a> {
                 Self::saying("user", text_calls::write_result(output).into())
             }
             Message::ToolResult { call_id, output, .. } => {
-                Self { tool_call_id: Some(call_id), ..Self::saying("tool", output.into()) }
+                Self { tool_call_id: Some(short(call_id)), ..Self::saying("tool", output.into()) }
             }
         }
     }
@@ -128,7 +135,20 @@ impl<'a> Turn<'a> {
 
 impl<'a> Call<'a> {
     fn of(call: &'a ToolCall, extra: Option<&'a Value>) -> Self {
-        let function = Function { name: &call.name, arguments: call.object().to_string() };
-        Self { id: &call.id, function, extra_content: extra.filter(|extra| !extra.is_null()) }
+        let function =
+            Function { name: tool_name(&call.name), arguments: call.object().to_string() };
+        Self {
+            id: short(&call.id),
+            function,
+            extra_content: extra.filter(|extra| !extra.is_null()).cloned(),
+        }
+    }
+}
+
+/// OpenAI takes no more than 40 characters. LiteLLM's are longer because they hold a signature.
+fn short(id: &str) -> Cow<'_, str> {
+    match id.len() <= 40 || id.contains("__thought__") {
+        true => id.into(),
+        false => format!("c{}", &Digest::of(id).hex()[..8]).into(),
     }
 }

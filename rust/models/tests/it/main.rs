@@ -1,5 +1,6 @@
 #![cfg(test)]
 
+mod other_apis;
 mod redaction;
 mod streams;
 mod text_calls;
