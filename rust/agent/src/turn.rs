@@ -1,8 +1,9 @@
 //! The loop: run what was approved, ask the model, put its calls up for review.
 
 use std::pin::Pin;
+use std::time::Duration;
 
-use heartwood_models::{Failure, Reply, Route};
+use heartwood_models::{Failure, ModelError, Reply, Route};
 use heartwood_project::{Limits, ModelSettings};
 use heartwood_protocol::{ActionId, Diagnostic, Event, Result, Status};
 use tokio::sync::oneshot;
@@ -39,7 +40,7 @@ pub(crate) type Task<T> = Pin<Box<dyn Future<Output = T>>>;
 enum Work {
     Asking(Asking),
     /// Before a request is sent again.
-    Waiting(Task<()>),
+    Waiting(Task<News>),
     Acting {
         action: ActionId,
         result: Task<Finished>,
@@ -60,10 +61,7 @@ impl Turn {
     pub(crate) async fn news(&mut self) -> News {
         let news = match &mut self.work {
             None => std::future::pending().await,
-            Some(Work::Waiting(wait)) => {
-                wait.await;
-                News::Waited
-            }
+            Some(Work::Waiting(wait)) => wait.await,
             Some(Work::Asking(Asking { reply, text, shown })) => tokio::select! {
                 biased;
                 Some(text) = text.recv() => {
@@ -110,7 +108,8 @@ impl Turn {
             }
             News::Reply(Err(failure)) => {
                 let wait = self.asker.recover(failure, equipment, ledger)?;
-                self.work = wait.map(|wait| Work::Waiting(Box::pin(tokio::time::sleep(wait))));
+                self.work =
+                    wait.map(|wait| Work::Waiting(Box::pin(wait_to_retry(wait, equipment))));
                 Ok(())
             }
             News::Waited => Ok(()),
@@ -156,5 +155,15 @@ impl Turn {
 
     pub(crate) fn cancel_pause(&mut self) {
         self.pausing = None;
+    }
+}
+
+fn wait_to_retry(wait: Duration, equipment: &Equipment) -> impl Future<Output = News> + use<> {
+    let (forgetting, source) = (equipment.runner.shared.keys.forgetting(), equipment.model.source);
+    async move {
+        match tokio::time::timeout(wait, forgetting).await {
+            Ok(()) => News::Reply(Err(ModelError::KeyForgotten(source).into())),
+            Err(_) => News::Waited,
+        }
     }
 }

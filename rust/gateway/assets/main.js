@@ -3,6 +3,7 @@
 import { actions } from "./actions.js";
 import { all, ask, problemSlot, template } from "./dom.js";
 import { joinLab } from "./lab.js";
+import { noteChange } from "./model.js";
 import { begin, notice, workspace } from "./workspace.js";
 
 const FILE_LINK = "#file=";
@@ -78,6 +79,7 @@ addEventListener("submit", (event) => {
     void act(event.target, Object.fromEntries(fields));
   }
 });
+addEventListener("change", noteChange);
 addEventListener("click", followLink);
 addEventListener("auxclick", (event) => event.button === 1 && followLink(event));
 

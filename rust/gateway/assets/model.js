@@ -58,3 +58,15 @@ export async function connect(form) {
   const model = { ...service, id, tool_calls, context_tokens: size };
   await request("POST", "api/project/setup", { body: { model, key, remember } });
 }
+
+/**
+ * A key and a list that were for one service must not outlast the choice of another.
+ * @param {Event} event
+ */
+export function noteChange({ target }) {
+  if (target instanceof HTMLSelectElement && target.name === "route") {
+    const key = /** @type {HTMLInputElement} */ (find("[name=key]"));
+    key.value = "";
+    find("#models").replaceChildren();
+  }
+}

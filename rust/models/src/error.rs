@@ -125,8 +125,8 @@ impl ModelError {
 
     pub(crate) fn transport(error: &reqwest::Error) -> Self {
         let first: &dyn std::error::Error = error;
-        let cause = std::iter::successors(Some(first), |error| error.source()).last();
-        let cause = cause.unwrap_or(first).to_string();
+        let causes = || std::iter::successors(Some(first), |error| error.source()).skip(1);
+        let cause = causes().last().unwrap_or(first).to_string();
         // A certificate's names are the server's own words.
         Self::Unreachable(match cause.contains("certificate") {
             true if cause.contains("UnknownIssuer") => {
@@ -134,6 +134,9 @@ impl ModelError {
             }
             true if cause.contains("not valid for") => {
                 "its certificate is for another name".to_owned()
+            }
+            false if causes().any(|cause| cause.to_string().contains("tunnel")) => {
+                format!("the proxy made no connection ({cause:.200})")
             }
             _ => format!("{cause:.200}"),
         })
@@ -185,6 +188,10 @@ impl ModelError {
             E::Unreachable(why) if why.contains("certificate") => (
                 Code::ModelUnavailable,
                 "set SSL_CERT_FILE to your institution's certificates and run `heartwood stop`".into(),
+            ),
+            E::Unreachable(why) if why.starts_with("the proxy") => (
+                Code::ModelUnavailable,
+                "check HTTPS_PROXY, and that the proxy allows this service; after a change, run `heartwood stop`".into(),
             ),
             E::Unreachable(_) => (
                 Code::ModelUnavailable,

@@ -165,27 +165,20 @@ impl Report {
             Confinement::new(project, &scratch, handover.action_environment())?
                 .refuse_exposed_supply(grant)?;
         }
-        let needed = match self.credential_source {
-            Some(KeySource::File) => supply.key_file.clone().map(|file| (file, Access::READ_OK)),
-            Some(KeySource::Identity) => supply
-                .key_command
-                .iter()
-                .flatten()
-                .next()
-                .map(|first| (first.into(), Access::EXEC_OK)),
-            _ => None,
-        };
-        if let Some((path, right)) = needed {
-            rustix::fs::access(&path, right).map_err(|error| {
-                Code::KeyUnavailable.says(
-                    format!(
-                        "cannot use {}, which the policy takes the key from: {}",
-                        path.display(),
-                        error.kind()
-                    ),
-                    "ask whoever administers Heartwood here",
-                )
-            })?;
+        match (self.credential_source, &supply.key_file, supply.key_command.as_deref()) {
+            (Some(KeySource::File), Some(file), _) => Keys::check_file(file)?,
+            (Some(KeySource::Identity), _, Some([program, ..])) => {
+                rustix::fs::access(program, Access::EXEC_OK).map_err(|error| {
+                    Code::KeyUnavailable.says(
+                        format!(
+                            "the policy's key command, {program}, cannot be run: {}",
+                            error.kind()
+                        ),
+                        "ask whoever administers Heartwood here",
+                    )
+                })?;
+            }
+            _ => {}
         }
         let variable = source.key_variable();
         let message = match (

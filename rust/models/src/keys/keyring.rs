@@ -18,7 +18,10 @@ pub async fn save(account: &str, key: SecretString) -> Result<()> {
     let save = move |entry: &Entry| {
         entry.set_password(key.expose_secret())?;
         let kept = SecretString::from(entry.get_password()?);
-        if kept.expose_secret() == key.expose_secret() { Ok(()) } else { Err(Error::NoEntry) }
+        if kept.expose_secret() == key.expose_secret() {
+            return Ok(());
+        }
+        entry.delete_credential().and(Err(Error::NoEntry))
     };
     with_entry(account, save).await
 }

@@ -107,6 +107,11 @@ impl Keys {
         }
     }
 
+    /// Whether a request could take a key from this file.
+    pub fn check_file(file: &std::path::Path) -> heartwood_protocol::Result<()> {
+        supplied::from_file(file).map(drop)
+    }
+
     /// Says whether there was a key. Every request under way ends.
     pub fn forget(&self) -> bool {
         let held = std::mem::take(&mut *self.lock());
@@ -127,7 +132,7 @@ impl Keys {
     }
 
     /// Completes when the keys are next forgotten.
-    pub(crate) fn forgetting(&self) -> impl Future<Output = ()> + use<> {
+    pub fn forgetting(&self) -> impl Future<Output = ()> + use<> {
         let mut forgotten = self.forgotten.subscribe();
         async move { drop(forgotten.changed().await) }
     }

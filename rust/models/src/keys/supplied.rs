@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use heartwood_project::Text;
 use heartwood_protocol::{Code, Diagnostic, Result, pasted_key};
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 
@@ -30,7 +30,7 @@ pub(super) fn from_file(file: &Path) -> Result<SecretString> {
     File::open(file)
         .and_then(|open| open.take(MAX_KEY_BYTES + 1).read_to_end(&mut bytes))
         .map_err(|error| fault(&error.kind()))?;
-    key_in(&bytes).ok_or_else(|| fault(&"it is empty, or is not a key"))
+    key_in(&bytes).ok_or_else(|| fault(&"it must hold the key and nothing else"))
 }
 
 /// What the command says of a failure is dropped unread: it can hold a token.
@@ -67,7 +67,7 @@ pub(super) async fn from_command(words: &[String]) -> Result<SecretString> {
     };
     match tokio::time::timeout(PATIENCE, run).await {
         Ok(Ok(status)) if status.success() => {
-            key_in(&printed).ok_or_else(|| fault(&"printed no token"))
+            key_in(&printed).ok_or_else(|| fault(&"printed something other than one token"))
         }
         Ok(Ok(status)) => Err(fault(&format_args!("failed ({status})"))),
         Ok(Err(error)) => Err(fault(&format_args!("cannot be read: {}", error.kind()))),
@@ -76,7 +76,9 @@ pub(super) async fn from_command(words: &[String]) -> Result<SecretString> {
 }
 
 fn key_in(bytes: &[u8]) -> Option<SecretString> {
-    pasted_key(&Text::decode(bytes).filter(|_| bytes.len() as u64 <= MAX_KEY_BYTES)?.content)
+    let key =
+        pasted_key(&Text::decode(bytes).filter(|_| bytes.len() as u64 <= MAX_KEY_BYTES)?.content)?;
+    key.expose_secret().bytes().all(|byte| byte.is_ascii_graphic()).then_some(key)
 }
 
 fn unavailable(message: String) -> Diagnostic {
