@@ -201,7 +201,7 @@ def test_the_actor_is_the_real_user_whatever_the_environment_says(fresh, model, 
     real = {"uid": uid, "user": pwd.getpwuid(uid).pw_name, "interface": "terminal"}
     payloads = [entry["payload"] for entry in verify_export(export(fresh))]
     assert [payload["actor"] for payload in payloads if "actor" in payload] == [real] * 3
-    assert [payload["proven"] for payload in payloads if "decision" in payload] == [True]
+    assert [payload["proven"] for payload in payloads if "proven" in payload] == [True]
 
 
 @pytest.mark.parametrize("output", ["audit.jsonl", "../elsewhere.jsonl"])

@@ -68,6 +68,7 @@ def test_the_view_has_the_documented_fields_at_every_stage(heartwood, model):
         editor("create", "AGENTS.md", file_text="x"),
         terminal("ls .heartwood/x"),
     ]
+    heartwood.limit(model_retries=0)
     model.script(call(*calls, text="Three steps."), respond(500, {}), say("Done."))
     status, answer, pending, actions, error = documented(heartwood.ask())
     assert (status, answer, error) == ("waiting-for-review", "Three steps.", None)
@@ -103,6 +104,7 @@ class TestSuggestedCommands:
         assert heartwood.run(*shlex.split(suggested)).stdout.count("All done.") == 1
 
     def test_the_command_in_a_failures_hint_resumes_it(self, heartwood, model, session):
+        heartwood.limit(model_retries=0)
         model.script(respond(500, {}), say("All done."))
         shown = heartwood.run("--session-id", session, "--prompt", "Go.", status=1).stderr
         suggested = re.search("`heartwood ([^`]*resume[^`]*)`", shown)[1]

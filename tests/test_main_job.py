@@ -114,8 +114,8 @@ def test_a_cohort_is_counted_under_review_and_the_record_proves_it(fresh, model,
     export = (project / "audit.jsonl").read_bytes()
     records = verify_export(export)
     assert records[-1]["event_hash"] == session["head"]
-    decisions = [r["payload"]["decision"] for r in records if "decision" in r["payload"]]
-    assert decisions == ["allowed", "rejected"]
+    decisions = [r["payload"] for r in records if r["event_type"] == "confirmation.resolved"]
+    assert [payload["decision"] for payload in decisions] == ["allowed", "rejected"]
     private = ["wombat", "registry", "python3", CLEAN_UP, "ohort", ".csv", "tidy", str(project)]
     assert [word for word in private if word.encode() in export] == []
 

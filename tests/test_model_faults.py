@@ -73,6 +73,7 @@ FAULTS = {
 def test_a_fault_is_typed_leaks_nothing_and_leaves_the_session_usable(
     heartwood, model, fault, code
 ):
+    heartwood.limit(model_retries=0)
     model.script(fault, say("Resumed."), fault, say("Answered."))
     first = heartwood.run("--json", "--prompt", "Count people.", status=1, env=WITH_KEY)
     view = first.json
@@ -91,6 +92,7 @@ def test_a_model_that_is_down_is_named_and_another_can_take_the_turn_over(fresh,
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         fresh.setup(f"http://127.0.0.1:{closed.getsockname()[1]}/v1")
+        fresh.limit(model_retries=0)
         error = fresh.refused("HW-AGENT-011", "--prompt", "Count people.", status=1)
     assert "refused" in error["message"]
     fresh.setup(model.url)
@@ -99,6 +101,7 @@ def test_a_model_that_is_down_is_named_and_another_can_take_the_turn_over(fresh,
 
 
 def test_a_fault_after_an_action_does_not_run_it_again(heartwood, model):
+    heartwood.limit(model_retries=0)
     model.script(call(terminal("echo ran >> notes")), respond(500, ERROR), say("Done."))
     heartwood.ask()
     heartwood.refused("HW-AGENT-011", "allow", status=1)
@@ -237,6 +240,7 @@ class TestContextOverflow:
         assert "1500" in heartwood.run("replay").stdout
 
     def test_the_task_outlives_a_fault_and_a_word_to_try_again(self, heartwood, model):
+        heartwood.limit(model_retries=0)
         self.work(heartwood, model)
         model.script(respond(500, ERROR), respond(400, OVERFLOW), say("Done."))
         heartwood.refused("HW-AGENT-011", "allow", status=1)
@@ -244,6 +248,7 @@ class TestContextOverflow:
         assert self.TASK in json.dumps(model.requests[-1].messages)
 
     def test_the_last_step_is_kept_when_a_message_follows_it(self, heartwood, model):
+        heartwood.limit(model_retries=0)
         model.script(call(terminal("seq 2000; echo FINISHED")), respond(500, ERROR))
         heartwood.ask(self.TASK)
         heartwood.refused("HW-AGENT-011", "allow", status=1)
