@@ -181,15 +181,21 @@ impl Asker {
 /// By the policy as it is now, not as it was when the turn began.
 fn clearance(equipment: &Equipment, ledger: &Ledger) -> Result<Grant> {
     let (runner, project) = (&equipment.runner, &equipment.runner.shared.project);
+    // Whoever moves to another service, perhaps a local one, means for nothing more to go to this one.
+    let chosen = project.settings().ok().and_then(|settings| settings.model);
+    if chosen.is_some_and(|chosen| chosen.service() != *equipment.route.service()) {
+        return Err(Code::TurnCutShort.says(
+            "another model was connected during this turn",
+            "run `heartwood resume` to go on with it",
+        ));
+    }
     let grant = project.grant(equipment.route.service().clone())?;
     if grant.supply.has_key() {
         runner.confinement()?.refuse_exposed_supply(&grant)?;
     }
     let limits = equipment.limits.within(&project.deployment()?.caps);
     let obstacle = ledger.spending().obstacle(&limits);
-    obstacle
-        .or_else(|| ledger.progress().obstacle(ledger.conversation(), limits.steps_per_turn))
-        .map_or(Ok(grant), Err)
+    obstacle.or_else(|| ledger.progress().obstacle(limits.steps_per_turn)).map_or(Ok(grant), Err)
 }
 
 fn in_turn(error: &ModelError, retry_after: Option<Duration>) -> Diagnostic {

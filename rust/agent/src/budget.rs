@@ -11,6 +11,8 @@ pub(crate) struct Spending {
     steps: u64,
     tokens: u64,
     request_bytes: usize,
+    is_unanswered: bool,
+    is_estimated: bool,
     /// Of the last request, if the service's count of it was plausible.
     bytes_per_token: Option<f64>,
 }
@@ -18,13 +20,30 @@ pub(crate) struct Spending {
 impl Spending {
     pub(crate) fn apply(&mut self, event: &Event) {
         match event {
-            Event::ModelRequested(call) => self.request_bytes = call.request_bytes,
+            Event::ModelRequested(call) => {
+                (self.request_bytes, self.is_unanswered) = (call.request_bytes, true)
+            }
+            // A reply that was stopped or could not be used has been paid for all the same.
+            Event::Paused { .. }
+            | Event::TurnFailed { error: Diagnostic { code: Code::ModelNonsense, .. } }
+                if self.is_unanswered =>
+            {
+                self.steps += 1;
+                self.tokens = self.tokens.saturating_add(self.request_bytes as u64 / 4);
+                self.is_unanswered = false;
+            }
+            Event::TurnFailed { .. } | Event::ModelRetrying { .. } => self.is_unanswered = false,
+            Event::ActionProposed { action, .. } if self.is_estimated => {
+                self.tokens =
+                    self.tokens.saturating_add(action.arguments.to_string().len() as u64 / 4);
+            }
             Event::ModelReplied { text, receipt, .. } => {
                 let guess = (self.request_bytes + text.len()) as u64 / 4;
                 let counted = receipt
                     .usage
                     .map(|usage| usage.prompt_tokens.saturating_add(usage.completion_tokens));
                 self.steps += 1;
+                (self.is_unanswered, self.is_estimated) = (false, counted.unwrap_or(0) == 0);
                 self.tokens = self
                     .tokens
                     .saturating_add(counted.filter(|tokens| *tokens > 0).unwrap_or(guess));

@@ -13,6 +13,8 @@ const HEADING: &str =
 const SMALLEST_RESULT: usize = 1000;
 /// What a message or a call costs in any API, besides its content.
 const WRAPPING: usize = 60;
+const ALWAYS_KEPT_REPLY: usize = 4000;
+const NOTED_REASONS: usize = 5;
 const MOST_NOTE_BYTES: usize = 6000;
 const NOTED_LINES: usize = 60;
 
@@ -21,6 +23,8 @@ const NOTED_LINES: usize = 60;
 pub(crate) struct LeftOut {
     /// A later message is often no more than "go on".
     first_request: Option<String>,
+    /// For rejections. They often hold a rule for the rest of the work, so they outlast the other lines.
+    reasons: VecDeque<String>,
     latest: VecDeque<String>,
 }
 
@@ -52,6 +56,8 @@ pub(crate) fn leave_out(
 ) {
     let mut excess = size(&*messages).saturating_sub(target);
     let last_step = messages.iter().rposition(|m| matches!(m, Message::Assistant { .. }));
+    // A call is never cut, so one that cannot fit has to go, or no request ever would.
+    let last_step = last_step.filter(|at| size([&messages[*at]]) <= target.max(ALWAYS_KEPT_REPLY));
     let (mut kept, mut at, mut kept_before_task) = (Vec::new(), 0, 0);
     for part in messages.chunk_by(|_, next| matches!(next, Message::ToolResult { .. })) {
         let is_task = at >= *task_start && matches!(part[0], Message::User(_));
@@ -117,12 +123,23 @@ impl LeftOut {
         self.latest.drain(..self.latest.len().saturating_sub(NOTED_LINES));
     }
 
-    /// About `room` bytes, and the whole plan.
+    /// Taken from the decision itself, since an action's output could pose as one.
+    pub(crate) fn add_reason(&mut self, reason: &str) {
+        self.reasons.push_back(gist(reason, 400));
+        self.reasons.drain(..self.reasons.len().saturating_sub(NOTED_REASONS));
+    }
+
+    /// About `room` bytes, with the reasons and the whole plan.
     pub(crate) fn note(&self, room: usize, plan: &str) -> String {
         let mut note = HEADING.to_owned();
         if let Some(first) = &self.first_request {
             note += &format!("\nIt began with: {}", gist(first, (room / 2).max(100)));
         }
+        note.extend(
+            self.reasons
+                .iter()
+                .flat_map(|reason| ["\nThe researcher rejected an action, saying: ", reason]),
+        );
         let mut left = room.saturating_sub(note.len());
         let fits =
             |line: &&String| left.checked_sub(line.len() + 1).map(|rest| left = rest).is_some();

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use heartwood_project::{Grant, Project, Terms};
 use heartwood_protocol::{
-    Code, Denial, Diagnostic, Permission, Profile, Result, SandboxReport, SandboxTier,
+    Code, Denial, Diagnostic, Handover, Permission, Profile, Result, SandboxReport, SandboxTier,
 };
 use heartwood_sandbox::{
     Access, Cap, Caps, Ending, Grants, Input, Job, Measured, Method, Policy, Program, Scratch,
@@ -135,7 +135,7 @@ impl Confinement {
     }
 
     /// Refuses a key file that an action could read, and a key command that it could change.
-    pub fn refuse_exposed_supply(&self, grant: &Grant) -> Result<()> {
+    pub(crate) fn refuse_exposed_supply(&self, grant: &Grant) -> Result<()> {
         let spellings =
             |path: &Path| [Some(path.to_owned()), path.canonicalize().ok()].into_iter().flatten();
         let files = grant.supply.key_file.iter().flat_map(|file| spellings(file));
@@ -155,14 +155,7 @@ impl Confinement {
 
     /// Refuses a tier that is less than the deployment requires.
     pub fn require(&self, tier: SandboxTier) -> Result<()> {
-        let minimum = self.terms.deployment.sandbox.minimum_tier;
-        if tier >= minimum {
-            return Ok(());
-        }
-        Err(Code::Forbidden.says(
-            format!("this deployment's policy requires the `{}` sandbox tier, which is not in force here", minimum.name()),
-            "run `heartwood sandbox check` to see why, and tell whoever administers Heartwood here",
-        ))
+        self.terms.deployment.require_tier(tier)
     }
 }
 
@@ -184,6 +177,15 @@ impl Ran {
             }
         }
     }
+}
+
+/// As [`Confinement::refuse_exposed_supply`], outside a session.
+pub fn refuse_exposed_supply(project: &Project, grant: &Grant, handover: &Handover) -> Result<()> {
+    if !grant.supply.has_key() {
+        return Ok(());
+    }
+    let scratch = scratch(project, "check")?;
+    Confinement::new(project, &scratch, handover.action_environment())?.refuse_exposed_supply(grant)
 }
 
 struct Waiting<'a, F> {

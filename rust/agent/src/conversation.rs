@@ -64,6 +64,7 @@ impl Conversation {
                 plan.iter().for_each(|plan| self.plan.clone_from(plan));
             }
             Event::ReviewDecided { verdict: Verdict::Rejected, actions, reason, .. } => {
+                reason.iter().for_each(|reason| self.left_out.add_reason(reason));
                 let reason = reason
                     .as_ref()
                     .map(|reason| format!(" Their reason: {reason}"))
@@ -108,12 +109,6 @@ impl Conversation {
 
     pub(crate) fn has_guidance(&self) -> bool {
         !self.guidance.is_empty()
-    }
-
-    /// The model's steps, newest first: each a reply, followed by the results of its calls.
-    pub(crate) fn steps(&self) -> impl Iterator<Item = &[Message]> {
-        let steps = self.messages.chunk_by(|_, next| matches!(next, Message::ToolResult { .. }));
-        steps.rev().filter(|step| matches!(step[0], Message::Assistant { .. }))
     }
 
     pub(crate) fn has_reasoning(&self) -> bool {

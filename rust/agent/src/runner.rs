@@ -27,6 +27,8 @@ pub(crate) struct Runner {
     /// The session's, so that one action finds what the last left in `$TMPDIR`.
     pub scratch: Rc<Scratch>,
     pub environment: BTreeMap<String, String>,
+    /// The model service, if its key is in the keyring. An action may print that key before it is used.
+    pub saved_for: Option<heartwood_project::Service>,
 }
 
 pub(crate) struct Finished {
@@ -118,6 +120,11 @@ impl Runner {
             slot = self.shared.slot(self.shared.project.terms()?.limits.concurrent_actions) => slot,
             () = &mut stop => return Ok(Finished::without_effect(Outcome::NotRun, "Not run: stopped while it waited for other actions.".to_owned())),
         };
+        let grant =
+            self.saved_for.clone().and_then(|service| self.shared.project.grant(service).ok());
+        if let Some(grant) = grant.filter(|grant| grant.saved_as.is_some()) {
+            self.shared.keys.note_saved(&grant).await;
+        }
         let warden = Warden::start(self.root());
         let (action, confinement) = (started.action(), self.confinement()?);
         let (mut job, input) = self.job(started, &confinement, expected)?;

@@ -318,6 +318,9 @@ impl Worker {
         let model = settings.require_model()?;
         let service = model.service();
         self.shared.keys.accept(&service, &caller.handover);
+        // A refusal is for the request to report, and to record.
+        let grant = project.grant(service.clone()).ok();
+        grant.iter().for_each(|grant| self.shared.keys.note_file(grant));
         let old = self.turn.equipment.as_ref();
         let route = match old.filter(|old| *old.route.service() == service) {
             Some(old) => old.route.clone(),
@@ -331,6 +334,7 @@ impl Worker {
             shared: Arc::clone(&self.shared),
             scratch,
             environment: caller.handover.action_environment(),
+            saved_for: grant.filter(|grant| grant.saved_as.is_some()).map(|grant| grant.service),
         };
         // Within a turn the prompt stays the same, so that the model's cache of it stays good.
         let system_prompt = match old.filter(|_| !is_new_turn) {

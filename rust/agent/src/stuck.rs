@@ -1,9 +1,9 @@
 //! When a turn has to stop although the model would go on.
 
-use heartwood_models::Message;
-use heartwood_protocol::{Code, Diagnostic, Event};
+use std::collections::VecDeque;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
-use crate::conversation::Conversation;
+use heartwood_protocol::{Code, Diagnostic, Event};
 
 /// A cycle of this many steps is a loop once it has come round this many times.
 const LOOPS: [(usize, usize); 3] = [(1, 4), (2, 3), (3, 3)];
@@ -20,10 +20,27 @@ pub(crate) struct Progress {
     steps: usize,
     steps_since_review: usize,
     steps_since_sense: usize,
+    /// Of the latest steps' calls and results, newest first. The history itself may be condensed.
+    recent: VecDeque<DefaultHasher>,
 }
 
 impl Progress {
     pub(crate) fn apply(&mut self, event: &Event) {
+        match (event, self.recent.front_mut()) {
+            (Event::ModelReplied { .. }, _) => {
+                self.recent.push_front(DefaultHasher::new());
+                self.recent.truncate(9);
+            }
+            (Event::ActionProposed { action, .. }, Some(step)) => {
+                (&action.tool, &action.arguments).hash(step)
+            }
+            (Event::Planned { arguments, output, .. }, Some(step)) => {
+                (arguments, output).hash(step)
+            }
+            (Event::ReviewDecided { reason, .. }, Some(step)) => reason.hash(step),
+            (Event::ActionFinished { output, .. }, Some(step)) => output.hash(step),
+            _ => {}
+        }
         match event {
             Event::UserMessage { .. } | Event::Resumed => *self = Self::default(),
             Event::ModelReplied { .. } => {
@@ -42,15 +59,11 @@ impl Progress {
     }
 
     /// Why the model must not be asked again, if it must not.
-    pub(crate) fn obstacle(
-        &self,
-        conversation: &Conversation,
-        step_limit: u32,
-    ) -> Option<Diagnostic> {
-        let recent: Vec<_> = conversation.steps().take(self.steps.min(9)).collect();
+    pub(crate) fn obstacle(&self, step_limit: u32) -> Option<Diagnostic> {
+        let recent: Vec<_> = self.recent.iter().map(Hasher::finish).collect();
         let repeats = |&(period, times): &(usize, usize)| {
             let span = recent.get(..period * times);
-            span.is_some_and(|span| span.iter().zip(&span[period..]).all(|(a, b)| same_work(a, b)))
+            span.is_some_and(|span| span.iter().zip(&span[period..]).all(|(a, b)| a == b))
         };
         if self.steps_since_sense >= MALFORMED_REPLIES {
             Some(Code::ModelNonsense.says(
@@ -73,17 +86,4 @@ impl Progress {
             None
         }
     }
-}
-
-/// The same calls with the same results, whatever the model said around them.
-fn same_work(a: &[Message], b: &[Message]) -> bool {
-    let same = |pair: (&Message, &Message)| match pair {
-        (Message::Assistant { calls: a, .. }, Message::Assistant { calls: b, .. }) => a
-            .iter()
-            .map(|call| (&call.name, &call.arguments))
-            .eq(b.iter().map(|call| (&call.name, &call.arguments))),
-        (Message::ToolResult { output: a, .. }, Message::ToolResult { output: b, .. }) => a == b,
-        _ => false,
-    };
-    a.iter().zip(b).all(same)
 }

@@ -115,11 +115,24 @@ impl Client {
         })
     }
 
+    /// Works whatever the running service's tier or policy, and where none can start.
     pub fn forget_key(&self) -> Result<Forgotten> {
-        self.ask(&Request::ForgetKey, |response| match response {
-            Response::Forgotten { outcome } => Some(outcome),
-            _ => None,
-        })
+        let running = Connection::find(&self.root).map(|(_, address)| address.profile);
+        let mut guest = self.clone();
+        running.iter().for_each(|profile| guest.handover.profile.clone_from(profile));
+        let response = match guest.request(&Request::ForgetKey) {
+            Ok(mut responses) => responses.next().ok_or_else(connection::gone)??,
+            Err(error) if running.is_none() && error.code != Code::OtherHost => {
+                start::errand(&self.executable, &self.root, &Errand::ForgetKey)
+                    .map_err(|_| error)?
+            }
+            Err(error) => return Err(error),
+        };
+        if let Response::Forgotten { outcome } = response {
+            Ok(outcome)
+        } else {
+            Err(connection::gone())
+        }
     }
 
     /// Sends a request whose only answer is that it was done.

@@ -25,7 +25,11 @@ impl From<Diagnostic> for Failure {
             (NoSuchSession | UnusableFile, _) => StatusCode::NOT_FOUND,
             (Forbidden | OutsideProject | ReservedPath, _) => StatusCode::FORBIDDEN,
             (WrongState | CommandIdReused | EditedSince | NothingToUndo, _)
-            | (NotSetUp | Unconfirmed | PythonState | NoModel, _)
+            | (
+                KeyMissing | NoKeyring | KeyUnavailable | NotSetUp | Unconfirmed | PythonState
+                | NoModel,
+                _,
+            )
             | (_, Exit::Busy) => StatusCode::CONFLICT,
             (_, Exit::Refused | Exit::Usage) => StatusCode::BAD_REQUEST,
             (_, Exit::CheckFailed) => StatusCode::UNPROCESSABLE_ENTITY,

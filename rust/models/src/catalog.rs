@@ -21,9 +21,11 @@ const WINDOWS: [&str; 5] =
 impl Route {
     /// In the service's own order.
     pub async fn list(&self, grant: &Grant, keys: &Keys) -> Result<Vec<ListedModel>, ModelError> {
-        tokio::time::timeout(PATIENCE, self.pages(grant, keys))
-            .await
-            .map_err(|_| ModelError::Silent(PATIENCE))?
+        tokio::select! {
+            biased;
+            () = keys.forgetting() => Err(ModelError::KeyForgotten(self.service().source)),
+            listed = tokio::time::timeout(PATIENCE, self.pages(grant, keys)) => listed.map_err(|_| ModelError::Silent(PATIENCE))?,
+        }
     }
 
     async fn pages(&self, grant: &Grant, keys: &Keys) -> Result<Vec<ListedModel>, ModelError> {

@@ -19,6 +19,8 @@ pub enum ModelError {
     KeyUnavailable(Diagnostic),
     #[error("the model service is limiting requests")]
     RateLimited,
+    #[error("the model service refused access (HTTP 403)")]
+    Barred,
     #[error("the account at the model service is out of credit")]
     OutOfCredit,
     #[error("the model service does not know this model or this address (HTTP 404)")]
@@ -92,6 +94,8 @@ impl ModelError {
         let body = String::from_utf8_lossy(body).to_lowercase();
         let says = |signs: &[&str]| signs.iter().any(|sign| body.contains(sign));
         match status {
+            403 if key.is_some() => Self::Barred,
+            429 if says(&["request too large"]) => Self::ContextFull,
             401 | 403 => key.map_or(Self::KeyMissing(source), |key| Self::KeyRefused(source, key)),
             _ if status == 402 || says(&NO_CREDIT) => Self::OutOfCredit,
             429 => Self::RateLimited,
@@ -174,6 +178,7 @@ impl ModelError {
             E::KeyMalformed(source, key) => (Code::KeyMalformed, mend_key(source, key)),
             E::KeyRefused(source, key) => (Code::ModelRefusedKey, mend_key(source, key)),
             E::KeyUnavailable(error) => return error.clone(),
+            E::Barred => (Code::ModelRefusedKey, "check that the key may use this model, and from this network or VPN".into()),
             E::RateLimited => (Code::ModelRateLimit, "wait a little".into()),
             E::OutOfCredit => (Code::ModelRateLimit, "check the account's credit or budget".into()),
             E::NotFound | E::Redirected => (
@@ -198,6 +203,7 @@ impl ModelError {
                 "check that the service is running at the address that `heartwood doctor` shows".into(),
             ),
             E::ServiceFault | E::CutOff => (Code::ModelUnavailable, "wait a moment".into()),
+            E::Nonsense(_) if *self != crate::stream::NOT_THE_API => (Code::ModelNonsense, "if it happens again, connect another model".into()),
             E::Nonsense(_) => (Code::ModelNonsense, "check the service's address, and which API it speaks".into()),
             E::Silent(_) => (
                 Code::ModelSilent,

@@ -164,8 +164,9 @@ fn credential(api: Api, key: &Key) -> Option<(HeaderName, HeaderValue)> {
 /// In seconds or as a date, or in milliseconds as OpenAI and Azure also send it.
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let header = |name| headers.get(name)?.to_str().ok().map(str::trim);
-    let seconds =
-        |text: &str, unit: f64| Duration::try_from_secs_f64(text.parse::<f64>().ok()? * unit).ok();
+    let seconds = |text: &str, unit: f64| {
+        Duration::try_from_secs_f64(text.parse::<f64>().ok()?.clamp(0.0, 1e12) * unit).ok()
+    };
     header("retry-after-ms").and_then(|text| seconds(text, 0.001)).or_else(|| {
         let text = header("retry-after")?;
         seconds(text, 1.0).or_else(|| {

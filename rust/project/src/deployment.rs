@@ -87,6 +87,17 @@ impl Deployment {
         self.platform.unwrap_or_default()
     }
 
+    pub fn require_tier(&self, tier: SandboxTier) -> Result<()> {
+        let minimum = self.sandbox.minimum_tier;
+        if tier >= minimum {
+            return Ok(());
+        }
+        Err(Code::Forbidden.says(
+            format!("this deployment's policy requires the `{}` sandbox tier, which is not in force here", minimum.name()),
+            "run `heartwood sandbox check` to see why, and tell whoever administers Heartwood here",
+        ))
+    }
+
     /// The system's policy if there is one, so that no variable can set it aside. One that cannot
     /// be read stops all work.
     pub(crate) fn load(user: &User, project: &Path) -> Result<Self> {

@@ -28,6 +28,15 @@ impl Project {
         Ok(discarded)
     }
 
+    /// Marks an entry for deletion, unless [`Self::use_saved_key`] then puts it to use.
+    pub fn discard_key(&self, account: &str) -> Result<()> {
+        self.update_trust(|trust| {
+            if !trust.discarded_keys.iter().any(|old| old == account) {
+                trust.discarded_keys.push(account.to_owned());
+            }
+        })
+    }
+
     pub fn note_deleted_key(&self, account: &str) -> Result<()> {
         self.update_trust(|trust| trust.discarded_keys.retain(|old| old != account))
     }

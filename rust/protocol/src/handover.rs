@@ -80,6 +80,14 @@ impl Handover {
         self.entered = pasted_key(key).map(|key| Entered { key, origin });
     }
 
+    pub fn drop_entered_key(&mut self) {
+        self.entered = None;
+    }
+
+    pub fn drop_key(&mut self, source: ModelSource) {
+        self.keys.remove(source.key_variable());
+    }
+
     pub fn entered_key(&self, origin: &str) -> Option<&SecretString> {
         let is_for_it =
             |entered: &&Entered| entered.origin.as_ref().is_none_or(|own| own == origin);

@@ -155,7 +155,7 @@ impl KeySource {
     /// Completes "the key comes from".
     pub fn describe(self, source: ModelSource) -> &'static str {
         match self {
-            Self::Entered => "what you entered, kept in memory",
+            Self::Entered => "what you entered",
             Self::Environment => source.key_variable(),
             Self::File => "the file that the policy names",
             Self::Keyring => "the system keyring",

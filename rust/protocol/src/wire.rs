@@ -70,6 +70,8 @@ pub enum Errand {
         service: ServiceChoice,
         handover: Handover,
     },
+    /// Deletes the saved key, for when no service can start.
+    ForgetKey,
 }
 
 #[derive(Serialize, Deserialize)]

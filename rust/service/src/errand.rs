@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use heartwood_models::Keys;
 use heartwood_project::{ModelSettings, Project, Standing};
 use heartwood_protocol::wire::{self, Errand, Response};
-use heartwood_protocol::{FolderStanding, Result, Survey};
+use heartwood_protocol::{FolderStanding, Forgotten, Result, Survey};
 
 use crate::{models, startup};
 
@@ -31,15 +31,23 @@ fn run(errand: Errand) -> Result<Response> {
             }
         }
         Errand::ListModels { service, handover } => {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-            let runtime = runtime.map_err(startup::cannot_start)?;
-            let listed =
-                runtime.block_on(models::list(&project, &Keys::default(), &service, &handover));
-            runtime.shutdown_background();
-            return listed;
+            return block_on(models::list(&project, &Keys::default(), &service, &handover));
+        }
+        Errand::ForgetKey => {
+            let forgotten = block_on(models::forget_saved(&project))?;
+            return Ok(Response::Forgotten { outcome: Forgotten { forgotten, remaining: None } });
         }
     }
     Ok(Response::Survey { survey: Box::new(survey(&project)?) })
+}
+
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(startup::cannot_start)?;
+    let done = runtime.block_on(work);
+    // A name lookup that hangs must not keep the process from ending.
+    runtime.shutdown_background();
+    done
 }
 
 fn survey(project: &Project) -> Result<Survey> {

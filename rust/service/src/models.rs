@@ -1,9 +1,10 @@
 //! Requests about the project's model and its key.
 
 use std::borrow::Cow;
+use std::time::Duration;
 
-use heartwood_agent::{Caller, model_call};
-use heartwood_models::{Keys, Message, Prompt, Route, Tuning, keyring};
+use heartwood_agent::{Caller, confinement, model_call};
+use heartwood_models::{Keys, Message, ModelError, Prompt, Route, Tuning, keyring};
 use heartwood_project::{Grant, Project};
 use heartwood_protocol::wire::Response;
 use heartwood_protocol::{
@@ -44,12 +45,22 @@ impl Service {
                 format!("set {} or enter the key, and connect again", model.source.key_variable()),
             )
         })?;
-        let account = project.keyring_account(&service);
-        keyring::save(&account, key).await.map_err(|mut error| {
+        let (account, forgetting) = (project.keyring_account(&service), keys.forgetting());
+        // A slow keyring may store it after we have given up, and `forget` must then know of it.
+        project.discard_key(&account)?;
+        if let Err(mut error) = keyring::save(&account, key).await {
+            if error.message != keyring::SILENT {
+                project.note_deleted_key(&account)?;
+            }
             error.message =
                 format!("the model is connected, but its key was not saved: {}", error.message);
-            error
-        })?;
+            return Err(error);
+        }
+        if tokio::time::timeout(Duration::ZERO, forgetting).await.is_ok() {
+            project.discard_key(&account)?;
+            forget_saved(project).await?;
+            return Err(ModelError::KeyForgotten(model.source).diagnostic());
+        }
         keys.discard_fetched();
         let replaced = project.use_saved_key(Some(account))?;
         self.record(ProjectEvent::KeyRemembered { origin, actor })?;
@@ -60,27 +71,23 @@ impl Service {
 
     /// The key is out of use before anything that could fail is tried.
     pub(crate) async fn forget_key(&self, caller: Caller) -> Result<Response> {
-        let project = &self.shared.project;
         let was_held = self.shared.keys.forget();
-        let saved = project.use_saved_key(None)?;
-        let forgotten = was_held || !saved.is_empty();
+        let was_saved = forget_saved(&self.shared.project).await;
+        // A request may have read the keyring in between.
+        self.shared.keys.discard_fetched();
         self.announce_change();
-        let recorded = self.record(ProjectEvent::KeyForgotten { actor: caller.actor });
-        delete_saved(project, saved).await.map_err(|mut error| {
-            error.message =
-                format!("the key is no longer used, but is still saved: {}", error.message);
-            error.hint = "unlock the keyring, and run `heartwood models forget` again".to_owned();
-            error
-        })?;
-        recorded?;
+        self.record(ProjectEvent::KeyForgotten { actor: caller.actor })?;
         let remaining =
             self.grant().ok().and_then(|grant| self.key_source(&grant, &caller.handover));
-        Ok(Response::Forgotten { outcome: Forgotten { forgotten, remaining } })
+        Ok(Response::Forgotten {
+            outcome: Forgotten { forgotten: was_saved? || was_held, remaining },
+        })
     }
 
     pub(crate) async fn validate_model(&self, caller: Caller) -> Result<Response> {
         let settings = self.shared.project.settings()?;
         let (model, grant, keys) = (settings.require_model()?, self.grant()?, &self.shared.keys);
+        confinement::refuse_exposed_supply(&self.shared.project, &grant, &caller.handover)?;
         keys.accept(&grant.service, &caller.handover);
         let [system, question] = VALIDATION;
         let messages = &[Cow::Owned(Message::User(question.to_owned()))];
@@ -119,6 +126,17 @@ impl Service {
     }
 }
 
+/// Says whether there was a saved key.
+pub(crate) async fn forget_saved(project: &Project) -> Result<bool> {
+    let saved = project.use_saved_key(None)?;
+    let was_saved = !saved.is_empty();
+    delete_saved(project, saved).await.map(|()| was_saved).map_err(|mut error| {
+        error.message = format!("the key is no longer used, but is still saved: {}", error.message);
+        error.hint = "unlock the keyring, and run `heartwood models forget` again".to_owned();
+        error
+    })
+}
+
 async fn delete_saved(project: &Project, accounts: Vec<String>) -> Result<()> {
     for account in accounts {
         keyring::delete(&account).await?;
@@ -135,6 +153,7 @@ pub(crate) async fn list(
     handover: &Handover,
 ) -> Result<Response> {
     let (grant, own) = (project.choose_service(choice)?, Keys::default());
+    confinement::refuse_exposed_supply(project, &grant, handover)?;
     let is_entered = handover.entered_key(&grant.service.base_url.origin()).is_some();
     let keys = if held.is_for(&grant.service) && !is_entered { held } else { &own };
     keys.accept(&grant.service, handover);

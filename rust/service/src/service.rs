@@ -95,6 +95,14 @@ impl Service {
             }
             Request::Describe => {
                 let model = self.shared.project.settings().ok().and_then(|settings| settings.model);
+                // A terminal hands over a key that was typed, and then keeps no copy.
+                if let Some(model) = model
+                    .as_ref()
+                    .filter(|model| caller.handover.entered_key(&model.base_url.origin()).is_some())
+                {
+                    self.shared.keys.accept(&model.service(), &caller.handover);
+                    self.announce_change();
+                }
                 answer(Response::Service {
                     pid: std::process::id(),
                     held_key: model

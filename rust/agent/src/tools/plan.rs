@@ -62,7 +62,10 @@ fn read(arguments: &Value) -> Result<Option<Vec<PlanItem>>, &'static str> {
             "done" | "completed" => PlanStatus::Done,
             _ => return None,
         };
-        Some(PlanItem { title: title.chars().take(MAX_TITLE_CHARS).collect(), status })
+        Some(PlanItem {
+            title: title.replace(['\n', '\r'], " ").chars().take(MAX_TITLE_CHARS).collect(),
+            status,
+        })
     };
     let plan = items.iter().map(item).collect::<Option<_>>();
     plan.map(Some).ok_or("each item needs a `title`, and a `status` of todo, in_progress or done")

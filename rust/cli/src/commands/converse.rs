@@ -67,6 +67,8 @@ pub(super) fn run(context: &mut Context) -> Result<Exit> {
     let updates = context.client.request(&Request::Watch { session: context.session.clone() })?;
     let warning = context.project.durability_warning().filter(|_| is_ready);
     let sandbox = context.client.describe()?.sandbox;
+    // The service has it now. Sending it again would undo `models forget`.
+    context.client.handover.drop_entered_key();
     let review = if sandbox.is_proven() {
         context.project.terms()?.review
     } else {

@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use heartwood_agent::confinement::{self, Confinement};
+use heartwood_agent::confinement;
 use heartwood_models::{Keys, ModelError};
 use heartwood_project::{Grant, Host, Lease, ModelSettings, Project, Standing, records};
 use heartwood_protocol::{
@@ -98,7 +98,15 @@ impl Report {
             || sandbox::measure(project, &client.handover),
             |service| Ok(service.sandbox),
         ) {
-            Ok(report) => self.examine_sandbox(&report),
+            Ok(report) => {
+                let tier = if report.is_proven() { report.tier } else { SandboxTier::None };
+                let is_isolated = self.examine_sandbox(&report);
+                if let Ok(Err(error)) = project.deployment().map(|policy| policy.require_tier(tier))
+                {
+                    self.fault("policy", error);
+                }
+                is_isolated
+            }
             // Broken settings have been reported already.
             Err(error) if self.error.as_ref() == Some(&error) => false,
             Err(error) => {
@@ -160,11 +168,7 @@ impl Report {
     /// Neither the keyring nor the policy's command is asked: either can prompt, or take seconds.
     fn examine_key(&mut self, project: &Project, grant: &Grant, handover: &Handover) -> Result<()> {
         let (source, supply) = (grant.service.source, &grant.supply);
-        if supply.has_key() {
-            let scratch = confinement::scratch(project, "check")?;
-            Confinement::new(project, &scratch, handover.action_environment())?
-                .refuse_exposed_supply(grant)?;
-        }
+        confinement::refuse_exposed_supply(project, grant, handover)?;
         match (self.credential_source, &supply.key_file, supply.key_command.as_deref()) {
             (Some(KeySource::File), Some(file), _) => Keys::check_file(file)?,
             (Some(KeySource::Identity), _, Some([program, ..])) => {

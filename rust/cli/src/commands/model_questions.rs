@@ -49,7 +49,10 @@ pub(super) fn ask_model(
                     terminal::print(&models::names(&models));
                     listed = models;
                 }
-                Err(error) => terminal::warn(&error.to_string()),
+                Err(error) => {
+                    terminal::warn(&error.to_string());
+                    context.client.handover.drop_entered_key();
+                }
             }
             continue;
         }
@@ -142,7 +145,7 @@ pub(super) fn enter_key(context: &mut Context, grant: &Grant) {
         "\nA key is kept in memory only. Set {variable} to avoid typing it each time.\n"
     ));
     if let Ok(key) =
-        rpassword::prompt_password("The service's key, or Enter if it needs none (not shown): ")
+        rpassword::prompt_password("The service's key, or Enter to give none now (not shown): ")
     {
         context.client.handover.enter_key(&key, Some(grant.service.base_url.origin()));
     }

@@ -16,6 +16,10 @@ pub(super) fn run(context: &mut Context, command: Models) -> Result<Exit> {
         Models::Refresh { source, address } => refresh(context, source, address)?,
         Models::Connect { source, model, connection } => {
             context.project.confirmation()?;
+            // Otherwise the address could be one that was written into the settings, and never seen.
+            if connection.address.base_url.is_none() {
+                context.project.settings()?;
+            }
             let (model_source, model_id) = (Some(source), Some(model));
             return setup::run(
                 context,

@@ -8,7 +8,7 @@ use heartwood_protocol::{Code, Exit, ModelChoice, ModelSource, Result};
 use serde_json::json;
 
 use super::Context;
-use super::model_questions::{ask_key, ask_model, ask_to_remember, exposure};
+use super::model_questions::{ask_key, ask_model, ask_to_remember, enter_key, exposure};
 use crate::args::{Connection, Setup};
 use crate::terminal::{self, confirm, render, safe};
 
@@ -111,7 +111,13 @@ pub(super) fn guide(context: &mut Context, arguments: Setup, offer_change: bool)
         warnings.push(warning);
     }
     if let Some(grant) = grant.filter(|_| asks) {
-        ask_key(context, &grant, None);
+        let is_typed =
+            context.client.handover.entered_key(&grant.service.base_url.origin()).is_some();
+        // Someone who sets up again may be here because their key has stopped working.
+        match is_confirmed && !is_typed && !grant.supply.has_key() {
+            true => enter_key(context, &grant),
+            false => ask_key(context, &grant, None),
+        }
         remember = remember || ask_to_remember(context, &grant);
     }
 
@@ -163,8 +169,10 @@ fn from_flags(arguments: &Setup, known: Option<&ModelSettings>) -> Result<Option
     };
     let known = known.filter(is_known);
     let source = arguments.model_source.or(known.map(|known| known.source));
-    let base_url =
-        address.base_url.clone().or_else(|| known.map(|known| known.base_url.to_string()));
+    // A source that is named anew is wherever the policy has it now.
+    let is_named = arguments.model_source.is_some_and(|source| source != ModelSource::Custom);
+    let known_url = known.filter(|_| !is_named).map(|known| known.base_url.to_string());
+    let base_url = address.base_url.clone().or(known_url);
     let has_details = address.api.is_some()
         || context_tokens.is_some()
         || tool_calls.is_some()

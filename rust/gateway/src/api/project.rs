@@ -112,9 +112,16 @@ async fn list_models(
     Body(Service { source, base_url, api, key }): Body<Service>,
 ) -> Answer<Json<Models>> {
     project.client.handover.enter_key(&key.unwrap_or_default(), None);
-    let models = project
-        .work(move |project| project.client.list_models(ServiceChoice { source, base_url, api }))
-        .await?;
+    let work = move |mut project: Project| {
+        // The form may show an address that came with the folder, and the variable names no origin.
+        let survey = project.survey()?;
+        let confirmed = survey.model.filter(|_| survey.standing == FolderStanding::Confirmed);
+        if confirmed.is_none_or(|model| model.base_url != base_url) {
+            project.client.handover.drop_key(ModelSource::Custom);
+        }
+        project.client.list_models(ServiceChoice { source, base_url, api })
+    };
+    let models = project.work(work).await?;
     Ok(Json(Models { models }))
 }
 

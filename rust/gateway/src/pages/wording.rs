@@ -103,7 +103,7 @@ pub(super) fn sentence(clause: &str) -> String {
 pub(super) fn hint(error: &Diagnostic) -> String {
     let own = match error.code {
         Code::KeyMissing | Code::KeyMalformed | Code::ModelRefusedKey
-            if !error.hint.contains("administers") =>
+            if error.hint.contains("heartwood setup") =>
         {
             "Enter a working key under Settings, then try again."
         }

@@ -3,11 +3,16 @@
 use std::time::Duration;
 
 use heartwood_protocol::{Code, Diagnostic, Result};
-use keyring::{Entry, Error};
+use keyring_core::api::CredentialStoreApi;
+use keyring_core::{Entry, Error};
 use secrecy::{ExposeSecret, SecretString};
+use zbus_secret_service_keyring_store::Store;
 
 const SERVICE: &str = "heartwood";
 const PATIENCE: Duration = Duration::from_secs(10);
+
+/// After this failure, what was asked may still happen.
+pub const SILENT: &str = "the system keyring did not answer in ten seconds";
 
 pub(super) async fn read(account: &str) -> Result<SecretString> {
     with_entry(account, |entry| entry.get_password().map(SecretString::from)).await
@@ -37,11 +42,13 @@ pub async fn delete(account: &str) -> Result<()> {
 /// On a thread that nobody waits for, since a call to a silent store cannot be cancelled.
 async fn with_entry<T: Send + 'static>(
     account: &str,
-    work: impl FnOnce(&Entry) -> keyring::Result<T> + Send + 'static,
+    work: impl FnOnce(&Entry) -> keyring_core::Result<T> + Send + 'static,
 ) -> Result<T> {
     let (account, (sender, outcome)) = (account.to_owned(), tokio::sync::oneshot::channel());
     let _ = std::thread::Builder::new().spawn(move || {
-        let _ = sender.send(Entry::new(SERVICE, &account).and_then(|entry| work(&entry)));
+        // Opened each time, since the service can outlast a login and its keyring.
+        let store = Store::new().map_err(|_| Error::NoDefaultStore);
+        let _ = sender.send(store.and_then(|store| work(&store.build(SERVICE, &account, None)?)));
     });
     // The store's own errors can quote what it was given, so none is repeated.
     match tokio::time::timeout(PATIENCE, outcome).await {
@@ -50,18 +57,14 @@ async fn with_entry<T: Send + 'static>(
             "the system keyring has not kept the key",
             "enter the key again with `heartwood setup`",
         )),
-        Ok(Ok(Err(Error::NoDefaultStore))) => Err(fault(
-            "there is no system keyring here",
-            "give the key in its variable instead; if a keyring has started since, run `heartwood stop`",
-        )),
+        Ok(Ok(Err(Error::NoDefaultStore))) => {
+            Err(fault("there is no system keyring here", "give the key in its variable instead"))
+        }
         Ok(_) => Err(fault(
             "the system keyring is locked, or does not work",
             "unlock it, or give the key in its variable instead",
         )),
-        Err(_) => Err(fault(
-            "the system keyring did not answer in ten seconds",
-            "unlock it, or give the key in its variable instead",
-        )),
+        Err(_) => Err(fault(SILENT, "unlock it, or give the key in its variable instead")),
     }
 }
 

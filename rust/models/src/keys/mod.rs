@@ -107,14 +107,28 @@ impl Keys {
         }
     }
 
+    /// Learns the route's key file, so that the key is taken out of text before its first use.
+    pub fn note_file(&self, grant: &Grant) {
+        if let Some(Ok(key)) = grant.supply.key_file.as_deref().map(supplied::from_file) {
+            self.lock().note(&key);
+        }
+    }
+
+    /// The same for a key in the keyring. A failure is left for the next request to report.
+    pub async fn note_saved(&self, grant: &Grant) {
+        let _ = self.resolve(grant).await;
+    }
+
     /// Whether a request could take a key from this file.
     pub fn check_file(file: &std::path::Path) -> heartwood_protocol::Result<()> {
         supplied::from_file(file).map(drop)
     }
 
-    /// Says whether there was a key. Every request under way ends.
+    /// Says whether there was a key. Every request under way ends. The key is still taken out of text.
     pub fn forget(&self) -> bool {
-        let held = std::mem::take(&mut *self.lock());
+        let mut now = self.lock();
+        let mut held = std::mem::take(&mut *now);
+        now.seen = std::mem::take(&mut held.seen);
         self.forgotten.send_replace(());
         held.entered.is_some() || held.environment.is_some() || held.fetched.is_some()
     }
