@@ -10,9 +10,17 @@ from openapi_spec_validator import validate
 
 from support.gateway import Gateway
 from support.model import call, editor, say, terminal
+from support.routes import ListedModel, key_of
 from support.workbench import CANARY_KEY, snapshot, wait_until
 
 SESSION = "/api/sessions/session-main"
+
+
+@pytest.fixture
+def model():
+    with closing(ListedModel()) as model:
+        yield model
+    assert model.faults == []
 
 
 @pytest.fixture
@@ -48,10 +56,16 @@ def test_every_route_does_its_job_and_answers_as_described(fresh, model):
     assert api("post", "/api/page-token")["token"]
     assert api("get", "/api/project")["standing"] == "new"
     assert api("get", "/api/sessions", status=409)["error"]["code"] == "HW-PROJECT-002"
+    service = {"source": "custom", "base_url": model.url, "api": "chat-completions"}
+    listed = api("post", "/api/project/models", {**service, "key": CANARY_KEY})
+    assert [each["id"] for each in listed["models"]] == list(model.NAMES)
     assert snapshot(fresh.project) == {}
     choice = {"source": "custom", "id": "scripted", "base_url": model.url}
     project = api("post", "/api/project/setup", {"model": choice, "key": CANARY_KEY})
     assert project["protection"]["credential_boundary"] == "sandbox-isolated"
+    model.script(say("Yes."))
+    api("post", "/api/project/validate")
+    assert list(map(key_of, model.listings + model.requests)) == [CANARY_KEY] * 2
     host = {"kind": "host", "name": "example.org"}
     project = api("post", "/api/project/terms", {"change": "allow", "to": host})
     assert project["protection"]["permissions"] == [host]
@@ -75,6 +89,7 @@ def test_every_route_does_its_job_and_answers_as_described(fresh, model):
     assert len(api("get", "/api/audit/export", session="a").splitlines()) == chain["records"]
     api("delete", "/api/sessions/{id}", status=204)
     assert "project.session_deleted" in api("get", "/api/audit/export")
+    assert api("post", "/api/project/forget") == {"forgotten": True, "remaining": None}
     assert api("post", "/api/project/stop", {}) == {"stopped": True, "took_over": False}
     assert unused == set()
     stored = b"".join(filter(None, snapshot(fresh.root).values()))
@@ -117,6 +132,7 @@ def test_bad_input_gets_a_code_and_a_next_step(gateway, heartwood):
         ),
         ((400, "HW-SESSION-001"), "GET", "/api/sessions/-x", None, {}),
         ((409, "HW-AGENT-005"), "POST", commands, {"command": {"kind": "allow"}}, {}),
+        ((400, "HW-INGRESS-003"), "GET", "/api/sessions", None, {"projcet": "other"}),
         ((404, "HW-SESSION-002"), "DELETE", "/api/sessions/none", None, {}),
         ((404, "HW-GATEWAY-002"), "GET", "/api/nothing", None, {}),
         ((405, "HW-GATEWAY-002"), "PUT", SESSION, None, {}),
@@ -159,7 +175,8 @@ def test_an_altered_record_is_neither_shown_nor_exported(gateway, heartwood, mod
     file = heartwood.state / "sessions/session-main/session.sqlite3"
     with closing(sqlite3.connect(file)) as store, store:
         store.execute("UPDATE journal SET event = replace(event, 'Twelve', 'Eleven')")
-    for path in (f"{SESSION}/transcript", "/api/audit/verify", "/api/audit/export"):
+    gateway.refused(422, "HW-AUDIT-001", "GET", f"{SESSION}/transcript")
+    for path in ("/api/audit/verify", "/api/audit/export"):
         gateway.refused(422, "HW-AUDIT-001", "GET", path, session="session-main")
     (listed,) = gateway.json("GET", "/api/sessions")["sessions"]
     assert listed["error"]["code"] == "HW-AUDIT-001"

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from support.model import call, editor, say, terminal
+from support.model import call, editor, respond, say, terminal
 from support.providers import ChatCompletions, Messages, Responses, Vertex
 from support.providers.fixtures import connect, entries, only
-from support.providers.script import Reply, Thought
+from support.providers.script import Reply, Thought, failure
 from support.workbench import states
 
 TASK = "Count the people with diabetes in every table."
@@ -116,6 +116,36 @@ class TestWhatIsKept:
         provider.script(Reply(*(terminal(f"seq {n} 9000") for n in range(4))), Reply("Done."))
         assert fresh.ask(TASK)["answer"] == "Done."
         assert len(provider.requests[-1].heard.results) == 4
+
+    def test_a_call_that_cannot_fit_does_not_wedge_the_session(self, fresh, provider):
+        provider.script(Reply(editor("create", "big.txt", file_text="row\n" * 12_000)))
+        provider.script(Reply("Written."))
+        fresh.ask(TASK)
+        assert fresh.json("allow")["answer"] == "Written."
+
+    def test_the_reason_for_a_rejection_outlasts_its_step(self, fresh, provider):
+        provider.script(Reply(terminal("rm -r wombats")), Reply("Understood."))
+        fresh.ask(TASK)
+        fresh.json("reject", "--reason", "Never touch the raw tables.")
+        fresh.run(*AUTO)
+        provider.script(*(Reply(terminal(f"seq {n} 2500")) for n in range(6)), Reply("Done."))
+        fresh.ask("Go on.")
+        last = provider.requests[-1]
+        assert not any("Never touch" in result for result in last.heard.results)
+        assert b"Never touch the raw tables." in last.raw
+
+    def test_a_loop_is_noticed_when_the_window_holds_only_one_round(self, fresh, provider):
+        fresh.run(*AUTO)
+        provider.script(*(Reply(terminal("seq 9000")) for _ in range(10)))
+        fresh.refused("HW-AGENT-004", "--prompt", TASK, status=1)
+        assert entries(fresh, "shortened")
+
+    def test_a_request_too_large_for_the_rate_limit_is_shortened(self, fresh, provider):
+        fresh.run(*AUTO)
+        provider.script(*(Reply(terminal(f"seq {n} 700")) for n in range(3)))
+        provider.script(failure(429, "Request too large for this model."), Reply("Done."))
+        assert fresh.ask(TASK)["answer"] == "Done."
+        assert len(provider.requests[-1].raw) < len(provider.requests[-2].raw)
 
     def test_many_turns_of_talk_fit(self, fresh, provider):
         for turn in range(18):
@@ -233,6 +263,12 @@ class TestBudgets:
             heartwood.limit(**{name: own * each})
         self.cap(heartwood, **{name: 4 * each})
         assert self.requests_until_spent(heartwood, model) == allowed
+
+    def test_a_reply_that_could_not_be_used_is_charged(self, heartwood, model):
+        heartwood.limit(session_steps=1)
+        model.script(respond(200, b"<html></html>"))
+        heartwood.refused("HW-AGENT-012", "--prompt", TASK, status=1)
+        heartwood.refused(self.SPENT, "resume", status=1)
 
     def test_a_service_that_counts_nothing_is_charged_by_the_byte(self, heartwood, model):
         def uncounted(exchange):
