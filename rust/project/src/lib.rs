@@ -36,4 +36,4 @@ pub use settings::{Limits, ModelSettings, Settings};
 pub use state::{Project, Standing};
 pub use terms::Terms;
 pub use text::Text;
-pub use user::{User, user_name};
+pub use user::{User, has_session_bus, user_name};

@@ -11,7 +11,7 @@ use heartwood_protocol::{
 use serde::Deserialize;
 
 use crate::deployment::Deployment;
-use crate::{Endpoint, ModelSettings, Project};
+use crate::{Endpoint, ModelSettings, Project, has_session_bus};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -151,7 +151,7 @@ impl Deployment {
             source,
             base_url,
             is_key_supplied: supply.has_key(),
-            may_remember: self.may_remember(source, supply),
+            may_remember: self.may_remember(source, supply) && has_session_bus(),
         };
         let fixed = self.routes().into_iter().map(|(Listed { service, supply }, _)| {
             offer(service.source, Some(service.base_url.to_string()), &supply)

@@ -36,6 +36,11 @@ impl User {
     }
 }
 
+/// Without one there is no keyring to offer.
+pub fn has_session_bus() -> bool {
+    env::var_os("DBUS_SESSION_BUS_ADDRESS").is_some()
+}
+
 /// The name of an account, if it has one.
 pub fn user_name(uid: u32) -> Option<String> {
     Some(unistd::User::from_uid(Uid::from_raw(uid)).ok()??.name)

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 
 use heartwood_models::Keys;
-use heartwood_project::{Endpoint, Grant, ModelSettings};
+use heartwood_project::{Endpoint, Grant, ModelSettings, has_session_bus};
 use heartwood_protocol::{KeySource, ModelSource, Offer, Result, ServiceChoice};
 
 use super::setup::{self, needs_consent};
@@ -154,9 +154,8 @@ pub(super) fn enter_key(context: &mut Context, grant: &Grant) {
 /// Whether a key that was just typed is to be saved.
 pub(super) fn ask_to_remember(context: &Context, grant: &Grant) -> bool {
     let is_typed = context.client.handover.entered_key(&grant.service.base_url.origin()).is_some();
-    let has_bus = std::env::var_os("DBUS_SESSION_BUS_ADDRESS").is_some();
     is_typed
-        && has_bus
+        && has_session_bus()
         && grant.may_remember
         && confirm("Save it in the system keyring, for this project?")
 }

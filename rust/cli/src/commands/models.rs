@@ -1,6 +1,6 @@
 //! `models`: which are allowed, which a service has, and the connected one's key.
 
-use heartwood_project::Standing;
+use heartwood_project::{ModelSettings, Standing};
 use heartwood_protocol::{
     Code, Exit, KeySource, ListedModel, ModelSource, Offer, Result, ServiceChoice,
 };
@@ -65,9 +65,11 @@ fn refresh(
 ) -> Result<()> {
     // An address that came with the folder has not been seen, and must not be sent a key.
     let connected = context.project.settings().ok().and_then(|settings| settings.model);
-    let service = match connected
-        .filter(|model| base_url.is_none() && source.is_none_or(|source| source == model.source))
-    {
+    // A source that is named is wherever the policy has it now.
+    let is_meant = |model: &ModelSettings| {
+        source.is_none_or(|source| source == ModelSource::Custom && source == model.source)
+    };
+    let service = match connected.filter(|model| base_url.is_none() && is_meant(model)) {
         Some(model) => ServiceChoice {
             source: model.source,
             base_url: Some(model.base_url.to_string()),
