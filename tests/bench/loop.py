@@ -38,3 +38,10 @@ def measure(workbench, model):
     status = Path(f"/proc/{workbench.service_pid()}/status").read_text()
     peak = int(re.search(r"VmHWM:\s+(\d+)", status)[1]) * 1024 / 1e6
     row(f"service memory, peak resident after {STEPS} steps", [peak], "MB", 30)
+
+    def doctor():
+        return [timed(lambda: workbench.run("doctor")) for _ in range(20)]
+
+    row(f"doctor, with a session of {STEPS} steps", doctor(), "ms", 100)
+    workbench.run("stop")
+    row("  with no service, so testing the sandbox itself", doctor(), "ms", 100)
