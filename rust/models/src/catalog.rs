@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use heartwood_project::Grant;
+use heartwood_project::{Grant, ModelSettings};
 use heartwood_protocol::{Api, ListedModel};
 use serde_json::Value;
 
@@ -65,6 +65,6 @@ fn model(entry: &Value) -> Option<ListedModel> {
     let window = WINDOWS.iter().find_map(|place| entry.pointer(place)?.as_u64()?.try_into().ok());
     Some(ListedModel {
         id: id.to_owned(),
-        context_tokens: window.filter(|tokens| (2000..=100_000_000).contains(tokens)),
+        context_tokens: window.filter(|tokens| ModelSettings::WINDOWS.contains(tokens)),
     })
 }

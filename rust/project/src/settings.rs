@@ -1,5 +1,6 @@
 //! `.heartwood/config.toml`: read strictly, written atomically, and open to hand edits.
 
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::time::Duration;
 
@@ -138,14 +139,20 @@ impl Settings {
 }
 
 impl ModelSettings {
+    /// The sizes that a window may have, in tokens.
+    pub const WINDOWS: RangeInclusive<u32> = SMALLEST_WINDOW..=LARGEST_WINDOW;
+
+    pub fn checked_id(id: &str) -> Result<String, &'static str> {
+        let id = id.trim();
+        let valid = (1..=512).contains(&id.len()) && !id.contains(char::is_control);
+        valid.then(|| id.to_owned()).ok_or("a model id is one line of 1 to 512 characters")
+    }
+
     pub(crate) fn new(service: Service, choice: &ModelChoice) -> Result<Self> {
-        let id = checked_model_id(&choice.id).map_err(|why| {
+        let id = Self::checked_id(&choice.id).map_err(|why| {
             Code::BadRoute.says(why, "give the model's name as the service lists it")
         })?;
-        if choice
-            .context_tokens
-            .is_some_and(|tokens| !(SMALLEST_WINDOW..=LARGEST_WINDOW).contains(&tokens))
-        {
+        if choice.context_tokens.is_some_and(|tokens| !Self::WINDOWS.contains(&tokens)) {
             return Err(Code::BadRoute.says(
                 format!("a window is from {SMALLEST_WINDOW} to {LARGEST_WINDOW} tokens"),
                 "give the size that the model is served with, or none",
@@ -252,11 +259,5 @@ fn temperature<'de, D: Deserializer<'de>>(from: D) -> Result<Option<f64>, D::Err
 }
 
 fn model_id<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
-    checked_model_id(&String::deserialize(from)?).map_err(D::Error::custom)
-}
-
-fn checked_model_id(id: &str) -> Result<String, &'static str> {
-    let id = id.trim();
-    let valid = (1..=512).contains(&id.len()) && !id.contains(char::is_control);
-    valid.then(|| id.to_owned()).ok_or("a model id is one line of 1 to 512 characters")
+    ModelSettings::checked_id(&String::deserialize(from)?).map_err(D::Error::custom)
 }

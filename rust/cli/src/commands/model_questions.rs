@@ -62,9 +62,7 @@ pub(super) fn ask_model(
             .find(|model| model.id == choice.id)
             .and_then(|model| model.context_tokens);
         choice.context_tokens = choice.context_tokens.or(window);
-        let is_name_bad = choice.id.trim().is_empty()
-            || choice.id.len() > 512
-            || choice.id.contains(char::is_control);
+        let is_name_bad = ModelSettings::checked_id(&choice.id).is_err();
         match context.project.check_model(&choice, false) {
             Ok((model, _)) => break model,
             Err(error) if is_name_bad => terminal::warn(&error.message),
