@@ -177,8 +177,9 @@ impl Runner {
         mut changes: Vec<Change>,
         mut denials: Vec<Denial>,
     ) -> Finished {
-        changes.iter_mut().for_each(|change| change.path = self.redactor().text(&change.path));
-        denials.iter_mut().for_each(|denial| denial.host = self.redactor().text(&denial.host));
+        let redactor = self.redactor();
+        changes.iter_mut().for_each(|change| change.path = redactor.text(&change.path));
+        denials.iter_mut().for_each(|denial| denial.host = redactor.text(&denial.host));
         for note in denials.iter().map(ToString::to_string).chain(notes.iter().cloned()) {
             let gap = if output.is_empty() || output.ends_with('\n') { "" } else { "\n" };
             output += &format!("{gap}[{note}]");
