@@ -1,6 +1,9 @@
+from contextlib import closing
+
 import pytest
 
-from support.model import ScriptedModel
+from support.network import Proxy
+from support.routes import ListedModel
 from support.workbench import Workbench
 
 pytest_plugins = ["support.browser", "support.providers.fixtures"]
@@ -8,9 +11,8 @@ pytest_plugins = ["support.browser", "support.providers.fixtures"]
 
 @pytest.fixture
 def model():
-    model = ScriptedModel()
-    yield model
-    model.close()
+    with closing(ListedModel()) as model:
+        yield model
     assert model.faults == []
 
 
@@ -27,3 +29,12 @@ def heartwood(fresh, model):
     """A confirmed project, connected to the scripted model."""
     fresh.setup(model.url)
     return fresh
+
+
+@pytest.fixture
+def nothing_leaves(fresh):
+    """A request to any address but loopback stops at a proxy, and fails the test."""
+    with closing(Proxy()) as proxy:
+        fresh.env |= proxy.env
+        yield
+    assert proxy.targets == []

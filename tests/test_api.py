@@ -10,17 +10,10 @@ from openapi_spec_validator import validate
 
 from support.gateway import Gateway
 from support.model import call, editor, say, terminal
-from support.routes import ListedModel, key_of
+from support.routes import key_of
 from support.workbench import CANARY_KEY, snapshot, wait_until
 
 SESSION = "/api/sessions/session-main"
-
-
-@pytest.fixture
-def model():
-    with closing(ListedModel()) as model:
-        yield model
-    assert model.faults == []
 
 
 @pytest.fixture

@@ -9,7 +9,6 @@ from support import bus as dbus
 from support.browser import axe
 from support.keyring import Keyring
 from support.model import Held, call, respond, say
-from support.network import Proxy
 from support.page import button, facts, open_tab, replies, send, visit, wait_for_status
 from support.routes import (
     STANFORD,
@@ -22,28 +21,13 @@ from support.routes import (
 )
 from support.workbench import CANARY_KEY, snapshot
 
-pytestmark = pytest.mark.timeout(300)
+pytestmark = [pytest.mark.timeout(300), pytest.mark.usefixtures("nothing_leaves")]
 
 ECHO = {"error": {"message": f"Incorrect API key provided: {CANARY_KEY}"}}
 STORED = """async () => JSON.stringify([
     {...localStorage}, {...sessionStorage}, document.cookie, history.state,
     await indexedDB.databases(), [...document.querySelectorAll("input")].map(each => each.value),
 ])"""
-
-
-@pytest.fixture
-def model():
-    with closing(ListedModel()) as model:
-        yield model
-    assert model.faults == []
-
-
-@pytest.fixture(autouse=True)
-def _nothing_leaves(fresh):
-    with closing(Proxy()) as proxy:
-        fresh.env |= proxy.env
-        yield
-    assert proxy.targets == []
 
 
 def service(page):

@@ -97,13 +97,6 @@ class TokenService(ThreadingHTTPServer):
 
 
 @pytest.fixture
-def model():
-    with closing(ListedModel()) as model:
-        yield model
-    assert model.faults == []
-
-
-@pytest.fixture
 def tokens(request):
     with TokenService(getattr(request, "param", "google")) as service:
         yield service

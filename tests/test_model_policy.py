@@ -11,7 +11,7 @@ import pytest
 
 from support.gateway import Gateway
 from support.model import call, respond, say, terminal
-from support.network import HOSTED, Proxy
+from support.network import HOSTED
 from support.records import verify_export
 from support.research import skip_loudly
 from support.routes import (
@@ -35,27 +35,13 @@ from support.study import exported, payloads, write
 from support.turns import GATE, open_gate, wait_at_gate
 from support.workbench import CANARY_KEY, finish, snapshot
 
+pytestmark = pytest.mark.usefixtures("nothing_leaves")
+
 NAMED = ["openai", "anthropic", STANFORD]
 HOSTED_URL = f"https://{HOSTED}/v1"
 DECISION = "model_call.decision.recorded"
 WITH_KEY = {STANFORD_VARIABLE: CANARY_KEY}
 CARINA, TERRA = {"SLURM_CLUSTER_NAME": "carina"}, {"GOOGLE_PROJECT": "p"}
-
-
-@pytest.fixture
-def model():
-    with closing(ListedModel()) as model:
-        yield model
-    assert model.faults == []
-
-
-@pytest.fixture(autouse=True)
-def _nothing_leaves(fresh):
-    """A request to any address but loopback stops at a proxy, and fails the test."""
-    with closing(Proxy()) as proxy:
-        fresh.env |= proxy.env
-        yield
-    assert proxy.targets == []
 
 
 @pytest.fixture
