@@ -8,7 +8,9 @@ import pytest
 from openapi_schema_validator import OAS31Validator
 from openapi_spec_validator import validate
 
+from support import model_files
 from support.gateway import Gateway
+from support.local import Site
 from support.model import call, editor, say, terminal
 from support.routes import key_of
 from support.workbench import CANARY_KEY, snapshot, wait_until
@@ -21,7 +23,9 @@ def gateway(heartwood):
     return Gateway(heartwood)
 
 
-def test_every_route_does_its_job_and_answers_as_described(fresh, model):
+def test_every_route_does_its_job_and_answers_as_described(fresh, model, hub):
+    Site(fresh, model).runtime()
+    hub.publish("lab/tiny", {"tiny.gguf": model_files.gguf()})
     gateway = Gateway(fresh)
     description = gateway.json("GET", "/api/openapi.json")
     validate(description)
@@ -83,6 +87,16 @@ def test_every_route_does_its_job_and_answers_as_described(fresh, model):
     api("delete", "/api/sessions/{id}", status=204)
     assert "project.session_deleted" in api("get", "/api/audit/export")
     assert api("post", "/api/project/forget") == {"forgotten": True, "remaining": None}
+
+    wanted = api("post", "/api/local/inspect", {"model": "lab/tiny"})["wanted"]
+    api("post", "/api/local/task", {"kind": "download", "wanted": wanted})
+    wait_until(lambda: api("get", "/api/local")["task"]["outcome"])
+    assert api("post", "/api/local/cancel")["task"]["error"] is None
+    assert api("get", "/api/local/models")["models"][-1]["is_downloaded"]
+    assert api("post", "/api/local/plan", {})["runtime"] == "llama.cpp"
+    api("post", "/api/local/start", {})
+    wait_until(lambda: api("get", "/api/local")["runtime"]["stage"] == "ready")
+    assert api("post", "/api/local/stop")["runtime"]["stage"] == "stopped"
     assert api("post", "/api/project/stop", {}) == {"stopped": True, "took_over": False}
     assert unused == set()
     stored = b"".join(filter(None, snapshot(fresh.root).values()))

@@ -67,7 +67,7 @@ def test_from_choosing_a_service_to_forgetting_its_key(fresh, model, visitor):
 
     set_routes(fresh, [route(model)], unlisted="loopback")
     gateway = visit(fresh, page)
-    assert sorted(choices(page)) == ["custom", STANFORD]
+    assert sorted(choices(page)) == ["custom", "heartwood", STANFORD]
     choose(page, STANFORD)
     key_field(page).fill(CANARY_KEY)
     listing, model.list_models = model.list_models, respond(401, ECHO)

@@ -22,7 +22,8 @@ def test_list_shows_the_model_and_the_routes_and_sends_nothing(fresh, serve, pro
     listed = fresh.json("models", "list")
     assert (listed["model"]["source"], listed["model"]["id"]) == ("anthropic", provider.model)
     routes = {(route["source"], route["base_url"]) for route in listed["routes"]}
-    assert routes - {("custom", None)} == {("anthropic", provider.url), ("openai", other.url)}
+    routes -= {("custom", None), ("heartwood", None)}
+    assert routes == {("anthropic", provider.url), ("openai", other.url)}
     shown = fresh.run("models", "list").stdout
     assert all(word in shown for word in (provider.model, "anthropic", "openai"))
     assert provider.requests + provider.listings + other.requests + other.listings == []

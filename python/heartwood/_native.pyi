@@ -1,9 +1,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Final, final
 
-__all__ = ["VERSION", "Ingress"]
+__all__ = ["VERSION", "Ingress", "detect_hardware", "gpu_named", "model_catalog", "plan_model"]
 
 VERSION: Final[str]
+
+def detect_hardware() -> str: ...
+def gpu_named(name: str) -> str: ...
+def model_catalog() -> str: ...
+def plan_model(model: str, hardware: str, context_tokens: int | None, gpus: int | None) -> str: ...
 
 @final
 class Ingress:

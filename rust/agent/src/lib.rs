@@ -13,6 +13,7 @@ pub mod confinement;
 mod conversation;
 mod egress;
 mod ledger;
+mod local;
 mod prompt;
 mod review;
 mod risk;
@@ -26,6 +27,7 @@ mod undo;
 
 pub use asking::model_call;
 pub use audience::{BACKLOG, Listener};
+pub use local::{LocalModel, Served};
 pub use session::{Caller, Order, Session};
 pub use shared::Shared;
 pub use tools::file_tool_main;

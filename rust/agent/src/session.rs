@@ -322,7 +322,8 @@ impl Worker {
         let grant = project.grant(service.clone()).ok();
         grant.iter().for_each(|grant| self.shared.keys.note_file(grant));
         let old = self.turn.equipment.as_ref();
-        let route = match old.filter(|old| *old.route.service() == service) {
+        let is_same_route = old.is_some_and(|old| *old.route.service() == service);
+        let route = match old.filter(|_| is_same_route) {
             Some(old) => old.route.clone(),
             None => Route::new(service).map_err(|error| error.diagnostic())?,
         };
@@ -354,6 +355,8 @@ impl Worker {
             system_prompt,
             confirmation,
             runner,
+            handover: caller.handover.for_runtimes(),
+            socket: old.and_then(|old| old.socket.clone()).filter(|_| is_same_route),
         })
     }
 }

@@ -1,16 +1,16 @@
 //! What all the sessions of one service have in common.
 
-use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use heartwood_models::Keys;
 use heartwood_project::{Lease, Project};
-use heartwood_protocol::{Digest, Result, SandboxTier};
+use heartwood_protocol::{Result, SandboxTier};
 use heartwood_sandbox::{Measured, Scratch};
 use heartwood_undo::{Scope, Tracker};
 use tokio::sync::watch;
 
+use crate::LocalModel;
 use crate::confinement::{self, Confinement};
 
 pub struct Shared {
@@ -18,6 +18,7 @@ pub struct Shared {
     pub lease: Arc<Lease>,
     pub sandbox: Measured,
     pub keys: Keys,
+    pub(crate) local: Arc<dyn LocalModel>,
     turns: AtomicUsize,
     actions: watch::Sender<u32>,
     /// Opened when it is first needed.
@@ -36,9 +37,10 @@ impl Shared {
         project: Project,
         lease: Arc<Lease>,
         wanted: Option<SandboxTier>,
+        local: Arc<dyn LocalModel>,
     ) -> Result<Arc<Self>> {
-        Scratch::remove_abandoned(&scratch_owner(&project), project.root());
-        let scratch = confinement::scratch(&project, &scratch_owner(&project))?;
+        Scratch::remove_abandoned(&project.tag(), project.root());
+        let scratch = confinement::scratch(&project, &project.tag())?;
         let sandbox = confinement::self_test(&project, &scratch, wanted).await?;
         let (turns, actions) = (AtomicUsize::new(0), watch::Sender::new(0));
         Ok(Arc::new(Self {
@@ -46,6 +48,7 @@ impl Shared {
             lease,
             sandbox,
             keys: Keys::default(),
+            local,
             turns,
             actions,
             tracker: Mutex::default(),
@@ -74,7 +77,7 @@ impl Shared {
     }
 
     pub(crate) fn scratch(&self) -> Result<Scratch> {
-        confinement::scratch(&self.project, &scratch_owner(&self.project))
+        confinement::scratch(&self.project, &self.project.tag())
     }
 
     pub fn with_tracker<T>(&self, work: impl FnOnce(&mut Tracker) -> Result<T>) -> Result<T> {
@@ -117,10 +120,6 @@ impl Drop for Slot<'_> {
     fn drop(&mut self) {
         self.0.actions.send_modify(|running| *running -= 1);
     }
-}
-
-fn scratch_owner(project: &Project) -> String {
-    Digest::of(project.root().as_os_str().as_bytes()).hex()[..10].to_owned()
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -1,19 +1,20 @@
 //! The loop: run what was approved, ask the model, put its calls up for review.
 
+use std::path::PathBuf;
 use std::pin::Pin;
 use std::time::Duration;
 
 use heartwood_models::{Failure, ModelError, Reply, Route};
 use heartwood_project::{Limits, ModelSettings};
-use heartwood_protocol::{ActionId, Diagnostic, Event, Result, Status};
+use heartwood_protocol::{ActionId, Diagnostic, Event, Handover, Result, Status};
 use tokio::sync::oneshot;
 
 use crate::asking::{Asker, Asking};
 use crate::batch::Batch;
 use crate::ledger::Ledger;
-use crate::review;
 use crate::runner::{Finished, Runner};
 use crate::undo::NAMED_FILES;
+use crate::{Served, review};
 
 /// What a turn works with. It is read anew for each command that sets the turn going.
 pub(crate) struct Equipment {
@@ -23,6 +24,9 @@ pub(crate) struct Equipment {
     pub system_prompt: String,
     pub confirmation: String,
     pub runner: Runner,
+    /// For starting a local model, and where the route to that leads.
+    pub handover: Handover,
+    pub socket: Option<PathBuf>,
 }
 
 #[derive(Default)]
@@ -39,7 +43,7 @@ pub(crate) type Task<T> = Pin<Box<dyn Future<Output = T>>>;
 
 enum Work {
     Asking(Asking),
-    /// Before a request is sent again.
+    /// Before a request is sent again, or to a local model.
     Waiting(Task<News>),
     Acting {
         action: ActionId,
@@ -53,6 +57,7 @@ pub(crate) enum News {
     Text { offset: usize, text: String },
     Reply(Result<Reply, Failure>),
     Waited,
+    Served(Result<Served>),
     Result(ActionId, Finished),
 }
 
@@ -78,7 +83,7 @@ impl Turn {
     }
 
     pub(crate) fn take(&mut self, news: News, ledger: &mut Ledger) -> Result<()> {
-        let Some(equipment) = &self.equipment else { return Ok(()) };
+        let Some(equipment) = &mut self.equipment else { return Ok(()) };
         match news {
             News::Text { offset, text } => {
                 ledger.audience.text(offset, &text);
@@ -113,6 +118,17 @@ impl Turn {
                 Ok(())
             }
             News::Waited => Ok(()),
+            News::Served(served) => match served.and_then(|served| equipment.take(served)) {
+                Ok(()) => self
+                    .asker
+                    .ask(equipment, ledger)
+                    .map(|asking| self.work = asking.map(Work::Asking)),
+                Err(mut error) => {
+                    self.asker.rest();
+                    error.hint += ", then run `heartwood resume`";
+                    ledger.commit(vec![Event::TurnFailed { error }])
+                }
+            },
         }
     }
 
@@ -133,6 +149,9 @@ impl Turn {
             let result =
                 equipment.runner.clone().run(started, expected, async { drop(stopped.await) });
             self.work = Some(Work::Acting { action, result: Box::pin(result), stop: Some(stop) });
+        } else if equipment.may_start_model() {
+            let served = equipment.runner.shared.local.serve(&equipment.handover);
+            self.work = Some(Work::Waiting(Box::pin(async { News::Served(served.await) })));
         } else {
             self.work = self.asker.ask(equipment, ledger)?.map(Work::Asking);
         }
@@ -155,6 +174,25 @@ impl Turn {
 
     pub(crate) fn cancel_pause(&mut self) {
         self.pausing = None;
+    }
+}
+
+impl Equipment {
+    /// What would refuse the request is left for the request to report, and to record.
+    fn may_start_model(&self) -> bool {
+        let project = &self.runner.shared.project;
+        self.model.is_local()
+            && project.grant(self.model.service()).is_ok()
+            && !project.settings().is_ok_and(|now| now.model.is_some_and(|model| !model.is_local()))
+    }
+
+    fn take(&mut self, Served { model, socket }: Served) -> Result<()> {
+        if self.socket.as_ref() != Some(&socket) {
+            self.route =
+                Route::through(model.service(), &socket).map_err(|error| error.diagnostic())?;
+        }
+        (self.model, self.socket) = (model, Some(socket));
+        Ok(())
     }
 }
 

@@ -134,6 +134,25 @@ impl Audited for ProjectEvent {
             Self::EgressDenied { denials, actor } => {
                 ("egress.denied", json!({ "reasons": reasons(denials), "actor": actor }))
             }
+            Self::ModelAdded { model, digest, downloaded, actor } => {
+                let (source, revision) = downloaded.clone().unzip();
+                (
+                    "project.model_added",
+                    json!({ "model": model, "digest": digest, "source": source, "revision": revision, "actor": actor }),
+                )
+            }
+            Self::ModelRemoved { model, actor } => {
+                ("project.model_removed", json!({ "model": model, "actor": actor }))
+            }
+            Self::AllocationRequested { allocation, actor } => (
+                "runtime.allocation_requested",
+                json!({ "partition": allocation.partition, "gpus": allocation.gpus, "minutes": allocation.minutes, "actor": actor }),
+            ),
+            Self::RuntimeStarted { runtime, model, digest, context_tokens } => (
+                "runtime.started",
+                json!({ "runtime": runtime, "model": model, "digest": digest, "context_tokens": context_tokens }),
+            ),
+            Self::RuntimeEnded { code } => ("runtime.ended", json!({ "code": code })),
             Self::SessionDeleted { session, head, actor } => (
                 "project.session_deleted",
                 json!({ "session": session, "terminal_event_hash": head, "actor": actor }),

@@ -8,6 +8,7 @@ mod start;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use heartwood_protocol::local::{LocalFinding, LocalInquiry, LocalOrder, LocalStatus};
 use heartwood_protocol::wire::{Errand, Hello, Request, Response, Startup};
 use heartwood_protocol::{
     Code, Forgotten, Handover, KeySource, ListedModel, Receipt, Result, SandboxReport,
@@ -106,6 +107,36 @@ impl Client {
         } else {
             Err(connection::gone())
         }
+    }
+
+    /// Needs no service, and starts none.
+    pub fn inquire_local(&self, inquiry: LocalInquiry) -> Result<LocalFinding> {
+        let errand = Errand::Local { inquiry, handover: self.handover.for_runtimes() };
+        match start::errand(&self.executable, &self.root, &errand)? {
+            Response::LocalFinding { finding } => Ok(*finding),
+            _ => Err(connection::gone()),
+        }
+    }
+
+    /// Shows each status that answers the order, and returns the last.
+    pub fn order_local(
+        &self,
+        order: LocalOrder,
+        mut show: impl FnMut(&LocalStatus),
+    ) -> Result<LocalStatus> {
+        let starts = matches!(order, LocalOrder::Do { .. } | LocalOrder::Start { .. });
+        let request = Request::Local { order };
+        // Where there is no service, nothing is running that could be shown or stopped.
+        let responses =
+            if starts { Some(self.request(&request)?) } else { self.request_if_running(&request)? };
+        let mut last = LocalStatus::default();
+        for response in responses.into_iter().flatten() {
+            if let Response::Local { status } = response? {
+                show(&status);
+                last = *status;
+            }
+        }
+        Ok(last)
     }
 
     pub fn validate_model(&self) -> Result<Receipt> {

@@ -3,6 +3,7 @@
 import { order, piece, place, request } from "./api.js";
 import { announce, ask, dialog, find, problemSlot, randomName, template } from "./dom.js";
 import { tellLab } from "./lab.js";
+import { local } from "./local.js";
 import { connect, listModels } from "./model.js";
 import { begin, open, workspace } from "./workspace.js";
 
@@ -68,8 +69,11 @@ const setUp = {
     await open("start", { project: path, session: "session-main" });
   },
   async "set-up"(form) {
-    await connect(form);
+    const isLocal = await connect(form);
     await open("start");
+    if (isLocal) {
+      await workspace?.show("local");
+    }
   },
   async "list-models"(button) {
     report(
@@ -170,9 +174,12 @@ const panels = {
 /** @type {Record<string, Action>} */
 const settings = {
   async "change-model"(form) {
-    await connect(form);
-    await workspace?.refresh();
-    report(find("[data-action=change-model]"), "Saved.");
+    if (await connect(form)) {
+      await workspace?.show("local");
+    } else {
+      await workspace?.refresh();
+      report(find("[data-action=change-model]"), "Saved.");
+    }
   },
   async "validate-model"(button) {
     await post("api/project/validate", {});
@@ -198,4 +205,4 @@ const settings = {
 };
 
 /** @type {Record<string, Action>} */
-export const actions = { ...setUp, ...conversation, ...sessions, ...panels, ...settings };
+export const actions = { ...setUp, ...conversation, ...sessions, ...panels, ...settings, ...local };

@@ -3,6 +3,7 @@
 import { actions } from "./actions.js";
 import { all, ask, problemSlot, template } from "./dom.js";
 import { joinLab } from "./lab.js";
+import { followLocalStatus } from "./local.js";
 import { noteChange } from "./model.js";
 import { begin, notice, workspace } from "./workspace.js";
 
@@ -84,4 +85,5 @@ addEventListener("click", followLink);
 addEventListener("auxclick", (event) => event.button === 1 && followLink(event));
 
 joinLab();
+followLocalStatus();
 void begin();

@@ -45,9 +45,32 @@ export async function listModels(button) {
   return models.length;
 }
 
-/** @param {HTMLElement} form */
+/**
+ * The project's local model stays. Otherwise it is one that is here already, or the one that suits.
+ * @param {string | undefined} current
+ */
+async function connectLocal(current) {
+  /** @type {{ models: { id: string, is_downloaded: boolean, is_recommended: boolean }[] }} */
+  const { models } = await (await request("GET", "api/local/models")).json();
+  const best =
+    models.find(({ id }) => id === current) ??
+    models.find((model) => model.is_downloaded) ??
+    models.find((model) => model.is_recommended) ??
+    models.at(-1);
+  const model = { source: "heartwood", id: best?.id };
+  await request("POST", "api/project/setup", { body: { model } });
+}
+
+/**
+ * @param {HTMLElement} form
+ * @returns {Promise<boolean>} Whether it is a local model, which has steps of its own.
+ */
 export async function connect(form) {
   const { service, key, remember } = chosen(form);
+  if (service.source === "heartwood") {
+    await connectLocal(fieldsOf(form).id);
+    return true;
+  }
   const { id, tool_calls, context_tokens } = fieldsOf(form);
   const listed = [...find("#models").querySelectorAll("option")].find(({ value }) => value === id);
   const field = /** @type {HTMLInputElement} */ (find("[name=context_tokens]"));
@@ -57,6 +80,7 @@ export async function connect(form) {
   const size = Number((isStale ? "" : context_tokens) || listed?.dataset.window) || undefined;
   const model = { ...service, id, tool_calls, context_tokens: size };
   await request("POST", "api/project/setup", { body: { model, key, remember } });
+  return false;
 }
 
 /**
@@ -67,6 +91,8 @@ export function noteChange({ target }) {
   if (target instanceof HTMLSelectElement && target.name === "route") {
     const key = /** @type {HTMLInputElement} */ (find("[name=key]"));
     key.value = "";
+    const isLocal = find("[data-source]:checked").dataset.source === "heartwood";
+    find("[list=models]").toggleAttribute("required", !isLocal);
     find("#models").replaceChildren();
   }
 }

@@ -9,7 +9,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use heartwood_protocol::wire::{Request, Response};
-use heartwood_protocol::{Code, Diagnostic, Happening, Result, SessionId, Status, random_hex};
+use heartwood_protocol::{
+    Code, Diagnostic, Happening, Result, SessionId, Status, View, random_hex,
+};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
@@ -86,6 +88,8 @@ impl Feeds {
             key: key.clone(),
             feed: feed.clone(),
             draft: String::new(),
+            view: None,
+            stage: None,
         };
         let project = project.clone();
         match std::thread::Builder::new().spawn(move || follower.run(&project)) {
@@ -153,6 +157,8 @@ struct Follower {
     feed: watch::Sender<Feed>,
     /// The Markdown of the reply under way.
     draft: String,
+    view: Option<Box<View>>,
+    stage: Option<String>,
 }
 
 impl Follower {
@@ -213,16 +219,29 @@ impl Follower {
                 self.change_and_end_draft(ends_draft, |feed| feed.push(entry.sequence, html));
             }
             Response::View { view } => {
-                let standing = Some(Standing::of(&view));
-                self.change_and_end_draft(view.status != Status::Running, |feed| {
-                    feed.standing = (feed.revision, standing)
-                });
+                self.view = Some(view);
+                self.show_standing();
+            }
+            Response::Local { status } => {
+                self.stage = status.runtime.stage.is_starting().then_some(status.runtime.detail);
+                // A card that waits for review must not be replaced under the reader's hand.
+                if self.view.as_ref().is_some_and(|view| view.status == Status::Running) {
+                    self.show_standing();
+                }
             }
             Response::Text { offset: 0, text } => self.draft = text,
             Response::Text { offset, text } if offset == self.draft.len() => self.draft += &text,
             Response::ProjectChanged => self.change(|feed| feed.project_changed = feed.revision),
             _ => {}
         }
+    }
+
+    fn show_standing(&mut self) {
+        let Some(view) = &self.view else { return };
+        let standing = Some(Standing::of(view, self.stage.as_deref()));
+        self.change_and_end_draft(view.status != Status::Running, |feed| {
+            feed.standing = (feed.revision, standing)
+        });
     }
 
     fn change(&self, change: impl FnOnce(&mut Feed)) {

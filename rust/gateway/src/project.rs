@@ -5,6 +5,9 @@ use std::path::PathBuf;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use heartwood_client::Client;
+use heartwood_protocol::local::{
+    DownloadPlan, LocalFinding, LocalInquiry, Managed, Placement, StartPlan, Wanted,
+};
 use heartwood_protocol::wire::{Errand, Request, Response};
 use heartwood_protocol::{
     Change, Code, Diagnostic, Finding, History, Inquiry, Listing, Overview, Result, SessionId,
@@ -41,6 +44,16 @@ macro_rules! inquire {
             Response::Finding { finding: $finding } => Some($value),
             _ => None,
         })
+    };
+}
+
+/// The same for a [`LocalInquiry`].
+macro_rules! inquire_local {
+    ($project:expr, $inquiry:expr, $finding:path) => {
+        match $project.client.inquire_local($inquiry)? {
+            $finding(value) => Ok(value),
+            _ => Err(Code::ServiceGone.says("another question was answered", "try again")),
+        }
     };
 }
 
@@ -106,6 +119,18 @@ impl Project {
             Response::Overview { overview } => Some(overview),
             _ => None,
         })
+    }
+
+    pub(crate) fn managed(&self) -> Result<Managed> {
+        inquire_local!(self, LocalInquiry::Managed, LocalFinding::Managed)
+    }
+
+    pub(crate) fn download_plan(&self, wanted: Wanted) -> Result<DownloadPlan> {
+        inquire_local!(self, LocalInquiry::Download { wanted }, LocalFinding::Download)
+    }
+
+    pub(crate) fn start_plan(&self, placement: Placement) -> Result<StartPlan> {
+        inquire_local!(self, LocalInquiry::Start { placement }, LocalFinding::Start)
     }
 
     pub(crate) fn changes(&self, session: SessionId, path: Option<String>) -> Result<Vec<Change>> {

@@ -1,5 +1,6 @@
 //! One model service, and the only code that sends anything to it.
 
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use heartwood_project::{Grant, Service};
@@ -25,12 +26,21 @@ pub struct Route {
 }
 
 impl Route {
+    /// For Heartwood's own model this leads nowhere, until it is replaced by [`Self::through`].
     pub fn new(service: Service) -> Result<Self, ModelError> {
+        Self::through(service, Path::new("/dev/null"))
+    }
+
+    /// `socket` is that of Heartwood's own model, and is used for no other.
+    pub fn through(service: Service, socket: &Path) -> Result<Self, ModelError> {
         let mut builder = Client::builder()
             .user_agent(format!("heartwood/{}", heartwood_protocol::VERSION))
             .connect_timeout(CONNECT_TIMEOUT)
             // A redirect would take the key and the conversation to an address nobody confirmed.
             .redirect(redirect::Policy::none());
+        if service.base_url.address().is_none() {
+            builder = builder.unix_socket(socket.to_owned());
+        }
         if service.base_url.is_loopback() {
             builder = builder.no_proxy();
             if !service.base_url.is_encrypted() {

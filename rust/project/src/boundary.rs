@@ -151,6 +151,7 @@ mod tests {
 
     fn user() -> User {
         User {
+            stores: None,
             homes: vec!["/nfs/people/me".into()],
             state: Some("/nfs/people/me/.local/state/heartwood".into()),
             temporary: vec!["/job/tmp".into()],

@@ -98,6 +98,11 @@ impl Deployment {
         ))
     }
 
+    /// For a command that is run in no project.
+    pub fn outside_projects(user: &User) -> Result<Self> {
+        Self::load(user, Path::new("/nonexistent"))
+    }
+
     /// The system's policy if there is one, so that no variable can set it aside. One that cannot
     /// be read stops all work.
     pub(crate) fn load(user: &User, project: &Path) -> Result<Self> {

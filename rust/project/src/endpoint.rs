@@ -7,10 +7,14 @@ use heartwood_protocol::Api;
 use serde::Deserialize;
 use url::{Host, Url};
 
-/// An HTTP or HTTPS base URL with no place in it for a secret.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+/// An HTTP or HTTPS base URL with no place in it for a secret. The default is the model that
+/// Heartwood runs itself, which is reached through a socket; no text parses as that.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
-pub struct Endpoint(Url);
+pub struct Endpoint(Option<Url>);
+
+/// What the record and the user's confirmation call the default.
+const LOCAL: &str = "local";
 
 /// No variant repeats the address, which may hold the very secret that it is refused for.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -26,20 +30,26 @@ pub enum EndpointError {
 impl Endpoint {
     /// The URL of one of the service's operations, such as `chat/completions`.
     pub fn operation(&self, path: &str) -> String {
-        format!("{self}/{path}")
+        format!("{}/{path}", self.address().as_deref().unwrap_or("http://localhost/v1"))
+    }
+
+    /// `None` for Heartwood's own model.
+    pub fn address(&self) -> Option<String> {
+        self.0.as_ref().map(|url| url.as_str().trim_end_matches('/').to_owned())
     }
 
     /// Scheme, host and port.
     pub fn origin(&self) -> String {
-        self.0.origin().ascii_serialization()
+        self.0.as_ref().map_or(LOCAL.to_owned(), |url| url.origin().ascii_serialization())
     }
 
     pub fn is_encrypted(&self) -> bool {
-        self.0.scheme() == "https"
+        self.0.as_ref().is_some_and(|url| url.scheme() == "https")
     }
 
     pub fn is_loopback(&self) -> bool {
-        match self.0.host() {
+        let Some(url) = &self.0 else { return true };
+        match url.host() {
             Some(Host::Domain(name)) => name == "localhost",
             Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
             Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
@@ -66,7 +76,7 @@ impl FromStr for Endpoint {
             Api::ALL.into_iter().find_map(|api| path.strip_suffix(api.path())?.strip_suffix('/'));
         let path = base.unwrap_or(path).to_owned();
         url.set_path(&path);
-        Ok(Self(url))
+        Ok(Self(Some(url)))
     }
 }
 
@@ -80,7 +90,7 @@ impl TryFrom<String> for Endpoint {
 
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0.as_str().trim_end_matches('/'))
+        f.write_str(self.address().as_deref().unwrap_or(LOCAL))
     }
 }
 

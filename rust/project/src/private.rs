@@ -30,7 +30,7 @@ pub(crate) fn publish(draft: NamedTempFile, path: &Path) -> io::Result<()> {
 }
 
 /// Makes a new name survive a power cut. Some network file systems cannot, and need not.
-pub(crate) fn sync_folder_of(path: &Path) -> io::Result<()> {
+pub fn sync_folder_of(path: &Path) -> io::Result<()> {
     match File::open(folder_of(path))?.sync_all() {
         Err(error) if error.kind() != io::ErrorKind::InvalidInput => Err(error),
         _ => Ok(()),
@@ -42,7 +42,7 @@ fn folder_of(path: &Path) -> &Path {
 }
 
 /// Makes the folder if it is missing, and closes it to others if it is open.
-pub(crate) fn ensure_folder(path: &Path) -> Result<()> {
+pub fn ensure_folder(path: &Path) -> Result<()> {
     let ensure = || {
         DirBuilder::new().recursive(true).mode(0o700).create(path)?;
         if fs::metadata(path)?.mode() & 0o077 != 0 {
@@ -54,14 +54,14 @@ pub(crate) fn ensure_folder(path: &Path) -> Result<()> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub enum Kind {
     File,
     Folder,
 }
 
 /// Whether a part of the state exists. A link, or anything of another kind, is refused: it could
 /// send private records somewhere else.
-pub(crate) fn present(path: &Path, kind: Kind) -> Result<bool> {
+pub fn present(path: &Path, kind: Kind) -> Result<bool> {
     let metadata = match path.symlink_metadata() {
         Ok(metadata) => metadata,
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
@@ -79,7 +79,7 @@ pub(crate) fn present(path: &Path, kind: Kind) -> Result<bool> {
     ))
 }
 
-pub(crate) fn storage(doing: &str, path: &Path) -> impl FnOnce(io::Error) -> Diagnostic {
+pub fn storage(doing: &str, path: &Path) -> impl FnOnce(io::Error) -> Diagnostic {
     move |error| {
         let hint = match error.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
@@ -91,7 +91,7 @@ pub(crate) fn storage(doing: &str, path: &Path) -> impl FnOnce(io::Error) -> Dia
     }
 }
 
-pub(crate) fn newer_format(path: &Path) -> Diagnostic {
+pub fn newer_format(path: &Path) -> Diagnostic {
     Code::NewerFormat.says(
         format!("{} was written by a newer Heartwood, and has not been touched", path.display()),
         "upgrade Heartwood to open it",
@@ -100,7 +100,7 @@ pub(crate) fn newer_format(path: &Path) -> Diagnostic {
 
 /// Reads one of Heartwood's own small JSON files, all at format version 1. `None` if the file is
 /// missing or makes no sense.
-pub(crate) fn read_versioned<T: serde::de::DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+pub fn read_versioned<T: serde::de::DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     if !present(path, Kind::File)? {
         return Ok(None);
     }

@@ -52,7 +52,9 @@ impl PythonState {
 
 fn active_model(settings: &Table) -> Option<ModelChoice> {
     let text = |value: &Value, key| value.get(key).and_then(Value::as_str).map(str::to_owned);
-    let source = settings.get("model_source")?.clone().try_into::<ModelSource>().ok()?;
+    let source = settings.get("model_source")?.clone().try_into::<ModelSource>().ok();
+    // Its own models stay with its state.
+    let source = source.filter(|source| *source != ModelSource::Heartwood)?;
     let models = settings.get("models")?;
     let active = text(models, "active_profile")?;
     let profiles = models.get("profiles")?.as_array()?;

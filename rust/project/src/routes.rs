@@ -18,6 +18,7 @@ use crate::{Endpoint, ModelSettings, Project, has_session_bus};
 pub(crate) struct ModelRules {
     unlisted: Option<Unlisted>,
     keyring: Option<bool>,
+    downloads: Option<bool>,
     routes: Option<Vec<Listed>>,
 }
 
@@ -82,6 +83,14 @@ impl TryFrom<Written> for Listed {
 
     fn try_from(route: Written) -> Result<Self, Self::Error> {
         let Written { source, base_url, api, key_file, key_command, platform_isolated } = route;
+        let has_details = base_url.is_some()
+            || api.is_some()
+            || key_file.is_some()
+            || key_command.is_some()
+            || platform_isolated;
+        if source == ModelSource::Heartwood && has_details {
+            return Err("a `heartwood` route has nothing but its `source`");
+        }
         let base_url = base_url
             .or_else(|| own_address(source))
             .ok_or("a `custom` route needs a `base_url`")?;
@@ -111,7 +120,10 @@ impl Supply {
 }
 
 fn own_address(source: ModelSource) -> Option<Endpoint> {
-    source.address()?.parse().ok()
+    match source {
+        ModelSource::Heartwood => Some(Endpoint::default()),
+        _ => source.address()?.parse().ok(),
+    }
 }
 
 fn own_route(source: ModelSource) -> Option<Listed> {
@@ -128,14 +140,22 @@ impl Deployment {
     /// Every route that has a fixed address, the operator's first.
     fn routes(&self) -> Vec<(Listed, RouteRule)> {
         let built_in = || {
-            let stanford = own_route(ModelSource::StanfordAiApiGateway);
-            stanford.filter(|_| self.platform() == Platform::Carina).into_iter().collect()
+            let sources = [ModelSource::StanfordAiApiGateway, ModelSource::Heartwood];
+            sources
+                .into_iter()
+                .filter(|_| self.platform() == Platform::Carina)
+                .filter_map(own_route)
+                .collect()
         };
         let listed = self.models.routes.clone().unwrap_or_else(built_in);
         let named = ModelSource::ALL.into_iter().filter_map(own_route);
-        let is_open = self.unlisted() == Unlisted::Allow;
+        let is_open = |own: &Listed| match self.unlisted() {
+            Unlisted::Deny => false,
+            Unlisted::Loopback => own.service.source == ModelSource::Heartwood,
+            Unlisted::Allow => true,
+        };
         let named: Vec<_> = named
-            .filter(|own| is_open && !listed.iter().any(|route| route.is(&own.service)))
+            .filter(|own| is_open(own) && !listed.iter().any(|route| route.is(&own.service)))
             .collect();
         let listed = listed.into_iter().map(|route| (route, RouteRule::Listed));
         listed.chain(named.into_iter().map(|route| (route, RouteRule::Unlisted))).collect()
@@ -143,7 +163,7 @@ impl Deployment {
 
     fn may_remember(&self, source: ModelSource, supply: &Supply) -> bool {
         let has_keyring = self.models.keyring.unwrap_or(self.platform() == Platform::Generic);
-        has_keyring && source != ModelSource::Custom && !supply.is_platform_isolated
+        has_keyring && source.address().is_some() && !supply.is_platform_isolated
     }
 
     pub fn offers(&self) -> Vec<Offer> {
@@ -154,16 +174,26 @@ impl Deployment {
             may_remember: self.may_remember(source, supply) && has_session_bus(),
         };
         let fixed = self.routes().into_iter().map(|(Listed { service, supply }, _)| {
-            offer(service.source, Some(service.base_url.to_string()), &supply)
+            offer(service.source, service.base_url.address(), &supply)
         });
         let open = (self.unlisted() != Unlisted::Deny)
             .then(|| offer(ModelSource::Custom, None, &Supply::default()));
         fixed.chain(open).collect()
     }
 
+    pub fn allow_downloads(&self) -> Result<()> {
+        self.models.downloads.unwrap_or(true).then_some(()).ok_or_else(|| {
+            Code::Forbidden.says(
+                "the policy here allows no model or runtime to be downloaded",
+                "import a model with `heartwood models import`, or ask whoever administers Heartwood here",
+            )
+        })
+    }
+
     fn forbidden(&self, what: &str) -> Diagnostic {
         let name = |offer: Offer| match offer.base_url {
             Some(address) => format!("`{}` at {address}", offer.source.name()),
+            None if offer.source == ModelSource::Heartwood => "`heartwood`".to_owned(),
             None if self.unlisted() == Unlisted::Loopback => "`custom` on this computer".to_owned(),
             None => "`custom` at any address".to_owned(),
         };
@@ -200,10 +230,11 @@ impl Project {
             Some((route, rule)) => (route.supply, rule),
             None if is_open => (Supply::default(), RouteRule::Unlisted),
             None => {
+                let place = service.base_url.address().map(|address| format!(" at {address}"));
                 return Err(policy.forbidden(&format!(
-                    "`{}` at {}",
+                    "`{}`{}",
                     service.source.name(),
-                    service.base_url
+                    place.unwrap_or_default()
                 )));
             }
         };
@@ -216,6 +247,14 @@ impl Project {
     /// Fills in what the choice leaves to the source or the policy.
     pub fn choose_service(&self, choice: &ServiceChoice) -> Result<Grant> {
         let (policy, source) = (self.deployment()?, choice.source);
+        if source == ModelSource::Heartwood
+            && (choice.base_url.is_some() || choice.api.is_some_and(|api| api != source.api()))
+        {
+            return Err(Code::BadRoute.says(
+                "a model that Heartwood runs has no address, and no other API",
+                "leave them out, or connect your own server as `custom`",
+            ));
+        }
         let given = choice.base_url.as_deref().map(str::parse::<Endpoint>).transpose().map_err(
             |error| {
                 Code::BadRoute.says(
@@ -256,6 +295,7 @@ impl Project {
         if remember && !grant.may_remember {
             let why = match source {
                 ModelSource::Custom => "a `custom` service's key is never saved",
+                ModelSource::Heartwood => "a model that Heartwood runs has no key to save",
                 _ => "the policy here allows no key to be saved for this service",
             };
             return Err(Code::NoKeyring.says(

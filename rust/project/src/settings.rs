@@ -39,6 +39,7 @@ pub struct ModelSettings {
     pub source: ModelSource,
     #[serde(deserialize_with = "model_id")]
     pub id: String,
+    #[serde(default)]
     pub base_url: Endpoint,
     /// `None` is the source's own.
     api: Option<Api>,
@@ -125,7 +126,21 @@ impl Limits {
 
 impl Settings {
     pub(crate) fn parse(text: &str, file: &Path) -> Result<Self> {
-        toml_file::parse(text, file)
+        let settings: Self = toml_file::parse(text, file)?;
+        let fault = settings.model.as_ref().and_then(|model| {
+            match (model.is_local(), model.base_url.address()) {
+                (true, Some(_)) => Some("a `heartwood` model has no `base_url`"),
+                (true, None) if model.api() != Api::ChatCompletions => {
+                    Some("a `heartwood` model has no `api`")
+                }
+                (false, None) => Some("missing field `base_url`"),
+                _ => None,
+            }
+        });
+        let table = text.find("[model]").map(|at| at..at);
+        fault.map_or(Ok(settings), |fault| {
+            Err(mistake(file, text, table, Some("model".to_owned()), fault))
+        })
     }
 
     pub fn require_model(&self) -> Result<&ModelSettings> {
@@ -133,6 +148,15 @@ impl Settings {
             Code::NoModel.says(
                 "no model is connected to this project",
                 "run `heartwood setup` to connect one",
+            )
+        })
+    }
+
+    pub fn require_local_model(&self) -> Result<&ModelSettings> {
+        self.model.as_ref().filter(|model| model.is_local()).ok_or_else(|| {
+            Code::NoModel.says(
+                "this project has no model that Heartwood runs itself",
+                "run `heartwood models managed` to see the choice, then `heartwood models download NAME`",
             )
         })
     }
@@ -170,6 +194,10 @@ impl ModelSettings {
         Ok(Self { source, id, base_url, api, context_tokens, tool_calls, temperature: None })
     }
 
+    pub fn is_local(&self) -> bool {
+        self.source == ModelSource::Heartwood
+    }
+
     pub fn api(&self) -> Api {
         self.api.unwrap_or(self.source.api())
     }
@@ -187,7 +215,7 @@ impl ModelSettings {
         ModelChoice {
             source: self.source,
             id: self.id.clone(),
-            base_url: Some(self.base_url.to_string()),
+            base_url: self.base_url.address(),
             api: Some(self.api()),
             tool_calls: self.tool_calls,
             context_tokens: self.context_tokens,
@@ -225,7 +253,7 @@ pub(crate) fn store_model(file: &Path, model: &ModelSettings) -> Result<()> {
     let values = [
         ("source", Some(Value::from(model.source.name()))),
         ("id", Some(model.id.as_str().into())),
-        ("base_url", Some(model.base_url.to_string().into())),
+        ("base_url", model.base_url.address().map(Value::from)),
         ("api", model.api.map(|api| api.name().into())),
         ("context_tokens", model.context_tokens.map(|tokens| i64::from(tokens).into())),
         ("tool_calls", Some(model.tool_calls.name().into())),

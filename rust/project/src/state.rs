@@ -1,10 +1,11 @@
 //! The project folder and the life of its `.heartwood/`: absent, foreign, or confirmed.
 
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use heartwood_protocol::{Code, Diagnostic, Result, STATE_DIR, random_hex};
+use heartwood_protocol::{Code, Diagnostic, Digest, Result, STATE_DIR, random_hex};
 use rustix::fs::Access;
 
 use crate::private::{Kind, ensure_folder, present, storage, write_private};
@@ -54,6 +55,16 @@ impl Project {
 
     pub fn state(&self) -> &Path {
         &self.state
+    }
+
+    /// Tells this project's folders from others' outside it, and gives nothing of its path away.
+    pub fn tag(&self) -> String {
+        Digest::of(self.root.as_os_str().as_bytes()).hex()[..10].to_owned()
+    }
+
+    /// Where the user's own notes are kept.
+    pub fn user_state(&self) -> Option<&Path> {
+        self.user.state.as_deref()
     }
 
     /// A sentence to show if the project lies on storage that does not last.
@@ -248,7 +259,8 @@ impl Standing {
 }
 
 fn unconfirmed(model: Option<&ModelSettings>) -> Diagnostic {
-    let consequence = model.map(|model| format!(", which send your work to {}", model.base_url));
+    let address = model.and_then(|model| model.base_url.address());
+    let consequence = address.map(|address| format!(", which send your work to {address}"));
     Code::Unconfirmed.says(
         format!(
             "you have not confirmed the settings in this folder{}",

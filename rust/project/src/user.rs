@@ -12,11 +12,34 @@ pub struct User {
     pub homes: Vec<PathBuf>,
     /// Where Heartwood keeps what must lie outside every project. `None` without a home.
     pub state: Option<PathBuf>,
+    pub stores: Option<Stores>,
     /// Folders that are emptied by the system or at the end of a job.
     pub temporary: Vec<PathBuf>,
     pub platform: Platform,
     /// The deployment policy to use where the system has none.
     pub policy_file: Option<PathBuf>,
+}
+
+/// Heartwood's own folders for what is large, and can be fetched or made again.
+#[derive(Clone, Debug)]
+pub struct Stores {
+    /// Runtimes.
+    pub data: PathBuf,
+    pub cache: PathBuf,
+}
+
+impl Stores {
+    /// `None` without a home.
+    pub fn new(variable: impl Fn(&str) -> Option<PathBuf>) -> Option<Self> {
+        let folder = |name| variable(name).filter(|path| path.is_absolute());
+        let own = |name, usual| {
+            Some(folder(name).or_else(|| Some(folder("HOME")?.join(usual)))?.join("heartwood"))
+        };
+        Some(Self {
+            data: own("XDG_DATA_HOME", ".local/share")?,
+            cache: own("XDG_CACHE_HOME", ".cache")?,
+        })
+    }
 }
 
 impl User {
@@ -32,7 +55,15 @@ impl User {
         let platform = Platform::detect(env::vars_os())?;
         let policy_file =
             env::var_os("HEARTWOOD_POLICY").filter(|file| !file.is_empty()).map(PathBuf::from);
-        Ok(Self { homes, state, temporary: named.chain(fixed).collect(), platform, policy_file })
+        let stores = Stores::new(folder_in);
+        Ok(Self {
+            homes,
+            state,
+            stores,
+            temporary: named.chain(fixed).collect(),
+            platform,
+            policy_file,
+        })
     }
 }
 

@@ -72,11 +72,31 @@ codes! {
     BadSettings = "HW-SETUP-001", Refused;
     BadRoute = "HW-SETUP-003", Refused;
     NoModel = "HW-MODEL-001", Refused;
+    ModelAbsent = "HW-MODEL-002", Refused;
+    UnusableModel = "HW-MODEL-003", Refused;
+    UnsafeModel = "HW-MODEL-004", Refused;
+    DoesNotFit = "HW-MODEL-005", Refused;
+    NoRoom = "HW-MODEL-006", Refused;
+    DownloadFailed = "HW-MODEL-007", Failed;
+    WrongHash = "HW-MODEL-008", CheckFailed;
+    BadBundle = "HW-MODEL-009", CheckFailed;
+    ModelsBusy = "HW-MODEL-010", Busy;
     KeyMissing = "HW-CREDENTIAL-001", Failed;
     KeyNotIsolated = "HW-CREDENTIAL-002", Refused;
     KeyMalformed = "HW-CREDENTIAL-003", Failed;
     NoKeyring = "HW-CREDENTIAL-004", Failed;
     KeyUnavailable = "HW-CREDENTIAL-005", Failed;
+
+    RuntimeMissing = "HW-RUNTIME-001", Refused;
+    InstallFailed = "HW-RUNTIME-002", Failed;
+    UnsafeCache = "HW-RUNTIME-003", Refused;
+    RuntimeMemory = "HW-RUNTIME-004", Failed;
+    RuntimeDriver = "HW-RUNTIME-005", Failed;
+    NoToolSupport = "HW-RUNTIME-006", Failed;
+    RuntimeEnded = "HW-RUNTIME-007", Failed;
+    NeedsAllocation = "HW-SLURM-001", Refused;
+    BadAllocation = "HW-SLURM-002", Refused;
+    AllocationEnded = "HW-SLURM-003", Failed;
 
     BadPolicy = "HW-POLICY-001", Refused;
     Forbidden = "HW-POLICY-002", Refused;

@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
+use crate::local::{Allocation, Runtime};
 use crate::{
-    Action, ActionId, Actor, Basis, Change, CommandId, CommandKind, Decider, Denial, Diagnostic,
-    Digest, ModelCall, ModelSource, Outcome, PlanItem, Receipt, SandboxReport, SandboxTier,
-    SessionId, SetId, TermsChange,
+    Action, ActionId, Actor, Basis, Change, Code, CommandId, CommandKind, Decider, Denial,
+    Diagnostic, Digest, ModelCall, ModelSource, Outcome, PlanItem, Receipt, SandboxReport,
+    SandboxTier, SessionId, SetId, TermsChange,
 };
 
 /// An event with its place in the record.
@@ -185,6 +186,33 @@ pub enum ProjectEvent {
     EgressDenied {
         denials: Vec<Denial>,
         actor: Actor,
+    },
+    ModelAdded {
+        model: String,
+        digest: Digest,
+        /// The repository and its commit, where Heartwood fetched it. `None` for an import.
+        downloaded: Option<(String, String)>,
+        actor: Actor,
+    },
+    ModelRemoved {
+        model: String,
+        actor: Actor,
+    },
+    /// Committed before Slurm is asked.
+    AllocationRequested {
+        allocation: Allocation,
+        actor: Actor,
+    },
+    /// Committed before the runtime runs, once its files have been checked.
+    RuntimeStarted {
+        runtime: Runtime,
+        model: String,
+        digest: Digest,
+        context_tokens: u32,
+    },
+    /// `code` is set if it failed.
+    RuntimeEnded {
+        code: Option<Code>,
     },
     /// `head` is the last hash of the deleted chain, where it could still be read.
     SessionDeleted {

@@ -1,6 +1,6 @@
 //! What leaves a client's environment, and for where.
 //!
-//! Both lists name what may pass. A list of what may not would miss the next platform's token.
+//! The lists name what may pass. A list of what may not would miss the next platform's token.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -19,10 +19,15 @@ const FOR_ACTIONS: &str = "PATH HOME USER LOGNAME SHELL TMPDIR TZ LANG LANGUAGE 
     OMP_NUM_THREADS MKL_NUM_THREADS OPENBLAS_NUM_THREADS OPENBLAS_CORETYPE SSL_CERT_FILE \
     SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE PIP_INDEX_URL";
 
+/// What else finds the user's runtimes, their model hub, their package index and their cluster.
+const FOR_RUNTIMES: &str = "XDG_DATA_HOME XDG_CACHE_HOME HF_ENDPOINT HF_HUB_DOWNLOAD_TIMEOUT \
+    HEARTWOOD_CONDA_CHANNEL PIP_FIND_LINKS PIP_NO_INDEX PIP_CERT SLURM_CONF SLURM_CONF_SERVER";
+
 /// What the service needs to find the user's folders, judge the project and reach the model.
 const FOR_SERVICE: &str = "HEARTWOOD_SANDBOX HEARTWOOD_POLICY \
     DBUS_SESSION_BUS_ADDRESS XDG_RUNTIME_DIR \
-    HOME TMPDIR SLURM_TMPDIR LOCAL_SCRATCH XDG_STATE_HOME LD_LIBRARY_PATH SSL_CERT_FILE SSL_CERT_DIR \
+    HOME TMPDIR SLURM_TMPDIR LOCAL_SCRATCH XDG_STATE_HOME XDG_DATA_HOME XDG_CACHE_HOME \
+    LD_LIBRARY_PATH SSL_CERT_FILE SSL_CERT_DIR \
     HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy";
 
 /// A service is of use only to clients that set these as its first client did.
@@ -68,7 +73,7 @@ impl Handover {
                 handover.keys.extend(pasted_key(&value).map(|key| (name, key)));
             } else if listed(PROFILE, &name) && !value.is_empty() {
                 handover.profile.insert(name, value);
-            } else if listed(FOR_ACTIONS, &name) {
+            } else if listed(FOR_ACTIONS, &name) || listed(FOR_RUNTIMES, &name) {
                 handover.environment.insert(name, value);
             }
         }
@@ -96,7 +101,7 @@ impl Handover {
 
     /// From the client's environment.
     pub fn key(&self, source: ModelSource) -> Option<&SecretString> {
-        self.keys.get(source.key_variable())
+        self.keys.get(source.key_variable()).filter(|_| source.takes_key())
     }
 
     /// The environment for actions, filtered here too because any program can be a client.
@@ -105,6 +110,16 @@ impl Handover {
         environment.retain(|name, _| listed(FOR_ACTIONS, name));
         environment.entry("PIP_INDEX_URL".to_owned()).and_modify(|url| *url = without_login(url));
         environment
+    }
+
+    /// What may be consulted to fetch and run a local model. The runtime itself gets less.
+    pub fn runtime_environment(&self) -> BTreeMap<String, String> {
+        self.environment.clone()
+    }
+
+    /// Without any key.
+    pub fn for_runtimes(&self) -> Self {
+        Self { environment: self.environment.clone(), ..Self::default() }
     }
 
     /// Whether a service that this client starts inherits the variable.

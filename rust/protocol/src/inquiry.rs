@@ -126,14 +126,6 @@ pub struct Verified {
 impl Listed {
     /// The size as people write it, or nothing for what is not a file.
     pub fn size(&self) -> String {
-        let Some(bytes) = self.bytes else { return String::new() };
-        match bytes.checked_ilog(1000).unwrap_or(0).min(4) {
-            0 => format!("{bytes} B"),
-            power => format!(
-                "{:.1} {}B",
-                bytes as f64 / 1000f64.powi(power.cast_signed()),
-                ["k", "M", "G", "T"][power as usize - 1]
-            ),
-        }
+        self.bytes.map(crate::local::size).unwrap_or_default()
     }
 }

@@ -11,6 +11,7 @@ mod event;
 mod handover;
 mod id;
 mod inquiry;
+pub mod local;
 mod model;
 mod overview;
 mod plan;

@@ -34,11 +34,13 @@ pub enum ModelSource {
     Anthropic,
     /// Any compatible service.
     Custom,
+    /// A model that Heartwood runs itself. It has no address and no key.
+    Heartwood,
 }
 
 impl ModelSource {
-    pub const ALL: [Self; 4] =
-        [Self::StanfordAiApiGateway, Self::Openai, Self::Anthropic, Self::Custom];
+    pub const ALL: [Self; 5] =
+        [Self::StanfordAiApiGateway, Self::Openai, Self::Anthropic, Self::Custom, Self::Heartwood];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -46,6 +48,7 @@ impl ModelSource {
             Self::Openai => "openai",
             Self::Anthropic => "anthropic",
             Self::Custom => "custom",
+            Self::Heartwood => "heartwood",
         }
     }
 
@@ -55,16 +58,21 @@ impl ModelSource {
             Self::Openai => "OpenAI",
             Self::Anthropic => "Anthropic",
             Self::Custom => "Another service",
+            Self::Heartwood => "A local model, run by Heartwood beside your data",
         }
     }
 
-    /// The environment variable that this source's key is bound to.
+    pub fn takes_key(self) -> bool {
+        self != Self::Heartwood
+    }
+
+    /// The environment variable that this source's key is bound to, if it takes one.
     pub fn key_variable(self) -> &'static str {
         match self {
             Self::StanfordAiApiGateway => "STANFORD_AI_API_KEY",
             Self::Openai => "OPENAI_API_KEY",
             Self::Anthropic => "ANTHROPIC_API_KEY",
-            Self::Custom => "HEARTWOOD_CUSTOM_MODEL_API_KEY",
+            Self::Custom | Self::Heartwood => "HEARTWOOD_CUSTOM_MODEL_API_KEY",
         }
     }
 
@@ -73,7 +81,7 @@ impl ModelSource {
             Self::StanfordAiApiGateway => Some("https://aiapi-prod.stanford.edu/v1"),
             Self::Openai => Some("https://api.openai.com/v1"),
             Self::Anthropic => Some("https://api.anthropic.com/v1"),
-            Self::Custom => None,
+            Self::Custom | Self::Heartwood => None,
         }
     }
 
@@ -81,7 +89,7 @@ impl ModelSource {
         match self {
             Self::Openai => Api::Responses,
             Self::Anthropic => Api::Messages,
-            Self::StanfordAiApiGateway | Self::Custom => Api::ChatCompletions,
+            Self::StanfordAiApiGateway | Self::Custom | Self::Heartwood => Api::ChatCompletions,
         }
     }
 }
@@ -177,12 +185,18 @@ pub enum RouteRule {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Offer {
     pub source: ModelSource,
-    /// Null where the researcher gives the address.
+    /// Null where the researcher gives the address, and for `heartwood`, which has none.
     pub base_url: Option<String>,
     /// The deployment supplies the credential, so nobody is asked for a key.
     pub is_key_supplied: bool,
     /// Its key may be saved in the system keyring.
     pub may_remember: bool,
+}
+
+impl Offer {
+    pub fn takes_any_address(&self) -> bool {
+        self.source == ModelSource::Custom && self.base_url.is_none()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

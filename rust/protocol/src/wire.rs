@@ -6,6 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::local::{LocalFinding, LocalInquiry, LocalOrder, LocalStatus};
 use crate::{
     Change, Command, CommandId, Denial, Diagnostic, Entry, Finding, Forgotten, Handover, Inquiry,
     KeySource, ListedModel, ModelChoice, Overview, Profile, Receipt, SandboxReport, ServiceChoice,
@@ -23,6 +24,9 @@ pub const TAKE_OVER_ARGUMENT: &str = "--take-over";
 
 /// The first argument that has the executable read one [`Errand`], and write its one [`Response`].
 pub const ERRAND_ARGUMENT: &str = "__errand";
+
+/// The first argument that turns the executable into the keeper of a local model.
+pub const KEEPER_ARGUMENT: &str = "__runtime";
 
 /// The name that a gateway gives its process, by which the record tells the browser's commands
 /// from the terminal's.
@@ -72,6 +76,10 @@ pub enum Errand {
     },
     /// Deletes the saved key, for when no service can start.
     ForgetKey,
+    Local {
+        inquiry: LocalInquiry,
+        handover: Handover,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -140,6 +148,9 @@ pub enum Request {
     Inquire {
         inquiry: Inquiry,
     },
+    Local {
+        order: LocalOrder,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -181,6 +192,13 @@ pub enum Response {
     },
     Finding {
         finding: Finding,
+    },
+    LocalFinding {
+        finding: Box<LocalFinding>,
+    },
+    /// Also sent to whoever watches or follows a session, when the runtime's part of it changes.
+    Local {
+        status: Box<LocalStatus>,
     },
     /// No entry that follows has a lower sequence number, and none from there on is left out.
     Position {

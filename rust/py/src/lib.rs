@@ -1,6 +1,7 @@
 //! The private extension behind the `heartwood` Python package.
 
 mod ingress;
+mod runtime;
 
 use heartwood_protocol::Diagnostic;
 use pyo3::PyErr;
@@ -17,6 +18,8 @@ fn raise(error: impl Into<Diagnostic>) -> PyErr {
 mod _native {
     #[pymodule_export]
     use crate::ingress::Ingress;
+    #[pymodule_export]
+    use crate::runtime::{detect_hardware, gpu_named, model_catalog, plan_model};
 
     #[pymodule_export]
     const VERSION: &str = heartwood_protocol::VERSION;

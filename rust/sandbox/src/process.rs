@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{DumpableBehavior, Pid, Signal, WaitOptions};
 
+pub use crate::sys::end_with_this_thread;
+
 /// The running executable, even after an upgrade has replaced its file.
 pub const THIS_EXECUTABLE: &str = "/proc/self/exe";
 
@@ -106,7 +108,7 @@ impl Census {
 
 /// Kills and reaps every descendant, and says whether there were any. This process must be a
 /// subreaper or an init, so that none can leave the tree.
-pub(crate) fn end_descendants() -> bool {
+pub fn end_descendants() -> bool {
     // A process that is stuck in the kernel, or that became another user's, cannot be waited out.
     let give_up = Instant::now() + Duration::from_secs(5);
     let mut found = false;

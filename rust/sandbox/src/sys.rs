@@ -50,6 +50,14 @@ pub(crate) fn close_other_descriptors(keep: &[BorrowedFd]) -> io::Result<()> {
     Ok(())
 }
 
+/// Has the command's process sent SIGTERM when the thread that starts it ends, however that happens.
+pub fn end_with_this_thread(command: &mut std::process::Command) {
+    use rustix::process::{Signal, set_parent_process_death_signal};
+    let bind = || Ok(set_parent_process_death_signal(Some(Signal::TERM))?);
+    // SAFETY: one system call, which neither allocates nor takes a lock.
+    unsafe { std::os::unix::process::CommandExt::pre_exec(command, bind) };
+}
+
 pub(crate) fn unshare(flags: UnshareFlags) -> Result<(), Errno> {
     assert!(!flags.contains(UnshareFlags::FILES));
     // SAFETY: only unsharing the descriptor table could invalidate anything.

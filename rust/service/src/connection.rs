@@ -80,12 +80,21 @@ impl Connection {
         self.send(&Response::Welcome).await?;
         let request: Request = self.receive().await?;
         let (is_watch, mut changes) = (matches!(request, Request::Watch { .. }), service.changes());
+        let shows_stages = is_watch || matches!(request, Request::Command { follow: true, .. });
+        let mut stages = service.local.stages();
         let (listener, mut responses) = mpsc::channel(BACKLOG);
         service.handle(request, Caller { actor, handover: hello.handover }, listener).await;
+        // A watcher is first told where the session stands.
+        let mut has_begun = !is_watch;
         loop {
             tokio::select! {
+                biased;
+                status = stages.next(), if shows_stages && has_begun => self.send(&Response::Local { status }).await?,
                 response = responses.recv() => match response {
-                    Some(response) => self.send(&response).await?,
+                    Some(response) => {
+                        has_begun |= matches!(response, Response::View { .. });
+                        self.send(&response).await?
+                    }
                     None => return Ok(()),
                 },
                 Ok(()) = changes.changed(), if is_watch => self.send(&Response::ProjectChanged).await?,

@@ -25,13 +25,20 @@ fn run(errand: Errand) -> Result<Response> {
     match errand {
         Errand::Survey => {}
         Errand::Confirm { model, remember } => {
-            model.map(|model| project.check_model(&model, remember)).transpose()?;
+            let checked = model.map(|model| project.check_model(&model, remember)).transpose()?;
+            if let Some((model, _)) = checked.filter(|(model, _)| model.is_local()) {
+                heartwood_inference::Store::new(&project).id_for(&model.id)?;
+            }
             if project.standing()?.obstacle().is_some() {
                 project.confirm()?;
             }
         }
         Errand::ListModels { service, handover } => {
             return block_on(models::list(&project, &Keys::default(), &service, &handover));
+        }
+        Errand::Local { inquiry, handover } => {
+            let finding = heartwood_inference::answer(&project, &handover, inquiry)?;
+            return Ok(Response::LocalFinding { finding: Box::new(finding) });
         }
         Errand::ForgetKey => {
             let forgotten = block_on(models::forget_saved(&project))?;

@@ -3,9 +3,11 @@
 //! The first client starts it. It ends when it is told to, when it has been idle for a while, and
 //! when another host takes the project over.
 
+mod chronicle;
 mod connection;
 mod errand;
 mod inquiry;
+mod local;
 mod log;
 mod models;
 mod service;

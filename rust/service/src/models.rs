@@ -3,12 +3,15 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use heartwood_agent::{Caller, confinement, model_call};
+use heartwood_agent::{Caller, LocalModel, confinement, model_call};
+use heartwood_inference::Store;
 use heartwood_models::{Keys, Message, ModelError, Prompt, Route, Tuning, keyring};
+use heartwood_planner::catalog;
 use heartwood_project::{Grant, Project};
 use heartwood_protocol::wire::Response;
 use heartwood_protocol::{
-    Code, Forgotten, Handover, KeySource, ModelChoice, ProjectEvent, Purpose, Result, ServiceChoice,
+    Code, Forgotten, Handover, KeySource, ListedModel, ModelChoice, ModelSource, ProjectEvent,
+    Purpose, Result, ServiceChoice,
 };
 
 use crate::service::Service;
@@ -24,16 +27,13 @@ impl Service {
         caller: Caller,
     ) -> Result<()> {
         let (project, keys) = (&self.shared.project, &self.shared.keys);
-        let (model, Grant { service, .. }) = project.check_model(choice, remember)?;
+        let (mut model, Grant { service, .. }) = project.check_model(choice, remember)?;
         let (origin, actor) = (model.base_url.origin(), caller.actor);
-        let chosen = ProjectEvent::ModelChosen {
-            source: model.source,
-            origin: origin.clone(),
-            model: model.id.clone(),
-            actor: actor.clone(),
-        };
-        self.record(chosen)?;
-        project.choose_model(&model)?;
+        if model.is_local() {
+            model.id = Store::new(project).id_for(&model.id)?;
+        }
+        self.chronicle.choose_model(&model, &actor)?;
+        self.local.stop_unless_chosen();
         keys.accept(&service, &caller.handover);
         self.announce_change();
         if !remember {
@@ -87,6 +87,11 @@ impl Service {
     pub(crate) async fn validate_model(&self, caller: Caller) -> Result<Response> {
         let settings = self.shared.project.settings()?;
         let (model, grant, keys) = (settings.require_model()?, self.grant()?, &self.shared.keys);
+        let served = match model.is_local() {
+            true => Some(self.local.serve(&caller.handover).await?),
+            false => None,
+        };
+        let model = served.as_ref().map_or(model, |served| &served.model);
         confinement::refuse_exposed_supply(&self.shared.project, &grant, &caller.handover)?;
         keys.accept(&grant.service, &caller.handover);
         let [system, question] = VALIDATION;
@@ -99,8 +104,12 @@ impl Service {
             grant.rule,
             body.len(),
         )))?;
-        let route = Route::new(grant.service.clone()).map_err(|error| error.diagnostic())?;
+        let route = match &served {
+            Some(served) => Route::through(grant.service.clone(), &served.socket),
+            None => Route::new(grant.service.clone()),
+        };
         let reply = route
+            .map_err(|error| error.diagnostic())?
             .complete((&grant, keys), body, (model.tool_calls, settings.limits.model_silence), drop)
             .await;
         let receipt = reply.map_err(|failure| failure.error.diagnostic())?.receipt;
@@ -153,6 +162,17 @@ pub(crate) async fn list(
     handover: &Handover,
 ) -> Result<Response> {
     let (grant, own) = (project.choose_service(choice)?, Keys::default());
+    if choice.source == ModelSource::Heartwood {
+        let mut ids: Vec<_> = Store::new(project).list()?.into_iter().map(|own| own.id).collect();
+        let others: Vec<_> = catalog::entries()
+            .iter()
+            .map(|entry| entry.id.clone())
+            .filter(|id| !ids.contains(id))
+            .collect();
+        ids.extend(others);
+        let models = ids.into_iter().map(|id| ListedModel { id, context_tokens: None });
+        return Ok(Response::Models { models: models.collect() });
+    }
     confinement::refuse_exposed_supply(project, &grant, handover)?;
     let is_entered = handover.entered_key(&grant.service.base_url.origin()).is_some();
     let keys = if held.is_for(&grant.service) && !is_entered { held } else { &own };

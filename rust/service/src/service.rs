@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use heartwood_agent::{Caller, Listener, Order, Session, Shared};
 use heartwood_models::Keys;
-use heartwood_project::{Limits, Settings, Store, records};
+use heartwood_project::{Limits, Settings, records};
 use heartwood_protocol::wire::{Request, Response};
 use heartwood_protocol::{
     Actor, Code, Finding, Inquiry, Overview, Profile, ProjectEvent, Result, ReviewMode, SessionId,
@@ -16,17 +16,19 @@ use heartwood_protocol::{
 };
 use tokio::sync::{mpsc, watch};
 
+use crate::chronicle::Chronicle;
+use crate::local::Local;
 use crate::{inquiry, models};
 
 pub(crate) struct Service {
     pub shared: Arc<Shared>,
+    pub chronicle: Arc<Chronicle>,
+    pub local: Local,
     pub token: String,
     pub profile: Profile,
     sessions: RefCell<HashMap<SessionId, (Session, JoinHandle<()>)>>,
     clients: watch::Sender<usize>,
     leaving: watch::Sender<bool>,
-    /// Marked at each change to the model or the terms.
-    changes: watch::Sender<()>,
     last_needed: Cell<Instant>,
     /// Read when the service falls idle, so that an edit to it needs no restart.
     idle_limit: Cell<Option<Duration>>,
@@ -36,15 +38,16 @@ pub(crate) struct Service {
 pub(crate) struct Visit<'a>(&'a Service);
 
 impl Service {
-    pub(crate) fn new(shared: Arc<Shared>, token: String, profile: Profile) -> Self {
+    pub(crate) fn new(shared: Arc<Shared>, local: Local, token: String, profile: Profile) -> Self {
         Self {
             shared,
+            chronicle: Arc::clone(&local.chronicle),
+            local,
             token,
             profile,
             sessions: RefCell::default(),
             clients: watch::Sender::new(0),
             leaving: watch::Sender::new(false),
-            changes: watch::Sender::new(()),
             last_needed: Cell::new(Instant::now()),
             idle_limit: Cell::new(None),
         }
@@ -72,6 +75,7 @@ impl Service {
             Request::Changes { session, path } => {
                 return self.pass(&session, Order::Changes { path }, listener);
             }
+            Request::Local { order } => return self.local.obey(order, caller, listener),
             Request::ChangeTerms { change } => self.change_terms(change, caller),
             Request::ReportDenials { denials } => {
                 self.record(ProjectEvent::EgressDenied { denials, actor: caller.actor })
@@ -181,8 +185,10 @@ impl Service {
                 "run `heartwood sandbox check` to see why",
             ));
         }
-        self.record(ProjectEvent::TermsChanged { change: change.clone(), actor: caller.actor })?;
-        self.shared.project.change_terms(&change).map(|()| self.announce_change())
+        let event = ProjectEvent::TermsChanged { change: change.clone(), actor: caller.actor };
+        self.chronicle
+            .record(event, |project| project.change_terms(&change))
+            .map(|()| self.announce_change())
     }
 
     async fn delete(&self, session: SessionId, actor: Actor) -> Result<()> {
@@ -206,19 +212,16 @@ impl Service {
         self.shared.with_tracker(|tracker| tracker.forget_session(&session))
     }
 
-    /// Adds to the project's own chain. Such events are rare, so it is not kept open.
     pub(crate) fn record(&self, event: ProjectEvent) -> Result<()> {
-        let mut journal =
-            Store::project(&self.shared.project).open(Arc::clone(&self.shared.lease), drop)?;
-        journal.commit(vec![event]).map(drop)
+        self.chronicle.note(event)
     }
 
     pub(crate) fn announce_change(&self) {
-        self.changes.send_replace(());
+        self.chronicle.changes.send_replace(());
     }
 
     pub(crate) fn changes(&self) -> watch::Receiver<()> {
-        self.changes.subscribe()
+        self.chronicle.changes.subscribe()
     }
 
     pub(crate) fn visit(&self) -> Visit<'_> {
@@ -227,7 +230,7 @@ impl Service {
     }
 
     pub(crate) fn is_needed(&self) -> bool {
-        *self.clients.borrow() > 0 || self.shared.is_busy()
+        *self.clients.borrow() > 0 || self.shared.is_busy() || self.local.is_busy()
     }
 
     pub(crate) fn has_idled(&self) -> bool {

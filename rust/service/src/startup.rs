@@ -19,6 +19,8 @@ use heartwood_sandbox::process;
 use tokio::net::UnixListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+use crate::chronicle::Chronicle;
+use crate::local::Local;
 use crate::service::Service;
 use crate::{connection, log};
 
@@ -80,7 +82,10 @@ async fn serve(take_over: bool) -> Result<()> {
     let address_file = project.state().join(wire::ADDRESS_FILE);
     let lease = Arc::new(lease);
     let start = async {
-        let sandbox = Shared::start(project.clone(), Arc::clone(&lease), wanted).await;
+        let local = Local::new(Chronicle::new(project.clone(), Arc::clone(&lease)));
+        let sandbox =
+            Shared::start(project.clone(), Arc::clone(&lease), wanted, Arc::new(local.clone()))
+                .await;
         record_arrival(
             &project,
             &lease,
@@ -88,7 +93,7 @@ async fn serve(take_over: bool) -> Result<()> {
             host,
             sandbox.as_ref().ok().map(|shared| shared.sandbox.report.clone()),
         )?;
-        let service = Service::new(sandbox?, address.token.clone(), address.profile.clone());
+        let service = Service::new(sandbox?, local, address.token.clone(), address.profile.clone());
         write_private(&address_file, &wire::line(&address)).map(|()| Rc::new(service))
     };
     let started = start.await;
@@ -101,6 +106,7 @@ async fn serve(take_over: bool) -> Result<()> {
         let why = accept(service, &listener, terminate).await;
         log::note(&format!("ending: {why}"));
         service.close_sessions().await;
+        service.local.close().await;
     }
     if lease.check().is_ok() {
         let _ = std::fs::remove_file(&address_file);

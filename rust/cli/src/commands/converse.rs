@@ -15,7 +15,7 @@ use heartwood_protocol::{
     UndoStep, View,
 };
 
-use super::{Context, changes, model_questions, setup, turn};
+use super::{Context, changes, model_questions, runtime, setup, turn};
 use crate::args::Setup;
 use crate::terminal::{self, Keyboard, Transcript, render};
 
@@ -59,9 +59,16 @@ pub(super) fn run(context: &mut Context) -> Result<Exit> {
     if !is_ready {
         setup::guide(context, Setup::default(), false)?;
     }
+    // The session can still be read and reviewed without its model.
+    if context.project.settings()?.require_local_model().is_ok() {
+        runtime::prepare(context, !is_ready)
+            .err()
+            .iter()
+            .for_each(|error| terminal::complain(error, false));
+    }
     let settings = context.project.settings()?;
     let model = settings.require_model()?;
-    if is_ready {
+    if is_ready && !model.is_local() {
         see_to_key(context, model)?;
     }
     let updates = context.client.request(&Request::Watch { session: context.session.clone() })?;
@@ -171,6 +178,9 @@ impl Conversation<'_> {
                 }
                 _ => terminal::print(&self.transcript.entry(&entry)),
             },
+            Response::Local { status } if self.view.status == Status::Running => {
+                terminal::print(&self.transcript.stage(&status.runtime))
+            }
             // Only the name or the plan has changed.
             Response::View { view } if !is_first && view.status == self.view.status => {
                 self.view = *view

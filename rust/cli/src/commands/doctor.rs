@@ -4,6 +4,7 @@
 use std::time::{Duration, Instant};
 
 use heartwood_agent::confinement;
+use heartwood_inference::{Site, Store};
 use heartwood_models::{Keys, ModelError};
 use heartwood_project::{Grant, Host, Lease, ModelSettings, Project, Standing, records};
 use heartwood_protocol::{
@@ -82,6 +83,9 @@ impl Report {
         let grant =
             model.filter(|_| has_policy).and_then(|model| self.examine_route(project, &model));
 
+        if grant.as_ref().is_some_and(|grant| grant.service.source == ModelSource::Heartwood) {
+            self.examine_runtime(project);
+        }
         if self.model.is_some() {
             self.examine_records(project);
         }
@@ -165,6 +169,20 @@ impl Report {
         Some(grant)
     }
 
+    /// Neither the GPUs nor Slurm are asked: either can take seconds.
+    fn examine_runtime(&mut self, project: &Project) {
+        let site = Site::new(&super::client(project).handover);
+        let find = || {
+            let runtime =
+                Store::new(project).require(&project.settings()?.require_model()?.id)?.runtime;
+            site.program(runtime).ok_or_else(|| runtime.missing())
+        };
+        match find() {
+            Ok(program) => self.note("runtime", Health::Ok, program.to_string_lossy().into_owned()),
+            Err(error) => self.fault("runtime", error),
+        }
+    }
+
     /// Neither the keyring nor the policy's command is asked: either can prompt, or take seconds.
     fn examine_key(&mut self, project: &Project, grant: &Grant, handover: &Handover) -> Result<()> {
         let (source, supply) = (grant.service.source, &grant.supply);
@@ -198,6 +216,7 @@ impl Report {
             (Some(from), _) => {
                 format!("from {from}; not passed to actions, which still run as you")
             }
+            (None, _) if !source.takes_key() => "none is needed".to_owned(),
             (None, _) if source == ModelSource::Custom => {
                 format!("none; if the service needs one, set {variable}")
             }

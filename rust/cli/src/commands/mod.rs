@@ -7,9 +7,11 @@ mod converse;
 mod doctor;
 mod files;
 mod gateway;
+mod local_models;
 mod model_questions;
 mod models;
 mod presets;
+mod runtime;
 mod sandbox;
 mod sessions;
 mod setup;
@@ -25,7 +27,7 @@ use heartwood_project::Project;
 use heartwood_protocol::{Code, Command as Order, Diagnostic, Exit, Handover, Result, SessionId};
 use heartwood_sandbox::process::THIS_EXECUTABLE;
 
-use crate::args::{Cli, Command, Gateway, Global, Interface, Serve};
+use crate::args::{Cli, Command, Gateway, Global, Interface, LocalModels, Models, Runtime, Serve};
 use crate::terminal::Output;
 
 /// What every command works with.
@@ -70,9 +72,15 @@ fn dispatch(Cli { prompt, global, command, interface, port, .. }: Cli) -> Result
                 "if that word is part of your message, put the whole message in quotes",
             ));
         }
-        // These two also work in folders that cannot be a project.
+        // These also work in folders that cannot be a project.
         (_, Some(Command::Doctor)) => return Ok(doctor::run(output)),
         (_, Some(Command::Gateway(command))) => return serve(command),
+        (_, Some(Command::Runtime(Runtime::Install { runtime }))) => {
+            return runtime::install(runtime, output);
+        }
+        (_, Some(Command::Models(Models::Local(LocalModels::InspectBundle { path })))) => {
+            return local_models::inspect_bundle(&path, output);
+        }
         (_, command) => command,
     };
     let project = Project::here()?;
@@ -100,6 +108,7 @@ fn dispatch(Cli { prompt, global, command, interface, port, .. }: Cli) -> Result
         Some(Command::Actions { command }) => sandbox::actions(&context, command),
         Some(Command::Sandbox(command)) => sandbox::run(&context, command),
         Some(Command::Models(command)) => models::run(&mut context, command),
+        Some(Command::Runtime(command)) => runtime::run(&context, command),
         Some(Command::Files(command)) => files::run(&context, command),
         Some(Command::Sessions(command)) => sessions::run(&context, command),
         Some(Command::Audit(command)) => audit::run(&context, command),

@@ -2,17 +2,21 @@
 
 use std::io::{self, IsTerminal};
 
+use heartwood_inference::Store;
 use heartwood_models::Keys;
 use heartwood_project::{Endpoint, Grant, ModelSettings, has_session_bus};
 use heartwood_protocol::{KeySource, ModelSource, Offer, Result, ServiceChoice};
 
 use super::setup::{self, needs_consent};
-use super::{Context, models};
+use super::{Context, local_models, models};
 use crate::args::Setup;
-use crate::terminal::{self, ask, confirm, render};
+use crate::terminal::{self, ask, confirm, render, render_local};
 
 pub(super) fn exposure(endpoint: &Endpoint) -> &'static str {
     match endpoint.is_loopback() {
+        true if endpoint.address().is_none() => {
+            "It runs on this computer or its cluster, and your work is sent nowhere else."
+        }
         true => {
             "Your messages, file names and the output of allowed actions go to that service on this computer."
         }
@@ -29,6 +33,9 @@ pub(super) fn ask_model(
     known: Option<&ModelSettings>,
 ) -> Result<ModelSettings> {
     let grant = ask_service(context, arguments, known)?;
+    if grant.service.source == ModelSource::Heartwood {
+        return ask_local_model(context, arguments, known.filter(|known| known.is_local()));
+    }
     let (source, base_url, api) =
         (grant.service.source, grant.service.base_url.to_string(), grant.service.api);
     let known = known.filter(|known| known.source == source);
@@ -74,6 +81,40 @@ pub(super) fn ask_model(
     if confirm(&question) { Ok(model) } else { Err(needs_consent()) }
 }
 
+fn ask_local_model(
+    context: &Context,
+    arguments: &Setup,
+    known: Option<&ModelSettings>,
+) -> Result<ModelSettings> {
+    let (mut given, mut listed) = (arguments.model_id.clone(), Vec::new());
+    if given.is_none() {
+        let managed = local_models::managed(context)?;
+        terminal::print(&format!("\n{}\n", render_local::managed(&managed)));
+        listed = managed.models;
+    }
+    let recommended = listed.iter().find(|model| model.is_recommended).map(|model| &model.card.id);
+    let default = known.map(|known| &known.id).or(recommended).map(String::as_str);
+    loop {
+        let typed = given
+            .take()
+            .or_else(|| ask("Its number, or a Hugging Face repository as OWNER/NAME", default));
+        let typed = typed.ok_or_else(needs_consent)?;
+        let numbered =
+            typed.parse::<usize>().ok().and_then(|number| listed.get(number.checked_sub(1)?));
+        let id = match numbered {
+            Some(model) => model.prospect.obstacle.clone().map_or(Ok(model.card.id.clone()), Err),
+            None => Store::new(&context.project).id_for(&typed),
+        };
+        match id {
+            Ok(id) => {
+                let choice = setup::choice(arguments, known, ModelSource::Heartwood, id, None);
+                return context.project.check_model(&choice, false).map(|(model, _)| model);
+            }
+            Err(error) => terminal::warn(&error.message),
+        }
+    }
+}
+
 fn ask_service(
     context: &Context,
     arguments: &Setup,
@@ -88,13 +129,10 @@ fn ask_service(
         return choose(source, address.base_url.clone());
     }
     let (fixed, open): (Vec<_>, Vec<_>) =
-        offers.into_iter().partition(|offer| offer.base_url.is_some());
+        offers.into_iter().partition(|offer| !offer.takes_any_address());
     let line = |(number, offer): (usize, &Offer)| {
-        format!(
-            "  {number}. {} ({})\n",
-            offer.source.title(),
-            offer.base_url.as_deref().unwrap_or_default()
-        )
+        let address = offer.base_url.as_ref().map(|address| format!(" ({address})"));
+        format!("  {number}. {}{}\n", offer.source.title(), address.unwrap_or_default())
     };
     let listed: String = (1..).zip(&fixed).map(line).collect();
     let (others, question) = match open.is_empty() {
@@ -108,8 +146,10 @@ fn ask_service(
         "\nConnect a model. These services are allowed here:\n{listed}{others}"
     ));
     loop {
+        let local =
+            fixed.iter().position(|offer| offer.base_url.is_none()).map(|at| (at + 1).to_string());
         let default = known
-            .map(|known| known.base_url.to_string())
+            .and_then(|known| known.base_url.address().or(local))
             .or((open.is_empty() && fixed.len() == 1).then(|| "1".to_owned()));
         let typed = ask(question, default.as_deref()).ok_or_else(needs_consent)?;
         let numbered =

@@ -6,7 +6,7 @@ use heartwood_protocol::{
 };
 use serde_json::json;
 
-use super::{Context, setup};
+use super::{Context, local_models, setup};
 use crate::args::{Address, Models, Setup};
 use crate::terminal::{render, safe};
 
@@ -23,7 +23,14 @@ pub(super) fn run(context: &mut Context, command: Models) -> Result<Exit> {
             let (model_source, model_id) = (Some(source), Some(model));
             return setup::run(
                 context,
-                Setup { non_interactive: true, yes: true, model_source, model_id, connection },
+                Setup {
+                    non_interactive: true,
+                    yes: true,
+                    model_source,
+                    model_id,
+                    connection,
+                    yes_download: false,
+                },
             );
         }
         Models::Validate => {
@@ -36,6 +43,7 @@ pub(super) fn run(context: &mut Context, command: Models) -> Result<Exit> {
                 format!("{} answers{}.\n", render::model(model), name.unwrap_or_default())
             });
         }
+        Models::Local(command) => return local_models::run(context, command),
         Models::Forget => forget(context)?,
     }
     Ok(Exit::Done)
@@ -49,7 +57,7 @@ fn list(context: &Context) -> Result<()> {
     };
     context.output.either(&json!({ "model": model.as_ref().map(setup::describe), "routes": offers }), || {
         let line = |offer: &Offer| {
-            format!("  {:<25}{}\n", offer.source.name(), offer.base_url.as_deref().unwrap_or("an address that you give"))
+            format!("  {:<25}{}\n", offer.source.name(), offer.base_url.as_deref().unwrap_or(if offer.takes_any_address() { "an address that you give" } else { "a local model; see `heartwood models managed`" }))
         };
         let connected = model.as_ref().map_or("none".to_owned(), render::model);
         let allowed = if offers.is_empty() { "  none\n".to_owned() } else { offers.iter().map(line).collect() };
@@ -72,7 +80,7 @@ fn refresh(
     let service = match connected.filter(|model| base_url.is_none() && is_meant(model)) {
         Some(model) => ServiceChoice {
             source: model.source,
-            base_url: Some(model.base_url.to_string()),
+            base_url: model.base_url.address(),
             api: api.or(Some(model.api())),
         },
         None if source.is_none() && base_url.is_none() => {

@@ -1,14 +1,16 @@
-//! `setup`: confirm the folder, and connect a model. Every question comes before the first write.
+//! `setup`: confirm the folder, and connect a model. Nothing is written until both are agreed to.
 
 use std::path::PathBuf;
 
+use heartwood_inference::Store;
 use heartwood_project::{ModelSettings, Standing};
 use heartwood_protocol::wire::Request;
 use heartwood_protocol::{Code, Exit, ModelChoice, ModelSource, Result};
 use serde_json::json;
 
-use super::Context;
+use super::local_models::Consent;
 use super::model_questions::{ask_key, ask_model, ask_to_remember, enter_key, exposure};
+use super::{Context, runtime};
 use crate::args::{Connection, Setup};
 use crate::terminal::{self, confirm, render, safe};
 
@@ -46,7 +48,7 @@ pub(super) fn describe(model: &ModelSettings) -> serde_json::Value {
     json!({
         "source": model.source,
         "id": model.id,
-        "base_url": model.base_url.to_string(),
+        "base_url": model.base_url.address(),
         "api": model.api(),
         "context_tokens": model.context_tokens,
         "tool_calls": model.tool_calls,
@@ -103,6 +105,9 @@ pub(super) fn guide(context: &mut Context, arguments: Setup, offer_change: bool)
     let mut remember = arguments.connection.remember_credential;
     let (model, grant) =
         choice.map(|choice| context.project.check_model(&choice, remember)).transpose()?.unzip();
+    let local = model.as_ref().filter(|model| model.is_local());
+    let is_local =
+        local.map(|model| Store::new(&context.project).id_for(&model.id)).transpose()?.is_some();
     if !asks && !arguments.yes {
         return Err(needs_consent());
     }
@@ -110,7 +115,7 @@ pub(super) fn guide(context: &mut Context, arguments: Setup, offer_change: bool)
         terminal::warn(&warning);
         warnings.push(warning);
     }
-    if let Some(grant) = grant.filter(|_| asks) {
+    if let Some(grant) = grant.filter(|_| asks && !is_local) {
         let is_typed =
             context.client.handover.entered_key(&grant.service.base_url.origin()).is_some();
         // Someone who sets up again may be here because their key has stopped working.
@@ -133,6 +138,19 @@ pub(super) fn guide(context: &mut Context, arguments: Setup, offer_change: bool)
     context.client.order(&model.as_ref().map_or(Request::Describe, |model| {
         Request::ChooseModel { model: model.choice(), remember }
     }))?;
+    if !is_local {
+        return Ok(Done { model, set_aside, warnings });
+    }
+    runtime::equip(context, Consent::new(arguments.yes_download, asks), Consent::new(false, asks))?;
+    let model = context.project.settings()?.model;
+    let runtime = context.site().fitting_runtime(Some(&context.project));
+    if context.site().program(runtime).is_none() {
+        warnings.push(format!(
+            "The model needs {}: run `heartwood runtime install` before you start.",
+            runtime.title()
+        ));
+        warnings.last().iter().for_each(|warning| terminal::warn(warning));
+    }
     Ok(Done { model, set_aside, warnings })
 }
 
@@ -171,7 +189,7 @@ fn from_flags(arguments: &Setup, known: Option<&ModelSettings>) -> Result<Option
     let source = arguments.model_source.or(known.map(|known| known.source));
     // A source that is named anew is wherever the policy has it now.
     let is_named = arguments.model_source.is_some_and(|source| source != ModelSource::Custom);
-    let known_url = known.filter(|_| !is_named).map(|known| known.base_url.to_string());
+    let known_url = known.filter(|_| !is_named).and_then(|known| known.base_url.address());
     let base_url = address.base_url.clone().or(known_url);
     let has_details = address.api.is_some()
         || context_tokens.is_some()

@@ -49,6 +49,7 @@ pub(super) fn send(context: &Context, command: Command) -> Result<Exit> {
                 context.output.text(&transcript.end_line())
             }
             Response::Entry { entry } => context.output.text(&transcript.entry(&entry)),
+            Response::Local { status } => context.output.text(&transcript.stage(&status.runtime)),
             Response::View { view: resting } => view = Some(resting),
             _ => {}
         }

@@ -2,8 +2,8 @@
 
 use std::io::{self, BufRead, IsTerminal};
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, Once, PoisonError};
 
 use heartwood_protocol::Exit;
 use signal_hook::consts::SIGINT;
@@ -25,11 +25,31 @@ pub(crate) fn ask(question: &str, default: Option<&str>) -> Option<String> {
     answer().map(|answer| default.filter(|_| answer.is_empty()).map_or(answer, str::to_owned))
 }
 
-/// Calls `act`, on a thread of its own, for each Ctrl-C.
-pub(crate) fn on_interrupt(mut act: impl FnMut() + Send + 'static) {
-    if let Ok(mut signals) = Signals::new([SIGINT]) {
-        std::thread::spawn(move || signals.forever().for_each(|_| act()));
-    }
+/// Calls `act`, on a thread of its own, for each Ctrl-C from now on.
+pub(crate) fn on_interrupt(act: impl FnMut() + Send + 'static) {
+    static ACT: Mutex<Option<Box<dyn FnMut() + Send>>> = Mutex::new(None);
+    static LISTENING: Once = Once::new();
+    let current = || ACT.lock().unwrap_or_else(PoisonError::into_inner);
+    *current() = Some(Box::new(act));
+    LISTENING.call_once(|| {
+        if let Ok(mut signals) = Signals::new([SIGINT]) {
+            std::thread::spawn(move || {
+                signals.forever().for_each(|_| current().iter_mut().for_each(|act| act()))
+            });
+        }
+    });
+}
+
+/// During `work`, the first Ctrl-C calls `stop`. Any other, then or later, ends the process.
+pub(crate) fn interruptible<T>(
+    stop: impl FnOnce() + Send + 'static,
+    work: impl FnOnce() -> T,
+) -> T {
+    let (mut stop, exit) = (Some(stop), || std::process::exit(Exit::Interrupted as i32));
+    on_interrupt(move || stop.take().map_or_else(exit, |stop| drop(std::thread::spawn(stop))));
+    let done = work();
+    on_interrupt(exit);
+    done
 }
 
 /// Makes a second Ctrl-C end the process, whatever the first is still waiting for.

@@ -2,7 +2,9 @@
 
 mod input;
 mod keyboard;
+mod progress;
 pub(crate) mod render;
+pub(crate) mod render_local;
 mod transcript;
 
 use std::io::{ErrorKind, Write};
@@ -12,8 +14,11 @@ use heartwood_protocol::{Code, Diagnostic, Exit};
 use serde::Serialize;
 
 pub(crate) use heartwood_protocol::safe;
-pub(crate) use input::{ask, confirm, exit_on_second_interrupt, on_interrupt, read_line};
+pub(crate) use input::{
+    ask, confirm, exit_on_second_interrupt, interruptible, on_interrupt, read_line,
+};
 pub(crate) use keyboard::{Keyboard, read_message};
+pub(crate) use progress::Gauge;
 pub(crate) use transcript::Transcript;
 
 /// Held by whoever writes a command's result, so that an interrupt cannot add a second one.

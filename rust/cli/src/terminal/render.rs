@@ -87,7 +87,10 @@ pub(crate) fn change(change: &Change) -> String {
 }
 
 pub(crate) fn model(model: &ModelSettings) -> String {
-    safe::line(&format!("{} at {}", model.id, model.base_url))
+    safe::line(&match model.base_url.address() {
+        Some(address) => format!("{} at {address}", model.id),
+        None => format!("{}, run by Heartwood", model.id),
+    })
 }
 
 pub(crate) fn session_line(view: &View) -> String {

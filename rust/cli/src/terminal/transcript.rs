@@ -1,5 +1,6 @@
 //! A session's entries and streamed text as one flow of lines.
 
+use heartwood_protocol::local::{RuntimeStatus, Stage};
 use heartwood_protocol::{Actor, Decider, Entry, Happening, Outcome, Verdict};
 
 use super::render::{self, BOLD, DIM, GREEN, RED, YELLOW};
@@ -57,6 +58,14 @@ impl Transcript {
             render::reply_heading()
         };
         ended + &heading + &render::indented(text)
+    }
+
+    /// A failure is left for the turn to report.
+    pub(crate) fn stage(&mut self, runtime: &RuntimeStatus) -> String {
+        if !runtime.stage.is_starting() && runtime.stage != Stage::Ready {
+            return String::new();
+        }
+        format!("{}{DIM}Local model. {}{DIM:#}\n", self.end_line(), safe::line(&runtime.detail))
     }
 
     pub(crate) fn end_line(&mut self) -> String {

@@ -4,6 +4,7 @@
 
 mod audit;
 mod files;
+mod local;
 mod project;
 mod sessions;
 
@@ -40,6 +41,7 @@ pub(crate) fn routes() -> Router<Shared> {
     let (router, mut description) = OpenApiRouter::with_openapi(Description::openapi())
         .routes(routes!(page_token))
         .merge(project::routes())
+        .merge(local::routes())
         .merge(sessions::routes())
         .merge(files::routes())
         .merge(audit::routes())

@@ -28,6 +28,8 @@ struct Shown<'a> {
 #[template(path = "standing.html")]
 struct Waiting<'a> {
     view: &'a View,
+    /// What a local model is doing, while it is not yet ready.
+    stage: Option<&'a str>,
 }
 
 #[derive(Template)]
@@ -52,13 +54,13 @@ pub(crate) struct Standing {
 }
 
 impl Standing {
-    pub(crate) fn of(view: &View) -> Self {
+    pub(crate) fn of(view: &View, stage: Option<&str>) -> Self {
         let name = view.name.as_deref().map(safe::line);
         Self {
             status: view.status,
             words: view.status.words(),
             name,
-            html: render(&Waiting { view }).0,
+            html: render(&Waiting { view, stage }).0,
         }
     }
 }

@@ -7,6 +7,7 @@ mod changes;
 pub(crate) mod conversation;
 mod files;
 mod folders;
+mod local;
 mod project;
 mod sessions;
 mod wording;
@@ -14,7 +15,7 @@ mod wording;
 use askama::Template;
 use axum::extract::State;
 use axum::response::Html;
-use axum::routing::get;
+use axum::routing::{get, post};
 use axum::{Extension, Router};
 use heartwood_ingress::{Admitted, Ingress};
 use heartwood_protocol::{Diagnostic, SessionId};
@@ -45,6 +46,10 @@ pub(crate) fn routes() -> Router<Shared> {
         .route("/ui/start", get(project::start))
         .route("/ui/header", get(project::header))
         .route("/ui/settings", get(project::settings))
+        .route("/ui/local", get(local::panel))
+        .route("/ui/local-status", get(local::standing))
+        .route("/ui/download", post(local::download))
+        .route("/ui/launch", post(local::launch))
         .route("/ui/folders", get(folders::list).post(folders::create))
         .route("/ui/history", get(conversation::history))
         .route("/ui/sessions", get(sessions::list))

@@ -117,12 +117,16 @@ fn first_offer(survey: &Survey) -> Option<&Offer> {
             .as_ref()
             .is_some_and(|model| model.source == offer.source && model.base_url == offer.base_url)
     };
-    let open = survey.routes.iter().find(|offer| offer.base_url.is_none());
+    let open = survey.routes.iter().find(|offer| offer.takes_any_address());
     survey.routes.iter().find(is_own).or(open).or(survey.routes.first())
 }
 
 fn is_first(survey: &Survey, offer: &Offer) -> bool {
     first_offer(survey) == Some(offer)
+}
+
+fn starts_on_local(survey: &Survey) -> bool {
+    first_offer(survey).is_some_and(|offer| offer.source == ModelSource::Heartwood)
 }
 
 fn offer_title(offer: &Offer) -> String {

@@ -133,6 +133,15 @@ pub(super) fn hint(error: &Diagnostic) -> String {
         Code::BroadRoot => {
             "The agent can work on everything in a project, so give the analysis a folder of its own."
         }
+        Code::ModelAbsent => "Download it under Local model.",
+        Code::RuntimeMissing => "Install it under Local model.",
+        Code::NeedsAllocation | Code::AllocationEnded => {
+            "Start the model under Local model, which shows the request to Slurm."
+        }
+        Code::DoesNotFit | Code::NoRoom => {
+            "Choose a smaller model. The list under Local model shows what fits."
+        }
+        Code::ModelsBusy => "Wait for it, or stop it under Local model.",
         Code::NestedProject => "One project cannot lie inside another.",
         _ => "",
     };
@@ -151,6 +160,11 @@ pub(super) fn hint(error: &Diagnostic) -> String {
         }
         None => sentence(&error.hint.replace("run `heartwood", "in a terminal, run `heartwood")),
     }
+}
+
+pub(super) fn is_about_local_model(error: Option<&Diagnostic>) -> bool {
+    let families = ["HW-MODEL-", "HW-RUNTIME-", "HW-SLURM-"];
+    error.is_some_and(|error| families.iter().any(|family| error.code.as_str().starts_with(family)))
 }
 
 /// What an audit record's type stands for.
@@ -175,9 +189,14 @@ pub(super) fn event(event_type: &str) -> &str {
         "project.model_validated" => "The model was tested",
         "project.confirmed" => "The project was confirmed",
         "project.model_chosen" => "A model was chosen",
+        "project.model_added" => "A local model was added",
+        "project.model_removed" => "A local model was removed",
         "project.session_deleted" => "A session was deleted",
         "project.taken_over" => "The project was taken over",
         "project.terms_changed" => "A setting changed",
+        "runtime.allocation_requested" => "Slurm was asked for an allocation",
+        "runtime.ended" => "The local model ended",
+        "runtime.started" => "The local model was started",
         "sandbox.measured" => "The sandbox was tested",
         "session.paused" => "Paused",
         "session.renamed" => "The session was renamed",

@@ -91,7 +91,10 @@ impl Keys {
         ];
         let present =
             sources.into_iter().filter_map(|(source, is_present)| is_present.then_some(source));
-        present.chain(given).min().filter(|_| !supply.is_platform_isolated)
+        present
+            .chain(given)
+            .min()
+            .filter(|_| !supply.is_platform_isolated && service.source.takes_key())
     }
 
     pub fn boundary(
@@ -153,7 +156,7 @@ impl Keys {
 
     pub(crate) async fn resolve(&self, grant: &Grant) -> Result<Option<Key>, ModelError> {
         let Grant { service, supply, saved_as, .. } = grant;
-        if supply.is_platform_isolated {
+        if supply.is_platform_isolated || !service.source.takes_key() {
             return Ok(None);
         }
         if let Some((source, secret)) = self.given(service) {

@@ -21,6 +21,7 @@ fn project() -> (Project, TempDir) {
     let project = Project::at(
         &root,
         User {
+            stores: None,
             homes: vec![],
             state,
             temporary: vec![],

@@ -1,11 +1,15 @@
 //! The command line's grammar. The doc comments are the help text.
 
+mod local;
+
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use heartwood_ingress::Mode;
 use heartwood_protocol::{Api, ModelSource, ReviewMode, ToolCallMode};
+
+pub(crate) use self::local::{LocalModels, Runtime, Start, Which};
 
 /// A coding agent for researchers who work with controlled data.
 ///
@@ -110,9 +114,12 @@ pub(crate) enum Command {
     /// Test the sandbox, run a command in it, or relax it for this project
     #[command(subcommand)]
     Sandbox(Sandbox),
-    /// List, connect and test models, and forget a key
+    /// List, connect, download and test models, and forget a key
     #[command(subcommand)]
     Models(Models),
+    /// Install, start and stop what runs a local model
+    #[command(subcommand)]
+    Runtime(Runtime),
     /// Look at the project's files
     #[command(subcommand)]
     Files(Files),
@@ -145,13 +152,17 @@ pub(crate) struct Setup {
     #[arg(long)]
     pub yes: bool,
 
-    /// The model service; `custom` is any compatible one
+    /// The model service; `heartwood` runs a local model, and `custom` is any compatible service
     #[arg(long, value_name = "SOURCE", value_parser = one_of(ModelSource::ALL, ModelSource::name))]
     pub model_source: Option<ModelSource>,
 
     /// The model's name, as the service lists it
     #[arg(long, value_name = "ID")]
     pub model_id: Option<String>,
+
+    /// Download a `heartwood` model without asking
+    #[arg(long)]
+    pub yes_download: bool,
 
     #[command(flatten)]
     pub connection: Connection,
@@ -211,6 +222,8 @@ pub(crate) enum Models {
     Validate,
     /// Drop the key from memory and from the keyring, and end any request under way
     Forget,
+    #[command(flatten)]
+    Local(LocalModels),
 }
 
 #[derive(Debug, Subcommand)]

@@ -1,0 +1,13 @@
+//! Local models: fetching and verifying their files, and running them beside the data.
+//!
+//! Everything here blocks, and long work reports to a [`Meter`], through which it is also stopped.
+
+mod meter;
+mod models;
+mod runtime;
+mod site;
+
+pub use meter::Meter;
+pub use models::{Download, Manifest, Store, inspect_bundle};
+pub use runtime::{Cleared, Launch, News, install, keeper_main};
+pub use site::{Site, answer};

@@ -1,0 +1,457 @@
+//! Slurm: which nodes there are, the smallest request that holds a model, and how its job stands.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use heartwood_planner::{Environment, Needs, Wish, fit, known_gpu};
+use heartwood_protocol::local::{Allocation, Gpu, Hardware, Placement, Runtime};
+use heartwood_protocol::wire::KEEPER_ARGUMENT;
+use heartwood_protocol::{Code, Diagnostic, Result};
+
+use super::News;
+use super::launch::text;
+use super::signs::{self, Cause};
+use crate::site::Spot;
+
+/// All that Slurm's programs get. Without SLURM_JOB_ID, `srun` asks for an allocation of its own even
+/// from inside a Jupyter job. The job itself gets none of it.
+const FOR_SLURM: &str = "PATH HOME USER LOGNAME LD_LIBRARY_PATH SLURM_CONF SLURM_CONF_SERVER";
+const USUAL_MINUTES: u32 = 120;
+const CORES: u32 = 8;
+const MIB: u64 = 1 << 20;
+
+pub(crate) struct Cluster {
+    srun: PathBuf,
+    rows: Vec<Nodes>,
+}
+
+/// The nodes of one partition that are alike, as far as one kind of GPU goes.
+#[derive(Clone, Debug, PartialEq)]
+struct Nodes {
+    partition: String,
+    is_default: bool,
+    is_open: bool,
+    gpu_type: Option<String>,
+    gpus: u32,
+    memory_mb: u64,
+    cores: u32,
+    minutes: Option<u32>,
+    state: String,
+}
+
+pub(crate) struct Request {
+    /// Without its command.
+    pub allocation: Allocation,
+    account: Option<String>,
+    srun: PathBuf,
+}
+
+pub(crate) struct Job {
+    pub allocation: Allocation,
+    name: String,
+    environment: Environment,
+}
+
+impl Cluster {
+    /// `None` where there is no Slurm.
+    pub(crate) fn read(environment: &Environment) -> Result<Option<Self>> {
+        let Some((sinfo, srun)) = environment.find("sinfo").zip(environment.find("srun")) else {
+            return Ok(None);
+        };
+        let mut command = environment.command(&sinfo, FOR_SLURM);
+        let listing = Environment::output(command.args([
+            "--noheader",
+            "--exact",
+            "--format=%P|%G|%a|%m|%c|%l|%t",
+        ]));
+        let listing = listing.map_err(|error| {
+            Code::BadAllocation.says(
+                format!("Slurm's `sinfo` failed: {error}"),
+                "try again, or ask the cluster's administrators",
+            )
+        })?;
+        Ok(Some(Self { srun, rows: listing.lines().filter_map(Nodes::parse).flatten().collect() }))
+    }
+
+    pub(crate) fn has_gpus(&self) -> bool {
+        self.rows.iter().any(|nodes| nodes.gpus > 0)
+    }
+
+    pub(crate) fn words(&self) -> Vec<String> {
+        let words = |nodes: &Nodes| {
+            let gpus = match nodes.gpus {
+                0 => "no GPU".to_owned(),
+                count => format!("{count} × {}", nodes.gpu_type.as_deref().unwrap_or("GPU")),
+            };
+            let limit = nodes
+                .minutes
+                .map_or("no time limit".to_owned(), |minutes| format!("up to {minutes} min"));
+            format!(
+                "{}: {gpus}, {limit}, {}",
+                nodes.partition,
+                if nodes.is_open { &nodes.state } else { "closed" }
+            )
+        };
+        self.rows.iter().map(words).collect()
+    }
+
+    /// Prefers nodes that may have room now, then the default partition, then fewer GPUs.
+    pub(crate) fn place(&self, needs: &Needs, wish: Wish, placement: &Placement) -> Result<Spot> {
+        let minutes = placement.time.as_deref().map(|time| {
+            parse_minutes(time).filter(|minutes| *minutes > 0).ok_or_else(|| {
+                refuse(
+                    format!("`{time:.40}` is not a length of time"),
+                    "give minutes, HOURS:MINUTES:SECONDS, DAYS-HOURS, or such as 4h",
+                )
+            })
+        });
+        let minutes = minutes.transpose()?;
+        if let Some(account) = placement.account.as_ref().filter(|account| !is_name(account)) {
+            return Err(refuse(
+                format!("`{account:.80}` cannot be an account's name"),
+                "give it as `sacctmgr` shows it",
+            ));
+        }
+        let is_meant = |nodes: &&Nodes| {
+            placement.partition.as_ref().map_or(nodes.gpus > 0, |name| *name == nodes.partition)
+        };
+        let mut rows: Vec<_> = self.rows.iter().filter(is_meant).collect();
+        rows.sort_by_key(|nodes| {
+            (
+                !nodes.is_usable(),
+                nodes.gpus == 0,
+                !matches!(nodes.state(), "idle" | "mix"),
+                !nodes.is_default,
+            )
+        });
+        let mut spots = rows
+            .iter()
+            .map(|nodes| self.place_on(nodes, needs, wish, placement, minutes))
+            .peekable();
+        let first = spots.peek().map(|first| first.as_ref().err().cloned());
+        spots.find_map(Result::ok).ok_or_else(|| {
+            first.flatten().unwrap_or_else(|| {
+                let mut names: Vec<_> =
+                    self.rows.iter().map(|nodes| nodes.partition.as_str()).collect();
+                names.sort_unstable();
+                names.dedup();
+                let named = placement.partition.as_deref().unwrap_or_default();
+                refuse(
+                    format!("there is no partition `{named:.80}`"),
+                    &format!("name one of these: {}", names.join(", ")),
+                )
+            })
+        })
+    }
+
+    fn place_on(
+        &self,
+        nodes: &Nodes,
+        needs: &Needs,
+        wish: Wish,
+        placement: &Placement,
+        minutes: Option<u32>,
+    ) -> Result<Spot> {
+        let (partition, another) =
+            (&nodes.partition, "name another partition; `heartwood models managed` lists them");
+        if !nodes.is_open {
+            return Err(refuse(format!("the partition {partition} is closed"), another));
+        } else if !nodes.is_usable() {
+            return Err(refuse(
+                format!("no node of {partition} takes jobs now ({})", nodes.state),
+                another,
+            ));
+        } else if let Some(limit) =
+            nodes.minutes.filter(|limit| minutes.is_some_and(|minutes| minutes > *limit))
+        {
+            // Slurm would keep such a job waiting for ever.
+            return Err(refuse(
+                format!("a job in {partition} may run for at most {limit} minutes"),
+                "ask for less time",
+            ));
+        } else if wish.gpus.is_some_and(|gpus| gpus > nodes.gpus) {
+            return Err(refuse(
+                format!("the nodes of {partition} have {} GPUs each", nodes.gpus),
+                "ask for fewer",
+            ));
+        }
+        let name = nodes.gpu_type.clone().unwrap_or("GPU".to_owned());
+        let gpu = match (known_gpu(&name), placement.gpu_memory_gb) {
+            _ if nodes.gpus == 0 || needs.runtime == Runtime::LlamaCpp => None,
+            (known, Some(gb)) => Some(Gpu {
+                name,
+                memory_bytes: u64::from(gb) * 1_000_000_000,
+                compute_capability: known.and_then(|gpu| gpu.compute_capability),
+            }),
+            (known @ Some(_), None) => known,
+            (None, None) => {
+                return Err(refuse(
+                    format!("Slurm does not say how much memory the GPUs of {partition} have"),
+                    "give it in GB, with `heartwood runtime start --gpu-memory N`",
+                ));
+            }
+        };
+        let gpus = gpu.into_iter().cycle().take(nodes.gpus.min(64) as usize).collect();
+        let hardware = Hardware { memory_bytes: nodes.memory_mb.saturating_mul(MIB), gpus };
+        let fit = fit(needs, &hardware, wish).map_err(|mut error| {
+            error.message = format!("in the partition {partition}, {}", error.message);
+            error
+        })?;
+        let (weights_mb, gpus) =
+            (needs.weight_bytes / MIB, wish.gpus.unwrap_or(fit.gpus.len() as u32));
+        let memory_mb = match needs.runtime {
+            // The weights pass through memory, and compiling kernels takes much more.
+            Runtime::Vllm => (3 * weights_mb + 16 * 1024).min(weights_mb + 64 * 1024),
+            Runtime::LlamaCpp => fit.memory_bytes / MIB * 5 / 4 + 1024,
+        };
+        let allocation = Allocation {
+            partition: partition.clone(),
+            gpu_type: nodes.gpu_type.clone().filter(|_| gpus > 0),
+            gpus,
+            // No more than these GPUs' share of the node.
+            cores: CORES.saturating_mul(gpus.max(1)).min(if gpus == 0 {
+                nodes.cores
+            } else {
+                (nodes.cores / nodes.gpus * gpus).max(1)
+            }),
+            memory_mb: memory_mb.next_multiple_of(1024).min(nodes.memory_mb / 10 * 9),
+            minutes: minutes
+                .unwrap_or(nodes.minutes.map_or(USUAL_MINUTES, |limit| limit.min(USUAL_MINUTES))),
+            command: Vec::new(),
+        };
+        let request =
+            Request { allocation, account: placement.account.clone(), srun: self.srun.clone() };
+        Ok(Spot::new(fit, &hardware, Some(request)))
+    }
+}
+
+impl Nodes {
+    /// A row of `sinfo`, such as `gpu*|gpu:nvidia_l40s:2(S:0-1)|up|128000|16|2:00:00|idle`.
+    fn parse(line: &str) -> Option<Vec<Self>> {
+        let [partition, resources, availability, memory, cores, limit, state] =
+            line.trim().split('|').collect::<Vec<_>>()[..]
+        else {
+            return None;
+        };
+        let plain = Self {
+            partition: Some(partition.trim_end_matches('*'))
+                .filter(|name| is_name(name))?
+                .to_owned(),
+            is_default: partition.ends_with('*'),
+            is_open: availability == "up",
+            gpu_type: None,
+            gpus: 0,
+            memory_mb: memory.trim_end_matches('+').parse().ok()?,
+            cores: cores.trim_end_matches('+').parse().ok()?,
+            minutes: parse_minutes(limit),
+            state: state.to_owned(),
+        };
+        let with_gpus = |resource: &str| {
+            let rest = resource.split('(').next()?.strip_prefix("gpu:")?;
+            let (kind, count) =
+                rest.rsplit_once(':').map_or((None, rest), |(kind, count)| (Some(kind), count));
+            Some(Self {
+                gpu_type: kind.filter(|kind| is_name(kind)).map(str::to_owned),
+                gpus: count.parse().ok()?,
+                ..plain.clone()
+            })
+        };
+        let kinds: Vec<_> = resources.split(',').filter_map(with_gpus).collect();
+        Some(if kinds.is_empty() { vec![plain] } else { kinds })
+    }
+
+    /// Without the mark that says, for one, that they are powered down until they are needed.
+    fn state(&self) -> &str {
+        self.state.trim_end_matches(|c: char| !c.is_ascii_alphabetic())
+    }
+
+    /// A partition stays `up` when all its nodes are drained. `*` marks those that do not answer.
+    fn is_usable(&self) -> bool {
+        self.is_open
+            && matches!(self.state(), "idle" | "mix" | "alloc" | "comp" | "plnd")
+            && !self.state.ends_with('*')
+    }
+}
+
+impl Request {
+    pub(super) fn job(self, environment: &Environment, tag: &str) -> Result<Job> {
+        let Self { mut allocation, account, srun } = self;
+        let own = std::env::current_exe().ok().filter(|own| own.is_file()).ok_or_else(|| {
+            Code::RuntimeEnded.says(
+                "Heartwood was upgraded or moved while it was running",
+                "run `heartwood stop`, then try again",
+            )
+        })?;
+        let Allocation { partition, gpu_type, gpus, cores, memory_mb, minutes, .. } = &allocation;
+        let (name, kind) = (
+            format!("heartwood-{tag}"),
+            gpu_type.as_ref().map(|kind| format!("{kind}:")).unwrap_or_default(),
+        );
+        let mut command =
+            vec![text(&srun), format!("--job-name={name}"), format!("--partition={partition}")];
+        command.extend(account.map(|account| format!("--account={account}")));
+        command.extend((*gpus > 0).then(|| format!("--gres=gpu:{kind}{gpus}")));
+        command.extend([
+            format!("--cpus-per-task={cores}"),
+            format!("--mem={memory_mb}M"),
+            format!("--time={minutes}"),
+        ]);
+        command.extend(
+            ["--nodes=1", "--ntasks=1", "--export=NONE", &text(&own), KEEPER_ARGUMENT]
+                .map(str::to_owned),
+        );
+        allocation.command = command;
+        Ok(Job { allocation, name, environment: environment.clone() })
+    }
+}
+
+impl Job {
+    pub(super) fn command(&self) -> Command {
+        let mut command = self.environment.command(self.allocation.command[0].as_ref(), FOR_SLURM);
+        command.args(&self.allocation.command[1..]);
+        command
+    }
+
+    /// Asks one of Slurm's programs about this job, of which a project has one at a time.
+    fn ask(&self, program: &str, arguments: &[&str]) -> Option<String> {
+        let mut command = self.environment.command(&self.environment.find(program)?, FOR_SLURM);
+        let own = [
+            format!("--name={}", self.name),
+            format!("--user={}", rustix::process::getuid().as_raw()),
+        ];
+        Environment::output(command.args(own).args(arguments)).ok()
+    }
+
+    pub(super) fn standing(&self) -> Option<News> {
+        let listing = self.ask(
+            "squeue",
+            &["--noheader", "--states=PENDING,CONFIGURING,RUNNING", "--format=%i|%T|%r"],
+        )?;
+        let [job, state, reason, ..] =
+            listing.lines().next()?.trim().split('|').collect::<Vec<_>>()[..]
+        else {
+            return None;
+        };
+        let reason = match reason {
+            _ if state != "PENDING" => "its node is being prepared".to_owned(),
+            "Resources" => "it is next, once enough is free (Resources)".to_owned(),
+            "Priority" => "other jobs are ahead of it (Priority)".to_owned(),
+            "None" => "it has just been submitted".to_owned(),
+            other => format!("Slurm's reason is {other:.200}"),
+        };
+        Some(News::Queued { job: format!("{job:.20}"), reason })
+    }
+
+    /// `srun` has normally done this already.
+    pub(super) fn cancel(&self) {
+        self.ask("scancel", &[]);
+    }
+
+    /// Why the job ended unasked, from what `srun` printed.
+    pub(super) fn ending(&self, complaints: &[String], has_begun: bool) -> Diagnostic {
+        let says = |signs: &[&str]| {
+            complaints.iter().any(|line| signs.iter().any(|sign| line.contains(sign)))
+        };
+        let again = "run `heartwood runtime start` to ask for another";
+        let (code, why, hint) = if says(&["TIME LIMIT", "exceeded its time limit"]) {
+            (
+                Code::AllocationEnded,
+                format!("reached its time limit of {} minutes", self.allocation.minutes),
+                again,
+            )
+        } else if complaints.iter().any(|line| signs::cause(line) == Some(Cause::Memory)) {
+            (
+                Code::RuntimeMemory,
+                "ran out of memory".to_owned(),
+                "choose a smaller model, or a partition with larger nodes",
+            )
+        } else if says(&["PREEMPTION"]) {
+            (Code::AllocationEnded, "had to make way for another job".to_owned(), again)
+        } else if says(&["CANCELLED", "revoked", "Force Terminated", "Job step aborted"]) {
+            (Code::AllocationEnded, "was cancelled".to_owned(), again)
+        } else {
+            let words = complaints.iter().find(|line| line.contains("error")).or(complaints.last());
+            let words = words
+                .map_or("no reason was given", |line| line.trim_start_matches("srun: error: "));
+            match has_begun {
+                true => (Code::AllocationEnded, format!("ended: {words:.300}"), again),
+                false => (
+                    Code::BadAllocation,
+                    format!("did not start: {words:.300}"),
+                    "check the partition and the account, and that the compute nodes can see where Heartwood is installed",
+                ),
+            }
+        };
+        code.says(format!("the model's Slurm job {why}"), hint)
+    }
+}
+
+fn refuse(why: String, hint: &str) -> Diagnostic {
+    Code::BadAllocation.says(why, hint)
+}
+
+fn is_name(name: &str) -> bool {
+    (1..=100).contains(&name.len())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
+}
+
+/// Slurm's six spellings, and a number with a unit. `None` for any other, such as `infinite`.
+fn parse_minutes(time: &str) -> Option<u32> {
+    let time = time.trim().to_lowercase();
+    let number = |text: &str| text.trim().parse::<u32>().ok().map(u64::from);
+    let units = [("min", 60), ("m", 60), ("h", 3600), ("d", 86_400)];
+    let seconds = match units
+        .into_iter()
+        .find_map(|(unit, seconds)| Some((time.strip_suffix(unit)?, seconds)))
+    {
+        Some((count, seconds)) => number(count)? * seconds,
+        None => {
+            let (days, clock) = time
+                .split_once('-')
+                .map_or((None, time.as_str()), |(days, clock)| (Some(days), clock));
+            let parts = clock
+                .split(':')
+                .map(number)
+                .collect::<Option<Vec<_>>>()
+                .filter(|parts| parts.len() <= 3)?;
+            let weights: &[u64] =
+                if days.is_some() || parts.len() == 3 { &[3600, 60, 1] } else { &[60, 1] };
+            days.map_or(Some(0), number)? * 86_400
+                + parts.iter().zip(weights).map(|(part, weight)| part * weight).sum::<u64>()
+        }
+    };
+    seconds.div_ceil(60).try_into().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_are_read_as_slurm_reads_them() {
+        let spellings = ["90", "89:30", "1:30:00", "0-1:30", "0-01:30:00", "90m", " 90 MIN"];
+        assert_eq!(spellings.map(parse_minutes), [Some(90); 7]);
+        assert_eq!(["1-0", "24h", "1d"].map(parse_minutes), [Some(1440); 3]);
+        assert_eq!(
+            ["infinite", "", "-5", "1:2:3:4", "1.5h", "4294967295d"].map(parse_minutes),
+            [None; 6]
+        );
+    }
+
+    #[test]
+    fn a_node_is_read_for_each_kind_of_gpu_and_its_state() {
+        let read = |resources: &str, state: &str| {
+            let rows =
+                Nodes::parse(&format!("gpu*|{resources}|up|128000+|16|2:00:00|{state}")).unwrap();
+            rows.into_iter()
+                .map(|nodes| (nodes.is_usable(), nodes.gpu_type, nodes.gpus))
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(read("(null)", "idle~"), [(true, None, 0)]);
+        assert_eq!(read("gpu:4(S:0,1),shard:8", "drain"), [(false, None, 4)]);
+        assert_eq!(
+            read("gpu:t4:1,gpu:a100:2(S:0-1)", "mix*"),
+            [(false, Some("t4".into()), 1), (false, Some("a100".into()), 2)]
+        );
+    }
+}

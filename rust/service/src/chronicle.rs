@@ -1,0 +1,42 @@
+//! Changes to the project as a whole, which any of the service's threads may make.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use heartwood_project::{Lease, ModelSettings, Project, Store};
+use heartwood_protocol::{Actor, ProjectEvent, Result};
+use tokio::sync::watch;
+
+pub(crate) struct Chronicle {
+    pub project: Project,
+    lease: Mutex<Arc<Lease>>,
+    /// Marked at each change to the model or the terms.
+    pub changes: watch::Sender<()>,
+}
+
+impl Chronicle {
+    pub(crate) fn new(project: Project, lease: Arc<Lease>) -> Self {
+        Self { project, lease: Mutex::new(lease), changes: watch::Sender::new(()) }
+    }
+
+    /// Adds to the project's own chain, and then does what was recorded. No other change comes between.
+    pub(crate) fn record(
+        &self,
+        event: ProjectEvent,
+        act: impl FnOnce(&Project) -> Result<()>,
+    ) -> Result<()> {
+        let lease = self.lease.lock().unwrap_or_else(PoisonError::into_inner);
+        // Such events are rare, so the chain is not kept open.
+        Store::project(&self.project).open(Arc::clone(&lease), drop)?.commit(vec![event])?;
+        act(&self.project)
+    }
+
+    pub(crate) fn note(&self, event: ProjectEvent) -> Result<()> {
+        self.record(event, |_| Ok(()))
+    }
+
+    pub(crate) fn choose_model(&self, model: &ModelSettings, actor: &Actor) -> Result<()> {
+        let (source, origin, actor) = (model.source, model.base_url.origin(), actor.clone());
+        let chosen = ProjectEvent::ModelChosen { source, origin, model: model.id.clone(), actor };
+        self.record(chosen, |project| project.choose_model(model))
+    }
+}

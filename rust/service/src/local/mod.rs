@@ -1,0 +1,142 @@
+//! The project's local model: at most one task on its files, and at most one runtime.
+//!
+//! Each runs on a thread of its own and outlasts the client that began it. Clients read one status.
+
+mod runtime;
+mod task;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+
+use heartwood_agent::{Caller, Listener};
+use heartwood_inference::Meter;
+use heartwood_protocol::Result;
+use heartwood_protocol::local::{LocalOrder, LocalStatus, RuntimeStatus};
+use heartwood_protocol::wire::Response;
+use tokio::sync::watch;
+
+use crate::chronicle::Chronicle;
+
+#[derive(Clone)]
+pub(crate) struct Local {
+    pub chronicle: Arc<Chronicle>,
+    status: watch::Sender<LocalStatus>,
+    task: Arc<Mutex<Option<task::Underway>>>,
+    run: Arc<Mutex<Option<runtime::Run>>>,
+}
+
+/// A thread, and the way to stop it.
+struct Worker {
+    meter: Arc<Meter>,
+    thread: JoinHandle<()>,
+}
+
+/// The status, each time that the runtime's part of it is new.
+pub(crate) struct Stages {
+    status: watch::Receiver<LocalStatus>,
+    last: RuntimeStatus,
+}
+
+impl Local {
+    pub(crate) fn new(chronicle: Chronicle) -> Self {
+        let (task, run) = Default::default();
+        Self { chronicle: Arc::new(chronicle), status: watch::Sender::default(), task, run }
+    }
+
+    pub(crate) fn obey(&self, order: LocalOrder, caller: Caller, listener: Listener) {
+        let (this, mut changes) = (self.clone(), self.status.subscribe());
+        // Whoever joins work that is under way is told how far it is.
+        changes.mark_changed();
+        tokio::task::spawn_local(async move {
+            let mut work = std::pin::pin!(this.carry_out(order, caller));
+            let tell = async |response| drop(listener.send(response).await);
+            let now = || Response::Local { status: Box::new(this.status.borrow().clone()) };
+            let done = loop {
+                tokio::select! {
+                    biased;
+                    done = &mut work => break done,
+                    _ = changes.changed() => tell(now()).await,
+                    () = listener.closed() => return,
+                }
+            };
+            tell(now()).await;
+            tell(done.map_or_else(Response::from, |()| Response::Done)).await;
+        });
+    }
+
+    async fn carry_out(&self, order: LocalOrder, caller: Caller) -> Result<()> {
+        match order {
+            LocalOrder::Status => Ok(()),
+            LocalOrder::Do { task, follow } => {
+                let ending = self.begin(task, caller)?;
+                if follow { ending.await } else { Ok(()) }
+            }
+            LocalOrder::Cancel => {
+                self.cancel().await;
+                Ok(())
+            }
+            LocalOrder::Start { placement, agreed, follow } => {
+                let ready = self.start(
+                    &caller.handover,
+                    placement,
+                    agreed.map(|request| (request, caller.actor)),
+                )?;
+                if follow { ready.await.map(drop) } else { Ok(()) }
+            }
+            LocalOrder::Stop => {
+                self.stop().await;
+                Ok(())
+            }
+        }
+    }
+
+    /// A model that is ready and unused keeps nothing alive, so that its memory or allocation is given back.
+    pub(crate) fn is_busy(&self) -> bool {
+        let status = self.status.borrow();
+        status.task.progress.is_some() || status.runtime.stage.is_starting()
+    }
+
+    pub(crate) fn stages(&self) -> Stages {
+        let (status, now) = (self.status.subscribe(), self.status.borrow().runtime.clone());
+        // A start that is under way is news to a newcomer. How the last one ended is not.
+        Stages {
+            status,
+            last: if now.stage.is_starting() { RuntimeStatus::default() } else { now },
+        }
+    }
+
+    pub(crate) async fn close(&self) {
+        // A download may be stuck in a read. What it has is safe, and it ends with the process.
+        let _ = tokio::time::timeout(std::time::Duration::from_secs(1), self.cancel()).await;
+        self.stop().await;
+    }
+}
+
+impl Stages {
+    /// It can be dropped and called again at any point.
+    pub(crate) async fn next(&mut self) -> Box<LocalStatus> {
+        let Ok(status) = self
+            .status
+            .wait_for(|status| status.runtime != self.last)
+            .await
+            .map(|status| status.clone())
+        else {
+            return std::future::pending().await;
+        };
+        self.last = status.runtime.clone();
+        Box::new(status)
+    }
+}
+
+impl Worker {
+    fn spawn(meter: Meter, work: impl FnOnce(&Meter) + Send + 'static) -> Result<Self> {
+        let meter = Arc::new(meter);
+        let own = Arc::clone(&meter);
+        let thread = std::thread::Builder::new().spawn(move || work(&own));
+        Ok(Self { meter, thread: thread.map_err(crate::startup::cannot_start)? })
+    }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
