@@ -3,7 +3,6 @@
 import shutil
 import subprocess
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
@@ -82,7 +81,6 @@ class GnomeKeyring:
 
 @pytest.fixture
 def keyring(fresh, tmp_path):
-    subprocess.run([Path(__file__).parents[1] / "install-programs", "live"], check=True)
     with closing(dbus.Bus()) as bus, closing(GnomeKeyring(bus, tmp_path)) as keyring:
         fresh.env[dbus.VARIABLE] = bus.address
         yield keyring
