@@ -8,8 +8,10 @@ NODE_TOOLS := tests/node_modules/.package-lock.json
 LAB_PACKAGES := labextension/node_modules/.package-lock.json
 TYPED_SCRIPTS := $(wildcard labextension/tsconfig.json rust/gateway/assets/tsconfig.json)
 LAB_ROOT := target/lab
+DEMO_ROOT := target/demo
+SOURCES := $(shell find Cargo.* pyproject.toml rust python/backend python/heartwood -type f -not -name "*.pyc")
 
-.PHONY: test lint test-rust test-wheel test-live bench lab install format programs
+.PHONY: demo test lint test-rust test-wheel test-live bench lab install format programs
 
 test: lint test-rust test-wheel
 
@@ -31,8 +33,8 @@ test-wheel: install programs $(NODE_TOOLS)
 	$(BIN)/pytest -m "not install" -n 3 --dist worksteal
 	$(BIN)/pytest -m install
 
-test-live: install programs
-	$(BIN)/pip install --quiet -r tests/live/requirements.txt
+test-live: install
+	tests/install-programs live
 	$(BIN)/pytest tests/live --timeout 3600 -s
 
 bench: install
@@ -43,6 +45,17 @@ lab: install
 	test -d $(LAB_ROOT)/first-study || $(BIN)/python -m heartwood.example $(LAB_ROOT)/first-study
 	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter-lab --ServerApp.root_dir=$(LAB_ROOT) \
 		--LabApp.default_url=/lab/tree/first-study $(LAB_FLAGS)
+
+# It needs no Node, no key and no input.
+demo: $(DEMO_ROOT)/venv/installed
+	@$(DEMO_ROOT)/venv/bin/python -m heartwood.example._demo $(DEMO_ROOT)
+
+$(DEMO_ROOT)/venv/installed: $(SOURCES)
+	@echo "==> Building Heartwood. The first time, two cores take about ten minutes."
+	$(PYTHON) -m venv $(@D)
+	cargo build --release --locked --package heartwood-cli
+	$(@D)/bin/pip install --disable-pip-version-check '.[local]'
+	@touch $@
 
 # tests/requirements.txt pins the wheel's own dependencies too.
 install: .venv/tools
