@@ -6,7 +6,12 @@ from support.network import Proxy
 from support.routes import ListedModel
 from support.workbench import Workbench
 
-pytest_plugins = ["support.browser", "support.local", "support.providers.fixtures"]
+pytest_plugins = [
+    "support.browser",
+    "support.evidence",
+    "support.local",
+    "support.providers.fixtures",
+]
 
 
 @pytest.fixture

@@ -12,7 +12,9 @@ from support import model_files
 from support.gateway import Gateway
 from support.local import Site
 from support.model import call, editor, say, terminal
+from support.records import session_file, sql
 from support.routes import key_of
+from support.signer import CLAIMS
 from support.workbench import CANARY_KEY, snapshot, wait_until
 
 SESSION = "/api/sessions/session-main"
@@ -84,6 +86,14 @@ def test_every_route_does_its_job_and_answers_as_described(fresh, model, hub):
 
     (chain,) = api("get", "/api/audit/verify")["sessions"]
     assert len(api("get", "/api/audit/export", session="a").splitlines()) == chain["records"]
+    assert "The record is intact" in api("get", "/api/audit/report")
+    fresh.run("signer", "init-local")
+    made = api("post", "/api/audit/checkpoint", {"session": "a", "output": "../first", **CLAIMS})
+    assert made["checkpoint"]["head"] == chain["head"]
+    sql(session_file(fresh.state, "a"), "DELETE FROM journal WHERE sequence > 0")
+    losses = api("get", "/api/audit/losses")
+    api("post", "/api/audit/losses", [losses[0] | {"found_records": 2}], status=409)
+    assert api("post", "/api/audit/losses", losses) == losses
     api("delete", "/api/sessions/{id}", status=204)
     assert "project.session_deleted" in api("get", "/api/audit/export")
     assert api("post", "/api/project/forget") == {"forgotten": True, "remaining": None}

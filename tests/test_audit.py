@@ -13,22 +13,11 @@ from support.records import (
     canonical,
     digest,
     project_file,
-    session_file,
     sql,
     stored,
     verify_export,
 )
 from support.workbench import snapshot, states
-
-
-@pytest.fixture
-def record(heartwood, model):
-    """The file of a session in which one action was allowed. No service is running."""
-    model.script(call(terminal("echo 17")), say("Seventeen people."))
-    heartwood.ask("How many?")
-    heartwood.run("allow")
-    heartwood.run("stop")
-    return session_file(heartwood.state)
 
 
 def export(heartwood, **options):
@@ -241,7 +230,11 @@ def test_a_read_only_backup_is_verified_replayed_and_exported_with_no_service(he
         path.chmod(0o500 if path.is_dir() else 0o400)
     before = snapshot(backup)
 
-    for command in (["audit", "verify"], ["replay"], ["sessions", "list"]):
+    (session,) = heartwood.json("audit", "verify")["sessions"]
+    assert heartwood.json("audit", "verify", cwd=backup)["sessions"] == [
+        session | {"end_checked": False}
+    ]
+    for command in (["replay"], ["sessions", "list"]):
         assert heartwood.json(*command, cwd=backup) == heartwood.json(*command)
     assert states(heartwood.json("replay", cwd=backup)) == ["succeeded"]
     heartwood.run("audit", "export", "--output", "../audit.jsonl", cwd=backup)

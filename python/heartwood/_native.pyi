@@ -1,7 +1,17 @@
 from collections.abc import Mapping, Sequence
 from typing import Final, final
 
-__all__ = ["VERSION", "Ingress", "detect_hardware", "gpu_named", "model_catalog", "plan_model"]
+__all__ = [
+    "VERSION",
+    "Ingress",
+    "detect_hardware",
+    "gpu_named",
+    "model_catalog",
+    "plan_model",
+    "respell",
+    "verify_checkpoint",
+    "verify_export",
+]
 
 VERSION: Final[str]
 
@@ -9,6 +19,9 @@ def detect_hardware() -> str: ...
 def gpu_named(name: str) -> str: ...
 def model_catalog() -> str: ...
 def plan_model(model: str, hardware: str, context_tokens: int | None, gpus: int | None) -> str: ...
+def respell(json: str) -> str: ...
+def verify_checkpoint(bundle: str, public_key: str) -> str: ...
+def verify_export(file: str) -> str: ...
 
 @final
 class Ingress:

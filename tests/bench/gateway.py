@@ -1,10 +1,8 @@
 """The gateway, from a client on loopback. No time includes a browser's own work."""
 
-import hashlib
 import json
 import queue
 import selectors
-import sqlite3
 import statistics
 import threading
 import time
@@ -13,6 +11,7 @@ from contextlib import closing
 from bench.report import row, timed
 from support.gateway import Gateway
 from support.model import call, say, stream, terminal
+from support.records import lengthen
 from support.workbench import wait_until
 
 EVENTS = 100_000
@@ -42,7 +41,7 @@ def long_session(workbench, model, gateway):
     gateway.command("prompt", "long", text="Count to twenty.")
     gateway.command("allow", "long")
     workbench.run("stop")
-    lengthen(workbench.state / "sessions/long/session.sqlite3")
+    lengthen(workbench.state / "sessions/long/session.sqlite3", EVENTS)
     (chain,) = workbench.json("audit", "verify", "--session-id", "long")["sessions"]
     assert chain["records"] >= EVENTS
 
@@ -67,29 +66,6 @@ def long_session(workbench, model, gateway):
     row("  opens when the service must start first", cold, "ms")
     row("  and is then verified whole and takes commands", live, "ms")
     workbench.run("stop")
-
-
-def lengthen(file):
-    """Repeats the one real turn in a store, with its chain made anew."""
-
-    def canonical(value):
-        return json.dumps(value, sort_keys=True, separators=(",", ":"))
-
-    def digest(text):
-        return "sha256:" + hashlib.sha256(text.encode()).hexdigest()
-
-    with closing(sqlite3.connect(file)) as store, store:
-        turn = store.execute("SELECT event, record FROM journal ORDER BY sequence").fetchall()
-        head = json.loads(turn[-1][1])["event_hash"]
-        for sequence in range(len(turn), -(-EVENTS // len(turn)) * len(turn)):
-            event, record = map(json.loads, turn[sequence % len(turn)])
-            body = canonical(event | {"sequence": sequence})
-            record["payload"]["session_event_hash"] = digest(body)
-            record |= {"sequence": sequence, "previous_event_hash": head, "event_hash": None}
-            head = record["event_hash"] = digest(canonical(record))
-            store.execute(
-                "INSERT INTO journal VALUES (?, ?, ?)", (sequence, body, canonical(record))
-            )
 
 
 def fan_out(model, gateway, session, has_stalled):

@@ -24,12 +24,11 @@ def until_request(workbench, model, *arguments):
     return (model.requests.pop().received_at - start) * 1000
 
 
-def row(name, samples, unit, target=None):
+def row(name, samples, unit, target=None, *, is_least=False):
     """Prints the median beside its target, and returns it."""
     median = statistics.median(samples)
     spread = f"{min(samples):.1f} to {max(samples):.1f}, n={len(samples)}" if samples[1:] else ""
-    verdict = (
-        "" if target is None else f"target {target:g}: {'met' if median <= target else 'MISSED'}"
-    )
+    is_met = target is None or (median >= target if is_least else median <= target)
+    verdict = "" if target is None else f"target {target:g}: {'met' if is_met else 'MISSED'}"
     print(f"{name:<52}{median:>9.2f} {unit:<4}{verdict:<22}{spread}", flush=True)
     return median

@@ -66,3 +66,18 @@ def verify_export(content):
         previous = digest({**record, "event_hash": None})
         assert record["event_hash"] == previous, f"line {index} was changed"
     return records
+
+
+def lengthen(file, count):
+    """Repeats the rows of a store, all of them each time, until there are at least `count`."""
+    with closing(sqlite3.connect(file)) as store, store:
+        rows = store.execute("SELECT event, record FROM journal ORDER BY sequence").fetchall()
+        head = json.loads(rows[-1][1])["event_hash"]
+        for sequence in range(len(rows), -(-count // len(rows)) * len(rows)):
+            event, record = map(json.loads, rows[sequence % len(rows)])
+            event["sequence"] = sequence
+            record["payload"]["session_event_hash"] = digest(event)
+            record |= {"sequence": sequence, "previous_event_hash": head, "event_hash": None}
+            head = record["event_hash"] = digest(record)
+            row = (sequence, canonical(event).decode(), canonical(record).decode())
+            store.execute("INSERT INTO journal VALUES (?, ?, ?)", row)

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from heartwood.__main__ import _executable
+from heartwood._command import executable
+from heartwood._error import HeartwoodError
 
 PROXY = "jupyter-server-proxy"
 # Some earlier versions open a WebSocket for a visitor who has not logged in. The proxy adds the
@@ -23,14 +24,12 @@ class Obstacle(Exception):
 def checked_executable() -> Path:
     """The `heartwood` to run behind the proxy. Raises `Obstacle` when none may run."""
     _require_safe_proxy()
-    executable = _executable()
-    if executable is None:
+    try:
+        return Path(executable()).resolve()
+    except HeartwoodError as error:
         raise Obstacle(
-            "HW-ENV-001",
-            "the `heartwood` executable is missing from this installation",
-            hint="install Heartwood again with pip, then restart Jupyter",
-        )
-    return Path(executable).resolve()
+            error.code, error.message, hint=f"{error.hint}, then restart Jupyter"
+        ) from None
 
 
 def _require_safe_proxy() -> None:

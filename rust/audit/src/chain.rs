@@ -1,15 +1,29 @@
 //! Making and checking the links of a chain.
 
+use heartwood_protocol::evidence::Verified;
 use heartwood_protocol::{Digest, SessionId, Stamped};
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
+use crate::canonical::Speller;
 use crate::{Audited, canonical};
 
-const SCHEMA: &str = "heartwood.audit-event.v1";
+pub(crate) const SCHEMA: &str = "heartwood.audit-event.v1";
 
 /// The payload key under which a record holds the hash of its full event.
 const BINDING: &str = "session_event_hash";
+
+/// What comes before each of a record's nine values.
+const KEYS: [&str; 9] = [
+    r#"{"event_hash":"#,
+    r#","event_id":"#,
+    r#","event_type":"#,
+    r#","occurred_at":"#,
+    r#","payload":"#,
+    r#","previous_event_hash":"#,
+    r#","schema_version":"#,
+    r#","sequence":"#,
+    r#","session_id":"#,
+];
 
 /// The end of a chain. It moves only by making the next record or by checking it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,19 +33,14 @@ pub struct Chain {
     head: Option<Digest>,
 }
 
-/// One line of an audit export.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Record {
-    schema_version: String,
-    event_id: String,
-    session_id: String,
+/// One line of an audit export, known to be canonical and to match its own hash.
+#[derive(Debug)]
+pub struct Record<'a> {
+    hash: Digest,
+    payload: &'a str,
+    previous: Option<&'a str>,
     sequence: u64,
-    event_type: String,
-    occurred_at: String,
-    payload: Map<String, Value>,
-    previous_event_hash: Option<Digest>,
-    event_hash: Option<Digest>,
+    session_id: &'a str,
 }
 
 /// What is wrong with the first record that fails.
@@ -59,8 +68,14 @@ impl Chain {
     /// The chain as it was before the record `line`, on that record's word. What follows is then
     /// checked as ever, and nothing before it is.
     pub fn before(id: SessionId, line: &[u8]) -> Result<Self, Fault> {
-        let record: Record = serde_json::from_slice(line).map_err(|_| Fault::Malformed)?;
-        Ok(Self { id, length: record.sequence, head: record.previous_event_hash })
+        let Record { sequence, previous, .. } = Record::read(line)?;
+        let head = previous.map(|hash| Digest::parse(hash).ok_or(Fault::Malformed)).transpose()?;
+        Ok(Self { id, length: sequence, head })
+    }
+
+    /// The empty chain of the session that `line` names.
+    pub(crate) fn of(line: &[u8]) -> Result<Self, Fault> {
+        Record::read(line)?.session_id.parse().map(Self::new).map_err(|_| Fault::Malformed)
     }
 
     pub fn id(&self) -> &SessionId {
@@ -76,69 +91,91 @@ impl Chain {
         self.head.as_ref()
     }
 
+    pub fn verified(self, end_checked: bool) -> Verified {
+        Verified { id: self.id, records: self.length, head: self.head, end_checked }
+    }
+
     /// Makes the record for an event that is stored as `body`, and returns its line.
     pub fn extend(&mut self, stamped: &Stamped<impl Audited>, body: &str) -> String {
-        let (event_type, mut payload) = stamped.event.audit();
-        payload[BINDING] = json!(Digest::of(body));
-        let Value::Object(payload) = payload else { unreachable!("indexing made it an object") };
-        let mut record = Record {
-            schema_version: SCHEMA.to_owned(),
-            event_id: format!("{}-audit-{:06}", self.id, self.length),
-            session_id: self.id.to_string(),
-            sequence: self.length,
-            event_type: event_type.to_owned(),
-            occurred_at: stamped.occurred_at.clone(),
-            payload,
-            previous_event_hash: self.head.take(),
-            event_hash: None,
-        };
-        record.event_hash = Some(Digest::of(record.line()));
-        self.advance(&record);
-        record.line()
+        let (event_type, payload) = stamped.event.audit();
+        let mut record = json!({
+            "event_hash": null,
+            "event_id": format!("{}-audit-{:06}", self.id, self.length),
+            "event_type": event_type,
+            "occurred_at": stamped.occurred_at,
+            "payload": payload.with(BINDING, &Digest::of(body)),
+            "previous_event_hash": self.head,
+            "schema_version": SCHEMA,
+            "sequence": self.length,
+            "session_id": self.id,
+        });
+        let hash = Digest::of(canonical(&record));
+        record["event_hash"] = json!(hash);
+        self.advance(hash);
+        canonical(&record)
     }
 
     /// Checks that `line` is the next record.
-    pub fn follow(&mut self, line: &[u8]) -> Result<Record, Fault> {
-        let mut record: Record = serde_json::from_slice(line).map_err(|_| Fault::Malformed)?;
-        let named = [&record.event_id, &record.event_type, &record.occurred_at];
-        if record.schema_version != SCHEMA || named.iter().any(|text| text.is_empty()) {
-            return Err(Fault::Malformed);
-        }
-        // A second spelling of the same values, such as a repeated key, could show one thing to
-        // a person and another to this check.
-        if record.line().as_bytes() != line {
-            return Err(Fault::Altered);
-        }
-        let claimed = record.event_hash.take();
-        record.event_hash = Some(Digest::of(record.line()));
-        if claimed != record.event_hash {
-            Err(Fault::Altered)
-        } else if record.session_id != self.id.as_str() {
+    pub fn follow<'a>(&mut self, line: &'a [u8]) -> Result<Record<'a>, Fault> {
+        let record = Record::read(line)?;
+        if record.session_id != self.id.as_str() {
             Err(Fault::Foreign)
         } else if record.sequence != self.length {
             Err(Fault::OutOfPlace)
-        } else if record.previous_event_hash != self.head {
+        } else if record.previous != self.head.as_ref().map(Digest::as_str) {
             Err(Fault::Unlinked)
         } else {
-            self.advance(&record);
+            self.advance(record.hash.clone());
             Ok(record)
         }
     }
 
-    fn advance(&mut self, record: &Record) {
+    fn advance(&mut self, hash: Digest) {
         self.length += 1;
-        self.head.clone_from(&record.event_hash);
+        self.head = Some(hash);
     }
 }
 
-impl Record {
+impl<'a> Record<'a> {
     /// Checks that `body` is the event that this record was made for.
     pub fn binds(&self, body: &[u8]) -> Result<(), Fault> {
-        let bound = self.payload.get(BINDING) == Some(&json!(Digest::of(body)));
-        if bound { Ok(()) } else { Err(Fault::EventAltered) }
+        let member = ["\"", BINDING, "\":\"", Digest::of(body).as_str()].concat();
+        if self.payload.contains(&member) { Ok(()) } else { Err(Fault::EventAltered) }
     }
 
-    fn line(&self) -> String {
-        canonical(&json!(self))
+    fn read(line: &'a [u8]) -> Result<Self, Fault> {
+        let line = str::from_utf8(line).map_err(|_| Fault::Malformed)?;
+        let mut speller = Speller::new(line);
+        let places = KEYS.map(|key| speller.literal(key).and_then(|()| speller.value(1)));
+        let spelled = speller.literal("}").and_then(|()| speller.finish());
+        if spelled.ok_or(Fault::Malformed)? != line.as_bytes() {
+            return Err(Fault::Altered);
+        }
+        let values = places.map(|place| place.and_then(|place| line.get(place)).unwrap_or(""));
+        let [claimed, id, kind, at, payload, previous, schema, sequence, session_id] = values;
+        let is_record = [id, kind, at, session_id].into_iter().all(|value| text(value).is_some())
+            && payload.starts_with('{')
+            && (previous == "null" || text(previous).is_some())
+            && text(schema) == Some(SCHEMA);
+        let (true, Ok(sequence), Some(_)) = (is_record, sequence.parse(), text(claimed)) else {
+            return Err(Fault::Malformed);
+        };
+        let hash = Digest::of_parts([KEYS[0], "null", &line[KEYS[0].len() + claimed.len()..]]);
+        if text(claimed) != Some(hash.as_str()) {
+            return Err(Fault::Altered);
+        }
+        let session_id = text(session_id).unwrap_or_default();
+        Ok(Self { hash, payload, previous: text(previous), sequence, session_id })
     }
+}
+
+/// Whether `line`, which a chain has followed, is the record with this hash.
+pub fn has_hash(line: &[u8], hash: &Digest) -> bool {
+    line.get(KEYS[0].len() + 1..)
+        .is_some_and(|rest| rest.starts_with(format!("{hash}\"").as_bytes()))
+}
+
+/// The inside of a string that is not empty.
+fn text(value: &str) -> Option<&str> {
+    value.strip_prefix('"')?.strip_suffix('"').filter(|inside| !inside.is_empty())
 }

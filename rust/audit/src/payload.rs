@@ -1,127 +1,120 @@
 //! What each event contributes to the audit chain.
 //!
-//! A payload names its fields one by one, so a field added to an event stays out of exports until
-//! it is added here. Nothing that a person or a model typed is among them: no prompt, reason,
-//! command, path, output, tool-call id or command id.
+//! No prompt, reason, command, path, output, tool-call id or command id is among the fields.
 
 use heartwood_protocol::{
     Denial, DenialReason, Event, ModelCall, Permission, ProjectEvent, Receipt, TermsChange, Tool,
 };
-use serde_json::{Value, json};
+
+use crate::exportable::{Name, Payload, payload};
 
 /// An event that can go on a chain.
 pub trait Audited {
-    /// The record's type, and its payload as an object.
-    fn audit(&self) -> (&'static str, Value);
+    /// The record's type, and its payload.
+    fn audit(&self) -> (&'static str, Payload);
 }
 
 impl Audited for Event {
-    fn audit(&self) -> (&'static str, Value) {
+    fn audit(&self) -> (&'static str, Payload) {
         match self {
             Self::CommandReceived { kind, actor, .. } => {
-                ("command.received", json!({ "command_kind": kind, "actor": actor }))
+                ("command.received", payload! { command_kind: kind, actor: actor })
             }
             Self::UserMessage { text } => {
-                ("user_message.recorded", json!({ "content_chars": text.chars().count() }))
+                ("user_message.recorded", payload! { content_chars: text.chars().count() })
             }
             Self::ModelRequested(call) => decision(call, "allow"),
             Self::ModelDenied(call) => decision(call, "deny"),
             Self::ModelRetrying { error, attempt, wait_ms, .. } => (
                 "model_call.retried",
-                json!({ "code": error.code, "attempt": attempt, "wait_ms": wait_ms }),
+                payload! { code: error.code, attempt: attempt, wait_ms: wait_ms },
             ),
-            Self::ModelReplied { text, receipt, .. } => {
-                let mut payload = answer(receipt);
-                payload["content_chars"] = json!(text.chars().count());
-                ("agent_message.emitted", payload)
-            }
-            Self::ReasoningDropped => ("history.reasoning_dropped", json!({})),
+            Self::ModelReplied { text, receipt, .. } => (
+                "agent_message.emitted",
+                answer(receipt).with("content_chars", &text.chars().count()),
+            ),
+            Self::ReasoningDropped => ("history.reasoning_dropped", payload! {}),
             Self::Planned { plan, .. } => {
-                ("plan.recorded", json!({ "items": plan.as_ref().map(Vec::len) }))
+                ("plan.recorded", payload! { items: plan.as_ref().map(Vec::len) })
             }
             Self::ActionProposed { action, .. } => (
                 "tool_call.proposed",
-                json!({
-                    "action": action.id,
-                    "tool_name": Tool::named(&action.tool).map(Tool::name),
-                    "risk": action.risk,
-                }),
+                payload! {
+                    action: action.id,
+                    tool_name: Tool::named(&action.tool).map(Tool::name),
+                    risk: action.risk,
+                },
             ),
             Self::ReviewRequested { set, actions, sandbox, .. } => (
                 "confirmation.requested",
-                json!({ "set": set, "actions": actions, "sandbox": sandbox }),
+                payload! { set: set, actions: actions, sandbox: sandbox },
             ),
             Self::ReviewDecided { set, actions, verdict, actor, proven, .. } => (
                 "confirmation.resolved",
-                json!({
-                    "set": set,
-                    "actions": actions,
-                    "decision": verdict,
-                    "actor": actor,
-                    "proven": proven,
-                }),
+                payload! {
+                    set: set,
+                    actions: actions,
+                    decision: verdict,
+                    actor: actor,
+                    proven: proven,
+                },
             ),
             Self::ActionStarted { action, sandbox } => {
-                ("tool.execution.started", json!({ "action": action, "sandbox": sandbox }))
+                ("tool.execution.started", payload! { action: action, sandbox: sandbox })
             }
             Self::ActionFinished { action, outcome, .. } => {
-                ("tool.execution.recorded", json!({ "action": action, "outcome": outcome }))
+                ("tool.execution.recorded", payload! { action: action, outcome: outcome })
             }
             Self::FilesChanged { action, count, changes } => {
                 let runs_later = changes.iter().any(|change| change.runs_later);
-                (
-                    "files.changed",
-                    json!({ "action": action, "count": count, "runs_later": runs_later }),
-                )
+                ("files.changed", payload! { action: action, count: count, runs_later: runs_later })
             }
             Self::EgressDenied { action, denials } => {
-                ("egress.denied", json!({ "action": action, "reasons": reasons(denials) }))
+                ("egress.denied", payload! { action: action, reasons: reasons(denials) })
             }
             Self::Undone { set, count, actor, .. } => {
-                ("files.undone", json!({ "set": set, "count": count, "actor": actor }))
+                ("files.undone", payload! { set: set, count: count, actor: actor })
             }
-            Self::HistoryShortened { .. } => ("history.shortened", json!({})),
+            Self::HistoryShortened { .. } => ("history.shortened", payload! {}),
             Self::Paused { cause } => {
-                ("session.paused", json!({ "code": cause.as_ref().map(|cause| cause.code) }))
+                ("session.paused", payload! { code: cause.as_ref().map(|cause| cause.code) })
             }
-            Self::Resumed => ("session.resumed", json!({})),
-            Self::TurnEnded => ("agent.lifecycle.updated", json!({ "status": "idle" })),
-            Self::TurnFailed { error } => ("error.recorded", json!({ "code": error.code })),
-            Self::Renamed { .. } => ("session.renamed", json!({})),
+            Self::Resumed => ("session.resumed", payload! {}),
+            Self::TurnEnded => ("agent.lifecycle.updated", payload! { status: "idle" }),
+            Self::TurnFailed { error } => ("error.recorded", payload! { code: error.code }),
+            Self::Renamed { .. } => ("session.renamed", payload! {}),
         }
     }
 }
 
 impl Audited for ProjectEvent {
-    fn audit(&self) -> (&'static str, Value) {
+    fn audit(&self) -> (&'static str, Payload) {
         match self {
-            Self::Confirmed { actor, .. } => ("project.confirmed", json!({ "actor": actor })),
+            Self::Confirmed { actor, .. } => ("project.confirmed", payload! { actor: actor }),
             Self::ModelChosen { source, origin, model, actor } => (
                 "project.model_chosen",
-                json!({
-                    "source": source,
-                    "origin": origin,
-                    "model": model_name(model),
-                    "actor": actor,
-                }),
+                payload! {
+                    source: source,
+                    origin: Name(origin),
+                    model: model_name(model),
+                    actor: actor,
+                },
             ),
             Self::ModelRequested(call) => decision(call, "allow"),
             Self::ModelValidated { receipt, actor } => {
-                let mut payload = answer(receipt);
-                payload["actor"] = json!(actor);
-                ("project.model_validated", payload)
+                ("project.model_validated", answer(receipt).with("actor", actor))
             }
             Self::KeyRemembered { origin, actor } => {
-                ("project.key_remembered", json!({ "origin": origin, "actor": actor }))
+                ("project.key_remembered", payload! { origin: Name(origin), actor: actor })
             }
-            Self::KeyForgotten { actor } => ("project.key_forgotten", json!({ "actor": actor })),
+            Self::KeyForgotten { actor } => ("project.key_forgotten", payload! { actor: actor }),
             Self::TakenOver { from_host, to_host, actor } => (
                 "project.taken_over",
-                json!({ "from_host": from_host, "to_host": to_host, "actor": actor }),
+                payload! { from_host: Name(from_host), to_host: Name(to_host), actor: actor },
             ),
             Self::SandboxMeasured { report } => (
                 "sandbox.measured",
-                json!({ "tier": report.tier, "properties": report.properties, "has_cgroup": report.has_cgroup }),
+                payload! { tier: report.tier, properties: report.properties, has_cgroup: report.has_cgroup },
             ),
             Self::TermsChanged { change, actor } => {
                 let (change, to) = match change {
@@ -129,58 +122,73 @@ impl Audited for ProjectEvent {
                     TermsChange::Revoke(permission) => ("revoke", permission_name(permission)),
                     TermsChange::Review(mode) => ("review", mode.name().to_owned()),
                 };
-                ("project.terms_changed", json!({ "change": change, "to": to, "actor": actor }))
+                ("project.terms_changed", payload! { change: change, to: Name(&to), actor: actor })
             }
             Self::EgressDenied { denials, actor } => {
-                ("egress.denied", json!({ "reasons": reasons(denials), "actor": actor }))
+                ("egress.denied", payload! { reasons: reasons(denials), actor: actor })
             }
             Self::ModelAdded { model, digest, downloaded, actor } => {
-                let (source, revision) = downloaded.clone().unzip();
+                let (source, revision) = downloaded
+                    .as_ref()
+                    .map(|(source, revision)| (Name(source), Name(revision)))
+                    .unzip();
                 (
                     "project.model_added",
-                    json!({ "model": model, "digest": digest, "source": source, "revision": revision, "actor": actor }),
+                    payload! { model: Name(model), digest: digest, source: source, revision: revision, actor: actor },
                 )
             }
             Self::ModelRemoved { model, actor } => {
-                ("project.model_removed", json!({ "model": model, "actor": actor }))
+                ("project.model_removed", payload! { model: Name(model), actor: actor })
             }
             Self::AllocationRequested { allocation, actor } => (
                 "runtime.allocation_requested",
-                json!({ "partition": allocation.partition, "gpus": allocation.gpus, "minutes": allocation.minutes, "actor": actor }),
+                payload! { partition: Name(&allocation.partition), gpus: allocation.gpus, minutes: allocation.minutes, actor: actor },
             ),
             Self::RuntimeStarted { runtime, model, digest, context_tokens } => (
                 "runtime.started",
-                json!({ "runtime": runtime, "model": model, "digest": digest, "context_tokens": context_tokens }),
+                payload! { runtime: runtime, model: Name(model), digest: digest, context_tokens: context_tokens },
             ),
-            Self::RuntimeEnded { code } => ("runtime.ended", json!({ "code": code })),
+            Self::RuntimeEnded { code } => ("runtime.ended", payload! { code: code }),
+            Self::SignerChosen { profile, actor } => (
+                "audit.signer_chosen",
+                payload! { profile: profile.as_deref().map(Name), actor: actor },
+            ),
+            Self::Checkpointed { chain, records, head, key, actor } => (
+                "audit.checkpointed",
+                payload! { chain: chain, records: records, terminal_event_hash: head, public_key_sha256: key, actor: actor },
+            ),
+            Self::LossAccepted { chain, noted, noted_head, found, actor } => (
+                "audit.loss_accepted",
+                payload! { chain: chain, noted_records: noted, noted_event_hash: noted_head, found_records: found, actor: actor },
+            ),
             Self::SessionDeleted { session, head, actor } => (
                 "project.session_deleted",
-                json!({ "session": session, "terminal_event_hash": head, "actor": actor }),
+                payload! { session: session, terminal_event_hash: head, actor: actor },
             ),
         }
     }
 }
 
-fn decision(call: &ModelCall, decision: &str) -> (&'static str, Value) {
-    let payload = json!({
-        "decision": decision,
-        "rule": call.rule,
-        "source": call.source,
-        "origin": call.origin,
-        "api": call.api,
-        "model": model_name(&call.model),
-        "purpose": call.purpose,
-        "request_bytes": call.request_bytes,
-    });
+fn decision(call: &ModelCall, decision: &'static str) -> (&'static str, Payload) {
+    let payload = payload! {
+        decision: decision,
+        rule: call.rule,
+        source: call.source,
+        origin: Name(&call.origin),
+        api: call.api,
+        model: model_name(&call.model),
+        purpose: call.purpose,
+        request_bytes: call.request_bytes,
+    };
     ("model_call.decision.recorded", payload)
 }
 
-fn answer(receipt: &Receipt) -> Value {
-    json!({
-        "usage": receipt.usage,
-        "answered_by": receipt.answered_by.as_deref().map(model_name),
-        "response_bytes": receipt.response_bytes,
-    })
+fn answer(receipt: &Receipt) -> Payload {
+    payload! {
+        usage: receipt.usage,
+        answered_by: receipt.answered_by.as_deref().map(model_name),
+        response_bytes: receipt.response_bytes,
+    }
 }
 
 /// The host is left out: an action chose it, and can spell data into a name.
@@ -198,6 +206,6 @@ fn permission_name(permission: &Permission) -> String {
 }
 
 /// Local servers name a model by the path of its file; the folders stay out of the record.
-fn model_name(id: &str) -> &str {
-    id.rsplit('/').find(|part| !part.is_empty()).unwrap_or_default()
+fn model_name(id: &str) -> Name<'_> {
+    Name(id.rsplit('/').find(|part| !part.is_empty()).unwrap_or_default())
 }

@@ -2,6 +2,7 @@
 
 import { order, piece, place, request } from "./api.js";
 import { announce, ask, dialog, find, problemSlot, randomName, template } from "./dom.js";
+import { evidence } from "./evidence.js";
 import { tellLab } from "./lab.js";
 import { local } from "./local.js";
 import { connect, listModels } from "./model.js";
@@ -154,16 +155,6 @@ const panels = {
     workspace?.show("files", { path: dataset.path, as_text: dataset.asText }),
   "open-in-lab": ({ dataset }) =>
     tellLab({ heartwood: "open", path: [place.project, dataset.path].filter(Boolean).join("/") }),
-  verify: async () => ask(await piece("verification")),
-  async export({ dataset }) {
-    const session = dataset.ofProject === "true" ? undefined : place.session;
-    const response = await request("GET", "api/audit/export", { query: { session } });
-    const link = document.createElement("a");
-    link.download = `${session ?? "heartwood.project"}.jsonl`;
-    link.href = URL.createObjectURL(await response.blob());
-    link.click();
-    setTimeout(() => URL.revokeObjectURL(link.href), 60000);
-  },
   close: () => dialog().close(),
   leave() {
     window.open(dialog().dataset.subject, "_blank", "noopener,noreferrer");
@@ -205,4 +196,12 @@ const settings = {
 };
 
 /** @type {Record<string, Action>} */
-export const actions = { ...setUp, ...conversation, ...sessions, ...panels, ...settings, ...local };
+export const actions = {
+  ...setUp,
+  ...conversation,
+  ...sessions,
+  ...panels,
+  ...settings,
+  ...local,
+  ...evidence,
+};

@@ -25,6 +25,7 @@ use heartwood_protocol::Handover;
 
 pub use content::markdown;
 pub use listen::Listening;
+pub use pages::report_page;
 
 pub struct Config {
     pub ingress: Ingress,

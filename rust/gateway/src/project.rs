@@ -5,17 +5,22 @@ use std::path::PathBuf;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use heartwood_client::Client;
+use heartwood_protocol::evidence::{
+    Evidence, EvidenceErrand, Loss, Published, Signers, Verification,
+};
 use heartwood_protocol::local::{
     DownloadPlan, LocalFinding, LocalInquiry, Managed, Placement, StartPlan, Wanted,
 };
+use heartwood_protocol::report::Report;
 use heartwood_protocol::wire::{Errand, Request, Response};
 use heartwood_protocol::{
     Change, Code, Diagnostic, Finding, History, Inquiry, Listing, Overview, Result, SessionId,
-    SessionSummary, Survey, UndoPlan, Verification,
+    SessionSummary, Survey, UndoPlan,
 };
 use serde::Deserialize;
 use utoipa::IntoParams;
 
+use crate::api::NewCheckpoint;
 use crate::extract::Params;
 use crate::failure::{Answer, Failure};
 use crate::{Config, Shared};
@@ -54,6 +59,16 @@ macro_rules! inquire_local {
             $finding(value) => Ok(value),
             _ => Err(Code::ServiceGone.says("another question was answered", "try again")),
         }
+    };
+}
+
+/// The same for an [`EvidenceErrand`].
+macro_rules! evidence {
+    ($project:expr, $errand:expr, $evidence:path) => {
+        $project.client.evidence($errand, |evidence| match evidence {
+            $evidence(value) => Some(value),
+            _ => None,
+        })
     };
 }
 
@@ -177,7 +192,36 @@ impl Project {
     }
 
     pub(crate) fn verification(&self, session: Option<SessionId>) -> Result<Verification> {
-        inquire!(self, Inquiry::Verification { session }, Finding::Verification(chains) => chains)
+        evidence!(self, EvidenceErrand::Verify { session }, Evidence::Verification)
+    }
+
+    pub(crate) fn report(&self, session: Option<SessionId>) -> Result<Box<Report>> {
+        evidence!(self, EvidenceErrand::Report { session }, Evidence::Report)
+    }
+
+    pub(crate) fn losses(&self) -> Result<Vec<Loss>> {
+        evidence!(self, EvidenceErrand::Losses, Evidence::Losses)
+    }
+
+    pub(crate) fn signers(&self) -> Result<Signers> {
+        evidence!(self, EvidenceErrand::Signers, Evidence::Signers)
+    }
+
+    pub(crate) fn create_local_signer(&self) -> Result<Signers> {
+        evidence!(self, EvidenceErrand::CreateLocalSigner, Evidence::Signers)
+    }
+
+    pub(crate) fn checkpoint(
+        &self,
+        NewCheckpoint { session, output, claims }: NewCheckpoint,
+    ) -> Result<Published> {
+        let mut published = evidence!(
+            self,
+            EvidenceErrand::Checkpoint { session, output, claims },
+            Evidence::Published
+        )?;
+        self.client.record_checkpoint(&mut published);
+        Ok(published)
     }
 
     pub(crate) fn export(&self, session: Option<SessionId>) -> Result<String> {

@@ -51,10 +51,14 @@ fn broadness(root: &Path, user: &User) -> Option<&'static str> {
     }
 }
 
-pub(crate) fn refuse_inside_another(root: &Path, user: &User) -> Result<()> {
+/// The project that `path` is, or lies in.
+pub fn enclosing_project<'a>(path: &'a Path, user: &User) -> Option<&'a Path> {
     // A broad folder is never a project, so state that someone left in /tmp blocks nobody.
-    let is_outer = |folder: &&Path| is_project(folder) && broadness(folder, user).is_none();
-    match root.ancestors().skip(1).find(is_outer) {
+    path.ancestors().find(|folder| is_project(folder) && broadness(folder, user).is_none())
+}
+
+pub(crate) fn refuse_inside_another(root: &Path, user: &User) -> Result<()> {
+    match root.parent().and_then(|parent| enclosing_project(parent, user)) {
         None => Ok(()),
         Some(outer) => Err(Code::NestedProject.says(
             format!("this folder is inside the Heartwood project {}", outer.display()),
@@ -157,6 +161,8 @@ mod tests {
             temporary: vec!["/job/tmp".into()],
             platform: Platform::Generic,
             policy_file: None,
+            config: None,
+            signer_registry: None,
         }
     }
 

@@ -1,7 +1,7 @@
 //! The store: one SQLite database per chain, one row per event.
 //!
 //! A row holds the full event and its audit record, so neither can be written without the other.
-//! Every read checks the chain, so no event is ever used unverified. A page, which is only shown,
+//! Every read checks the chain and its noted end, so no event is ever used unverified. A page, which is only shown,
 //! is checked from its own first record on.
 //!
 //! The database always has a rollback journal. A write-ahead log is quicker, but corrupts when two
@@ -15,6 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heartwood_audit::{Audited, Chain, Fault, canonical};
+use heartwood_protocol::evidence::{Loss, PROJECT_CHAIN, Verified};
 use heartwood_protocol::{
     Code, Diagnostic, Event, ProjectEvent, Result, SessionId, Stamped, random_hex,
 };
@@ -22,6 +23,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::heads::{Heads, Note, Pen, lost};
 use crate::private::{self, Kind, newer_format, present, storage};
 use crate::{Host, Lease, Project};
 
@@ -36,14 +38,13 @@ const SCHEMA: &str = "CREATE TABLE journal (
 /// Rows read under one lock. A reader keeps the writer waiting, so it lets go often.
 const BATCH: i64 = 256;
 
-/// The id of the project's own chain.
-const PROJECT_CHAIN: &str = "heartwood.project";
-
 /// Where a chain of events `E` is kept. It need not exist yet.
 #[derive(Clone, Debug)]
 pub struct Store<E> {
+    project: Project,
     id: SessionId,
     file: PathBuf,
+    heeds_note: bool,
     /// Where locks do not reach across hosts, a reader would take the holder's unfinished
     /// transaction for a crashed one and roll it back. So it may then not write at all.
     is_held_elsewhere: bool,
@@ -57,6 +58,20 @@ pub struct Journal<E> {
     chain: Chain,
     /// `None` until the first event, so that looking at a session does not make one.
     connection: Option<Connection>,
+    pen: Option<Pen>,
+}
+
+/// A chain that is sound in itself.
+struct Scanned {
+    chain: Chain,
+    is_noted: bool,
+    loss: Option<Loss>,
+}
+
+impl Scanned {
+    fn whole(self) -> Result<Chain> {
+        self.loss.map_or(Ok(self.chain), |loss| Err(lost(&loss)))
+    }
 }
 
 impl Store<Event> {
@@ -82,7 +97,14 @@ impl Store<ProjectEvent> {
 impl<E: DeserializeOwned> Store<E> {
     fn new(project: &Project, id: SessionId, file: PathBuf) -> Self {
         let is_held_elsewhere = Lease::refuse_other_host(project, &Host::this()).is_err();
-        Self { id, file, is_held_elsewhere, events: PhantomData }
+        Self {
+            project: project.clone(),
+            id,
+            file,
+            heeds_note: true,
+            is_held_elsewhere,
+            events: PhantomData,
+        }
     }
 
     pub fn exists(&self) -> Result<bool> {
@@ -91,12 +113,32 @@ impl<E: DeserializeOwned> Store<E> {
 
     /// For a chain that should be there.
     pub fn require(&self) -> Result<()> {
-        if self.exists()? { Ok(()) } else { Err(self.damaged("it is missing")) }
+        if self.is_expected()? { Ok(()) } else { Err(self.damaged("it is missing")) }
+    }
+
+    /// It exists, or did. In that case, reading it will say what was lost.
+    pub(crate) fn is_expected(&self) -> Result<bool> {
+        Ok(self.exists()? || self.note()?.is_some())
+    }
+
+    /// For recording that the loss was accepted.
+    pub(crate) fn despite_loss(self) -> Self {
+        Self { heeds_note: false, ..self }
+    }
+
+    pub(crate) fn loss(&self) -> Result<Option<Loss>> {
+        Ok(self.scan(self.connect()?.as_ref(), |_, _| Ok(()))?.loss)
+    }
+
+    fn note(&self) -> Result<Option<Note>> {
+        if self.heeds_note { Heads::of(&self.project)?.note(&self.id) } else { Ok(None) }
     }
 
     /// Verifies the chain, and passes on each audit record.
-    pub fn records(&self, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<Chain> {
-        self.scan(self.connect()?.as_ref(), |_, record| each(record))
+    pub fn records(&self, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<Verified> {
+        let scanned = self.scan(self.connect()?.as_ref(), |_, record| each(record))?;
+        let end_checked = scanned.is_noted;
+        Ok(scanned.whole()?.verified(end_checked))
     }
 
     /// Verifies the chain, and passes on each event.
@@ -110,7 +152,7 @@ impl<E: DeserializeOwned> Store<E> {
         self.is_held_elsewhere = false;
         let connection = self.connect()?;
         let chain = self.scan_events(connection.as_ref(), each)?;
-        Ok(Journal { store: self, lease, chain, connection })
+        Ok(Journal { store: self, lease, chain, connection, pen: None })
     }
 
     pub(crate) fn id(&self) -> &SessionId {
@@ -130,10 +172,32 @@ impl<E: DeserializeOwned> Store<E> {
             // The hash has matched, so this event is as it was written, by a version that knew it.
             each(serde_json::from_slice(event).map_err(|_| newer_format(&self.file))?);
             Ok(())
-        })
+        })?
+        .whole()
     }
 
     fn scan(
+        &self,
+        connection: Option<&Connection>,
+        mut each: impl FnMut(&[u8], &[u8]) -> Result<()>,
+    ) -> Result<Scanned> {
+        // Before the chain, which a service may be extending: the note is then never ahead of it.
+        let note = self.note()?;
+        let (mut count, mut is_reached) = (0, false);
+        let chain = self.follow(connection, |event, record| {
+            count += 1;
+            is_reached |=
+                note.as_ref().is_some_and(|note| note.records == count && note.is_of(record));
+            each(event, record)
+        })?;
+        let loss = note
+            .as_ref()
+            .filter(|_| !is_reached)
+            .map(|note| note.loss(&self.id, count, &self.file));
+        Ok(Scanned { chain, is_noted: note.is_some(), loss })
+    }
+
+    fn follow(
         &self,
         connection: Option<&Connection>,
         mut each: impl FnMut(&[u8], &[u8]) -> Result<()>,
@@ -256,6 +320,10 @@ impl<E: Audited + Serialize + DeserializeOwned> Journal<E> {
     /// Stores the events and their audit records durably, all of them or none.
     pub fn commit(&mut self, events: Vec<E>) -> Result<Vec<Stamped<E>>> {
         self.lease.check()?;
+        let pen = match &mut self.pen {
+            Some(pen) => pen,
+            none => none.insert(Pen::open(&self.store.project, &self.chain, &self.store.file)?),
+        };
         let connection = match &mut self.connection {
             Some(connection) => connection,
             none => none.insert(self.store.create()?),
@@ -282,6 +350,7 @@ impl<E: Audited + Serialize + DeserializeOwned> Journal<E> {
         // Again, because waiting for the database's lock may have taken seconds.
         self.lease.check()?;
         transaction.commit().map_err(failed)?;
+        pen.note(&chain, &self.store.file);
         self.chain = chain;
         Ok(committed)
     }

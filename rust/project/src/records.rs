@@ -1,4 +1,4 @@
-//! Reading a project's records: replay, verification and export.
+//! Reading a project's records: replay and export.
 //!
 //! None of this needs the service, so it works on a backup, and while another host holds the
 //! project.
@@ -7,16 +7,15 @@ use std::fs::{self, File};
 use std::io::{BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
-use heartwood_audit::Chain;
-use heartwood_protocol::{Code, Diagnostic, Entry, Event, Result, SessionId, Verified, View};
-use serde::de::DeserializeOwned;
+use heartwood_protocol::evidence::{PROJECT_CHAIN, Verified};
+use heartwood_protocol::{Code, Diagnostic, Entry, Event, Result, SessionId, View};
 
+use crate::heads::Heads;
 use crate::private::{self, storage};
 use crate::{Lease, Project, Store};
 
-fn verified(chain: Chain) -> Verified {
-    Verified { id: chain.id().clone(), records: chain.length(), head: chain.head().cloned() }
-}
+const EXPORT_START: &[u8] = br#"{"event_hash":"sha256:"#;
+const REPORT_START: &[u8] = b"<!doctype html>\n<!-- Heartwood audit report -->";
 
 /// The sessions that have a record, by id.
 pub fn sessions(project: &Project) -> Result<Vec<SessionId>> {
@@ -34,7 +33,7 @@ pub fn sessions(project: &Project) -> Result<Vec<SessionId>> {
 /// The store of a session that must exist already.
 pub fn existing(project: &Project, id: &SessionId) -> Result<Store<Event>> {
     let store = Store::session(project, id)?;
-    if store.exists()? {
+    if store.is_expected()? {
         return Ok(store);
     }
     Err(Code::NoSuchSession.says(
@@ -51,51 +50,65 @@ pub fn replay(project: &Project, id: &SessionId, mut each: impl FnMut(Entry)) ->
     Ok(view)
 }
 
-pub fn verify_session(project: &Project, id: &SessionId) -> Result<Verified> {
-    existing(project, id)?.records(|_| Ok(())).map(verified)
+/// Verifies a session's chain, or else the project's own, and passes on each audit record.
+pub fn scan(
+    project: &Project,
+    session: Option<&SessionId>,
+    each: impl FnMut(&[u8]) -> Result<()>,
+) -> Result<Verified> {
+    let Some(id) = session else {
+        let store = Store::project(project);
+        return store.require().and_then(|()| store.records(each));
+    };
+    existing(project, id)?.records(each)
 }
 
 /// Checks only the latest entries, in a time that does not grow with the session.
 pub fn verify_latest(project: &Project, id: &SessionId) -> Result<()> {
-    crate::history::page(project, id, None).map(drop)
-}
-
-pub fn verify_project(project: &Project) -> Result<Verified> {
-    let store = Store::project(project);
-    store.require()?;
-    store.records(|_| Ok(())).map(verified)
+    crate::history::page(project, id, None)?;
+    Store::session(project, id)?.check_end()
 }
 
 /// Writes a chain's audit records to `output`, or into the state folder. The file appears only if
 /// the whole chain verifies.
 pub fn export(
     project: &Project,
-    store: &Store<impl DeserializeOwned>,
+    session: Option<&SessionId>,
     output: Option<&Path>,
 ) -> Result<(PathBuf, Verified)> {
-    store.require()?;
+    let name = session.map_or(PROJECT_CHAIN, SessionId::as_str);
     let output = match output {
-        Some(output) => destination(project, output)?,
-        None => project.state().join("audit").join(format!("{}.jsonl", store.id())),
+        Some(output) => destination(output, EXPORT_START)?,
+        None => project.state().join("audit").join(format!("{name}.jsonl")),
     };
     let failed = |error: std::io::Error| cannot_export(&output, &error.kind().to_string());
     let mut draft = BufWriter::new(private::draft(&output).map_err(failed)?);
-    let chain = store.records(|record| {
+    let chain = scan(project, session, |record| {
         draft.write_all(record).and_then(|()| draft.write_all(b"\n")).map_err(failed)
     })?;
     let draft = draft.into_inner().map_err(|error| failed(error.into_error()))?;
     private::publish(draft, &output).map_err(failed)?;
-    Ok((output, verified(chain)))
+    Ok((output, chain))
+}
+
+/// Writes a report to `output`.
+pub fn save_report(output: &Path, page: &str) -> Result<PathBuf> {
+    let output = destination(output, REPORT_START)?;
+    private::write_private(&output, page.as_bytes()).map(|()| output)
 }
 
 /// Removes a session's folder. The caller has closed the session and recorded the deletion.
-pub fn delete(store: &Store<Event>, lease: &Lease) -> Result<()> {
+pub fn delete(project: &Project, store: &Store<Event>, lease: &Lease) -> Result<()> {
     lease.check()?;
-    fs::remove_dir_all(store.folder()).map_err(storage("remove", store.folder()))
+    Heads::forget(project, store.id())?;
+    match fs::remove_dir_all(store.folder()) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
+        removed => removed.map_err(storage("remove", store.folder())),
+    }
 }
 
-/// An export replaces an earlier export and nothing else, so a slip of the hand loses no data.
-fn destination(project: &Project, output: &Path) -> Result<PathBuf> {
+/// An export or a report replaces an earlier one and nothing else, so a slip of the hand loses no data.
+fn destination(output: &Path, start: &[u8]) -> Result<PathBuf> {
     let absolute =
         std::path::absolute(output).map_err(|_| cannot_export(output, "it is not a path"))?;
     let (Some(folder), Some(name), false) = (
@@ -107,24 +120,23 @@ fn destination(project: &Project, output: &Path) -> Result<PathBuf> {
     };
     let folder =
         folder.canonicalize().map_err(|_| cannot_export(output, "its folder does not exist"))?;
-    if folder.starts_with(project.state()) {
+    if folder.iter().any(crate::files::is_reserved) {
         return Err(cannot_export(output, "it is inside Heartwood's private state"));
     }
     let file = folder.join(name);
     match file.symlink_metadata() {
-        Ok(existing) if !(existing.is_file() && is_export(&file)) => {
-            Err(cannot_export(output, "something other than an audit export is there already"))
+        Ok(existing) if !(existing.is_file() && starts_with(&file, start)) => {
+            Err(cannot_export(output, "another kind of file is there already"))
         }
         _ => Ok(file),
     }
 }
 
-fn is_export(file: &Path) -> bool {
-    const START: &[u8] = br#"{"event_hash":"sha256:"#;
+fn starts_with(file: &Path, expected: &[u8]) -> bool {
     let mut start = Vec::new();
     let read =
-        File::open(file).and_then(|file| file.take(START.len() as u64).read_to_end(&mut start));
-    read.is_ok() && (start.is_empty() || start == START)
+        File::open(file).and_then(|file| file.take(expected.len() as u64).read_to_end(&mut start));
+    read.is_ok() && (start.is_empty() || start == expected)
 }
 
 fn cannot_export(output: &Path, why: &str) -> Diagnostic {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use heartwood_protocol::{Api, Code, ModelChoice, ModelSource, Result, ToolCallMode};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
-use toml_edit::{DocumentMut, Value};
+use toml_edit::Value;
 
 use crate::deployment::CapRules;
 use crate::private::{Kind, present, write_private};
@@ -31,6 +31,15 @@ pub struct Settings {
     pub model: Option<ModelSettings>,
     #[serde(default)]
     pub limits: Limits,
+    #[serde(default)]
+    pub audit: AuditSettings,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AuditSettings {
+    /// A profile of the signer registry. A project can name one, and define none.
+    pub signer: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -242,14 +251,7 @@ pub(crate) fn read(file: &Path) -> Result<String> {
     Ok(if text.trim().is_empty() { TEMPLATE.to_owned() } else { text })
 }
 
-/// Changes the model's keys, and leaves comments and every other key as they are.
 pub(crate) fn store_model(file: &Path, model: &ModelSettings) -> Result<()> {
-    let text = read(file)?;
-    Settings::parse(&text, file)?;
-    let mut document: DocumentMut = text.parse().map_err(|error: toml_edit::TomlError| {
-        mistake(file, &text, error.span(), None, error.message())
-    })?;
-    let table = document.entry("model").or_insert(toml_edit::table());
     let values = [
         ("source", Some(Value::from(model.source.name()))),
         ("id", Some(model.id.as_str().into())),
@@ -258,6 +260,23 @@ pub(crate) fn store_model(file: &Path, model: &ModelSettings) -> Result<()> {
         ("context_tokens", model.context_tokens.map(|tokens| i64::from(tokens).into())),
         ("tool_calls", Some(model.tool_calls.name().into())),
     ];
+    store(file, "model", values)
+}
+
+pub(crate) fn store_signer(file: &Path, profile: Option<&str>) -> Result<()> {
+    store(file, "audit", [("signer", profile.map(Value::from))])
+}
+
+/// Changes these keys of one table, and leaves comments and every other key as they are.
+fn store(
+    file: &Path,
+    table: &str,
+    values: impl IntoIterator<Item = (&'static str, Option<Value>)>,
+) -> Result<()> {
+    let text = read(file)?;
+    Settings::parse(&text, file)?;
+    let mut document = toml_file::editable(&text, file)?;
+    let table = document.entry(table).or_insert(toml_edit::table());
     for (key, value) in values {
         let Some(mut value) = value else {
             table.as_table_like_mut().map(|table| table.remove(key));

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use heartwood_protocol::{Code, Diagnostic, Digest, Result, STATE_DIR, random_hex};
 use rustix::fs::Access;
 
+use crate::heads::Heads;
 use crate::private::{Kind, ensure_folder, present, storage, write_private};
 use crate::trust::{self, Trust};
 use crate::{ModelSettings, PythonState, Settings, User, boundary, settings};
@@ -60,6 +61,10 @@ impl Project {
     /// Tells this project's folders from others' outside it, and gives nothing of its path away.
     pub fn tag(&self) -> String {
         Digest::of(self.root.as_os_str().as_bytes()).hex()[..10].to_owned()
+    }
+
+    pub fn user(&self) -> &User {
+        &self.user
     }
 
     /// Where the user's own notes are kept.
@@ -151,6 +156,9 @@ impl Project {
         rustix::fs::access(&self.root, Access::WRITE_OK)
             .map_err(|error| storage("write in", &self.root)(error.into()))?;
         trust::ensure_writable(&self.user)?;
+        if matches!(standing, Standing::New | Standing::Python(_)) {
+            Heads::set_aside(self)?;
+        }
         let aside = match standing {
             Standing::Python(_) => Some(PythonState::set_aside(&self.state)?),
             _ => None,
@@ -181,6 +189,11 @@ impl Project {
         self.update_trust(|trust| trust.endpoints.insert(0, model.base_url.to_string()))?;
         settings::store_model(&self.settings_file(), model)?;
         self.update_trust(|trust| trust.endpoints.truncate(1))
+    }
+
+    /// `None` is the registry's default.
+    pub fn choose_signer(&self, profile: Option<&str>) -> Result<()> {
+        settings::store_signer(&self.settings_file(), profile)
     }
 
     pub(crate) fn update_trust(&self, update: impl FnOnce(&mut Trust)) -> Result<()> {
@@ -216,18 +229,13 @@ impl Project {
     }
 
     pub(crate) fn trust(&self) -> Result<Option<Trust>> {
-        let state_id = self.state_id()?;
+        let state_id = state_id(&self.state)?;
         let trust = Trust::read(&self.root, &self.user)?;
         Ok(trust.filter(|trust| Some(&trust.state_id) == state_id.as_ref()))
     }
 
-    fn state_id(&self) -> Result<Option<String>> {
-        let file = self.state.join(STATE_ID);
-        Ok(present(&file, Kind::File)?.then(|| fs::read_to_string(&file).ok()).flatten())
-    }
-
     fn ensure_state_id(&self) -> Result<String> {
-        if let Some(id) = self.state_id()? {
+        if let Some(id) = state_id(&self.state)? {
             return Ok(id);
         }
         let id = random_hex(16);
@@ -256,6 +264,12 @@ impl Standing {
             Self::Confirmed(_) => None,
         }
     }
+}
+
+/// Drawn when a state folder is made, and carried along by every copy of it.
+pub(crate) fn state_id(state: &Path) -> Result<Option<String>> {
+    let file = state.join(STATE_ID);
+    Ok(present(&file, Kind::File)?.then(|| fs::read_to_string(&file).ok()).flatten())
 }
 
 fn unconfirmed(model: Option<&ModelSettings>) -> Diagnostic {

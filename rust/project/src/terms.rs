@@ -60,7 +60,7 @@ impl Project {
         };
         let mut private = trust::known_projects(&self.user).unwrap_or_default();
         private.retain(|other| other != self.root() && boundary::is_project(other));
-        private.extend(self.user.state.clone());
+        private.extend(self.user.state.iter().chain(&self.user.config).cloned());
         private.extend(self.user.stores.clone().into_iter().flat_map(|own| [own.data, own.cache]));
         let limits = limits.within(&deployment.caps);
         Ok(Terms {

@@ -17,7 +17,7 @@ const VERSION: i64 = 1;
 const MAX_BYTES: u64 = 256 << 10;
 
 /// The file's text, however an editor saved it.
-pub(crate) fn read(file: &Path) -> Result<String> {
+pub fn read(file: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     File::open(file)
         .and_then(|open| open.take(MAX_BYTES + 1).read_to_end(&mut bytes))
@@ -32,7 +32,7 @@ pub(crate) fn read(file: &Path) -> Result<String> {
     Ok(text.content)
 }
 
-pub(crate) fn parse<T: DeserializeOwned>(text: &str, file: &Path) -> Result<T> {
+pub fn parse<T: DeserializeOwned>(text: &str, file: &Path) -> Result<T> {
     let fault =
         |error: &toml::de::Error, key| mistake(file, text, error.span(), key, error.message());
     let table = toml::de::DeTable::parse(text).map_err(|error| fault(&error, None))?;
@@ -44,6 +44,13 @@ pub(crate) fn parse<T: DeserializeOwned>(text: &str, file: &Path) -> Result<T> {
     serde_path_to_error::deserialize(toml::Deserializer::from(table)).map_err(|error| {
         let key = Some(error.path().to_string()).filter(|path| path != ".");
         fault(error.inner(), key)
+    })
+}
+
+/// With its comments and layout, to be changed and written back.
+pub fn editable(text: &str, file: &Path) -> Result<toml_edit::DocumentMut> {
+    text.parse().map_err(|error: toml_edit::TomlError| {
+        mistake(file, text, error.span(), None, error.message())
     })
 }
 
@@ -73,7 +80,7 @@ pub(crate) fn mistake(
     Code::BadSettings.says(format!("{}, line {number}{key}: {what:.300}", file.display()), hint)
 }
 
-pub(crate) fn between<'de, D: Deserializer<'de>, const MIN: u32, const MAX: u32>(
+pub fn between<'de, D: Deserializer<'de>, const MIN: u32, const MAX: u32>(
     from: D,
 ) -> Result<u32, D::Error> {
     let number = toml::Value::deserialize(from)?.as_integer().and_then(|n| u32::try_from(n).ok());

@@ -7,7 +7,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use heartwood_protocol::{Code, Digest, Permission, Result, ReviewMode};
+use heartwood_protocol::{Code, Diagnostic, Digest, Permission, Result, ReviewMode};
 use serde::{Deserialize, Serialize};
 
 use crate::User;
@@ -57,12 +57,14 @@ pub(crate) fn known_projects(user: &User) -> Result<Vec<PathBuf>> {
 }
 
 fn folder(user: &User) -> Result<PathBuf> {
-    user.state.as_ref().map(|state| state.join("projects")).ok_or_else(|| {
-        Code::Storage.says(
-            "this account has no home folder in which to remember confirmed projects",
-            "set HOME or XDG_STATE_HOME to a folder of your own, outside the project",
-        )
-    })
+    user.state.as_ref().map(|state| state.join("projects")).ok_or_else(no_home)
+}
+
+pub(crate) fn no_home() -> Diagnostic {
+    Code::Storage.says(
+        "this account has no home folder in which to remember confirmed projects",
+        "set HOME or XDG_STATE_HOME to a folder of your own, outside the project",
+    )
 }
 
 fn file(root: &Path, user: &User) -> Result<PathBuf> {

@@ -12,12 +12,16 @@ pub struct User {
     pub homes: Vec<PathBuf>,
     /// Where Heartwood keeps what must lie outside every project. `None` without a home.
     pub state: Option<PathBuf>,
+    /// Where the user's own signer and registry are. `None` without a home.
+    pub config: Option<PathBuf>,
     pub stores: Option<Stores>,
     /// Folders that are emptied by the system or at the end of a job.
     pub temporary: Vec<PathBuf>,
     pub platform: Platform,
     /// The deployment policy to use where the system has none.
     pub policy_file: Option<PathBuf>,
+    /// The registry of signers to use in place of the system's or the user's.
+    pub signer_registry: Option<PathBuf>,
 }
 
 /// Heartwood's own folders for what is large, and can be fetched or made again.
@@ -47,22 +51,27 @@ impl User {
         let account = unistd::User::from_uid(Uid::effective()).ok().flatten();
         let homes: Vec<_> =
             folder_in("HOME").into_iter().chain(account.map(|a| real(&a.dir))).collect();
-        let state = folder_in("XDG_STATE_HOME")
-            .or_else(|| homes.first().map(|home| home.join(".local/state")))
-            .map(|state| state.join("heartwood"));
+        let own = |variable, usual| {
+            let base = folder_in(variable).or_else(|| Some(homes.first()?.join(usual)));
+            base.map(|base| base.join("heartwood"))
+        };
+        let (state, config) =
+            (own("XDG_STATE_HOME", ".local/state"), own("XDG_CONFIG_HOME", ".config"));
         let named = ["TMPDIR", "SLURM_TMPDIR", "LOCAL_SCRATCH"].into_iter().filter_map(folder_in);
         let fixed = ["/tmp", "/var/tmp", "/dev/shm"].map(|folder| real(Path::new(folder)));
         let platform = Platform::detect(env::vars_os())?;
-        let policy_file =
-            env::var_os("HEARTWOOD_POLICY").filter(|file| !file.is_empty()).map(PathBuf::from);
+        let file_in =
+            |variable| env::var_os(variable).filter(|file| !file.is_empty()).map(PathBuf::from);
         let stores = Stores::new(folder_in);
         Ok(Self {
             homes,
             state,
+            config,
             stores,
             temporary: named.chain(fixed).collect(),
             platform,
-            policy_file,
+            policy_file: file_in("HEARTWOOD_POLICY"),
+            signer_registry: file_in("HEARTWOOD_CHECKPOINT_SIGNER_REGISTRY"),
         })
     }
 }

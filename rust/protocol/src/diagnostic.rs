@@ -148,6 +148,15 @@ codes! {
     DamagedRecord = "HW-AUDIT-002", CheckFailed;
     CannotRecord = "HW-AUDIT-003", Failed;
     CannotExport = "HW-AUDIT-004", Refused;
+    EntriesLost = "HW-AUDIT-005", CheckFailed;
+    BadCheckpoint = "HW-AUDIT-006", CheckFailed;
+    HistoryDiffers = "HW-AUDIT-007", CheckFailed;
+    BadPublicKey = "HW-AUDIT-008", Refused;
+    NoSigner = "HW-SIGNER-001", Refused;
+    BadRegistry = "HW-SIGNER-002", Refused;
+    SignerUnavailable = "HW-SIGNER-003", Failed;
+    SignerRefused = "HW-SIGNER-004", Failed;
+    WrongSignature = "HW-SIGNER-005", CheckFailed;
 
     OutsideProject = "HW-WORKSPACE-001", Refused;
     ReservedPath = "HW-WORKSPACE-002", Refused;

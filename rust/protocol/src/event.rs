@@ -214,6 +214,27 @@ pub enum ProjectEvent {
     RuntimeEnded {
         code: Option<Code>,
     },
+    /// `None` is the registry's default.
+    SignerChosen {
+        profile: Option<String>,
+        actor: Actor,
+    },
+    /// `key` is the signer's fingerprint.
+    Checkpointed {
+        chain: SessionId,
+        records: u64,
+        head: Option<Digest>,
+        key: Digest,
+        actor: Actor,
+    },
+    /// The chain goes on from its `found` records, though it once had `noted`.
+    LossAccepted {
+        chain: SessionId,
+        noted: u64,
+        noted_head: Option<Digest>,
+        found: u64,
+        actor: Actor,
+    },
     /// `head` is the last hash of the deleted chain, where it could still be read.
     SessionDeleted {
         session: SessionId,

@@ -66,6 +66,11 @@ name! {
     SetId, "action set id"
 }
 
+name! {
+    /// Names a deployment, a retention policy or a signer in a checkpoint.
+    ClaimId, "id for a checkpoint"
+}
+
 fn checked(text: String, what: &str) -> Result<String, Diagnostic> {
     let valid = text.len() <= 128
         && text.starts_with(|c: char| c.is_ascii_alphanumeric())
@@ -118,11 +123,48 @@ pub struct Digest(String);
 
 impl Digest {
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
-        Self(format!("sha256:{}", hex::encode(Sha256::digest(bytes))))
+        Self::of_parts([bytes])
+    }
+
+    pub fn of_parts(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
+        let mut hasher = Hasher::default();
+        parts.into_iter().for_each(|part| hasher.update(part.as_ref()));
+        hasher.finish().1
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let is_digit = |byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f');
+        let digits = text.strip_prefix("sha256:")?;
+        (digits.len() == 64 && digits.bytes().all(is_digit)).then(|| Self(text.to_owned()))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
     }
 
     pub fn hex(&self) -> &str {
         self.0.trim_start_matches("sha256:")
+    }
+}
+
+/// Takes the [`Digest`] of a stream.
+#[derive(Default)]
+pub struct Hasher {
+    state: Sha256,
+    bytes: u64,
+}
+
+impl Hasher {
+    pub fn update(&mut self, part: &[u8]) {
+        self.state.update(part);
+        self.bytes += part.len() as u64;
+    }
+
+    /// The stream's length, and its digest.
+    pub fn finish(self) -> (u64, Digest) {
+        let mut digits = [0; 64];
+        hex::encode_to_slice(self.state.finalize(), &mut digits).expect("32 bytes are 64 digits");
+        (self.bytes, Digest(["sha256:", str::from_utf8(&digits).unwrap_or_default()].concat()))
     }
 }
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::{Diagnostic, Digest, Entry, SessionId, Status};
+use crate::{Diagnostic, Entry, SessionId, Status};
 
 /// Each is answered by the [`Finding`] of its name. Where a session is optional, its absence means
 /// the project's own chain.
@@ -12,31 +12,12 @@ use crate::{Diagnostic, Digest, Entry, SessionId, Status};
 #[serde(tag = "about", rename_all = "kebab-case", deny_unknown_fields)]
 pub enum Inquiry {
     Sessions,
-    History {
-        session: SessionId,
-        before: Option<u64>,
-    },
-    Folder {
-        path: String,
-    },
-    Text {
-        path: String,
-        limit: u64,
-    },
-    Bytes {
-        path: String,
-    },
-    Records {
-        session: Option<SessionId>,
-        before: Option<u64>,
-    },
-    /// Of one session or of all, and of the project's chain.
-    Verification {
-        session: Option<SessionId>,
-    },
-    Export {
-        session: Option<SessionId>,
-    },
+    History { session: SessionId, before: Option<u64> },
+    Folder { path: String },
+    Text { path: String, limit: u64 },
+    Bytes { path: String },
+    Records { session: Option<SessionId>, before: Option<u64> },
+    Export { session: Option<SessionId> },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -58,7 +39,6 @@ pub enum Finding {
         records: Vec<Value>,
         earlier: Option<u64>,
     },
-    Verification(Verification),
     Export(String),
 }
 
@@ -107,20 +87,6 @@ pub enum FileKind {
     File,
     Link,
     Other,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Verification {
-    pub sessions: Vec<Verified>,
-    pub project: Verified,
-}
-
-/// A chain that passed verification.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Verified {
-    pub id: SessionId,
-    pub records: u64,
-    pub head: Option<Digest>,
 }
 
 impl Listed {

@@ -8,6 +8,7 @@ mod command;
 mod confinement;
 mod diagnostic;
 mod event;
+pub mod evidence;
 mod handover;
 mod id;
 mod inquiry;
@@ -16,6 +17,7 @@ mod model;
 mod overview;
 mod plan;
 mod platform;
+pub mod report;
 pub mod safe;
 mod transcript;
 mod view;
@@ -30,10 +32,8 @@ pub use confinement::{
 pub use diagnostic::{Code, Diagnostic, Exit, Result};
 pub use event::{Event, ProjectEvent, Stamped, Verdict};
 pub use handover::{Handover, Profile, pasted_key, without_login};
-pub use id::{ActionId, CommandId, Digest, SessionId, SetId, random_hex};
-pub use inquiry::{
-    FileKind, Finding, History, Inquiry, Listed, Listing, SessionSummary, Verification, Verified,
-};
+pub use id::{ActionId, ClaimId, CommandId, Digest, Hasher, SessionId, SetId, random_hex};
+pub use inquiry::{FileKind, Finding, History, Inquiry, Listed, Listing, SessionSummary};
 pub use model::{
     Api, Forgotten, KeySource, ListedModel, ModelCall, ModelChoice, ModelSource, Offer, Purpose,
     Receipt, RouteRule, ServiceChoice, ToolCallMode, Usage, UsageTotal,

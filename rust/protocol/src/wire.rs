@@ -6,6 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::evidence::{Evidence, EvidenceErrand, Sealed};
 use crate::local::{LocalFinding, LocalInquiry, LocalOrder, LocalStatus};
 use crate::{
     Change, Command, CommandId, Denial, Diagnostic, Entry, Finding, Forgotten, Handover, Inquiry,
@@ -60,7 +61,7 @@ pub enum Startup {
     },
 }
 
-/// What has to be done in a folder before it can have a service.
+/// What is done in a folder that has no service, and perhaps can have none.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "kebab-case", deny_unknown_fields)]
 pub enum Errand {
@@ -79,6 +80,9 @@ pub enum Errand {
     Local {
         inquiry: LocalInquiry,
         handover: Handover,
+    },
+    Evidence {
+        errand: EvidenceErrand,
     },
 }
 
@@ -132,6 +136,14 @@ pub enum Request {
     /// Records what the proxy of a `sandbox run` refused.
     ReportDenials {
         denials: Vec<Denial>,
+    },
+    /// `None` is the registry's default.
+    ChooseSigner {
+        profile: Option<String>,
+    },
+    /// Records a checkpoint that has been published.
+    ReportCheckpoint {
+        checkpoint: Box<Sealed>,
     },
     /// Answered by the changes, to all files or to one.
     Changes {
@@ -192,6 +204,9 @@ pub enum Response {
     },
     Finding {
         finding: Finding,
+    },
+    Evidence {
+        evidence: Box<Evidence>,
     },
     LocalFinding {
         finding: Box<LocalFinding>,

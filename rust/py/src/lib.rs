@@ -1,5 +1,6 @@
 //! The private extension behind the `heartwood` Python package.
 
+mod audit;
 mod ingress;
 mod runtime;
 
@@ -16,6 +17,8 @@ fn raise(error: impl Into<Diagnostic>) -> PyErr {
 
 #[pyo3::pymodule]
 mod _native {
+    #[pymodule_export]
+    use crate::audit::{respell, verify_checkpoint, verify_export};
     #[pymodule_export]
     use crate::ingress::Ingress;
     #[pymodule_export]

@@ -26,11 +26,17 @@ struct Connection(BufReader<UnixStream>);
 
 /// The interface is told by the name of the caller's process. It says how the user acted, and
 /// grants nothing.
-pub(crate) fn actor(uid: u32, pid: Option<i32>) -> Actor {
+fn actor(uid: u32, pid: Option<i32>) -> Actor {
     let name = pid.and_then(|pid| std::fs::read(format!("/proc/{pid}/comm")).ok());
     let is_gateway = name.is_some_and(|name| name.trim_ascii_end() == GATEWAY_NAME.to_bytes());
     let interface = if is_gateway { Interface::Web } else { Interface::Terminal };
     Actor { uid, user: heartwood_project::user_name(uid), interface }
+}
+
+/// The client that started this process. It is still the parent for as long as it waits for our word.
+pub(crate) fn parent() -> Actor {
+    let starter = rustix::process::getppid().map(rustix::process::Pid::as_raw_pid);
+    actor(rustix::process::geteuid().as_raw(), starter)
 }
 
 pub(crate) async fn serve(service: Rc<Service>, stream: UnixStream) {

@@ -10,7 +10,7 @@ use heartwood_project::{ModelSettings, Project, Standing};
 use heartwood_protocol::wire::{self, Errand, Response};
 use heartwood_protocol::{FolderStanding, Forgotten, Result, Survey};
 
-use crate::{models, startup};
+use crate::{evidence, models, startup};
 
 pub fn errand_main() -> ExitCode {
     // It may be handed a key.
@@ -39,6 +39,9 @@ fn run(errand: Errand) -> Result<Response> {
         Errand::Local { inquiry, handover } => {
             let finding = heartwood_inference::answer(&project, &handover, inquiry)?;
             return Ok(Response::LocalFinding { finding: Box::new(finding) });
+        }
+        Errand::Evidence { errand } => {
+            return Ok(Response::Evidence { evidence: Box::new(evidence::run(&project, errand)?) });
         }
         Errand::ForgetKey => {
             let forgotten = block_on(models::forget_saved(&project))?;

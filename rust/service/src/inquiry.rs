@@ -3,10 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use heartwood_project::files::{MAX_TEXT_BYTES, ProjectPath};
 use heartwood_project::{Project, Store, history, records};
-use heartwood_protocol::{
-    Code, Finding, Inquiry, Listing, Result, SessionId, Status, Verification,
-};
-use serde::de::DeserializeOwned;
+use heartwood_protocol::{Code, Finding, Inquiry, Listing, Result, SessionId, Status};
 
 const LISTED: usize = 5000;
 
@@ -61,25 +58,13 @@ pub(crate) fn answer(project: &Project, open: &[SessionId], inquiry: Inquiry) ->
         Inquiry::Records { session: None, before } => {
             history::records(&Store::project(project), before)?
         }
-        Inquiry::Verification { session } => {
-            let ids = session.map_or_else(|| records::sessions(project), |id| Ok(vec![id]))?;
-            let sessions = ids.iter().map(|id| records::verify_session(project, id));
-            Finding::Verification(Verification {
-                sessions: sessions.collect::<Result<_>>()?,
-                project: records::verify_project(project)?,
-            })
+        Inquiry::Export { session } => {
+            let mut lines = String::new();
+            records::scan(project, session.as_ref(), |record| {
+                lines.extend([&String::from_utf8_lossy(record), "\n"]);
+                Ok(())
+            })?;
+            Finding::Export(lines)
         }
-        Inquiry::Export { session: Some(id) } => export(&records::existing(project, &id)?)?,
-        Inquiry::Export { session: None } => export(&Store::project(project))?,
     })
-}
-
-fn export(store: &Store<impl DeserializeOwned>) -> Result<Finding> {
-    let mut lines = String::new();
-    store.require()?;
-    store.records(|record| {
-        lines.extend([&String::from_utf8_lossy(record), "\n"]);
-        Ok(())
-    })?;
-    Ok(Finding::Export(lines))
 }

@@ -6,6 +6,7 @@
 mod chronicle;
 mod connection;
 mod errand;
+mod evidence;
 mod inquiry;
 mod local;
 mod log;

@@ -80,6 +80,18 @@ impl Service {
             Request::ReportDenials { denials } => {
                 self.record(ProjectEvent::EgressDenied { denials, actor: caller.actor })
             }
+            Request::ChooseSigner { profile } => {
+                let chosen =
+                    ProjectEvent::SignerChosen { profile: profile.clone(), actor: caller.actor };
+                self.chronicle.record(chosen, |project| project.choose_signer(profile.as_deref()))
+            }
+            Request::ReportCheckpoint { checkpoint } => self.record(ProjectEvent::Checkpointed {
+                chain: checkpoint.id,
+                records: checkpoint.records,
+                head: checkpoint.head,
+                key: checkpoint.signer.public_key_sha256,
+                actor: caller.actor,
+            }),
             Request::ChooseModel { model, remember } => {
                 self.choose_model(&model, remember, caller).await
             }
@@ -206,9 +218,9 @@ impl Service {
                 return Err(error);
             }
         }
-        let head = store.records(|_| Ok(())).ok().and_then(|chain| chain.head().cloned());
+        let head = store.records(|_| Ok(())).ok().and_then(|chain| chain.head);
         self.record(ProjectEvent::SessionDeleted { session: session.clone(), head, actor })?;
-        records::delete(&store, &self.shared.lease)?;
+        records::delete(&self.shared.project, &store, &self.shared.lease)?;
         self.shared.with_tracker(|tracker| tracker.forget_session(&session))
     }
 

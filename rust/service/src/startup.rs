@@ -130,9 +130,7 @@ fn record_arrival(
     let mut journal = Store::project(project).open(Arc::clone(lease), |stamped| {
         is_recorded |= matches!(stamped.event, ProjectEvent::Confirmed { confirmation: recorded, .. } if recorded == confirmation);
     })?;
-    // The client that started us is waiting for our word, so it is still our parent.
-    let starter = rustix::process::getppid().map(rustix::process::Pid::as_raw_pid);
-    let actor = || connection::actor(rustix::process::geteuid().as_raw(), starter);
+    let actor = connection::parent;
     let taken = lease.displaced.clone().map(|from_host| ProjectEvent::TakenOver {
         from_host,
         to_host: host.name,

@@ -1,5 +1,6 @@
 //! The command line's grammar. The doc comments are the help text.
 
+mod audit;
 mod local;
 
 use std::path::PathBuf;
@@ -9,6 +10,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use heartwood_ingress::Mode;
 use heartwood_protocol::{Api, ModelSource, ReviewMode, ToolCallMode};
 
+pub(crate) use self::audit::{Audit, Checkpoint, Signer, SignerChoice};
 pub(crate) use self::local::{LocalModels, Runtime, Start, Which};
 
 /// A coding agent for researchers who work with controlled data.
@@ -126,9 +128,12 @@ pub(crate) enum Command {
     /// List, name and delete sessions
     #[command(subcommand)]
     Sessions(Sessions),
-    /// Verify and export the record
+    /// Verify, export, report on and checkpoint the record
     #[command(subcommand)]
     Audit(Audit),
+    /// Make and serve a signer of your own, for checkpoints
+    #[command(subcommand)]
+    Signer(Signer),
     /// Serve the browser interface and the JSON API
     #[command(subcommand)]
     Gateway(Gateway),
@@ -305,25 +310,6 @@ pub(crate) enum Sessions {
         /// Do not ask first
         #[arg(long)]
         yes: bool,
-    },
-}
-
-#[derive(Debug, Subcommand)]
-pub(crate) enum Audit {
-    /// Check the session's record and the project's, entry by entry
-    Verify {
-        /// Check every session
-        #[arg(long)]
-        all: bool,
-    },
-    /// Write the session's record without any of its content
-    Export {
-        /// Where to write it [default: .heartwood/audit/SESSION.jsonl]
-        #[arg(long, value_name = "PATH")]
-        output: Option<PathBuf>,
-        /// Export the project's own record instead: set-up, takeovers and deletions
-        #[arg(long)]
-        project: bool,
     },
 }
 

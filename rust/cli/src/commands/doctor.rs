@@ -268,8 +268,8 @@ impl Report {
     fn examine_records(&mut self, project: &Project) {
         let give_up = Instant::now() + RECORDS_PATIENCE;
         let verify = || {
-            records::verify_project(project)?;
-            let sessions = records::sessions(project)?;
+            records::scan(project, None, |_| Ok(()))?;
+            let sessions = heartwood_project::verification::expected_sessions(project)?;
             let checked = sessions
                 .iter()
                 .take_while(|_| Instant::now() < give_up)

@@ -15,6 +15,7 @@ mod runtime;
 mod sandbox;
 mod sessions;
 mod setup;
+mod signer;
 mod stop;
 mod turn;
 
@@ -37,6 +38,21 @@ pub(crate) struct Context {
     session: SessionId,
     global: Global,
     output: Output,
+}
+
+impl Context {
+    fn here(global: Global) -> Result<Self> {
+        let project = Project::here()?;
+        let session =
+            global.session_id.as_deref().map_or_else(|| Ok(SessionId::default()), str::parse)?;
+        Ok(Self {
+            client: client(&project),
+            project,
+            session,
+            output: Output { json: global.json },
+            global,
+        })
+    }
 }
 
 pub(crate) fn run(arguments: &[OsString]) -> Exit {
@@ -75,6 +91,10 @@ fn dispatch(Cli { prompt, global, command, interface, port, .. }: Cli) -> Result
         // These also work in folders that cannot be a project.
         (_, Some(Command::Doctor)) => return Ok(doctor::run(output)),
         (_, Some(Command::Gateway(command))) => return serve(command),
+        (_, Some(Command::Audit(command))) => {
+            return audit::run(command, output, || Context::here(global));
+        }
+        (_, Some(Command::Signer(command))) => return signer::run(command, output),
         (_, Some(Command::Runtime(Runtime::Install { runtime }))) => {
             return runtime::install(runtime, output);
         }
@@ -83,10 +103,7 @@ fn dispatch(Cli { prompt, global, command, interface, port, .. }: Cli) -> Result
         }
         (_, command) => command,
     };
-    let project = Project::here()?;
-    let session =
-        global.session_id.as_deref().map_or_else(|| Ok(SessionId::default()), str::parse)?;
-    let mut context = Context { client: client(&project), project, session, global, output };
+    let mut context = Context::here(global)?;
     let set = |set: Option<String>| set.map(TryInto::try_into).transpose();
     match command {
         None => match prompt {
@@ -111,9 +128,10 @@ fn dispatch(Cli { prompt, global, command, interface, port, .. }: Cli) -> Result
         Some(Command::Runtime(command)) => runtime::run(&context, command),
         Some(Command::Files(command)) => files::run(&context, command),
         Some(Command::Sessions(command)) => sessions::run(&context, command),
-        Some(Command::Audit(command)) => audit::run(&context, command),
         Some(Command::Stop { take_over }) => stop::run(&context, take_over),
-        Some(Command::Doctor | Command::Gateway(_)) => unreachable!("they were carried out above"),
+        Some(Command::Doctor | Command::Gateway(_) | Command::Audit(_) | Command::Signer(_)) => {
+            unreachable!("they were carried out above")
+        }
     }
 }
 

@@ -4,6 +4,7 @@ mod input;
 mod keyboard;
 mod progress;
 pub(crate) mod render;
+pub(crate) mod render_audit;
 pub(crate) mod render_local;
 mod transcript;
 

@@ -24,6 +24,7 @@ use utoipa::{OpenApi, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+pub(crate) use self::audit::NewCheckpoint;
 use crate::Shared;
 use crate::extract::malformed;
 use crate::failure::{Answer, Failure};

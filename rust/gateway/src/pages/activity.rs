@@ -1,11 +1,12 @@
 //! The audit record, exactly as an export would show it.
 
 use askama::Template;
-use heartwood_protocol::{SessionId, Verification};
+use heartwood_protocol::SessionId;
+use heartwood_protocol::report::describe;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Page, render, wording};
+use super::{Page, render};
 use crate::content::Visible;
 use crate::extract::Params;
 use crate::project::Project;
@@ -51,39 +52,11 @@ pub(super) async fn list(
 
 fn row(record: &Value) -> Row {
     let text = |name: &str| record[name].as_str().unwrap_or_default();
+    let (what, details) = describe(text("event_type"), &record["payload"]);
     Row {
         sequence: record["sequence"].as_u64().unwrap_or_default(),
         at: text("occurred_at").to_owned(),
-        what: wording::event(text("event_type")).to_owned(),
-        details: details(&record["payload"]),
+        what: what.to_owned(),
+        details,
     }
-}
-
-fn details(value: &Value) -> String {
-    match value {
-        Value::Object(fields) => {
-            let shown =
-                fields.iter().filter(|(name, value)| !name.ends_with("_hash") && !value.is_null());
-            let field = |(name, value): (&String, &Value)| match value {
-                Value::Object(_) | Value::Array(_) => {
-                    format!("{} ({})", name.replace('_', " "), details(value))
-                }
-                _ => format!("{}: {}", name.replace('_', " "), details(value)),
-            };
-            shown.map(field).collect::<Vec<_>>().join(", ")
-        }
-        Value::Array(items) => items.iter().map(details).collect::<Vec<_>>().join("; "),
-        Value::String(text) => text.clone(),
-        other => other.to_string(),
-    }
-}
-
-#[derive(Template)]
-#[template(path = "verification.html")]
-struct Verdict {
-    chains: Verification,
-}
-
-pub(super) async fn verify(project: Project) -> Page {
-    project.work(|project| Ok(render(&Verdict { chains: project.verification(None)? }))).await
 }

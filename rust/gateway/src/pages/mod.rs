@@ -5,6 +5,7 @@
 mod activity;
 mod changes;
 pub(crate) mod conversation;
+mod evidence;
 mod files;
 mod folders;
 mod local;
@@ -21,6 +22,7 @@ use heartwood_ingress::{Admitted, Ingress};
 use heartwood_protocol::{Diagnostic, SessionId};
 use serde::Deserialize;
 
+pub use self::evidence::report_page;
 use crate::content::Visible;
 use crate::failure::Answer;
 use crate::{Shared, gate};
@@ -58,7 +60,10 @@ pub(crate) fn routes() -> Router<Shared> {
         .route("/ui/changes", get(changes::list))
         .route("/ui/undo", get(changes::plan))
         .route("/ui/activity", get(activity::list))
-        .route("/ui/verification", get(activity::verify))
+        .route("/ui/verification", get(evidence::verify))
+        .route("/ui/checkpoint", get(evidence::form).post(evidence::checkpoint))
+        .route("/ui/signer", post(evidence::create_signer))
+        .route("/ui/losses", get(evidence::losses))
 }
 
 fn render(template: &impl Template) -> Html<String> {

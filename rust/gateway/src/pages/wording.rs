@@ -142,6 +142,9 @@ pub(super) fn hint(error: &Diagnostic) -> String {
             "Choose a smaller model. The list under Local model shows what fits."
         }
         Code::ModelsBusy => "Wait for it, or stop it under Local model.",
+        Code::EntriesLost => {
+            "Put the newer record back if you have it. If you restored a backup, this is expected."
+        }
         Code::NestedProject => "One project cannot lie inside another.",
         _ => "",
     };
@@ -162,51 +165,13 @@ pub(super) fn hint(error: &Diagnostic) -> String {
     }
 }
 
+pub(super) fn is_loss(error: &Diagnostic) -> bool {
+    error.code == Code::EntriesLost
+}
+
 pub(super) fn is_about_local_model(error: Option<&Diagnostic>) -> bool {
     let families = ["HW-MODEL-", "HW-RUNTIME-", "HW-SLURM-"];
     error.is_some_and(|error| families.iter().any(|family| error.code.as_str().starts_with(family)))
-}
-
-/// What an audit record's type stands for.
-pub(super) fn event(event_type: &str) -> &str {
-    match event_type {
-        "agent.lifecycle.updated" => "The turn ended",
-        "agent_message.emitted" => "The model replied",
-        "command.received" => "A command arrived",
-        "confirmation.requested" => "Review was asked for",
-        "confirmation.resolved" => "A decision was made",
-        "egress.denied" => "A connection was blocked",
-        "error.recorded" => "An error stopped the turn",
-        "files.changed" => "Files changed",
-        "files.undone" => "Changes were undone",
-        "history.shortened" => "The model's history was shortened",
-        "model_call.decision.recorded" => "A request to the model was decided on",
-        "history.reasoning_dropped" => "The model's reasoning was left out",
-        "model_call.retried" => "A request will be tried again",
-        "plan.recorded" => "The model used its plan",
-        "project.key_forgotten" => "The key was forgotten",
-        "project.key_remembered" => "The key was saved in the keyring",
-        "project.model_validated" => "The model was tested",
-        "project.confirmed" => "The project was confirmed",
-        "project.model_chosen" => "A model was chosen",
-        "project.model_added" => "A local model was added",
-        "project.model_removed" => "A local model was removed",
-        "project.session_deleted" => "A session was deleted",
-        "project.taken_over" => "The project was taken over",
-        "project.terms_changed" => "A setting changed",
-        "runtime.allocation_requested" => "Slurm was asked for an allocation",
-        "runtime.ended" => "The local model ended",
-        "runtime.started" => "The local model was started",
-        "sandbox.measured" => "The sandbox was tested",
-        "session.paused" => "Paused",
-        "session.renamed" => "The session was renamed",
-        "session.resumed" => "Resumed",
-        "tool.execution.recorded" => "An action ended",
-        "tool.execution.started" => "An action started",
-        "tool_call.proposed" => "An action was proposed",
-        "user_message.recorded" => "You sent a message",
-        other => other,
-    }
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ use rusqlite::{Connection, OptionalExtension};
 use serde::de::DeserializeOwned;
 
 use super::Store;
+use crate::heads::lost;
 use crate::private::newer_format;
 
 pub(crate) struct Pages<'a, E> {
@@ -19,6 +20,20 @@ impl<E: DeserializeOwned> Store<E> {
     /// `None` if nothing has been recorded.
     pub(crate) fn pages(&self) -> Result<Option<Pages<'_, E>>> {
         Ok(self.connect()?.map(|connection| Pages { store: self, connection }))
+    }
+
+    /// Checks that the noted end is there, and nothing before it.
+    pub(crate) fn check_end(&self) -> Result<()> {
+        let Some(note) = self.note()? else { return Ok(()) };
+        let pages = self.pages()?;
+        let found = pages.as_ref().map_or(Ok(0), Pages::length)?;
+        let last = pages
+            .filter(|_| found >= note.records)
+            .map(|pages| pages.read(note.records - 1..note.records));
+        match last.transpose()?.iter().flatten().any(|(_, record)| note.is_of(record)) {
+            true => Ok(()),
+            false => Err(lost(&note.loss(&self.id, found, &self.file))),
+        }
     }
 }
 

@@ -27,6 +27,8 @@ fn project() -> (Project, TempDir) {
             temporary: vec![],
             platform: Default::default(),
             policy_file: None,
+            config: None,
+            signer_registry: None,
         },
     )
     .unwrap();

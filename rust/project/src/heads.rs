@@ -1,0 +1,278 @@
+//! How far each chain has come, noted outside the project.
+//!
+//! A chain with its end cut off is still a valid chain, so only something kept elsewhere can show
+//! the loss. The notes lie in the user's state folder, which no action can reach. They stop neither
+//! the user nor root: that takes a checkpoint.
+
+use std::fs::{self, File};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
+
+use heartwood_audit::{Chain, has_hash};
+use heartwood_protocol::evidence::{Loss, PROJECT_CHAIN, chain_title};
+use heartwood_protocol::{
+    Code, Diagnostic, Digest, Result, STATE_DIR, SessionId, random_hex, wire,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::private::{ensure_folder, read_versioned, storage, write_private};
+use crate::{Project, journal, state};
+
+const ORIGIN: &str = "origin.json";
+const HEAD: &str = ".head";
+
+/// A note fills one sector, so that it is overwritten whole or not at all, and on a full disk too.
+const NOTE_BYTES: usize = 512;
+
+/// The notes that speak for a project.
+pub(crate) enum Heads {
+    Own(PathBuf),
+    /// Those of `from`, where the project no longer is.
+    Moved {
+        folder: PathBuf,
+        from: String,
+    },
+    /// None: those of the original go on without this copy.
+    Copy {
+        of: String,
+    },
+    Absent,
+}
+
+/// Whose notes a folder holds.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Origin {
+    version: u32,
+    root: String,
+    state_id: Option<String>,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(crate) struct Note {
+    version: u32,
+    pub records: u64,
+    head: Option<Digest>,
+    at: String,
+    database: Option<Stamp>,
+}
+
+/// Tells a file that was edited from one that was put in its place.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct Stamp {
+    inode: u64,
+    born_ns: Option<u64>,
+    modified: (i64, i64),
+}
+
+/// The writing end of one chain's note.
+pub(crate) struct Pen(File);
+
+impl Heads {
+    pub(crate) fn of(project: &Project) -> Result<Self> {
+        let Some(own) = own_folder(project) else { return Ok(Self::Absent) };
+        let (state_id, origin) = (state::state_id(project.state())?, Origin::read(&own)?);
+        if origin.as_ref().is_some_and(|origin| origin.state_id == state_id) {
+            return Ok(Self::Own(own));
+        }
+        let folders = fs::read_dir(own.with_file_name("")).into_iter().flatten().flatten();
+        let kin: Vec<_> = folders
+            .filter_map(|entry| Some((entry.path(), Origin::read(&entry.path()).ok()??)))
+            .filter(|(_, origin)| state_id.is_some() && origin.state_id == state_id)
+            .collect();
+        let is_still_there = |Origin { root, .. }: &Origin| {
+            let root = Path::new(root);
+            root.canonicalize().is_ok_and(|real| real != project.root())
+                && state::state_id(&root.join(STATE_DIR)).is_ok_and(|id| id == state_id)
+        };
+        if let Some((_, original)) = kin.iter().find(|(_, origin)| is_still_there(origin)) {
+            return Ok(Self::Copy { of: original.root.clone() });
+        }
+        let last_used =
+            |folder: &Path| Stamp::of(&note_file(folder, PROJECT_CHAIN)).map(|s| s.modified);
+        Ok(match kin.into_iter().max_by_key(|(folder, _)| last_used(folder)) {
+            Some((folder, origin)) => Self::Moved { folder, from: origin.root },
+            // Another state folder has taken the place of the one that was noted.
+            None if origin.is_some() => Self::Own(own),
+            None => Self::Absent,
+        })
+    }
+
+    /// Makes the notes this project's own, taking them along if it has moved. Returns their folder.
+    fn adopt(project: &Project) -> Result<PathBuf> {
+        let own = own_folder(project).ok_or_else(crate::trust::no_home)?;
+        match Self::of(project)? {
+            Self::Own(_) | Self::Absent => {}
+            Self::Copy { .. } => Self::set_aside(project)?,
+            Self::Moved { folder, .. } => {
+                Self::set_aside(project)?;
+                fs::rename(&folder, &own).map_err(storage("move", &folder))?;
+            }
+        }
+        let origin = Origin {
+            version: 1,
+            root: project.root().to_string_lossy().into_owned(),
+            state_id: state::state_id(project.state())?,
+        };
+        if Origin::read(&own)?.as_ref() != Some(&origin) {
+            ensure_folder(&own)?;
+            write_private(&own.join(ORIGIN), &wire::line(&origin))?;
+        }
+        Ok(own)
+    }
+
+    /// Makes way for a new project at this path. The old one may turn up elsewhere, so its notes stay.
+    pub(crate) fn set_aside(project: &Project) -> Result<()> {
+        let Some(own) = own_folder(project).filter(|own| own.exists()) else { return Ok(()) };
+        fs::rename(&own, own.with_file_name(random_hex(16))).map_err(storage("move", &own))
+    }
+
+    pub(crate) fn forget(project: &Project, id: &SessionId) -> Result<()> {
+        let file = note_file(&Self::adopt(project)?, id.as_str());
+        match fs::remove_file(&file) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
+            removed => removed.map_err(storage("remove", &file)),
+        }
+    }
+
+    pub(crate) fn note(&self, id: &SessionId) -> Result<Option<Note>> {
+        let Some(folder) = self.folder() else { return Ok(None) };
+        let read = || read_versioned::<Note>(&note_file(folder, id.as_str()));
+        // The service may be overwriting it, which a reader can see half done.
+        let mut note = read()?;
+        loop {
+            match read()? {
+                again if again == note => return Ok(note.filter(|note| note.records > 0)),
+                again => note = again,
+            }
+        }
+    }
+
+    /// The sessions that have a note.
+    pub(crate) fn sessions(&self) -> Vec<SessionId> {
+        let files = self.folder().and_then(|folder| fs::read_dir(folder).ok());
+        let ids = files.into_iter().flatten().flatten().filter_map(|file| {
+            file.file_name().to_str()?.strip_suffix(HEAD)?.parse::<SessionId>().ok()
+        });
+        let is_noted = |id: &SessionId| !matches!(self.note(id), Ok(None));
+        ids.filter(|id| id.as_str() != PROJECT_CHAIN && is_noted(id)).collect()
+    }
+
+    /// A sentence for whoever verifies, if the project is not where it was.
+    pub(crate) fn whereabouts(&self) -> Option<String> {
+        match self {
+            Self::Moved { from, .. } => Some(format!("This project was moved here from {from}.")),
+            Self::Copy { of } => {
+                Some(format!("This is a copy of {of}, which may have gone on since."))
+            }
+            Self::Own(_) | Self::Absent => None,
+        }
+    }
+
+    fn folder(&self) -> Option<&Path> {
+        match self {
+            Self::Own(folder) | Self::Moved { folder, .. } => Some(folder),
+            Self::Copy { .. } | Self::Absent => None,
+        }
+    }
+}
+
+impl Note {
+    pub(crate) fn is_of(&self, record: &[u8]) -> bool {
+        self.head.as_ref().is_some_and(|head| has_hash(record, head))
+    }
+
+    /// Words the failure of a chain of `found` records, kept in `database`, to pass through this note.
+    pub(crate) fn loss(&self, id: &SessionId, found: u64, database: &Path) -> Loss {
+        let Self { records, at, .. } = self;
+        let what = match records.checked_sub(found) {
+            _ if found == 0 => format!("is missing, and had {records} entries at {at}"),
+            Some(1..) => {
+                format!("has lost its end from entry {found} on: it had {records} entries at {at}")
+            }
+            _ => format!("is not the one that had {records} entries at {at}"),
+        };
+        let cause = match (Stamp::of(database), self.database) {
+            (None, _) => "; it was removed without Heartwood, or is newer than a restored backup",
+            (Some(now), Some(then)) if now.modified < then.modified => {
+                "; its file is older than that, as when a backup is restored"
+            }
+            (Some(now), Some(then)) if (now.inode, now.born_ns) != (then.inode, then.born_ns) => {
+                "; its file was replaced, as when a backup is restored"
+            }
+            _ => "; its file was changed in place, by an edit or by a copy written over it",
+        };
+        Loss {
+            id: id.clone(),
+            noted_records: *records,
+            noted_head: self.head.clone(),
+            found_records: found,
+            message: format!("the record of {} {what}{cause}", chain_title(id.as_str())),
+        }
+    }
+
+    fn sector(chain: &Chain, database: &Path) -> Vec<u8> {
+        let mut sector = wire::line(&Self {
+            version: 1,
+            records: chain.length(),
+            head: chain.head().cloned(),
+            at: journal::now(),
+            database: Stamp::of(database),
+        });
+        sector.resize(NOTE_BYTES, b' ');
+        sector
+    }
+}
+
+pub(crate) fn lost(loss: &Loss) -> Diagnostic {
+    Code::EntriesLost.says(
+        &loss.message,
+        "put the newer record back if you have it; if not, or if you restored a backup, run \
+         `heartwood audit accept-loss`, which records the loss and lets work go on",
+    )
+}
+
+impl Pen {
+    /// `chain` is verified, and stored in `database`.
+    pub(crate) fn open(project: &Project, chain: &Chain, database: &Path) -> Result<Self> {
+        let file = note_file(&Heads::adopt(project)?, chain.id().as_str());
+        if !file.exists() {
+            write_private(&file, &Note::sector(chain, database))?;
+        }
+        File::options().write(true).open(&file).map(Self).map_err(storage("write", &file))
+    }
+
+    /// Follows a commit, and is not synced: a note that lags behind its chain shows less, but is
+    /// never wrong. For the same reason a failure here undoes nothing.
+    pub(crate) fn note(&self, chain: &Chain, database: &Path) {
+        let _ = self.0.write_all_at(&Note::sector(chain, database), 0);
+    }
+}
+
+impl Origin {
+    fn read(folder: &Path) -> Result<Option<Self>> {
+        read_versioned(&folder.join(ORIGIN))
+    }
+}
+
+impl Stamp {
+    fn of(file: &Path) -> Option<Self> {
+        let found = file.metadata().ok()?;
+        let born = found.created().ok().and_then(|born| born.duration_since(UNIX_EPOCH).ok());
+        Some(Self {
+            inode: found.ino(),
+            born_ns: born.and_then(|born| born.as_nanos().try_into().ok()),
+            modified: (found.mtime(), found.mtime_nsec()),
+        })
+    }
+}
+
+fn own_folder(project: &Project) -> Option<PathBuf> {
+    let name = Digest::of(project.root().as_os_str().as_bytes());
+    Some(project.user_state()?.join("heads").join(name.hex()))
+}
+
+fn note_file(folder: &Path, chain: &str) -> PathBuf {
+    folder.join(format!("{chain}{HEAD}"))
+}
