@@ -84,6 +84,7 @@ def test_every_route_does_its_job_and_answers_as_described(fresh, model, hub):
     replayed = fresh.json("replay", "--session-id", "a")["transcript"]
     assert api("get", "/api/sessions/{id}/transcript")["entries"] == replayed
 
+    assert api("post", "/api/project/forget") == {"forgotten": True, "remaining": None}
     (chain,) = api("get", "/api/audit/verify")["sessions"]
     assert len(api("get", "/api/audit/export", session="a").splitlines()) == chain["records"]
     assert "The record is intact" in api("get", "/api/audit/report")
@@ -92,11 +93,15 @@ def test_every_route_does_its_job_and_answers_as_described(fresh, model, hub):
     assert made["checkpoint"]["head"] == chain["head"]
     sql(session_file(fresh.state, "a"), "DELETE FROM journal WHERE sequence > 0")
     losses = api("get", "/api/audit/losses")
-    api("post", "/api/audit/losses", [losses[0] | {"found_records": 2}], status=409)
+    api(
+        "post",
+        "/api/audit/losses",
+        {"losses": [losses["losses"][0] | {"found_records": 2}]},
+        status=409,
+    )
     assert api("post", "/api/audit/losses", losses) == losses
     api("delete", "/api/sessions/{id}", status=204)
     assert "project.session_deleted" in api("get", "/api/audit/export")
-    assert api("post", "/api/project/forget") == {"forgotten": True, "remaining": None}
 
     wanted = api("post", "/api/local/inspect", {"model": "lab/tiny"})["wanted"]
     api("post", "/api/local/task", {"kind": "download", "wanted": wanted})

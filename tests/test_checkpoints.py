@@ -171,6 +171,15 @@ def test_a_checkpoint_goes_into_no_project_and_replaces_nothing(heartwood, recor
     assert (snapshot(root), office.requests) == (before, [])
 
 
+def test_nothing_is_written_into_a_checkpoint(heartwood, bundle):
+    before = snapshot(bundle)
+    heartwood.refused("HW-AUDIT-004", "audit", "export", "--output", bundle / "audit.jsonl")
+    heartwood.refused("HW-AUDIT-004", "audit", "report", "--output", bundle / "report.html")
+    heartwood.refused("HW-AUDIT-004", *checkpoint_command(bundle / "inner"))
+    assert snapshot(bundle) == before
+    heartwood.refused("HW-SESSION-001", *VERIFY, bundle.parent)
+
+
 def test_a_folder_that_appears_while_it_is_signed_is_not_replaced(heartwood, record, office):
     office.behave = lambda exchange: ((heartwood.root / "first").mkdir(), Exchange.sign(exchange))
     heartwood.refused("HW-AUDIT-004", *checkpoint_command("../first"))
@@ -214,7 +223,7 @@ def test_a_file_that_was_saved_again_fails_with_the_cause(fresh, captured, name,
 def test_a_key_is_read_however_it_was_saved_and_nothing_else_is(fresh, captured):
     *command, key = captured[1]
     pem = key.read_bytes()
-    for resave in [*RESAVED.values(), lambda pem: b"Our key:\n\n" + pem.replace(b"\n", b" ")]:
+    for resave in [*RESAVED.values(), lambda pem: b"Our key:\n\n" + pem.replace(b"\n", b" > ")]:
         key.write_bytes(resave(pem))
         assert fresh.json(*command, key)["valid"]
     for content, why in [

@@ -91,6 +91,8 @@ def test_a_download_that_keeps_failing_publishes_nothing_and_is_resumed_later(fr
     assert [name[:9] for name in site.stored] == [".partial-"]
     assert fresh.json("models", "list")["model"] is None
     assert fresh.json("models", "inspect", NAME)["download_bytes"] == len(WEIGHTS) - 1000
+    for other in ("typo", "lab/other"):
+        fresh.refused("HW-MODEL-002", "models", "remove", other, "--yes")
 
     fresh.run(*DOWNLOAD)
     assert (hub.weight_requests[-1], site.stored) == (1000, ["coder"])
@@ -219,6 +221,42 @@ def test_a_second_project_takes_the_verified_copy_even_when_the_first_has_gone(f
 
     fresh.run("models", "remove", "coder", "--yes", cwd=other)
     assert not list(fresh.home.glob(".cache/heartwood/models/*"))
+
+
+def test_a_model_for_another_host_displaces_none_here(fresh, site):
+    site.import_gguf()
+    fresh.run(*DOWNLOAD, "--for-runtime", "vllm")
+    assert fresh.json("models", "list")["model"]["id"] == "tiny"
+
+
+def test_one_of_several_gguf_files_is_picked_as_the_hint_says(fresh, hub):
+    hub.publish("lab/many", {f"m-{kind}.gguf": model_files.gguf() for kind in ("Q4_K_M", "Q8_0")})
+    assert "NAME:Q4_K_M" in fresh.refused("HW-MODEL-003", "models", "inspect", "lab/many")["hint"]
+    assert fresh.json("models", "inspect", "lab/many:q4_k_m")["files"] == ["m-Q4_K_M.gguf"]
+
+
+def test_an_old_driver_is_named_before_the_download_and_gets_no_recommendation(fresh, site):
+    def best():
+        return next(m for m in fresh.json("models", "managed")["models"] if m["is_recommended"])
+
+    assert best()["runtime"] == "vllm"
+    site.gpus(L40S.replace("580.65", "535.10"))
+    assert best()["runtime"] == "llama.cpp"
+    assert "driver is version 535" in fresh.run("models", "inspect", NAME).stdout
+
+
+def test_gpus_that_slurm_does_not_name_stop_no_download_and_are_described_once(fresh, site):
+    site.gpus()
+    site.slurm("gpu*|gpu:4|up|128000|16|2:00:00|idle")
+    site.runtime("vllm")
+    fresh.run(*DOWNLOAD)
+    assert "--gpu-memory" in fresh.refused("HW-SLURM-002", "runtime", "start")["hint"]
+    fresh.run(
+        "runtime", "start", "--gpu-memory", 48, "--account", "lab", "--yes-request-allocation"
+    )
+    fresh.run("stop")
+    assert "--account=lab" in fresh.json("runtime", "start", "--dry-run")["allocation"]["command"]
+    fresh.refused("HW-SLURM-001", "runtime", "start")
 
 
 def test_a_copy_that_has_changed_is_not_passed_on(fresh, hub):

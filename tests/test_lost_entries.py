@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from support.model import say
-from support.records import events, project_file, sql, stored
+from support.records import events, project_file, session_file, sql, stored
 from support.workbench import snapshot
 
 LOST = "HW-AUDIT-005"
@@ -37,12 +37,15 @@ def test_a_cut_end_stops_everything_until_it_is_accepted_on_the_record(heartwood
     for command in (["audit", "export"], ["replay"], ["--prompt", "Go."]):
         heartwood.refused(LOST, *command, status=65)
     assert LOST in heartwood.run("doctor", status=None).stdout
+    heartwood.refused(LOST, "sessions", "delete", "--yes", status=65)
     heartwood.refused("HW-USAGE-002", "audit", "accept-loss")
     assert len(stored(record)) == count - 1
 
     heartwood.run("audit", "accept-loss", typed="y\n")
     assert accepted(heartwood.state) == [("session-main", count, count - 1)]
     assert heartwood.json("audit", "verify")["sessions"][0]["end_checked"]
+    for command in ("verify", "report"):
+        assert "Entries were LOST earlier" in heartwood.run("audit", command).stdout
     talk(heartwood, model)
     assert heartwood.json("audit", "accept-loss") == {"accepted": []}
     sql(record, CUT)
@@ -53,7 +56,17 @@ def test_an_end_that_is_cut_under_a_running_service_shows(heartwood, model, reco
     model.script(say("Yes."))
     heartwood.ask()
     sql(record, CUT)
+    heartwood.refused(LOST, "--prompt", "Go.", status=65)
     lost(heartwood)
+    heartwood.run("audit", "accept-loss", "--yes")
+    talk(heartwood, model)
+
+
+def test_a_cut_in_another_session_shows_unless_one_is_named(heartwood, model, record):
+    talk(heartwood, model, "--session-id", "other")
+    sql(session_file(heartwood.state, "other"), CUT)
+    assert "session other" in lost(heartwood)
+    heartwood.run("audit", "verify", "--session-id", "session-main")
 
 
 @pytest.mark.parametrize("how", ["cut", "removed"])
@@ -147,6 +160,35 @@ def test_a_copy_says_what_it_cannot_show_and_goes_its_own_way(heartwood, model, 
         assert heartwood.json("audit", "verify", cwd=project)["sessions"][0]["end_checked"]
     shutil.copy(copy / record.relative_to(heartwood.project), record)
     assert "is not the one" in lost(heartwood)
+
+
+def test_a_copy_that_was_set_up_is_guarded_wherever_it_is_moved(heartwood, model, record):
+    copy = shutil.copytree(heartwood.project, heartwood.root / "copy")
+    heartwood.setup(model.url, cwd=copy)
+    heartwood.run("stop", cwd=copy)
+    sql(session_file(copy / ".heartwood"), CUT)
+    lost(heartwood, cwd=copy.rename(heartwood.root / "moved"))
+    heartwood.run("audit", "verify")
+
+
+def test_an_old_backup_takes_no_notes_from_a_project_that_was_renamed(heartwood, model, record):
+    backup = shutil.copytree(heartwood.project, heartwood.root / "backup")
+    talk(heartwood, model)
+    renamed = heartwood.project.rename(heartwood.root / "renamed")
+    heartwood.run("audit", "accept-loss", "--yes", cwd=backup)
+    heartwood.run("audit", "verify", cwd=renamed)
+    sql(session_file(renamed / ".heartwood"), CUT)
+    lost(heartwood, cwd=renamed)
+
+
+def test_a_state_that_is_removed_or_swapped_for_another_shows(heartwood, model, record):
+    (other := heartwood.root / "other").mkdir()
+    heartwood.setup(model.url, cwd=other)
+    heartwood.run("stop", cwd=other)
+    shutil.rmtree(heartwood.state)
+    assert "had a record at" in heartwood.refused("HW-PROJECT-002", "audit", "verify")["message"]
+    shutil.copytree(other / ".heartwood", heartwood.state)
+    lost(heartwood)
 
 
 def test_a_note_that_lags_is_no_fault_and_a_newer_one_is_left_alone(heartwood, model, record):

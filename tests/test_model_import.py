@@ -34,7 +34,12 @@ def test_a_gguf_file_is_copied_and_chosen_with_what_the_importer_says(fresh, sit
 
 
 def test_an_import_cannot_pass_for_a_catalog_model_or_replace_another(fresh, site):
-    assert site.import_gguf("smollm3-3b")["model"]["id"].startswith("smollm3-3b-")
+    starter = fresh.json("models", "managed")["models"][-1]
+    claims = ("--source", starter["source"], "--revision", starter["revision"])
+    folder = site.files("claimed", {"smollm3-3b.gguf": GGUF})
+    card = fresh.json("models", "import", folder, *claims)["model"]
+    assert (card["id"][:11], card["evidence"]) == ("smollm3-3b-", "untested")
+    assert starter in fresh.json("models", "managed")["models"]
     ids = [site.import_gguf(seed=seed)["model"]["id"] for seed in (0, 1, 0)]
     assert (ids[0], ids[1][:5], ids[2]) == ("tiny", "tiny-", "tiny")
 
@@ -42,6 +47,7 @@ def test_an_import_cannot_pass_for_a_catalog_model_or_replace_another(fresh, sit
 def test_a_hubs_cache_folder_gives_its_weights_and_no_code(fresh, site):
     blobs = site.files("blobs", CODER)
     extras = {"modeling.py": b"", "model.bin": b"", "._config.json": b""}
+    extras |= {"patients.txt": b"", "service-account.json": b"{}"}
     folder = site.files("models--lab--Coder/snapshots/abc", extras)
     for name in CODER:
         (folder / name).symlink_to(blobs / name)
@@ -74,6 +80,8 @@ def index(file):
         ({"m.gguf": b""}, "003", "not a GGUF file"),
         ({"m.gguf": b"GGUF\3\0\0\0" + b"\xff" * 16}, "003", "100,000 entries"),
         ({"m.gguf": LFS_POINTER}, "003", "Git LFS pointer"),
+        ({"m.gguf": b"\x1f\x8b"}, "003", "compressed"),
+        ({"config.json": b"{}", "m-00001-of-00002.safetensors": b""}, "003", "00002-of-00002"),
         ({"m.gguf": b"<!doctype html>"}, "003", "web page"),
         ({"m.gguf": b"PK\3\4 a torch file"}, "004", "pickle"),
         ({"model.pt": b"x"}, "004", "pickle"),

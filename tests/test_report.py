@@ -113,7 +113,11 @@ def test_a_checkpoint_of_the_python_heartwood_is_reported_on(fresh):
         ["terminal, low risk"],
         ["exit status 0"],
     )
-    assert report["routes"][0]["request_bytes"] is None
+    assert report["actions_by_sandbox"] == {"not recorded": lines.count('"exit_code"')}
+    usages = [json.loads(line)["payload"].get("usage", {}) for line in lines.splitlines()]
+    total = [usage for usage in usages if usage.get("usage_id") == "total"][-1]
+    (route,) = report["routes"]
+    assert (route["request_bytes"], route["prompt_tokens"]) == (None, total["prompt_tokens"])
 
     (copy / "bundle/audit.jsonl").write_text(lines.replace("denied", "approved"))
     assert fresh.json(*command, status=65)["decisions"] == []

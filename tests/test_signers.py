@@ -178,6 +178,13 @@ class TestOwnSigner:
             assert signer["public_key_sha256"] == made["profile"]["public_key_sha256"]
         assert [file.name for file in heartwood.home.rglob("private-*")] == ["private-v2.pem"]
 
+        heartwood.run("audit", "signer", "select", old["profile"]["name"])
+        third = (*checkpoint_command("../third"), "--project")
+        assert "retired" in heartwood.refused("HW-SIGNER-001", *third)["message"]
+        next(heartwood.home.rglob("signer.toml")).unlink()
+        heartwood.run(*INIT)
+        assert "not independent" in heartwood.run("audit", "verify-checkpoint", "../first").stdout
+
     def test_it_displaces_no_signer_of_the_institution(self, fresh, office):
         before = office.registry.read_text()
         assert "signer select local-development" in fresh.run(*INIT).stdout

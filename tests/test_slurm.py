@@ -144,3 +144,15 @@ def test_the_place_that_can_start_soonest_is_chosen(fresh, cluster):
     cluster.gpus(L40S)
     assert place() is None
     assert place("--partition", "full") == ("full", 120)
+
+
+def test_no_request_is_made_that_could_not_work(fresh, cluster):
+    cluster.slurm("debug*|gpu:l40s:2|up|128000|16|10:00|idle", "long|gpu:l40s:2|up|1|16|2-0|alloc")
+    allocation = fresh.json(*PLAN)["allocation"]
+    assert allocation["partition"] == "long"
+    assert not any(word.startswith("--mem") for word in allocation["command"])
+    assert "very little time" in fresh.json(*PLAN, "--time", "4:00")["warnings"][0]
+
+    cluster.slurm("sliced*|gpu:a100_3g.20gb:7|up|128000|16|2:00:00|idle")
+    assert fresh.json(*PLAN)["allocation"]["gpus"] == 1
+    fresh.refused("HW-MODEL-005", *PLAN, "--gpus", 2)

@@ -51,6 +51,7 @@ def transformers(architecture="Qwen3MoeForCausalLM", **settings):
     template = "{{ tools }}<tool_call><function="
     return {
         "config.json": json.dumps(config).encode(),
+        "tokenizer.json": b"{}",
         "tokenizer_config.json": json.dumps({"chat_template": template}).encode(),
         "model.safetensors": safetensors({"model.norm.weight": ([4], [1, 2, 3, 4])}),
     }

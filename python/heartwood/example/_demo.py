@@ -9,10 +9,11 @@ that whatever was done in an earlier one stays.
 import csv
 import itertools
 import json
+import os
+import select
 import shlex
 import subprocess
 import sys
-import threading
 import time
 from pathlib import Path
 from typing import Any
@@ -118,19 +119,20 @@ class Demo:
 
     def show(self, *arguments: str, may_fail: bool = False) -> None:
         """Run a command in full view, with a sign of life while the model reads."""
-        done = threading.Event()
-
-        def reassure() -> None:
-            while "--prompt" in arguments and not done.wait(QUIET_SECONDS):
-                print(f"  [{self.elapsed()}] still working")
-
-        threading.Thread(target=reassure, daemon=True).start()
         command = [str(self.executable), *arguments]
-        try:
-            status = subprocess.run(command, cwd=self.project, stdin=subprocess.DEVNULL).returncode
-        finally:
-            done.set()
-        if status != 0 and not may_fail:
+        with subprocess.Popen(
+            command, cwd=self.project, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE
+        ) as process:
+            assert process.stdout is not None
+            printed = b"\n"
+            while printed:
+                if select.select([process.stdout], [], [], QUIET_SECONDS)[0]:
+                    printed = os.read(process.stdout.fileno(), 1 << 16)
+                    sys.stdout.buffer.write(printed)
+                    sys.stdout.flush()
+                elif "--prompt" in arguments and printed.endswith(b"\n"):
+                    print(f"  [{self.elapsed()}] still working")
+        if process.returncode != 0 and not may_fail:
             raise DemoError(f"`heartwood {shlex.join(arguments)}` failed")
 
     def ask(self, *arguments: str) -> dict[str, Any]:

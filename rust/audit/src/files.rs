@@ -39,6 +39,9 @@ impl Bundle {
         match folder.symlink_metadata().map_err(unreadable)? {
             found if found.is_symlink() => return Err(failed(&folder, "it is a link to a folder")),
             found if !found.is_dir() => return Err(not_one("it is not a folder")),
+            _ if [CHECKPOINT_FILE, RECORDS_FILE].iter().all(|name| !folder.join(name).exists()) => {
+                return Err(not_one("it holds neither file"));
+            }
             _ => {}
         }
         for name in [CHECKPOINT_FILE, RECORDS_FILE] {

@@ -38,7 +38,7 @@ impl PublicKey {
     }
 
     /// Keys travel by mail and through editors, so the text around the key and the way that its
-    /// lines are broken do not matter. Nor does UTF-16, whose zero bytes are dropped.
+    /// lines are broken or quoted do not matter. Nor does UTF-16, whose zero bytes are dropped.
     pub fn from_pem(pem: &[u8]) -> Result<Self, &'static str> {
         let text: String = pem
             .iter()
@@ -51,7 +51,8 @@ impl PublicKey {
             [_] => return Err("it is not in PEM form"),
             _ => return Err("it holds more than one key"),
         };
-        let inside: String = inside.split_ascii_whitespace().collect();
+        let inside: String =
+            inside.replace("\\n", "").replace('>', "").split_ascii_whitespace().collect();
         let der = BASE64_STANDARD.decode(inside).map_err(|_| "it is damaged")?;
         ed25519_dalek::VerifyingKey::from_public_key_der(&der)
             .map(Self::Ed25519)

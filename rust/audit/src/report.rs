@@ -20,6 +20,8 @@ pub struct Tally {
     route: Option<usize>,
     /// The Python Heartwood names the actor on the command, not on the decision.
     commander: Option<String>,
+    /// Its tokens sent and received so far.
+    used: [u64; 2],
 }
 
 impl Tally {
@@ -48,6 +50,9 @@ impl Tally {
                 *found.actions_by_sandbox.entry(text(&payload["sandbox"])).or_default() += 1;
             }
             "tool.execution.recorded" => {
+                if payload.get("exit_code").is_some() {
+                    *found.actions_by_sandbox.entry("not recorded".to_owned()).or_default() += 1;
+                }
                 if let Some(index) = self.decided.remove(&action(payload)) {
                     let exit = || format!("exit status {}", text(&payload["exit_code"]));
                     let outcome = payload["outcome"].as_str().map_or_else(exit, str::to_owned);
@@ -65,9 +70,22 @@ impl Tally {
                 }
             }
             "agent_message.emitted" | "project.model_validated" => {
-                if let Some(route) = self.route.take().map(|index| &mut found.routes[index]) {
+                if let Some(route) = self.route.map(|index| &mut found.routes[index]) {
                     add(&mut route.prompt_tokens, &payload["usage"]["prompt_tokens"]);
                     add(&mut route.completion_tokens, &payload["usage"]["completion_tokens"]);
+                }
+            }
+            // The Python Heartwood keeps a running total.
+            "model.usage.updated" if payload["usage"]["usage_id"] == "total" => {
+                if let Some(route) = self.route.map(|index| &mut found.routes[index]) {
+                    let totals = [
+                        ("prompt_tokens", &mut route.prompt_tokens),
+                        ("completion_tokens", &mut route.completion_tokens),
+                    ];
+                    for ((name, total), before) in totals.into_iter().zip(&mut self.used) {
+                        let now = payload["usage"][name].as_u64().unwrap_or(*before);
+                        add(total, &now.saturating_sub(std::mem::replace(before, now)).into());
+                    }
                 }
             }
             "egress.denied" => {

@@ -53,7 +53,7 @@ export const evidence = {
   },
   "show-losses": async () => ask(await piece("losses")),
   async "accept-losses"({ dataset }) {
-    await request("POST", "api/audit/losses", { body: JSON.parse(dataset.request ?? "[]") });
+    await request("POST", "api/audit/losses", { body: JSON.parse(dataset.request ?? "null") });
     dialog().close();
     await open("start");
   },

@@ -54,7 +54,11 @@ export const local = {
   // What the researcher agrees to is the plan that they were shown.
   "begin-task": ({ dataset }) => begin(JSON.parse(dataset.request ?? "null")),
   "cancel-task": () => post("api/local/cancel", {}),
-  "import-model": (_, { path }) => begin({ kind: "import", import: { path: path?.trim() } }),
+  "import-model": (_, { path, digest }) =>
+    begin({
+      kind: "import",
+      import: { path: path?.trim(), expected_sha256: digest?.trim() || null },
+    }),
   "install-runtime": ({ dataset }) => begin({ kind: "install", runtime: dataset.runtime }),
   "use-local": ({ dataset }) =>
     post("api/project/setup", { model: { source: "heartwood", id: dataset.model } }),

@@ -16,6 +16,9 @@ use heartwood_protocol::{Code, Handover, Result};
 use crate::runtime::slurm::{Cluster, Request};
 use crate::{Download, Launch, Manifest, Store};
 
+/// The wheel links CUDA 13.
+const LEAST_DRIVER: u32 = 580;
+
 /// Each part is looked at once, when it is first needed.
 pub struct Site {
     pub(crate) environment: Environment,
@@ -92,10 +95,38 @@ impl Site {
     }
 
     pub(crate) fn prospect(&self, needs: &Needs) -> Prospect {
+        self.outlook(needs).0
+    }
+
+    /// The prospect, and whether it is free of doubt. A doubt is no reason to refuse a download.
+    fn outlook(&self, needs: &Needs) -> (Prospect, bool) {
+        let possible =
+            |words: String, is_sure| (Prospect { fit: Some(words), obstacle: None }, is_sure);
+        let generous = Placement { gpu_memory_gb: Some(1000), ..Placement::default() };
         match self.place(needs, None, &Placement::default()) {
-            Ok(spot) => Prospect { fit: Some(spot.words), obstacle: None },
-            Err(obstacle) => Prospect { fit: None, obstacle: Some(obstacle) },
+            Ok(spot) => match self.driver_doubt(&spot) {
+                Some(doubt) => possible(format!("{}, but {doubt}", spot.words), false),
+                None => possible(spot.words, true),
+            },
+            Err(obstacle)
+                if obstacle.code == Code::BadAllocation
+                    && self.place(needs, None, &generous).is_ok() =>
+            {
+                let words = "vLLM in a Slurm job, if its GPUs are large enough. Slurm does not say, \
+                    so give their memory when you start it";
+                possible(words.to_owned(), false)
+            }
+            Err(obstacle) => (Prospect { fit: None, obstacle: Some(obstacle) }, false),
         }
+    }
+
+    pub(crate) fn driver_doubt(&self, spot: &Spot) -> Option<String> {
+        let is_gpu_here = spot.request.is_none() && spot.fit.runtime == Runtime::Vllm;
+        let driver =
+            self.machine().driver.filter(|driver| is_gpu_here && *driver < LEAST_DRIVER)?;
+        Some(format!(
+            "the NVIDIA driver is version {driver}, and vLLM's build needs {LEAST_DRIVER} or later"
+        ))
     }
 
     /// That of the project's model, or else that of the best model that could run here.
@@ -134,8 +165,9 @@ impl Site {
             let is_downloaded = own.extract_if(.., |own| own.id == entry.id).count() > 0;
             models.push(row(entry.card(), self.prospect(&entry.needs), is_downloaded));
         }
-        if let Some(best) = models.iter_mut().find(|model| model.prospect.fit.is_some()) {
-            best.is_recommended = true;
+        if let Some(best) = catalog::entries().iter().position(|entry| self.outlook(&entry.needs).1)
+        {
+            models[best].is_recommended = true;
         }
         for manifest in own {
             let prospect = match store.describe(&manifest) {

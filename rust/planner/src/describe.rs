@@ -14,8 +14,13 @@ use crate::{Files, config, gguf, is_plain_name, read_json, unusable};
 
 const INDEX: &str = "model.safetensors.index.json";
 const PICKLES: [&str; 6] = [".bin", ".pt", ".pth", ".ckpt", ".pkl", ".pickle"];
-/// Tokenizers, templates and settings.
-const COMPANIONS: [&str; 5] = [".json", ".jinja", ".txt", ".model", ".tiktoken"];
+const VOCABULARIES: &str = "tokenizer.json tokenizer.model tekken.json vocab.json vocab.txt \
+    spiece.model sentencepiece.bpe.model tiktoken.model qwen.tiktoken";
+/// By whole names, because a folder may hold data or keys beside a model, and a bundle leaves the host.
+const COMPANIONS: &str = "config.json generation_config.json model.safetensors.index.json params.json \
+    tokenizer_config.json special_tokens_map.json added_tokens.json merges.txt chat_template.jinja \
+    chat_template.json preprocessor_config.json processor_config.json video_preprocessor_config.json \
+    quantize_config.json quant_config.json hf_quant_config.json LICENSE LICENSE.txt NOTICE";
 
 #[derive(Clone, Debug)]
 pub struct Description {
@@ -92,16 +97,21 @@ pub fn describe(files: &dyn Files, file: Option<&str>) -> Result<Description> {
         (Some(file), _) if ending(&PICKLES).contains(&file) => {
             describe_gguf(files, file).map_err(|_| pickled(file))
         }
-        (Some(file), _) if !tensors.contains(&file) => describe_gguf(files, file),
-        _ if !tensors.is_empty() => describe_safetensors(files, &tensors, &ending(&COMPANIONS)),
+        (Some(file), _) if !tensors.contains(&file) => describe_gguf(files, meant(file, &ggufs)),
+        _ if !tensors.is_empty() => describe_safetensors(files, &tensors),
         (_, [only]) => describe_gguf(files, only),
         (_, []) => Err(match ending(&PICKLES).first() {
             Some(pickle) => pickled(pickle),
-            None => unusable("there are no model weights there"),
+            None if files.sizes().contains_key("heartwood-model.json") => {
+                unusable("that is an unpacked bundle, whose model is in the folder `model`")
+            }
+            None => {
+                unusable("there are no model weights there, and folders below it are not searched")
+            }
         }),
         (_, several) => Err(Code::UnusableModel.says(
             format!("there are {} GGUF models there: {:.1500}", several.len(), several.join(", ")),
-            "name one of the files; Q4_K_M is a usual choice",
+            "name one of the files, or for a repository add its kind, as in OWNER/NAME:Q4_K_M",
         )),
     }?;
     if let Some(odd) =
@@ -117,6 +127,16 @@ pub fn describe(files: &dyn Files, file: Option<&str>) -> Result<Description> {
         description.warnings.push(warning.to_owned());
     }
     Ok(description)
+}
+
+/// The one file whose name ends in `kind`, such as Q4_K_M; otherwise `kind` is taken for a name.
+fn meant<'a>(kind: &'a str, ggufs: &[&'a str]) -> &'a str {
+    let endings = ['-', '.', '_'].map(|mark| format!("{mark}{kind}.gguf").to_lowercase());
+    let is_it = |name: &&&str| endings.iter().any(|ending| name.to_lowercase().ends_with(ending));
+    match ggufs.iter().filter(is_it).collect::<Vec<_>>()[..] {
+        [only] => only,
+        _ => kind,
+    }
 }
 
 fn describe_gguf(files: &dyn Files, file: &str) -> Result<Description> {
@@ -162,20 +182,18 @@ fn gguf_shape(header: &gguf::Header) -> Option<Shape> {
 /// All the files of a model that was split as `NAME-00001-of-00003.gguf`.
 fn parts(file: &str) -> Vec<String> {
     let split = || {
-        let (rest, count) = file.strip_suffix(".gguf")?.rsplit_once("-of-")?;
+        let (name, ending) = file.rsplit_once('.')?;
+        let (rest, count) = name.rsplit_once("-of-")?;
         let (stem, number) = rest.rsplit_once('-')?;
         let last = count.parse::<u16>().ok().filter(|last| (1..1000).contains(last))?;
-        (number.len() == 5 && count.len() == 5)
-            .then(|| (1..=last).map(|part| format!("{stem}-{part:05}-of-{count}.gguf")).collect())
+        (number.len() == 5 && count.len() == 5).then(|| {
+            (1..=last).map(|part| format!("{stem}-{part:05}-of-{count}.{ending}")).collect()
+        })
     };
     split().unwrap_or_else(|| vec![file.to_owned()])
 }
 
-fn describe_safetensors(
-    files: &dyn Files,
-    tensors: &[&str],
-    companions: &[&str],
-) -> Result<Description> {
+fn describe_safetensors(files: &dyn Files, tensors: &[&str]) -> Result<Description> {
     let config = read_json(files, "config.json")?;
     if !config.is_object() {
         return Err(unusable("the safetensors have no config.json beside them"));
@@ -213,7 +231,10 @@ fn describe_safetensors(
         None if tensors.contains(&"model.safetensors") => vec!["model.safetensors".to_owned()],
         None => tensors.iter().map(|&name| name.to_owned()).collect(),
     };
-    if weights.is_empty() {
+    let mut every_part = weights.iter().flat_map(|name| parts(name));
+    if let Some(missing) = every_part.find(|part| !tensors.contains(&part.as_str())) {
+        return Err(unusable(format!("{missing} is missing: its copying may not have finished")));
+    } else if weights.is_empty() {
         return Err(unusable(format!("{INDEX} names no weights")));
     }
     let template = match (files.text("chat_template.jinja")?, &tokenizer["chat_template"]) {
@@ -227,14 +248,15 @@ fn describe_safetensors(
         reasoning_parser: config::reasoning_parser(architecture, &template).map(str::to_owned),
         ..Needs::plain(Runtime::Vllm, files, &weights, config::shape(&config))
     };
-    let licences = files
-        .sizes()
-        .keys()
-        .map(String::as_str)
-        .filter(|name| matches!(*name, "LICENSE" | "NOTICE"));
-    let companions = companions.iter().copied().chain(licences).filter(|name| is_plain_name(name));
-    let companions = companions.map(str::to_owned).collect();
-    Ok(Description { weights, companions, needs, warnings: template_warning(&template) })
+    let present = |names: &'static str| {
+        names.split_ascii_whitespace().filter(|name| files.sizes().contains_key(*name))
+    };
+    let companions = present(COMPANIONS).chain(present(VOCABULARIES)).map(str::to_owned).collect();
+    let mut warnings = template_warning(&template);
+    if present(VOCABULARIES).next().is_none() {
+        warnings.push("The model has no tokenizer file, so it is unlikely to load.".to_owned());
+    }
+    Ok(Description { weights, companions, needs, warnings })
 }
 
 fn template_warning(template: &str) -> Vec<String> {
@@ -256,6 +278,9 @@ pub(crate) fn not_weights(name: &str, start: &[u8], format: &str) -> Diagnostic 
             "run `git lfs pull` in that folder, then try again",
         ),
         [b'P', b'K', 3, 4, ..] | [0x80, 2..=5, ..] => pickled(name),
+        [0x1f, 0x8b, ..] => {
+            unusable(format!("{name} is compressed: unpack it with `gunzip` first"))
+        }
         [b'<', ..] => unusable(format!("{name} is a web page: its download may have failed")),
         _ => unusable(format!("{name} is not a {format} file")),
     }

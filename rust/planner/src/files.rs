@@ -42,8 +42,11 @@ pub fn read_json(files: &dyn Files, name: &str) -> Result<Value> {
     let Some(text) = files.text(name)? else { return Ok(Value::Null) };
     // Python writes these into some configurations, and reads them back.
     let parsed = serde_json::from_str(&text).or_else(|error| {
-        serde_json::from_str(&text.replace("-Infinity", "null").replace("Infinity", "null"))
-            .map_err(|_| error)
+        let words = ["-Infinity", "Infinity", "NaN"];
+        serde_json::from_str(
+            &words.iter().fold(text.clone(), |text, word| text.replace(word, "null")),
+        )
+        .map_err(|_| error)
     });
     parsed.map_err(|error| unusable(format!("{name} is not valid JSON: {error}")))
 }

@@ -111,12 +111,10 @@ impl Spread<'_> {
             1 => "on one GPU".to_owned(),
             count => format!("on each of {count} GPUs"),
         };
+        let (needed, room) = (size(self.bytes(tokens)), size(self.room));
+        let room = if room == needed { "a little less".to_owned() } else { room };
         Code::DoesNotFit.says(
-            format!(
-                "with a window of {tokens} tokens the model needs about {} {place}, and {} can be used",
-                size(self.bytes(tokens)),
-                size(self.room)
-            ),
+            format!("with a window of {tokens} tokens the model needs about {needed} {place}, and {room} can be used"),
             "choose a smaller model or window; `heartwood models managed` shows what fits",
         )
     }

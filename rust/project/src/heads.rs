@@ -18,7 +18,7 @@ use heartwood_protocol::{
 use serde::{Deserialize, Serialize};
 
 use crate::private::{ensure_folder, read_versioned, storage, write_private};
-use crate::{Project, journal, state};
+use crate::{Project, Store, journal, records, state};
 
 const ORIGIN: &str = "origin.json";
 const HEAD: &str = ".head";
@@ -47,13 +47,15 @@ struct Origin {
     version: u32,
     root: String,
     state_id: Option<String>,
+    /// The state folder's inode and time of birth, which a rename keeps and a copy does not.
+    folder: Option<(u64, Option<u64>)>,
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
 pub(crate) struct Note {
     version: u32,
     pub records: u64,
-    head: Option<Digest>,
+    pub head: Option<Digest>,
     at: String,
     database: Option<Stamp>,
 }
@@ -72,60 +74,87 @@ pub(crate) struct Pen(File);
 impl Heads {
     pub(crate) fn of(project: &Project) -> Result<Self> {
         let Some(own) = own_folder(project) else { return Ok(Self::Absent) };
-        let (state_id, origin) = (state::state_id(project.state())?, Origin::read(&own)?);
-        if origin.as_ref().is_some_and(|origin| origin.state_id == state_id) {
+        let (here, noted) = (Origin::of(project)?, Origin::read(&own)?);
+        if noted.as_ref() == Some(&here) {
             return Ok(Self::Own(own));
         }
         let folders = fs::read_dir(own.with_file_name("")).into_iter().flatten().flatten();
-        let kin: Vec<_> = folders
+        let mut kin: Vec<_> = folders
             .filter_map(|entry| Some((entry.path(), Origin::read(&entry.path()).ok()??)))
-            .filter(|(_, origin)| state_id.is_some() && origin.state_id == state_id)
+            .filter(|(_, origin)| here.state_id.is_some() && origin.state_id == here.state_id)
             .collect();
-        let is_still_there = |Origin { root, .. }: &Origin| {
+        kin.sort_by_cached_key(|(folder, _)| {
+            Stamp::of(&note_file(folder, PROJECT_CHAIN)).map(|it| it.modified)
+        });
+        let moved = |(folder, origin): &(PathBuf, Origin)| Self::Moved {
+            folder: folder.clone(),
+            from: origin.root.clone(),
+        };
+        let is_still_there = |(_, Origin { root, .. }): &&(PathBuf, Origin)| {
             let root = Path::new(root);
             root.canonicalize().is_ok_and(|real| real != project.root())
-                && state::state_id(&root.join(STATE_DIR)).is_ok_and(|id| id == state_id)
+                && state::state_id(&root.join(STATE_DIR)).is_ok_and(|id| id == here.state_id)
         };
-        if let Some((_, original)) = kin.iter().find(|(_, origin)| is_still_there(origin)) {
-            return Ok(Self::Copy { of: original.root.clone() });
-        }
-        let last_used =
-            |folder: &Path| Stamp::of(&note_file(folder, PROJECT_CHAIN)).map(|s| s.modified);
-        Ok(match kin.into_iter().max_by_key(|(folder, _)| last_used(folder)) {
-            Some((folder, origin)) => Self::Moved { folder, from: origin.root },
-            // Another state folder has taken the place of the one that was noted.
-            None if origin.is_some() => Self::Own(own),
-            None => Self::Absent,
+        Ok(if let Some(same) = kin.iter().rfind(|(_, origin)| origin.folder == here.folder) {
+            moved(same)
+        } else if noted.is_some() {
+            // A backup, or another project's state, has taken the place of the one that was noted.
+            Self::Own(own)
+        } else if let Some((_, original)) = kin.iter().find(is_still_there) {
+            Self::Copy { of: original.root.clone() }
+        } else {
+            kin.last().map_or(Self::Absent, moved)
         })
     }
 
-    /// Makes the notes this project's own, taking them along if it has moved. Returns their folder.
+    /// Makes the notes this project's own, and returns their folder. Notes that may be another
+    /// folder's are copied, so that it still finds them wherever it turns up.
     fn adopt(project: &Project) -> Result<PathBuf> {
         let own = own_folder(project).ok_or_else(crate::trust::no_home)?;
-        match Self::of(project)? {
-            Self::Own(_) | Self::Absent => {}
-            Self::Copy { .. } => Self::set_aside(project)?,
-            Self::Moved { folder, .. } => {
-                Self::set_aside(project)?;
-                fs::rename(&folder, &own).map_err(storage("move", &folder))?;
+        let here = Origin::of(project)?;
+        if Origin::read(&own)?.as_ref() == Some(&here) {
+            return Ok(own);
+        }
+        let heads = Self::of(project)?;
+        let draft = own.with_file_name(random_hex(16));
+        ensure_folder(&draft)?;
+        for id in heads.sessions().iter().map(SessionId::as_str).chain([PROJECT_CHAIN]) {
+            let earlier =
+                heads.folder().map(|folder| note_file(folder, id)).filter(|file| file.exists());
+            if let Some(file) = earlier {
+                write_private(
+                    &note_file(&draft, id),
+                    &fs::read(&file).map_err(storage("read", &file))?,
+                )?;
             }
         }
-        let origin = Origin {
-            version: 1,
-            root: project.root().to_string_lossy().into_owned(),
-            state_id: state::state_id(project.state())?,
-        };
-        if Origin::read(&own)?.as_ref() != Some(&origin) {
-            ensure_folder(&own)?;
-            write_private(&own.join(ORIGIN), &wire::line(&origin))?;
+        // Sessions that came with the folder are noted as they are now.
+        for id in records::sessions(project)? {
+            let (store, file) = (Store::session(project, &id)?, note_file(&draft, id.as_str()));
+            if let (false, Ok(Some(end))) = (file.exists(), store.end()) {
+                write_private(&file, &Note::sector(&end, store.file()))?;
+            }
         }
-        Ok(own)
+        write_private(&draft.join(ORIGIN), &wire::line(&here))?;
+        if let Some(folder) = heads.folder()
+            && Origin::read(folder)?.is_some_and(|origin| origin.folder == here.folder)
+        {
+            fs::remove_dir_all(folder).map_err(storage("remove", folder))?;
+        }
+        Self::set_aside(project)?;
+        fs::rename(&draft, &own).map(|()| own).map_err(storage("move", &draft))
     }
 
     /// Makes way for a new project at this path. The old one may turn up elsewhere, so its notes stay.
     pub(crate) fn set_aside(project: &Project) -> Result<()> {
         let Some(own) = own_folder(project).filter(|own| own.exists()) else { return Ok(()) };
         fs::rename(&own, own.with_file_name(random_hex(16))).map_err(storage("move", &own))
+    }
+
+    /// When a record at this path was last written to, if there was one.
+    pub(crate) fn last_noted(project: &Project) -> Option<String> {
+        let note = read_versioned::<Note>(&note_file(&own_folder(project)?, PROJECT_CHAIN));
+        Some(note.ok()??.at)
     }
 
     pub(crate) fn forget(project: &Project, id: &SessionId) -> Result<()> {
@@ -160,8 +189,9 @@ impl Heads {
     }
 
     /// A sentence for whoever verifies, if the project is not where it was.
-    pub(crate) fn whereabouts(&self) -> Option<String> {
+    pub(crate) fn whereabouts(&self, project: &Project) -> Option<String> {
         match self {
+            Self::Moved { from, .. } if Path::new(from) == project.root() => None,
             Self::Moved { from, .. } => Some(format!("This project was moved here from {from}.")),
             Self::Copy { of } => {
                 Some(format!("This is a copy of {of}, which may have gone on since."))
@@ -251,6 +281,15 @@ impl Pen {
 }
 
 impl Origin {
+    fn of(project: &Project) -> Result<Self> {
+        Ok(Self {
+            version: 1,
+            root: project.root().to_string_lossy().into_owned(),
+            state_id: state::state_id(project.state())?,
+            folder: Stamp::of(project.state()).map(|stamp| (stamp.inode, stamp.born_ns)),
+        })
+    }
+
     fn read(folder: &Path) -> Result<Option<Self>> {
         read_versioned(&folder.join(ORIGIN))
     }

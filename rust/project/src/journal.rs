@@ -14,12 +14,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use heartwood_audit::{Audited, Chain, Fault, canonical};
+use heartwood_audit::{Audited, Chain, Fault, canonical, has_hash};
 use heartwood_protocol::evidence::{Loss, PROJECT_CHAIN, Verified};
 use heartwood_protocol::{
     Code, Diagnostic, Event, ProjectEvent, Result, SessionId, Stamped, random_hex,
 };
-use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, TransactionBehavior};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -130,7 +130,7 @@ impl<E: DeserializeOwned> Store<E> {
         Ok(self.scan(self.connect()?.as_ref(), |_, _| Ok(()))?.loss)
     }
 
-    fn note(&self) -> Result<Option<Note>> {
+    pub(crate) fn note(&self) -> Result<Option<Note>> {
         if self.heeds_note { Heads::of(&self.project)?.note(&self.id) } else { Ok(None) }
     }
 
@@ -157,6 +157,10 @@ impl<E: DeserializeOwned> Store<E> {
 
     pub(crate) fn id(&self) -> &SessionId {
         &self.id
+    }
+
+    pub(crate) fn file(&self) -> &Path {
+        &self.file
     }
 
     pub(crate) fn folder(&self) -> &Path {
@@ -333,6 +337,21 @@ impl<E: Audited + Serialize + DeserializeOwned> Journal<E> {
         let failed = |error| self.store.failure(&error);
         let transaction =
             connection.transaction_with_behavior(TransactionBehavior::Immediate).map_err(failed)?;
+        // The file may have been edited, or written over, since it was read.
+        let last: Option<String> = transaction
+            .prepare_cached("SELECT record FROM journal ORDER BY sequence DESC LIMIT 1")
+            .and_then(|mut last| last.query_row([], |row| row.get(0)).optional())
+            .map_err(failed)?;
+        match (last, chain.head()) {
+            (None, None) => {}
+            (Some(record), Some(head)) if has_hash(record.as_bytes(), head) => {}
+            _ => {
+                return Err(Code::EntriesLost.says(
+                    format!("{} was changed while it was open", self.store.file.display()),
+                    "run `heartwood stop`, then `heartwood audit verify`",
+                ));
+            }
+        }
         let mut committed = Vec::new();
         for event in events {
             let stamped =

@@ -7,8 +7,9 @@ use std::fs::{self, File};
 use std::io::{BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
+use heartwood_audit::{CHECKPOINT_FILE, RECORDS_FILE};
 use heartwood_protocol::evidence::{PROJECT_CHAIN, Verified};
-use heartwood_protocol::{Code, Diagnostic, Entry, Event, Result, SessionId, View};
+use heartwood_protocol::{Code, Diagnostic, Digest, Entry, Event, Result, SessionId, View};
 
 use crate::heads::Heads;
 use crate::private::{self, storage};
@@ -97,6 +98,15 @@ pub fn save_report(output: &Path, page: &str) -> Result<PathBuf> {
     private::write_private(&output, page.as_bytes()).map(|()| output)
 }
 
+/// The hash to record when a session is deleted. Deleting is no way round a loss.
+pub fn last_hash(store: &Store<Event>) -> Result<Option<Digest>> {
+    match store.records(|_| Ok(())) {
+        Ok(chain) => Ok(chain.head),
+        Err(error) if error.code == Code::EntriesLost => Err(error),
+        Err(_) => Ok(store.note()?.and_then(|note| note.head)),
+    }
+}
+
 /// Removes a session's folder. The caller has closed the session and recorded the deletion.
 pub fn delete(project: &Project, store: &Store<Event>, lease: &Lease) -> Result<()> {
     lease.check()?;
@@ -122,6 +132,8 @@ fn destination(output: &Path, start: &[u8]) -> Result<PathBuf> {
         folder.canonicalize().map_err(|_| cannot_export(output, "its folder does not exist"))?;
     if folder.iter().any(crate::files::is_reserved) {
         return Err(cannot_export(output, "it is inside Heartwood's private state"));
+    } else if folder.join(CHECKPOINT_FILE).exists() && folder.join(RECORDS_FILE).exists() {
+        return Err(cannot_export(output, "it is inside a checkpoint, which would then fail"));
     }
     let file = folder.join(name);
     match file.symlink_metadata() {

@@ -63,6 +63,12 @@ impl Project {
         Digest::of(self.root.as_os_str().as_bytes()).hex()[..10].to_owned()
     }
 
+    /// Where a path that the researcher typed leads. No shell has expanded `~` in a page.
+    pub fn typed_path(&self, path: impl AsRef<Path>) -> PathBuf {
+        let home = path.as_ref().strip_prefix("~").ok().zip(self.user.homes.first());
+        home.map_or_else(|| self.root.join(&path), |(rest, home)| home.join(rest))
+    }
+
     pub fn user(&self) -> &User {
         &self.user
     }
@@ -110,7 +116,16 @@ impl Project {
     pub fn require_records(&self) -> Result<()> {
         match self.standing() {
             Ok(standing @ (Standing::New | Standing::Python(_))) => {
-                standing.obstacle().map_or(Ok(()), Err)
+                let mut error = standing.obstacle().expect("neither is confirmed");
+                if let (Standing::New, Some(at)) = (&standing, Heads::last_noted(self)) {
+                    error.message = format!(
+                        "this folder had a record at {at}, and its .heartwood has since been moved or removed"
+                    );
+                    error.hint =
+                        "put it back if you can, or run `heartwood setup` to start a new one"
+                            .to_owned();
+                }
+                Err(error)
             }
             // A slip in the settings must not stand between anyone and the evidence.
             Ok(_) | Err(_) => Ok(()),
@@ -222,7 +237,7 @@ impl Project {
         if owner != rustix::process::geteuid().as_raw() {
             return Err(Code::UnsafeState.says(
                 format!("{} belongs to another user", self.state.display()),
-                "a project's sessions are private to one person: work in a folder of your own",
+                "a project's sessions are private to one person: work in a folder of your own, or verify a copy",
             ));
         }
         FOLDERS.iter().try_for_each(|name| present(&self.state.join(name), Kind::Folder).map(drop))

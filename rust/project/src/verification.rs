@@ -66,7 +66,36 @@ fn notes<'a>(
 ) -> Result<Vec<String>> {
     let unnoted = chains.into_iter().any(|chain| !chain.end_checked).then_some(UNNOTED);
     let limits = unnoted.into_iter().chain([UNSIGNED]).map(str::to_owned);
-    Ok(Heads::of(project)?.whereabouts().into_iter().chain(limits).collect())
+    Ok(Heads::of(project)?
+        .whereabouts(project)
+        .into_iter()
+        .chain(accepted_losses(project))
+        .chain(limits)
+        .collect())
+}
+
+/// A sentence for each. The chains are sound again, and nobody should take them for whole.
+pub fn accepted_losses(project: &Project) -> Vec<String> {
+    let mut sentences = Vec::new();
+    // A fault in this chain is for the caller's own verification to report.
+    let _ = Store::project(project).events(|stamped| {
+        if let ProjectEvent::LossAccepted { chain, noted, found, .. } = stamped.event {
+            sentences.push(format!(
+                "Entries were LOST earlier: the record of {} once had {noted}, and at {} it was accepted with {found}.",
+                chain_title(chain.as_str()),
+                stamped.occurred_at
+            ));
+        }
+    });
+    sentences
+}
+
+/// Checks that no session has lost its end, in a time that does not grow with their lengths.
+pub fn check_ends(project: &Project) -> Result<()> {
+    let check =
+        |id: SessionId| Store::session(project, &id).and_then(|store| store.check_end()).err();
+    let mut faults = Heads::of(project)?.sessions().into_iter().filter_map(check);
+    faults.find(|fault| fault.code == Code::EntriesLost).map_or(Ok(()), Err)
 }
 
 /// Proves that today's chain begins with exactly the records that `bundle` signs.
@@ -95,27 +124,25 @@ pub fn extends(project: &Project, bundle: &Bundle, key: &PublicKey) -> Result<Se
         Ok(())
     });
     match (scanned, parting) {
+        (_, Some(0)) if let Some(deleted) = deletion(project, &sealed.id) => Err(differs(deleted)),
         (_, Some(place)) => Err(differs(format!("entry {place} is not the one that was signed"))),
-        (Err(error), _) if error.code == Code::NoSuchSession => {
-            Err(differs(absence(project, &sealed.id)?))
-        }
+        (Err(error), _) if error.code == Code::NoSuchSession => Err(differs(
+            deletion(project, &sealed.id).unwrap_or("this project has no such session".to_owned()),
+        )),
         (Err(error), _) => Err(error),
         _ if reaches_head => Ok(sealed),
         _ => Err(differs(format!("entry {place} is missing, and {} were signed", sealed.records))),
     }
 }
 
-fn absence(project: &Project, id: &SessionId) -> Result<String> {
-    let mut why = "this project has no such session".to_owned();
-    Store::project(project).events(|stamped| {
+fn deletion(project: &Project, id: &SessionId) -> Option<String> {
+    let mut at = None;
+    let _ = Store::project(project).events(|stamped| {
         if matches!(&stamped.event, ProjectEvent::SessionDeleted { session, .. } if session == id) {
-            why = format!(
-                "the session was deleted at {}, which is on the record",
-                stamped.occurred_at
-            );
+            at = Some(stamped.occurred_at);
         }
-    })?;
-    Ok(why)
+    });
+    Some(format!("the session was deleted at {}, which is on the record", at?))
 }
 
 /// The chains that are sound in themselves, but do not reach their noted ends.

@@ -235,7 +235,7 @@ pub enum ProjectEvent {
         found: u64,
         actor: Actor,
     },
-    /// `head` is the last hash of the deleted chain, where it could still be read.
+    /// `head` is the last hash of the deleted chain, or if that is damaged, the one that was noted.
     SessionDeleted {
         session: SessionId,
         head: Option<Digest>,

@@ -8,6 +8,9 @@ use crate::{ClaimId, Digest, SessionId};
 /// The id of the project's own chain.
 pub const PROJECT_CHAIN: &str = "heartwood.project";
 
+/// The `signer_id` of every user's own signer.
+pub const LOCAL_SIGNER: &str = "local-development";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Algorithm {
@@ -183,5 +186,9 @@ pub struct Verified {
 
 /// What people call a chain.
 pub fn chain_title(id: &str) -> String {
-    if id == PROJECT_CHAIN { "the project".to_owned() } else { format!("session {id}") }
+    match id {
+        PROJECT_CHAIN => "the project".to_owned(),
+        _ if id.starts_with("session") => id.to_owned(),
+        _ => format!("session {id}"),
+    }
 }

@@ -388,10 +388,13 @@ impl StartPlan {
 }
 
 impl Allocation {
+    pub const EXPOSURE: &str =
+        "Your work crosses the cluster's own network unencrypted, as a job's output does.";
+
     pub fn needs_consent(&self) -> Diagnostic {
         Code::NeedsAllocation.says(
             format!("the model needs an allocation that you have not agreed to: {}", self.words()),
-            "run `heartwood runtime start`, which asks; a script adds `--yes-request-allocation`",
+            "run `heartwood runtime start`, which asks and takes `--partition`, `--account` and `--time`; a script adds `--yes-request-allocation`",
         )
     }
 
@@ -401,10 +404,13 @@ impl Allocation {
             (count, Some(kind)) => format!("{count} × {kind}, "),
             (count, None) => format!("{count} × GPU, "),
         };
+        let memory = match self.memory_mb.div_ceil(1024) {
+            0 => String::new(),
+            gb => format!(" and {gb} GB of memory"),
+        };
         format!(
-            "{gpus}{} cores and {} GB of memory in partition {}, for up to {} h {:02} min",
+            "{gpus}{} cores{memory} in partition {}, for up to {} h {:02} min",
             self.cores,
-            self.memory_mb.div_ceil(1024),
             self.partition,
             self.minutes / 60,
             self.minutes % 60

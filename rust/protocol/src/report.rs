@@ -7,7 +7,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::Diagnostic;
-use crate::evidence::{Sealed, Verified, chain_title};
+use crate::evidence::{LOCAL_SIGNER, Sealed, Verified, chain_title};
 use crate::local::size;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -113,7 +113,7 @@ impl Report {
             let row = |Note { at, chain, by, what }| {
                 [time(&at), chain_title(&chain), by.unwrap_or_default(), what]
             };
-            Table::new(title, ["When (UTC)", "In", "Who", "What"], notes.iter().cloned().map(row))
+            Table::new(title, ["When", "In", "Who", "What"], notes.iter().cloned().map(row))
         };
         let chain = |chain: &Verified| {
             let head = chain.head.as_ref().map(ToString::to_string).unwrap_or_default();
@@ -137,7 +137,7 @@ impl Report {
                 ),
                 Table::new(
                     "Decisions",
-                    ["When (UTC)", "In", "Who", "Decision", "Actions", "Outcomes"],
+                    ["When", "In", "Who", "Decision", "Actions", "Outcomes"],
                     decisions.iter().map(Decision::row),
                 ),
                 Table::new(
@@ -184,8 +184,16 @@ impl Route {
 }
 
 impl Sealed {
-    pub const LIMITS: &str = "The signature shows that these entries are unchanged since then. It does not show that \
-        they were complete, that they will be kept, or that anyone approved the work.";
+    pub const DEVELOPMENT: &str = "A development signer signed it. That is not independent evidence, because the \
+        researcher can reach such a key and sign another history.";
+
+    /// What whoever relies on it should know.
+    pub fn limits(&self) -> Vec<String> {
+        let always = "The signature shows that these entries are unchanged since then. It does not show that \
+            they were complete, that they will be kept, or that anyone approved the work.";
+        let is_own = self.signer.signer_id.as_str() == LOCAL_SIGNER;
+        is_own.then_some(Self::DEVELOPMENT).into_iter().chain([always]).map(str::to_owned).collect()
+    }
 
     /// What it states, each with its name.
     pub fn terms(&self) -> [(&'static str, String); 6] {
@@ -211,7 +219,7 @@ impl Sealed {
 }
 
 fn time(at: &str) -> String {
-    at.replacen('T', " ", 1).trim_end_matches('Z').to_owned()
+    at.replacen('T', " ", 1).replacen('Z', " UTC", 1)
 }
 
 /// A record in words: what happened, and its details.
@@ -222,8 +230,9 @@ pub fn describe<'a>(event_type: &'a str, payload: &Value) -> (&'a str, String) {
 fn details(value: &Value) -> String {
     match value {
         Value::Object(fields) => {
-            let shown =
-                fields.iter().filter(|(name, value)| !name.ends_with("_hash") && !value.is_null());
+            let shown = fields.iter().filter(|(name, value)| {
+                !name.ends_with("_hash") && !name.ends_with("_sha256") && !value.is_null()
+            });
             let field = |(name, value): (&String, &Value)| match value {
                 Value::Object(_) | Value::Array(_) => {
                     format!("{} ({})", name.replace('_', " "), details(value))

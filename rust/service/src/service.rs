@@ -218,7 +218,7 @@ impl Service {
                 return Err(error);
             }
         }
-        let head = store.records(|_| Ok(())).ok().and_then(|chain| chain.head);
+        let head = records::last_hash(&store)?;
         self.record(ProjectEvent::SessionDeleted { session: session.clone(), head, actor })?;
         records::delete(&self.shared.project, &store, &self.shared.lease)?;
         self.shared.with_tracker(|tracker| tracker.forget_session(&session))

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use heartwood_audit::Statement;
 use heartwood_project::private::{ensure_folder, storage};
 use heartwood_project::{User, toml_file, write_private};
-use heartwood_protocol::evidence::{Algorithm, Identity};
+use heartwood_protocol::evidence::{Algorithm, Identity, LOCAL_SIGNER};
 use heartwood_protocol::{ClaimId, Code, Result, random_hex};
 use secrecy::SecretString;
 use serde::Deserialize;
@@ -20,7 +20,6 @@ use crate::guarded::{self, Secrecy};
 use crate::key::PrivateKey;
 use crate::registry::{self, Registry, is_absent, read_token};
 
-const SIGNER_ID: &str = "local-development";
 const KEY_ID: &str = "local-checkpoint-signing";
 const DEFAULT_PORT: u16 = 8771;
 const SETTINGS: &str = "signer.toml";
@@ -87,7 +86,17 @@ impl LocalSigner {
             Registry::parse(&listed.to_string(), registry.clone())?;
         }
         let old_version = old.as_ref().map(|old| old.key_version);
-        let version = old_version.map_or(1, |old| old.saturating_add(wishes.rotate.into()));
+        let public_file = |version| folder.join(format!("public-v{version}.pem"));
+        // A retired key has only its public half, which is never replaced.
+        let is_unretired = |version: &u16| {
+            is_absent(&public_file(*version)) || !is_absent(&private_file(&folder, *version))
+        };
+        let version = match old_version {
+            Some(old) if !wishes.rotate => old,
+            old => (old.map_or(1, |old| old.saturating_add(1))..u16::MAX)
+                .find(is_unretired)
+                .unwrap_or(u16::MAX),
+        };
         let port = wishes.port.or(old.map(|old| old.port)).unwrap_or(DEFAULT_PORT);
 
         let key_file = private_file(&folder, version);
@@ -102,8 +111,7 @@ impl LocalSigner {
                 "add `--rotate` for a new key",
             ));
         }
-        let (public_file, token_file) =
-            (folder.join(format!("public-v{version}.pem")), folder.join(TOKEN));
+        let (public_file, token_file) = (public_file(version), folder.join(TOKEN));
         write_private(&public_file, key.public().to_pem().as_bytes())?;
         if is_absent(&token_file) {
             write_private(&token_file, random_hex(32).as_bytes())?;
@@ -113,7 +121,7 @@ impl LocalSigner {
         let profile = Table::from_iter([
             ("mode", "development"),
             ("endpoint", &endpoint(port)),
-            ("signer_id", SIGNER_ID),
+            ("signer_id", LOCAL_SIGNER),
             ("key_id", KEY_ID),
             ("key_version", &identity.key_version),
             ("algorithm", identity.algorithm.name()),
@@ -186,7 +194,7 @@ pub(crate) fn endpoint(port: u16) -> String {
 }
 
 pub(crate) fn is_named(identity: &Identity) -> bool {
-    identity.signer_id.as_str() == SIGNER_ID && identity.key_id == KEY_ID
+    identity.signer_id.as_str() == LOCAL_SIGNER && identity.key_id == KEY_ID
 }
 
 /// The signer's folder, and the registry that is to list it.
@@ -218,14 +226,14 @@ fn enlist(registry: &mut DocumentMut, profile: Table, identity: &Identity) {
     registry.entry("schema_version").or_insert(value(registry::SCHEMA));
     let field = |name: &str, key: &str| registry.get("profiles")?.get(name)?.get(key)?.as_str();
     let mut names =
-        (1..).map(|n| if n == 1 { SIGNER_ID.to_owned() } else { format!("{SIGNER_ID}-{n}") });
+        (1..).map(|n| if n == 1 { LOCAL_SIGNER.to_owned() } else { format!("{LOCAL_SIGNER}-{n}") });
     let is_free = |name: &String| {
         field(name, "public_key_sha256")
             .is_none_or(|key| key == identity.public_key_sha256.as_str())
     };
     let name = names.find(is_free).unwrap_or_default();
     let default = registry.get("default_profile").and_then(Item::as_str);
-    if default.is_none_or(|default| field(default, "signer_id") == Some(SIGNER_ID)) {
+    if default.is_none_or(|default| field(default, "signer_id") == Some(LOCAL_SIGNER)) {
         registry["default_profile"] = value(&name);
     }
     let mut profiles = Table::new();
@@ -252,7 +260,7 @@ fn read_key(file: &Path, user: &User) -> Result<PrivateKey> {
 
 fn identity(key: &PrivateKey, version: u16) -> Identity {
     Identity {
-        signer_id: SIGNER_ID.parse().expect("it is a valid id"),
+        signer_id: LOCAL_SIGNER.parse().expect("it is a valid id"),
         key_id: KEY_ID.to_owned(),
         key_version: format!("v{version}"),
         algorithm: key.public().algorithm(),

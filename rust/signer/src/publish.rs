@@ -7,8 +7,8 @@ use std::path::{Component, Path, PathBuf};
 
 use heartwood_audit::{CHECKPOINT_FILE, Checkpoint, RECORDS_FILE, Statement};
 use heartwood_project::private::sync_folder_of;
-use heartwood_project::{Project, enclosing_project, now, records};
-use heartwood_protocol::evidence::{Claims, Published, SignerMode};
+use heartwood_project::{Project, enclosing_project, now, records, verification};
+use heartwood_protocol::evidence::{Claims, Published, Sealed, SignerMode};
 use heartwood_protocol::{Code, Diagnostic, Hasher, Result, SessionId};
 use rustix::fs::{CWD, RenameFlags};
 use rustix::io::Errno;
@@ -16,9 +16,6 @@ use rustix::io::Errno;
 use crate::LocalSigner;
 use crate::client::Signer;
 use crate::registry::{self, Registry};
-
-const NOT_INDEPENDENT: &str = "A development signer signed it. That is not independent evidence: whoever holds \
-    its key, as you do your own signer's, could sign another history.";
 
 /// Of a session's chain, or else of the project's own.
 pub fn checkpoint(
@@ -50,19 +47,17 @@ pub fn checkpoint(
     let checkpoint = signer
         .sign(local.as_ref().map_or(&profile.endpoint, |local| &local.endpoint), statement)?;
     publish(&checkpoint, copy, &output).map_err(failed)?;
-    let warning = (profile.mode == SignerMode::Development).then(|| NOT_INDEPENDENT.to_owned());
+    let warning = (profile.mode == SignerMode::Development).then(|| Sealed::DEVELOPMENT.to_owned());
     Ok(Published {
         path: output.to_string_lossy().into_owned(),
         checkpoint: checkpoint.summary(),
-        warnings: warning.into_iter().collect(),
+        warnings: warning.into_iter().chain(verification::accepted_losses(project)).collect(),
     })
 }
 
 /// The real path of a new folder outside every project, and the nearest folder above it that exists.
 fn destination(project: &Project, output: &Path) -> Result<(PathBuf, PathBuf)> {
-    // No shell has expanded what was typed in a page.
-    let home = output.strip_prefix("~").ok().zip(project.user().homes.first());
-    let named = home.map_or_else(|| project.root().join(output), |(rest, home)| home.join(rest));
+    let named = project.typed_path(output);
     let nearest =
         named.ancestors().find(|above| above.symlink_metadata().is_ok()).unwrap_or(&named);
     let rest = named.strip_prefix(nearest).unwrap_or(Path::new(""));
@@ -76,6 +71,9 @@ fn destination(project: &Project, output: &Path) -> Result<(PathBuf, PathBuf)> {
     }
     let nearest =
         nearest.canonicalize().map_err(|error| refused(output, &error.kind().to_string()))?;
+    if [CHECKPOINT_FILE, RECORDS_FILE].iter().all(|name| nearest.join(name).exists()) {
+        return Err(refused(output, "it is inside a checkpoint, which would then fail"));
+    }
     match enclosing_project(&nearest, project.user()) {
         Some(_) => Err(refused(output, "it is inside a project, where an action could change it")),
         None => Ok((nearest.join(rest), nearest)),

@@ -69,7 +69,13 @@ impl LocalSigner {
             profile.endpoint.as_str() == local::endpoint(signer.port())
                 && !is_listening(signer.port())
         };
-        Self::find(user)?.filter(is_wanted).map(|signer| signer.serve(0)).transpose()
+        match Self::find(user)?.filter(is_wanted) {
+            Some(signer) if signer.identity != profile.identity => Err(Code::NoSigner.says(
+                format!("the key of the signer `{}` has been retired", profile.name),
+                "run `heartwood audit signer default`, or select another",
+            )),
+            signer => signer.map(|signer| signer.serve(0)).transpose(),
+        }
     }
 }
 

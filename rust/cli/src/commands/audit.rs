@@ -38,8 +38,8 @@ pub(super) fn run(
         Audit::VerifyCheckpoint { bundle, public_key } => {
             let (bundle, key) = open(&bundle, public_key.as_deref())?;
             let sealed = bundle.verify(&key, |_| {})?.summary();
-            output.either(&json!({ "valid": true, "checkpoint": sealed }), || {
-                format!("The checkpoint is valid.\n{}{}\n", render::sealed(&sealed), Sealed::LIMITS)
+            output.either(&json!({ "valid": true, "checkpoint": sealed, "notes": sealed.limits() }), || {
+                format!("The checkpoint is valid.\n{}{}\n", render::sealed(&sealed), sealed.limits().join("\n"))
             });
             Ok(())
         }
@@ -66,13 +66,12 @@ fn verify(context: &Context, all: bool, against: Option<(Bundle, PublicKey)>) ->
     let Context { project, session, output, .. } = context;
     let extended =
         against.map(|(bundle, key)| verification::extends(project, &bundle, &key)).transpose()?;
-    let (mut sessions, present) =
-        (verification::expected_sessions(project)?, records::sessions(project)?);
+    let mut sessions = verification::expected_sessions(project)?;
     // A session that was asked for by name must exist. Without the default one, take all.
     if !all && context.global.session_id.is_some() {
         sessions = vec![session.clone()];
     } else if !all && sessions.contains(session) {
-        sessions.retain(|id| id == session || !present.contains(id));
+        sessions = vec![session.clone()];
     }
     let signed = extended
         .iter()
@@ -80,6 +79,9 @@ fn verify(context: &Context, all: bool, against: Option<(Bundle, PublicKey)>) ->
         .find(|id| id.as_str() != PROJECT_CHAIN && !sessions.contains(id));
     sessions.extend(signed.cloned());
     let verified = verification::verify(project, &sessions)?;
+    if context.global.session_id.is_none() {
+        verification::check_ends(project)?;
+    }
     let mut result = json!(verified);
     (result["valid"], result["extends"]) = (json!(true), json!(extended));
     output.either(&result, || render::verification(&verified, extended.as_ref()));
@@ -139,7 +141,7 @@ fn report_on_checkpoint((bundle, key): (Bundle, PublicKey)) -> Report {
         Ok(sealed) => {
             let Sealed { id, records, head, .. } = sealed.clone();
             report.verified.push(Verified { id, records, head, end_checked: true });
-            report.notes.push(Sealed::LIMITS.to_owned());
+            report.notes = sealed.limits();
             (report.checkpoint, report.findings) = (Some(sealed), tally.finish());
         }
         Err(error) => report.failures.push(error),

@@ -99,8 +99,9 @@ pub(crate) fn start(plan: &StartPlan) -> String {
 
 pub(crate) fn allocation(allocation: &Allocation) -> String {
     format!(
-        "\nThe model needs {}.\nThat counts against your share of the cluster until Heartwood gives it back. The request is:\n\n  {}\n",
+        "\nThe model needs {}.\nThat counts against your share of the cluster until Heartwood gives it back.\n{}\nThe request is:\n\n  {}\n",
         safe::line(&allocation.words()),
+        Allocation::EXPOSURE,
         safe::line(&allocation.command.join(" "))
     )
 }

@@ -5,7 +5,7 @@ use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use heartwood_protocol::SessionId;
 use heartwood_protocol::evidence::{Claims, Loss, PROJECT_CHAIN, Published, Verification};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -91,21 +91,27 @@ async fn make_checkpoint(
     project.work(|project| project.checkpoint(wanted).map(Json)).await
 }
 
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Losses {
+    losses: Vec<Loss>,
+}
+
 /// List the records that no longer reach their noted ends
 #[utoipa::path(get, path = "/api/audit/losses", tag = "audit", params(Which),
-    responses((status = OK, description = "The losses", body = Vec<Loss>)))]
-async fn list_losses(project: Project) -> Answer<Json<Vec<Loss>>> {
-    project.work(|project| project.losses().map(Json)).await
+    responses((status = OK, description = "The losses", body = Losses)))]
+async fn list_losses(project: Project) -> Answer<Json<Losses>> {
+    project.work(|project| project.losses().map(|losses| Json(Losses { losses }))).await
 }
 
 /// Record the losses, exactly as they were listed, so that work can go on
 ///
 /// This ends the project's service.
-#[utoipa::path(post, path = "/api/audit/losses", tag = "audit", params(Which), request_body = Vec<Loss>,
-    responses((status = OK, description = "Those that were accepted", body = Vec<Loss>)))]
-async fn accept_losses(project: Project, Body(losses): Body<Vec<Loss>>) -> Answer<Json<Vec<Loss>>> {
+#[utoipa::path(post, path = "/api/audit/losses", tag = "audit", params(Which), request_body = Losses,
+    responses((status = OK, description = "Those that were accepted", body = Losses)))]
+async fn accept_losses(project: Project, Body(shown): Body<Losses>) -> Answer<Json<Losses>> {
     project
-        .work(|project| project.client.accept_losses(losses.clone()).map(|()| Json(losses)))
+        .work(|project| project.client.accept_losses(shown.losses.clone()).map(|()| Json(shown)))
         .await
 }
 

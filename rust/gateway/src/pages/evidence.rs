@@ -54,7 +54,7 @@ struct Losses {
 
 impl Losses {
     fn request(&self) -> String {
-        serde_json::json!(self.losses).to_string()
+        serde_json::json!({ "losses": self.losses }).to_string()
     }
 }
 

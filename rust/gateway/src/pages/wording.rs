@@ -133,7 +133,7 @@ pub(super) fn hint(error: &Diagnostic) -> String {
         Code::BroadRoot => {
             "The agent can work on everything in a project, so give the analysis a folder of its own."
         }
-        Code::ModelAbsent => "Download it under Local model.",
+        Code::ModelAbsent => "Download it, import it or choose another under Local model.",
         Code::RuntimeMissing => "Install it under Local model.",
         Code::NeedsAllocation | Code::AllocationEnded => {
             "Start the model under Local model, which shows the request to Slurm."

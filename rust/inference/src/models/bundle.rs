@@ -107,7 +107,7 @@ pub(super) fn unpack(path: &Path, stage: Option<&Path>, meter: &Meter) -> Result
 impl Store<'_> {
     /// The file appears whole or not at all, and replaces nothing.
     pub fn export(&self, name: &str, path: &str, meter: &Meter) -> Result<Manifest> {
-        let (manifest, path) = (self.require(name)?, self.project.root().join(path));
+        let (manifest, path) = (self.require(name)?, self.project.typed_path(path));
         let folder = path.parent().unwrap_or(Path::new("/"));
         let real = folder.canonicalize().map_err(storage("write in", folder))?;
         if path.symlink_metadata().is_ok() || real.starts_with(self.project.state()) {
@@ -154,7 +154,12 @@ fn add<W: Write>(
     let mut header = tar::Header::new_ustar();
     header.set_size(bytes);
     header.set_mode(0o644);
-    header.set_path(name).map_err(storage("write", path))?;
+    header.set_path(name).map_err(|_| {
+        Code::UnusableModel.says(
+            format!("{name} has too long a name for a bundle"),
+            "import the model under a file name of at most 100 characters",
+        )
+    })?;
     header.set_cksum();
     to.write_all(header.as_bytes()).map_err(storage("write", path))?;
     content(to)?;

@@ -116,7 +116,7 @@ impl Download {
                 (0, if can_link { 0 } else { manifest.bytes() })
             }
             Origin::Hub(repository) => {
-                let stage = store.stage(key(&manifest).hex());
+                let stage = store.stage(&key(&manifest));
                 let have = |name: &String| {
                     stage.join(base_name(name)).metadata().map_or(0, |file| file.len())
                 };
@@ -195,10 +195,10 @@ impl Download {
 }
 
 /// Names the stage, so that only the same download goes on in it.
-fn key(manifest: &Manifest) -> Digest {
-    Digest::of(
-        format!("{:?}", (&manifest.source, &manifest.revision, &manifest.file)).to_lowercase(),
-    )
+fn key(manifest: &Manifest) -> String {
+    let which = Digest::of(format!("{:?}", (&manifest.revision, &manifest.file)).to_lowercase());
+    let source = super::store::source_tag(manifest.source.as_deref().unwrap_or_default());
+    format!("{source}-{}", &which.hex()[..32])
 }
 
 fn read_repository(
@@ -240,7 +240,7 @@ fn fetch(
     plan: &DownloadPlan,
     meter: &Meter,
 ) -> Result<Manifest> {
-    let stage = store.stage(key(&manifest).hex());
+    let stage = store.stage(&key(&manifest));
     ensure_folder(&stage)?;
     let is_wanted = |name: &String| plan.files.iter().any(|file| base_name(file) == name);
     for stray in Folder::read(&stage)?.sizes().keys().filter(|name| !is_wanted(name)) {

@@ -15,7 +15,7 @@ use crate::{Meter, Site};
 
 impl Store<'_> {
     pub fn import(&self, site: &Site, import: &Import, meter: &Meter) -> Result<Manifest> {
-        let path = self.project.root().join(&import.path);
+        let path = self.project.typed_path(&import.path);
         self.with_fresh_stage(|stage| {
             let mut manifest = match bundle::is_bundle(&path) {
                 true => {

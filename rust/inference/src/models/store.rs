@@ -9,7 +9,7 @@ use heartwood_project::Project;
 use heartwood_project::private::{
     Kind, ensure_folder, present, read_versioned, storage, sync_folder_of, write_private,
 };
-use heartwood_protocol::{Code, Diagnostic, Result, wire};
+use heartwood_protocol::{Code, Diagnostic, Digest, Result, wire};
 
 use super::Manifest;
 use super::library::Library;
@@ -153,7 +153,9 @@ impl<'a> Store<'a> {
             Ok(None) => false,
             Err(_) => true,
         };
-        let is_reserved = catalog::named(&manifest.id).is_some() && manifest.entry().is_none();
+        // An importer can claim any source, so only a download takes a name of the catalog.
+        let is_pinned = manifest.is_downloaded && manifest.entry().is_some();
+        let is_reserved = catalog::named(&manifest.id).is_some() && !is_pinned;
         if is_reserved || is_taken(&manifest.id) {
             manifest.id = format!("{}-{}", manifest.id, &manifest.digest().hex()[..8]);
         }
@@ -199,11 +201,17 @@ impl<'a> Store<'a> {
         }
     }
 
-    /// Also removes every unfinished download, and the cache's copy unless another project has it too.
+    /// Also removes its unfinished downloads, and the cache's copy unless another project has it too.
     /// Returns `None` if there was only the former.
     pub fn remove(&self, site: &Site, name: &str) -> Result<Option<Manifest>> {
-        let (found, partial) =
-            (self.find(name)?, self.names().filter(|name| name.starts_with(PARTIAL)));
+        let found = self.find(name)?;
+        let source = found.as_ref().map_or_else(
+            || Address::of_name(name).ok().map(|address| address.source),
+            |own| own.source.clone(),
+        );
+        let start = source.map(|source| format!("{PARTIAL}{}", source_tag(&source)));
+        let partial =
+            self.names().filter(|name| start.as_ref().is_some_and(|start| name.starts_with(start)));
         let partial: Vec<_> = partial.map(|name| self.folder.join(name)).collect();
         if found.is_none() && partial.is_empty() {
             return Err(Code::ModelAbsent.says(
@@ -239,7 +247,18 @@ impl<'a> Store<'a> {
     }
 }
 
+/// How the stages of downloads from this repository begin.
+pub(super) fn source_tag(source: &str) -> String {
+    Digest::of(source.to_lowercase()).hex()[..16].to_owned()
+}
+
 pub(crate) fn absent(name: &str) -> Diagnostic {
+    if Address::of_name(name).is_err() {
+        return Code::ModelAbsent.says(
+            format!("the model `{name:.200}` is not in this project"),
+            "import it again, or choose another; `heartwood models managed` shows the choice",
+        );
+    }
     Code::ModelAbsent.says(
         format!("the model `{name:.200}` has not been downloaded to this project"),
         "run `heartwood models download`, or `heartwood models managed` to see the choice",

@@ -23,7 +23,10 @@ impl Address {
     /// Takes a catalog id, `OWNER/NAME[@REVISION][:FILE]`, or the link to a model's page or file.
     pub(super) fn of(wanted: &Wanted) -> Result<Self> {
         let name = wanted.model.trim();
-        let (source, revision, file) = match name.split_once("huggingface.co/") {
+        let (source, revision, file) = match name
+            .split_once("huggingface.co/")
+            .or_else(|| name.split_once("hf.co/"))
+        {
             Some((_, path)) => {
                 let path = path.split(['?', '#']).next().unwrap_or_default().trim_end_matches('/');
                 let parts: Vec<_> = path.splitn(5, '/').collect();

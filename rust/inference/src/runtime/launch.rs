@@ -8,14 +8,13 @@ use heartwood_planner::{GPU_SHARE, Needs, catalog};
 use heartwood_protocol::local::{Placement, Runtime, StartPlan};
 use heartwood_protocol::{Result, random_hex};
 
+use super::habit;
 use super::slurm::Job;
 use crate::models::absent;
 use crate::site::Spot;
 use crate::{Site, Store};
 
 pub(super) const SOCKET: &str = "model.sock";
-/// The wheel links CUDA 13.
-const LEAST_DRIVER: u32 = 580;
 /// A socket's path has at most 107 bytes, and vLLM makes some with long names.
 const LONGEST_TMPDIR: usize = 30;
 
@@ -55,6 +54,8 @@ const FOR_VLLM: [(&str, &str); 13] = [
     ("PYTHONUNBUFFERED", "1"),
 ];
 
+const SHORT_MINUTES: u32 = 15;
+
 pub struct Launch {
     pub shown: StartPlan,
     pub has_tool_parser: bool,
@@ -63,6 +64,7 @@ pub struct Launch {
     /// For the runtime's socket, wherever that runs, and for the service's end of the relay.
     pub(super) folders: [PathBuf; 2],
     pub(super) job: Option<Job>,
+    pub(super) placement: Placement,
 }
 
 impl Launch {
@@ -93,7 +95,15 @@ impl Launch {
         };
         // No two projects share one: what a runtime has compiled, it later loads as code.
         let cache = (site.cache_folder()?, format!("runtimes/{}", project.tag()));
-        let spot = site.place(&needs, settings.context_tokens, placement)?;
+        let place = |placement: &Placement| site.place(&needs, settings.context_tokens, placement);
+        let planned = place(placement);
+        let is_open = *placement == Placement::default()
+            && !planned.as_ref().is_ok_and(|spot| spot.request.is_none());
+        let habit = habit::read(project).filter(|_| is_open && needs.runtime == Runtime::Vllm);
+        let (spot, placement) = match habit.and_then(|habit| Some((place(&habit).ok()?, habit))) {
+            Some(as_before) => as_before,
+            None => (planned?, placement.clone()),
+        };
         let installed = site.program(needs.runtime);
         let program = installed.clone().map_or_else(|| site.own_program(needs.runtime), Ok)?;
 
@@ -119,11 +129,10 @@ impl Launch {
         };
         let environment = environment(site, &program, &cache.0.join(&cache.1), &folders[0], &spot);
 
-        let is_gpu_here = spot.request.is_none() && needs.runtime == Runtime::Vllm;
-        if let Some(driver) =
-            site.machine().driver.filter(|driver| is_gpu_here && *driver < LEAST_DRIVER)
-        {
-            warnings.push(format!("The NVIDIA driver is version {driver}, and vLLM's build needs {LEAST_DRIVER} or later."));
+        warnings
+            .extend(site.driver_doubt(&spot).map(|doubt| format!("It may not start: {doubt}.")));
+        if spot.request.as_ref().is_some_and(|request| request.allocation.minutes < SHORT_MINUTES) {
+            warnings.push("That is very little time: loading alone can take minutes. Slurm reads 4:00 as four minutes, and 4h is four hours.".to_owned());
         }
         if spot.request.is_none() && (placement.time.is_some() || placement.account.is_some()) {
             warnings.push("It runs on this computer, so the time and the account do not apply. Name a partition to use Slurm.".to_owned());
@@ -145,7 +154,7 @@ impl Launch {
             warnings,
         };
         let has_tool_parser = needs.runtime == Runtime::LlamaCpp || needs.tool_parser.is_some();
-        Ok(Self { shown, has_tool_parser, cache, folders, job })
+        Ok(Self { shown, has_tool_parser, cache, folders, job, placement })
     }
 }
 

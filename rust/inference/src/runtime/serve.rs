@@ -52,6 +52,9 @@ impl Launch {
         {
             return Err(allocation.needs_consent());
         }
+        if self.job.is_some() {
+            super::habit::keep(store.project, &self.placement)?;
+        }
         let log = store.project.state().join(signs::LOG);
         Ok(Cleared { model: store.verify(manifest, meter)?, launch: self, log })
     }

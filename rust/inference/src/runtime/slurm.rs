@@ -17,6 +17,8 @@ use crate::site::Spot;
 /// from inside a Jupyter job. The job itself gets none of it.
 const FOR_SLURM: &str = "PATH HOME USER LOGNAME LD_LIBRARY_PATH SLURM_CONF SLURM_CONF_SERVER";
 const USUAL_MINUTES: u32 = 120;
+/// In less, a large model has hardly loaded before its job ends.
+const USEFUL_MINUTES: u32 = 30;
 const CORES: u32 = 8;
 const MIB: u64 = 1 << 20;
 
@@ -95,7 +97,7 @@ impl Cluster {
         self.rows.iter().map(words).collect()
     }
 
-    /// Prefers nodes that may have room now, then the default partition, then fewer GPUs.
+    /// Prefers nodes that allow enough time, then those that may have room now, then the default partition.
     pub(crate) fn place(&self, needs: &Needs, wish: Wish, placement: &Placement) -> Result<Spot> {
         let minutes = placement.time.as_deref().map(|time| {
             parse_minutes(time).filter(|minutes| *minutes > 0).ok_or_else(|| {
@@ -120,6 +122,7 @@ impl Cluster {
             (
                 !nodes.is_usable(),
                 nodes.gpus == 0,
+                nodes.minutes.is_some_and(|limit| limit < minutes.unwrap_or(USEFUL_MINUTES)),
                 !matches!(nodes.state(), "idle" | "mix"),
                 !nodes.is_default,
             )
@@ -187,11 +190,11 @@ impl Cluster {
             (None, None) => {
                 return Err(refuse(
                     format!("Slurm does not say how much memory the GPUs of {partition} have"),
-                    "give it in GB, with `heartwood runtime start --gpu-memory N`",
+                    "give it in GB: `heartwood runtime start --gpu-memory N`, or in the page under Where to run it",
                 ));
             }
         };
-        let gpus = gpu.into_iter().cycle().take(nodes.gpus.min(64) as usize).collect();
+        let gpus = gpu.into_iter().cycle().take(nodes.usable_gpus() as usize).collect();
         let hardware = Hardware { memory_bytes: nodes.memory_mb.saturating_mul(MIB), gpus };
         let fit = fit(needs, &hardware, wish).map_err(|mut error| {
             error.message = format!("in the partition {partition}, {}", error.message);
@@ -265,6 +268,13 @@ impl Nodes {
         self.state.trim_end_matches(|c: char| !c.is_ascii_alphabetic())
     }
 
+    /// A model cannot be spread over slices of GPUs, which are named as in `a100_1g.5gb`.
+    fn usable_gpus(&self) -> u32 {
+        let is_slice =
+            self.gpu_type.as_ref().is_some_and(|kind| kind.contains("g.") && kind.ends_with("gb"));
+        self.gpus.min(if is_slice { 1 } else { 64 })
+    }
+
     /// A partition stays `up` when all its nodes are drained. `*` marks those that do not answer.
     fn is_usable(&self) -> bool {
         self.is_open
@@ -291,11 +301,10 @@ impl Request {
             vec![text(&srun), format!("--job-name={name}"), format!("--partition={partition}")];
         command.extend(account.map(|account| format!("--account={account}")));
         command.extend((*gpus > 0).then(|| format!("--gres=gpu:{kind}{gpus}")));
-        command.extend([
-            format!("--cpus-per-task={cores}"),
-            format!("--mem={memory_mb}M"),
-            format!("--time={minutes}"),
-        ]);
+        command.push(format!("--cpus-per-task={cores}"));
+        // A node whose memory Slurm does not count has 1 MB, and to ask for none is to ask for all.
+        command.extend((*memory_mb > 0).then(|| format!("--mem={memory_mb}M")));
+        command.push(format!("--time={minutes}"));
         command.extend(
             ["--nodes=1", "--ntasks=1", "--export=NONE", &text(&own), KEEPER_ARGUMENT]
                 .map(str::to_owned),

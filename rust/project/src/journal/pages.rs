@@ -22,6 +22,17 @@ impl<E: DeserializeOwned> Store<E> {
         Ok(self.connect()?.map(|connection| Pages { store: self, connection }))
     }
 
+    /// Where the chain ends, on its last record's word.
+    pub(crate) fn end(&self) -> Result<Option<Chain>> {
+        let Some(pages) = self.pages()? else { return Ok(None) };
+        let length = pages.length()?;
+        let end = |(_, record): (_, Vec<u8>)| {
+            let mut chain = Chain::before(self.id.clone(), &record).ok()?;
+            chain.follow(&record).is_ok().then_some(chain)
+        };
+        Ok(pages.read(length.saturating_sub(1)..length)?.pop().and_then(end))
+    }
+
     /// Checks that the noted end is there, and nothing before it.
     pub(crate) fn check_end(&self) -> Result<()> {
         let Some(note) = self.note()? else { return Ok(()) };

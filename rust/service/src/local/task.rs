@@ -99,9 +99,11 @@ impl Local {
         match task {
             Task::Download { wanted } => {
                 self.settings_for("any")?;
+                // One that is fetched for another host displaces no model here.
                 let is_for_here = wanted.for_runtime.is_none();
+                let has_none = project.settings()?.model.is_none();
                 let (manifest, plan) = Download::run(&site, &store, wanted, meter)?;
-                let is_chosen = is_for_here || plan.prospect.obstacle.is_none();
+                let is_chosen = is_for_here || has_none && plan.prospect.obstacle.is_none();
                 let summary = self.add(&manifest, is_chosen, actor)?;
                 Ok(outcome(summary, Some(&manifest), plan.warnings))
             }
@@ -130,7 +132,7 @@ impl Local {
                 // Recorded afterwards, since this may be what makes room for the record.
                 let Some(manifest) = store.remove(&site, &model)? else {
                     return Ok(outcome(
-                        "What was left of unfinished downloads is removed.".to_owned(),
+                        "Its unfinished download is removed.".to_owned(),
                         None,
                         Vec::new(),
                     ));
