@@ -144,12 +144,12 @@ impl Installer<'_> {
             "Installing vLLM, which takes several minutes",
             pip.arg(format!("vllm=={VLLM_VERSION}")),
         )?;
-        match self.run(
-            "Fetching its GPU kernels",
-            self.command(&prefix.join("bin/vllm")).arg("download-kernels"),
-        ) {
+        // On a login node vLLM finds no device, and would not even read its arguments.
+        let mut vllm = self.command(&prefix.join("bin/vllm"));
+        vllm.env("VLLM_TARGET_DEVICE", "cpu").arg("download-kernels");
+        match self.run("Fetching its GPU kernels", &mut vllm) {
             Err(error) if error.code == Code::InstallFailed => Ok(vec![format!(
-                "vLLM will have to compile some kernels as it starts, because {}",
+                "vLLM will have to compile some kernels as it starts, or do without them, because {}",
                 error.message
             )]),
             done => done.map(|()| Vec::new()),
