@@ -68,9 +68,7 @@ fn verify(context: &Context, all: bool, against: Option<(Bundle, PublicKey)>) ->
         against.map(|(bundle, key)| verification::extends(project, &bundle, &key)).transpose()?;
     let mut sessions = verification::expected_sessions(project)?;
     // A session that was asked for by name must exist. Without the default one, take all.
-    if !all && context.global.session_id.is_some() {
-        sessions = vec![session.clone()];
-    } else if !all && sessions.contains(session) {
+    if !all && (context.global.session_id.is_some() || sessions.contains(session)) {
         sessions = vec![session.clone()];
     }
     let signed = extended
