@@ -10,6 +10,10 @@ TYPED_SCRIPTS := $(wildcard labextension/tsconfig.json rust/gateway/assets/tscon
 LAB_ROOT := target/lab
 DEMO_ROOT := target/demo
 SOURCES := $(shell find Cargo.* pyproject.toml rust python/backend python/heartwood -type f -not -name "*.pyc")
+# Checks reuse the wheel's build of the dependencies. Only our own crates are built as for debugging.
+DEBUGGING := opt-level=0 debug-assertions=true overflow-checks=true
+CHECKING := --locked --release $(foreach crate,$(notdir $(wildcard rust/*)),\
+	$(addprefix --config=profile.release.package.heartwood-$(crate).,$(DEBUGGING)))
 
 .PHONY: demo test lint test-rust test-wheel test-live bench lab install format programs
 
@@ -17,7 +21,7 @@ test: lint test-rust test-wheel
 
 lint: .venv/tools $(NODE_TOOLS) $(LAB_PACKAGES)
 	cargo fmt --all --check
-	cargo clippy --workspace --all-targets --locked -- -D warnings
+	@cargo clippy --workspace --all-targets $(CHECKING) -- -D warnings
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
@@ -25,7 +29,7 @@ lint: .venv/tools $(NODE_TOOLS) $(LAB_PACKAGES)
 	set -e; for config in $(TYPED_SCRIPTS); do $(NODE_BIN)/tsc --noEmit --project $$config; done
 
 test-rust:
-	cargo test --locked
+	@cargo test $(CHECKING)
 
 # These tests drive the installed wheel, never the source tree.
 test-wheel: install programs $(NODE_TOOLS)
