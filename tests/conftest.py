@@ -11,6 +11,7 @@ pytest_plugins = [
     "support.evidence",
     "support.local",
     "support.providers.fixtures",
+    "support.skills",
 ]
 
 

@@ -15,6 +15,7 @@ from support.model import call, editor, say, terminal
 from support.records import session_file, sql
 from support.routes import key_of
 from support.signer import CLAIMS
+from support.skills import NAME, put, skill
 from support.workbench import CANARY_KEY, snapshot, wait_until
 
 SESSION = "/api/sessions/session-main"
@@ -83,6 +84,17 @@ def test_every_route_does_its_job_and_answers_as_described(fresh, model, hub):
     assert (listed["name"], listed["opening"], listed["status"]) == ("First", "Make it.", "idle")
     replayed = fresh.json("replay", "--session-id", "a")["transcript"]
     assert api("get", "/api/sessions/{id}/transcript")["entries"] == replayed
+
+    folder = {"from": "local", "path": put(fresh.project / NAME, skill()).name}
+    shown = {"tree_sha256": api("post", "/api/skills/inspect", folder)["tree_sha256"]}
+    api("post", "/api/skills/decline", shown)
+    assert api("post", "/api/skills/install", {"skill": folder, **shown})["is_installed"]
+    assert api("get", "/api/skills") == api("post", "/api/skills/refresh", {})
+    assert api("get", "/api/skills") == fresh.json("skills", "list")
+    assert NAME not in str(api("post", "/api/skills/remove", {"name": NAME}))
+    model.script(say("Sound."))
+    specialist = api("get", "/api/specialists")["specialists"][0]["id"]
+    assert command("consult", specialist=specialist, question="Well?")["answer"] == "Sound."
 
     assert api("post", "/api/project/forget") == {"forgotten": True, "remaining": None}
     (chain,) = api("get", "/api/audit/verify")["sessions"]

@@ -22,7 +22,7 @@ from support.page import (
 )
 from support.workbench import snapshot
 
-TABS = ["Sessions", "Files", "Changes", "Activity", "Settings", "Conversation"]
+TABS = ["Sessions", "Files", "Changes", "Skills", "Activity", "Settings", "Conversation"]
 REPLY = (
     "# Result\n\n| Sex | n |\n|---|--:|\n| F | 12 |\n\n- [x] see [the docs](https://example.org)"
 )

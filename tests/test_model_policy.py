@@ -2,18 +2,16 @@
 
 import functools
 import re
-import shutil
-import subprocess
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from support.gateway import Gateway
+from support.hosts import own_etc
 from support.model import call, respond, say, terminal
 from support.network import HOSTED
 from support.records import verify_export
-from support.research import skip_loudly
 from support.routes import (
     BAD_POLICY,
     BINDING_FAULT,
@@ -323,15 +321,8 @@ class TestSystemPolicy:
     @pytest.fixture
     def system(self, fresh):
         """A file that is `/etc/heartwood/policy.toml` for this workbench's commands alone."""
-        layer = fresh.root / "etc"
-        file = write(fresh, layer / "heartwood" / "policy.toml", "")
-        mount = f'mount -t overlay overlay -o lowerdir={layer}:/etc /etc && exec "$@"'
-        prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh"]
-        if not shutil.which("unshare") or subprocess.run([*prefix, "true"]).returncode:
-            skip_loudly(
-                "the system's policy needs `unshare` and overlays, to get an /etc of its own"
-            )
-        fresh.start = functools.partial(fresh.start, prefix=prefix)
+        file = write(fresh, fresh.root / "etc/heartwood/policy.toml", "")
+        fresh.start = functools.partial(fresh.start, prefix=own_etc(fresh))
         return file
 
     def test_no_variable_sets_it_aside(self, fresh, model, system):

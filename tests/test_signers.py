@@ -5,13 +5,12 @@ import json
 import os
 import shutil
 import socket
-import subprocess
 from contextlib import closing
 
 import pytest
 
+from support.hosts import own_etc
 from support.records import events, project_file
-from support.research import skip_loudly
 from support.signer import ALGORITHMS, CAPTURED, PATH, Key, Signer, checkpoint_command
 from support.verifier import verify_bundle
 from support.workbench import NOBODY, snapshot
@@ -94,12 +93,7 @@ class TestRegistry:
         named = shutil.copy(office.registry, fresh.root / "named.toml")
         (fresh.root / "etc/heartwood").mkdir(parents=True)
         shutil.copy(office.registry, fresh.root / "etc/heartwood")
-        mount = f'mount -t overlay overlay -o lowerdir={fresh.root}/etc:/etc /etc && exec "$@"'
-        system = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh"]
-        if not shutil.which("unshare") or subprocess.run([*system, "true"]).returncode:
-            skip_loudly(
-                "the system's registry needs `unshare` and overlays, to get an /etc of its own"
-            )
+        system = own_etc(fresh)
 
         def found(**options):
             return fresh.json("audit", "signer", "list", **options)["registry"]

@@ -53,6 +53,13 @@ class Workbench:
     def state(self):
         return self.project / ".heartwood"
 
+    def adopt(self, monkeypatch):
+        """Gives this process the workbench's home, for calls to the Python API."""
+        for name in [name for name in os.environ if name.startswith("XDG_")]:
+            monkeypatch.delenv(name)
+        for name, value in self.env.items():
+            monkeypatch.setenv(name, value)
+
     def give_away(self):
         """Hands everything that the test has made so far to the user that Heartwood runs as."""
         if self.user is not None:

@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use heartwood_models::{Failure, ModelError, Prompt, Reply, Tuning};
 use heartwood_project::{Grant, ModelSettings};
-use heartwood_protocol::{Code, Diagnostic, Digest, Event, ModelCall, Purpose, Result, RouteRule};
+use heartwood_protocol::{
+    Code, Diagnostic, Digest, Event, ModelCall, Purpose, Result, RouteRule, ToolCallMode,
+};
 use tokio::sync::mpsc;
 
 use crate::ledger::Ledger;
-use crate::tools;
 use crate::turn::{Equipment, Task};
+use crate::{specialist, tools};
 
 /// How often in a row the history is halved before an overflow is reported.
 const SHORTENINGS: u32 = 4;
@@ -51,17 +53,19 @@ pub fn model_call(
 }
 
 impl Asker {
-    /// Records the request and sends it, or fails the turn.
+    /// Records the request and sends it, or fails the turn. A specialist that waits is asked first.
     pub(crate) fn ask(
         &mut self,
         equipment: &Equipment,
         ledger: &mut Ledger,
     ) -> Result<Option<Asking>> {
         let model = &equipment.model;
+        let consultation = ledger.conversation().consultations().front().cloned();
+        let purpose = if consultation.is_some() { Purpose::Specialist } else { Purpose::Turn };
         let grant = match clearance(equipment, ledger) {
             Ok(grant) => grant,
             Err(error) => {
-                let call = model_call(model, Purpose::Turn, RouteRule::Unlisted, 0);
+                let call = model_call(model, purpose, RouteRule::Unlisted, 0);
                 let denied = (error.code == Code::Forbidden).then_some(Event::ModelDenied(call));
                 self.rest();
                 return ledger
@@ -69,61 +73,48 @@ impl Asker {
                     .map(|()| None);
             }
         };
-        let body = self.body_that_fits(equipment, ledger)?;
+        let (tuning, window) = self.fit(model, ledger);
+        let body = match &consultation {
+            Some(asked) => specialist::body(asked, ledger.conversation(), model, tuning, window),
+            None => body_that_fits(equipment, ledger, tuning, window)?,
+        };
         self.sent_bytes = body.len();
         ledger.commit(vec![Event::ModelRequested(model_call(
             model,
-            Purpose::Turn,
+            purpose,
             grant.rule,
             body.len(),
         ))])?;
 
         let (route, shared) = (equipment.route.clone(), Arc::clone(&equipment.runner.shared));
-        let manner = (model.tool_calls, equipment.limits.model_silence);
+        let (mode, silence) = (model.tool_calls, equipment.limits.model_silence);
         let (sender, text) = mpsc::unbounded_channel();
-        let on_text = move |text| drop(sender.send(text));
-        let reply =
-            Box::pin(
-                async move { route.complete((&grant, &shared.keys), body, manner, on_text).await },
-            );
+        let reply = Box::pin(async move {
+            let complete = async |mode, hear: &dyn Fn(String)| {
+                route.complete((&grant, &shared.keys), body, (mode, silence), hear).await
+            };
+            match consultation {
+                Some(_) => {
+                    specialist::bounded(async |hear| complete(ToolCallMode::Native, hear).await)
+                        .await
+                }
+                None => complete(mode, &|text| drop(sender.send(text))).await,
+            }
+        });
         Ok(Some(Asking { reply, text, shown: 0 }))
     }
 
-    /// Condenses to half of the window, so that the start of the request then stays the same for a while.
-    fn body_that_fits(&mut self, equipment: &Equipment, ledger: &mut Ledger) -> Result<Vec<u8>> {
-        let model = &equipment.model;
+    /// What has been learned of the service, and the most bytes that the model takes.
+    fn fit(&mut self, model: &ModelSettings, ledger: &Ledger) -> (Tuning, usize) {
         self.learned.take_if(|learned| learned.model != *model);
         let Learned { tuning, overflow_bytes, .. } = *self.learned.get_or_insert_with(|| Learned {
             model: model.clone(),
             tuning: Tuning::new(model),
             overflow_bytes: usize::MAX,
         });
-        let encode = |ledger: &Ledger| {
-            let cache_key =
-                Digest::of(format!("{} {}", equipment.confirmation, ledger.view().session_id));
-            let (messages, tools) = (&ledger.conversation().messages(), &tools::specs());
-            Prompt { system: &equipment.system_prompt, messages, tools, cache_key: cache_key.hex() }
-                .encode(model, tuning)
-        };
-        let window = model
-            .window()
-            .map_or(usize::MAX, |tokens| ledger.spending().bytes_for(tokens))
-            .min(overflow_bytes);
-        let mut body = encode(ledger);
-        // Escaping makes text longer than it is counted, so once may not be enough.
-        for _ in 0..SHORTENINGS {
-            if body.len() <= window / 5 * 4 {
-                break;
-            }
-            let size = ledger.conversation().size();
-            let to_bytes = Some(size.saturating_sub(body.len() - window / 2).max(size / 4));
-            if !ledger.conversation().can_shorten(to_bytes) {
-                break;
-            }
-            ledger.commit(vec![Event::HistoryShortened { to_bytes }])?;
-            body = encode(ledger);
-        }
-        Ok(body)
+        let window =
+            model.window().map_or(usize::MAX, |tokens| ledger.spending().bytes_for(tokens));
+        (tuning, window.min(overflow_bytes))
     }
 
     /// Unless it fails the turn, returns how long to wait before asking again.
@@ -141,16 +132,22 @@ impl Asker {
         let attempts = equipment.limits.model_retries;
         let wait =
             retry_after.unwrap_or_default().max(LONGEST_WAIT.min(FIRST_WAIT * (1 << self.retries)));
+        let is_consulting = !ledger.conversation().consultations().is_empty();
         let event = match error {
             ModelError::StaleReasoning if ledger.conversation().has_reasoning() => {
                 Event::ReasoningDropped
             }
             ModelError::ContextFull | ModelError::OutputLimit
-                if self.shortenings < SHORTENINGS && ledger.conversation().can_shorten(None) =>
+                if self.shortenings < SHORTENINGS
+                    && (is_consulting || ledger.conversation().can_shorten(None)) =>
             {
                 self.shortenings += 1;
                 learned.overflow_bytes = learned.overflow_bytes.min(self.sent_bytes);
                 learned.tuning = Tuning::new(&learned.model);
+                if is_consulting {
+                    // The specialist's excerpt follows the window.
+                    return Ok(None);
+                }
                 Event::HistoryShortened { to_bytes: None }
             }
             _ if error.is_passing() && self.retries < attempts && wait <= LONGEST_WAIT => {
@@ -176,6 +173,37 @@ impl Asker {
     pub(crate) fn rest(&mut self) {
         (self.shortenings, self.retries) = (0, 0);
     }
+}
+
+/// Condenses to half of the window, so that the start of the request then stays the same for a while.
+fn body_that_fits(
+    equipment: &Equipment,
+    ledger: &mut Ledger,
+    tuning: Tuning,
+    window: usize,
+) -> Result<Vec<u8>> {
+    let encode = |ledger: &Ledger| {
+        let cache_key =
+            Digest::of(format!("{} {}", equipment.confirmation, ledger.view().session_id));
+        let (messages, tools) = (&ledger.conversation().messages(), &tools::specs());
+        Prompt { system: &equipment.system_prompt, messages, tools, cache_key: cache_key.hex() }
+            .encode(&equipment.model, tuning)
+    };
+    let mut body = encode(ledger);
+    // Escaping makes text longer than it is counted, so once may not be enough.
+    for _ in 0..SHORTENINGS {
+        if body.len() <= window / 5 * 4 {
+            break;
+        }
+        let size = ledger.conversation().size();
+        let to_bytes = Some(size.saturating_sub(body.len() - window / 2).max(size / 4));
+        if !ledger.conversation().can_shorten(to_bytes) {
+            break;
+        }
+        ledger.commit(vec![Event::HistoryShortened { to_bytes }])?;
+        body = encode(ledger);
+    }
+    Ok(body)
 }
 
 /// By the policy as it is now, not as it was when the turn began.

@@ -37,7 +37,8 @@ impl Spending {
                 self.tokens =
                     self.tokens.saturating_add(action.arguments.to_string().len() as u64 / 4);
             }
-            Event::ModelReplied { text, receipt, .. } => {
+            Event::ModelReplied { text, receipt, .. }
+            | Event::SpecialistAnswered { text, receipt, .. } => {
                 let guess = (self.request_bytes + text.len()) as u64 / 4;
                 let counted = receipt
                     .usage

@@ -84,7 +84,7 @@ pub(crate) fn leave_out(
     (*messages, *task_start) = (kept, kept_before_task);
 }
 
-fn result(message: &mut Message) -> Option<&mut String> {
+pub(crate) fn result(message: &mut Message) -> Option<&mut String> {
     if let Message::ToolResult { output, .. } = message { Some(output) } else { None }
 }
 
@@ -102,7 +102,8 @@ impl LeftOut {
                 for (call, result) in calls.iter().zip(results) {
                     let argument =
                         |name| call.arguments.as_ref().and_then(|json| json.get(name)?.as_str());
-                    let what = [argument("command"), argument("path")]
+                    let what = ["command", "path", "name", "specialist"]
+                        .map(argument)
                         .map(Option::unwrap_or_default)
                         .join(" ");
                     let verb = match result {

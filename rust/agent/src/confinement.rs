@@ -64,6 +64,10 @@ impl Confinement {
         };
         scratch.mend();
         environment.extend(UNATTENDED.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        environment.insert(
+            crate::skills::VARIABLE.to_owned(),
+            scratch.skills().to_string_lossy().into_owned(),
+        );
         let mut inside = environment.clone();
         let policy = grants.policy(project.root(), scratch, &mut inside).map_err(|error| {
             Code::Storage.says(

@@ -1,12 +1,17 @@
 //! What the model is sent, reduced from the session's events. Every call in it has its result.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 
 use heartwood_models::{Carried, Message, ToolCall};
-use heartwood_protocol::{ActionId, Code, Event, ModelCall, PlanItem, Verdict};
+use heartwood_protocol::skills::SkillIdentity;
+use heartwood_protocol::{
+    ActionId, Asked, Code, Diagnostic, Event, ModelCall, PlanItem, Purpose, Specialist, Verdict,
+};
+use serde_json::json;
 
 use crate::condense::{self, LeftOut, size};
+use crate::tools::aside;
 
 pub(crate) const REJECTED: &str = "The researcher rejected this action, so it did not run.";
 
@@ -25,6 +30,19 @@ pub(crate) struct Conversation {
     note: Option<Message>,
     plan: Vec<PlanItem>,
     last_request: Option<ModelCall>,
+    /// Skills that were asked for and not yet answered, each with the place of its result.
+    wanted: VecDeque<(String, usize)>,
+    skills: Vec<SkillIdentity>,
+    consultations: VecDeque<Consultation>,
+}
+
+/// A question that no specialist has answered yet.
+#[derive(Clone)]
+pub(crate) struct Consultation {
+    pub specialist: Specialist,
+    pub question: String,
+    /// The place of its result, if the agent asked.
+    at: Option<usize>,
 }
 
 impl Conversation {
@@ -39,7 +57,7 @@ impl Conversation {
                 }
                 self.guidance.push(text.clone());
             }
-            Event::ModelRequested(call) => {
+            Event::ModelRequested(call) if call.purpose == Purpose::Turn => {
                 self.deliver_guidance();
                 self.last_request = Some(call.clone());
             }
@@ -62,6 +80,44 @@ impl Conversation {
             Event::Planned { call_id, as_text, arguments, plan, output } => {
                 self.add_call(crate::tools::plan::NAME, call_id, *as_text, arguments, output);
                 plan.iter().for_each(|plan| self.plan.clone_from(plan));
+            }
+            Event::SkillAsked { name, call: Asked { id, as_text } } => {
+                self.wanted.push_back((name.clone(), self.messages.len()));
+                self.add_call(aside::SKILL, id, *as_text, &json!({ "name": name }), "");
+            }
+            Event::SkillLoaded { skill, text } => {
+                self.skills.retain(|old| old.name != skill.name);
+                self.skills.push(skill.clone());
+                self.answer_skill(text);
+            }
+            Event::SkillRefused { error } => self.answer_skill(&format!("Error: {error}")),
+            Event::SkillWithdrawn { skill, error } => self.withdraw(skill, error),
+            &Event::SpecialistAsked { specialist, ref question, ref call } => {
+                let at = call.as_ref().map(|_| self.messages.len());
+                self.consultations.push_back(Consultation {
+                    specialist,
+                    question: question.clone(),
+                    at,
+                });
+                let arguments = json!({ "specialist": specialist, "question": question });
+                call.iter().for_each(|call| {
+                    self.add_call(aside::SPECIALIST, &call.id, call.as_text, &arguments, "")
+                });
+            }
+            Event::SpecialistAnswered { text, .. } => match self.consultations.pop_front() {
+                // A model wrote the answer, so it must not come in the researcher's voice.
+                Some(Consultation { specialist, question, at: None }) => self.messages.extend([
+                    Message::User(format!(
+                        "[To the {}] {question}",
+                        specialist.title().to_lowercase()
+                    )),
+                    Message::Assistant { text: text.clone(), calls: Vec::new(), carried: None },
+                ]),
+                asked => self.fill(asked.and_then(|asked| asked.at), text),
+            },
+            Event::ConsultationDropped { why } => {
+                let at = self.consultations.pop_front().and_then(|asked| asked.at);
+                self.fill(at, &format!("The specialist was not asked: {why}."));
             }
             Event::ReviewDecided { verdict: Verdict::Rejected, actions, reason, .. } => {
                 reason.iter().for_each(|reason| self.left_out.add_reason(reason));
@@ -87,6 +143,7 @@ impl Conversation {
             }
 
             Event::CommandReceived { .. }
+            | Event::ModelRequested(_)
             | Event::ModelDenied(_)
             | Event::ModelRetrying { .. }
             | Event::ReviewRequested { .. }
@@ -105,6 +162,25 @@ impl Conversation {
     pub(crate) fn messages(&self) -> Vec<Cow<'_, Message>> {
         let guidance = self.guidance.iter().map(|text| Cow::Owned(Message::User(text.clone())));
         self.note.iter().chain(&self.messages).map(Cow::Borrowed).chain(guidance).collect()
+    }
+
+    /// The researcher has set a task, which the agent has not finished.
+    pub(crate) fn is_working(&self) -> bool {
+        self.is_working
+    }
+
+    pub(crate) fn wanted_skill(&self) -> Option<&str> {
+        self.wanted.front().map(|(name, _)| name.as_str())
+    }
+
+    /// Those that are loaded.
+    pub(crate) fn skills(&self) -> &[SkillIdentity] {
+        &self.skills
+    }
+
+    /// Oldest first.
+    pub(crate) fn consultations(&self) -> &VecDeque<Consultation> {
+        &self.consultations
     }
 
     pub(crate) fn has_guidance(&self) -> bool {
@@ -185,9 +261,29 @@ impl Conversation {
     }
 
     fn answer(&mut self, action: ActionId, result: &str) {
-        let awaited = self.awaited.remove(&action).and_then(|at| self.messages.get_mut(at));
-        if let Some(Message::ToolResult { output, .. }) = awaited {
+        let at = self.awaited.remove(&action);
+        self.fill(at, result);
+    }
+
+    fn answer_skill(&mut self, result: &str) {
+        let at = self.wanted.pop_front().map(|(_, at)| at);
+        self.fill(at, result);
+    }
+
+    fn fill(&mut self, at: Option<usize>, result: &str) {
+        if let Some(Message::ToolResult { output, .. }) =
+            at.and_then(|at| self.messages.get_mut(at))
+        {
             result.clone_into(output);
+        }
+    }
+
+    fn withdraw(&mut self, skill: &SkillIdentity, error: &Diagnostic) {
+        self.skills.retain(|loaded| loaded != skill);
+        let heading = crate::skills::heading(skill);
+        let results = self.messages.iter_mut().filter_map(condense::result);
+        for output in results.filter(|output| output.starts_with(&heading)) {
+            *output = format!("[Withdrawn: {error}. Stop following it, and tell the researcher.]");
         }
     }
 }

@@ -20,6 +20,8 @@ mod risk;
 mod runner;
 mod session;
 mod shared;
+mod skills;
+mod specialist;
 mod stuck;
 mod tools;
 mod turn;

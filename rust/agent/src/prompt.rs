@@ -7,7 +7,10 @@ use std::path::Path;
 
 use heartwood_project::Terms;
 use heartwood_project::files::ProjectPath;
-use heartwood_protocol::{FileKind, Listed};
+use heartwood_protocol::{FileKind, Listed, Result, SandboxTier};
+use heartwood_skills::{Library, Skill};
+
+use crate::runner::Runner;
 
 const INSTRUCTIONS: &str = "\
 You are Heartwood, a coding agent for a biomedical researcher who may not be a programmer. You \
@@ -34,9 +37,20 @@ const FOLDER_BYTES: usize = 400;
 /// How many entries of a folder are looked at. Each takes a round trip on network storage.
 const LISTED: usize = 1000;
 
-pub(crate) fn system_prompt(root: &Path, sandbox: Option<&Terms>) -> String {
-    let mut prompt =
-        format!("{INSTRUCTIONS}{}\n\n{}", sandbox.map(limits).unwrap_or_default(), listing(root));
+/// As the project and its Skills are now.
+pub(crate) fn current(runner: &Runner, tier: SandboxTier) -> Result<String> {
+    let (terms, skills) = (runner.confinement()?.terms, Library(&runner.shared.project).usable()?);
+    let sandbox = Some(&terms).filter(|_| tier != SandboxTier::None);
+    Ok(runner.redactor().text(&system_prompt(runner.root(), sandbox, &skills)))
+}
+
+fn system_prompt(root: &Path, sandbox: Option<&Terms>, skills: &[Skill]) -> String {
+    let mut prompt = format!(
+        "{INSTRUCTIONS}{}{}\n\n{}",
+        sandbox.map(limits).unwrap_or_default(),
+        crate::skills::index(skills),
+        listing(root)
+    );
     let agents =
         ProjectPath::resolve(root, AGENTS_FILE).and_then(|file| file.excerpt(AGENTS_BYTES));
     if let Ok(agents) = agents {
@@ -97,7 +111,7 @@ fn name(entry: &Listed) -> String {
 }
 
 /// As many of `count` items as fit in `budget` bytes, and the number left out.
-fn within(
+pub(crate) fn within(
     mut budget: usize,
     count: usize,
     items: impl Iterator<Item = String>,
@@ -129,7 +143,7 @@ mod tests {
         for n in 0..500 {
             fs::write(root.join(format!("sample-{n}.vcf")), "").unwrap();
         }
-        let prompt = system_prompt(&root, None);
+        let prompt = system_prompt(&root, None, &Vec::from_iter(Skill::bundled()));
         assert!(
             prompt.contains("data/ person.csv") && prompt.ends_with("AGENTS.md:\nUse R."),
             "{prompt}"
@@ -147,6 +161,6 @@ mod tests {
         fs::create_dir(&root).unwrap();
         fs::write(folder.path().join("id_rsa"), "private key").unwrap();
         std::os::unix::fs::symlink("../id_rsa", root.join("AGENTS.md")).unwrap();
-        assert!(!system_prompt(&root, None).contains("private key"));
+        assert!(!system_prompt(&root, None, &[]).contains("private key"));
     }
 }

@@ -16,7 +16,7 @@ pub(crate) fn take_reply(
     equipment: &Equipment,
     ledger: &mut Ledger,
 ) -> Result<Vec<Approved>> {
-    let Reply { text, mut calls, receipt, carried } = reply;
+    let Reply { text, calls, receipt, carried } = reply;
     let redactor = equipment.runner.redactor();
     let mut events = vec![Event::ModelReplied { text: redactor.text(&text), receipt, carried }];
     // Guidance that came while the model was writing has not been answered, or heeded.
@@ -25,22 +25,30 @@ pub(crate) fn take_reply(
         events.extend((!has_guidance).then_some(Event::TurnEnded));
         return ledger.commit(events).map(|()| Vec::new());
     }
-    let is_plan = |call: &ToolCall| call.name == tools::plan::NAME;
-    let order: Vec<_> = calls.iter().map(is_plan).collect();
-    let mut plans = calls.extract_if(.., |call| is_plan(call)).collect::<Vec<_>>().into_iter();
+    // In the model's own order, in which the calls have to go back to it. `None` is an action's place.
+    let (mut order, mut for_review, mut plan) =
+        (Vec::new(), Vec::new(), ledger.view().plan.clone());
+    for call in calls {
+        let aside = tools::aside::event(&call, &redactor);
+        if call.name == tools::plan::NAME {
+            order.push(Some(tools::plan::answer(call, &mut plan)));
+        } else {
+            for_review.extend(aside.is_none().then_some(call));
+            order.push(aside);
+        }
+    }
     let (mut proposals, is_automatic) =
-        match propose(calls, equipment, ActionId(ledger.view().actions.len() + 1)) {
+        match propose(for_review, equipment, ActionId(ledger.view().actions.len() + 1)) {
             Ok((proposals, is_automatic)) => (proposals.into_iter(), is_automatic),
             Err(error) => {
                 return ledger.commit(vec![Event::TurnFailed { error }]).map(|()| Vec::new());
             }
         };
 
-    // In the model's own order, in which the calls have to go back to it.
-    let (mut actions, mut plan) = (Vec::new(), ledger.view().plan.clone());
-    for is_plan in order {
-        if is_plan {
-            events.extend(plans.next().map(|call| tools::plan::answer(call, &mut plan)));
+    let mut actions = Vec::new();
+    for aside in order {
+        if let Some(event) = aside {
+            events.push(event);
         } else if let Some(Proposal { action, call_id, as_text, basis, fault }) = proposals.next() {
             let id = action.id;
             actions.extend(fault.is_none().then(|| action.clone()));

@@ -10,7 +10,7 @@ use heartwood_models::{Redactor, Route};
 use heartwood_protocol::wire::Response;
 use heartwood_protocol::{
     Actor, Code, Command, CommandId, Diagnostic, Digest, Event, Handover, MAX_MESSAGE_BYTES,
-    Outcome, Result, SandboxTier, SessionId, SetId, Status, Verdict, View,
+    Outcome, Result, SessionId, SetId, Specialist, Status, Verdict, View,
 };
 use tokio::sync::mpsc;
 
@@ -20,7 +20,7 @@ use crate::ledger::{Ledger, cut_short};
 use crate::runner::Runner;
 use crate::shared::Running;
 use crate::turn::{Equipment, Turn};
-use crate::{Shared, prompt, undo};
+use crate::{Shared, prompt, specialist, undo};
 
 const MAX_NAME_CHARS: usize = 200;
 const WITHDRAWN: &str =
@@ -260,6 +260,9 @@ impl Worker {
                 skip_edited,
                 caller.actor.clone(),
             ),
+            Command::Consult { specialist, question } => {
+                self.consult(receipt, specialist, &question, caller)
+            }
             Command::Rename { name } => {
                 self.ledger.commit(vec![receipt, Event::Renamed { name: session_name(&name)? }])
             }
@@ -299,7 +302,10 @@ impl Worker {
             Event::ActionFinished { action, outcome: Outcome::NotRun, output: WITHDRAWN.to_owned() }
         });
         let message = Event::UserMessage { text: message(text, &equipment.runner.redactor())? };
-        self.ledger.commit([receipt].into_iter().chain(withdrawn).chain([message]).collect())?;
+        let unasked = self.unasked().filter(|_| withdraws || status == Status::Failed);
+        self.ledger.commit(
+            [receipt].into_iter().chain(withdrawn).chain(unasked).chain([message]).collect(),
+        )?;
         if withdraws {
             self.turn.batch = Batch::default();
             self.turn.cancel_pause();
@@ -309,6 +315,33 @@ impl Worker {
             self.turn.equipment = Some(equipment);
         }
         Ok(())
+    }
+
+    fn consult(
+        &mut self,
+        receipt: Event,
+        specialist: Specialist,
+        question: &str,
+        caller: &Caller,
+    ) -> Result<()> {
+        if self.is_running() || self.ledger.conversation().is_working() {
+            return Err(Code::WrongState.says(
+                "the session is in the middle of a turn, so the specialist was not asked",
+                "let the turn finish, or tell the agent to consult the specialist",
+            ));
+        }
+        let equipment = self.equip(caller, true)?;
+        let question = equipment.runner.redactor().text(specialist::question(question)?);
+        let asked = Event::SpecialistAsked { specialist, question, call: None };
+        self.ledger.commit([receipt].into_iter().chain(self.unasked()).chain([asked]).collect())?;
+        self.turn.equipment = Some(equipment);
+        Ok(())
+    }
+
+    /// Drops the questions that a pause or a failure left unanswered.
+    fn unasked(&self) -> impl Iterator<Item = Event> {
+        let dropped = |_| Event::ConsultationDropped { why: "the researcher moved on".to_owned() };
+        self.ledger.conversation().consultations().iter().map(dropped)
     }
 
     /// Rereads the settings, and takes the caller's key and environment.
@@ -340,12 +373,7 @@ impl Worker {
         // Within a turn the prompt stays the same, so that the model's cache of it stays good.
         let system_prompt = match old.filter(|_| !is_new_turn) {
             Some(old) => old.system_prompt.clone(),
-            None => {
-                let terms = runner.confinement()?.terms;
-                let sandbox =
-                    Some(&terms).filter(|_| self.ledger.view().sandbox != SandboxTier::None);
-                runner.redactor().text(&prompt::system_prompt(project.root(), sandbox))
-            }
+            None => prompt::current(&runner, self.ledger.view().sandbox)?,
         };
         let confirmation = project.confirmation()?;
         Ok(Equipment {

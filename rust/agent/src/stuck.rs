@@ -11,7 +11,7 @@ const LOOPS: [(usize, usize); 3] = [(1, 4), (2, 3), (3, 3)];
 /// Replies in a row that held calls, all of them malformed.
 const MALFORMED_REPLIES: usize = 4;
 
-/// Replies in a row that did no more than plan. Nobody is asked between them, and each one costs.
+/// Replies in a row that proposed no action. Nobody is asked between them, and each one costs.
 const PLANNING_REPLIES: usize = 12;
 
 /// Counts the model's replies since the researcher last wrote or resumed.
@@ -20,6 +20,7 @@ pub(crate) struct Progress {
     steps: usize,
     steps_since_review: usize,
     steps_since_sense: usize,
+    pub consultations: usize,
     /// Of the latest steps' calls and results, newest first. The history itself may be condensed.
     recent: VecDeque<DefaultHasher>,
 }
@@ -37,12 +38,19 @@ impl Progress {
             (Event::Planned { arguments, output, .. }, Some(step)) => {
                 (arguments, output).hash(step)
             }
+            (
+                Event::SkillAsked { name: text, .. }
+                | Event::SpecialistAsked { question: text, .. },
+                Some(step),
+            ) => text.hash(step),
             (Event::ReviewDecided { reason, .. }, Some(step)) => reason.hash(step),
             (Event::ActionFinished { output, .. }, Some(step)) => output.hash(step),
             _ => {}
         }
         match event {
-            Event::UserMessage { .. } | Event::Resumed => *self = Self::default(),
+            Event::UserMessage { .. }
+            | Event::Resumed
+            | Event::SpecialistAsked { call: None, .. } => *self = Self::default(),
             Event::ModelReplied { .. } => {
                 self.steps += 1;
                 self.steps_since_review += 1;
@@ -54,6 +62,8 @@ impl Progress {
             Event::Planned { arguments, .. } if arguments.get("command").is_some() => {
                 self.steps_since_sense = 0
             }
+            Event::SkillAsked { .. } | Event::SpecialistAsked { .. } => self.steps_since_sense = 0,
+            Event::SpecialistAnswered { .. } => self.consultations += 1,
             _ => {}
         }
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use heartwood_models::{Failure, ModelError, Reply, Route};
 use heartwood_project::{Limits, ModelSettings};
 use heartwood_protocol::{ActionId, Diagnostic, Event, Handover, Result, Status};
+use heartwood_skills::{Reach, Skill};
 use tokio::sync::oneshot;
 
 use crate::asking::{Asker, Asking};
@@ -14,7 +15,7 @@ use crate::batch::Batch;
 use crate::ledger::Ledger;
 use crate::runner::{Finished, Runner};
 use crate::undo::NAMED_FILES;
-use crate::{Served, review};
+use crate::{Served, prompt, review, skills, specialist};
 
 /// What a turn works with. It is read anew for each command that sets the turn going.
 pub(crate) struct Equipment {
@@ -43,7 +44,7 @@ pub(crate) type Task<T> = Pin<Box<dyn Future<Output = T>>>;
 
 enum Work {
     Asking(Asking),
-    /// Before a request is sent again, or to a local model.
+    /// For a Skill's checks, or before a request is sent again or to a local model.
     Waiting(Task<News>),
     Acting {
         action: ActionId,
@@ -54,10 +55,17 @@ enum Work {
 
 /// What the work under way has come up with.
 pub(crate) enum News {
-    Text { offset: usize, text: String },
+    Text {
+        offset: usize,
+        text: String,
+    },
     Reply(Result<Reply, Failure>),
     Waited,
     Served(Result<Served>),
+    /// The Skill that was asked for.
+    Found(Vec<Result<Skill>>),
+    /// Those that are loaded, as they are now.
+    Rechecked(Vec<Result<Skill>>),
     Result(ActionId, Finished),
 }
 
@@ -108,8 +116,11 @@ impl Turn {
             }
             News::Reply(Ok(reply)) => {
                 self.asker.rest();
-                review::take_reply(reply, equipment, ledger)
-                    .map(|allowed| self.batch = Batch::new(allowed))
+                match ledger.conversation().consultations().front() {
+                    Some(asked) => specialist::take_answer(asked.specialist, reply, ledger),
+                    None => review::take_reply(reply, equipment, ledger)
+                        .map(|allowed| self.batch = Batch::new(allowed)),
+                }
             }
             News::Reply(Err(failure)) => {
                 let wait = self.asker.recover(failure, equipment, ledger)?;
@@ -118,6 +129,17 @@ impl Turn {
                 Ok(())
             }
             News::Waited => Ok(()),
+            News::Found(found) => ledger.commit(
+                found.into_iter().map(|found| skills::load(found, &equipment.runner)).collect(),
+            ),
+            News::Rechecked(found) => {
+                // The prompt holds the description of what was withdrawn.
+                if skills::recheck(found, &equipment.runner, ledger)? {
+                    equipment.system_prompt =
+                        prompt::current(&equipment.runner, ledger.view().sandbox)?;
+                }
+                self.go_on(ledger)
+            }
             News::Served(served) => match served.and_then(|served| equipment.take(served)) {
                 Ok(()) => self
                     .asker
@@ -142,6 +164,26 @@ impl Turn {
         if let Some(cause) = self.pausing.take() {
             return ledger.commit(vec![Event::Paused { cause }]);
         }
+        let (conversation, runner) = (ledger.conversation(), &equipment.runner);
+        let check: Task<News> = match (conversation.wanted_skill(), conversation.skills()) {
+            (None, []) => return self.go_on(ledger),
+            (Some(name), _) => {
+                let found = skills::activate(runner, vec![name.to_owned()], Reach::All);
+                Box::pin(async { News::Found(found.await) })
+            }
+            (None, loaded) => {
+                let names = loaded.iter().map(|skill| skill.name.clone()).collect();
+                let found = skills::activate(runner, names, Reach::Stale);
+                Box::pin(async { News::Rechecked(found.await) })
+            }
+        };
+        self.work = Some(Work::Waiting(check));
+        Ok(())
+    }
+
+    /// Runs the next action, or else asks the model.
+    fn go_on(&mut self, ledger: &mut Ledger) -> Result<()> {
+        let Some(equipment) = &self.equipment else { return Ok(()) };
         if let Some((approved, expected)) = self.batch.next(equipment.runner.root()) {
             let action = approved.id();
             let started = ledger.start(approved)?;
@@ -149,7 +191,10 @@ impl Turn {
             let result =
                 equipment.runner.clone().run(started, expected, async { drop(stopped.await) });
             self.work = Some(Work::Acting { action, result: Box::pin(result), stop: Some(stop) });
-        } else if equipment.may_start_model() {
+            return Ok(());
+        }
+        specialist::drop_excess(ledger)?;
+        if equipment.may_start_model() {
             let served = equipment.runner.shared.local.serve(&equipment.handover);
             self.work = Some(Work::Waiting(Box::pin(async { News::Served(served.await) })));
         } else {

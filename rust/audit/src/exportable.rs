@@ -4,10 +4,11 @@
 //! event nor a new field reaches an export until someone lists it.
 
 use heartwood_protocol::local::Runtime;
+use heartwood_protocol::skills::SkillOrigin;
 use heartwood_protocol::{
     ActionId, Actor, Api, Code, CommandKind, Decider, DenialReason, Digest, Interface, ModelSource,
-    Outcome, Property, Purpose, ReviewMode, Risk, RouteRule, SandboxTier, SessionId, SetId, Usage,
-    Verdict,
+    Outcome, Property, Purpose, ReviewMode, Risk, RouteRule, SandboxTier, SessionId, SetId,
+    Specialist, Usage, Verdict,
 };
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -66,7 +67,7 @@ whole!(bool, u32, u64, usize, &'static str, Payload);
 whole!(ActionId, Digest, SessionId, SetId);
 // Choices that hold nothing.
 whole!(Api, Code, CommandKind, DenialReason, Interface, ModelSource, Outcome, Purpose);
-whole!(ReviewMode, Risk, RouteRule, Runtime, SandboxTier, Verdict);
+whole!(ReviewMode, Risk, RouteRule, Runtime, SandboxTier, SkillOrigin, Specialist, Verdict);
 
 impl<T: Exportable> Exportable for &T {
     fn export(&self) -> Value {

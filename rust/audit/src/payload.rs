@@ -2,6 +2,7 @@
 //!
 //! No prompt, reason, command, path, output, tool-call id or command id is among the fields.
 
+use heartwood_protocol::skills::SkillIdentity;
 use heartwood_protocol::{
     Denial, DenialReason, Event, ModelCall, Permission, ProjectEvent, Receipt, TermsChange, Tool,
 };
@@ -37,6 +38,24 @@ impl Audited for Event {
             Self::Planned { plan, .. } => {
                 ("plan.recorded", payload! { items: plan.as_ref().map(Vec::len) })
             }
+            // The name is the model's own text, until it has led to a Skill.
+            Self::SkillAsked { .. } => ("skill_call.proposed", payload! {}),
+            Self::SkillLoaded { skill, .. } => ("skill.loaded", identity(skill)),
+            Self::SkillRefused { error } => ("skill.refused", payload! { code: error.code }),
+            Self::SkillWithdrawn { skill, error } => {
+                ("skill.withdrawn", identity(skill).with("code", &error.code))
+            }
+            Self::SpecialistAsked { specialist, question, call } => (
+                "specialist.asked",
+                payload! { specialist: specialist, by_agent: call.is_some(), content_chars: question.chars().count() },
+            ),
+            Self::SpecialistAnswered { specialist, text, receipt } => (
+                "specialist.answered",
+                answer(receipt)
+                    .with("specialist", specialist)
+                    .with("content_chars", &text.chars().count()),
+            ),
+            Self::ConsultationDropped { .. } => ("specialist.dropped", payload! {}),
             Self::ActionProposed { action, .. } => (
                 "tool_call.proposed",
                 payload! {
@@ -149,6 +168,25 @@ impl Audited for ProjectEvent {
                 payload! { runtime: runtime, model: Name(model), digest: digest, context_tokens: context_tokens },
             ),
             Self::RuntimeEnded { code } => ("runtime.ended", payload! { code: code }),
+            Self::SkillInstalled { skill, for_controlled_data, actor } => (
+                "skill.installed",
+                identity(skill)
+                    .with("controlled_data_approved", for_controlled_data)
+                    .with("actor", actor),
+            ),
+            Self::SkillDeclined { tree_sha256, actor } => {
+                ("skill.declined", payload! { digest: tree_sha256, actor: actor })
+            }
+            Self::SkillRefused { code, actor } => {
+                ("skill.refused", payload! { code: code, actor: actor })
+            }
+            Self::SkillRemoved { skill, actor } => {
+                ("skill.removed", identity(skill).with("actor", actor))
+            }
+            Self::SkillSourceRefreshed { source, code, actor } => (
+                "skill.source_refreshed",
+                payload! { source: Name(source), code: code, actor: actor },
+            ),
             Self::SignerChosen { profile, actor } => (
                 "audit.signer_chosen",
                 payload! { profile: profile.as_deref().map(Name), actor: actor },
@@ -189,6 +227,10 @@ fn answer(receipt: &Receipt) -> Payload {
         answered_by: receipt.answered_by.as_deref().map(model_name),
         response_bytes: receipt.response_bytes,
     }
+}
+
+fn identity(SkillIdentity { name, tree_sha256, origin, source }: &SkillIdentity) -> Payload {
+    payload! { name: Name(name), digest: tree_sha256, origin: origin, source: source.as_deref().map(Name) }
 }
 
 /// The host is left out: an action chose it, and can spell data into a name.

@@ -69,7 +69,7 @@ impl Tally {
                         .push(note(format!("The policy refused a request to {}", text(origin)))),
                 }
             }
-            "agent_message.emitted" | "project.model_validated" => {
+            "agent_message.emitted" | "project.model_validated" | "specialist.answered" => {
                 if let Some(route) = self.route.map(|index| &mut found.routes[index]) {
                     add(&mut route.prompt_tokens, &payload["usage"]["prompt_tokens"]);
                     add(&mut route.completion_tokens, &payload["usage"]["completion_tokens"]);

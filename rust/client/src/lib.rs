@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use heartwood_protocol::local::{LocalFinding, LocalInquiry, LocalOrder, LocalStatus};
+use heartwood_protocol::skills::{SkillOrder, SkillReview, Skills};
 use heartwood_protocol::wire::{Errand, Hello, Request, Response, Startup};
 use heartwood_protocol::{
     Code, Forgotten, Handover, KeySource, ListedModel, Receipt, Result, SandboxReport,
@@ -138,6 +139,22 @@ impl Client {
             }
         }
         Ok(last)
+    }
+
+    /// For an order that is answered by the list.
+    pub fn skills(&self, order: SkillOrder) -> Result<Skills> {
+        self.ask(&Request::Skills { order }, |response| match response {
+            Response::Skills { skills } => Some(skills),
+            _ => None,
+        })
+    }
+
+    /// For one that is answered by a Skill.
+    pub fn skill(&self, order: SkillOrder) -> Result<SkillReview> {
+        self.ask(&Request::Skills { order }, |response| match response {
+            Response::Skill { skill } => Some(*skill),
+            _ => None,
+        })
     }
 
     pub fn validate_model(&self) -> Result<Receipt> {

@@ -6,6 +6,7 @@ import { evidence } from "./evidence.js";
 import { tellLab } from "./lab.js";
 import { local } from "./local.js";
 import { connect, listModels } from "./model.js";
+import { skills } from "./skills.js";
 import { begin, open, workspace } from "./workspace.js";
 
 /** @typedef {(element: HTMLElement, fields: Record<string, string>) => unknown} Action */
@@ -204,4 +205,5 @@ export const actions = {
   ...settings,
   ...local,
   ...evidence,
+  ...skills,
 };

@@ -153,6 +153,16 @@ export async function piece(name, query, isPassive) {
 }
 
 /**
+ * A piece of the page that answers a question.
+ * @param {string} path
+ * @param {unknown} body
+ * @returns {Promise<DocumentFragment>}
+ */
+export async function answerTo(path, body) {
+  return parse(await (await request("POST", path, { body })).text());
+}
+
+/**
  * @param {Record<string, unknown>} command
  * @param {{ id?: string, session?: string }} [options]
  */

@@ -1,7 +1,7 @@
 /** The Activity panel's actions: verifying, exporting, reporting and checkpointing. */
 
-import { piece, place, request } from "./api.js";
-import { ask, dialog, parse } from "./dom.js";
+import { answerTo, piece, place, request } from "./api.js";
+import { ask, dialog } from "./dom.js";
 import { open, workspace } from "./workspace.js";
 
 /**
@@ -16,15 +16,6 @@ async function download(path, name, session) {
   link.href = URL.createObjectURL(await response.blob());
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), 60000);
-}
-
-/**
- * @param {string} path
- * @param {unknown} body
- * @returns {Promise<DocumentFragment>}
- */
-async function answerTo(path, body) {
-  return parse(await (await request("POST", path, { body })).text());
 }
 
 /**

@@ -22,7 +22,7 @@ impl From<Diagnostic> for Failure {
     fn from(error: Diagnostic) -> Self {
         use Code::*;
         let status = match (error.code, error.code.exit()) {
-            (NoSuchSession | UnusableFile, _) => StatusCode::NOT_FOUND,
+            (NoSuchSession | NoSuchSkill | UnusableFile, _) => StatusCode::NOT_FOUND,
             (Forbidden | OutsideProject | ReservedPath, _) => StatusCode::FORBIDDEN,
             (WrongState | CommandIdReused | EditedSince | NothingToUndo, _)
             | (
@@ -31,6 +31,7 @@ impl From<Diagnostic> for Failure {
                 _,
             )
             | (_, Exit::Busy) => StatusCode::CONFLICT,
+            (SourceUnavailable, _) => StatusCode::BAD_GATEWAY,
             (_, Exit::Refused | Exit::Usage) => StatusCode::BAD_REQUEST,
             (_, Exit::CheckFailed) => StatusCode::UNPROCESSABLE_ENTITY,
             _ => StatusCode::INTERNAL_SERVER_ERROR,

@@ -163,6 +163,7 @@ mod tests {
             policy_file: None,
             config: None,
             signer_registry: None,
+            skill_sources: None,
         }
     }
 

@@ -3,10 +3,12 @@
 //! [`Project::at`] is the only way to get a [`Project`], so holding one means that the folder
 //! passed the boundary rules. Nothing is written until [`Project::confirm`].
 
+mod approvals;
 mod boundary;
 mod deployment;
 mod endpoint;
 pub mod files;
+pub mod guarded;
 mod heads;
 pub mod history;
 mod host_rule;
@@ -26,6 +28,7 @@ mod trust;
 mod user;
 pub mod verification;
 
+pub use approvals::Approval;
 pub use boundary::enclosing_project;
 pub use deployment::Deployment;
 pub use endpoint::Endpoint;
@@ -39,4 +42,5 @@ pub use settings::{Limits, ModelSettings, Settings};
 pub use state::{Project, Standing};
 pub use terms::Terms;
 pub use text::Text;
+pub use trust::no_home;
 pub use user::{Stores, User, has_session_bus, user_name};

@@ -192,6 +192,7 @@ impl Project {
                 permissions: Vec::new(),
                 saved_key: None,
                 discarded_keys: Vec::new(),
+                skills: Vec::new(),
             };
             trust.write(&self.root, &self.user)?;
         }

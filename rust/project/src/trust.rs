@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use heartwood_protocol::{Code, Diagnostic, Digest, Permission, Result, ReviewMode};
 use serde::{Deserialize, Serialize};
 
-use crate::User;
 use crate::private::{ensure_folder, read_versioned, write_private};
+use crate::{Approval, User};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Trust {
@@ -33,6 +33,8 @@ pub(crate) struct Trust {
     /// Entries that are no longer used, and that the keyring has yet to delete.
     #[serde(default)]
     pub discarded_keys: Vec<String>,
+    #[serde(default)]
+    pub skills: Vec<Approval>,
 }
 
 impl Trust {
@@ -60,7 +62,7 @@ fn folder(user: &User) -> Result<PathBuf> {
     user.state.as_ref().map(|state| state.join("projects")).ok_or_else(no_home)
 }
 
-pub(crate) fn no_home() -> Diagnostic {
+pub fn no_home() -> Diagnostic {
     Code::Storage.says(
         "this account has no home folder in which to remember confirmed projects",
         "set HOME or XDG_STATE_HOME to a folder of your own, outside the project",

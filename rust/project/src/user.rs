@@ -22,6 +22,8 @@ pub struct User {
     pub policy_file: Option<PathBuf>,
     /// The registry of signers to use in place of the system's or the user's.
     pub signer_registry: Option<PathBuf>,
+    /// Likewise, of the sources of Skills.
+    pub skill_sources: Option<PathBuf>,
 }
 
 /// Heartwood's own folders for what is large, and can be fetched or made again.
@@ -72,6 +74,7 @@ impl User {
             platform,
             policy_file: file_in("HEARTWOOD_POLICY"),
             signer_registry: file_in("HEARTWOOD_CHECKPOINT_SIGNER_REGISTRY"),
+            skill_sources: file_in("HEARTWOOD_SKILL_SOURCES_FILE"),
         })
     }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{ReviewMode, SetId};
+use crate::{ReviewMode, SetId, Specialist};
 
 /// The longest message or reason. Anything longer belongs in a file.
 pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
@@ -40,6 +40,11 @@ pub enum Command {
         #[serde(default)]
         skip_edited: bool,
     },
+    /// Puts one question to a specialist, between turns.
+    Consult {
+        specialist: Specialist,
+        question: String,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -52,6 +57,7 @@ pub enum CommandKind {
     Resume,
     Rename,
     Undo,
+    Consult,
 }
 
 impl Command {
@@ -64,6 +70,7 @@ impl Command {
             Self::Resume => CommandKind::Resume,
             Self::Rename { .. } => CommandKind::Rename,
             Self::Undo { .. } => CommandKind::Undo,
+            Self::Consult { .. } => CommandKind::Consult,
         }
     }
 }

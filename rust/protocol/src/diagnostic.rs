@@ -158,6 +158,18 @@ codes! {
     SignerRefused = "HW-SIGNER-004", Failed;
     WrongSignature = "HW-SIGNER-005", CheckFailed;
 
+    BadSkillSources = "HW-SKILL-001", Refused;
+    SourceUnavailable = "HW-SKILL-002", Failed;
+    SourceUntrusted = "HW-SKILL-003", CheckFailed;
+    SourceExpired = "HW-SKILL-004", CheckFailed;
+    NoSuchSkill = "HW-SKILL-005", Refused;
+    BadSkill = "HW-SKILL-006", Refused;
+    BadPackage = "HW-SKILL-007", CheckFailed;
+    SkillChanged = "HW-SKILL-008", CheckFailed;
+    SkillRevoked = "HW-SKILL-009", CheckFailed;
+    SkillNotAllowed = "HW-SKILL-010", Refused;
+    CannotPublish = "HW-SKILL-011", Refused;
+
     OutsideProject = "HW-WORKSPACE-001", Refused;
     ReservedPath = "HW-WORKSPACE-002", Refused;
     UnusableFile = "HW-WORKSPACE-003", Refused;

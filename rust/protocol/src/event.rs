@@ -8,10 +8,11 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::local::{Allocation, Runtime};
+use crate::skills::SkillIdentity;
 use crate::{
     Action, ActionId, Actor, Basis, Change, Code, CommandId, CommandKind, Decider, Denial,
     Diagnostic, Digest, ModelCall, ModelSource, Outcome, PlanItem, Receipt, SandboxReport,
-    SandboxTier, SessionId, SetId, TermsChange,
+    SandboxTier, SessionId, SetId, Specialist, TermsChange,
 };
 
 /// An event with its place in the record.
@@ -64,6 +65,40 @@ pub enum Event {
         arguments: Value,
         plan: Option<Vec<PlanItem>>,
         output: String,
+    },
+    /// The next [`Self::SkillLoaded`] or [`Self::SkillRefused`] answers the oldest of these.
+    SkillAsked {
+        name: String,
+        call: Asked,
+    },
+    /// `text` is what the model is given.
+    SkillLoaded {
+        skill: SkillIdentity,
+        text: String,
+    },
+    SkillRefused {
+        error: Diagnostic,
+    },
+    /// It was loaded, and may be used no longer.
+    SkillWithdrawn {
+        skill: SkillIdentity,
+        error: Diagnostic,
+    },
+    /// Without `call`, the researcher asked. The next [`Self::SpecialistAnswered`] or
+    /// [`Self::ConsultationDropped`] ends the oldest of these.
+    SpecialistAsked {
+        specialist: Specialist,
+        question: String,
+        call: Option<Asked>,
+    },
+    SpecialistAnswered {
+        specialist: Specialist,
+        text: String,
+        #[serde(flatten)]
+        receipt: Receipt,
+    },
+    ConsultationDropped {
+        why: String,
     },
     ActionProposed {
         action: Action,
@@ -133,6 +168,13 @@ pub enum Event {
     Renamed {
         name: String,
     },
+}
+
+/// A call of the model's that is no action, and how it expects the answer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Asked {
+    pub id: String,
+    pub as_text: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -213,6 +255,31 @@ pub enum ProjectEvent {
     /// `code` is set if it failed.
     RuntimeEnded {
         code: Option<Code>,
+    },
+    /// Committed once the copy has been checked, and before it counts.
+    SkillInstalled {
+        skill: SkillIdentity,
+        for_controlled_data: bool,
+        actor: Actor,
+    },
+    SkillDeclined {
+        tree_sha256: Digest,
+        actor: Actor,
+    },
+    /// An install that was asked for, and failed a check.
+    SkillRefused {
+        code: Code,
+        actor: Actor,
+    },
+    SkillRemoved {
+        skill: SkillIdentity,
+        actor: Actor,
+    },
+    /// `code` is set if it failed.
+    SkillSourceRefreshed {
+        source: String,
+        code: Option<Code>,
+        actor: Actor,
     },
     /// `None` is the registry's default.
     SignerChosen {

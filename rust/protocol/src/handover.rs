@@ -25,13 +25,13 @@ const FOR_RUNTIMES: &str = "XDG_DATA_HOME XDG_CACHE_HOME HF_ENDPOINT HF_HUB_DOWN
 
 /// What the service needs to find the user's folders, judge the project and reach the model.
 const FOR_SERVICE: &str = "HEARTWOOD_SANDBOX HEARTWOOD_POLICY HEARTWOOD_CHECKPOINT_SIGNER_REGISTRY \
-    XDG_CONFIG_HOME DBUS_SESSION_BUS_ADDRESS XDG_RUNTIME_DIR \
+    HEARTWOOD_SKILL_SOURCES_FILE XDG_CONFIG_HOME DBUS_SESSION_BUS_ADDRESS XDG_RUNTIME_DIR \
     HOME TMPDIR SLURM_TMPDIR LOCAL_SCRATCH XDG_STATE_HOME XDG_DATA_HOME XDG_CACHE_HOME \
     LD_LIBRARY_PATH SSL_CERT_FILE SSL_CERT_DIR \
     HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy";
 
 /// A service is of use only to clients that set these as its first client did.
-const PROFILE: &str = "HEARTWOOD_SANDBOX HEARTWOOD_POLICY";
+const PROFILE: &str = "HEARTWOOD_SANDBOX HEARTWOOD_POLICY HEARTWOOD_SKILL_SOURCES_FILE";
 
 /// Sent with a client's greeting. The service holds it in memory only.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -42,7 +42,7 @@ pub struct Handover {
     keys: BTreeMap<String, SecretString>,
     #[serde(default)]
     entered: Option<Entered>,
-    /// The sandbox tier, the policy and the platform that the client asks for.
+    /// The sandbox tier, the policy, the sources of Skills and the platform that the client asks for.
     #[serde(default)]
     pub profile: Profile,
 }

@@ -19,6 +19,8 @@ mod plan;
 mod platform;
 pub mod report;
 pub mod safe;
+pub mod skills;
+mod specialist;
 mod transcript;
 mod view;
 pub mod wire;
@@ -30,7 +32,7 @@ pub use confinement::{
     Denial, DenialReason, Permission, Property, ReviewMode, SandboxReport, SandboxTier, TermsChange,
 };
 pub use diagnostic::{Code, Diagnostic, Exit, Result};
-pub use event::{Event, ProjectEvent, Stamped, Verdict};
+pub use event::{Asked, Event, ProjectEvent, Stamped, Verdict};
 pub use handover::{Handover, Profile, pasted_key, without_login};
 pub use id::{ActionId, ClaimId, CommandId, Digest, Hasher, SessionId, SetId, random_hex};
 pub use inquiry::{FileKind, Finding, History, Inquiry, Listed, Listing, SessionSummary};
@@ -41,6 +43,7 @@ pub use model::{
 pub use overview::{CredentialBoundary, FolderStanding, Overview, Survey};
 pub use plan::{PlanItem, PlanStatus};
 pub use platform::Platform;
+pub use specialist::{ListedSpecialist, Specialist};
 pub use transcript::{Entry, Happening};
 pub use view::{ActionSummary, Pending, Status, View};
 

@@ -215,6 +215,7 @@ pub enum Purpose {
     #[default]
     Turn,
     Validation,
+    Specialist,
 }
 
 /// As the service counted it.

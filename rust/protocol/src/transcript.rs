@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::skills::SkillIdentity;
 use crate::{
     ActionId, Actor, Change, Decider, Denial, Diagnostic, Outcome, Pending, PlanItem, SetId,
-    Verdict,
+    Specialist, Usage, Verdict,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -30,6 +31,12 @@ pub enum Happening {
     Denials { action: ActionId, denials: Vec<Denial> },
     Undo { set: SetId, count: usize, actor: Actor },
     Plan { items: Vec<PlanItem> },
+    SkillLoaded { skill: SkillIdentity },
+    SkillRefused { error: Diagnostic },
+    SkillWithdrawn { skill: SkillIdentity, error: Diagnostic },
+    Question { specialist: Specialist, text: String, by_agent: bool },
+    Opinion { specialist: Specialist, text: String, usage: Option<Usage> },
+    Unanswered { why: String },
     Retry { error: Diagnostic, attempt: u32, attempts: u32, wait_ms: u64 },
     Shortened,
     Paused { cause: Option<Diagnostic> },

@@ -15,7 +15,7 @@ pub struct View {
     pub session_id: SessionId,
     pub name: Option<String>,
     pub status: Status,
-    /// The text of the model's last reply, if it had any.
+    /// The text of the model's last reply, if it had any, or of a specialist's to the researcher.
     pub answer: Option<String>,
     pub pending: Option<Pending>,
     /// Every action of the session, oldest first.
@@ -32,6 +32,9 @@ pub struct View {
     /// The actions of the last reply that have not finished.
     #[serde(skip)]
     open: Vec<Action>,
+    /// The last question to a specialist was the researcher's own.
+    #[serde(skip)]
+    is_consulting: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -75,6 +78,7 @@ impl View {
             usage: BTreeMap::new(),
             purpose: Purpose::Turn,
             open: Vec::new(),
+            is_consulting: false,
         }
     }
 
@@ -115,6 +119,33 @@ impl View {
                 self.plan = plan.clone()?;
                 Some(Happening::Plan { items: self.plan.clone() })
             }
+            Event::SkillAsked { .. } => None,
+            Event::SkillLoaded { skill, .. } => {
+                Some(Happening::SkillLoaded { skill: skill.clone() })
+            }
+            Event::SkillRefused { error } => Some(Happening::SkillRefused { error: error.clone() }),
+            Event::SkillWithdrawn { skill, error } => {
+                Some(Happening::SkillWithdrawn { skill: skill.clone(), error: error.clone() })
+            }
+            &Event::SpecialistAsked { specialist, ref question, ref call } => {
+                self.is_consulting = call.is_none();
+                if self.is_consulting {
+                    self.enter(Status::Running, None);
+                }
+                Some(Happening::Question {
+                    specialist,
+                    text: question.clone(),
+                    by_agent: call.is_some(),
+                })
+            }
+            &Event::SpecialistAnswered { specialist, ref text, ref receipt } => {
+                self.usage.entry(self.purpose).or_default().add(receipt.usage.unwrap_or_default());
+                if self.is_consulting {
+                    self.answer = Some(text.clone());
+                }
+                Some(Happening::Opinion { specialist, text: text.clone(), usage: receipt.usage })
+            }
+            Event::ConsultationDropped { why } => Some(Happening::Unanswered { why: why.clone() }),
             Event::UserMessage { text } => {
                 if self.plan.iter().all(|item| item.status == PlanStatus::Done) {
                     self.plan.clear();

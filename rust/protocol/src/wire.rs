@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::evidence::{Evidence, EvidenceErrand, Sealed};
 use crate::local::{LocalFinding, LocalInquiry, LocalOrder, LocalStatus};
+use crate::skills::{SkillOrder, SkillReview, Skills};
 use crate::{
     Change, Command, CommandId, Denial, Diagnostic, Entry, Finding, Forgotten, Handover, Inquiry,
     KeySource, ListedModel, ModelChoice, Overview, Profile, Receipt, SandboxReport, ServiceChoice,
@@ -163,6 +164,10 @@ pub enum Request {
     Local {
         order: LocalOrder,
     },
+    /// Answered by [`Response::Skill`] for an order that names content, else by [`Response::Skills`].
+    Skills {
+        order: SkillOrder,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -207,6 +212,12 @@ pub enum Response {
     },
     Evidence {
         evidence: Box<Evidence>,
+    },
+    Skill {
+        skill: Box<SkillReview>,
+    },
+    Skills {
+        skills: Skills,
     },
     LocalFinding {
         finding: Box<LocalFinding>,

@@ -66,6 +66,11 @@ impl Scratch {
         self.0.join("w")
     }
 
+    /// For copies of Skills, which actions can read and not change. It exists once it holds one.
+    pub fn skills(&self) -> PathBuf {
+        self.0.join("skills")
+    }
+
     /// A folder that stays empty, to be shown in place of a hidden one.
     pub(crate) fn empty(&self) -> PathBuf {
         empty_beside(&self.writable())

@@ -81,7 +81,7 @@ impl Grants {
             .chain(etc)
             .chain(below)
             .chain(installed)
-            .chain([scratch.empty()])
+            .chain([scratch.empty(), scratch.skills()])
         {
             policy.allow(&path, Access::Read);
         }

@@ -12,6 +12,7 @@ mod local;
 mod log;
 mod models;
 mod service;
+mod skills;
 mod startup;
 
 pub use errand::errand_main;

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use heartwood_agent::{Caller, Listener, Order, Session, Shared};
 use heartwood_models::Keys;
 use heartwood_project::{Limits, Settings, records};
+use heartwood_protocol::skills::SkillOrder;
 use heartwood_protocol::wire::{Request, Response};
 use heartwood_protocol::{
     Actor, Code, Finding, Inquiry, Overview, Profile, ProjectEvent, Result, ReviewMode, SessionId,
@@ -18,7 +19,7 @@ use tokio::sync::{mpsc, watch};
 
 use crate::chronicle::Chronicle;
 use crate::local::Local;
-use crate::{inquiry, models};
+use crate::{inquiry, models, skills};
 
 pub(crate) struct Service {
     pub shared: Arc<Shared>,
@@ -109,6 +110,7 @@ impl Service {
             Request::Inquire { inquiry } => {
                 self.inquire(inquiry).await.map(|finding| answer(Response::Finding { finding }))
             }
+            Request::Skills { order } => self.skills(order, caller.actor).await.map(answer),
             Request::Describe => {
                 let model = self.shared.project.settings().ok().and_then(|settings| settings.model);
                 // A terminal hands over a key that was typed, and then keeps no copy.
@@ -178,10 +180,12 @@ impl Service {
     async fn inquire(&self, inquiry: Inquiry) -> Result<Finding> {
         let project = self.shared.project.clone();
         let open: Vec<_> = self.sessions.borrow().keys().cloned().collect();
-        let answer = tokio::task::spawn_blocking(move || inquiry::answer(&project, &open, inquiry));
-        answer.await.map_err(|_| {
-            Code::ServiceGone.says("the service could not finish reading", "try again")
-        })?
+        aside(move || inquiry::answer(&project, &open, inquiry)).await
+    }
+
+    async fn skills(&self, order: SkillOrder, actor: Actor) -> Result<Response> {
+        let chronicle = Arc::clone(&self.chronicle);
+        aside(move || skills::obey(&chronicle, order, actor)).await
     }
 
     fn change_terms(&self, change: TermsChange, caller: Caller) -> Result<()> {
@@ -292,6 +296,12 @@ impl Service {
     pub(crate) async fn clients_gone(&self) {
         let _ = self.clients.subscribe().wait_for(|clients| *clients == 0).await;
     }
+}
+
+/// On another thread, so that slow storage holds up no other client.
+async fn aside<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    let done = tokio::task::spawn_blocking(work).await;
+    done.map_err(|_| Code::ServiceGone.says("the service could not finish reading", "try again"))?
 }
 
 impl Drop for Visit<'_> {

@@ -4,12 +4,14 @@
 //! signer answers is verified against the key pinned for it before anything is published.
 
 mod client;
-mod guarded;
 mod key;
 mod local;
 mod publish;
 mod registry;
 mod server;
+
+use heartwood_project::guarded::Guard;
+use heartwood_protocol::Code;
 
 pub use local::{LocalSigner, Wishes};
 pub use publish::checkpoint;
@@ -22,3 +24,6 @@ const JSON: &str = "application/json";
 
 /// The most that a request or its answer may hold.
 const MAX_BODY: usize = 64 << 10;
+
+/// For the registry, and the keys and tokens that it names.
+const GUARD: Guard = Guard { code: Code::BadRegistry, max_bytes: 256 << 10 };

@@ -7,6 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use heartwood_audit::Statement;
+use heartwood_project::guarded::Secrecy;
 use heartwood_project::private::{ensure_folder, storage};
 use heartwood_project::{User, toml_file, write_private};
 use heartwood_protocol::evidence::{Algorithm, Identity, LOCAL_SIGNER};
@@ -15,8 +16,8 @@ use secrecy::SecretString;
 use serde::Deserialize;
 use toml_edit::{Array, DocumentMut, Item, Table, value};
 
+use crate::GUARD;
 use crate::SIGN_PATH;
-use crate::guarded::{self, Secrecy};
 use crate::key::PrivateKey;
 use crate::registry::{self, Registry, is_absent, read_token};
 
@@ -61,7 +62,7 @@ impl LocalSigner {
         };
         let file = folder.join(SETTINGS);
         let settings: Settings =
-            toml_file::parse(&guarded::read(&file, Secrecy::Public, user)?, &file)?;
+            toml_file::parse(&GUARD.read(&file, Secrecy::Public, user)?, &file)?;
         let key = read_key(&private_file(&folder, settings.key_version), user)?;
         Ok(Some(Self {
             identity: identity(&key, settings.key_version),
@@ -245,12 +246,12 @@ fn enlist(registry: &mut DocumentMut, profile: Table, identity: &Identity) {
 /// Empty if there is no such file yet.
 fn document(file: &Path, user: &User) -> Result<DocumentMut> {
     let text =
-        if is_absent(file) { String::new() } else { guarded::read(file, Secrecy::Public, user)? };
+        if is_absent(file) { String::new() } else { GUARD.read(file, Secrecy::Public, user)? };
     toml_file::editable(&text, file)
 }
 
 fn read_key(file: &Path, user: &User) -> Result<PrivateKey> {
-    PrivateKey::from_pem(&guarded::read(file, Secrecy::OwnerOnly, user)?).ok_or_else(|| {
+    PrivateKey::from_pem(&GUARD.read(file, Secrecy::OwnerOnly, user)?).ok_or_else(|| {
         Code::BadRegistry.says(
             format!("{} is not a private key", file.display()),
             "run `heartwood signer init-local --rotate` for a new one",

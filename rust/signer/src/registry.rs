@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use heartwood_audit::{Bundle, PublicKey};
+use heartwood_project::guarded::Secrecy;
 use heartwood_project::{Project, Standing, User, toml_file};
 use heartwood_protocol::evidence::{Algorithm, Identity, SignerMode, SignerProfile, Signers};
 use heartwood_protocol::{ClaimId, Code, Diagnostic, Digest, Result};
@@ -13,8 +14,8 @@ use secrecy::SecretString;
 use serde::Deserialize;
 use url::{Host, Url};
 
+use crate::GUARD;
 use crate::SIGN_PATH;
-use crate::guarded::{self, Secrecy};
 
 pub(crate) const SCHEMA: &str = "heartwood.checkpoint-signer-registry.v1";
 pub(crate) const SYSTEM_FILE: &str = "/etc/heartwood/checkpoint-signers.toml";
@@ -69,8 +70,7 @@ impl Registry {
     pub fn find(user: &User) -> Result<Option<Self>> {
         let file =
             Self::place(user).filter(|file| user.signer_registry.is_some() || !is_absent(file));
-        file.map(|file| Self::parse(&guarded::read(&file, Secrecy::Public, user)?, file))
-            .transpose()
+        file.map(|file| Self::parse(&GUARD.read(&file, Secrecy::Public, user)?, file)).transpose()
     }
 
     pub fn require(user: &User) -> Result<Self> {
@@ -179,7 +179,7 @@ impl Profile {
 
     /// The key, provided that it is the pinned one.
     pub(crate) fn key(&self, user: &User) -> Result<PublicKey> {
-        let pem = guarded::read(&self.key_file, Secrecy::Public, user)?;
+        let pem = GUARD.read(&self.key_file, Secrecy::Public, user)?;
         let Identity { algorithm, public_key_sha256, .. } = &self.identity;
         let why = match PublicKey::from_pem(pem.as_bytes()) {
             Ok(key) if key.fingerprint() == *public_key_sha256 && key.algorithm() == *algorithm => {
@@ -214,7 +214,7 @@ impl Profile {
 }
 
 pub(crate) fn read_token(file: &Path, user: &User) -> Result<SecretString> {
-    let text = guarded::read(file, Secrecy::OwnerOnly, user)?;
+    let text = GUARD.read(file, Secrecy::OwnerOnly, user)?;
     match text.trim() {
         token if !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()) => {
             Ok(token.into())

@@ -2,6 +2,7 @@
 //!
 //! Names and arguments are OpenHands', so that published Skills and trained habits carry over.
 
+pub(crate) mod aside;
 mod edit;
 mod file_editor;
 mod output;
@@ -87,7 +88,7 @@ pub(crate) fn specs() -> Vec<ToolSpec> {
             json!({ "type": "object", "properties": properties, "required": required });
         ToolSpec { name: tool.name(), description, parameters }
     };
-    Tool::ALL.map(spec).into_iter().chain([plan::spec()]).collect()
+    Tool::ALL.map(spec).into_iter().chain([plan::spec()]).chain(aside::specs()).collect()
 }
 
 impl Call {
@@ -104,10 +105,9 @@ impl Call {
         match Tool::named(tool) {
             Some(Tool::Terminal) => arguments.terminal(),
             Some(Tool::FileEditor) => arguments.file_editor().map(Self::File),
-            None => Err(format!(
-                "there is no such tool; use {}",
-                Tool::ALL.map(Tool::name).join(" or ")
-            )),
+            None => Err(aside::fault(tool, arguments.0).unwrap_or_else(|| {
+                format!("there is no such tool; use {}", Tool::ALL.map(Tool::name).join(" or "))
+            })),
         }
     }
 

@@ -30,7 +30,7 @@ fn gaps_denials_and_skills_are_named() {
         "supervised: NOT enforced: network",
         "There was NO sandbox",
         "The policy refused a request to https://a.test",
-        "skill.installed (name: cohort)",
+        "A Skill was approved and installed (name: cohort)",
     ];
     assert_eq!(notes.map(|note| &note.what).collect::<Vec<_>>(), expected);
     assert!(found.routes.is_empty());

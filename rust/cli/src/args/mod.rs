@@ -2,6 +2,7 @@
 
 mod audit;
 mod local;
+mod skills;
 
 use std::path::PathBuf;
 
@@ -12,6 +13,7 @@ use heartwood_protocol::{Api, ModelSource, ReviewMode, ToolCallMode};
 
 pub(crate) use self::audit::{Audit, Checkpoint, Signer, SignerChoice};
 pub(crate) use self::local::{LocalModels, Runtime, Start, Which};
+pub(crate) use self::skills::{Consent, Offered, Publish, Skills, Specialists};
 
 /// A coding agent for researchers who work with controlled data.
 ///
@@ -122,6 +124,14 @@ pub(crate) enum Command {
     /// Install, start and stop what runs a local model
     #[command(subcommand)]
     Runtime(Runtime),
+    /// Review, install and publish Skills: instructions and scripts that the agent can load
+    #[command(subcommand)]
+    Skills(Skills),
+    /// List the specialists, or ask one for a second opinion
+    Specialists {
+        #[command(subcommand)]
+        command: Option<Specialists>,
+    },
     /// Look at the project's files
     #[command(subcommand)]
     Files(Files),
@@ -246,6 +256,9 @@ pub(crate) enum Sandbox {
     Check,
     /// Run a command confined exactly as an action, passing on its output and status
     Run {
+        /// Let it read this Skill, at $HEARTWOOD_SKILLS/NAME
+        #[arg(long, value_name = "NAME")]
+        skill: Vec<String>,
         #[arg(required = true, trailing_var_arg = true)]
         command: Vec<String>,
     },

@@ -10,12 +10,15 @@ use heartwood_agent::confinement::{self, Confinement, Ran};
 use heartwood_protocol::wire::Request;
 use heartwood_protocol::{Code, Exit, Result, SandboxTier};
 use heartwood_sandbox::{Ending, Input, Job, Method, Program, Stream, Warden};
+use heartwood_skills::{Library, Reach, Skill};
 use serde_json::json;
 
 use super::Context;
 use crate::terminal::{self, safe};
 
-pub(super) fn run(context: &Context, command: Vec<String>) -> Result<Exit> {
+pub(super) fn run(context: &Context, command: Vec<String>, skills: &[String]) -> Result<Exit> {
+    let activate = |name: &String| Library(&context.project).activate(name, Reach::All);
+    let skills = skills.iter().map(activate).collect::<Result<Vec<_>>>()?;
     let cannot = |error: io::Error| {
         Code::CannotLaunch.says(format!("cannot pass on the input: {error}"), "check `ulimit -n`")
     };
@@ -31,7 +34,7 @@ pub(super) fn run(context: &Context, command: Vec<String>) -> Result<Exit> {
         (false, Stream::Output) => pass_on(io::stdout(), bytes),
         (false, Stream::Error) => pass_on(io::stderr(), bytes),
     };
-    let ran = confine(context, command, || Input::Pipe(&input), output)?;
+    let ran = confine(context, command, &skills, || Input::Pipe(&input), output)?;
     ran.denials.iter().for_each(|denial| terminal::warn(&denial.to_string()));
     if !ran.denials.is_empty() && context.project.confirmation().is_ok() {
         context.client.order(&Request::ReportDenials { denials: ran.denials.clone() })?;
@@ -72,6 +75,7 @@ pub(super) fn run(context: &Context, command: Vec<String>) -> Result<Exit> {
 pub(super) fn confine<'a>(
     context: &Context,
     command: Vec<String>,
+    skills: &[Skill],
     input: impl Fn() -> Input<'a>,
     output: impl Fn(Stream, &[u8]),
 ) -> Result<Ran> {
@@ -80,6 +84,7 @@ pub(super) fn confine<'a>(
         let start = || Warden::start(context.project.root());
         let mut early = Some(start());
         let scratch = confinement::scratch(&context.project, "run")?;
+        skills.iter().try_for_each(|skill| skill.stage(&scratch.skills()))?;
         let confinement = Confinement::new(
             &context.project,
             &scratch,

@@ -11,13 +11,14 @@ use std::time::Instant;
 use heartwood_project::{ModelSettings, Standing};
 use heartwood_protocol::wire::{Request, Response};
 use heartwood_protocol::{
-    Code, Command, CommandId, Exit, Happening, Result, ReviewMode, SetId, Status, UndoPlan,
-    UndoStep, View,
+    Code, Command, CommandId, Exit, Happening, Result, ReviewMode, SetId, Specialist, Status,
+    UndoPlan, UndoStep, View,
 };
+use heartwood_skills::Library;
 
 use super::{Context, changes, model_questions, runtime, setup, turn};
 use crate::args::Setup;
-use crate::terminal::{self, Keyboard, Transcript, render};
+use crate::terminal::{self, Keyboard, Transcript, render, render_skills};
 
 const HELP: &str = "
 Type what you would like done. While the agent works, what you type guides it.
@@ -26,6 +27,8 @@ Type what you would like done. While the agent works, what you type guides it.
   /status   show where the session stands
   /changes  show what the actions changed
   /undo     put files back as they were before the last set of actions
+  /skills   list the Skills that the agent can load
+  /consult  list the specialists; `/consult statistics QUESTION` asks one
   /exit     leave (also Ctrl-D); the session is kept, and any work goes on
 ";
 
@@ -213,6 +216,11 @@ impl Conversation<'_> {
                 self.show_standing()
             }
             ("/changes", _) => self.report(changes::list(self.context, None)),
+            ("/skills", _) => match Library(&self.context.project).list() {
+                Ok(skills) => self.say(&render_skills::list(&skills)),
+                Err(error) => self.report(Err(error)),
+            },
+            _ if line.split_whitespace().next() == Some("/consult") => self.consult(line),
             ("/undo", _) if self.view.status == Status::Running => {
                 self.say("Pause the agent first.\n")
             }
@@ -275,6 +283,19 @@ impl Conversation<'_> {
                 self.send(Command::Reject { set: Some(set), reason: Some(reason.to_owned()) });
             }
             _ => self.say("Nothing was sent. Type a to allow these actions, or r to reject them and say why.\n"),
+        }
+    }
+
+    fn consult(&mut self, line: &str) {
+        let words = line.trim_start_matches("/consult").trim().split_once(char::is_whitespace);
+        match words
+            .and_then(|(name, question)| Some((Specialist::named(name)?, question.to_owned())))
+        {
+            Some((specialist, question)) => self.send(Command::Consult { specialist, question }),
+            None => self.say(
+                &(render_skills::specialists()
+                    + "To ask one, type /consult statistics Is this test right?\n"),
+            ),
         }
     }
 

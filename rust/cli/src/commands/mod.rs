@@ -16,6 +16,7 @@ mod sandbox;
 mod sessions;
 mod setup;
 mod signer;
+mod skills;
 mod stop;
 mod turn;
 
@@ -94,6 +95,12 @@ fn dispatch(Cli { prompt, global, command, interface, port, .. }: Cli) -> Result
         (_, Some(Command::Audit(command))) => {
             return audit::run(command, output, || Context::here(global));
         }
+        (_, Some(Command::Skills(command))) => {
+            return skills::run(command, output, || Context::here(global));
+        }
+        (_, Some(Command::Specialists { command })) => {
+            return skills::specialists(command, output, || Context::here(global));
+        }
         (_, Some(Command::Signer(command))) => return signer::run(command, output),
         (_, Some(Command::Runtime(Runtime::Install { runtime }))) => {
             return runtime::install(runtime, output);
@@ -129,7 +136,14 @@ fn dispatch(Cli { prompt, global, command, interface, port, .. }: Cli) -> Result
         Some(Command::Files(command)) => files::run(&context, command),
         Some(Command::Sessions(command)) => sessions::run(&context, command),
         Some(Command::Stop { take_over }) => stop::run(&context, take_over),
-        Some(Command::Doctor | Command::Gateway(_) | Command::Audit(_) | Command::Signer(_)) => {
+        Some(
+            Command::Doctor
+            | Command::Gateway(_)
+            | Command::Audit(_)
+            | Command::Signer(_)
+            | Command::Skills(_)
+            | Command::Specialists { .. },
+        ) => {
             unreachable!("they were carried out above")
         }
     }

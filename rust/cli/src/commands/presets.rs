@@ -40,6 +40,7 @@ pub(super) fn hosts(context: &Context, preset: Preset) -> Result<BTreeSet<String
     confined::confine(
         context,
         command,
+        &[],
         || Input::Bytes(&[]),
         |stream, bytes| said.borrow_mut().extend(bytes.iter().filter(|_| stream == Stream::Output)),
     )?;

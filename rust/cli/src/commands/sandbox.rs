@@ -16,7 +16,7 @@ use crate::terminal::{self, safe};
 pub(super) fn run(context: &Context, command: Sandbox) -> Result<Exit> {
     match command {
         Sandbox::Check => check(context),
-        Sandbox::Run { command } => confined::run(context, command),
+        Sandbox::Run { skill, command } => confined::run(context, command, &skill),
         Sandbox::Show => show(context),
         Sandbox::Allow(what) => change(context, what, TermsChange::Allow),
         Sandbox::Revoke(what) => change(context, what, TermsChange::Revoke),

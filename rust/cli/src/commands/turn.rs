@@ -35,7 +35,9 @@ pub(super) fn send(context: &Context, command: Command) -> Result<Exit> {
     if !matches!(command, Command::Pause { .. }) {
         context.project.settings()?;
     }
-    if context.global.session_id.is_some() && !matches!(command, Command::Prompt { .. }) {
+    if context.global.session_id.is_some()
+        && !matches!(command, Command::Prompt { .. } | Command::Consult { .. })
+    {
         records::existing(&context.project, &context.session)?;
     }
     pause_on_interrupt(context);

@@ -6,6 +6,7 @@ mod progress;
 pub(crate) mod render;
 pub(crate) mod render_audit;
 pub(crate) mod render_local;
+pub(crate) mod render_skills;
 mod transcript;
 
 use std::io::{ErrorKind, Write};

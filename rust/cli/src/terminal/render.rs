@@ -6,8 +6,8 @@ use std::path::Path;
 use anstyle::{AnsiColor, Style};
 use heartwood_project::ModelSettings;
 use heartwood_protocol::{
-    Action, Change, ChangeKind, Diagnostic, Pending, PlanItem, PlanStatus, ReviewMode, Risk,
-    SandboxTier, SessionId, Status, Usage, UsageTotal, VERSION, View,
+    Action, Change, ChangeKind, Diagnostic, Pending, PlanItem, PlanStatus, Purpose, ReviewMode,
+    Risk, SandboxTier, SessionId, Status, Usage, UsageTotal, VERSION, View,
 };
 use serde::Serialize;
 
@@ -129,13 +129,22 @@ pub(crate) fn plan(items: &[PlanItem]) -> String {
 }
 
 pub(crate) fn usage(view: &View) -> String {
-    let line = |total: &UsageTotal| {
-        let Usage { prompt_tokens, completion_tokens, cached_tokens } = total.tokens;
-        format!(
-            "Tokens: {prompt_tokens} sent ({cached_tokens} cached), {completion_tokens} received\n"
+    let line = |(purpose, total): (&Purpose, &UsageTotal)| {
+        tokens(
+            if *purpose == Purpose::Specialist { "Specialists' tokens" } else { "Tokens" },
+            total.tokens,
         )
     };
-    view.usage.values().filter(|total| total.tokens != Usage::default()).map(line).collect()
+    view.usage.iter().filter(|(_, total)| total.tokens != Usage::default()).map(line).collect()
+}
+
+pub(super) fn tokens(
+    label: &str,
+    Usage { prompt_tokens, completion_tokens, cached_tokens }: Usage,
+) -> String {
+    format!(
+        "{label}: {prompt_tokens} sent ({cached_tokens} cached), {completion_tokens} received\n"
+    )
 }
 
 pub(crate) fn reply(text: &str) -> String {

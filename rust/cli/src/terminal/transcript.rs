@@ -143,6 +143,47 @@ impl Transcript {
                 format!("\n{} undid {set}: {count} files and folders.{when}\n", name(actor))
             }
             Happening::Plan { items } => render::plan(items),
+            Happening::SkillLoaded { skill } => {
+                format!(
+                    "\n{BOLD}Loaded the Skill {}{BOLD:#} ({}){when}\n",
+                    safe::line(&skill.name),
+                    skill.origin.label()
+                )
+            }
+            Happening::SkillRefused { error } => {
+                format!(
+                    "\n{YELLOW}A Skill was not loaded:{YELLOW:#} {}{when}\n",
+                    safe::line(&error.to_string())
+                )
+            }
+            Happening::SkillWithdrawn { error, .. } => format!(
+                "\n{RED}A Skill was withdrawn:{RED:#} {}{when}\n   hint: {}\n",
+                safe::line(&error.to_string()),
+                safe::line(&error.hint)
+            ),
+            Happening::Question { specialist, text, by_agent } => {
+                let who = if *by_agent { "The agent asks" } else { "You ask" };
+                format!(
+                    "\n{BOLD}{who} the {}{BOLD:#}{when}\n  {}\n",
+                    specialist.title().to_lowercase(),
+                    render::indented(text)
+                )
+            }
+            Happening::Opinion { specialist, text, usage } => {
+                self.has_reply = true;
+                let usage = usage
+                    .map_or("The service did not count its tokens\n".to_owned(), |usage| {
+                        render::tokens("Tokens", usage)
+                    });
+                format!(
+                    "\n{BOLD}{}{BOLD:#}\n  {}\n{DIM}{usage}{DIM:#}",
+                    specialist.title(),
+                    render::indented(text)
+                )
+            }
+            Happening::Unanswered { why } => {
+                format!("\n{YELLOW}The specialist was not asked:{YELLOW:#} {}\n", safe::line(why))
+            }
             Happening::Retry { error, attempt, attempts, wait_ms } => format!(
                 "\n{YELLOW}Trying again in {} s ({attempt} of {attempts}):{YELLOW:#} {}{when}\n",
                 wait_ms.div_ceil(1000),

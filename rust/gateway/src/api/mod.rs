@@ -7,6 +7,7 @@ mod files;
 mod local;
 mod project;
 mod sessions;
+mod skills;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -45,6 +46,7 @@ pub(crate) fn routes() -> Router<Shared> {
         .merge(local::routes())
         .merge(sessions::routes())
         .merge(files::routes())
+        .merge(skills::routes())
         .merge(audit::routes())
         .split_for_parts();
 

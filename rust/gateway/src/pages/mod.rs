@@ -11,6 +11,7 @@ mod folders;
 mod local;
 mod project;
 mod sessions;
+mod skills;
 mod wording;
 
 use askama::Template;
@@ -59,6 +60,7 @@ pub(crate) fn routes() -> Router<Shared> {
         .route("/ui/plot", get(files::plot))
         .route("/ui/changes", get(changes::list))
         .route("/ui/undo", get(changes::plan))
+        .route("/ui/skills", get(skills::panel).post(skills::review))
         .route("/ui/activity", get(activity::list))
         .route("/ui/verification", get(evidence::verify))
         .route("/ui/checkpoint", get(evidence::form).post(evidence::checkpoint))

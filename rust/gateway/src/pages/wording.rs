@@ -1,5 +1,6 @@
 //! The page's words for the protocol's values.
 
+use heartwood_protocol::skills::SkillOrigin;
 use heartwood_protocol::{
     Actor, ChangeKind, Code, CredentialBoundary, Decider, Diagnostic, Interface, Outcome,
     PlanStatus, Platform, ReviewMode, Risk, SandboxTier, Status,
@@ -70,6 +71,11 @@ worded! {
         InProgress => caution "in progress",
         Done => good "done",
     }
+    SkillOrigin {
+        Bundled => plain "Bundled",
+        Signed => good "Signed",
+        Local => caution "Unreviewed",
+    }
     Platform {
         Generic => plain "A workstation or cluster",
         Terra => plain "Terra",
@@ -120,6 +126,8 @@ pub(super) fn hint(error: &Diagnostic) -> String {
         | Code::PythonState
         | Code::NoModel
         | Code::OtherHost => "Reload this page to see what is needed.",
+        Code::WrongState if error.hint.contains("specialist") => "",
+        Code::NoSuchSkill => "The list under Skills shows those that there are.",
         Code::WrongState => "This page shows where the session stands now.",
         Code::NoSuchSession => "A session has a record from its first message on.",
         Code::NothingToUndo => "Changes lists what can still be undone.",
@@ -161,7 +169,11 @@ pub(super) fn hint(error: &Diagnostic) -> String {
         Some((first, _)) => {
             sentence(first.trim_end().trim_end_matches(", then").trim_end_matches(", or"))
         }
-        None => sentence(&error.hint.replace("run `heartwood", "in a terminal, run `heartwood")),
+        None => {
+            let hint =
+                error.hint.replace("run `heartwood skills refresh`", "choose Check for updates");
+            sentence(&hint.replace("run `heartwood", "in a terminal, run `heartwood"))
+        }
     }
 }
 

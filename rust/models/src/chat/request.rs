@@ -52,7 +52,7 @@ struct Function<'a> {
 
 pub(crate) fn encode(prompt: &Prompt, model: &ModelSettings, tuning: Tuning) -> Vec<u8> {
     let all_text = model.tool_calls == ToolCallMode::Text;
-    let (system, tools) = match all_text {
+    let (system, tools) = match all_text && !prompt.tools.is_empty() {
         true => (
             format!("{}\n\n{}", prompt.system, text_calls::instructions(prompt.tools)).into(),
             Vec::new(),

@@ -29,6 +29,7 @@ fn project() -> (Project, TempDir) {
             policy_file: None,
             config: None,
             signer_registry: None,
+            skill_sources: None,
         },
     )
     .unwrap();

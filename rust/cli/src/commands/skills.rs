@@ -1,0 +1,155 @@
+//! `skills` and `specialists`. Looking needs no service; deciding does, since it is recorded.
+
+use std::io::{self, IsTerminal};
+
+use heartwood_project::User;
+use heartwood_protocol::skills::{SkillOrder, SkillOrigin, SkillReview, WantedSkill};
+use heartwood_protocol::{Code, Command, Exit, Result, Specialist};
+use heartwood_skills::{Library, Publication};
+use serde_json::json;
+
+use super::{Context, turn};
+use crate::args::{Consent, Offered, Publish, Skills, Specialists};
+use crate::terminal::{self, Output, render_skills as render, safe};
+
+pub(super) fn run(
+    command: Skills,
+    output: Output,
+    context: impl FnOnce() -> Result<Context>,
+) -> Result<Exit> {
+    let show = |skill: SkillReview| output.either(&skill, || render::review(&skill));
+    match command {
+        Skills::Publish(wanted) => publish(wanted, output)?,
+        Skills::List => {
+            let skills = Library(&context()?.project).list()?;
+            output.either(&skills, || render::list(&skills));
+        }
+        Skills::Refresh { source } => refresh(&context()?, source)?,
+        Skills::Inspect { offered, installed, scripts } => {
+            let skill = inspect(&context()?, offered, installed)?;
+            if scripts {
+                output.text(&render::scripts(&skill));
+            }
+            show(skill)
+        }
+        Skills::InspectLocal { path } => show(review(&context()?, &WantedSkill::Local { path })?),
+        Skills::Install { offered: Offered { name, source }, consent } => {
+            install(&context()?, WantedSkill::Source { name, source }, consent)?
+        }
+        Skills::InstallLocal { path, consent } => {
+            install(&context()?, WantedSkill::Local { path }, consent)?
+        }
+        Skills::Remove { name } => {
+            let skills = order(&context()?, SkillOrder::Remove { name: name.clone() })?;
+            output.either(&skills, || format!("Removed `{}`.\n", safe::line(&name)));
+        }
+    }
+    Ok(Exit::Done)
+}
+
+pub(super) fn specialists(
+    command: Option<Specialists>,
+    output: Output,
+    context: impl FnOnce() -> Result<Context>,
+) -> Result<Exit> {
+    if let Some(Specialists::Consult { specialist, question }) = command {
+        return turn::send(&context()?, Command::Consult { specialist, question });
+    }
+    let all = Specialist::ALL.map(Specialist::listed);
+    output.either(&json!({ "specialists": all }), || {
+        render::specialists()
+            + "To ask one:  heartwood specialists consult statistics \"Is this test right?\"\n"
+    });
+    Ok(Exit::Done)
+}
+
+fn order(context: &Context, order: SkillOrder) -> Result<heartwood_protocol::skills::Skills> {
+    context.project.confirmation()?;
+    context.client.skills(order)
+}
+
+fn review(context: &Context, wanted: &WantedSkill) -> Result<SkillReview> {
+    let library = Library(&context.project);
+    library.review(&library.find(wanted)?)
+}
+
+/// What a source offers, or else what the project has.
+fn inspect(
+    context: &Context,
+    Offered { name, source }: Offered,
+    installed: bool,
+) -> Result<SkillReview> {
+    let held = || review(context, &WantedSkill::Project { name: name.clone() });
+    if installed {
+        return held();
+    }
+    let may_be_held = source.is_none();
+    review(context, &WantedSkill::Source { name: name.clone(), source }).or_else(
+        |error| match error.code {
+            Code::NoSuchSkill if may_be_held => held(),
+            Code::SourceUnavailable if may_be_held => held().map_err(|_| error),
+            _ => Err(error),
+        },
+    )
+}
+
+fn refresh(context: &Context, only: Option<String>) -> Result<()> {
+    let skills = order(context, SkillOrder::Refresh { source: only.clone() })?;
+    let read =
+        skills.sources.iter().filter(|source| only.as_ref().is_none_or(|id| *id == source.id));
+    if let Some(problem) = read.filter_map(|source| source.problem.clone()).next() {
+        context.output.text(&render::list(&skills));
+        return Err(problem);
+    }
+    context.output.either(&skills, || render::list(&skills));
+    Ok(())
+}
+
+fn install(context: &Context, skill: WantedSkill, consent: Consent) -> Result<()> {
+    context.project.confirmation()?;
+    let was_shown = consent.expected_tree_sha256.is_none();
+    let tree_sha256 = consent.expected_tree_sha256.map_or_else(|| ask(context, &skill), Ok)?;
+    let skill = context.client.skill(SkillOrder::Install { skill, tree_sha256 })?;
+    skill.warnings.iter().filter(|_| !was_shown).for_each(|warning| terminal::warn(warning));
+    context.output.either(&skill, || {
+        let label = if skill.origin == SkillOrigin::Local { ", as unreviewed" } else { "" };
+        format!(
+            "Installed `{}`{label}. The agent can load it from your next message on.\n",
+            skill.name
+        )
+    });
+    Ok(())
+}
+
+/// Shows the Skill, and returns the digest that was approved.
+fn ask(context: &Context, wanted: &WantedSkill) -> Result<String> {
+    let skill = review(context, wanted)?;
+    let SkillReview { name, tree_sha256, .. } = &skill;
+    context.output.text(&render::review(&skill));
+    if !context.output.json && io::stdin().is_terminal() {
+        if terminal::confirm(&format!("\nInstall `{name}`?")) {
+            return Ok(tree_sha256.to_string());
+        }
+        context.client.skills(SkillOrder::Decline { tree_sha256: tree_sha256.clone() })?;
+    }
+    Err(Code::NeedsConsent.says(
+        format!("`{name}` was not installed, since you have not approved it"),
+        format!("to approve this content, run the command again with `--approve --expected-tree-sha256 {tree_sha256}`"),
+    ))
+}
+
+fn publish(wanted: Publish, output: Output) -> Result<()> {
+    let publication = Publication {
+        skills: wanted.folder,
+        repository: wanted.repository,
+        keys: wanted.keys,
+        valid_days: wanted.valid_days,
+        revoke: wanted.reason.map(|reason| (wanted.revoke, reason)),
+        rotate_keys: wanted.rotate_keys,
+        built_from: wanted.source_repository.zip(wanted.source_revision),
+    };
+    let published = heartwood_skills::publish(&publication, &User::from_environment()?)?;
+    published.warnings.iter().for_each(|warning| terminal::warn(warning));
+    output.either(&published, || render::published(&published));
+    Ok(())
+}
