@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 
 use libc::*;
 
-use crate::Method;
 use crate::bpf::{self, Rule};
+use crate::{Method, Policy};
 use Rule::{Allow, Fail, Supervise};
 
 /// Calls that touch only the caller, or descriptors that it holds.
@@ -109,7 +109,7 @@ const GPU_IOCTL_TYPES: [u8; 4] = [0, b'F', b'K', b'd'];
 const F_SETSIG: c_int = 10;
 const F_SETOWN_EX: c_int = 15;
 
-pub(crate) fn program(method: Method, has_gpu: bool) -> Vec<sock_filter> {
+pub(crate) fn program(method: Method, policy: &Policy) -> Vec<sock_filter> {
     let mut table = BTreeMap::new();
     let mut set = |calls: &[c_long], rule: Rule| {
         table.extend(calls.iter().map(|&call| (call as u32, rule.clone())))
@@ -134,7 +134,10 @@ pub(crate) fn program(method: Method, has_gpu: bool) -> Vec<sock_filter> {
         &[SYS_fcntl],
         choose(1, &[F_SETOWN, F_SETOWN_EX, F_SETSIG, F_SETLEASE, F_NOTIFY], Fail(EPERM), Allow),
     );
-    let gpu = GPU_IOCTL_TYPES.iter().filter(|_| has_gpu).map(|&kind| (u32::from(kind) << 8, Allow));
+    let gpu = GPU_IOCTL_TYPES
+        .iter()
+        .filter(|_| policy.has_gpu)
+        .map(|&kind| (u32::from(kind) << 8, Allow));
     let other_ioctls = Rule::Match {
         argument: 1,
         mask: 0xff00,
@@ -162,6 +165,15 @@ pub(crate) fn program(method: Method, has_gpu: bool) -> Vec<sock_filter> {
         set(SIGNALS, Supervise);
         set(TUNING, choose(0, &[0], Allow, Supervise));
         set(&[SYS_setpriority], choose(0, &[PRIO_PROCESS as c_int], Supervise, Fail(EPERM)));
+    }
+
+    if policy.supervises_status(method) {
+        set(&[SYS_stat, SYS_lstat, SYS_fstat, SYS_newfstatat], Supervise);
+        set(&[SYS_statx], Fail(ENOSYS));
+    }
+    if !policy.secrets.is_empty() {
+        // It would tell which pages of a shared file a run on the real data chose to read.
+        set(&[SYS_mincore], Fail(ENOSYS));
     }
 
     // A datagram names its destination in memory with every send, so only streams can be supervised.

@@ -7,6 +7,8 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::Method;
+
 /// The kernel's own limit on links in one path.
 pub(crate) const MAX_LINKS: usize = 40;
 
@@ -28,7 +30,16 @@ pub struct Policy {
     pub(crate) rules: BTreeMap<PathBuf, Access>,
     /// The links on the way to those paths, which a mount namespace has to recreate.
     pub(crate) links: BTreeMap<PathBuf, PathBuf>,
+    /// Hidden down to their sizes, each with what a mount namespace shows in its place.
+    pub(crate) secrets: BTreeMap<PathBuf, Option<PathBuf>>,
     pub(crate) has_gpu: bool,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Secrecy {
+    Open,
+    Itself,
+    Inside,
 }
 
 impl Policy {
@@ -63,10 +74,28 @@ impl Policy {
                 || guards().filter(|(guard, _)| starts_with_in_any_case(path, guard)).last();
             return match access {
                 Access::Write => in_other_case().map_or(Access::Write, |(_, access)| *access),
+                Access::Read if self.conceals(path) => Access::Hidden,
                 other => *other,
             };
         }
         Access::Hidden
+    }
+
+    pub fn conceals(&self, path: &Path) -> bool {
+        self.secrecy(path) != Secrecy::Open
+    }
+
+    pub(crate) fn supervises_status(&self, method: Method) -> bool {
+        method == Method::Supervised && !self.secrets.is_empty()
+    }
+
+    pub(crate) fn secrecy(&self, path: &Path) -> Secrecy {
+        let secrets = self.secrets.keys().filter(|secret| starts_with_in_any_case(path, secret));
+        match secrets.map(|secret| secret.iter().count()).min() {
+            None => Secrecy::Open,
+            Some(names) if names == path.iter().count() => Secrecy::Itself,
+            Some(_) => Secrecy::Inside,
+        }
     }
 
     /// Whether the name may be made, removed or renamed. A folder that has a protected path in it
@@ -102,6 +131,19 @@ impl Policy {
             self.rules.insert(real, Access::Hidden);
         }
         Ok(())
+    }
+
+    /// Hides the real path and all below it, whatever was allowed there. `cover` must be readable.
+    pub fn conceal(&mut self, path: &Path, cover: Option<PathBuf>) {
+        self.rules.retain(|rule, _| !rule.starts_with(path));
+        self.links.retain(|link, _| !link.starts_with(path));
+        self.rules.insert(path.to_owned(), Access::Hidden);
+        self.secrets.insert(path.to_owned(), cover);
+    }
+
+    /// Leaves only the scratch folder writable.
+    pub fn freeze_project(&mut self) {
+        self.rules.insert(self.project.clone(), Access::Read);
     }
 
     /// `None` if there is nothing there to guard. In the project no other failure may pass, because
@@ -198,6 +240,18 @@ mod tests {
         for (path, access) in cases {
             assert_eq!(policy().access(Path::new(path)), access, "{path}");
         }
+    }
+
+    #[test]
+    fn a_concealed_path_is_hidden_with_all_that_was_allowed_below_it() {
+        let mut policy = policy();
+        policy.conceal(Path::new("/p/data"), None);
+        policy.conceal(Path::new("/usr/cohort"), None);
+        for path in ["/p/data/raw/x", "/p/DATA/x", "/usr/cohort", "/usr/Cohort/x"] {
+            assert_eq!(policy.access(Path::new(path)), Access::Hidden, "{path}");
+        }
+        let secrecy = ["/p", "/p/data", "/p/data/x"].map(|path| policy.secrecy(Path::new(path)));
+        assert_eq!(secrecy, [Secrecy::Open, Secrecy::Itself, Secrecy::Inside]);
     }
 
     #[test]

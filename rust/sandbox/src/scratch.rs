@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use heartwood_protocol::random_hex;
 
-const PARTS: [&str; 3] = ["home", "tmp", "shm"];
+const PARTS: [&str; 4] = ["home", "tmp", "shm", "output"];
 
 /// Removed, with all that is in it, when it is dropped.
 #[derive(Debug)]
@@ -69,6 +69,16 @@ impl Scratch {
     /// For copies of Skills, which actions can read and not change. It exists once it holds one.
     pub fn skills(&self) -> PathBuf {
         self.0.join("skills")
+    }
+
+    /// For stand-ins and links to data, which actions can read and not change.
+    pub fn data(&self) -> PathBuf {
+        self.0.join("data")
+    }
+
+    /// Where code that is meant for real data writes its results.
+    pub fn output(&self) -> PathBuf {
+        self.writable().join("output")
     }
 
     /// A folder that stays empty, to be shown in place of a hidden one.

@@ -64,6 +64,15 @@ pub(crate) fn unshare(flags: UnshareFlags) -> Result<(), Errno> {
     unsafe { rustix::thread::unshare_unsafe(flags) }
 }
 
+/// Writes to another process's memory, and returns how much it wrote.
+pub(crate) fn write_memory(thread: i32, address: u64, bytes: &[u8]) -> Result<usize, Errno> {
+    let span = |start: usize| libc::iovec { iov_base: start as *mut _, iov_len: bytes.len() };
+    let (ours, theirs) = (span(bytes.as_ptr() as usize), span(address as usize));
+    // SAFETY: the kernel only reads our bytes, and checks the other process's address itself.
+    checked(unsafe { libc::process_vm_writev(thread, &ours, 1, &theirs, 1, 0) })
+        .map(isize::cast_unsigned)
+}
+
 pub(crate) fn bring_up_loopback(socket: impl AsFd) -> Result<(), Errno> {
     // SAFETY: `ifreq` is plain data, and the kernel reads no more than its size.
     unsafe {

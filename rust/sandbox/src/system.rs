@@ -76,13 +76,11 @@ impl Grants {
         let below = words(ETC_BELOW).map(|path| Path::new("/etc").join(path));
         let gpu = words(GPU_SYSTEM).filter(|_| self.gpu);
         let installed = installations::find(environment, project, self);
-        for path in gpu
-            .chain(words(SYSTEM))
-            .chain(etc)
-            .chain(below)
-            .chain(installed)
-            .chain([scratch.empty(), scratch.skills()])
-        {
+        for path in gpu.chain(words(SYSTEM)).chain(etc).chain(below).chain(installed).chain([
+            scratch.empty(),
+            scratch.skills(),
+            scratch.data(),
+        ]) {
             policy.allow(&path, Access::Read);
         }
         for input in &self.inputs {

@@ -22,27 +22,34 @@ pub(super) fn restrict_self(policy: &Policy, method: Method) -> Result<(), Rules
         .handle_access(AccessFs::Refer);
     let Ok(ruleset) = usable else { return Ok(()) };
 
+    let is_in_project = |path: &Path| path.starts_with(&policy.project) && path != policy.project;
     // What is read-only in the project is covered by the project's rule, and may be a link.
     let with = |wanted: &'static [Access]| {
         policy
             .rules
             .iter()
             .filter(|(path, access)| {
-                wanted.contains(access)
-                    && !(path.starts_with(&policy.project) && **access == Access::Read)
+                wanted.contains(access) && !(is_in_project(path) && **access == Access::Read)
             })
             .map(|(path, _)| path.as_path())
     };
     // These belong to the mount namespace, and listing its bare folders reveals nothing.
     let own =
         |paths: &'static [&str]| paths.iter().filter(|_| method.has_namespaces()).map(Path::new);
+    // Only in a mount namespace are these the stand-ins.
+    let covers =
+        policy.secrets.iter().filter(|(_, cover)| cover.is_some() && method.has_namespaces());
+    // The supervisor answers `stat` by writing to the caller's memory.
+    let memory = policy.supervises_status(method).then_some("/proc");
     ruleset
         .set_compatibility(CompatLevel::BestEffort)
         .handle_access(AccessFs::from_all(KNOWN))?
         .scope(Scope::from_all(KNOWN))?
         .create()?
         .add_rules(path_beneath_rules(
-            with(&[Access::Read]).chain([Path::new("/proc")]),
+            with(&[Access::Read])
+                .chain([Path::new("/proc")])
+                .chain(covers.map(|(path, _)| path.as_path())),
             AccessFs::from_read(KNOWN),
         ))?
         .add_rules(path_beneath_rules(
@@ -51,6 +58,7 @@ pub(super) fn restrict_self(policy: &Policy, method: Method) -> Result<(), Rules
                 .chain(["/dev/pts", "/dev/ptmx"].map(Path::new)),
             AccessFs::from_all(KNOWN),
         ))?
+        .add_rules(path_beneath_rules(memory, AccessFs::WriteFile))?
         .add_rules(path_beneath_rules(own(&["/"]), AccessFs::ReadDir))?
         .restrict_self()
         .map(drop)

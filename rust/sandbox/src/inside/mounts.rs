@@ -92,14 +92,13 @@ fn plan(policy: &Policy) -> io::Result<BTreeMap<PathBuf, Layer>> {
     layers.extend(VOLATILE.map(|path| (path.into(), Layer::Volatile)));
     layers.insert("/dev/pts".into(), Layer::Terminals);
     for (path, &access) in &policy.rules {
-        layers.insert(
-            path.clone(),
-            if access == Access::Hidden {
-                Layer::Blank
-            } else {
-                bind(path, access).step(&format!("open {}", path.display()))?
-            },
-        );
+        let layer = match (policy.secrets.get(path), access) {
+            (Some(Some(cover)), _) => bind(cover, Access::Read),
+            (Some(None), _) if path.is_file() => bind(Path::new("/dev/null"), Access::Read),
+            (_, Access::Hidden) => Ok(Layer::Blank),
+            _ => bind(path, access),
+        };
+        layers.insert(path.clone(), layer.step(&format!("open {}", path.display()))?);
         for above in path.ancestors().skip(1) {
             if layers.contains_key(above) {
                 break;

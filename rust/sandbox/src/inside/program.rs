@@ -50,7 +50,7 @@ impl Start<'_> {
         }
         // The supervisor has to read this process's memory.
         rustix::process::set_dumpable_behavior(DumpableBehavior::Dumpable)?;
-        let program = filter::program(method, self.job.policy.has_gpu);
+        let program = filter::program(method, &self.job.policy);
         if !method.has_supervisor() {
             return sys::install_filter(&program, 0)
                 .map(drop)

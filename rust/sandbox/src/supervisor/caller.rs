@@ -106,6 +106,17 @@ impl<'a> Caller<'a> {
         if self.listener.is_waiting(self.id) { Ok(value) } else { Err(Errno::SRCH) }
     }
 
+    /// Fills the memory at the address in an argument. Some hosts deny one way, and some the other.
+    pub(super) fn write(&self, index: usize, bytes: &[u8]) -> Result<()> {
+        let (path, address) = (format!("/proc/{}/mem", self.thread), self.arguments[index]);
+        let memory = rustix::fs::open(path, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty());
+        let written = self
+            .confirmed(memory)?
+            .and_then(|memory| rustix::io::pwrite(memory, bytes, address))
+            .or_else(|_| crate::sys::write_memory(self.confirmed(self.thread)?, address, bytes));
+        if written == Ok(bytes.len()) { Ok(()) } else { Err(Errno::FAULT) }
+    }
+
     /// Through `/proc`, since some containers deny `process_vm_readv`. Stops short at unmapped memory.
     fn read(&self, index: usize, length: usize) -> Result<Vec<u8>> {
         let open = || {

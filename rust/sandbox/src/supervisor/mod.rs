@@ -11,6 +11,7 @@ mod metadata;
 mod processes;
 mod resolve;
 mod sockets;
+mod status;
 
 use std::io;
 use std::net::SocketAddr;
@@ -93,6 +94,7 @@ impl<'a> Supervisor<'a> {
                 self.sockets.answer(&caller, &self.resolver)
             }
             _ => processes::answer(&caller)
+                .or_else(|| status::answer(&caller, &self.resolver))
                 .or_else(|| metadata::answer(&caller, &self.resolver))
                 .unwrap_or_else(|| files::answer(&caller, &self.resolver)),
         };
