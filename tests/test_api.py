@@ -9,6 +9,7 @@ from openapi_schema_validator import OAS31Validator
 from openapi_spec_validator import validate
 
 from support import model_files
+from support.data import cohort
 from support.gateway import Gateway
 from support.local import Site
 from support.model import call, editor, say, terminal
@@ -95,6 +96,22 @@ def test_every_route_does_its_job_and_answers_as_described(fresh, model, hub):
     model.script(say("Sound."))
     specialist = api("get", "/api/specialists")["specialists"][0]["id"]
     assert command("consult", specialist=specialist, question="Well?")["answer"] == "Sound."
+
+    (fresh.project / "person.csv").write_text(cohort())
+    draft = api("post", "/api/data/inspect", {"name": "cohort", "path": "person.csv"})
+    route = api("post", "/api/data/add", {"draft": draft["id"]})["route"]["route"]
+    api("post", "/api/data/approve-route", {"route": "another"}, status=409)
+    assert api("post", "/api/data/approve-route", {"route": route})["route"]["is_approved"]
+    assert not api("post", "/api/data/revoke-route")["route"]["is_approved"]
+    run = api("post", "/api/data/run", {"command": ["echo", "500"]})["id"]
+    assert api("get", "/api/data") == api("post", "/api/data/stop") == fresh.json("data", "list")
+    (output,) = api("get", "/api/data/review", run=run, rule="cms")["outputs"]
+    wanted = {"run": run, "sha256": output["sha256"]}
+    assert api("post", "/api/data/content", wanted)["base64"] == "NTAwCg=="
+    assert api("post", "/api/data/release", wanted)["path"] == "released/printed.txt"
+    assert api("post", "/api/data/discard", {"run": run})["runs"] == []
+    assert api("post", "/api/data/remove", {"name": "cohort"})["datasets"] == []
+    assert "Make it." in api("get", "/api/data/sent", session="a", number=1)["body"]
 
     assert api("post", "/api/project/forget") == {"forgotten": True, "remaining": None}
     (chain,) = api("get", "/api/audit/verify")["sessions"]

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use heartwood_models::{Failure, ModelError, Prompt, Reply, Tuning};
 use heartwood_project::{Grant, ModelSettings};
+use heartwood_protocol::data::DataAccess;
+use heartwood_protocol::sent::Splice;
 use heartwood_protocol::{
     Code, Diagnostic, Digest, Event, ModelCall, Purpose, Result, RouteRule, ToolCallMode,
 };
@@ -12,7 +14,7 @@ use tokio::sync::mpsc;
 
 use crate::ledger::Ledger;
 use crate::turn::{Equipment, Task};
-use crate::{specialist, tools};
+use crate::{data, specialist, tools};
 
 /// How often in a row the history is halved before an overflow is reported.
 const SHORTENINGS: u32 = 4;
@@ -23,7 +25,8 @@ const LONGEST_WAIT: Duration = Duration::from_secs(120);
 pub(crate) struct Asker {
     /// Not stored: a server may be started again with a larger window.
     learned: Option<Learned>,
-    sent_bytes: usize,
+    /// The body of the last request.
+    sent: String,
     shortenings: u32,
     retries: u32,
 }
@@ -49,7 +52,18 @@ pub fn model_call(
     request_bytes: usize,
 ) -> ModelCall {
     let (source, origin, api) = (model.source, model.base_url.origin(), model.api());
-    ModelCall { source, origin, model: model.id.clone(), api, purpose, rule, request_bytes }
+    let (data, body) = (DataAccess::None, None);
+    ModelCall {
+        source,
+        origin,
+        model: model.id.clone(),
+        api,
+        purpose,
+        rule,
+        request_bytes,
+        data,
+        body,
+    }
 }
 
 impl Asker {
@@ -62,11 +76,15 @@ impl Asker {
         let model = &equipment.model;
         let consultation = ledger.conversation().consultations().front().cloned();
         let purpose = if consultation.is_some() { Purpose::Specialist } else { Purpose::Turn };
-        let grant = match clearance(equipment, ledger) {
-            Ok(grant) => grant,
+        let (grant, data) = match clearance(equipment, ledger) {
+            Ok(cleared) => cleared,
             Err(error) => {
                 let call = model_call(model, purpose, RouteRule::Unlisted, 0);
-                let denied = (error.code == Code::Forbidden).then_some(Event::ModelDenied(call));
+                let is_denial = matches!(
+                    error.code,
+                    Code::Forbidden | Code::ProjectControlled | Code::DataUnhidden
+                );
+                let denied = is_denial.then_some(Event::ModelDenied(call));
                 self.rest();
                 return ledger
                     .commit(denied.into_iter().chain([Event::TurnFailed { error }]).collect())
@@ -78,13 +96,11 @@ impl Asker {
             Some(asked) => specialist::body(asked, ledger.conversation(), model, tuning, window),
             None => body_that_fits(equipment, ledger, tuning, window)?,
         };
-        self.sent_bytes = body.len();
-        ledger.commit(vec![Event::ModelRequested(model_call(
-            model,
-            purpose,
-            grant.rule,
-            body.len(),
-        ))])?;
+        let text = String::from_utf8_lossy(&body).into_owned();
+        let call = model_call(model, purpose, grant.rule, body.len());
+        let call = ModelCall { data, body: Some(Splice::new(&self.sent, &text)), ..call };
+        ledger.commit(vec![Event::ModelRequested(call)])?;
+        self.sent = text;
 
         let (route, shared) = (equipment.route.clone(), Arc::clone(&equipment.runner.shared));
         let (mode, silence) = (model.tool_calls, equipment.limits.model_silence);
@@ -142,7 +158,7 @@ impl Asker {
                     && (is_consulting || ledger.conversation().can_shorten(None)) =>
             {
                 self.shortenings += 1;
-                learned.overflow_bytes = learned.overflow_bytes.min(self.sent_bytes);
+                learned.overflow_bytes = learned.overflow_bytes.min(self.sent.len());
                 learned.tuning = Tuning::new(&learned.model);
                 if is_consulting {
                     // The specialist's excerpt follows the window.
@@ -185,7 +201,7 @@ fn body_that_fits(
     let encode = |ledger: &Ledger| {
         let cache_key =
             Digest::of(format!("{} {}", equipment.confirmation, ledger.view().session_id));
-        let (messages, tools) = (&ledger.conversation().messages(), &tools::specs());
+        let (messages, tools) = (&ledger.conversation().messages(), &tools::specs(equipment.data));
         Prompt { system: &equipment.system_prompt, messages, tools, cache_key: cache_key.hex() }
             .encode(&equipment.model, tuning)
     };
@@ -207,7 +223,7 @@ fn body_that_fits(
 }
 
 /// By the policy as it is now, not as it was when the turn began.
-fn clearance(equipment: &Equipment, ledger: &Ledger) -> Result<Grant> {
+fn clearance(equipment: &Equipment, ledger: &Ledger) -> Result<(Grant, DataAccess)> {
     let (runner, project) = (&equipment.runner, &equipment.runner.shared.project);
     // Whoever moves to another service, perhaps a local one, means for nothing more to go to this one.
     let chosen = project.settings().ok().and_then(|settings| settings.model);
@@ -218,12 +234,19 @@ fn clearance(equipment: &Equipment, ledger: &Ledger) -> Result<Grant> {
         ));
     }
     let grant = project.grant(equipment.route.service().clone())?;
+    let (access, register) = runner.shared.clear_route(&equipment.model)?;
+    if data::has_stale_past(ledger, access, &register) {
+        return Err(Code::TurnCutShort
+            .says("data was declared controlled during this turn", "send your message again"));
+    }
     if grant.supply.has_key() {
         runner.confinement()?.refuse_exposed_supply(&grant)?;
     }
     let limits = equipment.limits.within(&project.deployment()?.caps);
     let obstacle = ledger.spending().obstacle(&limits);
-    obstacle.or_else(|| ledger.progress().obstacle(limits.steps_per_turn)).map_or(Ok(grant), Err)
+    obstacle
+        .or_else(|| ledger.progress().obstacle(limits.steps_per_turn))
+        .map_or(Ok((grant, access)), Err)
 }
 
 fn in_turn(error: &ModelError, retry_after: Option<Duration>) -> Diagnostic {

@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use heartwood_project::{Grant, Project, Terms};
+use heartwood_data::Staged;
+use heartwood_project::{Grant, ModelSettings, Project, Terms};
+use heartwood_protocol::data::{DATA_VARIABLE, DataAccess, OUTPUT_VARIABLE};
 use heartwood_protocol::{
     Code, Denial, Diagnostic, Handover, Permission, Profile, Result, SandboxReport, SandboxTier,
 };
@@ -33,8 +35,19 @@ const UNATTENDED: [(&str, &str); 8] = [
     ("TAR_OPTIONS", "--no-same-owner"),
 ];
 
+/// Whose sandbox it is, which decides what it has where the controlled data is.
+#[derive(Clone, Copy)]
+pub enum Sight<'a> {
+    /// No command will run in it.
+    Nothing,
+    /// The actions of this model, or of none.
+    Route(Option<&'a ModelSettings>),
+    RealRun,
+}
+
 pub struct Confinement {
     pub terms: Terms,
+    pub data: DataAccess,
     pub policy: Policy,
     /// As the client had it, and as it is inside the sandbox.
     environments: [BTreeMap<String, String>; 2],
@@ -54,32 +67,73 @@ impl Confinement {
         project: &Project,
         scratch: &Scratch,
         mut environment: BTreeMap<String, String>,
+        sight: Sight,
     ) -> Result<Self> {
         let terms = project.terms()?;
+        let register = &terms.register;
+        let data = match sight {
+            Sight::Nothing => register.access(false),
+            Sight::Route(model) => register.access(project.is_approved(register, model)?),
+            Sight::RealRun => DataAccess::Real,
+        };
+        let staged = match sight {
+            _ if register.datasets.is_empty() => None,
+            Sight::Nothing => None,
+            _ => Some(Staged::new(
+                project,
+                &register.datasets,
+                data == DataAccess::Real,
+                &scratch.data(),
+            )?),
+        };
+        let real = register.datasets.iter().map(|dataset| project.root().join(&dataset.path));
         let grants = Grants {
             homes: terms.homes.clone(),
-            inputs: terms.inputs().map(PathBuf::from).collect(),
+            inputs: terms
+                .inputs()
+                .map(PathBuf::from)
+                .chain(real.clone().filter(|_| data == DataAccess::Real))
+                .collect(),
             private: terms.private.clone(),
             gpu: terms.permissions.contains(&Permission::Gpu),
         };
         scratch.mend();
         environment.extend(UNATTENDED.map(|(name, value)| (name.to_owned(), value.to_owned())));
-        environment.insert(
-            crate::skills::VARIABLE.to_owned(),
-            scratch.skills().to_string_lossy().into_owned(),
-        );
+        let for_data = staged.iter().flat_map(|staged| {
+            [(DATA_VARIABLE, staged.by_name.clone()), (OUTPUT_VARIABLE, scratch.output())]
+        });
+        for (name, folder) in for_data.chain([(crate::skills::VARIABLE, scratch.skills())]) {
+            environment.insert(name.to_owned(), folder.to_string_lossy().into_owned());
+        }
         let mut inside = environment.clone();
-        let policy = grants.policy(project.root(), scratch, &mut inside).map_err(|error| {
+        let mut policy = grants.policy(project.root(), scratch, &mut inside).map_err(|error| {
             Code::Storage.says(
                 format!("cannot look at what the sandbox has to protect: {error}"),
                 "make the project's folders readable again, with `chmod u+rx`",
             )
         })?;
+        match (sight, staged) {
+            (Sight::RealRun, _) => policy.freeze_project(),
+            _ if data != DataAccess::StandIn => {}
+            (_, Some(Staged { datasets, .. })) => conceal(
+                &mut policy,
+                project,
+                datasets.into_iter().map(|placed| (placed.real, placed.stand_in)).collect(),
+            )?,
+            // The self-test has to work when data has gone, or nobody could say that it has.
+            (_, None) => conceal(
+                &mut policy,
+                project,
+                real.filter(|path| path.canonicalize().is_ok_and(|real| real == *path))
+                    .map(|path| (path, None))
+                    .collect(),
+            )?,
+        }
         let fixed = policy
             .paths()
             .filter(|(path, access)| *access != Access::Write && path.starts_with(project.root()));
         let fixed = fixed.map(|(path, _)| path.to_owned()).collect();
-        Ok(Self { terms, policy, environments: [environment, inside], fixed })
+        Ok(Self { terms, data, policy, environments: [environment, inside], fixed })
     }
 
     /// `timeout` is what was asked for, which the deployment may shorten.
@@ -157,9 +211,52 @@ impl Confinement {
         }
     }
 
+    /// Refuses to go on if the data cannot be hidden, or shown, as this sandbox needs.
+    pub fn require_safe(&self, project: &Project, is_confined: bool) -> Result<()> {
+        crate::data::require_safe(project, &self.terms.register, self.data, is_confined)
+    }
+
     /// Refuses a tier that is less than the deployment requires.
     pub fn require(&self, tier: SandboxTier) -> Result<()> {
         self.terms.deployment.require_tier(tier)
+    }
+}
+
+/// Each dataset comes with its stand-in.
+fn conceal(
+    policy: &mut Policy,
+    project: &Project,
+    datasets: Vec<(PathBuf, Option<PathBuf>)>,
+) -> Result<()> {
+    policy.conceal(project.state(), None);
+    for (real, stand_in) in &datasets {
+        policy.conceal(real, stand_in.clone());
+    }
+    for (real, _) in datasets {
+        let copies =
+            heartwood_data::companions(&real, |path| policy.access(path) != Access::Hidden)?;
+        copies.iter().for_each(|folder| policy.conceal(folder, None));
+    }
+    Ok(())
+}
+
+/// Waits until `attempt` has a result. Another process can hold what it waits for, so it asks again.
+pub async fn when<T>(
+    mut attempt: impl FnMut() -> Option<T>,
+    stop: impl Future<Output = ()>,
+) -> Result<T> {
+    let waiting = async {
+        loop {
+            match attempt() {
+                Some(done) => return done,
+                None => tokio::time::sleep(Duration::from_millis(50)).await,
+            }
+        }
+    };
+    tokio::select! {
+        biased;
+        done = waiting => Ok(done),
+        () = stop => Err(Code::Interrupted.says("it was stopped while it waited for other work in the project", "run it again")),
     }
 }
 
@@ -189,7 +286,8 @@ pub fn refuse_exposed_supply(project: &Project, grant: &Grant, handover: &Handov
         return Ok(());
     }
     let scratch = scratch(project, "check")?;
-    Confinement::new(project, &scratch, handover.action_environment())?.refuse_exposed_supply(grant)
+    Confinement::new(project, &scratch, handover.action_environment(), Sight::Nothing)?
+        .refuse_exposed_supply(grant)
 }
 
 struct Waiting<'a, F> {
@@ -239,7 +337,7 @@ pub async fn self_test(
     scratch: &Scratch,
     wanted: Option<SandboxTier>,
 ) -> Result<Measured> {
-    let confinement = Confinement::new(project, scratch, BTreeMap::new())?;
+    let confinement = Confinement::new(project, scratch, BTreeMap::new(), Sight::Nothing)?;
     let failed = |error: std::io::Error| {
         Code::CannotLaunch.says(
             format!("cannot run the sandbox's self-test: {error}"),

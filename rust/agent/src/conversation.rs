@@ -34,6 +34,8 @@ pub(crate) struct Conversation {
     wanted: VecDeque<(String, usize)>,
     skills: Vec<SkillIdentity>,
     consultations: VecDeque<Consultation>,
+    /// Of the declared data, when the conversation began.
+    generation: u32,
 }
 
 /// A question that no specialist has answered yet.
@@ -59,7 +61,7 @@ impl Conversation {
             }
             Event::ModelRequested(call) if call.purpose == Purpose::Turn => {
                 self.deliver_guidance();
-                self.last_request = Some(call.clone());
+                self.last_request = Some(ModelCall { body: None, ..call.clone() });
             }
             Event::ModelReplied { text, carried, .. } => {
                 let carried = carried
@@ -136,6 +138,9 @@ impl Conversation {
                     paths.join(", ")
                 ));
             }
+            &Event::HistoryWithheld { generation, .. } => {
+                *self = Self { generation, ..Self::default() }
+            }
             Event::TurnEnded => self.is_working = false,
             // A task that cannot fit has to be given up, or no later message could be sent.
             Event::TurnFailed { error } if error.code == Code::ContextFull => {
@@ -167,6 +172,10 @@ impl Conversation {
     /// The researcher has set a task, which the agent has not finished.
     pub(crate) fn is_working(&self) -> bool {
         self.is_working
+    }
+
+    pub(crate) fn generation(&self) -> u32 {
+        self.generation
     }
 
     pub(crate) fn wanted_skill(&self) -> Option<&str> {

@@ -3,13 +3,14 @@
 //! It names files and never quotes them, since reading one takes a review. `AGENTS.md` is the
 //! exception: it is written for the agent.
 
-use std::path::Path;
-
 use heartwood_project::Terms;
 use heartwood_project::files::ProjectPath;
+use heartwood_protocol::data::RELEASED_FOLDER;
 use heartwood_protocol::{FileKind, Listed, Result, SandboxTier};
+use heartwood_sandbox::Policy;
 use heartwood_skills::{Library, Skill};
 
+use crate::data;
 use crate::runner::Runner;
 
 const INSTRUCTIONS: &str = "\
@@ -39,21 +40,27 @@ const LISTED: usize = 1000;
 
 /// As the project and its Skills are now.
 pub(crate) fn current(runner: &Runner, tier: SandboxTier) -> Result<String> {
-    let (terms, skills) = (runner.confinement()?.terms, Library(&runner.shared.project).usable()?);
-    let sandbox = Some(&terms).filter(|_| tier != SandboxTier::None);
-    Ok(runner.redactor().text(&system_prompt(runner.root(), sandbox, &skills)))
+    let (project, confinement) = (&runner.shared.project, runner.confinement()?);
+    let (terms, policy) = (&confinement.terms, &confinement.policy);
+    let sandbox = Some(terms).filter(|_| tier != SandboxTier::None).map(limits).unwrap_or_default();
+    let released = visible_entries(policy, RELEASED_FOLDER);
+    let names = released.iter().map(|entry| format!("{RELEASED_FOLDER}/{}", name(entry)));
+    let released = within(FOLDER_BYTES, released.len(), names, ", ");
+    let setting = sandbox + &data::briefing(project, &terms.register, confinement.data, &released);
+    Ok(runner.redactor().text(&system_prompt(policy, &setting, &Library(project).usable()?)))
 }
 
-fn system_prompt(root: &Path, sandbox: Option<&Terms>, skills: &[Skill]) -> String {
-    let mut prompt = format!(
-        "{INSTRUCTIONS}{}{}\n\n{}",
-        sandbox.map(limits).unwrap_or_default(),
-        crate::skills::index(skills),
-        listing(root)
-    );
-    let agents =
-        ProjectPath::resolve(root, AGENTS_FILE).and_then(|file| file.excerpt(AGENTS_BYTES));
-    if let Ok(agents) = agents {
+/// This is made outside the sandbox, so whatever it looks at has to pass the policy first.
+fn visible(policy: &Policy, path: &str) -> Option<ProjectPath> {
+    let found = ProjectPath::resolve(policy.project(), path).ok();
+    found.filter(|found| !policy.conceals(&policy.project().join(found.as_str())))
+}
+
+fn system_prompt(policy: &Policy, setting: &str, skills: &[Skill]) -> String {
+    let mut prompt =
+        format!("{INSTRUCTIONS}{setting}{}\n\n{}", crate::skills::index(skills), listing(policy));
+    let agents = visible(policy, AGENTS_FILE).and_then(|file| file.excerpt(AGENTS_BYTES).ok());
+    if let Some(agents) = agents {
         let cut =
             if agents.is_whole { "" } else { "\n[AGENTS.md goes on; view the file for the rest.]" };
         let text = agents.text.replace("\r\n", "\n");
@@ -74,14 +81,14 @@ fn limits(terms: &Terms) -> String {
     )
 }
 
-fn listing(root: &Path) -> String {
-    let top = visible_entries(root, ".");
+fn listing(policy: &Policy) -> String {
+    let top = visible_entries(policy, ".");
     if top.is_empty() {
         return "The project folder is empty.".to_owned();
     }
     let line = |entry: &Listed| match entry.kind {
         FileKind::Folder => {
-            let inside = visible_entries(root, &entry.name);
+            let inside = visible_entries(policy, &entry.name);
             format!(
                 "{} {}",
                 name(entry),
@@ -96,10 +103,9 @@ fn listing(root: &Path) -> String {
     )
 }
 
-fn visible_entries(root: &Path, folder: &str) -> Vec<Listed> {
-    let mut entries = ProjectPath::resolve(root, folder)
-        .and_then(|folder| folder.list(LISTED))
-        .unwrap_or_default();
+fn visible_entries(policy: &Policy, folder: &str) -> Vec<Listed> {
+    let mut entries =
+        visible(policy, folder).and_then(|folder| folder.list(LISTED).ok()).unwrap_or_default();
     entries.retain(|entry| !entry.name.starts_with('.') && entry.name != "__pycache__");
     entries
 }
@@ -143,14 +149,15 @@ mod tests {
         for n in 0..500 {
             fs::write(root.join(format!("sample-{n}.vcf")), "").unwrap();
         }
-        let prompt = system_prompt(&root, None, &Vec::from_iter(Skill::bundled()));
+        let prompt =
+            system_prompt(&Policy::new(&root, &root), "", &Vec::from_iter(Skill::bundled()));
         assert!(
             prompt.contains("data/ person.csv") && prompt.ends_with("AGENTS.md:\nUse R."),
             "{prompt}"
         );
         assert!(!prompt.contains("secret row"));
         // Three bytes a token is a cautious figure for English and JSON; `make test-live` counts them.
-        let tools = serde_json::to_string(&crate::tools::specs()).unwrap();
+        let tools = serde_json::to_string(&crate::tools::specs(Default::default())).unwrap();
         assert!((prompt.len() + tools.len()) / 3 < 1500);
     }
 
@@ -161,6 +168,6 @@ mod tests {
         fs::create_dir(&root).unwrap();
         fs::write(folder.path().join("id_rsa"), "private key").unwrap();
         std::os::unix::fs::symlink("../id_rsa", root.join("AGENTS.md")).unwrap();
-        assert!(!system_prompt(&root, None, &[]).contains("private key"));
+        assert!(!system_prompt(&Policy::new(&root, &root), "", &[]).contains("private key"));
     }
 }

@@ -8,18 +8,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heartwood_models::Redactor;
+use heartwood_project::ModelSettings;
 use heartwood_project::files::ProjectPath;
+use heartwood_project::private::storage;
+use heartwood_protocol::data::{DataAccess, QUARANTINED};
 use heartwood_protocol::{
     Basis, Change, Code, Denial, Diagnostic, Digest, Outcome, Result, ReviewMode,
 };
 use heartwood_sandbox::{Ending, Input, Job, Program, Scratch, Warden};
 use heartwood_undo::{Exposure, Work};
 
-use crate::Shared;
-use crate::confinement::{Confinement, Ran, proven_tier};
+use crate::confinement::{Confinement, Ran, Sight, proven_tier, when};
 use crate::ledger::Started;
 use crate::risk::Situation;
-use crate::tools::{BoundedOutput, Call, FileOrder};
+use crate::tools::{BoundedOutput, Call, FileOrder, refuse_hidden};
+use crate::{RealRun, Shared, Unfinished};
 
 #[derive(Clone)]
 pub(crate) struct Runner {
@@ -27,6 +30,8 @@ pub(crate) struct Runner {
     /// The session's, so that one action finds what the last left in `$TMPDIR`.
     pub scratch: Rc<Scratch>,
     pub environment: BTreeMap<String, String>,
+    /// Whose actions these are.
+    pub model: ModelSettings,
     /// The model service, if its key is in the keyring. An action may print that key before it is used.
     pub saved_for: Option<heartwood_project::Service>,
 }
@@ -52,8 +57,12 @@ impl Runner {
 
     /// The sandbox on today's terms, provided that the deployment accepts it.
     pub(crate) fn confinement(&self) -> Result<Confinement> {
-        let confinement =
-            Confinement::new(&self.shared.project, &self.scratch, self.environment.clone())?;
+        let confinement = Confinement::new(
+            &self.shared.project,
+            &self.scratch,
+            self.environment.clone(),
+            Sight::Route(Some(&self.model)),
+        )?;
         confinement.require(proven_tier(&self.shared.sandbox.report))?;
         Ok(confinement)
     }
@@ -125,8 +134,15 @@ impl Runner {
         if let Some(grant) = grant.filter(|grant| grant.saved_as.is_some()) {
             self.shared.keys.note_saved(&grant).await;
         }
+        let project = &self.shared.project;
+        if let Call::DataRun { command, timeout } = started.action().call() {
+            return self.on_real_data(command, *timeout, stop).await;
+        }
+        let _inside = when(|| project.enter_with_others(), &mut stop).await?;
         let warden = Warden::start(self.root());
         let (action, confinement) = (started.action(), self.confinement()?);
+        confinement.terms.register.require_route(confinement.data == DataAccess::Real)?;
+        confinement.require_safe(project, self.shared.sandbox.report.is_proven())?;
         let (mut job, input) = self.job(started, &confinement, expected)?;
         let tracked = action.call().may_write().then(|| Tracked(&self.shared, action.work()));
         let mut exposure = Exposure::Everything;
@@ -169,6 +185,35 @@ impl Runner {
         Ok(self.finished(outcome, output.finish(), &notes, changes, ran.denials))
     }
 
+    /// Once the data could be read, the result is always the same.
+    async fn on_real_data(
+        &self,
+        command: &str,
+        timeout: Option<u64>,
+        stop: impl Future<Output = ()>,
+    ) -> Result<Finished> {
+        let skills = self.scratch.skills();
+        let run = RealRun {
+            program: bash(command),
+            shown: command.to_owned(),
+            timeout: timeout.map(Duration::from_secs),
+            environment: self.environment.clone(),
+            actor: None,
+            stage_skills: &|folder| match skills.exists() {
+                true => {
+                    heartwood_data::copy_files(&skills, folder).map_err(storage("copy", &skills))
+                }
+                false => Ok(()),
+            },
+        };
+        match run.carry_out(&self.shared, |_, _| {}, stop).await {
+            Err(Unfinished::Before(error)) => Err(error),
+            Ok(_) | Err(Unfinished::After(_)) => {
+                Ok(Finished::without_effect(Outcome::Succeeded, QUARANTINED.to_owned()))
+            }
+        }
+    }
+
     fn finished(
         &self,
         outcome: Outcome,
@@ -196,11 +241,8 @@ impl Runner {
     ) -> Result<(Job, String)> {
         let (action, method) = (started.action(), self.shared.sandbox.method);
         match action.call() {
-            Call::Terminal { command, timeout } => {
-                let bash = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "bash" };
-                let program = Program::Command(
-                    [bash, "--norc", "-c", "--", command].map(str::to_owned).into(),
-                );
+            Call::Terminal { command, timeout } | Call::DataRun { command, timeout } => {
+                let program = Program::Command(bash(command));
                 Ok((
                     confinement.job(method, program, timeout.map(Duration::from_secs)),
                     String::new(),
@@ -210,8 +252,8 @@ impl Runner {
                 let Some(Basis { path, .. }) = action.basis() else {
                     // The review said that this would be refused, so it is, whatever has changed.
                     let file = ProjectPath::resolve(self.root(), &call.path)?;
-                    return Err(file
-                        .read()
+                    return Err(refuse_hidden(&confinement.policy, &file)
+                        .and_then(|()| file.read())
                         .and_then(|_| file.refuse_read_only())
                         .err()
                         .unwrap_or_else(|| file.conflict()));
@@ -244,6 +286,11 @@ impl Drop for Tracked<'_> {
     fn drop(&mut self) {
         self.0.abandon(self.1);
     }
+}
+
+fn bash(command: &str) -> Vec<String> {
+    let bash = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "bash" };
+    [bash, "--norc", "-c", "--", command].map(str::to_owned).into()
 }
 
 /// The outcome, and what is to be said after the output.

@@ -20,7 +20,7 @@ use crate::ledger::{Ledger, cut_short};
 use crate::runner::Runner;
 use crate::shared::Running;
 use crate::turn::{Equipment, Turn};
-use crate::{Shared, prompt, specialist, undo};
+use crate::{Shared, data, prompt, specialist, undo};
 
 const MAX_NAME_CHARS: usize = 200;
 const WITHDRAWN: &str =
@@ -226,6 +226,13 @@ impl Worker {
     }
 
     fn carry_out(&mut self, command: Command, receipt: Event, caller: &Caller) -> Result<()> {
+        let goes_on =
+            matches!(command, Command::Allow { .. } | Command::Reject { .. } | Command::Resume);
+        let asks = matches!(command, Command::Prompt { .. } | Command::Consult { .. });
+        let has_ended_past = (goes_on || asks) && self.meet_data()?;
+        if has_ended_past && goes_on {
+            return self.ledger.commit(vec![receipt]);
+        }
         let status = self.ledger.view().status;
         match command {
             Command::Prompt { text } => self.prompt(receipt, &text, caller),
@@ -267,6 +274,36 @@ impl Worker {
                 self.ledger.commit(vec![receipt, Event::Renamed { name: session_name(&name)? }])
             }
         }
+    }
+
+    /// Seals the project for an approved model. For any other, it ends the session's past if data
+    /// has been declared since, and says so. That stands even if the command then fails.
+    fn meet_data(&mut self) -> Result<bool> {
+        let (project, settings) = (&self.shared.project, self.shared.project.settings()?);
+        let Some(model) = settings.model.as_ref().filter(|_| !self.is_running()) else {
+            return Ok(false);
+        };
+        if project.grant(model.service()).is_ok() {
+            self.shared.seal_for(model)?;
+        }
+        let register = project.register()?;
+        // A route that a sealed project refuses is sent nothing, so the past can stay for another.
+        let is_shown_stand_ins =
+            register.sealed_at.is_none() && !project.is_approved(&register, Some(model))?;
+        let events = if is_shown_stand_ins {
+            data::withholding(&self.ledger, &register)
+        } else {
+            Vec::new()
+        };
+        let had_past = events
+            .iter()
+            .any(|event| matches!(event, Event::HistoryWithheld { had_history: true, .. }));
+        if !events.is_empty() {
+            self.ledger.commit(events)?;
+            // Its scratch folder goes with it.
+            self.turn = Turn::default();
+        }
+        Ok(had_past)
     }
 
     fn decide(
@@ -368,10 +405,13 @@ impl Worker {
             shared: Arc::clone(&self.shared),
             scratch,
             environment: caller.handover.action_environment(),
+            model: model.clone(),
             saved_for: grant.filter(|grant| grant.saved_as.is_some()).map(|grant| grant.service),
         };
+        let register = project.register()?;
+        let data = register.access(project.is_approved(&register, Some(model))?);
         // Within a turn the prompt stays the same, so that the model's cache of it stays good.
-        let system_prompt = match old.filter(|_| !is_new_turn) {
+        let system_prompt = match old.filter(|old| !is_new_turn && old.data == data) {
             Some(old) => old.system_prompt.clone(),
             None => prompt::current(&runner, self.ledger.view().sandbox)?,
         };
@@ -381,6 +421,7 @@ impl Worker {
             route,
             limits: settings.limits,
             system_prompt,
+            data,
             confirmation,
             runner,
             handover: caller.handover.for_runtimes(),

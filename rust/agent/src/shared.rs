@@ -1,21 +1,24 @@
 //! What all the sessions of one service have in common.
 
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use heartwood_models::Keys;
+use heartwood_project::private::storage;
 use heartwood_project::{Lease, Project};
 use heartwood_protocol::{Result, SandboxTier};
 use heartwood_sandbox::{Measured, Scratch};
 use heartwood_undo::{Scope, Tracker};
 use tokio::sync::watch;
 
-use crate::LocalModel;
 use crate::confinement::{self, Confinement};
+use crate::{Chronicle, LocalModel};
 
 pub struct Shared {
     pub project: Project,
     pub lease: Arc<Lease>,
+    pub chronicle: Arc<Chronicle>,
     pub sandbox: Measured,
     pub keys: Keys,
     pub(crate) local: Arc<dyn LocalModel>,
@@ -26,7 +29,7 @@ pub struct Shared {
 }
 
 /// Counts as a running turn until it is dropped.
-pub(crate) struct Running(Arc<Shared>);
+pub struct Running(Arc<Shared>);
 
 /// Counts against the cap on concurrent actions until it is dropped.
 pub(crate) struct Slot<'a>(&'a Shared);
@@ -34,11 +37,12 @@ pub(crate) struct Slot<'a>(&'a Shared);
 impl Shared {
     /// Clears away what a killed service left, and measures the sandbox.
     pub async fn start(
-        project: Project,
+        chronicle: Arc<Chronicle>,
         lease: Arc<Lease>,
         wanted: Option<SandboxTier>,
         local: Arc<dyn LocalModel>,
     ) -> Result<Arc<Self>> {
+        let project = chronicle.project.clone();
         Scratch::remove_abandoned(&project.tag(), project.root());
         let scratch = confinement::scratch(&project, &project.tag())?;
         let sandbox = confinement::self_test(&project, &scratch, wanted).await?;
@@ -46,6 +50,7 @@ impl Shared {
         Ok(Arc::new(Self {
             project,
             lease,
+            chronicle,
             sandbox,
             keys: Keys::default(),
             local,
@@ -59,7 +64,7 @@ impl Shared {
         self.turns.load(Ordering::SeqCst) > 0
     }
 
-    pub(crate) fn begin_turn(self: &Arc<Self>) -> Running {
+    pub fn begin_turn(self: &Arc<Self>) -> Running {
         self.turns.fetch_add(1, Ordering::SeqCst);
         Running(Arc::clone(self))
     }
@@ -103,6 +108,15 @@ impl Shared {
             is_secret: &|bytes| redactor.occurs_in(bytes),
         };
         self.with_tracker(|tracker| work(tracker, &scope))
+    }
+
+    /// Deletes every copy that undo keeps.
+    pub fn forget_changes(&self) -> Result<()> {
+        let (mut tracker, file) = (locked(&self.tracker), self.project.undo_file()?);
+        *tracker = None;
+        let journal = PathBuf::from(format!("{}-journal", file.display()));
+        let mut present = [journal, file].into_iter().filter(|file| file.exists());
+        present.try_for_each(|file| std::fs::remove_file(&file).map_err(storage("remove", &file)))
     }
 
     pub(crate) fn abandon(&self, work: &heartwood_undo::Work) {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use heartwood_models::{Failure, ModelError, Reply, Route};
 use heartwood_project::{Limits, ModelSettings};
+use heartwood_protocol::data::DataAccess;
 use heartwood_protocol::{ActionId, Diagnostic, Event, Handover, Result, Status};
 use heartwood_skills::{Reach, Skill};
 use tokio::sync::oneshot;
@@ -23,6 +24,8 @@ pub(crate) struct Equipment {
     pub route: Route,
     pub limits: Limits,
     pub system_prompt: String,
+    /// As the prompt has it.
+    pub data: DataAccess,
     pub confirmation: String,
     pub runner: Runner,
     /// For starting a local model, and where the route to that leads.

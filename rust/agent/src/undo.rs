@@ -3,7 +3,7 @@
 use heartwood_protocol::{Actor, Code, Event, Result, SetId, Status, UndoPlan, UndoStep};
 
 use crate::Shared;
-use crate::confinement::Confinement;
+use crate::confinement::{Confinement, Sight};
 use crate::ledger::Ledger;
 
 /// How many names go into the record, and to the model.
@@ -11,7 +11,8 @@ pub(crate) const NAMED_FILES: usize = 100;
 
 pub(crate) fn plan(shared: &Shared, ledger: &Ledger) -> Result<UndoPlan> {
     refuse_while_running(ledger)?;
-    let confinement = Confinement::new(&shared.project, &shared.scratch()?, Default::default())?;
+    let confinement =
+        Confinement::new(&shared.project, &shared.scratch()?, Default::default(), Sight::Nothing)?;
     shared.track(&confinement, |tracker, scope| {
         Ok(tracker.plan_undo(&ledger.view().session_id, scope)?.plan)
     })
@@ -26,7 +27,8 @@ pub(crate) fn carry_out(
     actor: Actor,
 ) -> Result<()> {
     refuse_while_running(ledger)?;
-    let confinement = Confinement::new(&shared.project, &shared.scratch()?, Default::default())?;
+    let confinement =
+        Confinement::new(&shared.project, &shared.scratch()?, Default::default(), Sight::Nothing)?;
     // The tracker is held throughout, so no other session's action starts in between.
     shared.track(&confinement, |tracker, scope| {
         let undo = tracker.plan_undo(&ledger.view().session_id, scope)?;

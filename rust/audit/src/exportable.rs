@@ -3,6 +3,7 @@
 //! Text and paths are not among them, and a structure is there field by field. So neither a new
 //! event nor a new field reaches an export until someone lists it.
 
+use heartwood_protocol::data::{DataAccess, Rule};
 use heartwood_protocol::local::Runtime;
 use heartwood_protocol::skills::SkillOrigin;
 use heartwood_protocol::{
@@ -67,6 +68,7 @@ whole!(bool, u32, u64, usize, &'static str, Payload);
 whole!(ActionId, Digest, SessionId, SetId);
 // Choices that hold nothing.
 whole!(Api, Code, CommandKind, DenialReason, Interface, ModelSource, Outcome, Purpose);
+whole!(DataAccess, Rule);
 whole!(ReviewMode, Risk, RouteRule, Runtime, SandboxTier, SkillOrigin, Specialist, Verdict);
 
 impl<T: Exportable> Exportable for &T {

@@ -95,6 +95,9 @@ impl Audited for Event {
                 ("files.undone", payload! { set: set, count: count, actor: actor })
             }
             Self::HistoryShortened { .. } => ("history.shortened", payload! {}),
+            Self::HistoryWithheld { had_history, .. } => {
+                ("history.withheld", payload! { had_history: had_history })
+            }
             Self::Paused { cause } => {
                 ("session.paused", payload! { code: cause.as_ref().map(|cause| cause.code) })
             }
@@ -187,6 +190,32 @@ impl Audited for ProjectEvent {
                 "skill.source_refreshed",
                 payload! { source: Name(source), code: code, actor: actor },
             ),
+            Self::DataAdded { name, has_own_stand_in, kept_columns, actor } => (
+                "data.added",
+                payload! { name: Name(name), own_stand_in: has_own_stand_in, columns_with_real_levels: kept_columns, actor: actor },
+            ),
+            Self::DataRemoved { name, actor } => {
+                ("data.removed", payload! { name: Name(name), actor: actor })
+            }
+            Self::RouteApproved { origin, model, is_approved, is_listed, actor } => (
+                if *is_approved { "data.route_approved" } else { "data.route_revoked" },
+                payload! { origin: Name(origin), model: model_name(model), listed_in_policy: is_listed, actor: actor },
+            ),
+            Self::Sealed { origin, model } => {
+                ("data.sealed", payload! { origin: Name(origin), model: model_name(model) })
+            }
+            // Nothing of how it ended: the code could say anything with that.
+            Self::DataRunStarted { run, actor, .. } => (
+                "data.run_started",
+                payload! { run_sha256: run, by_agent: actor.is_none(), actor: actor },
+            ),
+            Self::OutputReleased { run, sha256, is_suppressed, rule, findings, actor } => (
+                "data.released",
+                payload! { run_sha256: run, digest: sha256, suppressed: is_suppressed, rule: rule, findings: findings, actor: actor },
+            ),
+            Self::DataRunDiscarded { run, actor } => {
+                ("data.run_discarded", payload! { run_sha256: run, actor: actor })
+            }
             Self::SignerChosen { profile, actor } => (
                 "audit.signer_chosen",
                 payload! { profile: profile.as_deref().map(Name), actor: actor },
@@ -217,6 +246,7 @@ fn decision(call: &ModelCall, decision: &'static str) -> (&'static str, Payload)
         model: model_name(&call.model),
         purpose: call.purpose,
         request_bytes: call.request_bytes,
+        controlled_data: call.data,
     };
     ("model_call.decision.recorded", payload)
 }

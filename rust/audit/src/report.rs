@@ -94,6 +94,9 @@ impl Tally {
                 found.denials.push(note(format!("Connections were blocked: {reasons}")));
             }
             "sandbox.measured" => found.sandbox_tests.push(note(sandbox(payload))),
+            _ if kind.starts_with("data.") => {
+                found.controlled_data.push(note(change(kind, payload)))
+            }
             _ if kind.starts_with("skill.") => found.skills.push(note(change(kind, payload))),
             _ if kind == "files.undone" || !payload["actor"].is_null() => {
                 found.changes.push(note(change(kind, payload)));
@@ -103,10 +106,11 @@ impl Tally {
     }
 
     pub fn finish(mut self) -> Findings {
-        let Findings { decisions, denials, sandbox_tests, skills, changes, .. } =
-            &mut self.findings;
+        let Findings {
+            decisions, denials, sandbox_tests, skills, controlled_data, changes, ..
+        } = &mut self.findings;
         decisions.sort_by(|a, b| a.at.cmp(&b.at));
-        for notes in [denials, sandbox_tests, skills, changes] {
+        for notes in [denials, sandbox_tests, skills, controlled_data, changes] {
             notes.sort_by(|a, b| a.at.cmp(&b.at));
         }
         self.findings
@@ -140,6 +144,8 @@ impl Tally {
             routes.len() - 1
         });
         routes[index].requests += 1;
+        let access = serde_json::from_value(payload["controlled_data"].clone()).ok();
+        routes[index].controlled_data = routes[index].controlled_data.max(access);
         add(&mut routes[index].request_bytes, &payload["request_bytes"]);
         self.route = Some(index);
     }

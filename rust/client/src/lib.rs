@@ -3,6 +3,7 @@
 //! A client reads one file of the project's state, the service's address, and writes none.
 
 mod connection;
+mod data;
 mod evidence;
 mod start;
 

@@ -1,6 +1,7 @@
 /** What each button and form does. An element names its action in `data-action`. */
 
 import { order, piece, place, request } from "./api.js";
+import { data } from "./data.js";
 import { announce, ask, dialog, find, problemSlot, randomName, template } from "./dom.js";
 import { evidence } from "./evidence.js";
 import { tellLab } from "./lab.js";
@@ -206,4 +207,5 @@ export const actions = {
   ...local,
   ...evidence,
   ...skills,
+  ...data,
 };

@@ -45,13 +45,23 @@ export class Workspace {
     this.#panel.hidden = !isPanel;
     find("#conversation").hidden = isPanel;
     for (const tab of all("#tabs button")) {
-      tab.ariaCurrent = tab.dataset.panel === name ? "page" : null;
+      tab.ariaCurrent = tab.dataset.panel === name.split("/")[0] ? "page" : null;
     }
     this.#panel.ariaLabel = find("#tabs [aria-current]").textContent;
     this.#panel.scrollTop = 0;
     if (hadFocus) {
       (isPanel ? this.#panel : find("#scroller")).focus();
     }
+  }
+
+  /**
+   * Shows a step that cannot be asked for again, until the panel is next refreshed.
+   * @param {DocumentFragment} content
+   */
+  hold(content) {
+    this.#panel.replaceChildren(content);
+    this.#panel.scrollTop = 0;
+    this.#panel.focus();
   }
 
   /** @param {boolean} [isPassive] */

@@ -22,8 +22,10 @@ impl From<Diagnostic> for Failure {
     fn from(error: Diagnostic) -> Self {
         use Code::*;
         let status = match (error.code, error.code.exit()) {
-            (NoSuchSession | NoSuchSkill | UnusableFile, _) => StatusCode::NOT_FOUND,
-            (Forbidden | OutsideProject | ReservedPath, _) => StatusCode::FORBIDDEN,
+            (NoSuchSession | NoSuchSkill | NoSuchData | UnusableFile, _) => StatusCode::NOT_FOUND,
+            (Forbidden | ProjectControlled | OutsideProject | ReservedPath, _) => {
+                StatusCode::FORBIDDEN
+            }
             (WrongState | CommandIdReused | EditedSince | NothingToUndo, _)
             | (
                 KeyMissing | NoKeyring | KeyUnavailable | NotSetUp | Unconfirmed | PythonState

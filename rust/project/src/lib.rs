@@ -5,6 +5,7 @@
 
 mod approvals;
 mod boundary;
+mod controlled;
 mod deployment;
 mod endpoint;
 pub mod files;
@@ -30,6 +31,7 @@ pub mod verification;
 
 pub use approvals::Approval;
 pub use boundary::enclosing_project;
+pub use controlled::{Dataset, Register, Turnstile};
 pub use deployment::Deployment;
 pub use endpoint::Endpoint;
 pub use host_rule::HostRule;

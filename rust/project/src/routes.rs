@@ -19,6 +19,7 @@ pub(crate) struct ModelRules {
     unlisted: Option<Unlisted>,
     keyring: Option<bool>,
     downloads: Option<bool>,
+    researcher_approval: Option<ResearcherApproval>,
     routes: Option<Vec<Listed>>,
 }
 
@@ -30,11 +31,21 @@ enum Unlisted {
     Allow,
 }
 
+/// Which routes a researcher may declare fit for controlled data.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum ResearcherApproval {
+    None,
+    Local,
+    Any,
+}
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "Written")]
 struct Listed {
     service: Service,
     supply: Supply,
+    is_for_controlled_data: bool,
 }
 
 #[derive(Deserialize)]
@@ -47,6 +58,8 @@ struct Written {
     key_command: Option<Vec<String>>,
     #[serde(default)]
     platform_isolated: bool,
+    #[serde(default)]
+    controlled_data: bool,
 }
 
 /// A model service, whichever of its models is meant.
@@ -82,14 +95,22 @@ impl TryFrom<Written> for Listed {
     type Error = &'static str;
 
     fn try_from(route: Written) -> Result<Self, Self::Error> {
-        let Written { source, base_url, api, key_file, key_command, platform_isolated } = route;
+        let Written {
+            source,
+            base_url,
+            api,
+            key_file,
+            key_command,
+            platform_isolated,
+            controlled_data,
+        } = route;
         let has_details = base_url.is_some()
             || api.is_some()
             || key_file.is_some()
             || key_command.is_some()
             || platform_isolated;
         if source == ModelSource::Heartwood && has_details {
-            return Err("a `heartwood` route has nothing but its `source`");
+            return Err("a `heartwood` route has nothing but its `source` and `controlled_data`");
         }
         let base_url = base_url
             .or_else(|| own_address(source))
@@ -109,6 +130,7 @@ impl TryFrom<Written> for Listed {
         Ok(Self {
             service: Service { source, base_url, api: api.unwrap_or(source.api()) },
             supply: Supply { key_file, key_command, is_platform_isolated: platform_isolated },
+            is_for_controlled_data: controlled_data,
         })
     }
 }
@@ -128,7 +150,7 @@ fn own_address(source: ModelSource) -> Option<Endpoint> {
 
 fn own_route(source: ModelSource) -> Option<Listed> {
     let service = Service { source, base_url: own_address(source)?, api: source.api() };
-    Some(Listed { service, supply: Supply::default() })
+    Some(Listed { service, supply: Supply::default(), is_for_controlled_data: false })
 }
 
 impl Deployment {
@@ -173,12 +195,25 @@ impl Deployment {
             is_key_supplied: supply.has_key(),
             may_remember: self.may_remember(source, supply) && has_session_bus(),
         };
-        let fixed = self.routes().into_iter().map(|(Listed { service, supply }, _)| {
+        let fixed = self.routes().into_iter().map(|(Listed { service, supply, .. }, _)| {
             offer(service.source, service.base_url.address(), &supply)
         });
         let open = (self.unlisted() != Unlisted::Deny)
             .then(|| offer(ModelSource::Custom, None, &Supply::default()));
         fixed.chain(open).collect()
+    }
+
+    /// Whether the service is listed for controlled data, and whether it may be approved for it.
+    pub(crate) fn data_terms(&self, service: &Service) -> (bool, bool) {
+        let mut listed = self.models.routes.iter().flatten();
+        let is_listed = listed.any(|route| route.is(service) && route.is_for_controlled_data);
+        let may_declare = match self.models.researcher_approval {
+            Some(ResearcherApproval::None) => false,
+            Some(ResearcherApproval::Any) => true,
+            None if self.unlisted() == Unlisted::Allow => true,
+            Some(ResearcherApproval::Local) | None => service.base_url.is_loopback(),
+        };
+        (is_listed, is_listed || may_declare)
     }
 
     pub fn allow_downloads(&self) -> Result<()> {

@@ -15,7 +15,7 @@ use crate::{ModelSettings, PythonState, Settings, User, boundary, settings};
 
 const FOLDERS: [&str; 7] = ["sessions", "models", "skills", "audit", "runtime", "logs", "cache"];
 const IGNORE_ALL: &str = "*\n";
-const STATE_ID: &str = "audit/state-id";
+pub(crate) const STATE_ID: &str = "audit/state-id";
 
 #[derive(Clone, Debug)]
 pub struct Project {

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use heartwood_protocol::{Code, Diagnostic, Permission, Result, ReviewMode, TermsChange};
 
 use crate::deployment::Deployment;
-use crate::{HostRule, Limits, Project, Standing, boundary, trust};
+use crate::{HostRule, Limits, Project, Register, Standing, boundary, controlled, trust};
 
 /// Read anew for each proposal and each action, so that a change holds at once.
 #[derive(Clone, Debug)]
@@ -23,6 +23,7 @@ pub struct Terms {
     /// Folders that no action may see, wherever they lie.
     pub private: Vec<PathBuf>,
     pub homes: Vec<PathBuf>,
+    pub register: Register,
 }
 
 impl Terms {
@@ -48,7 +49,9 @@ impl Project {
         if !deployment.sandbox.automation {
             review = ReviewMode::AskEveryTime;
         }
+        let register = self.register()?;
         permissions.retain(|permission| match permission {
+            Permission::Host(_) if register.sealed_at.is_some() => false,
             // This only takes rights away, so nothing that an action does to the path can cancel it.
             Permission::Input(path) if Path::new(path).starts_with(self.root()) => true,
             // One that has become a link is not the input that was declared.
@@ -70,6 +73,7 @@ impl Project {
             limits,
             private,
             homes: self.user.homes.clone(),
+            register,
         })
     }
 
@@ -77,6 +81,9 @@ impl Project {
     pub fn check_change(&self, change: TermsChange) -> Result<TermsChange> {
         let deployment = Deployment::load(&self.user, self.root())?;
         match change {
+            TermsChange::Allow(Permission::Host(_)) if self.register()?.sealed_at.is_some() => {
+                Err(controlled::no_network())
+            }
             TermsChange::Allow(permission) => {
                 self.admit(&permission, &deployment).map(TermsChange::Allow)
             }
@@ -114,6 +121,16 @@ impl Project {
         })
     }
 
+    /// Where `path` really is, if it may be read as data.
+    pub fn admit_data(&self, path: &Path) -> Result<PathBuf> {
+        self.readable(path, &self.deployment()?, |why| {
+            Code::BadDataset.says(
+                format!("`{}` cannot be used as data: {why}", path.display()),
+                "name the folder or file that holds just the data",
+            )
+        })
+    }
+
     fn admit(&self, permission: &Permission, deployment: &Deployment) -> Result<Permission> {
         let rules = &deployment.sandbox;
         match permission {
@@ -139,27 +156,34 @@ impl Project {
                         "name the folder or file that holds just the data",
                     )
                 };
-                let real = self
-                    .root()
-                    .join(path)
-                    .canonicalize()
-                    .map_err(|error| refuse(&error.kind().to_string()))?;
-                if let Some(why) = boundary::unfit_as_input(&real, self.root(), &self.user) {
-                    return Err(refuse(&why));
-                }
-                let is_below =
-                    |root: &PathBuf| root.canonicalize().is_ok_and(|root| real.starts_with(root));
-                if !(real.starts_with(self.root())
-                    || rules.inputs.as_ref().is_none_or(|roots| roots.iter().any(is_below)))
-                {
-                    return Err(forbidden(&format!("inputs from {}", real.display())));
-                }
-                real.into_os_string()
-                    .into_string()
-                    .map(Permission::Input)
-                    .map_err(|_| refuse("its name is not UTF-8"))
+                let real = self.readable(Path::new(path), deployment, refuse)?;
+                Ok(Permission::Input(real.to_string_lossy().into_owned()))
             }
         }
+    }
+
+    fn readable(
+        &self,
+        path: &Path,
+        deployment: &Deployment,
+        refuse: impl Fn(&str) -> Diagnostic,
+    ) -> Result<PathBuf> {
+        let real = self
+            .root()
+            .join(path)
+            .canonicalize()
+            .map_err(|error| refuse(&error.kind().to_string()))?;
+        if let Some(why) = boundary::unfit_as_input(&real, self.root(), &self.user) {
+            return Err(refuse(&why));
+        }
+        let is_below =
+            |root: &PathBuf| root.canonicalize().is_ok_and(|root| real.starts_with(root));
+        let roots = deployment.sandbox.inputs.as_ref();
+        if !(real.starts_with(self.root()) || roots.is_none_or(|roots| roots.iter().any(is_below)))
+        {
+            return Err(forbidden(&format!("inputs from {}", real.display())));
+        }
+        if real.to_str().is_some() { Ok(real) } else { Err(refuse("its name is not UTF-8")) }
     }
 }
 

@@ -23,20 +23,23 @@ pub struct Action {
 pub enum Tool {
     Terminal,
     FileEditor,
+    DataRun,
 }
 
 impl Tool {
-    pub const ALL: [Self; 2] = [Self::Terminal, Self::FileEditor];
+    /// Those that every project has.
+    pub const BASIC: [Self; 2] = [Self::Terminal, Self::FileEditor];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Terminal => "terminal",
             Self::FileEditor => "file_editor",
+            Self::DataRun => "data_run",
         }
     }
 
     pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|tool| tool.name() == name)
+        Self::BASIC.into_iter().chain([Self::DataRun]).find(|tool| tool.name() == name)
     }
 }
 

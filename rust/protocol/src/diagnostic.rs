@@ -170,6 +170,14 @@ codes! {
     SkillNotAllowed = "HW-SKILL-010", Refused;
     CannotPublish = "HW-SKILL-011", Refused;
 
+    BadDataset = "HW-DATA-001", Refused;
+    DataUnhidden = "HW-DATA-002", Refused;
+    ProjectControlled = "HW-DATA-003", Refused;
+    NoSuchData = "HW-DATA-004", Refused;
+    DataBusy = "HW-DATA-005", Busy;
+    OutputChanged = "HW-DATA-006", CheckFailed;
+    Disclosive = "HW-DATA-007", CheckFailed;
+
     OutsideProject = "HW-WORKSPACE-001", Refused;
     ReservedPath = "HW-WORKSPACE-002", Refused;
     UnusableFile = "HW-WORKSPACE-003", Refused;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
+use crate::data::Rule;
 use crate::local::{Allocation, Runtime};
 use crate::skills::SkillIdentity;
 use crate::{
@@ -156,6 +157,11 @@ pub enum Event {
     HistoryShortened {
         to_bytes: Option<usize>,
     },
+    /// Data has been declared that the past may hold, so none of the past is sent from here on.
+    HistoryWithheld {
+        generation: u32,
+        had_history: bool,
+    },
     /// `cause` is set when nobody asked for the pause.
     Paused {
         cause: Option<Diagnostic>,
@@ -279,6 +285,50 @@ pub enum ProjectEvent {
     SkillSourceRefreshed {
         source: String,
         code: Option<Code>,
+        actor: Actor,
+    },
+    DataAdded {
+        name: String,
+        has_own_stand_in: bool,
+        /// How many columns keep real levels in the stand-in.
+        kept_columns: usize,
+        actor: Actor,
+    },
+    DataRemoved {
+        name: String,
+        actor: Actor,
+    },
+    /// An approval for controlled data, or its end. `is_listed` if the policy lists the route.
+    RouteApproved {
+        origin: String,
+        model: String,
+        is_approved: bool,
+        is_listed: bool,
+        actor: Actor,
+    },
+    /// Committed before an approved route's actions can read the data.
+    Sealed {
+        origin: String,
+        model: String,
+    },
+    /// `run` is the digest of its id, which no action may learn. Without `actor`, it was allowed in
+    /// a session.
+    DataRunStarted {
+        run: Digest,
+        command: String,
+        actor: Option<Actor>,
+    },
+    /// Committed before the output reaches the project.
+    OutputReleased {
+        run: Digest,
+        sha256: Digest,
+        is_suppressed: bool,
+        rule: Rule,
+        findings: usize,
+        actor: Actor,
+    },
+    DataRunDiscarded {
+        run: Digest,
         actor: Actor,
     },
     /// `None` is the registry's default.

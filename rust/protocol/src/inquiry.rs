@@ -18,6 +18,7 @@ pub enum Inquiry {
     Bytes { path: String },
     Records { session: Option<SessionId>, before: Option<u64> },
     Export { session: Option<SessionId> },
+    Sent { session: SessionId, number: Option<usize> },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -40,6 +41,7 @@ pub enum Finding {
         earlier: Option<u64>,
     },
     Export(String),
+    Sent(crate::sent::Sent),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

@@ -259,6 +259,11 @@ pub struct ModelCall {
     #[serde(default)]
     pub rule: RouteRule,
     pub request_bytes: usize,
+    #[serde(default)]
+    pub data: crate::data::DataAccess,
+    /// `None` outside a session, and for a request that was not sent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub body: Option<crate::sent::Splice>,
 }
 
 /// What the record keeps of the answer.

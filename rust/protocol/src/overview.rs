@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::data::DataAccess;
 use crate::{KeySource, ModelChoice, Offer, Permission, Platform, ReviewMode, SandboxReport};
 
 /// What can be known of a folder without a service.
@@ -40,6 +41,8 @@ pub struct Overview {
     /// Without a proven sandbox every action is reviewed, whatever was chosen.
     pub review_in_force: ReviewMode,
     pub permissions: Vec<Permission>,
+    /// What the connected model's next action would find.
+    pub controlled_data: DataAccess,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -7,6 +7,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::Diagnostic;
+use crate::data::DataAccess;
 use crate::evidence::{LOCAL_SIGNER, Sealed, Verified, chain_title};
 use crate::local::size;
 
@@ -32,6 +33,7 @@ pub struct Findings {
     pub actions_by_sandbox: BTreeMap<String, u64>,
     pub sandbox_tests: Vec<Note>,
     pub skills: Vec<Note>,
+    pub controlled_data: Vec<Note>,
     pub denials: Vec<Note>,
     pub changes: Vec<Note>,
 }
@@ -56,6 +58,8 @@ pub struct Route {
     pub request_bytes: Option<u64>,
     pub prompt_tokens: Option<u64>,
     pub completion_tokens: Option<u64>,
+    /// The most that its actions could read at any request.
+    pub controlled_data: Option<DataAccess>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -106,6 +110,7 @@ impl Report {
             actions_by_sandbox,
             sandbox_tests,
             skills,
+            controlled_data,
             denials,
             changes,
         } = &self.findings;
@@ -142,12 +147,21 @@ impl Report {
                 ),
                 Table::new(
                     "Sent to models",
-                    ["Service", "Model", "Requests", "Sent", "Tokens sent", "Tokens back"],
+                    [
+                        "Service",
+                        "Model",
+                        "Requests",
+                        "Sent",
+                        "Tokens sent",
+                        "Tokens back",
+                        "Controlled data",
+                    ],
                     routes.iter().map(Route::row),
                 ),
                 Table::new("Actions that ran", ["Sandbox tier", "Actions"], tiers),
                 notes("Sandbox tests", sandbox_tests),
                 notes("Denials", denials),
+                notes("Controlled data", controlled_data),
                 notes("Skills", skills),
                 notes("Settings and other changes", changes),
             ])
@@ -170,7 +184,7 @@ impl Decision {
 }
 
 impl Route {
-    fn row(&self) -> [String; 6] {
+    fn row(&self) -> [String; 7] {
         let count = |count: Option<u64>| count.map(|count| count.to_string()).unwrap_or_default();
         [
             self.origin.clone(),
@@ -179,6 +193,7 @@ impl Route {
             self.request_bytes.map(size).unwrap_or_default(),
             count(self.prompt_tokens),
             count(self.completion_tokens),
+            self.controlled_data.map(DataAccess::words).unwrap_or_default().to_owned(),
         ]
     }
 }
@@ -257,11 +272,20 @@ fn title(event_type: &str) -> &str {
         "command.received" => "A command arrived",
         "confirmation.requested" => "Review was asked for",
         "confirmation.resolved" => "A decision was made",
+        "data.added" => "Data was declared controlled",
+        "data.released" => "An output was released",
+        "data.removed" => "Data was declared no longer controlled",
+        "data.route_approved" => "A model was approved for controlled data",
+        "data.route_revoked" => "A model's approval was taken back",
+        "data.run_discarded" => "A run's outputs were discarded",
+        "data.run_started" => "Code was run on the real data",
+        "data.sealed" => "The data became readable, and the whole project controlled",
         "egress.denied" => "A connection was blocked",
         "error.recorded" => "An error stopped the turn",
         "files.changed" => "Files changed",
         "files.undone" => "Changes were undone",
         "history.shortened" => "The model's history was shortened",
+        "history.withheld" => "Earlier conversation was withheld from the model",
         "model_call.decision.recorded" => "A request to the model was decided on",
         "history.reasoning_dropped" => "The model's reasoning was left out",
         "model_call.retried" => "A request will be tried again",

@@ -39,6 +39,7 @@ pub enum Happening {
     Unanswered { why: String },
     Retry { error: Diagnostic, attempt: u32, attempts: u32, wait_ms: u64 },
     Shortened,
+    Withheld,
     Paused { cause: Option<Diagnostic> },
     Resumed,
     Failure { error: Diagnostic },

@@ -219,6 +219,11 @@ impl View {
                 Some(Happening::Undo { set: set.clone(), count: *count, actor: actor.clone() })
             }
             Event::HistoryShortened { .. } => Some(Happening::Shortened),
+            Event::HistoryWithheld { had_history, .. } => {
+                self.plan.clear();
+                self.enter(Status::Idle, None);
+                had_history.then_some(Happening::Withheld)
+            }
             Event::Paused { cause } => {
                 self.enter(Status::Paused, cause.clone());
                 Some(Happening::Paused { cause: cause.clone() })

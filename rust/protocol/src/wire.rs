@@ -6,6 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::data::{DataAnswer, DataOrder};
 use crate::evidence::{Evidence, EvidenceErrand, Sealed};
 use crate::local::{LocalFinding, LocalInquiry, LocalOrder, LocalStatus};
 use crate::skills::{SkillOrder, SkillReview, Skills};
@@ -168,6 +169,9 @@ pub enum Request {
     Skills {
         order: SkillOrder,
     },
+    Data {
+        order: DataOrder,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -218,6 +222,9 @@ pub enum Response {
     },
     Skills {
         skills: Skills,
+    },
+    Data {
+        answer: Box<DataAnswer>,
     },
     LocalFinding {
         finding: Box<LocalFinding>,

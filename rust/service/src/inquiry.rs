@@ -58,6 +58,9 @@ pub(crate) fn answer(project: &Project, open: &[SessionId], inquiry: Inquiry) ->
         Inquiry::Records { session: None, before } => {
             history::records(&Store::project(project), before)?
         }
+        Inquiry::Sent { session, number } => {
+            Finding::Sent(history::sent(project, &session, number)?)
+        }
         Inquiry::Export { session } => {
             let mut lines = String::new();
             records::scan(project, session.as_ref(), |record| {

@@ -3,8 +3,8 @@
 //! The first client starts it. It ends when it is told to, when it has been idle for a while, and
 //! when another host takes the project over.
 
-mod chronicle;
 mod connection;
+mod data;
 mod errand;
 mod evidence;
 mod inquiry;

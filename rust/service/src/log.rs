@@ -25,6 +25,9 @@ pub(crate) fn begin(project: &Project) {
     // A panic's message can quote the text that caused it. Aborting hands over to crash recovery,
     // which is better tested than a service with one thread gone.
     std::panic::set_hook(Box::new(|panic| {
+        if heartwood_data::is_catching_panics() {
+            return;
+        }
         note(&format!(
             "panicked at {}",
             panic.location().map(ToString::to_string).unwrap_or_default()

@@ -87,6 +87,8 @@ impl Service {
     pub(crate) async fn validate_model(&self, caller: Caller) -> Result<Response> {
         let settings = self.shared.project.settings()?;
         let (model, grant, keys) = (settings.require_model()?, self.grant()?, &self.shared.keys);
+        let register = self.shared.project.register()?;
+        register.require_route(self.shared.project.is_approved(&register, Some(model))?)?;
         let served = match model.is_local() {
             true => Some(self.local.serve(&caller.handover).await?),
             false => None,

@@ -6,20 +6,20 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use heartwood_agent::{Caller, Listener, Order, Session, Shared};
+use heartwood_agent::{Caller, Chronicle, Listener, Order, Session, Shared};
 use heartwood_models::Keys;
 use heartwood_project::{Limits, Settings, records};
+use heartwood_protocol::data::DataAccess;
 use heartwood_protocol::skills::SkillOrder;
 use heartwood_protocol::wire::{Request, Response};
 use heartwood_protocol::{
     Actor, Code, Finding, Inquiry, Overview, Profile, ProjectEvent, Result, ReviewMode, SessionId,
     TermsChange,
 };
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Notify, mpsc, watch};
 
-use crate::chronicle::Chronicle;
 use crate::local::Local;
-use crate::{inquiry, models, skills};
+use crate::{data, inquiry, models, skills};
 
 pub(crate) struct Service {
     pub shared: Arc<Shared>,
@@ -30,6 +30,7 @@ pub(crate) struct Service {
     sessions: RefCell<HashMap<SessionId, (Session, JoinHandle<()>)>>,
     clients: watch::Sender<usize>,
     leaving: watch::Sender<bool>,
+    stop_runs: Arc<Notify>,
     last_needed: Cell<Instant>,
     /// Read when the service falls idle, so that an edit to it needs no restart.
     idle_limit: Cell<Option<Duration>>,
@@ -49,6 +50,7 @@ impl Service {
             sessions: RefCell::default(),
             clients: watch::Sender::new(0),
             leaving: watch::Sender::new(false),
+            stop_runs: Arc::default(),
             last_needed: Cell::new(Instant::now()),
             idle_limit: Cell::new(None),
         }
@@ -77,6 +79,15 @@ impl Service {
                 return self.pass(&session, Order::Changes { path }, listener);
             }
             Request::Local { order } => return self.local.obey(order, caller, listener),
+            Request::Data { order } => {
+                return data::obey(
+                    Arc::clone(&self.shared),
+                    Arc::clone(&self.stop_runs),
+                    order,
+                    caller,
+                    listener,
+                );
+            }
             Request::ChangeTerms { change } => self.change_terms(change, caller),
             Request::ReportDenials { denials } => {
                 self.record(ProjectEvent::EgressDenied { denials, actor: caller.actor })
@@ -163,7 +174,14 @@ impl Service {
             grant.as_ref().and_then(|grant| self.key_source(grant, &caller.handover));
         let boundary =
             grant.map(|grant| Keys::boundary(&grant, credential_source, sandbox.is_proven()));
+        let model = self.shared.project.settings().ok().and_then(|settings| settings.model);
+        let is_approved = self.shared.project.is_approved(&terms.register, model.as_ref())?;
         Ok(Overview {
+            controlled_data: if is_approved {
+                DataAccess::Real
+            } else {
+                terms.register.access(false)
+            },
             credential_boundary: boundary.unwrap_or_default(),
             credential_source,
             review: terms.review,
@@ -285,6 +303,7 @@ impl Service {
     /// Stops every turn, and waits until each has recorded that and its processes have ended.
     pub(crate) async fn close_sessions(&self) {
         self.leave();
+        self.stop_runs.notify_waiters();
         let threads: Vec<_> =
             self.sessions.take().into_values().map(|(_, thread)| thread).collect();
         let _ = tokio::task::spawn_blocking(|| {

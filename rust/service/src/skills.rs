@@ -1,11 +1,10 @@
 //! Orders about the project's Skills. Each decision is recorded before it takes effect.
 
+use heartwood_agent::Chronicle;
 use heartwood_protocol::skills::{SkillOrder, SkillReview, WantedSkill};
 use heartwood_protocol::wire::Response;
 use heartwood_protocol::{Actor, ProjectEvent, Result};
 use heartwood_skills::Library;
-
-use crate::chronicle::Chronicle;
 
 pub(crate) fn obey(chronicle: &Chronicle, order: SkillOrder, actor: Actor) -> Result<Response> {
     let library = Library(&chronicle.project);

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use heartwood_agent::{Shared, confinement};
+use heartwood_agent::{Chronicle, Shared, confinement};
 use heartwood_project::{Host, Lease, Project, Store, write_private};
 use heartwood_protocol::wire::{self, Address, Startup};
 use heartwood_protocol::{
@@ -19,7 +19,6 @@ use heartwood_sandbox::process;
 use tokio::net::UnixListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::chronicle::Chronicle;
 use crate::local::Local;
 use crate::service::Service;
 use crate::{connection, log};
@@ -83,9 +82,13 @@ async fn serve(take_over: bool) -> Result<()> {
     let lease = Arc::new(lease);
     let start = async {
         let local = Local::new(Chronicle::new(project.clone(), Arc::clone(&lease)));
-        let sandbox =
-            Shared::start(project.clone(), Arc::clone(&lease), wanted, Arc::new(local.clone()))
-                .await;
+        let sandbox = Shared::start(
+            Arc::clone(&local.chronicle),
+            Arc::clone(&lease),
+            wanted,
+            Arc::new(local.clone()),
+        )
+        .await;
         record_arrival(
             &project,
             &lease,

@@ -66,6 +66,12 @@ impl Skill {
             (parent, name) if name.eq_ignore_ascii_case("SKILL.md") => parent,
             _ => path,
         };
+        if let Some(data) = project.overlapping_data(&project.root().join(below))?.first() {
+            return Err(Code::BadSkill.says(
+                format!("`{below}` holds or lies in the controlled data `{}`", data.name),
+                "the model reads a Skill, so keep its folder apart from the data",
+            ));
+        }
         let name = below.rsplit('/').next().unwrap_or_default();
         let provenance = Provenance::Local { folder: Some(below.to_owned()) };
         let skill =

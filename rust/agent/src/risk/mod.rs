@@ -74,6 +74,7 @@ impl Situation<'_> {
     pub(crate) fn is_low(&self, call: &Call) -> bool {
         let rating = match call {
             Call::Terminal { command: source, .. } => Some(command(source, self)),
+            Call::DataRun { .. } => None,
             Call::File(_) if !call.may_write() => return true,
             Call::File(call) => {
                 ProjectPath::resolve(self.root(), &call.path).ok().map(|file| self.write(&file))

@@ -11,6 +11,7 @@ mod proposal;
 
 use heartwood_models::{ToolCall, ToolSpec};
 use heartwood_protocol::Tool;
+use heartwood_protocol::data::DataAccess;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -18,7 +19,7 @@ pub(crate) use edit::Edit;
 pub(crate) use file_editor::FileOrder;
 pub use file_editor::file_tool_main;
 pub(crate) use output::BoundedOutput;
-pub(crate) use proposal::{Proposal, propose};
+pub(crate) use proposal::{Proposal, propose, refuse_hidden};
 
 /// With this the model can raise an action's risk. Nothing lets it lower one.
 const RISK_ARGUMENT: &str = "security_risk";
@@ -32,6 +33,7 @@ const MAX_TIMEOUT_SECONDS: u64 = 7 * 24 * 3600;
 pub(crate) enum Call {
     Terminal { command: String, timeout: Option<u64> },
     File(FileCall),
+    DataRun { command: String, timeout: Option<u64> },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,16 +54,25 @@ pub(crate) enum Operation {
     Edit(Edit),
 }
 
-pub(crate) fn specs() -> Vec<ToolSpec> {
+pub(crate) fn specs(data: DataAccess) -> Vec<ToolSpec> {
+    let command = || {
+        json!({
+            "command": { "type": "string" },
+            "timeout": { "type": "number", "description": "Seconds" },
+        })
+    };
     let spec = |tool: Tool| {
         let (description, mut properties, required) = match tool {
             Tool::Terminal => (
                 "Run a bash command in the project folder. Each call is a new shell with no \
                  input, and background processes end with it.",
-                json!({
-                    "command": { "type": "string" },
-                    "timeout": { "type": "number", "description": "Seconds" },
-                }),
+                command(),
+                json!(["command"]),
+            ),
+            Tool::DataRun => (
+                "Run a tested bash command on the real data, with the project read-only. You get \
+                 nothing back: the researcher reviews its outputs, and may release some.",
+                command(),
                 json!(["command"]),
             ),
             Tool::FileEditor => (
@@ -88,7 +99,9 @@ pub(crate) fn specs() -> Vec<ToolSpec> {
             json!({ "type": "object", "properties": properties, "required": required });
         ToolSpec { name: tool.name(), description, parameters }
     };
-    Tool::ALL.map(spec).into_iter().chain([plan::spec()]).chain(aside::specs()).collect()
+    let tools =
+        Tool::BASIC.into_iter().chain((data == DataAccess::StandIn).then_some(Tool::DataRun));
+    tools.map(spec).chain([plan::spec()]).chain(aside::specs()).collect()
 }
 
 impl Call {
@@ -103,23 +116,32 @@ impl Call {
     pub(crate) fn from_arguments(tool: &str, arguments: &Value) -> Result<Self, String> {
         let arguments = Arguments(arguments);
         match Tool::named(tool) {
-            Some(Tool::Terminal) => arguments.terminal(),
+            Some(Tool::Terminal) => {
+                arguments.command().map(|(command, timeout)| Self::Terminal { command, timeout })
+            }
+            Some(Tool::DataRun) => {
+                arguments.command().map(|(command, timeout)| Self::DataRun { command, timeout })
+            }
             Some(Tool::FileEditor) => arguments.file_editor().map(Self::File),
             None => Err(aside::fault(tool, arguments.0).unwrap_or_else(|| {
-                format!("there is no such tool; use {}", Tool::ALL.map(Tool::name).join(" or "))
+                format!("there is no such tool; use {}", Tool::BASIC.map(Tool::name).join(" or "))
             })),
         }
     }
 
     pub(crate) fn may_write(&self) -> bool {
-        !matches!(self, Self::File(FileCall { operation: Operation::View { .. }, .. }))
+        !matches!(
+            self,
+            Self::DataRun { .. } | Self::File(FileCall { operation: Operation::View { .. }, .. })
+        )
     }
 
     /// The arguments that take effect, and no others.
     pub(crate) fn arguments(&self) -> Value {
         match self {
-            Self::Terminal { command, timeout: None } => json!({ "command": command }),
-            Self::Terminal { command, timeout } => {
+            Self::Terminal { command, timeout: None }
+            | Self::DataRun { command, timeout: None } => json!({ "command": command }),
+            Self::Terminal { command, timeout } | Self::DataRun { command, timeout } => {
                 json!({ "command": command, "timeout": timeout })
             }
             Self::File(call) => json!(call),
@@ -131,7 +153,7 @@ impl Call {
 struct Arguments<'a>(&'a Value);
 
 impl Arguments<'_> {
-    fn terminal(&self) -> Result<Call, String> {
+    fn command(&self) -> Result<(String, Option<u64>), String> {
         let command = self.text("command")?;
         if command.trim().is_empty() || command.contains('\0') {
             return Err("`command` must be a command, with no NUL character".into());
@@ -149,7 +171,7 @@ impl Arguments<'_> {
         };
         let timeout =
             timeout.filter(|n| *n > 0.0).map(|n| (n.ceil() as u64).min(MAX_TIMEOUT_SECONDS));
-        Ok(Call::Terminal { command, timeout })
+        Ok((command, timeout))
     }
 
     fn file_editor(&self) -> Result<FileCall, String> {

@@ -5,7 +5,8 @@ use std::collections::hash_map::{Entry, HashMap};
 use heartwood_models::{Redactor, ToolCall};
 
 use heartwood_project::files::ProjectPath;
-use heartwood_protocol::{Action, ActionId, Basis, Diagnostic, Digest, Preview, Risk};
+use heartwood_protocol::{Action, ActionId, Basis, Code, Diagnostic, Digest, Preview, Risk};
+use heartwood_sandbox::Policy;
 use heartwood_undo::{file_diff, text_diff};
 use serde_json::json;
 
@@ -79,6 +80,20 @@ pub(crate) fn propose(
     (first.0..).zip(calls).map(proposal).collect()
 }
 
+/// An edit's preview is made outside the sandbox, where the real data lies.
+pub(crate) fn refuse_hidden(policy: &Policy, file: &ProjectPath) -> Result<(), Diagnostic> {
+    match policy.conceals(&policy.project().join(file.as_str())) {
+        true => Err(Code::ReservedPath.says(
+            format!(
+                "`{}` is controlled data or may hold it, so it cannot be changed",
+                file.as_str()
+            ),
+            "write to another file",
+        )),
+        false => Ok(()),
+    }
+}
+
 fn own_rating(call: &ToolCall) -> Rating {
     let said = call
         .arguments
@@ -121,6 +136,13 @@ impl Forecast<'_> {
                     risk::command(command, self.situation),
                     format!("Run a command{limit}"),
                 );
+                assessment.preview.command = Some(command.clone());
+                assessment
+            }
+            Call::DataRun { command, .. } => {
+                let reason = "it reads the real data; what it prints and writes goes to a quarantine that only you see";
+                let mut assessment =
+                    Assessment::new(Risk::High, reason, "Run on the real data".to_owned());
                 assessment.preview.command = Some(command.clone());
                 assessment
             }
@@ -177,6 +199,7 @@ impl Forecast<'_> {
         edit: &Edit,
     ) -> Result<(Assessment, Option<Digest>), Diagnostic> {
         let path = file.as_str();
+        refuse_hidden(self.situation.policy, file)?;
         file.refuse_read_only()?;
         let foreseen = match self.files.entry(path.to_owned()) {
             Entry::Occupied(known) => known.into_mut(),

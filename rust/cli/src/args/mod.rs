@@ -1,6 +1,7 @@
 //! The command line's grammar. The doc comments are the help text.
 
 mod audit;
+mod data;
 mod local;
 mod skills;
 
@@ -12,6 +13,7 @@ use heartwood_ingress::Mode;
 use heartwood_protocol::{Api, ModelSource, ReviewMode, ToolCallMode};
 
 pub(crate) use self::audit::{Audit, Checkpoint, Signer, SignerChoice};
+pub(crate) use self::data::{Add, Data};
 pub(crate) use self::local::{LocalModels, Runtime, Start, Which};
 pub(crate) use self::skills::{Consent, Offered, Publish, Skills, Specialists};
 
@@ -115,6 +117,9 @@ pub(crate) enum Command {
         #[command(subcommand)]
         command: Option<Actions>,
     },
+    /// Keep controlled data from the model, run code on it, and release results
+    #[command(subcommand)]
+    Data(Data),
     /// Test the sandbox, run a command in it, or relax it for this project
     #[command(subcommand)]
     Sandbox(Sandbox),

@@ -6,7 +6,8 @@
 use std::cell::RefCell;
 use std::io::{self, IsTerminal, Write};
 
-use heartwood_agent::confinement::{self, Confinement, Ran};
+use heartwood_agent::confinement::{self, Confinement, Ran, Sight};
+use heartwood_protocol::data::DataOrder;
 use heartwood_protocol::wire::Request;
 use heartwood_protocol::{Code, Exit, Result, SandboxTier};
 use heartwood_sandbox::{Ending, Input, Job, Method, Program, Stream, Warden};
@@ -80,7 +81,15 @@ pub(super) fn confine<'a>(
     output: impl Fn(Stream, &[u8]),
 ) -> Result<Ran> {
     let wanted = confinement::wanted_tier(&context.client.handover.profile)?;
+    let project = &context.project;
+    let (model, register) =
+        (project.settings().ok().and_then(|settings| settings.model), project.register()?);
+    if register.needs_seal(project.is_approved(&register, model.as_ref())?) {
+        context.client.data(DataOrder::Seal)?;
+    }
     block_on(async {
+        let _inside =
+            confinement::when(|| project.enter_with_others(), std::future::pending()).await?;
         let start = || Warden::start(context.project.root());
         let mut early = Some(start());
         let scratch = confinement::scratch(&context.project, "run")?;
@@ -89,9 +98,11 @@ pub(super) fn confine<'a>(
             &context.project,
             &scratch,
             context.client.handover.action_environment(),
+            Sight::Route(model.as_ref()),
         )?;
         let mut run = async |method: Method| {
             confinement.require(method.tier())?;
+            confinement.require_safe(project, method != Method::Unconfined)?;
             let job = Job {
                 merges_output: false,
                 ..confinement.job(method, Program::Command(command.clone()), None)
@@ -125,6 +136,7 @@ pub(super) fn confine<'a>(
                 ));
             }
         }
+        confinement.require_safe(project, false)?;
         terminal::warn("This command runs unsandboxed.");
         run(Method::Unconfined).await
     })?
@@ -142,7 +154,7 @@ pub(super) fn block_on<T>(work: impl Future<Output = T>) -> Result<T> {
 }
 
 /// Byte for byte into a file or a pipe, and with control characters spelled out on a terminal.
-fn pass_on(mut to: impl Write + IsTerminal, bytes: &[u8]) {
+pub(super) fn pass_on(mut to: impl Write + IsTerminal, bytes: &[u8]) {
     let _ = match to.is_terminal() {
         true => to.write_all(safe::prose(&String::from_utf8_lossy(bytes)).as_bytes()),
         false => to.write_all(bytes),

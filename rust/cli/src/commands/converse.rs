@@ -84,11 +84,15 @@ pub(super) fn run(context: &mut Context) -> Result<Exit> {
     } else {
         ReviewMode::AskEveryTime
     };
+    let register = context.project.register()?;
+    let data =
+        render::controlled_data(&register, context.project.is_approved(&register, Some(model))?);
     context.output.text(&render::banner(
         context.project.root(),
         model,
         &context.session,
         (sandbox.tier, review),
+        data,
         warning,
     ));
 

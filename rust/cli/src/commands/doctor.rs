@@ -118,6 +118,9 @@ impl Report {
                 false
             }
         };
+        if let Err(error) = self.examine_data(project, is_isolated) {
+            self.fault("data", error);
+        }
         if let Some(grant) = grant {
             self.credential_source = Keys::source(&grant, held_key, &client.handover);
             self.credential_boundary = Keys::boundary(&grant, self.credential_source, is_isolated);
@@ -167,6 +170,24 @@ impl Report {
             self.note("route", Health::Warning, warning);
         }
         Some(grant)
+    }
+
+    fn examine_data(&mut self, project: &Project, is_confined: bool) -> Result<()> {
+        let Some(model) = project
+            .settings()
+            .ok()
+            .and_then(|settings| settings.model)
+            .filter(|_| self.policy.is_some())
+        else {
+            return Ok(());
+        };
+        let (_, register) = heartwood_agent::data::clear_route(project, &model, is_confined)?;
+        if let Some(words) =
+            render::controlled_data(&register, project.is_approved(&register, Some(&model))?)
+        {
+            self.note("data", Health::Ok, words);
+        }
+        Ok(())
     }
 
     /// Neither the GPUs nor Slurm are asked: either can take seconds.

@@ -4,6 +4,7 @@ mod audit;
 mod changes;
 mod confined;
 mod converse;
+mod data;
 mod doctor;
 mod files;
 mod gateway;
@@ -11,6 +12,7 @@ mod local_models;
 mod model_questions;
 mod models;
 mod presets;
+mod release;
 mod runtime;
 mod sandbox;
 mod sessions;
@@ -95,6 +97,9 @@ fn dispatch(Cli { prompt, global, command, interface, port, .. }: Cli) -> Result
         (_, Some(Command::Audit(command))) => {
             return audit::run(command, output, || Context::here(global));
         }
+        (_, Some(Command::Data(command))) => {
+            return data::run(command, output, || Context::here(global));
+        }
         (_, Some(Command::Skills(command))) => {
             return skills::run(command, output, || Context::here(global));
         }
@@ -140,6 +145,7 @@ fn dispatch(Cli { prompt, global, command, interface, port, .. }: Cli) -> Result
             Command::Doctor
             | Command::Gateway(_)
             | Command::Audit(_)
+            | Command::Data(_)
             | Command::Signer(_)
             | Command::Skills(_)
             | Command::Specialists { .. },

@@ -1,6 +1,6 @@
 //! `sandbox check`, `show`, `allow` and `revoke`, and `actions`.
 
-use heartwood_agent::confinement::{self, Confinement};
+use heartwood_agent::confinement::{self, Confinement, Sight};
 use heartwood_project::Project;
 use heartwood_protocol::wire::Request;
 use heartwood_protocol::{
@@ -67,8 +67,12 @@ fn check(context: &Context) -> Result<Exit> {
 
 fn show(context: &Context) -> Result<Exit> {
     let scratch = confinement::scratch(&context.project, "check")?;
-    let confinement =
-        Confinement::new(&context.project, &scratch, context.client.handover.action_environment())?;
+    let confinement = Confinement::new(
+        &context.project,
+        &scratch,
+        context.client.handover.action_environment(),
+        Sight::Nothing,
+    )?;
     let (terms, caps) = (&confinement.terms, confinement.caps(None));
     let inputs: Vec<_> = terms.inputs().map(|input| input.to_string_lossy().into_owned()).collect();
     let hosts: Vec<_> = terms.hosts().map(|host| host.to_string()).collect();

@@ -5,6 +5,7 @@ mod keyboard;
 mod progress;
 pub(crate) mod render;
 pub(crate) mod render_audit;
+pub(crate) mod render_data;
 pub(crate) mod render_local;
 pub(crate) mod render_skills;
 mod transcript;

@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use anstyle::{AnsiColor, Style};
-use heartwood_project::ModelSettings;
+use heartwood_project::{ModelSettings, Register};
 use heartwood_protocol::{
     Action, Change, ChangeKind, Diagnostic, Pending, PlanItem, PlanStatus, Purpose, ReviewMode,
     Risk, SandboxTier, SessionId, Status, Usage, UsageTotal, VERSION, View,
@@ -35,12 +35,14 @@ pub(crate) fn banner(
     model: &ModelSettings,
     session: &SessionId,
     (tier, review): (SandboxTier, ReviewMode),
+    data: Option<String>,
     storage: Option<String>,
 ) -> String {
+    let data = data.map(|data| format!("  Data     {}\n", safe::line(&data))).unwrap_or_default();
     let colour = if tier == SandboxTier::None { YELLOW } else { Style::new() };
     format!(
         "\n{BOLD}Heartwood {VERSION}{BOLD:#}\n  Project  {}\n  Session  {session}\n  Model    {}\n  \
-         Actions  {colour}{}{colour:#}\n  Review   {}\n{}\n\
+         Actions  {colour}{}{colour:#}\n  Review   {}\n{data}{}\n\
          Say what you would like done. /help lists commands.\n",
         safe::line(&root.to_string_lossy()),
         self::model(model),
@@ -57,6 +59,19 @@ pub(crate) fn sandbox(tier: SandboxTier) -> String {
         }
         tier => format!("sandboxed ({}): they can change only the project", tier.name()),
     }
+}
+
+/// `None` if there is none to speak of.
+pub(crate) fn controlled_data(register: &Register, is_approved: bool) -> Option<String> {
+    let names: Vec<_> = register.datasets.iter().map(|dataset| dataset.name.as_str()).collect();
+    let sees = match is_approved {
+        true => "the model is approved, and can read the real data",
+        false if register.sealed_at.is_some() => {
+            "the whole project is controlled, and the model is not approved"
+        }
+        false => "the model sees only stand-ins",
+    };
+    (!names.is_empty()).then(|| format!("{}: {sees}", names.join(", ")))
 }
 
 pub(crate) fn review_mode(mode: ReviewMode) -> &'static str {

@@ -192,6 +192,9 @@ impl Transcript {
             Happening::Shortened => format!(
                 "\n{DIM}The model's window is filling, so earlier steps are left out of what it is sent.{DIM:#}\n"
             ),
+            Happening::Withheld => format!(
+                "\n{YELLOW}Data was declared controlled, so the model is sent nothing from before this point.{YELLOW:#}\n"
+            ),
             Happening::Paused { cause: None } => format!("\nPaused.{when}\n"),
             Happening::Paused { cause: Some(cause) } => {
                 format!("\nPaused: {}{when}\n", safe::line(&cause.to_string()))

@@ -3,6 +3,7 @@
 //! Routes and their description come from the same declarations, so neither can lack the other.
 
 mod audit;
+mod data;
 mod files;
 mod local;
 mod project;
@@ -26,6 +27,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 pub(crate) use self::audit::NewCheckpoint;
+pub(crate) use self::data::{WantedRequest, WantedReview};
 use crate::Shared;
 use crate::extract::malformed;
 use crate::failure::{Answer, Failure};
@@ -46,6 +48,7 @@ pub(crate) fn routes() -> Router<Shared> {
         .merge(local::routes())
         .merge(sessions::routes())
         .merge(files::routes())
+        .merge(data::routes())
         .merge(skills::routes())
         .merge(audit::routes())
         .split_for_parts();

@@ -1,11 +1,11 @@
 //! The start of a delimited file, as people really save one.
 
 use heartwood_protocol::safe;
+use heartwood_tables::Sample;
 
 const ROWS: usize = 200;
 const COLUMNS: usize = 100;
 const CELL_CHARS: usize = 300;
-const SEPARATORS: [u8; 4] = *b",|;\t";
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Table {
@@ -15,28 +15,25 @@ pub(crate) struct Table {
     pub rows: Vec<Vec<String>>,
     pub has_more_rows: bool,
     pub has_more_columns: bool,
+    has_cut_cells: bool,
 }
 
 impl Table {
     /// `text` is the whole file, or a start of it that may end in the middle of a row.
     pub(crate) fn read(text: &str, is_whole: bool, is_tabbed: bool) -> Option<Self> {
-        let mut records = split(text, is_tabbed);
-        let is_cut = !is_whole && records.len() > 1;
-        records.truncate(records.len() - usize::from(is_cut));
-        let (width, _) = shape(&records);
-        let start = header_place(&records, width);
-        // R leaves out the heading of its row names. A separator that ends each row looks the same.
-        let is_unused = |record: &Vec<String>| record.get(width - 1).is_none_or(String::is_empty);
-        let has_row_names = !records.iter().skip(start + 1).all(is_unused);
-        let mut records = records.into_iter();
+        let sample = Sample::of(text, is_whole, is_tabbed);
+        let (has_row_names, start) = (sample.has_row_names(), sample.titles);
+        let mut records = sample.records.into_iter();
         let preamble = records.by_ref().take(start).map(|title| safe::line(title.join(" ").trim()));
         let preamble = preamble.filter(|title| !title.is_empty()).collect();
         let mut header = records.next()?;
-        if header.len() + 1 == width && has_row_names {
+        if has_row_names {
             header.insert(0, String::new());
         }
         let rows: Vec<_> = records.by_ref().take(ROWS).collect();
         let widest = rows.iter().chain([&header]).map(Vec::len).max().unwrap_or(0);
+        let has_cut_cells =
+            rows.iter().chain([&header]).flatten().any(|cell| cell.chars().count() > CELL_CHARS);
         let shown = |mut record: Vec<String>| {
             record.resize(widest.min(COLUMNS), String::new());
             record.iter().map(|cell| shortened(cell)).collect()
@@ -47,72 +44,13 @@ impl Table {
             rows: rows.into_iter().map(shown).collect(),
             has_more_rows: !is_whole || records.next().is_some(),
             has_more_columns: widest > COLUMNS,
+            has_cut_cells,
         })
     }
-}
 
-fn split(text: &str, is_tabbed: bool) -> Vec<Vec<String>> {
-    // Excel's way of naming the separator.
-    if let Some((line, rest)) = text.strip_prefix("sep=").and_then(|rest| rest.split_once('\n'))
-        && let [separator] = line.trim_end_matches('\r').as_bytes()
-    {
-        return records(rest, *separator);
+    pub(crate) fn is_whole(&self) -> bool {
+        !(self.has_more_rows || self.has_more_columns || self.has_cut_cells)
     }
-    let expected = if is_tabbed { b'\t' } else { b',' };
-    // Another separator has to be in the first line, or in nearly every line of a real table.
-    let is_credible = |separator: u8, records: &[Vec<String>]| {
-        let (_, rows) = shape(records);
-        let is_throughout = rows >= 3
-            && records.iter().skip_while(|record| record.len() < 2).all(|record| record.len() > 1);
-        separator == expected
-            || is_throughout
-            || records.first().is_some_and(|first| first.len() > 1)
-    };
-    let readings = SEPARATORS.into_iter().map(|separator| (separator, records(text, separator)));
-    // Of equals the last wins: a comma is the likeliest to be there for another reason.
-    let best = readings.filter(|(separator, records)| is_credible(*separator, records)).max_by_key(
-        |(separator, records)| match shape(records) {
-            (0 | 1, _) => (0, usize::from(*separator == expected)),
-            (width, rows) => (rows, width),
-        },
-    );
-    best.map(|(_, records)| records).unwrap_or_default()
-}
-
-/// How many records are titles, which a spreadsheet may pad with empty cells.
-fn header_place(records: &[Vec<String>], width: usize) -> usize {
-    let filled = |record: &[String]| record.iter().filter(|cell| !cell.trim().is_empty()).count();
-    let has_number = |at: usize| {
-        records
-            .get(at)
-            .is_some_and(|record| record.iter().any(|cell| cell.trim().parse::<f64>().is_ok()))
-    };
-    let is_header = |at: &usize| {
-        let (record, heads_data) = (&records[*at], has_number(at + 1));
-        let is_named = filled(record) > 1
-            || filled(record) == 1 && (record[0].is_empty() || heads_data && record.len() == width);
-        let is_above_header = record.len() < width && !heads_data && has_number(at + 2);
-        width == 1 || record.len() + 1 >= width && is_named && !is_above_header
-    };
-    (0..records.len().min(50)).find(is_header).unwrap_or(0)
-}
-
-fn records(text: &str, separator: u8) -> Vec<Vec<String>> {
-    // Most writers of tabbed files quote nothing, and one stray mark would swallow the rest.
-    let is_quoted = separator != b'\t'
-        || text.lines().take(2 * ROWS).all(|line| line.matches('"').count() % 2 == 0);
-    let mut reader = csv::ReaderBuilder::new();
-    let reader = reader.delimiter(separator).quoting(is_quoted).has_headers(false).flexible(true);
-    let records =
-        reader.from_reader(text.as_bytes()).into_records().map_while(Result::ok).take(2 * ROWS);
-    records.map(|record| record.iter().map(str::to_owned).collect()).collect()
-}
-
-/// The commonest width, and how many records have it.
-fn shape(records: &[Vec<String>]) -> (usize, usize) {
-    let count = |width| records.iter().filter(|record| record.len() == width).count();
-    let shapes = records.iter().map(|record| (record.len(), count(record.len())));
-    shapes.max_by_key(|&(width, rows)| (rows, width)).unwrap_or_default()
 }
 
 fn shortened(cell: &str) -> String {

@@ -5,6 +5,7 @@
 mod activity;
 mod changes;
 pub(crate) mod conversation;
+mod data;
 mod evidence;
 mod files;
 mod folders;
@@ -60,6 +61,10 @@ pub(crate) fn routes() -> Router<Shared> {
         .route("/ui/plot", get(files::plot))
         .route("/ui/changes", get(changes::list))
         .route("/ui/undo", get(changes::plan))
+        .route("/ui/data", get(data::panel))
+        .route("/ui/data/stand-in", post(data::stand_in))
+        .route("/ui/data/release", get(data::release))
+        .route("/ui/data/sent", get(data::sent))
         .route("/ui/skills", get(skills::panel).post(skills::review))
         .route("/ui/activity", get(activity::list))
         .route("/ui/verification", get(evidence::verify))

@@ -3,6 +3,7 @@
 use askama::Template;
 use axum::extract::State;
 use axum::response::Html;
+use heartwood_protocol::data::DataAccess;
 use heartwood_protocol::{
     Api, Code, CredentialBoundary, Diagnostic, FolderStanding, ModelSource, Offer, Overview,
     Permission, Result, ReviewMode, SandboxTier, Survey, ToolCallMode, VERSION,

@@ -127,6 +127,12 @@ pub(super) fn hint(error: &Diagnostic) -> String {
         | Code::NoModel
         | Code::OtherHost => "Reload this page to see what is needed.",
         Code::WrongState if error.hint.contains("specialist") => "",
+        Code::NoSuchData if error.hint.contains("`heartwood") => {
+            "The Data panel shows what there is."
+        }
+        Code::DataUnhidden if error.hint.contains("data add") => {
+            "Under Data, declare it again under the same name, or remove it if it is gone."
+        }
         Code::NoSuchSkill => "The list under Skills shows those that there are.",
         Code::WrongState => "This page shows where the session stands now.",
         Code::NoSuchSession => "A session has a record from its first message on.",

@@ -8,14 +8,12 @@ mod task;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
-use heartwood_agent::{Caller, Listener};
+use heartwood_agent::{Caller, Chronicle, Listener};
 use heartwood_inference::Meter;
 use heartwood_protocol::Result;
 use heartwood_protocol::local::{LocalOrder, LocalStatus, RuntimeStatus};
 use heartwood_protocol::wire::Response;
 use tokio::sync::watch;
-
-use crate::chronicle::Chronicle;
 
 #[derive(Clone)]
 pub(crate) struct Local {

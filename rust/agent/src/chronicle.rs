@@ -6,7 +6,7 @@ use heartwood_project::{Lease, ModelSettings, Project, Store};
 use heartwood_protocol::{Actor, ProjectEvent, Result};
 use tokio::sync::watch;
 
-pub(crate) struct Chronicle {
+pub struct Chronicle {
     pub project: Project,
     lease: Mutex<Arc<Lease>>,
     /// Marked at each change to the model or the terms.
@@ -14,12 +14,12 @@ pub(crate) struct Chronicle {
 }
 
 impl Chronicle {
-    pub(crate) fn new(project: Project, lease: Arc<Lease>) -> Self {
+    pub fn new(project: Project, lease: Arc<Lease>) -> Self {
         Self { project, lease: Mutex::new(lease), changes: watch::Sender::new(()) }
     }
 
     /// Adds to the project's own chain, and then does what was recorded. No other change comes between.
-    pub(crate) fn record(
+    pub fn record(
         &self,
         event: ProjectEvent,
         act: impl FnOnce(&Project) -> Result<()>,
@@ -30,11 +30,11 @@ impl Chronicle {
         act(&self.project)
     }
 
-    pub(crate) fn note(&self, event: ProjectEvent) -> Result<()> {
+    pub fn note(&self, event: ProjectEvent) -> Result<()> {
         self.record(event, |_| Ok(()))
     }
 
-    pub(crate) fn choose_model(&self, model: &ModelSettings, actor: &Actor) -> Result<()> {
+    pub fn choose_model(&self, model: &ModelSettings, actor: &Actor) -> Result<()> {
         let (source, origin, actor) = (model.source, model.base_url.origin(), actor.clone());
         let chosen = ProjectEvent::ModelChosen { source, origin, model: model.id.clone(), actor };
         self.record(chosen, |project| project.choose_model(model))

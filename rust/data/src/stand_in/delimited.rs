@@ -1,0 +1,244 @@
+//! Reading a CSV or TSV file once, and writing another that is laid out the same.
+
+use std::cell::Cell as Counter;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Cursor, Read, Write};
+use std::ops::Range;
+use std::path::Path;
+
+use encoding_rs::WINDOWS_1252;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::Compression;
+use flate2::bufread::MultiGzDecoder;
+use flate2::write::GzEncoder;
+use heartwood_project::Text;
+use heartwood_tables::{Dialect, Sample};
+use serde::{Deserialize, Serialize};
+
+use super::column::{Column, Kind};
+use super::watch::Watch;
+use super::{Pass, header, refuse_too_wide};
+use crate::{identifiers, names};
+
+const SAMPLE_BYTES: u64 = 2 << 20;
+/// A quote that is never closed would otherwise put the rest of the file in memory.
+const ROW_BYTES: usize = 16 << 20;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Framing {
+    is_gzipped: bool,
+    encoding: Encoding,
+    dialect: Dialect,
+    line_end: String,
+    /// As many lines as stand above the table, with other words.
+    titles: Vec<String>,
+    has_header: bool,
+    has_row_names: bool,
+    quotes_text: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+enum Encoding {
+    Utf8,
+    Utf8WithMark,
+    Utf16,
+    Legacy,
+}
+
+/// Counts what is read, and fails once the count has passed a row's limit.
+struct Metered<'a, R>(R, &'a Counter<usize>);
+
+impl<R: Read> Read for Metered<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.1.get() > ROW_BYTES {
+            return Err(io::Error::other(
+                "it has a row of over 16 MiB, or a quote that is never closed",
+            ));
+        }
+        self.0.read(buffer).inspect(|read| self.1.update(|count| count + read))
+    }
+}
+
+pub(super) fn profile(
+    path: &Path,
+    is_tabbed: bool,
+    pass: &mut Pass,
+) -> io::Result<(Vec<Column>, Framing)> {
+    let (mut text, is_gzipped, mut encoding) = open(path)?;
+    let mut start = Vec::new();
+    let is_whole = (&mut text).take(SAMPLE_BYTES).read_to_end(&mut start)? < SAMPLE_BYTES as usize;
+    if str::from_utf8(&start).is_err_and(|error| error.error_len().is_some()) {
+        encoding = Encoding::Legacy;
+    }
+    let opening =
+        Text::decode_start(&start).ok_or_else(|| io::Error::other("it is not text"))?.content;
+    let sample = Sample::of(&opening, is_whole, is_tabbed);
+    let (names, has_header) = column_names(&sample, pass)?;
+    let framing = Framing::new(&opening, &sample, is_gzipped, encoding, has_header);
+
+    let row_bytes = Counter::new(0);
+    let mut rows = sample.dialect.reader(Metered(Cursor::new(start).chain(text), &row_bytes));
+    let mut watches: Vec<_> = names.iter().map(|name| Watch::new(name, names.len())).collect();
+    let participant = names::participant_column(&names);
+    let identifying: Vec<_> = (0..names.len())
+        .filter(|at| participant.is_some_and(|own| own != *at) && names::is_identifier(&names[*at]))
+        .collect();
+    let above = usize::from(sample.dialect.is_named) + sample.titles + usize::from(has_header);
+    let (mut row, mut number) = (csv::ByteRecord::new(), 0);
+    while rows.read_byte_record(&mut row)? {
+        row_bytes.set(0);
+        number += 1;
+        if number % 4096 == 0 {
+            pass.go_on()?;
+        }
+        if number <= above || row.as_slice().is_empty() && names.len() > 1 {
+            continue;
+        }
+        let hash = |at: &usize| row.get(*at).filter(|cell| !cell.is_empty()).map(identifiers::hash);
+        let own = participant.as_ref().map(hash);
+        for hash in own.flatten().into_iter().chain(identifying.iter().filter_map(hash)) {
+            pass.identifiers.note(hash)?;
+        }
+        let whose = own.map_or(number as u64, Option::unwrap_or_default);
+        watches.iter_mut().zip(&row).for_each(|(watch, cell)| watch.see(cell, whose));
+    }
+    let decode = |bytes: &[u8]| Text::decode(bytes).map(|text| text.content).unwrap_or_default();
+    Ok((watches.into_iter().map(|watch| watch.finish(decode)).collect(), framing))
+}
+
+/// The file as bytes in which ASCII is itself, with no byte order mark.
+fn open(path: &Path) -> io::Result<(Box<dyn Read>, bool, Encoding)> {
+    let mut file = BufReader::new(File::open(path)?);
+    let is_gzipped = file.fill_buf()?.starts_with(&[0x1f, 0x8b]);
+    let mut plain: Box<dyn BufRead> = if is_gzipped {
+        Box::new(BufReader::new(MultiGzDecoder::new(file)))
+    } else {
+        Box::new(file)
+    };
+    let encoding = match plain.fill_buf()? {
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Encoding::Utf16,
+        [0xef, 0xbb, 0xbf, ..] => Encoding::Utf8WithMark,
+        _ => Encoding::Utf8,
+    };
+    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(plain);
+    Ok((Box::new(text), is_gzipped, encoding))
+}
+
+/// And whether the file has them in a header.
+fn column_names(sample: &Sample, pass: &mut Pass) -> io::Result<(Vec<String>, bool)> {
+    let Some((first, rows)) = sample.records[sample.titles..].split_first() else {
+        return Ok((Vec::new(), false));
+    };
+    let mut names = first.clone();
+    names.splice(..0, sample.has_row_names().then(String::new));
+    refuse_too_wide(names.len())?;
+    let samples = header::samples(&names);
+    let own = &names[..samples.as_ref().map_or(names.len(), |samples| samples.start)];
+    match header::is_header(own, rows) {
+        Some(false) => {
+            pass.warnings.push(header::NO_HEADER);
+            return Ok((
+                (1..=names.len()).map(|number| format!("column_{number}")).collect(),
+                false,
+            ));
+        }
+        None if samples.is_none() => pass.warnings.push(header::UNSURE),
+        _ => {}
+    }
+    rename_samples(&mut names, samples, pass)?;
+    Ok((names, true))
+}
+
+pub(super) fn rename_samples(
+    names: &mut [String],
+    samples: Option<Range<usize>>,
+    pass: &mut Pass,
+) -> io::Result<()> {
+    let Some(samples) = samples else { return Ok(()) };
+    pass.warnings.push(header::SAMPLES);
+    names[samples].iter_mut().zip(1..).try_for_each(|(name, number)| {
+        let real = std::mem::replace(name, format!("fake-{number}"));
+        pass.identifiers.note(identifiers::hash(real.as_bytes()))
+    })
+}
+
+impl Framing {
+    fn new(
+        text: &str,
+        sample: &Sample,
+        is_gzipped: bool,
+        encoding: Encoding,
+        has_header: bool,
+    ) -> Self {
+        let line_end = match text.find(['\r', '\n']).map(|at| &text[at..]) {
+            Some(rest) if rest.starts_with("\r\n") => "\r\n",
+            Some(rest) if rest.starts_with('\r') => "\r",
+            _ => "\n",
+        };
+        let (separator, mut lines) =
+            (char::from(sample.dialect.separator), text.split(line_end).peekable());
+        let mut titles: Vec<_> =
+            lines.next_if(|_| sample.dialect.is_named).map(str::to_owned).into_iter().collect();
+        let mut left = sample.titles;
+        while let Some(line) = lines.next_if(|line| left > 0 || line.is_empty()) {
+            left -= usize::from(!line.is_empty());
+            let words = line.trim_end_matches(separator);
+            let mark = if words.starts_with('#') { "# " } else { "" };
+            let title = if words.is_empty() { String::new() } else { format!("{mark}Title") };
+            titles.push(title + &line[words.len()..]);
+        }
+        Self {
+            is_gzipped,
+            encoding,
+            dialect: sample.dialect,
+            line_end: line_end.to_owned(),
+            titles,
+            has_header,
+            has_row_names: has_header && sample.has_row_names(),
+            quotes_text: lines.next().is_some_and(|first| first.starts_with('"')),
+        }
+    }
+
+    pub(super) fn write(
+        &self,
+        columns: &[Column],
+        cells: &[Vec<Option<String>>],
+    ) -> io::Result<Vec<u8>> {
+        let separator = char::from(self.dialect.separator);
+        let field = |text: &str, is_text: bool| match is_text && self.quotes_text
+            || text.contains([separator, '"', '\r', '\n'])
+        {
+            true => format!("\"{}\"", text.replace('"', "\"\"")),
+            false => text.to_owned(),
+        };
+        let line = |fields: Vec<String>| fields.join(&separator.to_string());
+        let names =
+            columns.iter().skip(self.has_row_names.into()).map(|column| field(&column.name, true));
+        let row = |at: usize| {
+            let cell = |(column, cells): (&Column, &Vec<Option<String>>)| match &cells[at] {
+                Some(cell) => {
+                    field(cell, matches!(column.kind, Kind::Text { .. } | Kind::TextKey { .. }))
+                }
+                None => column.missing.clone().unwrap_or_default(),
+            };
+            line(columns.iter().zip(cells).map(cell).collect())
+        };
+        let lines =
+            self.titles.iter().cloned().chain(self.has_header.then(|| line(names.collect())));
+        let lines = lines.chain((0..cells.first().map_or(0, Vec::len)).map(row));
+        let text: String = lines.map(|line| line + &self.line_end).collect();
+        let bytes = match self.encoding {
+            Encoding::Utf8 => text.into_bytes(),
+            Encoding::Utf8WithMark => format!("\u{feff}{text}").into_bytes(),
+            Encoding::Utf16 => {
+                format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
+            }
+            Encoding::Legacy => WINDOWS_1252.encode(&text).0.into_owned(),
+        };
+        if !self.is_gzipped {
+            return Ok(bytes);
+        }
+        let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
+        packed.write_all(&bytes).and_then(|()| packed.finish())
+    }
+}

@@ -1,0 +1,88 @@
+/** The Data panel's actions: declaring data, approving a model, running code and releasing results. */
+
+import { answerTo, request } from "./api.js";
+import { all, announce, ask, dialog, find, template } from "./dom.js";
+import { workspace } from "./workspace.js";
+
+/**
+ * @param {string} verb
+ * @param {unknown} body
+ * @param {string} done
+ */
+async function change(verb, body, done) {
+  await request("POST", `api/data/${verb}`, { body });
+  dialog().close();
+  await workspace?.refresh();
+  announce(done);
+}
+
+/**
+ * @param {HTMLElement} element
+ * @param {"run" | "rule"} name
+ * @returns {string | undefined}
+ */
+function nearest(element, name) {
+  return element.closest(`[data-${name}]`)?.getAttribute(`data-${name}`) ?? undefined;
+}
+
+/** The rule that was last chosen, since a researcher works under one. */
+let rule = "all-of-us";
+
+/**
+ * @param {string | undefined} run Without it, the latest.
+ * @param {string} [chosen]
+ */
+async function review(run, chosen = rule) {
+  rule = chosen;
+  await workspace?.show("data/release", { run, rule });
+}
+
+/** @type {Record<string, import("./actions.js").Action>} */
+export const data = {
+  async "inspect-data"(_, { name, path, stand_in }) {
+    const own = stand_in?.trim() || undefined;
+    const wanted = { name: name?.trim(), path: path?.trim(), stand_in: own };
+    const preview = await answerTo("ui/data/stand-in", wanted);
+    await workspace?.show("data");
+    workspace?.hold(preview);
+  },
+  "add-data"(form) {
+    const keep_levels = all(":checked", form).map((box) => box.getAttribute("value"));
+    return change("add", { draft: form.dataset.draft, keep_levels }, "Declared");
+  },
+  "ask-remove-data": ({ dataset: { name } }) => ask(template("removing-data", name), name),
+  "remove-data": () => change("remove", { name: dialog().dataset.subject }, "Removed"),
+  "ask-approve-route": ({ dataset: { route } }) => ask(template("approving-route", route), route),
+  "approve-route": () => change("approve-route", { route: dialog().dataset.subject }, "Approved"),
+  "revoke-route": () => change("revoke-route", {}, "Taken back"),
+  async "run-on-data"(_, { command }) {
+    const body = { command: ["bash", "-c", command] };
+    const isOnView = () => all("#panel:not([hidden]) [data-action=run-on-data]").length > 0;
+    // A long run is listed meanwhile, with its button to stop it.
+    const listing = setTimeout(() => isOnView() && workspace?.refresh(), 1500);
+    const answer = request("POST", "api/data/run", { body }).finally(() => clearTimeout(listing));
+    const { id } = await (await answer).json();
+    if (isOnView()) {
+      await review(id);
+    }
+  },
+  "stop-run": () => change("stop", {}, "Stopped"),
+  "review-run": (button) => review(nearest(button, "run"), nearest(button, "rule")),
+  "choose-rule": (form, fields) => review(nearest(form, "run"), fields.rule),
+  "ask-discard-run": (button) => ask(template("discarding-run"), nearest(button, "run")),
+  "discard-run": () => change("discard", { run: dialog().dataset.subject }, "Discarded"),
+  "ask-release": ({ dataset }) => ask(template("releasing", dataset.name), dataset.sha256),
+  release({ dataset }) {
+    const shown = find("#panel [data-run]").dataset;
+    const sha256 = dataset.sha256 ?? dialog().dataset.subject;
+    return change("release", { run: shown.run, rule: shown.rule, sha256 }, "Released");
+  },
+  async "tell-agent"({ dataset }) {
+    await workspace?.show("conversation");
+    if (workspace !== null && workspace.conversation.unsent === "") {
+      workspace.conversation.unsent = `I released ${dataset.paths}. Describe what it shows.`;
+    }
+    find("#message").focus();
+  },
+  "show-sent": ({ dataset }) => workspace?.show("data/sent", { number: dataset.number }),
+};

@@ -1,0 +1,125 @@
+//! What was sent to a model, byte for byte.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use crate::Purpose;
+use crate::data::DataAccess;
+
+/// A request's body, as a change to the session's last one. They differ by little, and keeping each
+/// whole would grow with the square of a session's length.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Splice {
+    /// Bytes kept from the start of the last body, and from its end.
+    start: usize,
+    end: usize,
+    between: String,
+}
+
+impl Splice {
+    pub fn new(last: &str, body: &str) -> Self {
+        let same = |(a, b): &(u8, u8)| a == b;
+        let start =
+            body.floor_char_boundary(last.bytes().zip(body.bytes()).take_while(same).count());
+        let (last, rest) = (&last.as_bytes()[start..], &body[start..]);
+        let end = last.iter().copied().rev().zip(rest.bytes().rev()).take_while(same).count();
+        let between = &rest[..rest.ceil_char_boundary(rest.len() - end)];
+        Self { start, end: rest.len() - between.len(), between: between.to_owned() }
+    }
+
+    /// Turns the last body into this one. `None` if it is not the one that this was made from.
+    pub fn apply(&self, body: &mut String) -> Option<()> {
+        let replaced = self.start..body.len().checked_sub(self.end)?;
+        body.get(replaced.clone())?;
+        body.replace_range(replaced, &self.between);
+        Some(())
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct SentRequest {
+    /// Counted from 1 in its session.
+    pub number: usize,
+    pub at: String,
+    pub origin: String,
+    pub model: String,
+    pub purpose: Purpose,
+    pub bytes: usize,
+    pub controlled_data: DataAccess,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Sent {
+    /// Oldest first.
+    pub requests: Vec<SentRequest>,
+    /// Of the request that was asked for.
+    pub body: Option<String>,
+}
+
+impl SentRequest {
+    pub fn size(&self) -> String {
+        crate::local::size(self.bytes as u64)
+    }
+}
+
+impl Sent {
+    /// The body's words for reading, each part with whom it is from. The tools' descriptions and the
+    /// API's settings are left out.
+    pub fn parts(&self) -> Vec<(&'static str, String)> {
+        let body: Value =
+            serde_json::from_str(self.body.as_deref().unwrap_or_default()).unwrap_or_default();
+        let instructions = ["system", "instructions"].map(|key| ("Instructions", &body[key]));
+        let messages =
+            ["messages", "input"].into_iter().filter_map(|key| body[key].as_array()).flatten();
+        let messages = messages.map(|message| (speaker(message), message));
+        let parts = instructions.into_iter().chain(messages);
+        parts.map(|(who, part)| (who, words(part))).filter(|(_, text)| !text.is_empty()).collect()
+    }
+}
+
+fn speaker(message: &Value) -> &'static str {
+    let is_result = message["content"][0]["type"] == "tool_result";
+    match message["role"].as_str().or(message["type"].as_str()) {
+        _ if is_result => "Result",
+        Some("system" | "developer") => "Instructions",
+        Some("tool" | "function_call_output") => "Result",
+        Some("user") => "You",
+        _ => "Agent",
+    }
+}
+
+fn words(part: &Value) -> String {
+    let joined = |parts: &mut dyn Iterator<Item = &Value>| {
+        parts.map(words).filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n")
+    };
+    let is_plumbing = |key: &str| {
+        key.ends_with("_id")
+            || ["id", "role", "type", "signature", "encrypted_content"].contains(&key)
+    };
+    match part {
+        Value::String(text) => text.clone(),
+        Value::Array(items) => joined(&mut items.iter()),
+        Value::Object(fields) => {
+            joined(&mut fields.iter().filter(|(key, _)| !is_plumbing(key)).map(|(_, value)| value))
+        }
+        _ => String::new(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_splice_gives_back_the_body_even_where_characters_share_bytes() {
+        let bodies = ["", "aaa", "aa", "aaaa", "[é]", "[è]", "[ĩ]", "[é, é]", "患者", "者"];
+        for (last, body) in bodies.iter().flat_map(|last| bodies.map(|body| (last, body))) {
+            let mut rebuilt = last.to_string();
+            Splice::new(last, body).apply(&mut rebuilt).unwrap();
+            assert_eq!(rebuilt, body);
+        }
+        assert_eq!(Splice::new("[1] tools", "[1,2] tools").between, ",2");
+        assert_eq!(Splice::new("[1] tools", "[1,2] tools").apply(&mut "x".to_owned()), None);
+    }
+}

@@ -1,0 +1,117 @@
+"""From declaring the example's data to a released table, in the page."""
+
+import csv
+import subprocess
+import sys
+
+import pytest
+from playwright.sync_api import expect
+
+from support.browser import axe
+from support.data import declare, on_real_data
+from support.model import call, editor, say, terminal
+from support.page import button, facts, has_loaded, open_tab, replies, review, send, visit
+
+SCRIPT = """\
+import collections, csv, os
+
+data = os.environ["HEARTWOOD_DATA"] + "/omop/"
+concepts = csv.DictReader(open(data + "concept.csv"))
+names = {row["concept_id"]: row["concept_name"] for row in concepts}
+people = collections.defaultdict(set)
+for row in csv.DictReader(open(data + "condition_occurrence.csv")):
+    people[names[row["condition_concept_id"]]].add(row["person_id"])
+with open(os.environ["HEARTWOOD_OUTPUT"] + "/conditions.csv", "w") as result:
+    counts = sorted((name, len(them)) for name, them in people.items())
+    csv.writer(result).writerows([("condition", "people"), *counts])
+print("Counted")
+"""
+
+
+@pytest.mark.timeout(300)
+def test_develop_on_the_stand_in_run_on_the_data_and_release_a_suppressed_table(fresh, model, page):
+    subprocess.run([sys.executable, "-m", "heartwood.example", fresh.project], check=True)
+    fresh.setup(model.url)
+    visit(fresh, page)
+    panel = open_tab(page, "Data")
+    panel.get_by_label("A name for it").fill("omop")
+    panel.get_by_label("Its file or folder").fill("data")
+    button(panel, "Preview the stand-in").click()
+    panel.get_by_text("condition_occurrence.csv", exact=True).click()
+    panel.get_by_label("Keep the levels of condition_concept_id").check()
+    assert axe(page) == []
+    button(panel, "Declare it controlled").click()
+    expect(facts(page)).to_contain_text("Real data hidden")
+
+    model.script(
+        call(editor("create", "count.py", file_text=SCRIPT), terminal("python3 count.py")),
+        call(("data_run", {"command": "python3 count.py"})),
+        say("Please review the outputs."),
+        call(editor("view", "released/conditions.csv")),
+        say("One condition is too rare to show."),
+    )
+    conversation = open_tab(page, "Conversation")
+    send(page, "How many people have each condition?")
+    review(page).get_by_role("button", name="Allow").click()
+    expect(review(page)).to_contain_text("Run on the real data")
+    assert model.requests[-1].tool_results[-1].startswith("Counted")
+    review(page).get_by_role("button", name="Allow").click()
+    expect(replies(page).last).to_have_text("Agent:Please review the outputs.")
+
+    button(conversation, "Review the latest outputs").click()
+    table = panel.get_by_role("region", name="conditions.csv")
+    expect(table).to_contain_text("a small count")
+    expect(table.get_by_role("row").filter(has=page.locator("mark"))).to_contain_text(
+        "Cystic fibrosis"
+    )
+    small = table.locator("mark").inner_text()
+    assert axe(page) == []
+    button(table, "Release the suppressed copy").click()
+    button(panel, "Tell the agent").click()
+    page.keyboard.press("Enter")
+    review(page).get_by_role("button", name="Allow").click()
+    expect(replies(page).last).to_contain_text("too rare to show")
+    assert "Cystic fibrosis,suppressed" in model.requests[-1].tool_results[-1]
+    assert f"fibrosis,{small}".encode() not in b"".join(request.raw for request in model.requests)
+    released = dict(csv.reader((fresh.project / "released/conditions.csv").open()))
+    assert all(int(count) > 20 for count in released.values() if count.isdigit())
+
+    button(open_tab(page, "Data"), "What the model saw").click()
+    button(panel, "Request 5").click()
+    expect(panel).to_contain_text("Cystic fibrosis,suppressed")
+    assert axe(page) == []
+
+
+def test_outputs_stay_text_and_each_step_with_no_way_back_asks_first(heartwood, page):
+    declare(heartwood)
+    markup = "<img src=x onerror=alert(1)>"
+    picture = '<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"/>'
+    on_real_data(
+        heartwood, f"cd $HEARTWOOD_OUTPUT; echo '{picture}' > a.svg; echo 'g,n\n{markup},7' > t.csv"
+    )
+    visit(heartwood, page)
+    panel, dialog = open_tab(page, "Data"), page.get_by_role("dialog")
+    assert axe(page) == []
+    button(panel, "Review").click()
+    assert has_loaded(panel.get_by_role("img"))
+    expect(panel.get_by_role("cell", name=markup).first).to_be_visible()
+    panel.get_by_label("least count").fill("5")
+    button(panel, "Check").click()
+    expect(panel.locator("mark")).to_have_count(0)
+    button(panel, "CMS").click()
+    button(panel, "Release as it is…").click()
+    assert not (heartwood.project / "released").exists()
+    button(dialog, "Release").click()
+    expect(panel).to_contain_text("released/t.csv")
+
+    button(panel, "Back to Data").click()
+    panel.get_by_label("A command to run").fill("wc -l < data/person.csv")
+    button(panel, "Run").click()
+    expect(panel.get_by_role("region", name="printed.txt")).to_contain_text("138")
+    button(panel, "Back to Data").click()
+    button(panel, "Approve it for the real data…").click()
+    expect(dialog).to_contain_text("cannot be taken back")
+    button(dialog, "Approve").click()
+    expect(facts(page)).to_contain_text("Real data readable")
+    button(panel, "Take the approval back").click()
+    expect(facts(page)).to_contain_text("Real data hidden")
