@@ -211,13 +211,14 @@ def test_a_real_run_and_an_action_never_run_together(tiered, model):
     assert finish(run).stdout == "gate.open\n"
     finish(turn)
 
-    run = tiered.start("data", "run", "--", "sh", "-c", "until [ -e go ]; do sleep 0.01; done")
+    run = tiered.start("data", "run", "--", "sh", "-c", "until [ -e go ]; do sleep 0.01; done; ls")
     wait_until(lambda: len(tiered.json("data", "list")["runs"]) == 2)
-    command = tiered.start("sandbox", "run", "--", "ls", "go")
-    tiered.run("status")
+    command = tiered.start("sandbox", "run", "--", "touch", "early")
+    with pytest.raises(subprocess.TimeoutExpired):
+        command.wait(1)
     write(tiered, "go", "")
-    assert finish(command).stdout == "go\n"
-    finish(run)
+    assert "early" not in finish(run).stdout
+    finish(command)
 
 
 def test_the_agent_s_run_is_reviewed_even_when_low_risk_is_not(heartwood, model):
