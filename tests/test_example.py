@@ -94,7 +94,12 @@ def db(example: Path) -> Iterator[sqlite3.Connection]:
 
 def test_the_project_holds_a_readme_notes_and_tables(example: Path) -> None:
     files = {str(path.relative_to(example)) for path in example.rglob("*") if path.is_file()}
-    assert files == {"README.md", "AGENTS.md", *(f"data/{name}.csv" for name in COLUMN_COUNTS)}
+    assert files == {
+        "README.md",
+        "AGENTS.md",
+        "ask.ipynb",
+        *(f"data/{name}.csv" for name in COLUMN_COUNTS),
+    }
 
 
 def test_the_notes_are_short_and_name_only_real_columns(

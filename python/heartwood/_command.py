@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-from importlib import metadata
 from typing import Any
 
 from heartwood._error import HeartwoodError
@@ -11,6 +10,9 @@ from heartwood._error import HeartwoodError
 
 def executable() -> str:
     """The installer's own record finds it in a virtual environment and after `--user` alike."""
+    # It takes longer to import than all of Heartwood.
+    from importlib import metadata
+
     try:
         files = metadata.files("heartwood") or []
     except metadata.PackageNotFoundError:
@@ -26,12 +28,16 @@ def executable() -> str:
     return found
 
 
-def run(project: str | os.PathLike[str], *arguments: str) -> dict[str, Any]:
-    """Return the JSON that the command prints in the folder `project`, or raise its error."""
+def require_folder(project: str | os.PathLike[str]) -> None:
     if not os.path.isdir(project):
         raise HeartwoodError(
             "HW-SESSION-001", f"there is no folder {project}", "name the project's folder"
         )
+
+
+def run(project: str | os.PathLike[str], *arguments: str) -> dict[str, Any]:
+    """Return the JSON that the command prints in the folder `project`, or raise its error."""
+    require_folder(project)
     command = [executable(), "--json", *arguments]
     done = subprocess.run(command, cwd=project, stdin=subprocess.DEVNULL, capture_output=True)
     if not done.stdout:

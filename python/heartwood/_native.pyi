@@ -4,6 +4,8 @@ from typing import Final, final
 __all__ = [
     "VERSION",
     "Ingress",
+    "Line",
+    "Updates",
     "detect_hardware",
     "gpu_named",
     "model_catalog",
@@ -11,6 +13,7 @@ __all__ = [
     "respell",
     "verify_checkpoint",
     "verify_export",
+    "visible",
 ]
 
 VERSION: Final[str]
@@ -22,6 +25,20 @@ def plan_model(model: str, hardware: str, context_tokens: int | None, gpus: int 
 def respell(json: str) -> str: ...
 def verify_checkpoint(bundle: str, public_key: str) -> str: ...
 def verify_export(file: str) -> str: ...
+def visible(text: str, is_code: bool) -> str: ...
+
+@final
+class Line:
+    def __new__(cls, root: str, executable: str, session: str) -> Line: ...
+    def command(self, command: str, follow: bool) -> Updates: ...
+    def view(self) -> Updates: ...
+    def watch(self) -> Updates: ...
+    def history(self, before: int | None) -> Updates: ...
+
+@final
+class Updates:
+    def __iter__(self) -> Updates: ...
+    def __next__(self) -> str: ...
 
 @final
 class Ingress:

@@ -1,6 +1,8 @@
 """Heartwood's own share of a turn. Each time runs from starting the `heartwood` process."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 from bench.report import row, timed, until_request
@@ -11,6 +13,10 @@ STEPS = 500
 
 def measure(workbench, model):
     row("--version", [timed(lambda: workbench.run("--version")) for _ in range(100)], "ms", 5)
+
+    clock = "import time; t = time.perf_counter(); import heartwood; print(time.perf_counter() - t)"
+    imports = [subprocess.check_output([sys.executable, "-c", clock]) for _ in range(20)]
+    row("import heartwood", [float(seconds) * 1000 for seconds in imports], "ms", 50)
 
     cold = []
     for number in range(20):

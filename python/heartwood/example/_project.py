@@ -42,6 +42,8 @@ def _write(made: "_Made", folder: Path, people: int, seed: int) -> None:
         file.write(_texts.readme(people=people, seed=seed))
     with made.file(folder / "AGENTS.md") as file:
         file.write(_texts.AGENTS)
+    with made.file(folder / "ask.ipynb") as file:
+        file.write(Path(__file__).with_name("ask.ipynb").read_text(encoding="utf-8"))
 
     with ExitStack() as files:
         writers = {}

@@ -90,6 +90,8 @@ pub enum Interface {
     Terminal,
     /// The browser or the JSON API.
     Web,
+    /// A script or a notebook.
+    Python,
 }
 
 /// Who decided on a set.

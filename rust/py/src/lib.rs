@@ -3,6 +3,7 @@
 mod audit;
 mod ingress;
 mod runtime;
+mod session;
 
 use heartwood_protocol::Diagnostic;
 use pyo3::PyErr;
@@ -23,6 +24,8 @@ mod _native {
     use crate::ingress::Ingress;
     #[pymodule_export]
     use crate::runtime::{detect_hardware, gpu_named, model_catalog, plan_model};
+    #[pymodule_export]
+    use crate::session::{Line, Updates, visible};
 
     #[pymodule_export]
     const VERSION: &str = heartwood_protocol::VERSION;

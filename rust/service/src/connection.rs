@@ -29,7 +29,12 @@ struct Connection(BufReader<UnixStream>);
 fn actor(uid: u32, pid: Option<i32>) -> Actor {
     let name = pid.and_then(|pid| std::fs::read(format!("/proc/{pid}/comm")).ok());
     let is_gateway = name.is_some_and(|name| name.trim_ascii_end() == GATEWAY_NAME.to_bytes());
-    let interface = if is_gateway { Interface::Web } else { Interface::Terminal };
+    let program = pid.and_then(|pid| std::fs::read_link(format!("/proc/{pid}/exe")).ok());
+    let interface = match program.as_ref().and_then(|program| program.file_name()?.to_str()) {
+        _ if is_gateway => Interface::Web,
+        Some(program) if program.starts_with("python") => Interface::Python,
+        _ => Interface::Terminal,
+    };
     Actor { uid, user: heartwood_project::user_name(uid), interface }
 }
 

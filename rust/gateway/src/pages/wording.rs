@@ -87,6 +87,7 @@ pub(super) fn person(actor: &Actor) -> String {
     let name = actor.user.clone().unwrap_or_else(|| format!("user {}", actor.uid));
     match actor.interface {
         Interface::Terminal => format!("{name} in the terminal"),
+        Interface::Python => format!("{name} in Python"),
         Interface::Web => format!("{name} in the browser"),
     }
 }

@@ -1,0 +1,125 @@
+"""How a session looks in a notebook.
+
+What a model or a file wrote stays text. As Markdown it could name an image, which the browser
+would fetch with whatever the model put in its address.
+"""
+
+from __future__ import annotations
+
+import html
+import textwrap
+from typing import TYPE_CHECKING
+
+from heartwood._native import visible
+
+if TYPE_CHECKING:
+    from heartwood._view import Entry, Pending, Proposed, View
+
+_STATUSES = {
+    "idle": "Ready",
+    "running": "Working",
+    "waiting-for-review": "Waiting for your review",
+    "paused": "Paused",
+    "failed": "Stopped by an error",
+}
+_PRINTED_LINES = 20
+
+_CARD = "border: 1px solid #8886; border-radius: 8px; padding: .4em .9em; margin: .4em 0"
+_TEXT = "white-space: pre-wrap; overflow-wrap: anywhere; margin: .4em 0"
+_CODE = f"{_TEXT}; background: #8881; padding: .4em .6em; unicode-bidi: isolate-override"
+_DIFF = {"+": "background: #2da44e33", "-": "background: #cf222e33"}
+
+
+def view_text(view: View) -> str:
+    parts = [barred(view.answer, is_code=False) if view.answer else "", _STATUSES[view.status]]
+    parts += [pending_text(view.pending) if view.pending else "", _error(view)]
+    return "\n".join(filter(None, parts))
+
+
+def view_html(view: View) -> str:
+    parts = [_block(view.answer, _TEXT)] if view.answer else []
+    if view.pending:
+        parts.append(pending_html(view.pending))
+    else:
+        parts.append(f"<p><small>{_STATUSES[view.status]}</small></p>")
+    if view.error:
+        parts.append(_block(str(view.error), _TEXT))
+    return _inert("".join(parts))
+
+
+def pending_text(pending: Pending) -> str:
+    def action(number: int, each: Proposed) -> str:
+        lines = [f"{number}. {_line(each.title)} ({each.risk} risk: {_line(each.risk_reason)})"]
+        lines += [barred(text) for text in (each.warning, each.command, each.diff) if text]
+        return "\n".join(lines)
+
+    actions = (action(number, each) for number, each in enumerate(pending.actions, 1))
+    return "\n".join([f"Review {pending.id}", *actions])
+
+
+def pending_html(pending: Pending) -> str:
+    def action(each: Proposed) -> str:
+        title, reason = (html.escape(_line(text)) for text in (each.title, each.risk_reason))
+        parts = [f"<b>{title}</b><br><small>{each.risk.title()} risk: {reason}</small>"]
+        parts += [_block(each.warning, _TEXT)] if each.warning else []
+        parts += [_block(each.command, _CODE, "pre")] if each.command else []
+        parts += [_diff(each.diff)] if each.diff else []
+        return f"<li>{''.join(parts)}</li>"
+
+    heading = f"<p><b>Waiting for your review</b> <code>{html.escape(pending.id)}</code></p>"
+    actions = "".join(map(action, pending.actions))
+    return _inert(f'<div style="{_CARD}">{heading}<ol>{actions}</ol></div>')
+
+
+def entry_text(entry: Entry) -> str:
+    """A line or so for what a person following along should see, and otherwise nothing."""
+    details = entry.details
+    match entry.kind:
+        case "started":
+            return f"▸ {_line(details['title'])}"
+        case "result":
+            lines = details["output"].splitlines()
+            more = ["…"] if lines[_PRINTED_LINES:] else []
+            return barred("\n".join(lines[:_PRINTED_LINES] + more) or details["outcome"])
+        case "changes":
+            return "\n".join(
+                f"  {each['kind']} {_line(each['path'])}" for each in details["changes"]
+            )
+        case "opinion":
+            return barred(details["text"], is_code=False)
+        case "retry" | "skill-refused" | "skill-withdrawn":
+            return _line(details["error"]["message"])
+        case "withheld":
+            return "Data was declared controlled, so the model is sent nothing from before."
+    return ""
+
+
+def barred(text: str, *, is_code: bool = True) -> str:
+    """Behind a bar, so that it cannot pass for Heartwood's own words."""
+    return textwrap.indent(visible(text.rstrip("\n"), is_code), "│ ", lambda _: True)
+
+
+def _error(view: View) -> str:
+    return visible(str(view.error), False) if view.error else ""
+
+
+def _line(text: str) -> str:
+    return visible(text, True).replace("\n", "<LF>")
+
+
+def _block(text: str, style: str, tag: str = "div") -> str:
+    return f'<{tag} style="{style}">{html.escape(visible(text, tag == "pre"))}</{tag}>'
+
+
+def _diff(hunks: str) -> str:
+    lines = visible(hunks.rstrip("\n"), True).split("\n")
+    spans = (
+        f'<span style="{_DIFF.get(line[:1], "")}">{html.escape(line)}</span>' for line in lines
+    )
+    joined = "\n".join(spans)
+    return f'<pre style="{_CODE}">{joined}</pre>'
+
+
+def _inert(content: str) -> str:
+    """JupyterLab would typeset what lies between two dollar signs."""
+    return f'<div class="tex2jax_ignore mathjax_ignore">{content}</div>'

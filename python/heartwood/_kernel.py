@@ -1,0 +1,34 @@
+"""Reviewing in a notebook, where "Run All" runs cells that nobody is reading.
+
+So there, only a person's own keystrokes allow a set: an answer to a question, or its id, typed.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from heartwood import _display
+from heartwood._view import Pending
+
+
+def shell() -> Any:
+    """IPython's, if this is a notebook's kernel. IPython is not imported to find that out."""
+    ipython = sys.modules.get("IPython")
+    found = ipython.get_ipython() if ipython else None
+    return found if hasattr(found, "kernel") else None
+
+
+def ask(pending: Pending, question: str) -> str | None:
+    """Show the set, and return the answer. `None` where nobody can give one."""
+    plain, rich = _display.pending_text(pending), _display.pending_html(pending)
+    if kernel := shell():
+        sys.stdout.flush()
+        kernel.display_pub.publish({"text/plain": plain, "text/html": rich})
+    else:
+        print(plain)
+    try:
+        return input(question).strip()
+    # A kernel raises the second when it is run by nbconvert or papermill.
+    except (EOFError, NotImplementedError):
+        return None

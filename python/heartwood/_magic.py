@@ -1,0 +1,80 @@
+"""`%%heartwood`: a cell that is a message to the agent."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from heartwood import _display, _kernel
+from heartwood._error import HeartwoodError
+from heartwood._native import visible
+from heartwood._session import Session
+from heartwood._view import Entry, View
+
+_QUESTION = "a to allow, r and a reason to reject, or Enter to decide later: "
+
+
+class _Arguments(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise HeartwoodError("HW-USAGE-001", message, "use %%heartwood [--session-id ID]")
+
+
+class _Printer:
+    """A cell's output would obey a model's colour codes and carriage returns."""
+
+    def __init__(self) -> None:
+        self._is_mid_line = False
+
+    def text(self, piece: str) -> None:
+        print(visible(piece, False), end="", flush=True)
+        self._is_mid_line = not piece.endswith("\n")
+
+    def entry(self, entry: Entry) -> None:
+        if self._is_mid_line:
+            self.text("\n")
+        if words := _display.entry_text(entry):
+            print(words, flush=True)
+
+
+def heartwood(line: str, cell: str | None = None) -> None:
+    """Send the cell to Heartwood's agent, and review what it proposes.
+
+    %%heartwood [--session-id ID]   sends the rest of the cell
+    %heartwood [--session-id ID]    reviews what waits, or goes on after a pause
+    """
+    parser = _Arguments(add_help=False)
+    parser.add_argument("--session-id", default="session-main")
+    session_id, printer = parser.parse_args(line.split()).session_id, _Printer()
+    session = Session(_project(), session_id, on_text=printer.text, on_entry=printer.entry)
+    view = session.view()
+    if cell is not None and view.pending:
+        print("This cell was not sent, because these actions wait for your review.")
+        if _review(session, view).pending:
+            return
+    view = session.resume() if cell is None else session.ask(cell.strip())
+    if error := _review(session, view).error:
+        raise error
+
+
+def _review(session: Session, view: View) -> View:
+    while view.pending:
+        answer = _kernel.ask(view.pending, _QUESTION) or ""
+        word, _, reason = answer.partition(" ")
+        if answer.lower() in ("a", "allow"):
+            view = session.allow(str(view.pending.id))
+        elif word.lower() in ("r", "reject"):
+            view = session.reject(reason or None)
+        else:
+            print("Nothing was run. To review them again, run %heartwood.", file=sys.stderr)
+            break
+    return view
+
+
+def _project() -> str:
+    """A notebook's kernel starts in the notebook's folder, which may be one of the project's."""
+    here = Path.cwd()
+    inside = (folder for folder in (here, *here.parents) if (folder / ".heartwood").is_dir())
+    return os.fspath(next(inside, here))

@@ -1,0 +1,150 @@
+"""A session of the project's service, which the browser and the terminal share."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable, Iterator
+
+from heartwood import _command, _kernel, _view
+from heartwood._error import HeartwoodError
+from heartwood._native import Line
+from heartwood._view import Entry, ReceivedId, View
+
+_YES = ("y", "yes")
+
+
+class Session:
+    """One conversation in a project that has been set up, by default the current folder.
+
+    Each command waits until the session next rests, and returns its `View`. A refused command
+    raises `HeartwoodError`; a turn that fails is a view with an `error`. An interrupt pauses the
+    agent. `on_text` is given each piece of a reply as it is written, and `on_entry` each step.
+
+    It holds nothing open, so leaving a `with` block stops nothing.
+    """
+
+    def __init__(
+        self,
+        project: str | os.PathLike[str] = ".",
+        session_id: str = "session-main",
+        *,
+        on_text: Callable[[str], object] | None = None,
+        on_entry: Callable[[Entry], object] | None = None,
+    ) -> None:
+        _command.require_folder(project)
+        self.project = os.path.realpath(project)
+        self.session_id = session_id
+        self._line = Line(self.project, _command.executable(), session_id)
+        self._on_text, self._on_entry = on_text, on_entry
+        self._seen: str | None = None
+
+    def __enter__(self) -> Session:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        return None
+
+    def __repr__(self) -> str:
+        return f"Session({self.project!r}, {self.session_id!r})"
+
+    def ask(self, text: str) -> View:
+        """Send a message. During a turn, it guides the agent."""
+        return self._command(kind="prompt", text=text)
+
+    def allow(self, set_id: str | None = None) -> View:
+        """Run the waiting actions, if they are the set `set_id`, or else the last that you got.
+
+        In a notebook this shows them and asks, unless `set_id` is one that you typed.
+        """
+        is_typed = set_id is not None and not isinstance(set_id, ReceivedId)
+        set_id = set_id or self._seen
+        if _kernel.shell() and not is_typed:
+            set_id = self._confirmed(set_id)
+        return self._command(kind="allow", set=set_id)
+
+    def reject(self, reason: str | None = None) -> View:
+        """Refuse the waiting actions. The agent gets the reason, and goes on."""
+        return self._command(kind="reject", set=self._seen, reason=reason)
+
+    def pause(self, *, now: bool = False) -> View:
+        """Stop the model and start no further action. `now` ends one that is running."""
+        return self._command(kind="pause", now=now)
+
+    def resume(self) -> View:
+        """Go on after a pause, or try again after a failure."""
+        return self._command(kind="resume")
+
+    def consult(self, specialist: str, question: str) -> View:
+        """Ask one of `heartwood.skills.specialists()`. Its opinion is the view's `answer`."""
+        return self._command(kind="consult", specialist=specialist, question=question)
+
+    def view(self) -> View:
+        """Where the session stands now, without waiting."""
+        return self._follow(self._line.view())
+
+    def transcript(self) -> list[Entry]:
+        """Every step so far, oldest first."""
+        entries: list[Entry] = []
+        before = None
+        while True:
+            (response,) = map(json.loads, self._line.history(before))
+            page = response["finding"]["history"]
+            entries[:0] = map(_view.entry, page["entries"])
+            if (before := page["earlier"]) is None:
+                return entries
+
+    def watch(self) -> Iterator[Entry]:
+        """Each step from now on, whichever interface causes it, until you stop iterating."""
+        updates = map(json.loads, self._line.watch())
+        next(updates)
+        return (_view.entry(each["entry"]) for each in updates if each["type"] == "entry")
+
+    def _confirmed(self, set_id: str | None) -> str | None:
+        pending = self.view().pending
+        if pending is None or set_id not in (None, pending.id):
+            # The service refuses this, and says why. A set that arrives meanwhile is not it.
+            return set_id or "none"
+        if (_kernel.ask(pending, "Allow these actions? [y/N] ") or "").lower() in _YES:
+            return pending.id
+        raise HeartwoodError(
+            "HW-USAGE-002",
+            "the actions were not allowed, since nobody answered yes",
+            f'read them, then answer y, or type their id: allow("{pending.id}")',
+        )
+
+    def _command(self, **command: object) -> View:
+        try:
+            return self._follow(self._line.command(json.dumps(command), True))
+        except KeyboardInterrupt:
+            list(self._line.command('{"kind": "pause"}', False))
+            raise
+
+    def _follow(self, updates: Iterator[str]) -> View:
+        view, streamed = None, b""
+        for update in map(json.loads, updates):
+            match update["type"]:
+                case "view":
+                    view = _view.view(update["view"])
+                # A slow reader can miss pieces. The reply's entry then has the rest.
+                case "text" if update["offset"] == len(streamed):
+                    streamed += update["text"].encode()
+                    self._say(update["text"])
+                case "entry":
+                    self._take(_view.entry(update["entry"]), streamed.decode())
+                    streamed = b""
+        if view is None:
+            raise HeartwoodError("HW-SERVICE-002", "the service gave no answer", "try again")
+        self._seen = view.pending.id if view.pending else None
+        return view
+
+    def _take(self, entry: Entry, streamed: str) -> None:
+        if entry.kind == "reply":
+            text = entry.details["text"]
+            self._say(text[len(streamed) :] if text.startswith(streamed) else "")
+        if self._on_entry:
+            self._on_entry(entry)
+
+    def _say(self, text: str) -> None:
+        if self._on_text and text:
+            self._on_text(text)

@@ -1,0 +1,102 @@
+"""Heartwood in a notebook: under nbclient, where nobody can answer, and in real JupyterLab."""
+
+from importlib import resources
+
+import nbclient
+import nbformat
+import pytest
+from playwright.sync_api import expect
+
+from support.browser import open_lab
+from support.jupyter import Jupyter
+from support.model import call, say, terminal
+from support.page import replies, review, visit
+from support.workbench import finish
+
+pytestmark = pytest.mark.timeout(300)
+
+LOAD = "%load_ext heartwood\nimport heartwood\nsession = heartwood.Session()"
+
+
+def notebook(*sources):
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
+    return nbformat.v4.new_notebook(
+        cells=list(map(nbformat.v4.new_code_cell, sources)), metadata=kernel
+    )
+
+
+def run_all(workbench, document, folder=""):
+    """Returns each code cell's outputs as text."""
+    place = {"metadata": {"path": workbench.project / folder}}
+    client = nbclient.NotebookClient(document, allow_errors=True, resources=place)
+    client.execute(env=workbench.env)
+    return [str(cell.outputs) for cell in document.cells if cell.cell_type == "code"]
+
+
+def test_run_all_allows_nothing_and_a_typed_id_does(heartwood, model):
+    model.script(call(terminal("touch ran"), text="I will make it."))
+    attempts = ["session.allow()", "session.allow(session.view().pending.id)", "%heartwood"]
+    outputs = run_all(
+        heartwood, notebook(LOAD, "%%heartwood\nMake it.", *attempts, "%%heartwood\nMore.")
+    )
+    assert heartwood.json("status")["answer"] == "I will make it."
+    assert all("touch ran" in each for each in outputs[1:])
+    assert all("HW-USAGE-002" in each for each in outputs[2:4])
+    assert (len(model.requests), (heartwood.project / "ran").exists()) == (1, False)
+
+    model.script(say("Made."))
+    typed = f"session.allow({heartwood.json('status')['pending']['id']!r})"
+    assert "Made." in run_all(heartwood, notebook(LOAD, typed))[1]
+    assert (heartwood.project / "ran").exists()
+
+
+def test_the_magic_finds_the_project_from_a_folder_in_it(heartwood, model):
+    (heartwood.project / "notebooks").mkdir()
+    model.script(say("Hi."))
+    cells = ["%load_ext heartwood", "%%heartwood --session-id nb\nHello.", "%heartwood --loud"]
+    outputs = run_all(heartwood, notebook(*cells), "notebooks")
+    assert heartwood.json("status", "--session-id", "nb")["answer"] == "Hi."
+    assert "HW-USAGE-001" in outputs[2]
+
+
+def test_the_example_notebook_runs(heartwood, model):
+    document = nbformat.reads((resources.files("heartwood.example") / "ask.ipynb").read_text(), 4)
+    nbformat.validate(document)
+    model.script(say("There are eight tables."), call(terminal("wc -l data/person.csv")))
+    outputs = run_all(heartwood, document)
+    assert "'error'" not in str(outputs)
+    assert "wc -l data/person.csv" in outputs[-1]
+
+
+def test_a_kernel_the_browser_and_the_terminal_follow_one_session(heartwood, model, new_visitor):
+    nbformat.write(notebook(LOAD, "%%heartwood\nCount $5 and $6."), heartwood.project / "a.ipynb")
+    model.script(
+        call(terminal("touch wrong"), text="First try."),
+        call(terminal("echo $((6 * 7)) $HOME")),
+        say("It is 42."),
+    )
+    lab, page = new_visitor().page, new_visitor().page
+    visit(heartwood, page)
+    conversation = heartwood.start("--plain")
+    with Jupyter(heartwood) as jupyter:
+        open_lab(lab, jupyter, folder="study")
+        lab.get_by_text("a.ipynb", exact=True).dblclick()
+        expect(lab.get_by_text("| Idle")).to_be_visible(timeout=60_000)
+        lab.get_by_role("menuitem", name="Run", exact=True).click()
+        lab.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+        output = lab.locator(".jp-OutputArea").last
+        answer = lab.locator(".jp-OutputArea-stdin-item:not(.jp-OutputArea-stdin-hiding) input")
+        expect(answer).to_be_visible(timeout=60_000)
+        for shown in (output, review(page)):
+            expect(shown).to_contain_text("touch wrong")
+        answer.fill("r Print it instead")
+        answer.press("Enter")
+        expect(output).to_contain_text("echo $((6 * 7)) $HOME")
+        answer.fill("a")
+        answer.press("Enter")
+        expect(output).to_contain_text("It is 42.")
+    expect(replies(page).last).to_contain_text("It is 42.")
+    followed = finish(conversation).stdout
+    assert "Print it instead" in followed
+    assert "It is 42." in followed
+    assert not (heartwood.project / "wrong").exists()
