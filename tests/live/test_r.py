@@ -9,8 +9,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from support.research import cached, is_public, put_on_path, skip_loudly
+from support.research import cached, is_public, put_on_path, research_bin, skip_loudly
 from support.study import EVERYWHERE, settle, shell, write
+from support.turns import act
 
 
 def usable(program):
@@ -26,14 +27,14 @@ def install_r(prefix):
         skip_loudly("Rscript is not on PATH, and neither is micromamba to install it")
     packages = prefix.with_name("mamba")
     where = ["--root-prefix", packages, "--prefix", prefix]
-    what = ["--override-channels", "--channel", "conda-forge", "r-base"]
+    what = ["--override-channels", "--channel", "conda-forge", "r-base", "r-irkernel"]
     subprocess.run([micromamba, "create", "-yq", *where, *what], check=True, umask=0o022)
     shutil.rmtree(packages)
 
 
 @pytest.fixture(scope="session")
 def rscript():
-    return usable("Rscript") or cached("r-base", install_r) / "bin" / "Rscript"
+    return usable("Rscript") or cached("r-with-kernel", install_r) / "bin" / "Rscript"
 
 
 @pytest.fixture(params=EVERYWHERE)
@@ -98,3 +99,17 @@ def test_the_conda_preset_allows_the_channels_that_micromamba_names(study):
     expected = {urlsplit(channel).hostname for channel in channels}
     assert expected
     assert expected <= set(study.json("sandbox", "allow", "--preset", "conda")["hosts"])
+
+
+def test_a_notebook_runs_with_the_r_kernel(study, model, rscript):
+    if not (rscript.parents[1] / "share/jupyter/kernels/ir").exists():
+        skip_loudly("this R has no IRkernel")
+    put_on_path(study, research_bin())
+    calls = [
+        {"command": "create", "kernel": "ir", "source": "hist(1:9); 6 * 7"},
+        {"command": "run"},
+    ]
+    _, ran = act(study, model, *(("notebook", {"path": "a.ipynb", **each}) for each in calls))
+    assert ran.state == "succeeded", ran.told
+    assert "42" in ran.told
+    assert "image/png" in (study.project / "a.ipynb").read_text()

@@ -1,9 +1,10 @@
 //! One request to the model: what must hold before it is sent, and what follows when it fails.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use heartwood_models::{Failure, ModelError, Prompt, Reply, Tuning};
+use heartwood_models::{Failure, Message, ModelError, Prompt, Reply, Tuning};
 use heartwood_project::{Grant, ModelSettings};
 use heartwood_protocol::data::DataAccess;
 use heartwood_protocol::sent::Splice;
@@ -198,14 +199,21 @@ fn body_that_fits(
     tuning: Tuning,
     window: usize,
 ) -> Result<Vec<u8>> {
-    let encode = |ledger: &Ledger| {
+    let encode = |ledger: &Ledger, pictures: &[String]| {
         let cache_key =
             Digest::of(format!("{} {}", equipment.confirmation, ledger.view().session_id));
-        let (messages, tools) = (&ledger.conversation().messages(), &tools::specs(equipment.data));
+        let (mut messages, tools) =
+            (ledger.conversation().messages(), &tools::specs(equipment.data));
+        messages.extend(
+            (!pictures.is_empty()).then(|| Cow::Owned(Message::Pictures(pictures.to_vec()))),
+        );
+        let messages = &messages;
         Prompt { system: &equipment.system_prompt, messages, tools, cache_key: cache_key.hex() }
             .encode(&equipment.model, tuning)
     };
-    let mut body = encode(ledger);
+    // A picture's bytes say nothing of its tokens, so they are not held against the window.
+    let pictures = ledger.conversation().pictures().to_vec();
+    let mut body = encode(ledger, &[]);
     // Escaping makes text longer than it is counted, so once may not be enough.
     for _ in 0..SHORTENINGS {
         if body.len() <= window / 5 * 4 {
@@ -217,9 +225,13 @@ fn body_that_fits(
             break;
         }
         ledger.commit(vec![Event::HistoryShortened { to_bytes }])?;
-        body = encode(ledger);
+        body = encode(ledger, &[]);
     }
-    Ok(body)
+    Ok(if pictures.is_empty() || !equipment.model.takes_images() {
+        body
+    } else {
+        encode(ledger, &pictures)
+    })
 }
 
 /// By the policy as it is now, not as it was when the turn began.

@@ -34,12 +34,11 @@ impl Batch {
     pub(crate) fn next(&mut self, root: &Path) -> Option<(Approved, Option<Digest>)> {
         let action = self.waiting.pop_front()?;
         let own = edited(&action).map(|basis| &basis.path);
-        let may_change =
-            |path: &&String| matches!(action.call(), Call::Terminal { .. }) || own == Some(path);
+        let may_change = |path: &&String| action.call().runs_code() || own == Some(path);
         let later = self.waiting.iter().filter_map(edited).map(|basis| &basis.path);
         let is_intact = |path: &&String| digest(root, path).as_ref() == self.expected.get(*path);
         self.entrusted = later.filter(may_change).filter(is_intact).cloned().collect();
-        self.is_editing = own.is_some();
+        self.is_editing = own.is_some() && !action.call().runs_code();
         let expected = own.and_then(|path| self.expected.get(path)?.clone());
         Some((action, expected))
     }
@@ -60,8 +59,10 @@ impl Batch {
 }
 
 fn edited(action: &Approved) -> Option<&heartwood_protocol::Basis> {
-    let is_edit =
-        matches!(action.call(), Call::File(FileCall { operation: Operation::Edit(_), .. }));
+    let is_edit = matches!(
+        action.call(),
+        Call::File(FileCall { operation: Operation::Edit(_) | Operation::Run { .. }, .. })
+    );
     action.basis().filter(|_| is_edit)
 }
 

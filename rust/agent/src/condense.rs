@@ -34,6 +34,7 @@ pub(crate) fn size<'a>(messages: impl IntoIterator<Item = &'a Message>) -> usize
     };
     let message_size = |message: &Message| match message {
         Message::User(text) | Message::ToolResult { output: text, .. } => text.len(),
+        Message::Pictures(_) => 0,
         Message::Assistant { text, calls, carried } => {
             let carried = carried.as_ref().map_or(0, |carried| carried.items.to_string().len());
             text.len() + carried + calls.iter().map(call_size).sum::<usize>()

@@ -36,6 +36,8 @@ pub(crate) struct Conversation {
     consultations: VecDeque<Consultation>,
     /// Of the declared data, when the conversation began.
     generation: u32,
+    /// For the next request alone, since each costs as much as pages of text.
+    pictures: Vec<String>,
 }
 
 /// A question that no specialist has answered yet.
@@ -49,7 +51,15 @@ pub(crate) struct Consultation {
 
 impl Conversation {
     pub(crate) fn apply(&mut self, event: &Event) {
+        // After a failure too, since they may be what the service refused.
+        if matches!(
+            event,
+            Event::ModelReplied { .. } | Event::TurnFailed { .. } | Event::HistoryShortened { .. }
+        ) {
+            self.pictures.clear();
+        }
         match event {
+            Event::PicturesDrawn { pictures, .. } => self.pictures.clone_from(pictures),
             Event::UserMessage { text } => {
                 if !std::mem::replace(&mut self.is_working, true) {
                     self.deliver_guidance();
@@ -172,6 +182,10 @@ impl Conversation {
     /// The researcher has set a task, which the agent has not finished.
     pub(crate) fn is_working(&self) -> bool {
         self.is_working
+    }
+
+    pub(crate) fn pictures(&self) -> &[String] {
+        &self.pictures
     }
 
     pub(crate) fn generation(&self) -> u32 {

@@ -16,6 +16,7 @@ pub mod data;
 mod egress;
 mod ledger;
 mod local;
+mod notebook_run;
 mod prompt;
 mod real_run;
 mod review;

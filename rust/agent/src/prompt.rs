@@ -32,7 +32,7 @@ const AGENTS_FILE: &str = "AGENTS.md";
 const AGENTS_BYTES: u64 = 32 << 10;
 
 /// Keeps the prompt short for small models, whatever the folder holds.
-const LISTING_BYTES: usize = 1000;
+const LISTING_BYTES: usize = 750;
 const FOLDER_BYTES: usize = 400;
 
 /// How many entries of a folder are looked at. Each takes a round trip on network storage.
@@ -158,7 +158,8 @@ mod tests {
         assert!(!prompt.contains("secret row"));
         // Three bytes a token is a cautious figure for English and JSON; `make test-live` counts them.
         let tools = serde_json::to_string(&crate::tools::specs(Default::default())).unwrap();
-        assert!((prompt.len() + tools.len()) / 3 < 1500);
+        let tokens = (prompt.len() + tools.len()) / 3;
+        assert!(tokens < 1500, "about {tokens} tokens");
     }
 
     #[test]

@@ -16,12 +16,13 @@ use heartwood_protocol::{
     Basis, Change, Code, Denial, Diagnostic, Digest, Outcome, Result, ReviewMode,
 };
 use heartwood_sandbox::{Ending, Input, Job, Program, Scratch, Warden};
-use heartwood_undo::{Exposure, Work};
+use heartwood_undo::Exposure;
 
 use crate::confinement::{Confinement, Ran, Sight, proven_tier, when};
 use crate::ledger::Started;
+use crate::notebook_run::{NotebookRun, Told};
 use crate::risk::Situation;
-use crate::tools::{BoundedOutput, Call, FileOrder, refuse_hidden};
+use crate::tools::{BoundedOutput, Call, FileOrder, Operation, refuse_hidden};
 use crate::{RealRun, Shared, Unfinished};
 
 #[derive(Clone)]
@@ -41,10 +42,17 @@ pub(crate) struct Finished {
     pub output: String,
     pub changes: Vec<Change>,
     pub denials: Vec<Denial>,
+    pub pictures: Vec<String>,
+}
+
+enum Work {
+    /// A job, and its standard input.
+    Plain(Box<Job>, String),
+    Notebook(Box<NotebookRun>),
 }
 
 /// Keeps later changes from being put down to an action whose future was dropped.
-struct Tracked<'a>(&'a Shared, &'a Work);
+struct Tracked<'a>(&'a Shared, &'a heartwood_undo::Work);
 
 impl Runner {
     pub(crate) fn root(&self) -> &Path {
@@ -143,7 +151,11 @@ impl Runner {
         let (action, confinement) = (started.action(), self.confinement()?);
         confinement.terms.register.require_route(confinement.data == DataAccess::Real)?;
         confinement.require_safe(project, self.shared.sandbox.report.is_proven())?;
-        let (mut job, input) = self.job(started, &confinement, expected)?;
+        let mut work = self.work(started, &confinement, expected)?;
+        let job = match &mut work {
+            Work::Plain(job, _) => job,
+            Work::Notebook(run) => &mut run.job,
+        };
         let tracked = action.call().may_write().then(|| Tracked(&self.shared, action.work()));
         let mut exposure = Exposure::Everything;
         if tracked.is_some() {
@@ -159,14 +171,12 @@ impl Runner {
             return Ok(Finished::without_effect(Outcome::NotRun, why.to_owned()));
         }
 
-        let heard = RefCell::new((BoundedOutput::default(), self.redactor().stream()));
-        let hear = |_, bytes: &[u8]| {
-            let (output, redacting) = &mut *heard.borrow_mut();
-            output.push(&redacting.push(bytes));
+        let (ran, output, pictures) = match work {
+            Work::Plain(job, input) => {
+                self.listen_to(&confinement, warden, &job, &input, stop).await
+            }
+            Work::Notebook(run) => run.carry_out(self, warden, stop).await,
         };
-        let ran = confinement.run(warden, &job, Input::Bytes(input.as_bytes()), hear, stop).await;
-        let (mut output, redacting) = heard.into_inner();
-        output.push(&redacting.finish());
 
         let (outcome, mut notes) = describe(&ran, action.call());
         let changes = match tracked.map(|_tracked| {
@@ -182,7 +192,26 @@ impl Runner {
                 Vec::new()
             }
         };
-        Ok(self.finished(outcome, output.finish(), &notes, changes, ran.denials))
+        Ok(Finished { pictures, ..self.finished(outcome, output, &notes, changes, ran.denials) })
+    }
+
+    async fn listen_to(
+        &self,
+        confinement: &Confinement,
+        warden: Warden,
+        job: &Job,
+        input: &str,
+        stop: impl Future<Output = ()>,
+    ) -> Told {
+        let heard = RefCell::new((BoundedOutput::default(), self.redactor().stream()));
+        let hear = |_, bytes: &[u8]| {
+            let (output, redacting) = &mut *heard.borrow_mut();
+            output.push(&redacting.push(bytes));
+        };
+        let ran = confinement.run(warden, job, Input::Bytes(input.as_bytes()), hear, stop).await;
+        let (mut output, redacting) = heard.into_inner();
+        output.push(&redacting.finish());
+        (ran, output.finish(), Vec::new())
     }
 
     /// Once the data could be read, the result is always the same.
@@ -229,22 +258,21 @@ impl Runner {
             let gap = if output.is_empty() || output.ends_with('\n') { "" } else { "\n" };
             output += &format!("{gap}[{note}]");
         }
-        Finished { outcome, output, changes, denials }
+        Finished { outcome, output, changes, denials, pictures: Vec::new() }
     }
 
-    /// The job, and its standard input.
-    fn job(
+    fn work(
         &self,
         started: &Started,
         confinement: &Confinement,
         expected: Option<Digest>,
-    ) -> Result<(Job, String)> {
+    ) -> Result<Work> {
         let (action, method) = (started.action(), self.shared.sandbox.method);
         match action.call() {
             Call::Terminal { command, timeout } | Call::DataRun { command, timeout } => {
                 let program = Program::Command(bash(command));
-                Ok((
-                    confinement.job(method, program, timeout.map(Duration::from_secs)),
+                Ok(Work::Plain(
+                    confinement.job(method, program, timeout.map(Duration::from_secs)).into(),
                     String::new(),
                 ))
             }
@@ -263,12 +291,17 @@ impl Runner {
                 if file.as_str() != path {
                     return Err(file.conflict());
                 }
+                if let Operation::Run { timeout } = call.operation {
+                    refuse_hidden(&confinement.policy, &file)?;
+                    return NotebookRun::new(self, &file, expected, timeout)
+                        .map(|run| Work::Notebook(run.into()));
+                }
                 let order = FileOrder {
                     operation: call.operation.clone(),
                     basis: Basis { path: path.clone(), digest: expected },
                 };
-                Ok((
-                    confinement.job(method, Program::Builtin, None),
+                Ok(Work::Plain(
+                    confinement.job(method, Program::Builtin, None).into(),
                     serde_json::json!(order).to_string(),
                 ))
             }
@@ -278,7 +311,7 @@ impl Runner {
 
 impl Finished {
     fn without_effect(outcome: Outcome, output: String) -> Self {
-        Self { outcome, output, changes: Vec::new(), denials: Vec::new() }
+        Self { outcome, output, changes: Vec::new(), denials: Vec::new(), pictures: Vec::new() }
     }
 }
 

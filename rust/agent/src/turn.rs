@@ -100,7 +100,7 @@ impl Turn {
                 ledger.audience.text(offset, &text);
                 Ok(())
             }
-            News::Result(action, Finished { outcome, output, mut changes, denials }) => {
+            News::Result(action, Finished { outcome, output, mut changes, denials, pictures }) => {
                 self.batch.finished(equipment.runner.root(), outcome);
                 let count = changes.len();
                 // What needs a look must not be among those that go unnamed.
@@ -108,10 +108,13 @@ impl Turn {
                 changes.truncate(NAMED_FILES);
                 let denied =
                     (!denials.is_empty()).then_some(Event::EgressDenied { action, denials });
+                let drawn = (!pictures.is_empty() && equipment.model.takes_images())
+                    .then_some(Event::PicturesDrawn { action, pictures });
                 let changed = (count > 0).then_some(Event::FilesChanged { action, count, changes });
                 ledger.commit(
                     [Event::ActionFinished { action, outcome, output }]
                         .into_iter()
+                        .chain(drawn)
                         .chain(denied)
                         .chain(changed)
                         .collect(),

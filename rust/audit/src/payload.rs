@@ -84,6 +84,9 @@ impl Audited for Event {
             Self::ActionFinished { action, outcome, .. } => {
                 ("tool.execution.recorded", payload! { action: action, outcome: outcome })
             }
+            Self::PicturesDrawn { action, pictures } => {
+                ("pictures.drawn", payload! { action: action, count: pictures.len() })
+            }
             Self::FilesChanged { action, count, changes } => {
                 let runs_later = changes.iter().any(|change| change.runs_later);
                 ("files.changed", payload! { action: action, count: count, runs_later: runs_later })

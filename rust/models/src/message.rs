@@ -21,6 +21,14 @@ pub enum Message {
         as_text: bool,
         output: String,
     },
+    /// PNG in base64, from the results just before.
+    Pictures(Vec<String>),
+}
+
+pub(crate) const PICTURES: &str = "[The pictures that the notebook drew.]";
+
+pub(crate) fn picture_address(digits: &str) -> String {
+    format!("data:image/png;base64,{digits}")
 }
 
 /// A reply's reasoning, with the request that it answered.

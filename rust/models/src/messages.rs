@@ -4,6 +4,7 @@ use heartwood_project::ModelSettings;
 use heartwood_protocol::Usage;
 use serde_json::{Value, json};
 
+use crate::message::PICTURES;
 use crate::prompt::{CallIds, tool_name};
 use crate::stream::{Draft, NOT_THE_API, PartialCall};
 use crate::{Message, ModelError, Prompt, Tuning};
@@ -15,6 +16,13 @@ pub(crate) fn encode(prompt: &Prompt, model: &ModelSettings, tuning: Tuning) -> 
     for message in prompt.messages {
         let (role, mut blocks) = match &**message {
             Message::User(text) => ("user", vec![text_block(text)]),
+            Message::Pictures(pictures) => {
+                let block = |digits| json!({ "type": "image", "source": { "type": "base64", "media_type": "image/png", "data": digits } });
+                (
+                    "user",
+                    [text_block(PICTURES)].into_iter().chain(pictures.iter().map(block)).collect(),
+                )
+            }
             Message::Assistant { text, calls, .. } => {
                 let plain = || {
                     [text_block(text)]

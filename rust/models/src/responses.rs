@@ -4,6 +4,7 @@ use heartwood_project::ModelSettings;
 use heartwood_protocol::ModelSource;
 use serde_json::{Value, json};
 
+use crate::message::{PICTURES, picture_address};
 use crate::prompt::{CallIds, tool_name};
 use crate::stream::{Draft, PartialCall, usage};
 use crate::{Message, ModelError, Prompt, Tuning};
@@ -13,6 +14,13 @@ pub(crate) fn encode(prompt: &Prompt, model: &ModelSettings, tuning: Tuning) -> 
     for message in prompt.messages {
         match &**message {
             Message::User(text) => input.push(json!({ "role": "user", "content": text })),
+            Message::Pictures(pictures) => {
+                let part = |digits: &String| json!({ "type": "input_image", "image_url": picture_address(digits) });
+                let parts = [json!({ "type": "input_text", "text": PICTURES })]
+                    .into_iter()
+                    .chain(pictures.iter().map(part));
+                input.push(json!({ "role": "user", "content": Vec::from_iter(parts) }));
+            }
             Message::Assistant { text, calls, .. } => {
                 let plain = || {
                     let said =

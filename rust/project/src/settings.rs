@@ -59,6 +59,8 @@ pub struct ModelSettings {
     /// `None` leaves it to the service, since some models refuse any value but their own.
     #[serde(default, deserialize_with = "temperature")]
     pub temperature: Option<f64>,
+    /// Whether it is sent a notebook's plots. `None` is yes for OpenAI and Anthropic.
+    images: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -200,11 +202,24 @@ impl ModelSettings {
         let Service { source, base_url, api } = service;
         let (tool_calls, context_tokens) = (choice.tool_calls, choice.context_tokens);
         let api = (api != source.api()).then_some(api);
-        Ok(Self { source, id, base_url, api, context_tokens, tool_calls, temperature: None })
+        Ok(Self {
+            source,
+            id,
+            base_url,
+            api,
+            context_tokens,
+            tool_calls,
+            temperature: None,
+            images: None,
+        })
     }
 
     pub fn is_local(&self) -> bool {
         self.source == ModelSource::Heartwood
+    }
+
+    pub fn takes_images(&self) -> bool {
+        self.images.unwrap_or(matches!(self.source, ModelSource::Openai | ModelSource::Anthropic))
     }
 
     pub fn api(&self) -> Api {

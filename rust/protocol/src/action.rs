@@ -23,17 +23,19 @@ pub struct Action {
 pub enum Tool {
     Terminal,
     FileEditor,
+    Notebook,
     DataRun,
 }
 
 impl Tool {
     /// Those that every project has.
-    pub const BASIC: [Self; 2] = [Self::Terminal, Self::FileEditor];
+    pub const BASIC: [Self; 3] = [Self::Terminal, Self::FileEditor, Self::Notebook];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Terminal => "terminal",
             Self::FileEditor => "file_editor",
+            Self::Notebook => "notebook",
             Self::DataRun => "data_run",
         }
     }

@@ -136,6 +136,11 @@ pub enum Event {
         outcome: Outcome,
         output: String,
     },
+    /// PNG in base64. They go to the model with its next request, and no later one.
+    PicturesDrawn {
+        action: ActionId,
+        pictures: Vec<String>,
+    },
     /// `changes` are the first of `count`.
     FilesChanged {
         action: ActionId,

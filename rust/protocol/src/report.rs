@@ -289,6 +289,7 @@ fn title(event_type: &str) -> &str {
         "model_call.decision.recorded" => "A request to the model was decided on",
         "history.reasoning_dropped" => "The model's reasoning was left out",
         "model_call.retried" => "A request will be tried again",
+        "pictures.drawn" => "Pictures were kept for the model",
         "plan.recorded" => "The model used its plan",
         "project.key_forgotten" => "The key was forgotten",
         "project.key_remembered" => "The key was saved in the keyring",

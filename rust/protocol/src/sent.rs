@@ -95,9 +95,14 @@ fn words(part: &Value) -> String {
     };
     let is_plumbing = |key: &str| {
         key.ends_with("_id")
-            || ["id", "role", "type", "signature", "encrypted_content"].contains(&key)
+            || ["id", "role", "type", "media_type", "signature", "encrypted_content"].contains(&key)
     };
     match part {
+        Value::String(text)
+            if text.trim_start_matches("data:image/png;base64,").starts_with("iVBORw0KGgo") =>
+        {
+            "[a picture]".to_owned()
+        }
         Value::String(text) => text.clone(),
         Value::Array(items) => joined(&mut items.iter()),
         Value::Object(fields) => {

@@ -119,7 +119,7 @@ impl View {
                 self.plan = plan.clone()?;
                 Some(Happening::Plan { items: self.plan.clone() })
             }
-            Event::SkillAsked { .. } => None,
+            Event::SkillAsked { .. } | Event::PicturesDrawn { .. } => None,
             Event::SkillLoaded { skill, .. } => {
                 Some(Happening::SkillLoaded { skill: skill.clone() })
             }

@@ -36,9 +36,17 @@ class Heard:
     calls: list = field(default_factory=list)
     results: list = field(default_factory=list)
     seals: list = field(default_factory=list)
+    # PNG in base64.
+    pictures: list = field(default_factory=list)
     # The prompt in the order in which it is cached, and the blocks that end a cached prefix.
     blocks: list = field(default_factory=list)
     marks: list = field(default_factory=list)
+
+    def see(self, address):
+        kind, _, digits = address.partition(";base64,")
+        require(kind == "data:image/png", "Invalid image: unsupported MIME type.")
+        require(re.fullmatch("[A-Za-z0-9+/]+={0,2}", digits), "Invalid image: not base64.")
+        self.pictures.append(digits)
 
 
 @dataclass

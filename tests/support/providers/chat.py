@@ -64,7 +64,12 @@ class ChatCompletions(OpenAI):
         require(calls != [], f"Invalid '{where}tool_calls': empty array.", code="empty_array")
         has_content = calls or message.get("content") is not None
         require(has_content, "Invalid value for 'content': expected a string, got null.")
-        if role == "user":
+        if role == "user" and isinstance(message["content"], list):
+            for part in message["content"]:
+                self.check_fields(part, f"{where}content.", f"type {part['type']}")
+                if part["type"] == "image_url":
+                    heard.see(part["image_url"]["url"])
+        elif role == "user":
             heard.said.append(message["content"])
         for index, call in enumerate(calls or []):
             self._check_call(call, f"{where}tool_calls[{index}].")

@@ -10,6 +10,7 @@ OPTIONS = """system tools tool_choice stream thinking temperature top_p top_k st
     metadata output_config service_tier cache_control"""
 BLOCK_FIELDS = {
     "text": ("type text", "cache_control citations"),
+    "image": ("type source", "cache_control"),
     "thinking": ("type thinking signature", ""),
     "redacted_thinking": ("type data", ""),
     "tool_use": ("type id name input", "cache_control"),
@@ -17,7 +18,7 @@ BLOCK_FIELDS = {
 }
 BLOCKS_OF = {
     "system": ["text"],
-    "user": ["text", "tool_result"],
+    "user": ["text", "image", "tool_result"],
     "assistant": ["text", "thinking", "redacted_thinking", "tool_use"],
 }
 ERROR_TYPES = {
@@ -139,6 +140,9 @@ class Messages(Provider):
                 self._check_text(block)
                 if role == "user":
                     heard.said.append(block["text"])
+            elif kind == "image":
+                self.check_fields(block["source"], f"{where}source.", "type media_type data")
+                heard.see("data:{media_type};{type},{data}".format(**block["source"]))
             elif kind == "tool_use":
                 self._check_name(block["id"], f"{where}id")
                 self._check_name(block["name"], f"{where}name")

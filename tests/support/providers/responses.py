@@ -62,7 +62,7 @@ class Responses(OpenAI):
         if "call_id" in item:
             self.check_length(item["call_id"], f"{where}call_id", 64)
         if kind == "message":
-            text = self._read_message(item, where)
+            text = self._read_message(item, where, heard)
             if item["role"] == "user":
                 heard.said.append(text)
         elif kind == "reasoning":
@@ -75,18 +75,22 @@ class Responses(OpenAI):
             require(isinstance(item["output"], str | list), f"Invalid type for '{where}output'.")
             heard.results.append(item["output"])
 
-    def _read_message(self, item, where):
+    def _read_message(self, item, where, heard):
         role, content = item["role"], item["content"]
         require(role in ("user", "assistant", "system", "developer"), f"Invalid value: '{role}'.")
         if isinstance(content, str):
             return content
         expected = "output_text" if role == "assistant" else "input_text"
         for part in content:
+            if role == "user" and part["type"] == "input_image":
+                self.check_fields(part, f"{where}content.", "type image_url", "detail")
+                heard.see(part["image_url"])
+                continue
             message = f"Invalid value: '{part['type']}'. Supported values are: '{expected}'."
             require(part["type"] == expected, message, code="invalid_value")
             extra = "annotations logprobs" if role == "assistant" else ""
             self.check_fields(part, f"{where}content.", "type text", extra)
-        return "".join(part["text"] for part in content)
+        return "".join(part.get("text", "") for part in content)
 
     def _read_reasoning(self, item, where, model):
         require(

@@ -76,11 +76,17 @@ impl Situation<'_> {
             Call::Terminal { command: source, .. } => Some(command(source, self)),
             Call::DataRun { .. } => None,
             Call::File(_) if !call.may_write() => return true,
+            Call::File(_) if call.runs_code() => Some(self.any_code()),
             Call::File(call) => {
                 ProjectPath::resolve(self.root(), &call.path).ok().map(|file| self.write(&file))
             }
         };
         rating.is_some_and(|rating| rating.risk == Risk::Low)
+    }
+
+    /// Rates code that is not read, as a script's is not.
+    pub(crate) fn any_code(&self) -> Rating {
+        command("python3 script.py", self)
     }
 
     /// Rates writing one known file.

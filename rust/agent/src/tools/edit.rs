@@ -5,12 +5,24 @@ use heartwood_project::Text;
 use heartwood_protocol::{Code, Diagnostic};
 use serde::{Deserialize, Serialize};
 
+use super::notebook::CellEdit;
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "command", rename_all = "snake_case")]
 pub(crate) enum Edit {
-    Create { file_text: String },
-    StrReplace { old_str: String, new_str: String },
-    Insert { insert_line: usize, new_str: String },
+    Create {
+        file_text: String,
+    },
+    StrReplace {
+        old_str: String,
+        new_str: String,
+    },
+    Insert {
+        insert_line: usize,
+        new_str: String,
+    },
+    #[serde(untagged)]
+    Cells(CellEdit),
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -27,14 +39,23 @@ pub(crate) enum EditError {
     PastTheEnd(usize),
     #[error("the file is in an older encoding that lacks a character of the new text")]
     Unencodable,
+    #[error("it is not a valid notebook of format 4")]
+    NotNotebook,
+    #[error("there is a file of that name already")]
+    NotebookExists,
+    #[error("the notebook has {0} cells, counted from 0")]
+    NoSuchCell(usize),
 }
 
 impl EditError {
     pub(crate) fn about(&self, path: &str) -> Diagnostic {
-        Code::EditDoesNotApply.says(
-            format!("cannot edit `{path}`: {self}"),
-            "view the file, then quote enough of it, exactly, to name one place",
-        )
+        let (verb, hint) = match self {
+            Self::NotNotebook => ("use", "view it with file_editor to see what it is"),
+            Self::NotebookExists => ("create", "edit its cells, or choose another name"),
+            Self::NoSuchCell(_) => ("use", "read the notebook to see its cells"),
+            _ => ("edit", "view the file, then quote enough of it, exactly, to name one place"),
+        };
+        Code::EditDoesNotApply.says(format!("cannot {verb} `{path}`: {self}"), hint)
     }
 }
 
@@ -47,6 +68,7 @@ impl Edit {
             text.encode().ok_or(EditError::Unencodable)
         };
         match self {
+            Self::Cells(edit) => edit.apply(before),
             Self::Create { file_text } => Ok(file_text.clone().into_bytes()),
             Self::StrReplace { old_str, new_str } => {
                 change(&|text| replace(text, old_str, new_str))

@@ -10,7 +10,8 @@ use heartwood_protocol::FileKind;
 use heartwood_protocol::{Basis, Code, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Edit, Operation};
+use super::edit::EditError;
+use super::{Edit, Operation, notebook};
 
 /// A view ends after the line that passes this, and says how to go on.
 const VIEW_BYTES: usize = 12_000;
@@ -46,6 +47,14 @@ fn carry_out(root: &Path, FileOrder { operation, basis }: &FileOrder) -> Result<
     match operation {
         Operation::View { .. } if file.is_folder() => list(&file),
         Operation::View { view_range } => view(&file, view_range.unwrap_or((1, -1))),
+        Operation::Read { index } => {
+            let bytes = file.read()?.ok_or_else(|| EditError::Missing.about(file.as_str()))?;
+            notebook::shown(&bytes, index.unwrap_or(0), true)
+                .map_err(|error| error.about(file.as_str()))
+        }
+        Operation::Run { .. } => {
+            unreachable!("a kernel runs it, and this tool only saves its outputs")
+        }
         Operation::Edit(edit) => {
             let before = file.read()?;
             if before.as_ref().map(heartwood_protocol::Digest::of) != basis.digest {
@@ -55,7 +64,7 @@ fn carry_out(root: &Path, FileOrder { operation, basis }: &FileOrder) -> Result<
                 edit.apply(before.as_deref()).map_err(|error| error.about(file.as_str()))?;
             file.replace(&after, basis.digest.as_ref())?;
             let done = match (edit, before) {
-                (Edit::Create { .. }, None) => "Created",
+                (_, None) => "Created",
                 (Edit::Create { .. }, Some(_)) => "Replaced",
                 _ => "Edited",
             };

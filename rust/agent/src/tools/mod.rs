@@ -5,6 +5,7 @@
 pub(crate) mod aside;
 mod edit;
 mod file_editor;
+pub(crate) mod notebook;
 mod output;
 pub(crate) mod plan;
 mod proposal;
@@ -18,6 +19,7 @@ use serde_json::{Value, json};
 pub(crate) use edit::Edit;
 pub(crate) use file_editor::FileOrder;
 pub use file_editor::file_tool_main;
+use notebook::{CellEdit, CellType};
 pub(crate) use output::BoundedOutput;
 pub(crate) use proposal::{Proposal, propose, refuse_hidden};
 
@@ -50,6 +52,15 @@ pub(crate) enum Operation {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         view_range: Option<(i64, i64)>,
     },
+    /// A notebook's cells, from this one on.
+    Read {
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        index: Option<usize>,
+    },
+    Run {
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        timeout: Option<u64>,
+    },
     #[serde(untagged)]
     Edit(Edit),
 }
@@ -75,6 +86,18 @@ pub(crate) fn specs(data: DataAccess) -> Vec<ToolSpec> {
                 command(),
                 json!(["command"]),
             ),
+            Tool::Notebook => (
+                "Edit or run a notebook, in its folder. Cells count from 0.",
+                json!({
+                    "command": { "type": "string", "enum": ["read", "create", "insert", "replace", "delete", "run"] },
+                    "path": { "type": "string" },
+                    "index": { "type": "integer" },
+                    "cell_type": { "type": "string", "enum": ["code", "markdown"] },
+                    "source": { "type": "string" },
+                    "kernel": { "type": "string" },
+                }),
+                json!(["command", "path"]),
+            ),
             Tool::FileEditor => (
                 "View a text file or folder, create a file (file_text), replace text that occurs \
                  exactly once (old_str, new_str), or insert new_str after insert_line.",
@@ -85,16 +108,16 @@ pub(crate) fn specs(data: DataAccess) -> Vec<ToolSpec> {
                     "old_str": { "type": "string" },
                     "new_str": { "type": "string" },
                     "insert_line": { "type": "integer" },
-                    "view_range": {
-                        "type": "array",
-                        "items": { "type": "integer" },
-                        "description": "First and last line",
-                    },
+                    "view_range": { "type": "array", "items": { "type": "integer" } },
                 }),
                 json!(["command", "path"]),
             ),
         };
-        properties[RISK_ARGUMENT] = json!({ "type": "string", "enum": ["LOW", "MEDIUM", "HIGH"] });
+        // The prompt has no room to offer it once more.
+        if tool != Tool::Notebook {
+            properties[RISK_ARGUMENT] =
+                json!({ "type": "string", "enum": ["LOW", "MEDIUM", "HIGH"] });
+        }
         let parameters =
             json!({ "type": "object", "properties": properties, "required": required });
         ToolSpec { name: tool.name(), description, parameters }
@@ -123,8 +146,9 @@ impl Call {
                 arguments.command().map(|(command, timeout)| Self::DataRun { command, timeout })
             }
             Some(Tool::FileEditor) => arguments.file_editor().map(Self::File),
+            Some(Tool::Notebook) => arguments.notebook().map(Self::File),
             None => Err(aside::fault(tool, arguments.0).unwrap_or_else(|| {
-                format!("there is no such tool; use {}", Tool::BASIC.map(Tool::name).join(" or "))
+                format!("there is no such tool; use {}", Tool::BASIC.map(Tool::name).join(", "))
             })),
         }
     }
@@ -132,7 +156,19 @@ impl Call {
     pub(crate) fn may_write(&self) -> bool {
         !matches!(
             self,
-            Self::DataRun { .. } | Self::File(FileCall { operation: Operation::View { .. }, .. })
+            Self::DataRun { .. }
+                | Self::File(FileCall {
+                    operation: Operation::View { .. } | Operation::Read { .. },
+                    ..
+                })
+        )
+    }
+
+    /// It may change any file.
+    pub(crate) fn runs_code(&self) -> bool {
+        matches!(
+            self,
+            Self::Terminal { .. } | Self::File(FileCall { operation: Operation::Run { .. }, .. })
         )
     }
 
@@ -161,6 +197,10 @@ impl Arguments<'_> {
         if command.len() > MAX_COMMAND_BYTES {
             return Err("`command` is over 128 KiB; put it in a script with file_editor".into());
         }
+        Ok((command, self.timeout()?))
+    }
+
+    fn timeout(&self) -> Result<Option<u64>, String> {
         let timeout = match &self.0["timeout"] {
             Value::Null => None,
             value => Some(
@@ -169,9 +209,7 @@ impl Arguments<'_> {
                     .ok_or("`timeout` must be a number of seconds")?,
             ),
         };
-        let timeout =
-            timeout.filter(|n| *n > 0.0).map(|n| (n.ceil() as u64).min(MAX_TIMEOUT_SECONDS));
-        Ok((command, timeout))
+        Ok(timeout.filter(|n| *n > 0.0).map(|n| (n.ceil() as u64).min(MAX_TIMEOUT_SECONDS)))
     }
 
     fn file_editor(&self) -> Result<FileCall, String> {
@@ -194,6 +232,52 @@ impl Arguments<'_> {
             }),
             _ => return Err("`command` must be view, create, str_replace or insert".into()),
         };
+        self.at_path(operation)
+    }
+
+    fn notebook(&self) -> Result<FileCall, String> {
+        let given = |name| !self.0[name].is_null();
+        let index = || {
+            let index = whole(&self.0["index"]).and_then(|index| usize::try_from(index).ok());
+            index.ok_or("`index` must be a cell's number, counted from 0")
+        };
+        let cell_type =
+            given("cell_type").then(|| serde_json::from_value(self.0["cell_type"].clone()));
+        let cell_type =
+            cell_type.transpose().map_err(|_| "`cell_type` must be code, markdown or raw")?;
+        let (or_code, any_index) =
+            (cell_type.unwrap_or(CellType::Code), || given("index").then(index).transpose());
+        let optional = |name| given(name).then(|| self.text(name)).transpose();
+        let edit = |edit| Operation::Edit(Edit::Cells(edit));
+        let operation = match self.text("command")?.as_str() {
+            "read" => Operation::Read { index: any_index()? },
+            "run" => Operation::Run { timeout: self.timeout()? },
+            "create" => edit(CellEdit::Create {
+                kernel: optional("kernel")?,
+                cell_type: or_code,
+                source: optional("source")?,
+            }),
+            "insert" => edit(CellEdit::Insert {
+                index: any_index()?,
+                cell_type: or_code,
+                source: self.text("source")?,
+            }),
+            "replace" => {
+                edit(CellEdit::Replace { index: index()?, cell_type, source: self.text("source")? })
+            }
+            "delete" => edit(CellEdit::Delete { index: index()? }),
+            _ => {
+                return Err("`command` must be read, create, insert, replace, delete or run".into());
+            }
+        };
+        let call = self.at_path(operation)?;
+        match call.path.to_lowercase().ends_with(".ipynb") {
+            true => Ok(call),
+            false => Err("`path` must end in .ipynb".into()),
+        }
+    }
+
+    fn at_path(&self, operation: Operation) -> Result<FileCall, String> {
         let path = self.text("path")?;
         if path.is_empty() || path.len() > 4096 || path.contains('\0') {
             return Err("`path` must be a path in the project".into());
@@ -283,7 +367,7 @@ mod tests {
                 json!({"command": "view", "path": "a", "view_range": [5, 2]}),
                 "`view_range`",
             ),
-            ("browser", json!({}), "terminal or file_editor"),
+            ("browser", json!({}), "terminal, file_editor"),
         ];
         for (tool, arguments, expected) in cases {
             let error = Call::from_arguments(tool, &arguments).unwrap_err();

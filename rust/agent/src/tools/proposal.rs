@@ -10,6 +10,8 @@ use heartwood_sandbox::Policy;
 use heartwood_undo::{file_diff, text_diff};
 use serde_json::json;
 
+use super::edit::EditError;
+use super::notebook::{self, CellEdit};
 use super::{Call, Edit, FileCall, Operation, RISK_ARGUMENT};
 use crate::risk::{self, Rating, Situation};
 
@@ -61,6 +63,7 @@ pub(crate) fn propose(
         let Assessment { rating, mut preview, basis } = assessment;
         let Rating { risk, reason } = rating.or_higher(own_rating(&call));
         preview.diff = preview.diff.map(|diff| redactor.text(&diff));
+        preview.command = preview.command.map(|code| redactor.text(&code));
         let tool = tool_name(&redactor.text(&call.name));
         Proposal {
             action: Action {
@@ -147,8 +150,11 @@ impl Forecast<'_> {
                 assessment
             }
             Call::File(call) => self.assess_file(call).unwrap_or_else(|error| {
-                let verb =
-                    if matches!(call.operation, Operation::View { .. }) { "Read" } else { "Write" };
+                let verb = match call.operation {
+                    Operation::View { .. } | Operation::Read { .. } => "Read",
+                    Operation::Run { .. } => "Run",
+                    Operation::Edit(_) => "Write",
+                };
                 let reason = "the path cannot be used";
                 let mut assessment =
                     Assessment::new(Risk::High, reason, format!("{verb} {}", call.path));
@@ -187,10 +193,54 @@ impl Forecast<'_> {
                     None,
                 )
             }
+            Operation::Read { .. } => (
+                Assessment::new(
+                    Risk::Low,
+                    "the model sees its cells and their outputs",
+                    format!("Read {path}"),
+                ),
+                None,
+            ),
+            Operation::Run { timeout } => self.assess_run(&file, *timeout)?,
             Operation::Edit(edit) => self.assess_edit(&file, edit)?,
         };
         assessment.basis = Some(Basis { path, digest });
         Ok(assessment)
+    }
+
+    fn foresee(&mut self, file: &ProjectPath) -> Result<&mut Foreseen, Diagnostic> {
+        refuse_hidden(self.situation.policy, file)?;
+        file.refuse_read_only()?;
+        Ok(match self.files.entry(file.as_str().to_owned()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => {
+                let content = file.read()?;
+                unknown.insert(Foreseen { on_disk: content.as_ref().map(Digest::of), content })
+            }
+        })
+    }
+
+    fn assess_run(
+        &mut self,
+        file: &ProjectPath,
+        timeout: Option<u64>,
+    ) -> Result<(Assessment, Option<Digest>), Diagnostic> {
+        let limit = timeout.map(|seconds| format!(" for up to {seconds} s")).unwrap_or_default();
+        let rating = self.situation.any_code().or_higher(self.situation.write(file));
+        let mut assessment =
+            Assessment::rated(rating, format!("Run the notebook {}{limit}", file.as_str()));
+        let follows_command = std::mem::replace(&mut self.follows_command, true);
+        let foreseen = self.foresee(file)?;
+        let code = foreseen.content.as_deref().ok_or(EditError::Missing).and_then(notebook::code);
+        assessment.preview.warning = match &code {
+            _ if follows_command => {
+                Some("An earlier action of this set may change its code first.".to_owned())
+            }
+            Err(error) => Some(format!("This will fail: {error}.")),
+            Ok(_) => None,
+        };
+        assessment.preview.command = code.ok();
+        Ok((assessment, foreseen.on_disk.clone()))
     }
 
     fn assess_edit(
@@ -198,27 +248,24 @@ impl Forecast<'_> {
         file: &ProjectPath,
         edit: &Edit,
     ) -> Result<(Assessment, Option<Digest>), Diagnostic> {
-        let path = file.as_str();
-        refuse_hidden(self.situation.policy, file)?;
-        file.refuse_read_only()?;
-        let foreseen = match self.files.entry(path.to_owned()) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(unknown) => {
-                let content = file.read()?;
-                unknown.insert(Foreseen { on_disk: content.as_ref().map(Digest::of), content })
-            }
-        };
+        let (path, rating, follows_command) =
+            (file.as_str(), self.situation.write(file), self.follows_command);
+        let foreseen = self.foresee(file)?;
         let verb = match (edit, &foreseen.content) {
-            (Edit::Create { .. }, None) => "Create",
+            (Edit::Create { .. } | Edit::Cells(CellEdit::Create { .. }), None) => "Create",
             (Edit::Create { .. }, Some(_)) => "Replace",
             _ => "Edit",
         };
-        let mut assessment =
-            Assessment::rated(self.situation.write(file), format!("{verb} {path}"));
+        let mut assessment = Assessment::rated(rating, format!("{verb} {path}"));
         let preview = &mut assessment.preview;
         match edit.apply(foreseen.content.as_deref()) {
             Ok(after) => {
-                preview.diff = file_diff(foreseen.content.as_deref().unwrap_or_default(), &after);
+                let before = foreseen.content.as_deref().unwrap_or_default();
+                let cells = |bytes| notebook::as_text(bytes).unwrap_or_default();
+                preview.diff = match edit {
+                    Edit::Cells(_) => Some(text_diff(&cells(before), &cells(&after))),
+                    _ => file_diff(before, &after),
+                };
                 if preview.diff.is_none() {
                     preview.warning = Some(
                         "The old content cannot be shown: it is too long, or not text.".into(),
@@ -226,7 +273,7 @@ impl Forecast<'_> {
                 }
                 foreseen.content = Some(after);
             }
-            Err(error) if self.follows_command => {
+            Err(error) if follows_command => {
                 preview.warning = Some(format!(
                     "This needs an earlier command to change the file, since {error}."
                 ));
@@ -234,6 +281,7 @@ impl Forecast<'_> {
             Err(error) => preview.warning = Some(format!("This will fail: {error}.")),
         }
         preview.diff.get_or_insert_with(|| match edit {
+            Edit::Cells(edit) => text_diff("", edit.source()),
             Edit::StrReplace { old_str, new_str } => text_diff(old_str, new_str),
             Edit::Create { file_text: new } | Edit::Insert { new_str: new, .. } => {
                 text_diff("", new)

@@ -7,6 +7,7 @@ use heartwood_protocol::{Digest, ToolCallMode};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::message::{PICTURES, picture_address};
 use crate::prompt::tool_name;
 use crate::{Message, Prompt, ToolCall, Tuning, text_calls};
 
@@ -27,11 +28,18 @@ struct Body<'a> {
 #[derive(Default, Serialize)]
 struct Turn<'a> {
     role: &'static str,
-    content: Option<Cow<'a, str>>,
+    content: Option<Content<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tool_calls: Vec<Call<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tool_call_id: Option<Cow<'a, str>>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Content<'a> {
+    Text(Cow<'a, str>),
+    Parts(Vec<Value>),
 }
 
 #[derive(Serialize)]
@@ -77,9 +85,10 @@ pub(crate) fn encode(prompt: &Prompt, model: &ModelSettings, tuning: Tuning) -> 
         }
         match (messages.last_mut(), &turn.content) {
             // Several templates insist that the user and the assistant take turns.
-            (Some(Turn { role: "user", content: Some(earlier), .. }), Some(more))
-                if turn.role == "user" =>
-            {
+            (
+                Some(Turn { role: "user", content: Some(Content::Text(earlier)), .. }),
+                Some(Content::Text(more)),
+            ) if turn.role == "user" => {
                 earlier.to_mut().extend(["\n\n", more]);
             }
             _ => messages.push(turn),
@@ -98,7 +107,7 @@ pub(crate) fn encode(prompt: &Prompt, model: &ModelSettings, tuning: Tuning) -> 
 
 impl<'a> Turn<'a> {
     fn saying(role: &'static str, content: Cow<'a, str>) -> Self {
-        Self { role, content: Some(content), ..Self::default() }
+        Self { role, content: Some(Content::Text(content)), ..Self::default() }
     }
 
     /// A call that came as text goes back as text. A server that did not parse it would drop it
@@ -106,6 +115,17 @@ impl<'a> Turn<'a> {
     fn of(message: &'a Message, model: &ModelSettings, all_text: bool) -> Self {
         match message {
             Message::User(text) => Self::saying("user", text.into()),
+            Message::Pictures(pictures) => {
+                let part = |digits: &String| json!({ "type": "image_url", "image_url": { "url": picture_address(digits) } });
+                let parts = [json!({ "type": "text", "text": PICTURES })]
+                    .into_iter()
+                    .chain(pictures.iter().map(part));
+                Self {
+                    role: "user",
+                    content: Some(Content::Parts(parts.collect())),
+                    ..Self::default()
+                }
+            }
             Message::Assistant { text, calls, .. }
                 if calls.iter().any(|call| all_text || call.as_text) =>
             {
@@ -113,7 +133,7 @@ impl<'a> Turn<'a> {
             }
             Message::Assistant { text, calls, .. } => Self {
                 role: "assistant",
-                content: (!text.is_empty() || calls.is_empty()).then(|| text.into()),
+                content: (!text.is_empty() || calls.is_empty()).then(|| Content::Text(text.into())),
                 tool_calls: calls
                     .iter()
                     .enumerate()

@@ -1,0 +1,127 @@
+//! Running a notebook: its kernel in one sandbox, and then the edit that saves its outputs in another.
+
+use std::cell::RefCell;
+use std::time::Duration;
+
+use heartwood_project::files::{MAX_TEXT_BYTES, ProjectPath};
+use heartwood_protocol::{Basis, Code, Digest, Result};
+use heartwood_sandbox::{Ending, Input, Job, Program, Stream, Warden};
+
+use crate::confinement::{Confinement, Ran, Sight};
+use crate::runner::Runner;
+use crate::tools::notebook::{self, CellEdit, Executed, Launch};
+use crate::tools::{BoundedOutput, Edit, FileOrder, Operation};
+
+pub(crate) struct NotebookRun {
+    pub job: Job,
+    confinement: Confinement,
+    input: String,
+    basis: Basis,
+    reviewed: Vec<u8>,
+}
+
+/// How it ended, what the model is told, and the pictures that it drew.
+pub(crate) type Told = (Ran, String, Vec<String>);
+
+impl NotebookRun {
+    /// Fails unless the notebook is as it was reviewed.
+    pub(crate) fn new(
+        runner: &Runner,
+        file: &ProjectPath,
+        expected: Option<Digest>,
+        timeout: Option<u64>,
+    ) -> Result<Self> {
+        let (project, path) = (&runner.shared.project, file.as_str());
+        let reviewed = file.read()?.ok_or_else(|| {
+            Code::UnusableFile
+                .says(format!("there is no notebook `{path}`"), "check its name, or create it")
+        })?;
+        if expected != Some(Digest::of(&reviewed)) {
+            return Err(file.conflict());
+        }
+        let Launch { program, input, environment } = Launch::new(
+            project.root(),
+            &project.root().join(path),
+            &reviewed,
+            runner.environment.clone(),
+        )
+        .map_err(|error| error.about(path))?;
+        let confinement = Confinement::new(
+            project,
+            &runner.scratch,
+            environment,
+            Sight::Route(Some(&runner.model)),
+        )?;
+        let job = confinement.job(
+            runner.shared.sandbox.method,
+            Program::Command(program),
+            timeout.map(Duration::from_secs),
+        );
+        let basis = Basis { path: path.to_owned(), digest: expected };
+        Ok(Self { job: Job { merges_output: false, ..job }, confinement, input, basis, reviewed })
+    }
+
+    pub(crate) async fn carry_out(
+        self,
+        runner: &Runner,
+        warden: Warden,
+        stop: impl Future<Output = ()>,
+    ) -> Told {
+        let (results, said) = (RefCell::new(Vec::new()), RefCell::new(BoundedOutput::default()));
+        let hear = |stream, bytes: &[u8]| match stream {
+            Stream::Output if results.borrow().len() as u64 <= MAX_TEXT_BYTES => {
+                results.borrow_mut().extend(bytes)
+            }
+            Stream::Output => {}
+            Stream::Error => said.borrow_mut().push(bytes),
+        };
+        let mut ran = self
+            .confinement
+            .run(warden, &self.job, Input::Bytes(self.input.as_bytes()), hear, stop)
+            .await;
+        let (results, said, redactor) =
+            (results.into_inner(), said.into_inner().finish(), runner.redactor());
+        let cells = serde_json::from_str::<Vec<Executed>>(
+            &redactor.text(&String::from_utf8_lossy(&results)),
+        );
+        let (text, pictures, is_saved) = match cells {
+            Ok(cells) => self.save(runner, cells).await,
+            Err(_) if results.len() as u64 > MAX_TEXT_BYTES => {
+                ("Its outputs are over 16 MiB, so none were saved.\n".to_owned(), Vec::new(), false)
+            }
+            Err(_) => ("The notebook is unchanged.\n".to_owned(), Vec::new(), false),
+        };
+        if let Ending::Exited { status: status @ 0, .. } = &mut ran.ending {
+            *status = i32::from(!is_saved);
+        }
+        (ran, redactor.text(&(text + &said)), pictures)
+    }
+
+    /// The researcher may have saved the notebook meanwhile, and that work stays.
+    async fn save(&self, runner: &Runner, cells: Vec<Executed>) -> (String, Vec<String>, bool) {
+        let (pictures, edit) = (notebook::pictures(&cells), CellEdit::Record { cells });
+        let shown =
+            edit.apply(Some(&self.reviewed)).and_then(|after| notebook::shown(&after, 0, false));
+        let order =
+            FileOrder { operation: Operation::Edit(Edit::Cells(edit)), basis: self.basis.clone() };
+        let job = Job {
+            end_mark: self.job.end_mark.clone(),
+            ..self.confinement.job(self.job.method, Program::Builtin, None)
+        };
+        let (order, said) =
+            (serde_json::json!(order).to_string(), RefCell::new(BoundedOutput::default()));
+        let (input, hear) =
+            (Input::Bytes(order.as_bytes()), |_, bytes: &[u8]| said.borrow_mut().push(bytes));
+        let ran = self
+            .confinement
+            .run(Warden::start(runner.root()), &job, input, hear, std::future::pending())
+            .await;
+        let is_saved = matches!(ran.ending, Ending::Exited { status: 0, .. });
+        let fate = if is_saved {
+            "The outputs were saved in the notebook.".to_owned()
+        } else {
+            format!("The outputs were not saved. {}", said.into_inner().finish())
+        };
+        (format!("{}{fate}\n", shown.unwrap_or_default()), pictures, is_saved)
+    }
+}

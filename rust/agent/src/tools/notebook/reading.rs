@@ -1,0 +1,113 @@
+//! A notebook as text: for the model to read, and for a review to compare.
+
+use serde_json::Value;
+
+use super::document::Document;
+use super::{EditError, Executed};
+
+/// A reading ends after the cell that passes this, and says how to go on.
+const READING_BYTES: usize = 12_000;
+const SOURCE_BYTES: usize = 6000;
+const OUTPUT_BYTES: usize = 2000;
+const MOST_PICTURES: usize = 4;
+/// In base64.
+const PICTURE_BYTES: usize = 1 << 20;
+
+/// The format lets a text be one string or a list of its lines.
+pub(super) fn joined(text: &Value) -> String {
+    match text.as_array() {
+        Some(lines) => lines.iter().filter_map(Value::as_str).collect(),
+        None => text.as_str().unwrap_or_default().to_owned(),
+    }
+}
+
+/// Sources alone, and unnumbered, so that a new cell does not change those after it.
+pub(crate) fn as_text(bytes: &[u8]) -> Option<String> {
+    let cell = |cell: &Value| {
+        let kind = cell["cell_type"].as_str().unwrap_or("unknown");
+        format!("── {kind} cell ──\n{}\n", joined(&cell["source"]).trim_end_matches('\n'))
+    };
+    Some(Document::read(bytes).ok()?.cells().iter().map(cell).collect())
+}
+
+/// The cells from `first` on, with their outputs. `with_sources` is false after a run.
+pub(crate) fn shown(bytes: &[u8], first: usize, with_sources: bool) -> Result<String, EditError> {
+    let document = Document::read(bytes)?;
+    let kernel = document.metadata["kernelspec"]["name"].as_str().unwrap_or("python3");
+    let mut text = format!("{} cells, counted from 0; kernel {kernel:.80}\n", document.len());
+    if first > 0 && first >= document.len() {
+        return Err(EditError::NoSuchCell(document.len()));
+    }
+    for (index, cell) in document.cells().iter().enumerate().skip(first) {
+        let outputs = cell["outputs"].as_array().map(Vec::as_slice).unwrap_or_default();
+        let has_failed = outputs.iter().any(|output| output["output_type"] == "error");
+        if text.len() > READING_BYTES && with_sources {
+            return Ok(text + &format!("[There is more: read from index {index} to go on.]"));
+        } else if with_sources {
+            let kind = cell["cell_type"].as_str().unwrap_or("unknown");
+            // The one that was asked for is whole, or it could never be replaced without loss.
+            let room = if index == first { 2 * SOURCE_BYTES } else { SOURCE_BYTES };
+            text +=
+                &format!("[cell {index}, {kind:.20}]\n{}\n", cut(&joined(&cell["source"]), room));
+        }
+        if !outputs.is_empty() && (with_sources || has_failed || text.len() <= READING_BYTES) {
+            text += &format!(
+                "[output of cell {index}]\n{}\n",
+                cut(&outputs.iter().map(output).collect::<String>(), OUTPUT_BYTES)
+            );
+        }
+    }
+    Ok(text)
+}
+
+fn output(output: &Value) -> String {
+    let picture = ["image/png", "image/jpeg", "image/svg+xml"]
+        .into_iter()
+        .find(|media| !output["data"][media].is_null());
+    let text = match (output["traceback"].as_array(), picture) {
+        (Some(lines), _) => {
+            let lines: Vec<_> = lines.iter().filter_map(Value::as_str).collect();
+            format!(
+                "{}\n{}: {}",
+                lines.join("\n"),
+                joined(&output["ename"]),
+                joined(&output["evalue"])
+            )
+        }
+        (None, Some(media)) => format!("[a picture, {media}]"),
+        (None, None) => joined(&output["text"]) + &joined(&output["data"]["text/plain"]),
+    };
+    let mut pieces = text.split("\u{1b}[");
+    let uncoloured = pieces
+        .next()
+        .into_iter()
+        .chain(pieces.map(|piece| piece.split_once('m').map_or(piece, |(_, rest)| rest)));
+    uncoloured.collect::<String>().trim_end().to_owned() + "\n"
+}
+
+/// The start of a table and the end of a traceback are what tell most.
+fn cut(text: &str, room: usize) -> String {
+    let text = text.trim_end();
+    if text.len() <= room {
+        return text.to_owned();
+    }
+    let (head, tail) =
+        (text.floor_char_boundary(room / 2), text.ceil_char_boundary(text.len() - room / 2));
+    format!("{}\n[... {} bytes left out ...]\n{}", &text[..head], tail - head, &text[tail..])
+}
+
+/// The last few that a run drew, as PNG in base64.
+pub(crate) fn pictures(cells: &[Executed]) -> Vec<String> {
+    let drawn = cells
+        .iter()
+        .flat_map(|cell| &cell.outputs)
+        .map(|output| joined(&output["data"]["image/png"]).replace('\n', ""));
+    // A service refuses the whole request over one that is no picture.
+    let is_png = |digits: &String| {
+        digits.starts_with("iVBORw0KGgo")
+            && digits.len() <= PICTURE_BYTES
+            && digits.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte))
+    };
+    let mut pictures: Vec<_> = drawn.filter(is_png).collect();
+    pictures.split_off(pictures.len().saturating_sub(MOST_PICTURES))
+}
