@@ -4,12 +4,12 @@ import http.client
 import json
 import os
 import shutil
-import socket
 from contextlib import closing
 
 import pytest
 
 from support.hosts import own_etc
+from support.jupyter import free_port
 from support.records import events, project_file
 from support.signer import ALGORITHMS, CAPTURED, PATH, Key, Signer, checkpoint_command
 from support.verifier import verify_bundle
@@ -24,11 +24,6 @@ needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as 
 
 def make_link(file, link):
     link(file, file.rename(file.with_name("elsewhere")))
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 UNGUARDED = {

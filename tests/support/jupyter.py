@@ -172,6 +172,8 @@ def request(port, method, target, headers=None, body=None):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind((HOST, 0))
-        return probe.getsockname()[1]
+    """Below those that the kernel hands out, one of which could go to a connection meanwhile."""
+    while True:
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind((HOST, 20_000 + secrets.randbelow(12_000)))
+            return probe.getsockname()[1]
