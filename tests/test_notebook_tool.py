@@ -129,6 +129,27 @@ def test_what_the_researcher_saves_is_neither_run_unseen_nor_overwritten(study, 
     assert (study.project / PATH).read_bytes() == theirs
 
 
+def test_a_command_of_the_same_set_cannot_change_the_cells_that_were_reviewed(study, model):
+    put(study, "open('ran', 'w')", "2").rename(study.project / "other.ipynb")
+    put(study, "print('shown')", "2")
+    harmless = [terminal(f"echo >> {PATH}"), tool("run")]
+    swap = [terminal(f"cp other.ipynb {PATH}"), tool("run"), tool("delete", index=0)]
+    assert propose(study, model, *harmless, *swap)[1]["preview"]["title"].endswith("kernel python3")
+    outcomes = allow(study, model)
+    assert outcomes[1].told.startswith("[output of cell 0]\nshown\n[output of cell 1]\n2\nThe out")
+    assert outcomes[1].told.endswith("notebook.\n")
+    assert all("conflict" in told for _, told in outcomes[3:])
+    assert (len(saved(study).cells), (study.project / "notebooks/ran").exists()) == (2, False)
+
+
+@pytest.mark.parametrize("ending", ["import absent", "import os; os._exit(1)"])
+def test_cells_that_a_run_did_not_reach_keep_their_outputs(study, model, ending):
+    put(study, "1", "print('hours of work')")
+    outcomes = act(study, model, tool("run"), tool("replace", index=0, source=ending), tool("run"))
+    assert (outcomes[2].state, "hours" in outcomes[2].told) == ("failed", False)
+    assert saved(study).cells[1].outputs[0].text == "hours of work\n"
+
+
 def test_it_runs_the_researcher_s_own_kernel_without_its_secrets(heartwood, model):
     argv = [str(research_bin() / "python"), "-m", "ipykernel_launcher", "-f", "{connection_file}"]
     spec = {"argv": argv, "display_name": "Lab", "env": {"TOKEN": "secret"}}

@@ -17,7 +17,6 @@ pub(crate) struct NotebookRun {
     confinement: Confinement,
     input: String,
     basis: Basis,
-    reviewed: Vec<u8>,
 }
 
 /// How it ended, what the model is told, and the pictures that it drew.
@@ -57,8 +56,8 @@ impl NotebookRun {
             Program::Command(program),
             timeout.map(Duration::from_secs),
         );
-        let basis = Basis { path: path.to_owned(), digest: expected };
-        Ok(Self { job: Job { merges_output: false, ..job }, confinement, input, basis, reviewed })
+        let basis = Basis { path: path.to_owned(), digest: expected, cells: None };
+        Ok(Self { job: Job { merges_output: false, ..job }, confinement, input, basis })
     }
 
     pub(crate) async fn carry_out(
@@ -89,7 +88,10 @@ impl NotebookRun {
             Err(_) if results.len() as u64 > MAX_TEXT_BYTES => {
                 ("Its outputs are over 16 MiB, so none were saved.\n".to_owned(), Vec::new(), false)
             }
-            Err(_) => ("The notebook is unchanged.\n".to_owned(), Vec::new(), false),
+            Err(_) if results.is_empty() => {
+                ("The notebook is unchanged.\n".to_owned(), Vec::new(), false)
+            }
+            Err(error) => (format!("Its outputs cannot be saved: {error}.\n"), Vec::new(), false),
         };
         if let Ending::Exited { status: status @ 0, .. } = &mut ran.ending {
             *status = i32::from(!is_saved);
@@ -99,9 +101,8 @@ impl NotebookRun {
 
     /// The researcher may have saved the notebook meanwhile, and that work stays.
     async fn save(&self, runner: &Runner, cells: Vec<Executed>) -> (String, Vec<String>, bool) {
-        let (pictures, edit) = (notebook::pictures(&cells), CellEdit::Record { cells });
-        let shown =
-            edit.apply(Some(&self.reviewed)).and_then(|after| notebook::shown(&after, 0, false));
+        let (pictures, shown) = (notebook::pictures(&cells), notebook::results(&cells));
+        let edit = CellEdit::Record { cells };
         let order =
             FileOrder { operation: Operation::Edit(Edit::Cells(edit)), basis: self.basis.clone() };
         let job = Job {
@@ -122,6 +123,6 @@ impl NotebookRun {
         } else {
             format!("The outputs were not saved. {}", said.into_inner().finish())
         };
-        (format!("{}{fate}\n", shown.unwrap_or_default()), pictures, is_saved)
+        (format!("{shown}{fate}\n"), pictures, is_saved)
     }
 }

@@ -22,7 +22,7 @@ use crate::confinement::{Confinement, Ran, Sight, proven_tier, when};
 use crate::ledger::Started;
 use crate::notebook_run::{NotebookRun, Told};
 use crate::risk::Situation;
-use crate::tools::{BoundedOutput, Call, FileOrder, Operation, refuse_hidden};
+use crate::tools::{BoundedOutput, Call, FileOrder, Operation, notebook, refuse_hidden};
 use crate::{RealRun, Shared, Unfinished};
 
 #[derive(Clone)]
@@ -277,7 +277,7 @@ impl Runner {
                 ))
             }
             Call::File(call) => {
-                let Some(Basis { path, .. }) = action.basis() else {
+                let Some(Basis { path, cells, .. }) = action.basis() else {
                     // The review said that this would be refused, so it is, whatever has changed.
                     let file = ProjectPath::resolve(self.root(), &call.path)?;
                     return Err(refuse_hidden(&confinement.policy, &file)
@@ -291,14 +291,23 @@ impl Runner {
                 if file.as_str() != path {
                     return Err(file.conflict());
                 }
-                if let Operation::Run { timeout } = call.operation {
+                // Cells go by number, so even a command of the same set may not have changed them.
+                if call.operation.is_on_cells() {
                     refuse_hidden(&confinement.policy, &file)?;
+                    let now = file.read()?;
+                    if now.as_ref().map(Digest::of) != expected
+                        || notebook::gist(now.as_deref()) != *cells
+                    {
+                        return Err(file.conflict());
+                    }
+                }
+                if let Operation::Run { timeout } = call.operation {
                     return NotebookRun::new(self, &file, expected, timeout)
                         .map(|run| Work::Notebook(run.into()));
                 }
                 let order = FileOrder {
                     operation: call.operation.clone(),
-                    basis: Basis { path: path.clone(), digest: expected },
+                    basis: Basis { path: path.clone(), digest: expected, cells: None },
                 };
                 Ok(Work::Plain(
                     confinement.job(method, Program::Builtin, None).into(),

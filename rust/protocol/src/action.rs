@@ -70,6 +70,9 @@ pub struct Basis {
     pub path: String,
     /// `None` if there was no such file, or if the action only reads it.
     pub digest: Option<Digest>,
+    /// For a notebook, the cells that the action is to find, after the set's earlier edits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cells: Option<Digest>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]

@@ -41,6 +41,12 @@ pub(crate) enum EditError {
     Unencodable,
     #[error("it is not a valid notebook of format 4")]
     NotNotebook,
+    #[error("it is an empty file")]
+    EmptyNotebook,
+    #[error("it is in the old format {0}")]
+    OldNotebook(u32),
+    #[error("its cell {0} lacks a field, or holds half of a character")]
+    InvalidCell(usize),
     #[error("there is a file of that name already")]
     NotebookExists,
     #[error("the notebook has {0} cells, counted from 0")]
@@ -50,7 +56,9 @@ pub(crate) enum EditError {
 impl EditError {
     pub(crate) fn about(&self, path: &str) -> Diagnostic {
         let (verb, hint) = match self {
-            Self::NotNotebook => ("use", "view it with file_editor to see what it is"),
+            Self::NotNotebook | Self::InvalidCell(_) => ("use", "view it with file_editor"),
+            Self::EmptyNotebook => ("use", "create it"),
+            Self::OldNotebook(_) => ("use", "convert it with `jupyter nbconvert --to notebook`"),
             Self::NotebookExists => ("create", "edit its cells, or choose another name"),
             Self::NoSuchCell(_) => ("use", "read the notebook to see its cells"),
             _ => ("edit", "view the file, then quote enough of it, exactly, to name one place"),

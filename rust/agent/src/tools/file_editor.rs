@@ -49,8 +49,7 @@ fn carry_out(root: &Path, FileOrder { operation, basis }: &FileOrder) -> Result<
         Operation::View { view_range } => view(&file, view_range.unwrap_or((1, -1))),
         Operation::Read { index } => {
             let bytes = file.read()?.ok_or_else(|| EditError::Missing.about(file.as_str()))?;
-            notebook::shown(&bytes, index.unwrap_or(0), true)
-                .map_err(|error| error.about(file.as_str()))
+            notebook::shown(&bytes, index.unwrap_or(0)).map_err(|error| error.about(file.as_str()))
         }
         Operation::Run { .. } => {
             unreachable!("a kernel runs it, and this tool only saves its outputs")

@@ -65,6 +65,13 @@ pub(crate) enum Operation {
     Edit(Edit),
 }
 
+impl Operation {
+    /// It changes or runs a notebook's cells.
+    pub(crate) fn is_on_cells(&self) -> bool {
+        matches!(self, Self::Run { .. } | Self::Edit(Edit::Cells(_)))
+    }
+}
+
 pub(crate) fn specs(data: DataAccess) -> Vec<ToolSpec> {
     let command = || {
         json!({

@@ -97,6 +97,13 @@ pub(crate) fn refuse_hidden(policy: &Policy, file: &ProjectPath) -> Result<(), D
     }
 }
 
+fn with_kernel(notebook: Option<&[u8]>) -> String {
+    notebook
+        .and_then(notebook::kernel)
+        .map(|name| format!(" with the kernel {name:.80}"))
+        .unwrap_or_default()
+}
+
 fn own_rating(call: &ToolCall) -> Rating {
     let said = call
         .arguments
@@ -169,6 +176,10 @@ impl Forecast<'_> {
         let file = ProjectPath::resolve(self.situation.policy.project(), &call.path)?;
         // The name shown is where the path really leads, which a link can make another file.
         let path = file.as_str().to_owned();
+        let cells = match call.operation.is_on_cells() {
+            true => notebook::gist(self.foresee(&file)?.content.as_deref()),
+            false => None,
+        };
         let (mut assessment, digest) = match &call.operation {
             Operation::View { .. } if file.is_folder() => (
                 Assessment::new(
@@ -204,7 +215,7 @@ impl Forecast<'_> {
             Operation::Run { timeout } => self.assess_run(&file, *timeout)?,
             Operation::Edit(edit) => self.assess_edit(&file, edit)?,
         };
-        assessment.basis = Some(Basis { path, digest });
+        assessment.basis = Some(Basis { path, digest, cells });
         Ok(assessment)
     }
 
@@ -227,19 +238,15 @@ impl Forecast<'_> {
     ) -> Result<(Assessment, Option<Digest>), Diagnostic> {
         let limit = timeout.map(|seconds| format!(" for up to {seconds} s")).unwrap_or_default();
         let rating = self.situation.any_code().or_higher(self.situation.write(file));
-        let mut assessment =
-            Assessment::rated(rating, format!("Run the notebook {}{limit}", file.as_str()));
-        let follows_command = std::mem::replace(&mut self.follows_command, true);
+        self.follows_command = true;
         let foreseen = self.foresee(file)?;
-        let code = foreseen.content.as_deref().ok_or(EditError::Missing).and_then(notebook::code);
-        assessment.preview.warning = match &code {
-            _ if follows_command => {
-                Some("An earlier action of this set may change its code first.".to_owned())
-            }
-            Err(error) => Some(format!("This will fail: {error}.")),
-            Ok(_) => None,
-        };
-        assessment.preview.command = code.ok();
+        let content = foreseen.content.as_deref();
+        let title = format!("Run the notebook {}{}{limit}", file.as_str(), with_kernel(content));
+        let mut assessment = Assessment::rated(rating, title);
+        match content.ok_or(EditError::Missing).and_then(notebook::code) {
+            Ok(code) => assessment.preview.command = Some(code),
+            Err(error) => assessment.preview.warning = Some(format!("This will fail: {error}.")),
+        }
         Ok((assessment, foreseen.on_disk.clone()))
     }
 
@@ -266,6 +273,9 @@ impl Forecast<'_> {
                     Edit::Cells(_) => Some(text_diff(&cells(before), &cells(&after))),
                     _ => file_diff(before, &after),
                 };
+                if let Edit::Cells(CellEdit::Create { .. }) = edit {
+                    preview.title += &with_kernel(Some(&after));
+                }
                 if preview.diff.is_none() {
                     preview.warning = Some(
                         "The old content cannot be shown: it is too long, or not text.".into(),
@@ -273,7 +283,7 @@ impl Forecast<'_> {
                 }
                 foreseen.content = Some(after);
             }
-            Err(error) if follows_command => {
+            Err(error) if follows_command && !matches!(edit, Edit::Cells(_)) => {
                 preview.warning = Some(format!(
                     "This needs an earlier command to change the file, since {error}."
                 ));

@@ -15,15 +15,16 @@ pub(super) struct Document<'a> {
     text: &'a str,
     list: &'a RawValue,
     cells: Vec<&'a RawValue>,
+    values: Vec<Value>,
     /// From format 4.5 on a cell must have one, and before it none may.
     has_ids: bool,
-    pub metadata: Value,
+    metadata: Value,
 }
 
 #[derive(Deserialize)]
 struct Outline<'a> {
     #[serde(borrow)]
-    cells: &'a RawValue,
+    cells: Option<&'a RawValue>,
     #[serde(default)]
     metadata: Value,
     nbformat: u32,
@@ -40,23 +41,41 @@ pub(super) fn empty(kernelspec: Value) -> Vec<u8> {
 
 impl<'a> Document<'a> {
     pub(super) fn read(bytes: &'a [u8]) -> Result<Self, EditError> {
-        let read = || {
-            let text = str::from_utf8(bytes).ok()?;
-            let Outline { cells: list, metadata, nbformat, nbformat_minor } =
-                serde_json::from_str(text.trim_start_matches('\u{feff}')).ok()?;
-            let cells: Vec<&RawValue> = serde_json::from_str(list.get()).ok()?;
-            let is_sound = nbformat == 4 && cells.iter().all(|cell| cell.get().starts_with('{'));
-            is_sound.then_some(Self { text, list, cells, has_ids: nbformat_minor >= 5, metadata })
+        let text = str::from_utf8(bytes).map_err(|_| EditError::NotNotebook)?;
+        let outline = match text.trim_start_matches('\u{feff}').trim() {
+            "" => return Err(EditError::EmptyNotebook),
+            json => serde_json::from_str(json).map_err(|_| EditError::NotNotebook)?,
         };
-        read().ok_or(EditError::NotNotebook)
+        let (list, metadata, has_ids) = match outline {
+            Outline { cells: Some(list), metadata, nbformat: 4, nbformat_minor } => {
+                (list, metadata, nbformat_minor >= 5)
+            }
+            Outline { nbformat: old @ ..4, .. } => return Err(EditError::OldNotebook(old)),
+            _ => return Err(EditError::NotNotebook),
+        };
+        let cells: Vec<&RawValue> =
+            serde_json::from_str(list.get()).map_err(|_| EditError::NotNotebook)?;
+        // Python reads more than JSON allows, and would run a cell that no review could show.
+        let value = |(index, cell): (usize, &&RawValue)| {
+            serde_json::from_str(cell.get())
+                .ok()
+                .filter(Value::is_object)
+                .ok_or(EditError::InvalidCell(index))
+        };
+        let values = cells.iter().enumerate().map(value).collect::<Result<_, _>>()?;
+        Ok(Self { text, list, cells, values, has_ids, metadata })
+    }
+
+    pub(super) fn kernel(&self) -> &str {
+        self.metadata["kernelspec"]["name"].as_str().unwrap_or("python3")
     }
 
     pub(super) fn len(&self) -> usize {
         self.cells.len()
     }
 
-    pub(super) fn cells(&self) -> Vec<Value> {
-        self.cells.iter().map(|cell| serde_json::from_str(cell.get()).unwrap_or_default()).collect()
+    pub(super) fn cells(&self) -> &[Value] {
+        &self.values
     }
 
     pub(super) fn insert(
@@ -92,7 +111,7 @@ impl<'a> Document<'a> {
         kind: Option<CellType>,
         source: &str,
     ) -> Result<Vec<u8>, EditError> {
-        let old: Value = serde_json::from_str(self.cell(index)?.get()).unwrap_or_default();
+        let old = self.values.get(index).ok_or(EditError::NoSuchCell(self.len()))?;
         let own = serde_json::from_value(old["cell_type"].clone()).ok();
         let kind = kind.or(own).unwrap_or(CellType::Code);
         let mut new = new_cell(kind, source, old.get("metadata").cloned().unwrap_or(json!({})));
@@ -102,8 +121,10 @@ impl<'a> Document<'a> {
         if let Some(splices) = self.set(index, changed).filter(|_| own == Some(kind)) {
             return Ok(self.spliced(splices));
         }
-        if let Some(id) = old.get("id") {
-            new["id"] = id.clone();
+        for kept in ["id"].into_iter().chain((kind != CellType::Code).then_some("attachments")) {
+            if let Some(value) = old.get(kept) {
+                new[kept] = value.clone();
+            }
         }
         Ok(self.spliced(vec![(self.span(self.cell(index)?), self.spell(&new, 2))]))
     }

@@ -21,48 +21,49 @@ def install(name: str, argv: list[str]) -> None:
         json.dump({"argv": argv, "display_name": name, "language": ""}, file)
 
 
-def execute(notebook: Any, order: dict[str, Any]) -> int:
-    place = {"metadata": {"path": order["folder"]}}
-    client = NotebookClient(notebook, kernel_name=order["kernel"], resources=place)
-    try:
-        client.execute()
-    except CellExecutionError:
-        print("A cell failed, and those after it were not run.", file=sys.stderr)
-    except DeadKernelError:
-        print("The kernel died, perhaps for lack of memory.", file=sys.stderr)
-    except NoSuchKernel:
-        sys.exit(f"No kernel named {order['kernel']} is installed here.")
-    except (OSError, RuntimeError) as error:
-        sys.exit(f"The kernel {order['kernel']} could not be started: {error}")
-    else:
-        return 0
-    return 1
+def execute(notebook: Any, order: dict[str, Any], started: list[int]) -> str | None:
+    """Return why it stopped early, if it did."""
+    client = NotebookClient(
+        notebook,
+        kernel_name=order["kernel"],
+        resources={"metadata": {"path": order["folder"]}},
+        on_cell_execute=lambda cell, cell_index: started.append(cell_index),
+    )
+    # A kernel that works still warns of the sandbox's network, so its log is kept for failures.
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        try:
+            client.execute(stdout=log, stderr=log)
+        except CellExecutionError:
+            return "A cell failed. Those after it were not run, and keep their old outputs."
+        except NoSuchKernel:
+            return f"No kernel named {order['kernel']} is in ~/.local or an environment on PATH."
+        except DeadKernelError:
+            why = "The kernel died, perhaps for lack of memory."
+        except (OSError, RuntimeError) as error:
+            why = f"The kernel {order['kernel']} could not be started: {error}"
+        else:
+            return None
+        log.seek(0)
+        return log.read()[-2000:] + why
 
 
-def main() -> int:
+def main() -> str | None:
     order = json.load(sys.stdin)
-    # The kernel inherits standard output, and what it writes there is not a result.
-    results = os.fdopen(os.dup(1), "w", encoding="utf-8")
-    os.dup2(2, 1)
+    results, sys.stdout = sys.stdout, sys.stderr
     # A kernel then draws its plots in the notebook.
     os.environ.pop("MPLBACKEND", None)
     warnings.simplefilter("ignore")
     if order["argv"]:
         install(order["kernel"], order["argv"])
     notebook = nbformat.reads(order["notebook"], as_version=4)  # type: ignore[no-untyped-call]
-    for cell in notebook.cells:
-        if cell.cell_type == "code":
-            cell.update(outputs=[], execution_count=None)
-    status = execute(notebook, order)
-    saved = json.loads(nbformat.writes(notebook))["cells"]  # type: ignore[no-untyped-call]
-    made = [
-        {"index": index, "execution_count": cell["execution_count"], "outputs": cell["outputs"]}
-        for index, cell in enumerate(saved)
-        if cell["cell_type"] == "code"
-    ]
-    with results:
+    started: list[int] = []
+    why = execute(notebook, order, started)
+    cells = json.loads(nbformat.writes(notebook))["cells"]  # type: ignore[no-untyped-call]
+    if started or not why:
+        fields = ("execution_count", "outputs")
+        made = [{"index": at} | {key: cells[at][key] for key in fields} for at in started]
         json.dump(made, results)
-    return status
+    return why
 
 
 sys.exit(main())

@@ -36,7 +36,8 @@ impl Launch {
         mut environment: BTreeMap<String, String>,
     ) -> Result<Self, EditError> {
         let document = Document::read(bytes)?;
-        let name = document.metadata["kernelspec"]["name"].as_str().unwrap_or("python3");
+        super::code(bytes)?;
+        let name = document.kernel();
         let own = std::env::current_exe().unwrap_or_default().with_file_name("python3");
         let mut path: Vec<_> =
             environment.get("PATH").into_iter().flat_map(std::env::split_paths).collect();

@@ -5,12 +5,13 @@ mod document;
 mod kernel;
 mod reading;
 
+use heartwood_protocol::Digest;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::document::Document;
 pub(crate) use self::kernel::Launch;
-pub(crate) use self::reading::{as_text, pictures, shown};
+pub(crate) use self::reading::{as_text, pictures, results, shown};
 use super::edit::EditError;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -110,13 +111,33 @@ fn kernelspec(name: &str) -> Value {
 
 /// The code of every cell that a run would execute.
 pub(crate) fn code(bytes: &[u8]) -> Result<String, EditError> {
-    let cells = Document::read(bytes)?.cells();
-    let code = cells.iter().enumerate().filter(|(_, cell)| cell["cell_type"] == "code");
-    Ok(code
-        .map(|(index, cell)| {
-            format!("# Cell {index}\n{}\n", reading::joined(&cell["source"]).trim_end())
-        })
-        .collect())
+    let shown =
+        |(index, cell): (usize, &Value)| match (cell.get("outputs"), cell.get("execution_count")) {
+            (Some(_), Some(_)) => {
+                Ok(format!("# Cell {index}\n{}\n", reading::joined(&cell["source"]).trim_end()))
+            }
+            _ => Err(EditError::InvalidCell(index)),
+        };
+    let document = Document::read(bytes)?;
+    document
+        .cells()
+        .iter()
+        .enumerate()
+        .filter(|(_, cell)| cell["cell_type"] == "code")
+        .map(shown)
+        .collect()
+}
+
+pub(crate) fn kernel(bytes: &[u8]) -> Option<String> {
+    Some(Document::read(bytes).ok()?.kernel().to_owned())
+}
+
+/// Of what a review shows: the kernel, and each cell's type and source. `None` if it is no notebook.
+pub(crate) fn gist(bytes: Option<&[u8]>) -> Option<Digest> {
+    let document = Document::read(bytes?).ok()?;
+    let cell = |cell: &Value| json!([cell["cell_type"], reading::joined(&cell["source"])]);
+    let cells: Vec<_> = document.cells().iter().map(cell).collect();
+    Some(Digest::of(json!([document.kernel(), cells]).to_string()))
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use super::{EditError, Executed};
 
 /// A reading ends after the cell that passes this, and says how to go on.
 const READING_BYTES: usize = 12_000;
-const SOURCE_BYTES: usize = 6000;
+
 const OUTPUT_BYTES: usize = 2000;
 const MOST_PICTURES: usize = 4;
 /// In base64.
@@ -30,34 +30,50 @@ pub(crate) fn as_text(bytes: &[u8]) -> Option<String> {
     Some(Document::read(bytes).ok()?.cells().iter().map(cell).collect())
 }
 
-/// The cells from `first` on, with their outputs. `with_sources` is false after a run.
-pub(crate) fn shown(bytes: &[u8], first: usize, with_sources: bool) -> Result<String, EditError> {
+/// The cells from `first` on, with their outputs.
+pub(crate) fn shown(bytes: &[u8], first: usize) -> Result<String, EditError> {
     let document = Document::read(bytes)?;
-    let kernel = document.metadata["kernelspec"]["name"].as_str().unwrap_or("python3");
-    let mut text = format!("{} cells, counted from 0; kernel {kernel:.80}\n", document.len());
+    let mut text =
+        format!("{} cells, counted from 0; kernel {:.80}\n", document.len(), document.kernel());
     if first > 0 && first >= document.len() {
         return Err(EditError::NoSuchCell(document.len()));
     }
     for (index, cell) in document.cells().iter().enumerate().skip(first) {
-        let outputs = cell["outputs"].as_array().map(Vec::as_slice).unwrap_or_default();
-        let has_failed = outputs.iter().any(|output| output["output_type"] == "error");
-        if text.len() > READING_BYTES && with_sources {
+        if text.len() > READING_BYTES {
             return Ok(text + &format!("[There is more: read from index {index} to go on.]"));
-        } else if with_sources {
-            let kind = cell["cell_type"].as_str().unwrap_or("unknown");
-            // The one that was asked for is whole, or it could never be replaced without loss.
-            let room = if index == first { 2 * SOURCE_BYTES } else { SOURCE_BYTES };
-            text +=
-                &format!("[cell {index}, {kind:.20}]\n{}\n", cut(&joined(&cell["source"]), room));
         }
-        if !outputs.is_empty() && (with_sources || has_failed || text.len() <= READING_BYTES) {
-            text += &format!(
-                "[output of cell {index}]\n{}\n",
-                cut(&outputs.iter().map(output).collect::<String>(), OUTPUT_BYTES)
-            );
+        let (kind, source) =
+            (cell["cell_type"].as_str().unwrap_or("unknown"), joined(&cell["source"]));
+        text += &format!("[cell {index}, {kind:.20}]\n{}\n", cut(&source, READING_BYTES));
+        if source.trim_end().len() > READING_BYTES {
+            text += "[Use file_editor on this cell: replacing it would lose what was left out.]\n";
         }
+        text += &outputs(index, cell["outputs"].as_array().map(Vec::as_slice).unwrap_or_default());
     }
     Ok(text)
+}
+
+/// What a run made. Its last cell is never left out, since that is the one that may have failed.
+pub(crate) fn results(cells: &[Executed]) -> String {
+    let Some((last, before)) = cells.split_last() else { return String::new() };
+    let mut text = String::new();
+    for cell in before {
+        if text.len() > READING_BYTES {
+            text += &format!("[There is more: read from index {} to see it.]\n", cell.index);
+            break;
+        }
+        text += &outputs(cell.index, &cell.outputs);
+    }
+    text + &outputs(last.index, &last.outputs)
+}
+
+fn outputs(index: usize, outputs: &[Value]) -> String {
+    let text: String = outputs.iter().map(output).collect();
+    if text.is_empty() {
+        text
+    } else {
+        format!("[output of cell {index}]\n{}\n", cut(&text, OUTPUT_BYTES))
+    }
 }
 
 fn output(output: &Value) -> String {
@@ -75,7 +91,11 @@ fn output(output: &Value) -> String {
             )
         }
         (None, Some(media)) => format!("[a picture, {media}]"),
-        (None, None) => joined(&output["text"]) + &joined(&output["data"]["text/plain"]),
+        (None, None) => {
+            let words =
+                output["data"].get("text/markdown").unwrap_or(&output["data"]["text/plain"]);
+            joined(&output["text"]) + &joined(words)
+        }
     };
     let mut pieces = text.split("\u{1b}[");
     let uncoloured = pieces

@@ -20,7 +20,7 @@ fn inserting_a_cell_anywhere_and_deleting_it_gives_the_same_bytes() {
                 source: "a\n\"b\"".into(),
             };
             let longer = applied(&insert, text);
-            let cell = &Document::read(longer.as_bytes()).unwrap().cells()[index];
+            let cell = &Document::read(longer.as_bytes()).unwrap().cells()[index].clone();
             assert_eq!(
                 (&cell["source"], cell["id"].is_string()),
                 (&json!(["a\n", "\"b\""]), has_ids)
@@ -40,23 +40,23 @@ fn replacing_a_source_clears_its_outputs_and_moves_nothing_else() {
         .replace(": 7}", ": null}");
     assert_eq!(applied(&replace(0, None), ODD), expected);
     let retyped = applied(&replace(0, Some(CellType::Markdown)), ODD);
-    let cell = &Document::read(retyped.as_bytes()).unwrap().cells()[0];
+    let cell = &Document::read(retyped.as_bytes()).unwrap().cells()[0].clone();
     assert_eq!(*cell, json!({ "cell_type": "markdown", "metadata": { "n": 1e3 }, "source": [] }));
     assert_eq!(replace(2, None).apply(Some(ODD.as_bytes())), Err(EditError::NoSuchCell(2)));
 }
 
 #[test]
 fn what_is_not_a_notebook_of_format_4_is_refused() {
-    for text in [
-        "",
-        "[]",
-        "{\"worksheets\": [], \"nbformat\": 3}",
-        "{\"cells\": [1], \"nbformat\": 4}",
-        &ODD[..90],
+    for (text, why) in [
+        ("", EditError::EmptyNotebook),
+        ("[]", EditError::NotNotebook),
+        (&ODD[..90], EditError::NotNotebook),
+        (r#"{"worksheets": [], "nbformat": 3}"#, EditError::OldNotebook(3)),
+        (r#"{"cells": [1], "nbformat": 4}"#, EditError::InvalidCell(0)),
+        (&ODD.replace("old", r"half of \ud83d"), EditError::InvalidCell(0)),
+        (&ODD.replace("outputs", "results"), EditError::InvalidCell(0)),
     ] {
-        assert_eq!(
-            CellEdit::Delete { index: 0 }.apply(Some(text.as_bytes())),
-            Err(EditError::NotNotebook)
-        );
+        assert_eq!(code(text.as_bytes()), Err(why));
     }
+    assert_eq!(code(ODD.as_bytes()).unwrap(), "# Cell 0\nx = 1\n");
 }
