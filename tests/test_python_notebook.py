@@ -35,13 +35,14 @@ def run_all(workbench, document, folder=""):
 
 def test_run_all_allows_nothing_and_a_typed_id_does(heartwood, model):
     model.script(call(terminal("touch ran"), text="I will make it."))
-    attempts = ["session.allow()", "session.allow(session.view().pending.id)", "%heartwood"]
+    ids = ["", "''", "f'{session.view().pending.id}'"]
+    attempts = [*(f"session.allow({each})" for each in ids), "%heartwood"]
     outputs = run_all(
         heartwood, notebook(LOAD, "%%heartwood\nMake it.", *attempts, "%%heartwood\nMore.")
     )
     assert heartwood.json("status")["answer"] == "I will make it."
     assert all("touch ran" in each for each in outputs[1:])
-    assert all("HW-USAGE-002" in each for each in outputs[2:4])
+    assert all("HW-USAGE-002" in each for each in outputs[2:5])
     assert (len(model.requests), (heartwood.project / "ran").exists()) == (1, False)
 
     model.script(say("Made."))

@@ -58,6 +58,11 @@ def test_it_allows_only_the_set_that_it_was_given(session, heartwood, model):
     assert not (heartwood.project / "unseen").exists()
     model.script(say("Done."))
     assert session.allow(session.view().pending.id).status == "idle"
+    propose(heartwood, model, terminal("touch late"))
+    for decide in (session.allow, session.reject):
+        with pytest.raises(api.HeartwoodError, match="HW-AGENT-005"):
+            decide()
+    assert session.view().status == "waiting-for-review"
 
 
 def test_refusals_are_raised_with_their_codes_and_a_failed_turn_is_a_view(

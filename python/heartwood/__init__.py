@@ -4,12 +4,26 @@ with heartwood.Session() as session:
     view = session.ask("How many people are in the cohort?")
 """
 
-from typing import Any
+import importlib
+from typing import TYPE_CHECKING, Any
 
 from heartwood._error import HeartwoodError
 from heartwood._native import VERSION as _VERSION
-from heartwood._session import Session
-from heartwood._view import Action, Entry, Pending, PlanItem, Proposed, View
+
+if TYPE_CHECKING:
+    from heartwood._session import Session
+    from heartwood._view import Action, Entry, Pending, PlanItem, Proposed, View
+else:
+    # Importing these takes most of the time, so it waits until one is used.
+    def __getattr__(name: str) -> type:
+        if name not in __all__:
+            raise AttributeError(f"module 'heartwood' has no attribute {name!r}")
+        module = "._session" if name == "Session" else "._view"
+        return getattr(importlib.import_module(module, __name__), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __all__ = [
     "Action",

@@ -19,6 +19,12 @@ def shell() -> Any:
     return found if hasattr(found, "kernel") else None
 
 
+def is_in_cell(text: str) -> bool:
+    """Whether the source of the cell that is running spells this out."""
+    found = shell()
+    return bool(found) and text in found.kernel.get_parent().get("content", {}).get("code", "")
+
+
 def ask(pending: Pending, question: str) -> str | None:
     """Show the set, and return the answer. `None` where nobody can give one."""
     plain, rich = _display.pending_text(pending), _display.pending_html(pending)

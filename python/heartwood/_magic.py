@@ -29,8 +29,9 @@ class _Printer:
         self._is_mid_line = False
 
     def text(self, piece: str) -> None:
-        print(visible(piece, False), end="", flush=True)
-        self._is_mid_line = not piece.endswith("\n")
+        for line in visible(piece, False).splitlines(keepends=True):
+            print(line if self._is_mid_line else f"│ {line}", end="", flush=True)
+            self._is_mid_line = not line.endswith("\n")
 
     def entry(self, entry: Entry) -> None:
         if self._is_mid_line:
@@ -64,11 +65,11 @@ def _review(session: Session, view: View) -> View:
         answer = _kernel.ask(view.pending, _QUESTION) or ""
         word, _, reason = answer.partition(" ")
         if answer.lower() in ("a", "allow"):
-            view = session.allow(str(view.pending.id))
+            view = session._allow(view.pending.id)
         elif word.lower() in ("r", "reject"):
             view = session.reject(reason or None)
         else:
-            print("Nothing was run. To review them again, run %heartwood.", file=sys.stderr)
+            print("These were not run. To review them again, run %heartwood.", file=sys.stderr)
             break
     return view
 

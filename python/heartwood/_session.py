@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from heartwood import _command, _kernel, _view
 from heartwood._error import HeartwoodError
 from heartwood._native import Line
-from heartwood._view import Entry, ReceivedId, View
+from heartwood._view import Entry, View
 
 _YES = ("y", "yes")
 
@@ -37,7 +37,7 @@ class Session:
         self.session_id = session_id
         self._line = Line(self.project, _command.executable(), session_id)
         self._on_text, self._on_entry = on_text, on_entry
-        self._seen: str | None = None
+        self._seen: View | None = None
 
     def __enter__(self) -> Session:
         return self
@@ -55,17 +55,17 @@ class Session:
     def allow(self, set_id: str | None = None) -> View:
         """Run the waiting actions, if they are the set `set_id`, or else the last that you got.
 
-        In a notebook this shows them and asks, unless `set_id` is one that you typed.
+        In a notebook this shows them and asks, unless `set_id` is written out in the cell.
         """
-        is_typed = set_id is not None and not isinstance(set_id, ReceivedId)
-        set_id = set_id or self._seen
+        is_typed = bool(set_id) and _kernel.is_in_cell(str(set_id))
+        set_id = set_id or self._given()
         if _kernel.shell() and not is_typed:
             set_id = self._confirmed(set_id)
-        return self._command(kind="allow", set=set_id)
+        return self._allow(set_id)
 
     def reject(self, reason: str | None = None) -> View:
         """Refuse the waiting actions. The agent gets the reason, and goes on."""
-        return self._command(kind="reject", set=self._seen, reason=reason)
+        return self._command(kind="reject", set=self._given(), reason=reason)
 
     def pause(self, *, now: bool = False) -> View:
         """Stop the model and start no further action. `now` ends one that is running."""
@@ -99,6 +99,21 @@ class Session:
         updates = map(json.loads, self._line.watch())
         next(updates)
         return (_view.entry(each["entry"]) for each in updates if each["type"] == "entry")
+
+    def _allow(self, set_id: str | None) -> View:
+        return self._command(kind="allow", set=set_id)
+
+    def _given(self) -> str | None:
+        """The set in the last view. Before any view, it is whichever waits, as in a terminal."""
+        if self._seen is None:
+            return None
+        if self._seen.pending is None:
+            raise HeartwoodError(
+                "HW-AGENT-005",
+                "no actions waited for review in the last view that you got",
+                "call view() to see where the session stands",
+            )
+        return self._seen.pending.id
 
     def _confirmed(self, set_id: str | None) -> str | None:
         pending = self.view().pending
@@ -135,7 +150,7 @@ class Session:
                     streamed = b""
         if view is None:
             raise HeartwoodError("HW-SERVICE-002", "the service gave no answer", "try again")
-        self._seen = view.pending.id if view.pending else None
+        self._seen = view
         return view
 
     def _take(self, entry: Entry, streamed: str) -> None:

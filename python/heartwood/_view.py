@@ -15,12 +15,6 @@ ActionState = Literal[
 ]
 
 
-class ReceivedId(str):
-    """A set's id as code gets it, unlike one that a person has read and typed."""
-
-    __slots__ = ()
-
-
 @dataclass(frozen=True)
 class Proposed:
     """One action that waits for review. `arguments` are exactly what will run."""
@@ -106,4 +100,4 @@ def _pending(fields: dict[str, Any]) -> Pending:
         facts = {key: action[key] for key in ("tool", "arguments", "risk", "risk_reason")}
         return Proposed(**facts, **shown)
 
-    return Pending(ReceivedId(fields["id"]), [proposed(each) for each in fields["actions"]])
+    return Pending(fields["id"], [proposed(each) for each in fields["actions"]])
