@@ -16,12 +16,17 @@ TOUCH = terminal("touch ran")
 
 
 class Screen:
-    """`heartwood` on a terminal without colour, where any escape character is a leak."""
+    """`heartwood --plain` on a terminal without colour, where any escape character is a leak."""
 
     def __init__(self, workbench):
         env = {**workbench.env, "NO_COLOR": "1", "TERM": "xterm"}
         self.child = pexpect.spawn(
-            str(workbench.executable), cwd=workbench.project, env=env, encoding="utf-8", timeout=20
+            str(workbench.executable),
+            ["--plain"],
+            cwd=workbench.project,
+            env=env,
+            encoding="utf-8",
+            timeout=20,
         )
         self.child.delaybeforesend = None
         self.child.ptyproc.delayafterclose = 0.01

@@ -38,7 +38,7 @@ pub(crate) struct Cli {
 
     /// Write line by line, without taking over the screen
     #[arg(long)]
-    plain: bool,
+    pub plain: bool,
 
     #[command(flatten)]
     pub global: Global,

@@ -1,7 +1,7 @@
 //! `changes` and `undo`.
 
 use heartwood_protocol::wire::{Request, Response};
-use heartwood_protocol::{Code, Command, Exit, Result, UndoPlan, UndoStep};
+use heartwood_protocol::{Change, Code, Command, Exit, Result, UndoPlan, UndoStep};
 use serde_json::json;
 
 use super::{Context, turn};
@@ -11,8 +11,18 @@ use crate::terminal::{confirm, render, safe};
 const LISTED: usize = 30;
 
 pub(super) fn list(context: &Context, file: Option<String>) -> Result<Exit> {
+    let changes = fetch(context, file.as_deref())?;
+    context.output.either(&json!({ "changes": changes }), || words(&changes, file.as_deref()));
+    Ok(Exit::Done)
+}
+
+pub(super) fn listing(context: &Context) -> Result<String> {
+    Ok(words(&fetch(context, None)?, None))
+}
+
+fn fetch(context: &Context, file: Option<&str>) -> Result<Vec<Change>> {
     context.project.settings()?;
-    let path = file.as_deref().map(|file| {
+    let path = file.map(|file| {
         let path = std::path::Path::new(file);
         let relative = path
             .strip_prefix(context.project.root())
@@ -21,39 +31,31 @@ pub(super) fn list(context: &Context, file: Option<String>) -> Result<Exit> {
         relative.to_string_lossy().trim_end_matches('/').to_owned()
     });
     let request = Request::Changes { session: context.session.clone(), path };
-    let Some(Response::Changes { changes }) =
-        context.client.request(&request)?.next().transpose()?
-    else {
-        return Err(turn::no_answer());
-    };
-    context.output.either(&json!({ "changes": changes }), || {
-        let action = |changes: &[heartwood_protocol::Change]| {
-            let lines: String = changes
-                .iter()
-                .map(|change| {
-                    render::change(change)
-                        + &change.diff.as_deref().map(render::diff).unwrap_or_default()
-                })
-                .collect();
-            format!("Action {}\n{lines}", changes[0].action.0)
-        };
-        match (&changes[..], &file) {
-            ([], None) => "This session has no changes that can still be undone.\n".to_owned(),
-            ([], Some(file)) => format!(
-                "This session has no change to {} that can still be undone.\n",
-                safe::line(file)
-            ),
-            _ => changes
-                .chunk_by(|a, b| a.action == b.action)
-                .map(action)
-                .collect::<Vec<_>>()
-                .join("\n"),
-        }
-    });
-    Ok(Exit::Done)
+    match context.client.request(&request)?.next().transpose()? {
+        Some(Response::Changes { changes }) => Ok(changes),
+        _ => Err(turn::no_answer()),
+    }
 }
 
-/// Shows what an undo would do.
+fn words(changes: &[Change], file: Option<&str>) -> String {
+    let line = |change: &Change| {
+        render::change(change) + &change.diff.as_deref().map(render::diff).unwrap_or_default()
+    };
+    let action = |changes: &[Change]| {
+        format!("Action {}\n{}", changes[0].action.0, changes.iter().map(line).collect::<String>())
+    };
+    match (changes, file) {
+        ([], None) => "This session has no changes that can still be undone.\n".to_owned(),
+        ([], Some(file)) => format!(
+            "This session has no change to {} that can still be undone.\n",
+            safe::line(file)
+        ),
+        _ => {
+            changes.chunk_by(|a, b| a.action == b.action).map(action).collect::<Vec<_>>().join("\n")
+        }
+    }
+}
+
 pub(super) fn plan(context: &Context) -> Result<UndoPlan> {
     context.project.settings()?;
     let request = Request::PlanUndo { session: context.session.clone() };
@@ -61,12 +63,12 @@ pub(super) fn plan(context: &Context) -> Result<UndoPlan> {
     else {
         return Err(turn::no_answer());
     };
-    context.output.text(&describe(&plan));
     Ok(plan)
 }
 
 pub(super) fn undo(context: &Context, yes: bool, skip_edited: bool) -> Result<Exit> {
     let plan = plan(context)?;
+    context.output.text(&describe(&plan));
     let will_be_refused =
         !skip_edited && plan.files.iter().any(|item| item.step == UndoStep::Edited);
     if !(yes || will_be_refused || (!context.output.json && confirm("\nUndo this?"))) {
@@ -79,23 +81,28 @@ pub(super) fn undo(context: &Context, yes: bool, skip_edited: bool) -> Result<Ex
         crate::terminal::complain(&error, true);
         return Ok(error.code.exit());
     }
-    carry_out(context, &plan, skip_edited)
-}
-
-pub(super) fn carry_out(context: &Context, plan: &UndoPlan, skip_edited: bool) -> Result<Exit> {
+    let said = carry_out(context, &plan, skip_edited)?;
     context
-        .client
-        .order(&context.command(Command::Undo { set: plan.set.clone(), skip_edited }, false)?)?;
-    context.output.either(&json!({ "undone": true, "set": plan.set, "files": plan.files }), || {
-        match plan.files.iter().any(|item| item.step.acts()) {
-            true => format!("\nUndone. What was taken away stays in .heartwood/cache/undone/{} for five undos.\n", plan.set),
-            false => "\nNo file was changed. Another undo goes on to the set before.\n".to_owned(),
-        }
-    });
+        .output
+        .either(&json!({ "undone": true, "set": plan.set, "files": plan.files }), || said);
     Ok(Exit::Done)
 }
 
-fn describe(plan: &UndoPlan) -> String {
+/// Returns what to say of it.
+pub(super) fn carry_out(context: &Context, plan: &UndoPlan, skip_edited: bool) -> Result<String> {
+    context
+        .client
+        .order(&context.command(Command::Undo { set: plan.set.clone(), skip_edited }, false)?)?;
+    Ok(match plan.files.iter().any(|item| item.step.acts()) {
+        true => format!(
+            "\nUndone. What was taken away stays in .heartwood/cache/undone/{} for five undos.\n",
+            plan.set
+        ),
+        false => "\nNo file was changed. Another undo goes on to the set before.\n".to_owned(),
+    })
+}
+
+pub(super) fn describe(plan: &UndoPlan) -> String {
     let kinds = [
         (UndoStep::Restore, "Put back as it was"),
         (UndoStep::Remove, "Removed, since the actions made it"),

@@ -72,7 +72,7 @@ pub(crate) fn run(arguments: &[OsString]) -> Exit {
     done.unwrap_or_else(|error| output.failure(&error))
 }
 
-fn dispatch(Cli { prompt, global, command, interface, port, .. }: Cli) -> Result<Exit> {
+fn dispatch(Cli { prompt, global, command, interface, port, plain }: Cli) -> Result<Exit> {
     let output = Output { json: global.json };
     let serve = |command| gateway::run(command, global.session_id.as_deref(), output);
     let command = match (&prompt, command) {
@@ -121,7 +121,7 @@ fn dispatch(Cli { prompt, global, command, interface, port, .. }: Cli) -> Result
         None => match prompt {
             Some(text) => turn::send(&context, Order::Prompt { text }),
             None if output.json => turn::status(&context),
-            None => converse::run(&mut context),
+            None => converse::run(&mut context, plain),
         },
         Some(Command::Setup(arguments)) => setup::run(&mut context, arguments),
         Some(Command::Allow { set: id }) => turn::send(&context, Order::Allow { set: set(id)? }),

@@ -13,7 +13,7 @@ use unicode_width::UnicodeWidthStr;
 use super::{print, safe};
 
 /// A line break that is followed by more input this soon was pasted, and does not end the message.
-const PASTE_GAP: Duration = Duration::from_millis(20);
+pub(super) const PASTE_GAP: Duration = Duration::from_millis(20);
 
 /// Takes over echo and editing until it is dropped. Ctrl-C still interrupts.
 pub(crate) struct Keyboard(Termios);

@@ -1,4 +1,4 @@
-//! The plain terminal interface. Results go to standard output, and faults to standard error.
+//! The terminal interface. Results go to standard output, and faults to standard error.
 
 mod input;
 mod keyboard;
@@ -8,6 +8,8 @@ pub(crate) mod render_audit;
 pub(crate) mod render_data;
 pub(crate) mod render_local;
 pub(crate) mod render_skills;
+pub(crate) mod screen;
+mod surface;
 mod transcript;
 
 use std::io::{ErrorKind, Write};
@@ -22,6 +24,7 @@ pub(crate) use input::{
 };
 pub(crate) use keyboard::{Keyboard, read_message};
 pub(crate) use progress::Gauge;
+pub(crate) use surface::{Lines, Surface};
 pub(crate) use transcript::Transcript;
 
 /// Held by whoever writes a command's result, so that an interrupt cannot add a second one.

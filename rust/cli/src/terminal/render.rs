@@ -6,8 +6,8 @@ use std::path::Path;
 use anstyle::{AnsiColor, Style};
 use heartwood_project::{ModelSettings, Register};
 use heartwood_protocol::{
-    Action, Change, ChangeKind, Diagnostic, Pending, PlanItem, PlanStatus, Purpose, ReviewMode,
-    Risk, SandboxTier, SessionId, Status, Usage, UsageTotal, VERSION, View,
+    Action, Change, ChangeKind, Diagnostic, FileKind, Listed, Pending, PlanItem, PlanStatus,
+    Purpose, ReviewMode, Risk, SandboxTier, SessionId, Status, Usage, UsageTotal, VERSION, View,
 };
 use serde::Serialize;
 
@@ -18,6 +18,10 @@ pub(super) const DIM: Style = Style::new().dimmed();
 pub(super) const GREEN: Style = AnsiColor::Green.on_default();
 pub(super) const YELLOW: Style = AnsiColor::Yellow.on_default();
 pub(super) const RED: Style = AnsiColor::Red.on_default();
+
+/// Of a file: more than anyone reads in a terminal.
+pub(crate) const SHOWN_BYTES: u64 = 1 << 20;
+pub(crate) const CUT_SHORT: &str = "Only the first 1 MiB of this file is shown.";
 
 /// A review longer than a small screen ends with a list of what is in it.
 const SCREEN_LINES: usize = 20;
@@ -101,6 +105,15 @@ pub(crate) fn change(change: &Change) -> String {
     format!("   {DIM}{verb:<8}{DIM:#}{}{flags}\n", safe::line(&change.path))
 }
 
+pub(crate) fn listed(entry: &Listed) -> String {
+    let (size, slash) = match entry.kind {
+        FileKind::Folder => (String::new(), "/"),
+        FileKind::Link => ("link".to_owned(), ""),
+        FileKind::File | FileKind::Other => (entry.size(), ""),
+    };
+    format!("{size:>9}  {}{slash}\n", safe::line(&entry.name))
+}
+
 pub(crate) fn model(model: &ModelSettings) -> String {
     safe::line(&match model.base_url.address() {
         Some(address) => format!("{} at {address}", model.id),
@@ -170,7 +183,7 @@ pub(super) fn reply_heading() -> String {
     format!("\n{BOLD}Agent{BOLD:#}\n  ")
 }
 
-pub(super) fn indented(text: &str) -> String {
+pub(crate) fn indented(text: &str) -> String {
     safe::prose(text).replace('\n', "\n  ")
 }
 
@@ -302,7 +315,7 @@ pub(crate) fn check(health: Health, name: &str, message: &str, hint: Option<&str
     format!("{colour}{word:<6}{colour:#}{name:<width$}{message}\n{hint}")
 }
 
-pub(super) fn diagnostic(error: &Diagnostic, is_failure: bool) -> String {
+pub(crate) fn diagnostic(error: &Diagnostic, is_failure: bool) -> String {
     let (style, label) = if is_failure { (RED.bold(), "error") } else { (YELLOW.bold(), "note") };
     format!(
         "{style}{label}:{style:#} {} {DIM}[{}]{DIM:#}\n\n{BOLD}hint:{BOLD:#} {}\n",

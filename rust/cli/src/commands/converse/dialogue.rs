@@ -1,0 +1,306 @@
+//! What a typed line means, and what is shown of the session, on either surface.
+
+use std::time::Instant;
+
+use heartwood_protocol::wire::{Request, Response};
+use heartwood_protocol::{
+    Command, CommandId, Happening, Result, SetId, Specialist, Status, UndoPlan, UndoStep, Verdict,
+    View,
+};
+use heartwood_skills::Library;
+
+use super::KEY_FAULTS;
+use crate::commands::{Context, changes, turn};
+use crate::terminal::{Surface, Transcript, render, render_skills};
+
+const HELP: &str = "
+Type what you would like done. While the agent works, what you type guides it.
+  /pause    stop the model and start no further action (also Ctrl-C; twice ends a running action)
+  /resume   go on after a pause or a failure
+  /status   show where the session stands
+  /changes  show what the actions changed
+  /undo     put files back as they were before the last set of actions
+  /skills   list the Skills that the agent can load
+  /consult  list the specialists; `/consult statistics QUESTION` asks one
+  /exit     leave (also Ctrl-D); the session is kept, and any work goes on
+";
+
+pub(super) struct Dialogue<'a, S> {
+    context: &'a Context,
+    pub surface: S,
+    pub view: View,
+    pub has_view: bool,
+    transcript: Transcript,
+    /// When the waiting set was put on screen. Nothing typed before then can decide it.
+    shown_at: Instant,
+    /// When a set last stopped waiting.
+    decided_at: Instant,
+    /// A rejection that waits for its reason.
+    rejecting: Option<SetId>,
+    /// The undo that was shown last.
+    undoing: Option<UndoPlan>,
+    /// Our own message, which is on screen already.
+    echo: Option<String>,
+    has_asked_to_pause: bool,
+    is_typed: bool,
+}
+
+impl<'a, S: Surface> Dialogue<'a, S> {
+    /// Until the first view comes, the session counts as running.
+    pub(super) fn new(context: &'a Context, surface: S, is_typed: bool) -> Self {
+        let mut view = View::new(context.session.clone());
+        view.status = Status::Running;
+        Self {
+            context,
+            surface,
+            view,
+            has_view: false,
+            transcript: Transcript::brief(),
+            shown_at: Instant::now(),
+            decided_at: Instant::now(),
+            rejecting: None,
+            undoing: None,
+            echo: None,
+            has_asked_to_pause: false,
+            is_typed,
+        }
+    }
+
+    pub(super) fn update(&mut self, update: Response) {
+        let is_first = !self.has_view;
+        match update {
+            Response::Text { offset, text } => {
+                self.surface.print(&self.transcript.text(offset, &text))
+            }
+            Response::Entry { entry } => match &entry.happening {
+                Happening::Message { text } if self.echo.take_if(|echo| echo == text).is_some() => {
+                }
+                Happening::Undo { .. } if self.view.status != Status::Running => {}
+                happening if turn::is_restated(happening) => {
+                    self.surface.print(&self.transcript.end_line())
+                }
+                _ => self.surface.print(&self.transcript.entry(&entry)),
+            },
+            Response::Local { status } if self.view.status == Status::Running => {
+                self.surface.print(&self.transcript.stage(&status.runtime))
+            }
+            // Only the name or the plan has changed.
+            Response::View { view } if !is_first && view.status == self.view.status => {
+                self.view = *view
+            }
+            Response::View { view } => {
+                if self.view.pending.is_some() {
+                    self.decided_at = Instant::now();
+                }
+                (self.view, self.has_view) = (*view, true);
+                (self.rejecting, self.has_asked_to_pause) = (None, false);
+
+                if is_first || self.view.status != Status::Running {
+                    self.show_standing();
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// False if it was a message, and has not been sent.
+    pub(super) fn line(&mut self, line: &str, typed_at: Instant) -> bool {
+        if !S::ECHOES {
+            let gap = if is_slash_word(line) { "\n" } else { "" };
+            self.surface.print(&(self.transcript.end_line() + gap));
+        }
+        let pending = self.view.pending.as_ref().map(|pending| pending.id.clone());
+        match (line, pending) {
+            ("/help", _) => self.say(&format!("{HELP}{}", S::HELP)),
+            ("/status", _) => {
+                self.surface.print(&render::plan(&self.view.plan));
+                self.show_standing()
+            }
+            ("/changes", _) => self.report(changes::listing(self.context)),
+            ("/skills", _) => {
+                let skills = Library(&self.context.project).list();
+                self.report(skills.map(|skills| render_skills::list(&skills)))
+            }
+            _ if line.split_whitespace().next() == Some("/consult") => self.consult(line),
+            ("/undo", _) if self.view.status == Status::Running => {
+                self.say("Pause the agent first.\n")
+            }
+            ("/undo", _) => match changes::plan(self.context) {
+                Ok(plan) => {
+                    self.say(&(changes::describe(&plan) + "\nType /undo yes to do this.\n"));
+                    self.undoing = Some(plan);
+                }
+                Err(error) => self.report(Err(error)),
+            },
+            ("/undo yes", _) => match self.undoing.take() {
+                Some(plan) => {
+                    // Edits are skipped only if some were shown as left alone.
+                    let skips = plan.files.iter().any(|item| item.step == UndoStep::Edited);
+                    self.report(changes::carry_out(self.context, &plan, skips));
+                }
+                None => self.say("Type /undo first, to see what it would do.\n"),
+            },
+            ("/pause", _) if self.view.status == Status::Running => self.pause(),
+            ("/resume", _)
+                if matches!(self.view.status, Status::Paused | Status::Failed)
+                    || self.has_asked_to_pause =>
+            {
+                self.send(Command::Resume);
+            }
+            ("/pause" | "/resume", _) => self.say("There is nothing to pause or resume.\n"),
+            (_, Some(_)) if self.is_typed && typed_at < self.shown_at => {
+                self.say(
+                    "Nothing was sent: you began typing that before these actions were shown.\n",
+                );
+                return matches!(decision(line), Some((Verdict::Allowed, _)));
+            }
+            (_, Some(set)) => return self.decide(line, set),
+            (_, None)
+                if self.is_typed && typed_at < self.decided_at && decision(line).is_some() =>
+            {
+                self.say("Nothing was sent: those actions were decided elsewhere.\n")
+            }
+            ("", None) => self.say(""),
+            (_, None) if is_slash_word(line) => {
+                self.say("There is no such command; /help lists them.\n")
+            }
+            (_, None) => {
+                self.echo = S::ECHOES.then(|| line.to_owned());
+                if self.view.status == Status::Running {
+                    self.surface.print("(The agent reads this after its current step.)\n");
+                }
+                return self.send(Command::Prompt { text: line.to_owned() });
+            }
+        }
+        true
+    }
+
+    fn decide(&mut self, line: &str, set: SetId) -> bool {
+        if let Some(set) = self.rejecting.take() {
+            return self.send(Command::Reject { set: Some(set), reason: Some(line.to_owned()) });
+        }
+        match decision(line) {
+            Some((Verdict::Allowed, _)) if !self.surface.confirm_review_was_shown() => {}
+            Some((Verdict::Allowed, _)) => {
+                self.send(Command::Allow { set: Some(set) });
+            }
+            Some((Verdict::Rejected, "")) => {
+                self.rejecting = Some(set);
+                self.say("");
+            }
+            Some((Verdict::Rejected, reason)) => {
+                return self
+                    .send(Command::Reject { set: Some(set), reason: Some(reason.to_owned()) });
+            }
+            None => {
+                self.say("Nothing was sent. Type a to allow these actions, or r to reject them and say why.\n");
+                return false;
+            }
+        }
+        true
+    }
+
+    fn consult(&mut self, line: &str) {
+        let words = line.trim_start_matches("/consult").trim().split_once(char::is_whitespace);
+        match words
+            .and_then(|(name, question)| Some((Specialist::named(name)?, question.to_owned())))
+        {
+            Some((specialist, question)) => {
+                self.send(Command::Consult { specialist, question });
+            }
+            None => self.say(
+                &(render_skills::specialists()
+                    + "To ask one, type /consult statistics Is this test right?\n"),
+            ),
+        }
+    }
+
+    pub(super) fn pause(&mut self) {
+        let now = std::mem::replace(&mut self.has_asked_to_pause, true);
+        if !now && self.transcript.is_acting() {
+            self.surface.print(
+                "\nPausing when this action has finished. Press Ctrl-C again to end it now.\n",
+            );
+        }
+        self.send(Command::Pause { now });
+    }
+
+    fn send(&mut self, command: Command) -> bool {
+        self.has_asked_to_pause &= matches!(command, Command::Pause { .. });
+        let request = Request::Command {
+            session: self.view.session_id.clone(),
+            id: CommandId::random(),
+            command,
+            follow: false,
+        };
+        let sent = self.context.client.order(&request);
+        match &sent {
+            Ok(()) => (self.view.status, self.view.pending) = (Status::Running, None),
+            Err(error) => self.report(Err(error.clone())),
+        }
+        sent.is_ok()
+    }
+
+    fn report(&mut self, done: Result<String>) {
+        let text = done.inspect_err(|error| self.surface.complain(error, true));
+        self.say(&text.unwrap_or_default());
+    }
+
+    fn show_standing(&mut self) {
+        self.surface.print(&self.transcript.end_line());
+        self.surface.show_standing(&self.view);
+        if let Some(error) = &self.view.error {
+            let hint = match error.code {
+                code if KEY_FAULTS.contains(&code) => {
+                    "type /exit, run `heartwood` again with a working key, then type /resume"
+                        .to_owned()
+                }
+                _ => error.hint.replace(
+                    &format!("run `{} resume`", self.view.session_id.command()),
+                    "type /resume",
+                ),
+            };
+            self.surface.complain(
+                &error.code.says(&error.message, hint),
+                self.view.status == Status::Failed,
+            );
+        }
+        self.shown_at = Instant::now();
+        self.say("");
+    }
+
+    /// Prints `text`, and then asks for whatever the session waits for.
+    fn say(&mut self, text: &str) {
+        self.surface.print(text);
+        self.surface.ask(self.view.status, self.rejecting.is_some());
+    }
+
+    pub(super) fn farewell(&mut self) -> String {
+        let note = match self.view.status {
+            Status::Running => "The agent goes on until it needs you. ",
+            Status::WaitingForReview => "The actions still wait for your review. ",
+            _ => "",
+        };
+        format!("{}\n{note}Run `heartwood` here to come back.\n", self.transcript.end_line())
+    }
+}
+
+/// `/stauts`, as against a message that starts with a path.
+fn is_slash_word(line: &str) -> bool {
+    line.strip_prefix('/').is_some_and(|word| word.chars().all(|c| c.is_ascii_alphabetic()))
+}
+
+pub(super) fn is_exit(line: &str) -> bool {
+    matches!(line.trim(), "/exit" | "/quit")
+}
+
+/// With the reason, if one follows.
+fn decision(line: &str) -> Option<(Verdict, &str)> {
+    let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    match (word.trim_matches(['/', ',', ':']).to_lowercase().as_str(), rest.trim()) {
+        // "Yes, but leave the file alone" is not a yes.
+        ("a" | "allow" | "y" | "yes", "") => Some((Verdict::Allowed, "")),
+        ("r" | "reject" | "n" | "no", reason) => Some((Verdict::Rejected, reason)),
+        _ => None,
+    }
+}

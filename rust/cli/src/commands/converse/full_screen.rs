@@ -1,0 +1,137 @@
+//! The conversation on the whole screen, beside the files, the changes and the plan.
+
+use std::sync::mpsc;
+use std::thread;
+use std::time::Instant;
+
+use heartwood_client::Responses;
+use heartwood_protocol::wire::{Request, Response};
+use heartwood_protocol::{Exit, Finding, Happening, Inquiry, Result, Status};
+use signal_hook::consts::{SIGHUP, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use super::dialogue::{Dialogue, is_exit};
+use crate::commands::{Context, changes};
+use crate::terminal::screen::{Console, Event, Screen, Tab, Wish};
+use crate::terminal::{self, Surface, Transcript, render};
+
+enum Input {
+    Terminal(Event, Instant),
+    Wish(Wish),
+    Update(Result<Response>),
+}
+
+pub(super) fn run(
+    context: &Context,
+    mut console: Console,
+    model: &str,
+    banner: &str,
+    mut updates: Responses,
+) -> Result<Exit> {
+    let mut screen = Screen::new(context.project.root(), model, console.width());
+    if let Some(Response::Position { next }) = updates.next().transpose()? {
+        screen.print(&past(context, next)?);
+    }
+    screen.print(banner);
+    let mut dialogue = Dialogue::new(context, screen, true);
+    let inputs = listen(updates);
+    let mut is_stale = false;
+    let exit = loop {
+        // A burst of keys or of text is drawn once.
+        let input = match inputs.try_recv() {
+            Ok(input) => input,
+            Err(_) => {
+                if std::mem::take(&mut is_stale) {
+                    refresh(context, &mut dialogue);
+                }
+                let drawn = console.draw(|frame| dialogue.surface.draw(frame, &dialogue.view));
+                drawn.ok().and_then(|()| inputs.recv().ok()).unwrap_or(Input::Wish(Wish::Leave))
+            }
+        };
+        let wish = match input {
+            Input::Terminal(event, at) => dialogue.surface.take(event, at),
+            Input::Wish(wish) => Some(wish),
+            Input::Update(update) => {
+                let update = match update {
+                    Ok(update) => update,
+                    Err(error) => break Err(error),
+                };
+                is_stale |= matches!(update, Response::Entry { .. } | Response::View { .. });
+                dialogue.update(update);
+                None
+            }
+        };
+        match wish {
+            None => {}
+            Some(Wish::Refresh) => is_stale = true,
+            Some(Wish::Send(line, _)) if is_exit(&line) => break Ok(Exit::Done),
+            Some(Wish::Send(line, began)) => {
+                let is_taken = dialogue.has_view && dialogue.line(line.trim(), began);
+                if !is_taken {
+                    dialogue.surface.give_back(line);
+                }
+            }
+            Some(Wish::Interrupt) if dialogue.view.status == Status::Running => dialogue.pause(),
+            Some(Wish::Interrupt) if !dialogue.surface.take_draft().is_empty() => {}
+            Some(Wish::Interrupt) => break Ok(Exit::Interrupted),
+            Some(Wish::Leave) => break Ok(Exit::Done),
+        }
+    };
+    drop(console);
+    let draft = dialogue.surface.take_draft();
+    if !draft.is_empty() {
+        terminal::print(&format!("This was not sent:\n  {}\n", render::indented(&draft)));
+    }
+    exit.inspect(|_| terminal::print(dialogue.farewell().trim_start()))
+}
+
+fn listen(updates: Responses) -> mpsc::Receiver<Input> {
+    let (sender, inputs) = mpsc::channel();
+    let [interrupts, endings, closing, keys] = [(); 4].map(|()| sender.clone());
+    terminal::on_interrupt(move || drop(interrupts.send(Input::Wish(Wish::Interrupt))));
+    // These would otherwise end the process with the screen still taken.
+    if let Ok(mut signals) = Signals::new([SIGHUP, SIGTERM]) {
+        thread::spawn(move || {
+            signals.forever().try_for_each(|_| endings.send(Input::Wish(Wish::Leave)).ok())
+        });
+    }
+    thread::spawn(move || {
+        Console::wait_until_closed();
+        closing.send(Input::Wish(Wish::Leave)).ok()
+    });
+    thread::spawn(move || {
+        let events = Console::events().map(|event| Input::Terminal(event, Instant::now()));
+        events.chain([Input::Wish(Wish::Leave)]).try_for_each(|input| keys.send(input).ok())
+    });
+    thread::spawn(move || updates.map(Input::Update).try_for_each(|input| sender.send(input).ok()));
+    inputs
+}
+
+/// The last page of what happened before the record numbered `next`.
+fn past(context: &Context, next: u64) -> Result<String> {
+    let inquiry = Inquiry::History { session: context.session.clone(), before: Some(next) };
+    let history = context.client.ask(&Request::Inquire { inquiry }, |response| match response {
+        Response::Finding { finding: Finding::History(history) } => Some(history),
+        _ => None,
+    })?;
+    let (mut transcript, mut entries) = (Transcript::brief(), history.entries);
+    // A set that still waits is shown after the banner.
+    entries.pop_if(|last| matches!(last.happening, Happening::Proposal { .. }));
+    let earlier =
+        history.earlier.map(|_| "`heartwood replay` shows what came before.\n".to_owned());
+    Ok(earlier.into_iter().chain(entries.iter().map(|entry| transcript.entry(entry))).collect())
+}
+
+fn refresh(context: &Context, dialogue: &mut Dialogue<Screen>) {
+    let screen = &mut dialogue.surface;
+    let text = match screen.tab() {
+        Tab::Conversation => return,
+        Tab::Files => return screen.reread_files(),
+        Tab::Changes => changes::listing(context),
+        Tab::Plan if dialogue.view.plan.is_empty() => {
+            Ok("The agent makes a plan for work of many steps. It has none now.\n".to_owned())
+        }
+        Tab::Plan => Ok(render::plan(&dialogue.view.plan)),
+    };
+    screen.show_aside(&text.unwrap_or_else(|error| render::diagnostic(&error, true)));
+}
