@@ -35,6 +35,15 @@ def python310(tmp_path_factory):
     return prefix / "bin/python"
 
 
+def unoptimized(folder):
+    """Below it, Cargo does not spend minutes on optimizing our crates a second time."""
+    (folder / ".cargo").mkdir(parents=True)
+    crates = (f"heartwood-{crate.name}" for crate in (CHECKOUT / "rust").iterdir())
+    settings = "".join(f"profile.release.package.{crate}.opt-level = 0\n" for crate in crates)
+    (folder / ".cargo/config.toml").write_text(settings)
+    return folder
+
+
 @pytest.mark.install
 @pytest.mark.timeout(1800)
 @pytest.mark.parametrize("source", [str(CHECKOUT), f"git+file://{CHECKOUT}"], ids=["path", "git"])
@@ -47,6 +56,8 @@ def test_pip_gives_a_working_command_and_route_outside_the_checkout(
     python = tmp_path / "venv/bin/python"
     # Compiled dependencies are shared; everything of ours is built from what pip fetched.
     env = {"CARGO_TARGET_DIR": str(CHECKOUT / "target"), **os.environ}
+    if source.startswith("git+"):
+        env["TMPDIR"] = str(unoptimized(tmp_path / "build"))
     subprocess.run([python, "-m", "pip", "install", "--no-cache-dir", source], env=env, check=True)
 
     def output(*arguments):
