@@ -40,8 +40,8 @@ def test_a_real_model_answers_from_a_job_and_the_job_is_given_back(starter, slur
 
     runtime = starter.json(*START, *flags, timeout=600)["runtime"]
     assert slurm.jobs("%i %T %l %b") == [f"{runtime['job']} RUNNING 30:00 gres:gpu:nvidia_l40s:1"]
-    view = starter.ask("What is 6 times 7? Use no tool.", timeout=1800)
-    assert "42" in view["answer"]
+    view = starter.ask("Say hello to me. Use no tool.", timeout=1800)
+    assert "hello" in view["answer"].lower()
 
     starter.run("stop")
     slurm.wait_until_idle()
