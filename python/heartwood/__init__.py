@@ -12,7 +12,7 @@ from heartwood._native import VERSION as _VERSION
 
 if TYPE_CHECKING:
     from heartwood._session import Session
-    from heartwood._view import Action, Entry, Pending, PlanItem, Proposed, View
+    from heartwood._view import Action, Entry, Job, Pending, PlanItem, Proposed, View
 else:
     # Importing these takes most of the time, so it waits until one is used.
     def __getattr__(name: str) -> type:
@@ -29,6 +29,7 @@ __all__ = [
     "Action",
     "Entry",
     "HeartwoodError",
+    "Job",
     "Pending",
     "PlanItem",
     "Proposed",

@@ -85,6 +85,8 @@ def entry_text(entry: Entry) -> str:
             return "\n".join(
                 f"  {each['kind']} {_line(each['path'])}" for each in details["changes"]
             )
+        case "job-ended":
+            return f"▸ {details['job']} {_line(details['detail'])}"
         case "opinion":
             return barred(details["text"], is_code=False)
         case "retry" | "skill-refused" | "skill-withdrawn":

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import json
 import os
+import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from heartwood import _command, _kernel, _view
 from heartwood._error import HeartwoodError
 from heartwood._native import Line
-from heartwood._view import Entry, View
+from heartwood._view import Entry, Job, View
 
 _YES = ("y", "yes")
+_LOOK_SECONDS = 0.5
 
 
 class Session:
@@ -99,6 +102,31 @@ class Session:
         updates = map(json.loads, self._line.watch())
         next(updates)
         return (_view.entry(each["entry"]) for each in updates if each["type"] == "entry")
+
+    def jobs(self) -> list[Job]:
+        """The long jobs of the whole project, the latest first."""
+        return [_view.job(each) for each in self._about_jobs(do="list")["jobs"]]
+
+    def job_log(self, name: str, *, follow: bool = False) -> Iterator[str]:
+        """What the job has printed, in pieces. With `follow`, it goes on until the job ends."""
+        start = 0
+        while True:
+            log = self._about_jobs(do="log", job=name, **{"from": start})["log"]
+            if log["next"] > start:
+                start = log["next"]
+                yield log["text"]
+            elif follow and log["job"]["ended_at"] is None:
+                time.sleep(_LOOK_SECONDS)
+            else:
+                return
+
+    def cancel_job(self, name: str) -> Job:
+        """End a job. The cancellation is recorded."""
+        return _view.job(self._about_jobs(do="cancel", job=name)["log"]["job"])
+
+    def _about_jobs(self, **order: object) -> Any:
+        (response,) = self._line.jobs(json.dumps(order))
+        return json.loads(response)
 
     def _allow(self, set_id: str | None) -> View:
         return self._command(kind="allow", set=set_id)

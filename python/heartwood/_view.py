@@ -78,6 +78,25 @@ class Entry:
     details: Mapping[str, Any]
 
 
+@dataclass(frozen=True)
+class Job:
+    """A long job. `detail` says why it waits, or how it ended."""
+
+    name: str
+    session_id: str
+    command: str
+    place: Literal["local", "slurm"]
+    slurm_id: str | None
+    state: Literal["queued", "running", "succeeded", "failed", "cancelled", "outcome-unknown"]
+    detail: str
+    submitted_at: str
+    ended_at: str | None
+
+
+def job(fields: dict[str, Any]) -> Job:
+    return Job(**{name: fields[name] for name in Job.__dataclass_fields__})
+
+
 def view(fields: dict[str, Any]) -> View:
     return View(
         session_id=fields["session_id"],

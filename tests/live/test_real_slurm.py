@@ -8,8 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from support.jobs import GATED, endings, job, jobs, start, wait_for_end
+from support.model import ScriptedModel, say
 from support.research import skip_loudly
 from support.slurm import Slurm
+from support.turns import act, open_gate
 from support.workbench import CANARY_KEY, KEY_VARIABLE, finish, wait_until
 
 START = ("runtime", "start", "--yes-request-allocation")
@@ -100,3 +103,70 @@ def test_a_job_that_runs_out_of_time_says_so_and_is_not_renewed(fresh, cluster, 
     assert "time limit" in cluster.wait_for_stage("failed")["error"]["message"]
     assert fresh.ask(status=1)["error"]["code"] == "HW-SLURM-001"
     assert slurm.jobs() == []
+
+
+@pytest.fixture
+def study(fresh, slurm):
+    """The scripted model listens where the login node's commands run."""
+    with closing(slurm.on_login_node(ScriptedModel)) as model:
+        fresh.setup(model.url)
+        yield fresh, model
+    assert model.faults == []
+
+
+def test_a_long_job_finishes_while_the_service_is_stopped_and_is_taken_up_once(study, slurm):
+    heartwood, model = study
+    heartwood.env[KEY_VARIABLE] = CANARY_KEY
+    heartwood.run("sandbox", "allow", "--gpu")
+    conf = heartwood.env["SLURM_CONF"]
+    tries = f"SLURM_CONF={conf} timeout 5 sbatch --wrap=true || echo no scheduler; env"
+    command = f"echo ran >> runs; {GATED}; {tries}"
+    name = start(heartwood, model, command, slurm="--time=10 --mem=1G --gres=gpu:1")
+    number = jobs(heartwood)[0]["slurm_id"]
+    assert slurm.jobs("%i %j %l") == [f"{number} heartwood-{name} 10:00"]
+    assert "Requeue=0" in slurm.run("scontrol", "show", "job", number)
+    wait_until((heartwood.project / "gate.reached").exists, 60)
+
+    heartwood.run("stop")
+    open_gate(heartwood)
+    wait_until(lambda: slurm.jobs() == [], 60)
+    assert heartwood.service_pid() is None
+    for _ in range(2):
+        assert heartwood.json("status")["error"]["code"] == "HW-JOB-004"
+        heartwood.kill_service()
+    model.script(say("It is done."))
+    assert heartwood.json("resume")["status"] == "idle"
+    heartwood.run("stop")
+    assert heartwood.json("resume")["status"] == "idle"
+
+    (told,) = model.requests[-1].tool_results
+    assert "no scheduler" in told
+    assert "CUDA_VISIBLE_DEVICES=0" in told
+    assert CANARY_KEY not in told
+    assert "SLURM_JOB_ID" not in told
+    assert [each["state"] for each in endings(heartwood)] == ["succeeded"]
+    assert (len(model.requests), (heartwood.project / "runs").read_text()) == (3, "ran\n")
+    assert slurm.run("squeue", "--noheader", "--states=all", "--format=%i") == number
+
+
+@pytest.mark.parametrize("how", ["heartwood", "scancel", "time"])
+def test_a_long_job_that_is_ended_says_by_whom(study, slurm, how):
+    heartwood, model = study
+    name = start(heartwood, model, GATED, slurm="--time=1 --mem=1G")
+    wait_until((heartwood.project / "gate.reached").exists, 60)
+    model.script(say("It was ended."))
+    if how == "heartwood":
+        heartwood.run("jobs", "cancel", name)
+    elif how == "scancel":
+        slurm.run("scancel", jobs(heartwood)[0]["slurm_id"])
+    words = {"heartwood": "by the researcher", "scancel": "through Slurm", "time": "time"}
+    assert words[how] in wait_for_end(heartwood, 180)["detail"]
+    slurm.wait_until_idle()
+    assert heartwood.action_processes() == []
+
+
+def test_a_long_job_that_slurm_refuses_says_why(study, slurm):
+    heartwood, model = study
+    (outcome,) = act(heartwood, model, job("true", slurm="--partition=absent"))
+    assert outcome.state == "failed"
+    assert "invalid partition" in outcome.told.lower()

@@ -3,10 +3,12 @@
 The node has a `/tmp` of its own, so a socket that a job makes there is as far away as on a cluster.
 """
 
+import ctypes
 import os
 import stat
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from support.workbench import wait_until
@@ -102,6 +104,17 @@ class Slurm:
             text=True,
         )
         return done.stdout.strip()
+
+    def on_login_node(self, make):
+        """Calls `make` on a thread in the cluster's network, so that its sockets are there."""
+
+        def enter():
+            with open(f"/proc/{self._daemons.pid}/ns/net") as network:
+                assert ctypes.CDLL(None).setns(network.fileno(), 0) == 0
+            return make()
+
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(enter).result()
 
     def jobs(self, fields="%i"):
         return self.run("squeue", "--noheader", f"--format={fields}").splitlines()

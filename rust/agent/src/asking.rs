@@ -203,7 +203,7 @@ fn body_that_fits(
         let cache_key =
             Digest::of(format!("{} {}", equipment.confirmation, ledger.view().session_id));
         let (mut messages, tools) =
-            (ledger.conversation().messages(), &tools::specs(equipment.data));
+            (ledger.conversation().messages(), &tools::specs(equipment.offer));
         messages.extend(
             (!pictures.is_empty()).then(|| Cow::Owned(Message::Pictures(pictures.to_vec()))),
         );

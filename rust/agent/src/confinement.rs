@@ -136,6 +136,17 @@ impl Confinement {
         Ok(Self { terms, data, policy, environments: [environment, inside], fixed })
     }
 
+    /// Has jobs run in `copy`, with the project read-only and no network.
+    pub(crate) fn move_to(&mut self, copy: &Path) {
+        self.policy.move_to(copy);
+        self.terms.permissions.retain(|permission| !matches!(permission, Permission::Host(_)));
+    }
+
+    /// The environment as the client had it.
+    pub(crate) fn variables(&self) -> &BTreeMap<String, String> {
+        &self.environments[0]
+    }
+
     /// `timeout` is what was asked for, which the deployment may shorten.
     pub fn job(&self, method: Method, program: Program, timeout: Option<Duration>) -> Job {
         let is_confined = method != Method::Unconfined;
@@ -260,7 +271,32 @@ pub async fn when<T>(
     }
 }
 
+/// Runs `work` on this thread.
+pub fn block_on<T>(work: impl Future<Output = T>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|error| {
+        Code::CannotLaunch.says(format!("cannot start: {error}"), "check `ulimit -n`")
+    })?;
+    let done = runtime.block_on(work);
+    // A name lookup that hangs must not keep the caller from ending.
+    runtime.shutdown_background();
+    Ok(done)
+}
+
 impl Ran {
+    /// How it ended, as a clause that follows its name.
+    pub fn words(&self) -> String {
+        match &self.ending {
+            Ending::Exited { status: 0, .. } => "succeeded".to_owned(),
+            Ending::Exited { status, .. } => format!("failed with exit status {status}"),
+            Ending::Signalled(signal) => format!("was killed by signal {signal}"),
+            Ending::Exceeded(cap) => self.exceeded(*cap),
+            Ending::Stopped => "was stopped".to_owned(),
+            Ending::NotStarted(why) => format!("could not be started: {why}"),
+            Ending::Lost => "was cut short".to_owned(),
+        }
+    }
+
     /// In words that suit the researcher and the model alike.
     pub fn exceeded(&self, cap: Cap) -> String {
         let Caps { time, memory_bytes, processes, output_bytes, .. } = &self.caps;

@@ -6,7 +6,8 @@ use std::collections::{HashMap, VecDeque};
 use heartwood_models::{Carried, Message, ToolCall};
 use heartwood_protocol::skills::SkillIdentity;
 use heartwood_protocol::{
-    ActionId, Asked, Code, Diagnostic, Event, ModelCall, PlanItem, Purpose, Specialist, Verdict,
+    ActionId, Asked, Code, Diagnostic, Event, JobName, ModelCall, PlanItem, Purpose, Specialist,
+    Verdict,
 };
 use serde_json::json;
 
@@ -36,6 +37,8 @@ pub(crate) struct Conversation {
     consultations: VecDeque<Consultation>,
     /// Of the declared data, when the conversation began.
     generation: u32,
+    /// The jobs that this conversation started and has not heard the end of, by their actions.
+    jobs: HashMap<ActionId, JobName>,
     /// For the next request alone, since each costs as much as pages of text.
     pictures: Vec<String>,
 }
@@ -47,6 +50,10 @@ pub(crate) struct Consultation {
     pub question: String,
     /// The place of its result, if the agent asked.
     at: Option<usize>,
+}
+
+fn job_heading(job: &JobName) -> String {
+    format!("[Job {job}] ")
 }
 
 impl Conversation {
@@ -140,7 +147,15 @@ impl Conversation {
                 let result = format!("{REJECTED}{reason}");
                 actions.iter().for_each(|action| self.answer(*action, &result));
             }
-            Event::ActionFinished { action, output, .. } => self.answer(*action, output),
+            Event::JobNamed { action, job, .. } => drop(self.jobs.insert(*action, job.clone())),
+            Event::ActionFinished { action, output, .. } => {
+                let heading = self.jobs.get(action).map(job_heading).unwrap_or_default();
+                self.answer(*action, &(heading + output));
+            }
+            Event::JobEnded { job, detail, output, continues, .. } => {
+                self.is_working |= continues;
+                self.end_job(job, detail, output);
+            }
             Event::HistoryShortened { to_bytes } => self.shorten(*to_bytes),
             Event::Undone { count, paths, .. } => {
                 self.guidance.push(format!(
@@ -168,6 +183,7 @@ impl Conversation {
             | Event::Resumed
             | Event::TurnFailed { .. }
             | Event::FilesChanged { .. }
+            | Event::Traced { .. }
             | Event::EgressDenied { .. }
             | Event::Renamed { .. } => {}
         }
@@ -182,6 +198,10 @@ impl Conversation {
     /// The researcher has set a task, which the agent has not finished.
     pub(crate) fn is_working(&self) -> bool {
         self.is_working
+    }
+
+    pub(crate) fn awaits(&self, job: &JobName) -> bool {
+        self.jobs.values().any(|started| started == job)
     }
 
     pub(crate) fn pictures(&self) -> &[String] {
@@ -299,6 +319,25 @@ impl Conversation {
         {
             result.clone_into(output);
         }
+    }
+
+    /// Its output takes the place of the call's result, since a new message would put it in the
+    /// researcher's voice.
+    fn end_job(&mut self, job: &JobName, detail: &str, output: &str) {
+        if self.jobs.extract_if(|_, started| started == job).count() == 0 {
+            return;
+        }
+        self.drop_reasoning();
+        let heading = job_heading(job);
+        let mut results = self.messages.iter_mut().filter_map(condense::result);
+        let place = match results.find(|result| result.starts_with(&heading)) {
+            Some(result) => {
+                *result = format!("{heading}It {detail}. It printed:\n{output}");
+                "What it printed is now the result of the call that started it."
+            }
+            None => "Look at the files that it wrote.",
+        };
+        self.guidance.push(format!("[The job {job} {detail}. {place}]"));
     }
 
     fn withdraw(&mut self, skill: &SkillIdentity, error: &Diagnostic) {

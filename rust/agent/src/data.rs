@@ -26,7 +26,7 @@ impl Shared {
             return Ok(());
         }
         // An action that is running may have a connection open.
-        let _alone = self.project.enter_alone()?.ok_or_else(busy)?;
+        let _alone = self.enter_alone("showing the real data to this model")?.ok_or_else(busy)?;
         let sealed =
             ProjectEvent::Sealed { origin: model.base_url.origin(), model: model.id.clone() };
         self.chronicle.record(sealed, |project| {

@@ -6,10 +6,12 @@
 
 use std::collections::HashMap;
 
+use heartwood_models::Redactor;
 use heartwood_project::{Journal, Store};
+use heartwood_protocol::provenance::{Environment, Trace};
 use heartwood_protocol::{
-    Action, ActionId, ActionState, Actor, Basis, Code, CommandId, Decider, Digest, Event, Outcome,
-    Result, ReviewMode, SandboxTier, SessionId, SetId, Stamped, Status, Verdict, View,
+    Action, ActionId, ActionState, Actor, Basis, Code, CommandId, Decider, Digest, Event, JobName,
+    Outcome, Result, ReviewMode, SandboxTier, SessionId, SetId, Stamped, Status, Verdict, View,
 };
 use heartwood_undo::Work;
 
@@ -36,7 +38,10 @@ pub(crate) struct Approved {
 }
 
 /// An approved action whose start has been committed: the only thing that the runner accepts.
-pub(crate) struct Started(Approved);
+pub(crate) struct Started {
+    action: Approved,
+    job: Option<JobName>,
+}
 
 pub(crate) struct Ledger {
     journal: Journal<Event>,
@@ -58,6 +63,8 @@ struct State {
     confirmation: String,
     /// An action has run unsandboxed, and may have left something behind that sends decisions.
     has_run_unconfined: bool,
+    /// The last that a trace gave.
+    environment: Option<Environment>,
 }
 
 impl Ledger {
@@ -72,6 +79,7 @@ impl Ledger {
             bases: HashMap::new(),
             confirmation: String::new(),
             has_run_unconfined: false,
+            environment: None,
         };
         let store = Store::session(&shared.project, id)?;
         let journal = store.open(shared.lease.clone(), |event| drop(state.apply(&event)))?;
@@ -142,9 +150,9 @@ impl Ledger {
 
     pub(crate) fn commit(&mut self, events: Vec<Event>) -> Result<()> {
         let status = self.state.view.status;
-        let shows = events
-            .iter()
-            .any(|event| matches!(event, Event::Renamed { .. } | Event::Planned { .. }));
+        let shows = events.iter().any(|event| {
+            matches!(event, Event::Renamed { .. } | Event::Planned { .. } | Event::JobEnded { .. })
+        });
         for event in self.journal.commit(events)? {
             if let Some(entry) = self.state.apply(&event) {
                 self.audience.entry(entry);
@@ -233,21 +241,37 @@ impl Ledger {
             proven,
         });
         self.commit(events)?;
-        let approved = |(action, call)| Approved {
-            work: Work { session: self.state.view.session_id.clone(), set: set.clone(), action },
-            call,
-            basis: self.state.bases.get(&action).cloned(),
-            is_automatic,
+        let approved = |(action, call): (ActionId, Call)| {
+            let (session, basis) =
+                (self.state.view.session_id.clone(), self.state.bases.get(&action).cloned());
+            let file = basis.as_ref().filter(|_| !call.runs_code()).map(|basis| basis.path.clone());
+            Approved {
+                work: Work { session, set: set.clone(), action, file },
+                call,
+                basis,
+                is_automatic,
+            }
         };
         Ok(calls.into_iter().map(approved).collect())
     }
 
     pub(crate) fn start(&mut self, action: Approved) -> Result<Started> {
-        self.commit(vec![Event::ActionStarted {
-            action: action.id(),
-            sandbox: self.state.view.sandbox,
-        }])?;
-        Ok(Started(action))
+        let mut events =
+            vec![Event::ActionStarted { action: action.id(), sandbox: self.state.view.sandbox }];
+        let mut job = None;
+        if let Call::Job(call) = &action.call {
+            let name = job.insert(JobName::random()).clone();
+            events.push(Event::JobNamed { action: action.id(), job: name, place: call.place() });
+        }
+        self.commit(events).map(|()| Started { action, job })
+    }
+
+    /// The event for a trace, which repeats no environment.
+    pub(crate) fn traced(&self, action: ActionId, mut trace: Trace, redactor: &Redactor) -> Event {
+        trace.environment.take_if(|new| self.state.environment.as_ref() == Some(new));
+        let files = trace.read.iter_mut().chain(&mut trace.written).map(|file| &mut file.path);
+        files.chain(&mut trace.folders).for_each(|path| *path = redactor.text(path));
+        Event::Traced { action, trace }
     }
 }
 
@@ -258,6 +282,9 @@ impl State {
                 drop(self.commands.insert(id.clone(), digest.clone()))
             }
             Event::ModelReplied { .. } => self.bases.clear(),
+            Event::Traced { trace: Trace { environment: environment @ Some(_), .. }, .. } => {
+                self.environment.clone_from(environment)
+            }
             Event::ActionStarted { sandbox: SandboxTier::None, .. } => {
                 self.has_run_unconfined = true
             }
@@ -349,6 +376,11 @@ impl Approved {
 
 impl Started {
     pub(crate) fn action(&self) -> &Approved {
-        &self.0
+        &self.action
+    }
+
+    /// The name that was committed for it, if it is a job.
+    pub(crate) fn job(&self) -> Option<&JobName> {
+        self.job.as_ref()
     }
 }

@@ -7,7 +7,7 @@ use heartwood_project::files::{MAX_TEXT_BYTES, ProjectPath};
 use heartwood_protocol::{Basis, Code, Digest, Result};
 use heartwood_sandbox::{Ending, Input, Job, Program, Stream, Warden};
 
-use crate::confinement::{Confinement, Ran, Sight};
+use crate::confinement::{Confinement, Ran};
 use crate::runner::Runner;
 use crate::tools::notebook::{self, CellEdit, Executed, Launch};
 use crate::tools::{BoundedOutput, Edit, FileOrder, Operation};
@@ -23,40 +23,29 @@ pub(crate) struct NotebookRun {
 pub(crate) type Told = (Ran, String, Vec<String>);
 
 impl NotebookRun {
-    /// Fails unless the notebook is as it was reviewed.
+    /// `reviewed` is what the file holds, and has to when the outputs are saved.
     pub(crate) fn new(
         runner: &Runner,
         file: &ProjectPath,
-        expected: Option<Digest>,
+        reviewed: Option<&[u8]>,
         timeout: Option<u64>,
     ) -> Result<Self> {
-        let (project, path) = (&runner.shared.project, file.as_str());
-        let reviewed = file.read()?.ok_or_else(|| {
+        let (project, path) = (runner.shared.project.root(), file.as_str());
+        let reviewed = reviewed.ok_or_else(|| {
             Code::UnusableFile
                 .says(format!("there is no notebook `{path}`"), "check its name, or create it")
         })?;
-        if expected != Some(Digest::of(&reviewed)) {
-            return Err(file.conflict());
-        }
-        let Launch { program, input, environment } = Launch::new(
-            project.root(),
-            &project.root().join(path),
-            &reviewed,
-            runner.environment.clone(),
-        )
-        .map_err(|error| error.about(path))?;
-        let confinement = Confinement::new(
-            project,
-            &runner.scratch,
-            environment,
-            Sight::Route(Some(&runner.model)),
-        )?;
+        let Launch { program, input, environment } =
+            Launch::new(project, &runner.root().join(path), reviewed, runner.environment.clone())
+                .map_err(|error| error.about(path))?;
+        let confinement = Runner { environment, ..runner.clone() }.confinement()?;
         let job = confinement.job(
             runner.shared.sandbox.method,
             Program::Command(program),
             timeout.map(Duration::from_secs),
         );
-        let basis = Basis { path: path.to_owned(), digest: expected, cells: None };
+        let basis =
+            Basis { path: path.to_owned(), digest: Some(Digest::of(reviewed)), cells: None };
         Ok(Self { job: Job { merges_output: false, ..job }, confinement, input, basis })
     }
 

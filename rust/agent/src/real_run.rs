@@ -10,10 +10,11 @@ use std::time::Duration;
 
 use heartwood_data::Quarantine;
 use heartwood_protocol::data::Run;
-use heartwood_protocol::{Actor, Code, Digest, ProjectEvent, Result};
+use heartwood_protocol::{ActionId, Actor, Code, Digest, ProjectEvent, Result, SessionId};
 use heartwood_sandbox::{Ending, Input, Job, Program, Stream, Warden};
 
 use crate::confinement::{Confinement, Sight, proven_tier, when};
+use crate::provenance::Watch;
 use crate::{Shared, data};
 
 /// Of each stream. The rest is not kept.
@@ -27,6 +28,7 @@ pub struct RealRun<'a> {
     pub environment: BTreeMap<String, String>,
     /// `None` for one that the agent proposed.
     pub actor: Option<Actor>,
+    pub action: Option<(SessionId, ActionId)>,
     /// Fills the folder of Skills.
     pub stage_skills: &'a dyn Fn(&Path) -> Result<()>,
 }
@@ -48,7 +50,7 @@ impl RealRun<'_> {
     ) -> Result<Run, Unfinished> {
         tokio::pin!(stop);
         let project = &shared.project;
-        let _alone = when(|| project.enter_alone().transpose(), &mut stop)
+        let _alone = when(|| shared.enter_alone("a run on the real data").transpose(), &mut stop)
             .await
             .and_then(|entered| entered)
             .map_err(Unfinished::Before)?;
@@ -73,6 +75,7 @@ impl RealRun<'_> {
                 run: Digest::of(&held.run.id),
                 command: self.shown,
                 actor: self.actor,
+                action: self.action,
             };
             shared.chronicle.note(started).inspect_err(|_| drop(held.discard()))?;
             Ok((scratch, confinement, held))
@@ -88,27 +91,24 @@ impl RealRun<'_> {
             kept.extend(&bytes[..bytes.len().min(PRINTED_BYTES - kept.len())]);
             output(stream, bytes);
         };
+        let watch = Watch::start(&confinement);
         let ran = confinement
             .run(Warden::start(project.root()), &job, Input::Bytes(&[]), hear, stop)
             .await;
-        let (ending, status) = match &ran.ending {
-            Ending::Exited { status: 0, .. } => ("succeeded".to_owned(), Some(0)),
-            Ending::Exited { status, .. } => {
-                (format!("failed with exit status {status}"), Some(*status))
-            }
-            Ending::Signalled(signal) => {
-                (format!("was killed by signal {signal}"), Some(128 + signal))
-            }
-            Ending::Exceeded(cap) => (ran.exceeded(*cap), None),
-            Ending::Stopped => ("was stopped".to_owned(), None),
-            Ending::NotStarted(why) => (format!("could not be started: {why}"), None),
-            Ending::Lost => ("was cut short".to_owned(), None),
+        let trace = watch.finish_reading(shared.sandbox.report.tier).await;
+        let traced = ProjectEvent::DataRunTraced { run: Digest::of(&held.run.id), trace };
+        // The outputs are worth more than the note of what was read.
+        let _ = shared.chronicle.note(traced);
+        let status = match ran.ending {
+            Ending::Exited { status, .. } => Some(status),
+            Ending::Signalled(signal) => Some(128 + signal),
+            _ => None,
         };
         let redactor = shared.keys.redactor();
         let printed = printed.into_inner().map(|bytes| {
             let mut redacting = redactor.stream();
             [redacting.push(&bytes), redacting.finish()].concat()
         });
-        held.finish(ending, status, printed, &scratch.output()).map_err(Unfinished::After)
+        held.finish(ran.words(), status, printed, &scratch.output()).map_err(Unfinished::After)
     }
 }

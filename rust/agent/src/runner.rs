@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,10 +10,10 @@ use std::time::Duration;
 use heartwood_models::Redactor;
 use heartwood_project::ModelSettings;
 use heartwood_project::files::ProjectPath;
-use heartwood_project::private::storage;
 use heartwood_protocol::data::{DataAccess, QUARANTINED};
+use heartwood_protocol::provenance::Trace;
 use heartwood_protocol::{
-    Basis, Change, Code, Denial, Diagnostic, Digest, Outcome, Result, ReviewMode,
+    Basis, Change, Code, Denial, Diagnostic, Digest, Handover, Outcome, Result, ReviewMode,
 };
 use heartwood_sandbox::{Ending, Input, Job, Program, Scratch, Warden};
 use heartwood_undo::Exposure;
@@ -21,9 +21,10 @@ use heartwood_undo::Exposure;
 use crate::confinement::{Confinement, Ran, Sight, proven_tier, when};
 use crate::ledger::Started;
 use crate::notebook_run::{NotebookRun, Told};
+use crate::provenance::{self, Watch};
 use crate::risk::Situation;
-use crate::tools::{BoundedOutput, Call, FileOrder, Operation, notebook, refuse_hidden};
-use crate::{RealRun, Shared, Unfinished};
+use crate::tools::{BoundedOutput, Call, FileOrder, Offer, Operation, notebook, refuse_hidden};
+use crate::{RealRun, Shared, Unfinished, jobs, skills};
 
 #[derive(Clone)]
 pub(crate) struct Runner {
@@ -31,8 +32,12 @@ pub(crate) struct Runner {
     /// The session's, so that one action finds what the last left in `$TMPDIR`.
     pub scratch: Rc<Scratch>,
     pub environment: BTreeMap<String, String>,
+    /// For starting a local model and asking Slurm. It holds no key.
+    pub handover: Handover,
+    /// Where the actions work, if not in the project itself.
+    pub copy: Option<PathBuf>,
     /// Whose actions these are.
-    pub model: ModelSettings,
+    pub model: Option<ModelSettings>,
     /// The model service, if its key is in the keyring. An action may print that key before it is used.
     pub saved_for: Option<heartwood_project::Service>,
 }
@@ -43,9 +48,10 @@ pub(crate) struct Finished {
     pub changes: Vec<Change>,
     pub denials: Vec<Denial>,
     pub pictures: Vec<String>,
+    pub trace: Option<Trace>,
 }
 
-enum Work {
+pub(crate) enum Work {
     /// A job, and its standard input.
     Plain(Box<Job>, String),
     Notebook(Box<NotebookRun>),
@@ -55,8 +61,33 @@ enum Work {
 struct Tracked<'a>(&'a Shared, &'a heartwood_undo::Work);
 
 impl Runner {
+    pub(crate) fn new(
+        shared: &Arc<Shared>,
+        scratch: Rc<Scratch>,
+        handover: &Handover,
+        model: Option<ModelSettings>,
+    ) -> Self {
+        let (environment, handover) = (handover.action_environment(), handover.for_runtimes());
+        Self {
+            shared: Arc::clone(shared),
+            scratch,
+            environment,
+            handover,
+            copy: None,
+            model,
+            saved_for: None,
+        }
+    }
+
     pub(crate) fn root(&self) -> &Path {
-        self.shared.project.root()
+        self.copy.as_deref().unwrap_or(self.shared.project.root())
+    }
+
+    pub(crate) fn offer(&self, data: DataAccess) -> Offer {
+        Offer {
+            data,
+            has_slurm: heartwood_planner::Environment::new(&self.handover).find("sbatch").is_some(),
+        }
     }
 
     pub(crate) fn redactor(&self) -> Redactor {
@@ -65,13 +96,22 @@ impl Runner {
 
     /// The sandbox on today's terms, provided that the deployment accepts it.
     pub(crate) fn confinement(&self) -> Result<Confinement> {
-        let confinement = Confinement::new(
+        let mut confinement = Confinement::new(
             &self.shared.project,
             &self.scratch,
             self.environment.clone(),
-            Sight::Route(Some(&self.model)),
+            Sight::Route(self.model.as_ref()),
         )?;
         confinement.require(proven_tier(&self.shared.sandbox.report))?;
+        self.copy.iter().for_each(|copy| confinement.move_to(copy));
+        Ok(confinement)
+    }
+
+    /// The same, for code that is about to run.
+    pub(crate) fn cleared_confinement(&self) -> Result<Confinement> {
+        let confinement = self.confinement()?;
+        confinement.terms.register.require_route(confinement.data == DataAccess::Real)?;
+        confinement.require_safe(&self.shared.project, self.shared.sandbox.report.is_proven())?;
         Ok(confinement)
     }
 
@@ -102,12 +142,14 @@ impl Runner {
                 .flat_map(std::env::split_paths)
                 .filter(|folder| is_ours(folder))
         };
+        let has_job = self.shared.jobs.count() > 0;
         rate(&Situation {
+            has_job,
             policy: &confinement.policy,
             is_confined: self.shared.sandbox.report.is_proven(),
             has_network: confinement.terms.hosts().next().is_some(),
             can_shadow: &|name| {
-                folders().any(|folder| !is_next || root.join(folder).join(name).exists())
+                folders().any(|folder| !is_next || has_job || root.join(folder).join(name).exists())
             },
             exposure,
         })
@@ -144,19 +186,22 @@ impl Runner {
         }
         let project = &self.shared.project;
         if let Call::DataRun { command, timeout } = started.action().call() {
-            return self.on_real_data(command, *timeout, stop).await;
+            return self.on_real_data(started.action().work(), command, *timeout, stop).await;
         }
         let _inside = when(|| project.enter_with_others(), &mut stop).await?;
         let warden = Warden::start(self.root());
-        let (action, confinement) = (started.action(), self.confinement()?);
-        confinement.terms.register.require_route(confinement.data == DataAccess::Real)?;
-        confinement.require_safe(project, self.shared.sandbox.report.is_proven())?;
-        let mut work = self.work(started, &confinement, expected)?;
+        let (action, confinement) = (started.action(), self.cleared_confinement()?);
+        if let (Call::Job(call), Some(name)) = (action.call(), started.job()) {
+            let said = jobs::start(self, &confinement, (name, action.work(), call)).await?;
+            return Ok(Finished::without_effect(Outcome::Succeeded, said));
+        }
+        let mut work = self.work(action.call(), action.basis(), &confinement, expected)?;
         let job = match &mut work {
             Work::Plain(job, _) => job,
             Work::Notebook(run) => &mut run.job,
         };
-        let tracked = action.call().may_write().then(|| Tracked(&self.shared, action.work()));
+        let is_tracked = action.call().may_write() && self.copy.is_none();
+        let tracked = is_tracked.then(|| Tracked(&self.shared, action.work()));
         let mut exposure = Exposure::Everything;
         if tracked.is_some() {
             (job.end_mark, exposure) = self.shared.track(&confinement, |tracker, scope| {
@@ -171,12 +216,8 @@ impl Runner {
             return Ok(Finished::without_effect(Outcome::NotRun, why.to_owned()));
         }
 
-        let (ran, output, pictures) = match work {
-            Work::Plain(job, input) => {
-                self.listen_to(&confinement, warden, &job, &input, stop).await
-            }
-            Work::Notebook(run) => run.carry_out(self, warden, stop).await,
-        };
+        let watch = (is_tracked && action.call().runs_code()).then(|| Watch::start(&confinement));
+        let (ran, output, pictures) = self.carry_out(work, &confinement, warden, stop).await;
 
         let (outcome, mut notes) = describe(&ran, action.call());
         let changes = match tracked.map(|_tracked| {
@@ -192,7 +233,37 @@ impl Runner {
                 Vec::new()
             }
         };
-        Ok(Finished { pictures, ..self.finished(outcome, output, &notes, changes, ran.denials) })
+        let (file, tier) =
+            (action.basis().map(|basis| &basis.path), self.shared.sandbox.report.tier);
+        let mut trace = match (watch, file) {
+            (Some(watch), _) => watch.finish(&changes, tier, action.call().command()).await,
+            (_, Some(file)) if is_tracked && outcome == Outcome::Succeeded => {
+                provenance::of_edit(self.root(), file)
+            }
+            _ => None,
+        };
+        // A notebook that runs is known by its cells.
+        trace.iter_mut().for_each(|trace| trace.read.retain(|read| Some(&read.path) != file));
+        Ok(Finished {
+            pictures,
+            trace,
+            ..self.finished(outcome, output, &notes, changes, ran.denials)
+        })
+    }
+
+    pub(crate) async fn carry_out(
+        &self,
+        work: Work,
+        confinement: &Confinement,
+        warden: Warden,
+        stop: impl Future<Output = ()>,
+    ) -> Told {
+        match work {
+            Work::Plain(job, input) => {
+                self.listen_to(confinement, warden, &job, &input, stop).await
+            }
+            Work::Notebook(run) => run.carry_out(self, warden, stop).await,
+        }
     }
 
     async fn listen_to(
@@ -217,23 +288,19 @@ impl Runner {
     /// Once the data could be read, the result is always the same.
     async fn on_real_data(
         &self,
+        work: &heartwood_undo::Work,
         command: &str,
         timeout: Option<u64>,
         stop: impl Future<Output = ()>,
     ) -> Result<Finished> {
-        let skills = self.scratch.skills();
         let run = RealRun {
             program: bash(command),
             shown: command.to_owned(),
             timeout: timeout.map(Duration::from_secs),
             environment: self.environment.clone(),
             actor: None,
-            stage_skills: &|folder| match skills.exists() {
-                true => {
-                    heartwood_data::copy_files(&skills, folder).map_err(storage("copy", &skills))
-                }
-                false => Ok(()),
-            },
+            action: Some((work.session.clone(), work.action)),
+            stage_skills: &|folder| skills::copy(&self.scratch.skills(), folder),
         };
         match run.carry_out(&self.shared, |_, _| {}, stop).await {
             Err(Unfinished::Before(error)) => Err(error),
@@ -243,7 +310,7 @@ impl Runner {
         }
     }
 
-    fn finished(
+    pub(crate) fn finished(
         &self,
         outcome: Outcome,
         mut output: String,
@@ -258,17 +325,23 @@ impl Runner {
             let gap = if output.is_empty() || output.ends_with('\n') { "" } else { "\n" };
             output += &format!("{gap}[{note}]");
         }
-        Finished { outcome, output, changes, denials, pictures: Vec::new() }
+        Finished { changes, denials, ..Finished::without_effect(outcome, output) }
     }
 
-    fn work(
+    pub(crate) fn work(
         &self,
-        started: &Started,
+        call: &Call,
+        basis: Option<&Basis>,
         confinement: &Confinement,
         expected: Option<Digest>,
     ) -> Result<Work> {
-        let (action, method) = (started.action(), self.shared.sandbox.method);
-        match action.call() {
+        let method = self.shared.sandbox.method;
+        match call {
+            Call::Job(call) => {
+                let mut job = confinement.job(method, Program::Command(bash(&call.command)), None);
+                job.caps.time = call.time(&confinement.terms.deployment);
+                Ok(Work::Plain(job.into(), String::new()))
+            }
             Call::Terminal { command, timeout } | Call::DataRun { command, timeout } => {
                 let program = Program::Command(bash(command));
                 Ok(Work::Plain(
@@ -277,7 +350,7 @@ impl Runner {
                 ))
             }
             Call::File(call) => {
-                let Some(Basis { path, cells, .. }) = action.basis() else {
+                let Some(Basis { path, cells, .. }) = basis else {
                     // The review said that this would be refused, so it is, whatever has changed.
                     let file = ProjectPath::resolve(self.root(), &call.path)?;
                     return Err(refuse_hidden(&confinement.policy, &file)
@@ -300,10 +373,10 @@ impl Runner {
                     {
                         return Err(file.conflict());
                     }
-                }
-                if let Operation::Run { timeout } = call.operation {
-                    return NotebookRun::new(self, &file, expected, timeout)
-                        .map(|run| Work::Notebook(run.into()));
+                    if let Operation::Run { timeout } = call.operation {
+                        return NotebookRun::new(self, &file, now.as_deref(), timeout)
+                            .map(|run| Work::Notebook(run.into()));
+                    }
                 }
                 let order = FileOrder {
                     operation: call.operation.clone(),
@@ -320,7 +393,14 @@ impl Runner {
 
 impl Finished {
     fn without_effect(outcome: Outcome, output: String) -> Self {
-        Self { outcome, output, changes: Vec::new(), denials: Vec::new(), pictures: Vec::new() }
+        Self {
+            outcome,
+            output,
+            changes: Vec::new(),
+            denials: Vec::new(),
+            pictures: Vec::new(),
+            trace: None,
+        }
     }
 }
 
@@ -330,13 +410,13 @@ impl Drop for Tracked<'_> {
     }
 }
 
-fn bash(command: &str) -> Vec<String> {
+pub(crate) fn bash(command: &str) -> Vec<String> {
     let bash = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "bash" };
     [bash, "--norc", "-c", "--", command].map(str::to_owned).into()
 }
 
 /// The outcome, and what is to be said after the output.
-fn describe(ran: &Ran, call: &Call) -> (Outcome, Vec<String>) {
+pub(crate) fn describe(ran: &Ran, call: &Call) -> (Outcome, Vec<String>) {
     let outcome = match ran.ending {
         Ending::Exited { status: 0, .. } => Outcome::Succeeded,
         Ending::Lost => Outcome::Unknown,

@@ -20,7 +20,7 @@ use crate::ledger::{Ledger, cut_short};
 use crate::runner::Runner;
 use crate::shared::Running;
 use crate::turn::{Equipment, Turn};
-use crate::{Shared, data, prompt, specialist, undo};
+use crate::{Shared, data, jobs, prompt, specialist, undo};
 
 const MAX_NAME_CHARS: usize = 200;
 const WITHDRAWN: &str =
@@ -119,10 +119,14 @@ impl Worker {
                         let _ = listener.try_send(Response::Done);
                         return Err(closed());
                     }
-                    Some((order, listener)) => self.obey(order, listener)?,
+                    Some((order, listener)) => {
+                        self.take_up_jobs()?;
+                        self.obey(order, listener)?
+                    },
                 },
                 news = self.turn.news() => self.turn.take(news, &mut self.ledger)?,
             }
+            self.take_up_jobs()?;
             self.turn.advance(&mut self.ledger)?;
             self.running = self.is_running().then(|| self.shared.begin_turn());
         }
@@ -140,6 +144,10 @@ impl Worker {
             self.turn.advance(&mut self.ledger)?;
         }
         Ok(())
+    }
+
+    fn take_up_jobs(&mut self) -> Result<()> {
+        jobs::take_up(&self.shared, &mut self.ledger, self.turn.equipment.is_some())
     }
 
     fn is_running(&self) -> bool {
@@ -402,18 +410,16 @@ impl Worker {
             |old| Ok(Rc::clone(&old.runner.scratch)),
         )?;
         let runner = Runner {
-            shared: Arc::clone(&self.shared),
-            scratch,
-            environment: caller.handover.action_environment(),
-            model: model.clone(),
             saved_for: grant.filter(|grant| grant.saved_as.is_some()).map(|grant| grant.service),
+            ..Runner::new(&self.shared, scratch, &caller.handover, Some(model.clone()))
         };
         let register = project.register()?;
         let data = register.access(project.is_approved(&register, Some(model))?);
         // Within a turn the prompt stays the same, so that the model's cache of it stays good.
-        let system_prompt = match old.filter(|old| !is_new_turn && old.data == data) {
-            Some(old) => old.system_prompt.clone(),
-            None => prompt::current(&runner, self.ledger.view().sandbox)?,
+        let (system_prompt, offer) = match old.filter(|old| !is_new_turn && old.offer.data == data)
+        {
+            Some(old) => (old.system_prompt.clone(), old.offer),
+            None => (prompt::current(&runner, self.ledger.view().sandbox)?, runner.offer(data)),
         };
         let confirmation = project.confirmation()?;
         Ok(Equipment {
@@ -421,10 +427,9 @@ impl Worker {
             route,
             limits: settings.limits,
             system_prompt,
-            data,
+            offer,
             confirmation,
             runner,
-            handover: caller.handover.for_runtimes(),
             socket: old.and_then(|old| old.socket.clone()).filter(|_| is_same_route),
         })
     }

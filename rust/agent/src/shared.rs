@@ -6,14 +6,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use heartwood_models::Keys;
 use heartwood_project::private::storage;
-use heartwood_project::{Lease, Project};
+use heartwood_project::{Lease, Project, Turnstile};
 use heartwood_protocol::{Result, SandboxTier};
 use heartwood_sandbox::{Measured, Scratch};
 use heartwood_undo::{Scope, Tracker};
 use tokio::sync::watch;
 
 use crate::confinement::{self, Confinement};
-use crate::{Chronicle, LocalModel};
+use crate::{Chronicle, Jobs, LocalModel};
 
 pub struct Shared {
     pub project: Project,
@@ -21,6 +21,8 @@ pub struct Shared {
     pub chronicle: Arc<Chronicle>,
     pub sandbox: Measured,
     pub keys: Keys,
+    pub jobs: Jobs,
+    pub(crate) wanted_tier: Option<SandboxTier>,
     pub(crate) local: Arc<dyn LocalModel>,
     turns: AtomicUsize,
     actions: watch::Sender<u32>,
@@ -48,6 +50,8 @@ impl Shared {
         let sandbox = confinement::self_test(&project, &scratch, wanted).await?;
         let (turns, actions) = (AtomicUsize::new(0), watch::Sender::new(0));
         Ok(Arc::new(Self {
+            jobs: Jobs::open(&project)?,
+            wanted_tier: wanted,
             project,
             lease,
             chronicle,
@@ -69,12 +73,20 @@ impl Shared {
         Running(Arc::clone(self))
     }
 
-    /// Waits until fewer than `limit` actions are running.
+    /// Takes the project for `what` alone. `None` while an action runs; a job is not waited for.
+    pub fn enter_alone(&self, what: &str) -> Result<Option<Turnstile>> {
+        // After the lock, since an action holds that while it starts a job.
+        let alone = self.project.enter_alone()?;
+        self.jobs.refuse_during(what, None).map(|()| alone)
+    }
+
+    /// Waits until fewer than `limit` actions and jobs are running. One action always may.
     pub(crate) async fn slot(&self, limit: u32) -> Slot<'_> {
         let mut changes = self.actions.subscribe();
+        let limit = || limit.saturating_sub(self.jobs.count() as u32).max(1);
         while !self
             .actions
-            .send_if_modified(|running| (*running < limit).then(|| *running += 1).is_some())
+            .send_if_modified(|running| (*running < limit()).then(|| *running += 1).is_some())
         {
             let _ = changes.changed().await;
         }
@@ -106,6 +118,7 @@ impl Shared {
             excluded: confinement.fixed.clone(),
             budget_bytes: u64::from(confinement.terms.limits.undo_mb) * 1_000_000,
             is_secret: &|bytes| redactor.occurs_in(bytes),
+            has_job: self.jobs.count() > 0,
         };
         self.with_tracker(|tracker| work(tracker, &scope))
     }

@@ -3,6 +3,9 @@
 //! A loaded Skill is checked again before every action and every request. One that fails is taken
 //! out of the sandbox and out of what the model is sent.
 
+use std::path::Path;
+
+use heartwood_project::private::storage;
 use heartwood_protocol::skills::{SkillIdentity, SkillOrigin};
 use heartwood_protocol::{Code, Event, Result};
 use heartwood_skills::{Library, Reach, Skill};
@@ -76,6 +79,14 @@ pub(crate) fn recheck(
         }
     }
     if events.is_empty() { Ok(false) } else { ledger.commit(events).map(|()| true) }
+}
+
+/// Copies a folder of staged Skills, which exists only once it holds one.
+pub(crate) fn copy(from: &Path, to: &Path) -> Result<()> {
+    match from.exists() {
+        true => heartwood_data::copy_files(from, to).map_err(storage("copy", from)),
+        false => Ok(()),
+    }
 }
 
 /// How a Skill's text begins, by which it is found again in the history.

@@ -50,6 +50,7 @@ impl Progress {
         match event {
             Event::UserMessage { .. }
             | Event::Resumed
+            | Event::JobEnded { continues: true, .. }
             | Event::SpecialistAsked { call: None, .. } => *self = Self::default(),
             Event::ModelReplied { .. } => {
                 self.steps += 1;

@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use heartwood_models::{Failure, ModelError, Reply, Route};
 use heartwood_project::{Limits, ModelSettings};
-use heartwood_protocol::data::DataAccess;
-use heartwood_protocol::{ActionId, Diagnostic, Event, Handover, Result, Status};
+use heartwood_protocol::{ActionId, Diagnostic, Event, Result, Status};
 use heartwood_skills::{Reach, Skill};
 use tokio::sync::oneshot;
 
@@ -15,6 +14,7 @@ use crate::asking::{Asker, Asking};
 use crate::batch::Batch;
 use crate::ledger::Ledger;
 use crate::runner::{Finished, Runner};
+use crate::tools::Offer;
 use crate::undo::NAMED_FILES;
 use crate::{Served, prompt, review, skills, specialist};
 
@@ -25,11 +25,10 @@ pub(crate) struct Equipment {
     pub limits: Limits,
     pub system_prompt: String,
     /// As the prompt has it.
-    pub data: DataAccess,
+    pub offer: Offer,
     pub confirmation: String,
     pub runner: Runner,
-    /// For starting a local model, and where the route to that leads.
-    pub handover: Handover,
+    /// Where the route to a local model leads.
     pub socket: Option<PathBuf>,
 }
 
@@ -100,7 +99,10 @@ impl Turn {
                 ledger.audience.text(offset, &text);
                 Ok(())
             }
-            News::Result(action, Finished { outcome, output, mut changes, denials, pictures }) => {
+            News::Result(
+                action,
+                Finished { outcome, output, mut changes, denials, pictures, trace },
+            ) => {
                 self.batch.finished(equipment.runner.root(), outcome);
                 let count = changes.len();
                 // What needs a look must not be among those that go unnamed.
@@ -111,12 +113,15 @@ impl Turn {
                 let drawn = (!pictures.is_empty() && equipment.model.takes_images())
                     .then_some(Event::PicturesDrawn { action, pictures });
                 let changed = (count > 0).then_some(Event::FilesChanged { action, count, changes });
+                let traced =
+                    trace.map(|trace| ledger.traced(action, trace, &equipment.runner.redactor()));
                 ledger.commit(
                     [Event::ActionFinished { action, outcome, output }]
                         .into_iter()
                         .chain(drawn)
                         .chain(denied)
                         .chain(changed)
+                        .chain(traced)
                         .collect(),
                 )
             }
@@ -201,7 +206,7 @@ impl Turn {
         }
         specialist::drop_excess(ledger)?;
         if equipment.may_start_model() {
-            let served = equipment.runner.shared.local.serve(&equipment.handover);
+            let served = equipment.runner.shared.local.serve(&equipment.runner.handover);
             self.work = Some(Work::Waiting(Box::pin(async { News::Served(served.await) })));
         } else {
             self.work = self.asker.ask(equipment, ledger)?.map(Work::Asking);

@@ -4,12 +4,14 @@
 //! event nor a new field reaches an export until someone lists it.
 
 use heartwood_protocol::data::{DataAccess, Rule};
+use heartwood_protocol::jobs::{JobPlace, JobState};
 use heartwood_protocol::local::Runtime;
+use heartwood_protocol::provenance::Mismatch;
 use heartwood_protocol::skills::SkillOrigin;
 use heartwood_protocol::{
-    ActionId, Actor, Api, Code, CommandKind, Decider, DenialReason, Digest, Interface, ModelSource,
-    Outcome, Property, Purpose, ReviewMode, Risk, RouteRule, SandboxTier, SessionId, SetId,
-    Specialist, Usage, Verdict,
+    ActionId, Actor, Api, Code, CommandKind, Decider, DenialReason, Digest, Interface, JobName,
+    ModelSource, Outcome, Property, Purpose, ReviewMode, Risk, RouteRule, SandboxTier, SessionId,
+    SetId, Specialist, Usage, Verdict,
 };
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -65,10 +67,10 @@ macro_rules! whole {
 // Numbers, and words from the program's own text.
 whole!(bool, u32, u64, usize, &'static str, Payload);
 // Identifiers.
-whole!(ActionId, Digest, SessionId, SetId);
+whole!(ActionId, Digest, JobName, SessionId, SetId);
 // Choices that hold nothing.
 whole!(Api, Code, CommandKind, DenialReason, Interface, ModelSource, Outcome, Purpose);
-whole!(DataAccess, Rule);
+whole!(DataAccess, JobPlace, JobState, Mismatch, Rule);
 whole!(ReviewMode, Risk, RouteRule, Runtime, SandboxTier, SkillOrigin, Specialist, Verdict);
 
 impl<T: Exportable> Exportable for &T {

@@ -91,6 +91,16 @@ impl Audited for Event {
                 let runs_later = changes.iter().any(|change| change.runs_later);
                 ("files.changed", payload! { action: action, count: count, runs_later: runs_later })
             }
+            Self::Traced { action, trace } => (
+                "files.traced",
+                payload! { action: action, read: trace.read.len(), written: trace.written.len() },
+            ),
+            Self::JobNamed { action, job, place } => {
+                ("job.named", payload! { action: action, job: job, place: place })
+            }
+            Self::JobEnded { job, state, sandbox, .. } => {
+                ("job.ended", payload! { job: job, state: state, sandbox: sandbox })
+            }
             Self::EgressDenied { action, denials } => {
                 ("egress.denied", payload! { action: action, reasons: reasons(denials) })
             }
@@ -212,6 +222,16 @@ impl Audited for ProjectEvent {
                 "data.run_started",
                 payload! { run_sha256: run, by_agent: actor.is_none(), actor: actor },
             ),
+            Self::DataRunTraced { run, .. } => ("data.run_traced", payload! { run_sha256: run }),
+            Self::JobCancelled { job, actor } => {
+                ("job.cancelled", payload! { job: job, actor: actor })
+            }
+            Self::ReproductionStarted { steps, actor, .. } => {
+                ("reproduction.started", payload! { steps: steps, actor: actor })
+            }
+            Self::Reproduced { cause, .. } => {
+                ("reproduction.ended", payload! { matches: cause.is_none(), cause: cause })
+            }
             Self::OutputReleased { run, sha256, is_suppressed, rule, findings, actor } => (
                 "data.released",
                 payload! { run_sha256: run, digest: sha256, suppressed: is_suppressed, rule: rule, findings: findings, actor: actor },

@@ -6,9 +6,9 @@ mod terminal;
 
 use std::process::ExitCode;
 
-use heartwood_agent::file_tool_main;
+use heartwood_agent::{file_tool_main, job_main};
 use heartwood_protocol::wire::{
-    ERRAND_ARGUMENT, KEEPER_ARGUMENT, SERVICE_ARGUMENT, TAKE_OVER_ARGUMENT,
+    ERRAND_ARGUMENT, JOB_ARGUMENT, KEEPER_ARGUMENT, SERVICE_ARGUMENT, TAKE_OVER_ARGUMENT,
 };
 use heartwood_sandbox::{LAUNCHER_ARGUMENT, launcher_main};
 
@@ -20,6 +20,7 @@ fn main() -> ExitCode {
             heartwood_service::service_main(word(2) == Some(TAKE_OVER_ARGUMENT))
         }
         Some(ERRAND_ARGUMENT) => heartwood_service::errand_main(),
+        Some(JOB_ARGUMENT) => job_main(word(2)),
         Some(KEEPER_ARGUMENT) => heartwood_inference::keeper_main(),
         Some(LAUNCHER_ARGUMENT) => {
             launcher_main(file_tool_main);

@@ -5,6 +5,7 @@
 mod connection;
 mod data;
 mod evidence;
+mod jobs;
 mod start;
 
 use std::path::{Path, PathBuf};

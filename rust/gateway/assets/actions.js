@@ -4,6 +4,7 @@ import { order, piece, place, request } from "./api.js";
 import { data } from "./data.js";
 import { announce, ask, dialog, find, problemSlot, randomName, template } from "./dom.js";
 import { evidence } from "./evidence.js";
+import { jobs } from "./jobs.js";
 import { tellLab } from "./lab.js";
 import { local } from "./local.js";
 import { connect, listModels } from "./model.js";
@@ -208,4 +209,5 @@ export const actions = {
   ...evidence,
   ...skills,
   ...data,
+  ...jobs,
 };

@@ -2,6 +2,7 @@
 
 import { actions } from "./actions.js";
 import { all, ask, problemSlot, template } from "./dom.js";
+import { followJobs } from "./jobs.js";
 import { joinLab } from "./lab.js";
 import { followLocalStatus } from "./local.js";
 import { noteChange } from "./model.js";
@@ -86,4 +87,5 @@ addEventListener("auxclick", (event) => event.button === 1 && followLink(event))
 
 joinLab();
 followLocalStatus();
+followJobs();
 void begin();

@@ -7,7 +7,7 @@ import { tellLab } from "./lab.js";
 import { Live } from "./live.js";
 
 /** These show the session's progress, and hold nothing that someone is typing or reading through. */
-const LIVE_PANELS = ["changes", "sessions"];
+const LIVE_PANELS = ["changes", "jobs", "sessions"];
 
 export class Workspace {
   conversation = new Conversation();
@@ -40,6 +40,12 @@ export class Workspace {
     if (this.#shown !== wanted) {
       return;
     }
+    // Putting the same content in again would take the focus from its buttons.
+    const isSame =
+      content !== "" && content.firstElementChild?.isEqualNode(this.#panel.firstElementChild);
+    if (isPassive && isSame) {
+      return;
+    }
     const hadFocus = find("main").contains(document.activeElement);
     this.#panel.replaceChildren(content);
     this.#panel.hidden = !isPanel;
@@ -49,6 +55,9 @@ export class Workspace {
     }
     this.#panel.ariaLabel = find("#tabs [aria-current]").textContent;
     this.#panel.scrollTop = 0;
+    for (const log of all("#job-log")) {
+      log.scrollTop = log.scrollHeight;
+    }
     if (hadFocus) {
       (isPanel ? this.#panel : find("#scroller")).focus();
     }

@@ -15,7 +15,11 @@ use heartwood_protocol::{Handover, STATE_DIR};
 /// A wedged driver or an unreachable Slurm controller makes its tool hang.
 const PATIENCE: Duration = Duration::from_secs(20);
 
-#[derive(Clone, Debug)]
+/// All that Slurm's programs get. Without SLURM_JOB_ID, `srun` asks for an allocation of its own even
+/// from inside a Jupyter job. The job itself gets none of it.
+pub const FOR_SLURM: &str = "PATH HOME USER LOGNAME LD_LIBRARY_PATH SLURM_CONF SLURM_CONF_SERVER";
+
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Environment(BTreeMap<String, String>);
 
 impl Environment {
@@ -66,6 +70,16 @@ impl Environment {
         let mut command = Command::new(program);
         command.env_clear().envs(self.only(names)).current_dir("/").stdin(Stdio::null());
         command
+    }
+
+    /// No more than Slurm's programs need, so that it can be stored.
+    pub fn for_slurm(&self) -> Self {
+        Self(self.only(FOR_SLURM))
+    }
+
+    pub fn slurm(&self, program: &str) -> io::Result<Command> {
+        let missing = || io::Error::other(format!("Slurm's `{program}` is not on PATH"));
+        Ok(self.command(&self.find(program).ok_or_else(missing)?, FOR_SLURM))
     }
 
     /// What a quick program prints. If it fails, the error holds its own words.

@@ -11,9 +11,11 @@ mod fit;
 pub mod gguf;
 mod hardware;
 pub mod safetensors;
+mod slurm;
 
 pub use describe::{Description, Needs, Shape, describe};
-pub use environment::Environment;
+pub use environment::{Environment, FOR_SLURM};
 pub use files::{Files, Folder, is_plain_name, read_json, unusable};
 pub use fit::{GPU_SHARE, Wish, fit};
 pub use hardware::{Machine, known_gpu};
+pub use slurm::{is_slurm_name, slurm_minutes};

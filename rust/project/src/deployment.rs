@@ -52,6 +52,9 @@ pub struct SandboxRules {
 pub struct CapRules {
     #[serde(deserialize_with = "toml_file::some_amount")]
     pub action_seconds: Option<u32>,
+    /// Without it, a job may last no longer than an action.
+    #[serde(deserialize_with = "toml_file::some_amount")]
+    pub job_seconds: Option<u32>,
     #[serde(deserialize_with = "toml_file::some_amount")]
     pub memory_mb: Option<u32>,
     #[serde(deserialize_with = "toml_file::some_amount")]

@@ -71,6 +71,12 @@ impl ProjectPath {
         if self.relative.is_empty() { "." } else { &self.relative }
     }
 
+    /// One of the folder's entries, by a name that [`Self::list`] gave. It is not followed.
+    pub fn entry(&self, listed: &Listed) -> Self {
+        let relative = Path::new(&self.relative).join(&listed.name).to_string_lossy().into_owned();
+        Self { root: self.root.clone(), relative }
+    }
+
     pub fn is_folder(&self) -> bool {
         self.open(OFlags::DIRECTORY).is_ok()
     }
@@ -204,18 +210,20 @@ impl ProjectPath {
         draft.sync_all()
     }
 
-    /// Up to `limit` bytes, and whether that is all of them.
-    fn read_start(&self, limit: u64) -> io::Result<(Vec<u8>, bool)> {
+    /// Opens it for reading, if it is a regular file.
+    pub fn open_file(&self) -> io::Result<File> {
         let file = self.open(OFlags::empty())?;
         match file.metadata()? {
-            metadata if metadata.is_dir() => return Err(Errno::ISDIR.into()),
-            metadata if !metadata.is_file() => {
-                return Err(io::Error::other("it is not a regular file"));
-            }
-            _ => {}
+            metadata if metadata.is_dir() => Err(Errno::ISDIR.into()),
+            metadata if !metadata.is_file() => Err(io::Error::other("it is not a regular file")),
+            _ => Ok(file),
         }
+    }
+
+    /// Up to `limit` bytes, and whether that is all of them.
+    fn read_start(&self, limit: u64) -> io::Result<(Vec<u8>, bool)> {
         let mut bytes = Vec::new();
-        file.take(limit + 1).read_to_end(&mut bytes)?;
+        self.open_file()?.take(limit + 1).read_to_end(&mut bytes)?;
         let is_whole = bytes.len() as u64 <= limit;
         bytes.truncate(limit as usize);
         Ok((bytes, is_whole))

@@ -24,18 +24,20 @@ pub enum Tool {
     Terminal,
     FileEditor,
     Notebook,
+    Job,
     DataRun,
 }
 
 impl Tool {
     /// Those that every project has.
-    pub const BASIC: [Self; 3] = [Self::Terminal, Self::FileEditor, Self::Notebook];
+    pub const BASIC: [Self; 4] = [Self::Terminal, Self::FileEditor, Self::Notebook, Self::Job];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Terminal => "terminal",
             Self::FileEditor => "file_editor",
             Self::Notebook => "notebook",
+            Self::Job => "job",
             Self::DataRun => "data_run",
         }
     }

@@ -51,7 +51,7 @@ pub enum UndoStep {
     NotKept,
     /// The set made it, but also destroyed something that has no copy, and this may be what is left.
     MayBeOnlyCopy,
-    /// Another session's action was running, and may have made the change.
+    /// A job or another session's action was running, and may have made the change.
     Uncertain,
 }
 

@@ -178,6 +178,14 @@ codes! {
     OutputChanged = "HW-DATA-006", CheckFailed;
     Disclosive = "HW-DATA-007", CheckFailed;
 
+    NoSuchJob = "HW-JOB-001", Refused;
+    JobsRunning = "HW-JOB-002", Busy;
+    JobRefused = "HW-JOB-003", Failed;
+    JobEnded = "HW-JOB-004", Failed;
+
+    NoProvenance = "HW-PROVENANCE-001", Refused;
+    NotReproducible = "HW-PROVENANCE-002", Refused;
+
     OutsideProject = "HW-WORKSPACE-001", Refused;
     ReservedPath = "HW-WORKSPACE-002", Refused;
     UnusableFile = "HW-WORKSPACE-003", Refused;

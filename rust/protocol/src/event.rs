@@ -8,11 +8,13 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::data::Rule;
+use crate::jobs::{JobPlace, JobState};
 use crate::local::{Allocation, Runtime};
+use crate::provenance::{Mismatch, Trace};
 use crate::skills::SkillIdentity;
 use crate::{
     Action, ActionId, Actor, Basis, Change, Code, CommandId, CommandKind, Decider, Denial,
-    Diagnostic, Digest, ModelCall, ModelSource, Outcome, PlanItem, Receipt, SandboxReport,
+    Diagnostic, Digest, JobName, ModelCall, ModelSource, Outcome, PlanItem, Receipt, SandboxReport,
     SandboxTier, SessionId, SetId, Specialist, TermsChange,
 };
 
@@ -146,6 +148,27 @@ pub enum Event {
         action: ActionId,
         count: usize,
         changes: Vec<Change>,
+    },
+    /// What the action read and wrote. A job's comes with its end.
+    Traced {
+        action: ActionId,
+        trace: Trace,
+    },
+    /// Committed with the action's start, and so before anything is submitted under this name.
+    JobNamed {
+        action: ActionId,
+        job: JobName,
+        place: JobPlace,
+    },
+    /// With `continues`, the session was idle, and a turn begins.
+    JobEnded {
+        job: JobName,
+        state: JobState,
+        detail: String,
+        output: String,
+        /// As the self-test found it where the job ran, if it did run.
+        sandbox: Option<SandboxTier>,
+        continues: bool,
     },
     EgressDenied {
         action: ActionId,
@@ -322,6 +345,14 @@ pub enum ProjectEvent {
         run: Digest,
         command: String,
         actor: Option<Actor>,
+        /// The action that it is.
+        #[serde(default)]
+        action: Option<(SessionId, ActionId)>,
+    },
+    /// What the run read.
+    DataRunTraced {
+        run: Digest,
+        trace: Trace,
     },
     /// Committed before the output reaches the project.
     OutputReleased {
@@ -335,6 +366,22 @@ pub enum ProjectEvent {
     DataRunDiscarded {
         run: Digest,
         actor: Actor,
+    },
+    /// Committed before the job is stopped.
+    JobCancelled {
+        job: JobName,
+        actor: Actor,
+    },
+    /// Committed before the `steps` behind a file run again, in a copy.
+    ReproductionStarted {
+        path: String,
+        steps: usize,
+        actor: Actor,
+    },
+    /// Without `cause`, the bytes matched.
+    Reproduced {
+        path: String,
+        cause: Option<Mismatch>,
     },
     /// `None` is the registry's default.
     SignerChosen {

@@ -67,6 +67,10 @@ name! {
 }
 
 name! {
+    /// Names a job, here and to Slurm. Safe as a file name.
+    JobName, "job name"
+}
+name! {
     /// Names a deployment, a retention policy or a signer in a checkpoint.
     ClaimId, "id for a checkpoint"
 }
@@ -110,6 +114,12 @@ impl CommandId {
 impl SetId {
     pub fn random() -> Self {
         Self(format!("set-{}", random_hex(6)))
+    }
+}
+
+impl JobName {
+    pub fn random() -> Self {
+        Self(format!("job-{}", random_hex(5)))
     }
 }
 
@@ -170,7 +180,7 @@ impl Hasher {
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        f.pad(&self.0)
     }
 }
 

@@ -13,11 +13,13 @@ pub mod evidence;
 mod handover;
 mod id;
 mod inquiry;
+pub mod jobs;
 pub mod local;
 mod model;
 mod overview;
 mod plan;
 mod platform;
+pub mod provenance;
 pub mod report;
 pub mod safe;
 pub mod sent;
@@ -36,7 +38,7 @@ pub use confinement::{
 pub use diagnostic::{Code, Diagnostic, Exit, Result};
 pub use event::{Asked, Event, ProjectEvent, Stamped, Verdict};
 pub use handover::{Handover, Profile, pasted_key, without_login};
-pub use id::{ActionId, ClaimId, CommandId, Digest, Hasher, SessionId, SetId, random_hex};
+pub use id::{ActionId, ClaimId, CommandId, Digest, Hasher, JobName, SessionId, SetId, random_hex};
 pub use inquiry::{FileKind, Finding, History, Inquiry, Listed, Listing, SessionSummary};
 pub use model::{
     Api, Forgotten, KeySource, ListedModel, ModelCall, ModelChoice, ModelSource, Offer, Purpose,
@@ -47,7 +49,7 @@ pub use plan::{PlanItem, PlanStatus};
 pub use platform::Platform;
 pub use specialist::{ListedSpecialist, Specialist};
 pub use transcript::{Entry, Happening};
-pub use view::{ActionSummary, Pending, Status, View};
+pub use view::{ActionSummary, Pending, StartedJob, Status, View};
 
 /// The version of this build. A client and a service work together only when theirs are equal.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

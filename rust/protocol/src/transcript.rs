@@ -3,10 +3,11 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::jobs::JobState;
 use crate::skills::SkillIdentity;
 use crate::{
-    ActionId, Actor, Change, Decider, Denial, Diagnostic, Outcome, Pending, PlanItem, SetId,
-    Specialist, Usage, Verdict,
+    ActionId, Actor, Change, Decider, Denial, Diagnostic, JobName, Outcome, Pending, PlanItem,
+    SetId, Specialist, Usage, Verdict,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -29,6 +30,7 @@ pub enum Happening {
     Result { action: ActionId, outcome: Outcome, output: String },
     Changes { action: ActionId, count: usize, changes: Vec<Change> },
     Denials { action: ActionId, denials: Vec<Denial> },
+    JobEnded { job: JobName, state: JobState, detail: String, output: String },
     Undo { set: SetId, count: usize, actor: Actor },
     Plan { items: Vec<PlanItem> },
     SkillLoaded { skill: SkillIdentity },

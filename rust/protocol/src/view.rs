@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Action, ActionId, ActionState, Diagnostic, Entry, Event, Happening, PlanItem, PlanStatus,
-    Purpose, SandboxTier, SessionId, SetId, Stamped, UsageTotal, Verdict,
+    Action, ActionId, ActionState, Diagnostic, Entry, Event, Happening, JobName, Outcome, PlanItem,
+    PlanStatus, Purpose, SandboxTier, SessionId, SetId, Stamped, UsageTotal, Verdict,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -26,6 +26,8 @@ pub struct View {
     /// The model's plan. One that is all done lapses with the next message.
     pub plan: Vec<PlanItem>,
     pub usage: BTreeMap<Purpose, UsageTotal>,
+    /// The session's jobs that have yet to end, oldest first.
+    pub jobs: Vec<StartedJob>,
     /// Of the last request.
     #[serde(skip)]
     purpose: Purpose,
@@ -62,6 +64,12 @@ pub struct ActionSummary {
     pub state: ActionState,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct StartedJob {
+    pub name: JobName,
+    pub action: ActionId,
+}
+
 impl View {
     pub fn new(session_id: SessionId) -> Self {
         Self {
@@ -76,6 +84,7 @@ impl View {
             updated_at: None,
             plan: Vec::new(),
             usage: BTreeMap::new(),
+            jobs: Vec::new(),
             purpose: Purpose::Turn,
             open: Vec::new(),
             is_consulting: false,
@@ -94,6 +103,7 @@ impl View {
             updated_at: self.updated_at.clone(),
             plan: self.plan.clone(),
             usage: self.usage.clone(),
+            jobs: self.jobs.clone(),
             ..Self::new(self.session_id.clone())
         }
     }
@@ -119,7 +129,19 @@ impl View {
                 self.plan = plan.clone()?;
                 Some(Happening::Plan { items: self.plan.clone() })
             }
-            Event::SkillAsked { .. } | Event::PicturesDrawn { .. } => None,
+            Event::SkillAsked { .. } | Event::PicturesDrawn { .. } | Event::Traced { .. } => None,
+            Event::JobNamed { action, job, .. } => {
+                self.jobs.push(StartedJob { name: job.clone(), action: *action });
+                None
+            }
+            Event::JobEnded { job, state, detail, output, continues, .. } => {
+                self.jobs.retain(|started| started.name != *job);
+                if *continues {
+                    self.enter(Status::Running, None);
+                }
+                let (job, detail, output) = (job.clone(), detail.clone(), output.clone());
+                Some(Happening::JobEnded { job, state: *state, detail, output })
+            }
             Event::SkillLoaded { skill, .. } => {
                 Some(Happening::SkillLoaded { skill: skill.clone() })
             }
@@ -201,6 +223,9 @@ impl View {
             Event::ActionFinished { action, outcome, output } => {
                 self.mark(*action, (*outcome).into());
                 self.open.retain(|open| open.id != *action);
+                if matches!(outcome, Outcome::Failed | Outcome::NotRun) {
+                    self.jobs.retain(|job| job.action != *action);
+                }
                 Some(Happening::Result {
                     action: *action,
                     outcome: *outcome,

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::data::{DataAnswer, DataOrder};
 use crate::evidence::{Evidence, EvidenceErrand, Sealed};
+use crate::jobs::{Job, JobLog, JobOrder};
 use crate::local::{LocalFinding, LocalInquiry, LocalOrder, LocalStatus};
+use crate::provenance::{Provenance, Reproduction};
 use crate::skills::{SkillOrder, SkillReview, Skills};
 use crate::{
     Change, Command, CommandId, Denial, Diagnostic, Entry, Finding, Forgotten, Handover, Inquiry,
@@ -30,6 +32,9 @@ pub const ERRAND_ARGUMENT: &str = "__errand";
 
 /// The first argument that turns the executable into the keeper of a local model.
 pub const KEEPER_ARGUMENT: &str = "__runtime";
+
+/// The first argument that has the executable run one job, whose name follows.
+pub const JOB_ARGUMENT: &str = "__job";
 
 /// The name that a gateway gives its process, by which the record tells the browser's commands
 /// from the terminal's.
@@ -172,6 +177,16 @@ pub enum Request {
     Data {
         order: DataOrder,
     },
+    Jobs {
+        order: JobOrder,
+    },
+    Why {
+        path: String,
+    },
+    /// It lasts for as long as the connection does, or until [`DataOrder::StopRun`].
+    Reproduce {
+        path: String,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -226,6 +241,19 @@ pub enum Response {
     Data {
         answer: Box<DataAnswer>,
     },
+    /// The latest first.
+    Jobs {
+        jobs: Vec<Job>,
+    },
+    JobLog {
+        log: Box<JobLog>,
+    },
+    Provenance {
+        provenance: Box<Provenance>,
+    },
+    Reproduction {
+        reproduction: Box<Reproduction>,
+    },
     LocalFinding {
         finding: Box<LocalFinding>,
     },
@@ -239,7 +267,7 @@ pub enum Response {
     },
     /// The model or the terms have changed.
     ProjectChanged,
-    /// Sent whenever the status, the name or the plan changes.
+    /// Sent whenever the status, the name, the plan or the jobs change.
     View {
         view: Box<View>,
     },

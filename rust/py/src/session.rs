@@ -36,12 +36,7 @@ impl Line {
 
     /// With `follow`, the updates end in the view at which the session next rests.
     fn command(&self, python: Python, command: &str, follow: bool) -> PyResult<Updates> {
-        let command = serde_json::from_str(command).map_err(|error| {
-            raise(Code::BadInput.says(
-                format!("that is not a command: {error}"),
-                "check the types of its arguments",
-            ))
-        })?;
+        let command = parse(command)?;
         self.send(
             python,
             Request::Command {
@@ -59,6 +54,10 @@ impl Line {
 
     fn watch(&self, python: Python) -> PyResult<Updates> {
         self.send(python, Request::Watch { session: self.session.clone() })
+    }
+
+    fn jobs(&self, python: Python, order: &str) -> PyResult<Updates> {
+        self.send(python, Request::Jobs { order: parse(order)? })
     }
 
     fn history(&self, python: Python, before: Option<u64>) -> PyResult<Updates> {
@@ -81,6 +80,17 @@ impl Line {
             .map(|responses| Updates(responses.into()))
             .map_err(raise)
     }
+}
+
+fn parse<T: serde::de::DeserializeOwned>(json: &str) -> PyResult<T> {
+    serde_json::from_str(json).map_err(|error| {
+        raise(
+            Code::BadInput.says(
+                format!("that is not a command: {error}"),
+                "check the types of its arguments",
+            ),
+        )
+    })
 }
 
 #[pymethods]

@@ -146,6 +146,13 @@ impl Policy {
         self.rules.insert(self.project.clone(), Access::Read);
     }
 
+    /// Makes `copy`, a real path, the project. What could be seen of the old one is now read-only.
+    pub fn move_to(&mut self, copy: &Path) {
+        self.freeze_project();
+        self.rules.insert(copy.to_owned(), Access::Write);
+        self.project = copy.to_owned();
+    }
+
     /// `None` if there is nothing there to guard. In the project no other failure may pass, because
     /// an action can close a folder for just as long as it takes the next policy to overlook it.
     fn real(&self, path: &Path) -> io::Result<Option<PathBuf>> {

@@ -76,6 +76,11 @@ impl Scratch {
         self.0.join("data")
     }
 
+    /// For a copy of the project. No policy has it until [`Policy::move_to`](crate::Policy::move_to).
+    pub fn project_copy(&self) -> PathBuf {
+        self.0.join("project")
+    }
+
     /// Where code that is meant for real data writes its results.
     pub fn output(&self) -> PathBuf {
         self.writable().join("output")

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use heartwood_agent::confinement::block_on;
 use heartwood_agent::data::busy;
 use heartwood_agent::{Caller, Listener, RealRun, Shared, Unfinished};
 use heartwood_data::{Checker, Prepared, Quarantine};
@@ -133,7 +134,11 @@ impl Desk {
     fn add(&self, draft: &str, keep_levels: &[String], actor: Actor) -> Result<()> {
         let project = &self.shared.project;
         let prepared = Prepared::new(project, draft, keep_levels)?;
-        let _alone = project.enter_alone()?.filter(|_| !self.shared.is_busy()).ok_or_else(busy)?;
+        let _alone = self
+            .shared
+            .enter_alone("declaring data")?
+            .filter(|_| !self.shared.is_busy())
+            .ok_or_else(busy)?;
         let Prepared { dataset, kept_columns } = &prepared;
         let added = ProjectEvent::DataAdded {
             name: dataset.name.clone(),
@@ -156,7 +161,11 @@ impl Desk {
                 "run `heartwood data list` to see those that there are",
             ));
         }
-        let _alone = project.enter_alone()?.filter(|_| !self.shared.is_busy()).ok_or_else(busy)?;
+        let _alone = self
+            .shared
+            .enter_alone("removing data")?
+            .filter(|_| !self.shared.is_busy())
+            .ok_or_else(busy)?;
         let removed = ProjectEvent::DataRemoved { name: name.to_owned(), actor };
         self.shared.chronicle.record(removed, |project| heartwood_data::remove(project, name))
     }
@@ -176,6 +185,9 @@ impl Desk {
                 format!("the policy here does not let {} be approved for controlled data", standing.route),
                 "go on with the stand-in, or ask whoever administers Heartwood here which models are approved",
             ));
+        }
+        if shown.is_some() {
+            self.shared.jobs.refuse_during("approving a model", None)?;
         }
         let (is_approved, is_listed) = (shown.is_some(), standing.is_listed);
         let event = ProjectEvent::RouteApproved {
@@ -211,6 +223,7 @@ impl Desk {
             timeout: timeout.map(Duration::from_secs),
             environment: self.caller.handover.action_environment(),
             actor: Some(self.caller.actor.clone()),
+            action: None,
             stage_skills: &|folder| skills.iter().try_for_each(|skill| skill.stage(folder)),
         };
         let print = |stream, bytes: &[u8]| {
@@ -225,11 +238,7 @@ impl Desk {
                 () = self.stop_runs.notified() => {}
             }
         };
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()
-            .map_err(cannot_start)?;
-        let ran = runtime.block_on(run.carry_out(&self.shared, print, stop));
+        let ran = block_on(run.carry_out(&self.shared, print, stop))?;
         ran.map(DataAnswer::Run)
             .map_err(|(Unfinished::Before(error) | Unfinished::After(error))| error)
     }

@@ -10,7 +10,7 @@ use heartwood_project::{ModelSettings, Project, Standing};
 use heartwood_protocol::wire::{self, Errand, Response};
 use heartwood_protocol::{FolderStanding, Forgotten, Result, Survey};
 
-use crate::{evidence, models, startup};
+use crate::{evidence, models};
 
 pub fn errand_main() -> ExitCode {
     // It may be handed a key.
@@ -52,12 +52,7 @@ fn run(errand: Errand) -> Result<Response> {
 }
 
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.map_err(startup::cannot_start)?;
-    let done = runtime.block_on(work);
-    // A name lookup that hangs must not keep the process from ending.
-    runtime.shutdown_background();
-    done
+    heartwood_agent::confinement::block_on(work)?
 }
 
 fn survey(project: &Project) -> Result<Survey> {

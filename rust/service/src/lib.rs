@@ -8,6 +8,7 @@ mod data;
 mod errand;
 mod evidence;
 mod inquiry;
+mod jobs;
 mod local;
 mod log;
 mod models;

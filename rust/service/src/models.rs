@@ -32,6 +32,15 @@ impl Service {
         if model.is_local() {
             model.id = Store::new(project).id_for(&model.id)?;
         }
+        // The same one may be connected again, to give it a key.
+        if project
+            .settings()
+            .ok()
+            .and_then(|settings| settings.model)
+            .is_none_or(|old| (old.service(), &old.id) != (model.service(), &model.id))
+        {
+            self.shared.jobs.refuse_during("connecting another model", None)?;
+        }
         self.chronicle.choose_model(&model, &actor)?;
         self.local.stop_unless_chosen();
         keys.accept(&service, &caller.handover);

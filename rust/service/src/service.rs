@@ -30,7 +30,7 @@ pub(crate) struct Service {
     sessions: RefCell<HashMap<SessionId, (Session, JoinHandle<()>)>>,
     clients: watch::Sender<usize>,
     leaving: watch::Sender<bool>,
-    stop_runs: Arc<Notify>,
+    pub stop_runs: Arc<Notify>,
     last_needed: Cell<Instant>,
     /// Read when the service falls idle, so that an edit to it needs no restart.
     idle_limit: Cell<Option<Duration>>,
@@ -88,6 +88,9 @@ impl Service {
                     listener,
                 );
             }
+            Request::Reproduce { path } => return self.reproduce(path, caller, listener).await,
+            Request::Why { path } => self.why(path).await.map(answer),
+            Request::Jobs { order } => self.jobs(order, caller.actor).await.map(answer),
             Request::ChangeTerms { change } => self.change_terms(change, caller),
             Request::ReportDenials { denials } => {
                 self.record(ProjectEvent::EgressDenied { denials, actor: caller.actor })
@@ -145,7 +148,7 @@ impl Service {
     }
 
     /// Gives the order to the session, opening it first if it is not open.
-    fn pass(&self, id: &SessionId, order: Order, listener: Listener) {
+    pub(crate) fn pass(&self, id: &SessionId, order: Order, listener: Listener) {
         let mut sessions = self.sessions.borrow_mut();
         let unsent = match sessions.get(id) {
             Some((session, _)) => session.send(order, listener),
@@ -229,6 +232,7 @@ impl Service {
         let store = records::existing(&self.shared.project, &session)?;
         // Another client may open the session again while it closes, so close until it is closed.
         loop {
+            self.shared.jobs.refuse_during("deleting the session", Some(&session))?;
             let (listener, mut answer) = mpsc::channel(1);
             let sent = self
                 .sessions
@@ -243,6 +247,7 @@ impl Service {
         let head = records::last_hash(&store)?;
         self.record(ProjectEvent::SessionDeleted { session: session.clone(), head, actor })?;
         records::delete(&self.shared.project, &store, &self.shared.lease)?;
+        self.shared.jobs.forget_session(&session)?;
         self.shared.with_tracker(|tracker| tracker.forget_session(&session))
     }
 
@@ -264,7 +269,10 @@ impl Service {
     }
 
     pub(crate) fn is_needed(&self) -> bool {
-        *self.clients.borrow() > 0 || self.shared.is_busy() || self.local.is_busy()
+        *self.clients.borrow() > 0
+            || self.shared.is_busy()
+            || self.local.is_busy()
+            || self.shared.jobs.has_local()
     }
 
     pub(crate) fn has_idled(&self) -> bool {
@@ -300,14 +308,16 @@ impl Service {
         let _ = self.leaving.subscribe().wait_for(|leaving| *leaving).await;
     }
 
-    /// Stops every turn, and waits until each has recorded that and its processes have ended.
+    /// Stops every turn and local job, and waits until each has recorded that and its processes have ended.
     pub(crate) async fn close_sessions(&self) {
         self.leave();
         self.stop_runs.notify_waiters();
         let threads: Vec<_> =
             self.sessions.take().into_values().map(|(_, thread)| thread).collect();
-        let _ = tokio::task::spawn_blocking(|| {
-            threads.into_iter().for_each(|thread| drop(thread.join()))
+        let shared = Arc::clone(&self.shared);
+        let _ = tokio::task::spawn_blocking(move || {
+            threads.into_iter().for_each(|thread| drop(thread.join()));
+            shared.jobs.close();
         })
         .await;
     }
@@ -318,7 +328,9 @@ impl Service {
 }
 
 /// On another thread, so that slow storage holds up no other client.
-async fn aside<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+pub(crate) async fn aside<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
     let done = tokio::task::spawn_blocking(work).await;
     done.map_err(|_| Code::ServiceGone.says("the service could not finish reading", "try again"))?
 }

@@ -106,6 +106,7 @@ async fn serve(take_over: bool) -> Result<()> {
             service.shared.sandbox.report.tier.name()
         ));
         announce(&Startup::Ready);
+        tokio::task::spawn_local(Rc::clone(service).follow_jobs());
         let why = accept(service, &listener, terminate).await;
         log::note(&format!("ending: {why}"));
         service.close_sessions().await;

@@ -1,7 +1,9 @@
 //! Keeps the index in step with the project, and puts each difference down to whoever was running.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
 use std::fmt::Display;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -32,6 +34,8 @@ pub struct Tracker {
     interrupted: Vec<(Work, i64)>,
     /// When the last comparison began, in nanoseconds.
     compared_at: i64,
+    /// A job was at work then, and may have written since.
+    had_job: bool,
 }
 
 /// What is tracked.
@@ -41,6 +45,8 @@ pub struct Scope<'a> {
     /// How much of the project's content is copied, smallest files first.
     pub budget_bytes: u64,
     pub is_secret: &'a dyn Fn(&[u8]) -> bool,
+    /// A job is at work, whose changes cannot be told from a command's.
+    pub has_job: bool,
 }
 
 /// One action.
@@ -49,6 +55,16 @@ pub struct Work {
     pub session: SessionId,
     pub set: SetId,
     pub action: ActionId,
+    /// The one file that it can change, if it is an edit.
+    #[serde(default)]
+    pub file: Option<String>,
+}
+
+impl Work {
+    /// An edit also makes the folders above its file.
+    fn can_change(&self, name: &[u8]) -> bool {
+        self.file.as_ref().is_none_or(|file| Path::new(file).starts_with(OsStr::from_bytes(name)))
+    }
 }
 
 /// What an action could destroy for good.
@@ -83,6 +99,7 @@ impl Tracker {
             running: Vec::new(),
             interrupted: marks::left_behind(file),
             compared_at: i64::MAX,
+            had_job: false,
         })
     }
 
@@ -214,7 +231,7 @@ impl Tracker {
                     updates.push((name, version));
                 }
             }
-            self.store_updates(&updates)
+            self.store_updates(&updates, self.had_job || scope.has_job)
         };
         self.store.atomically(record).map_err(failure(&self.file))?;
         for (name, version) in updates {
@@ -223,12 +240,16 @@ impl Tracker {
                 None => self.index.remove(&name),
             };
         }
-        self.compared_at = started_at;
+        (self.compared_at, self.had_job) = (started_at, scope.has_job);
         self.interrupted.drain(..).for_each(|(work, _)| marks::clear(&self.file, &work));
         Ok(true)
     }
 
-    fn store_updates(&self, updates: &[(Name, Option<Version>)]) -> rusqlite::Result<()> {
+    fn store_updates(
+        &self,
+        updates: &[(Name, Option<Version>)],
+        has_job: bool,
+    ) -> rusqlite::Result<()> {
         for (name, new) in updates {
             let (old, new) = (self.index.get(name), new.as_ref());
             // What changed after an interrupted action had ended is someone else's doing.
@@ -236,14 +257,19 @@ impl Tracker {
                 .interrupted
                 .iter()
                 .filter(|(_, ended)| new.is_none_or(|new| new.stamp.changed <= *ended));
-            let works = self.running.iter().chain(interrupted.map(|(work, _)| work));
+            let works = self
+                .running
+                .iter()
+                .chain(interrupted.map(|(work, _)| work))
+                .filter(|work| work.can_change(name));
             for work in works.filter(|_| !same(old, new) && !self.was_out_of_sight(name)) {
                 self.store.add_change(
                     work,
                     name,
                     old,
                     new,
-                    self.running.len() + self.interrupted.len() > 1,
+                    self.running.len() + self.interrupted.len() > 1
+                        || has_job && work.file.is_none(),
                 )?;
             }
             self.store.set_file(name, new)?;

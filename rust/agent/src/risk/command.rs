@@ -328,6 +328,7 @@ mod tests {
                     policy: &policy,
                     is_confined,
                     has_network,
+                    has_job: false,
                     can_shadow,
                     exposure: &Exposure::Files(files),
                 },

@@ -27,6 +27,8 @@ pub(crate) struct Situation<'a> {
     /// The self-test proved the sandbox.
     pub is_confined: bool,
     pub has_network: bool,
+    /// A job is at work, so undo cannot tell which changes are a command's.
+    pub has_job: bool,
     /// A folder of the project is on `PATH`, so a familiar name may be any program.
     pub can_shadow: &'a dyn Fn(&str) -> bool,
     pub exposure: &'a Exposure,
@@ -36,6 +38,11 @@ const CHANGES_INSTRUCTIONS: &str = "it may change the agent's own instructions";
 
 fn is_instructions(path: &str) -> bool {
     path.eq_ignore_ascii_case("AGENTS.md")
+}
+
+fn lacks_copy(exposure: &Exposure, path: &str) -> bool {
+    let Exposure::Files(files) = exposure else { return true };
+    files.iter().any(|file| path == "." || Path::new(file).starts_with(path))
 }
 
 impl Rating {
@@ -54,15 +61,15 @@ impl Situation<'_> {
         self.policy.project()
     }
 
-    /// Whether the file, or anything in the folder, has no copy.
+    /// Whether undo could not bring the file back, or everything in the folder, after a command.
     fn is_exposed(&self, path: &str) -> bool {
-        let Exposure::Files(files) = self.exposure else { return true };
-        files.iter().any(|file| path == "." || Path::new(file).starts_with(path))
+        self.has_job || lacks_copy(self.exposure, path)
     }
 
     /// Why the effects of arbitrary code could not all be undone, if they could not.
     fn what_is_exposed(&self) -> Option<String> {
         match self.exposure {
+            _ if self.has_job => Some("undo cannot tell its changes from those of a running job".to_owned()),
             Exposure::Everything => Some("the project is too large for undo".to_owned()),
             Exposure::Files(files) => files.first().map(|first| {
                 let others = if files.len() > 1 { format!(" and {} more", files.len() - 1) } else { String::new() };
@@ -74,7 +81,7 @@ impl Situation<'_> {
     pub(crate) fn is_low(&self, call: &Call) -> bool {
         let rating = match call {
             Call::Terminal { command: source, .. } => Some(command(source, self)),
-            Call::DataRun { .. } => None,
+            Call::DataRun { .. } | Call::Job(_) => None,
             Call::File(_) if !call.may_write() => return true,
             Call::File(_) if call.runs_code() => Some(self.any_code()),
             Call::File(call) => {
@@ -102,7 +109,7 @@ impl Situation<'_> {
                 Risk::High,
                 format!("other programs run {path} by themselves, outside the sandbox"),
             )
-        } else if self.is_exposed(path) {
+        } else if lacks_copy(self.exposure, path) {
             Rating::new(Risk::High, format!("overwrites {path}, which undo could not bring back"))
         } else if is_instructions(path) {
             Rating::new(Risk::Medium, CHANGES_INSTRUCTIONS)

@@ -17,7 +17,8 @@ enum Aside<'a> {
 
 pub(super) fn specs() -> [ToolSpec; 2] {
     let text = json!({ "type": "string" });
-    let specialists = json!({ "type": "string", "enum": Specialist::ALL });
+    let first_words = Specialist::ALL.map(|specialist| specialist.name().split('-').next());
+    let specialists = json!({ "type": "string", "enum": first_words });
     [
         ToolSpec {
             name: SKILL,
@@ -26,7 +27,7 @@ pub(super) fn specs() -> [ToolSpec; 2] {
         },
         ToolSpec {
             name: SPECIALIST,
-            description: "Get a second opinion, if asked for one or if much is at stake.",
+            description: "Get a second opinion, if asked to or if much is at stake.",
             parameters: json!({
                 "type": "object",
                 "properties": { "specialist": specialists, "question": text },

@@ -5,6 +5,7 @@
 pub(crate) mod aside;
 mod edit;
 mod file_editor;
+mod job;
 pub(crate) mod notebook;
 mod output;
 pub(crate) mod plan;
@@ -19,6 +20,7 @@ use serde_json::{Value, json};
 pub(crate) use edit::Edit;
 pub(crate) use file_editor::FileOrder;
 pub use file_editor::file_tool_main;
+pub(crate) use job::{JobCall, LONGEST};
 use notebook::{CellEdit, CellType};
 pub(crate) use output::BoundedOutput;
 pub(crate) use proposal::{Proposal, propose, refuse_hidden};
@@ -28,13 +30,13 @@ const RISK_ARGUMENT: &str = "security_risk";
 
 /// Linux refuses a longer argument.
 const MAX_COMMAND_BYTES: usize = (128 << 10) - 1;
-const MAX_TIMEOUT_SECONDS: u64 = 7 * 24 * 3600;
 
 /// A call whose arguments make sense.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Call {
     Terminal { command: String, timeout: Option<u64> },
     File(FileCall),
+    Job(JobCall),
     DataRun { command: String, timeout: Option<u64> },
 }
 
@@ -72,7 +74,14 @@ impl Operation {
     }
 }
 
-pub(crate) fn specs(data: DataAccess) -> Vec<ToolSpec> {
+/// What decides which tools there are.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Offer {
+    pub data: DataAccess,
+    pub has_slurm: bool,
+}
+
+pub(crate) fn specs(Offer { data, has_slurm }: Offer) -> Vec<ToolSpec> {
     let command = || {
         json!({
             "command": { "type": "string" },
@@ -82,8 +91,7 @@ pub(crate) fn specs(data: DataAccess) -> Vec<ToolSpec> {
     let spec = |tool: Tool| {
         let (description, mut properties, required) = match tool {
             Tool::Terminal => (
-                "Run a bash command in the project folder. Each call is a new shell with no \
-                 input, and background processes end with it.",
+                "Run a command in a new bash with no input. Background processes end with it.",
                 command(),
                 json!(["command"]),
             ),
@@ -93,6 +101,13 @@ pub(crate) fn specs(data: DataAccess) -> Vec<ToolSpec> {
                 command(),
                 json!(["command"]),
             ),
+            Tool::Job => {
+                let mut properties = json!({ "command": { "type": "string" } });
+                if has_slurm {
+                    properties["slurm"] = json!({ "type": "string", "description": "sbatch flags, to use the cluster" });
+                }
+                ("Start a command that takes hours.", properties, json!(["command"]))
+            }
             Tool::Notebook => (
                 "Edit or run a notebook, in its folder. Cells count from 0.",
                 json!({
@@ -120,8 +135,8 @@ pub(crate) fn specs(data: DataAccess) -> Vec<ToolSpec> {
                 json!(["command", "path"]),
             ),
         };
-        // The prompt has no room to offer it once more.
-        if tool != Tool::Notebook {
+        // Every tool takes it, but the prompt has room to offer it only where rules can misjudge.
+        if tool == Tool::Terminal {
             properties[RISK_ARGUMENT] =
                 json!({ "type": "string", "enum": ["LOW", "MEDIUM", "HIGH"] });
         }
@@ -152,6 +167,7 @@ impl Call {
             Some(Tool::DataRun) => {
                 arguments.command().map(|(command, timeout)| Self::DataRun { command, timeout })
             }
+            Some(Tool::Job) => JobCall::read(&arguments).map(Self::Job),
             Some(Tool::FileEditor) => arguments.file_editor().map(Self::File),
             Some(Tool::Notebook) => arguments.notebook().map(Self::File),
             None => Err(aside::fault(tool, arguments.0).unwrap_or_else(|| {
@@ -179,6 +195,15 @@ impl Call {
         )
     }
 
+    pub(crate) fn command(&self) -> Option<&str> {
+        match self {
+            Self::Terminal { command, .. }
+            | Self::DataRun { command, .. }
+            | Self::Job(JobCall { command, .. }) => Some(command),
+            Self::File(_) => None,
+        }
+    }
+
     /// The arguments that take effect, and no others.
     pub(crate) fn arguments(&self) -> Value {
         match self {
@@ -188,6 +213,7 @@ impl Call {
                 json!({ "command": command, "timeout": timeout })
             }
             Self::File(call) => json!(call),
+            Self::Job(call) => json!(call),
         }
     }
 }
@@ -216,7 +242,7 @@ impl Arguments<'_> {
                     .ok_or("`timeout` must be a number of seconds")?,
             ),
         };
-        Ok(timeout.filter(|n| *n > 0.0).map(|n| (n.ceil() as u64).min(MAX_TIMEOUT_SECONDS)))
+        Ok(timeout.filter(|n| *n > 0.0).map(|n| (n.ceil() as u64).min(LONGEST.as_secs())))
     }
 
     fn file_editor(&self) -> Result<FileCall, String> {

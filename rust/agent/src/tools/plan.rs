@@ -16,14 +16,11 @@ pub(super) fn spec() -> ToolSpec {
         "properties": { "title": { "type": "string" }, "status": { "type": "string", "enum": ["todo", "in_progress", "done"] } },
         "required": ["title", "status"],
     });
-    let properties = json!({
-        "command": { "type": "string", "enum": ["view", "plan"] },
-        "task_list": { "type": "array", "items": item },
-    });
+    let properties = json!({ "task_list": { "type": "array", "items": item } });
     ToolSpec {
         name: NAME,
         description: "For work of many steps only: set the whole plan, which the researcher sees.",
-        parameters: json!({ "type": "object", "properties": properties, "required": ["command"] }),
+        parameters: json!({ "type": "object", "properties": properties, "required": ["task_list"] }),
     }
 }
 

@@ -156,6 +156,19 @@ impl Forecast<'_> {
                 assessment.preview.command = Some(command.clone());
                 assessment
             }
+            Call::Job(job) => {
+                let reason =
+                    "it goes on in the background, with no network, and undo does not cover it";
+                let situation = Situation { has_job: true, has_network: false, ..*self.situation };
+                // A node of the cluster is tested by the job, which refuses one with no sandbox.
+                let situation = Situation { is_confined: true, ..situation };
+                let rating = Rating::new(Risk::Medium, reason)
+                    .or_higher(risk::command(&job.command, &situation));
+                let mut assessment = Assessment::rated(rating, job.title());
+                assessment.preview.command = Some(job.command.clone());
+                assessment.preview.warning = job.request();
+                assessment
+            }
             Call::File(call) => self.assess_file(call).unwrap_or_else(|error| {
                 let verb = match call.operation {
                     Operation::View { .. } | Operation::Read { .. } => "Read",

@@ -112,6 +112,15 @@ pub(crate) enum Command {
         #[arg(long)]
         skip_edited: bool,
     },
+    /// Show the request, the code, the inputs and the approval behind a file
+    Why { file: String },
+    /// Run the steps behind a file again in a copy, and compare the bytes
+    Reproduce { file: String },
+    /// List, follow and cancel long jobs
+    Jobs {
+        #[command(subcommand)]
+        command: Option<Jobs>,
+    },
     /// Show or choose when you are asked to review
     Actions {
         #[command(subcommand)]
@@ -154,7 +163,7 @@ pub(crate) enum Command {
     Gateway(Gateway),
     /// Check the project and its settings, changing nothing
     Doctor,
-    /// End this project's service, and any action that it is running
+    /// End this project's service, and any action or local job that it is running
     Stop {
         /// Take the project from another host that has gone; this is recorded
         #[arg(long)]
@@ -244,6 +253,25 @@ pub(crate) enum Models {
     Forget,
     #[command(flatten)]
     Local(LocalModels),
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Jobs {
+    /// List the project's jobs, the latest first
+    List,
+    /// Print what a job has printed
+    Log {
+        /// Its name, the start of that, or Slurm's number [default: the latest job]
+        job: Option<String>,
+        /// Go on printing until the job ends
+        #[arg(long, short)]
+        follow: bool,
+    },
+    /// End a job; this is recorded
+    Cancel {
+        /// Its name, the start of that, or Slurm's number
+        job: String,
+    },
 }
 
 #[derive(Debug, Subcommand)]

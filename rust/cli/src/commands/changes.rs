@@ -17,7 +17,10 @@ pub(super) fn list(context: &Context, file: Option<String>) -> Result<Exit> {
 }
 
 pub(super) fn listing(context: &Context) -> Result<String> {
-    Ok(words(&fetch(context, None)?, None))
+    let changes = fetch(context, None)?;
+    let more =
+        "\nType /why FILE to see where a file came from, or /reproduce FILE to make it again.\n";
+    Ok(words(&changes, None) + if changes.is_empty() { "" } else { more })
 }
 
 fn fetch(context: &Context, file: Option<&str>) -> Result<Vec<Change>> {
@@ -115,10 +118,7 @@ pub(super) fn describe(plan: &UndoPlan) -> String {
             "Kept, since it may be all that is left of what cannot be restored",
         ),
         (UndoStep::Edited, "Left alone, since it has changed again"),
-        (
-            UndoStep::Uncertain,
-            "Left alone, since another session was running an action at the time",
-        ),
+        (UndoStep::Uncertain, "Left alone, since a job or another session was at work at the time"),
     ];
     let section = |(step, heading): (UndoStep, &str)| {
         let paths: Vec<_> = plan

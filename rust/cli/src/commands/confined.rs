@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 use std::io::{self, IsTerminal, Write};
 
-use heartwood_agent::confinement::{self, Confinement, Ran, Sight};
+use heartwood_agent::confinement::{self, Confinement, Ran, Sight, block_on};
 use heartwood_protocol::data::DataOrder;
 use heartwood_protocol::wire::Request;
 use heartwood_protocol::{Code, Exit, Result, SandboxTier};
@@ -140,17 +140,6 @@ pub(super) fn confine<'a>(
         terminal::warn("This command runs unsandboxed.");
         run(Method::Unconfined).await
     })?
-}
-
-pub(super) fn block_on<T>(work: impl Future<Output = T>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.map_err(|error| {
-        Code::CannotLaunch.says(format!("cannot start: {error}"), "check `ulimit -n`")
-    })?;
-    let done = runtime.block_on(work);
-    // A name lookup that hangs must not keep the command from ending.
-    runtime.shutdown_background();
-    Ok(done)
 }
 
 /// Byte for byte into a file or a pipe, and with control characters spelled out on a terminal.

@@ -8,10 +8,12 @@ mod data;
 mod doctor;
 mod files;
 mod gateway;
+mod jobs;
 mod local_models;
 mod model_questions;
 mod models;
 mod presets;
+mod provenance;
 mod release;
 mod runtime;
 mod sandbox;
@@ -134,6 +136,9 @@ fn dispatch(Cli { prompt, global, command, interface, port, plain }: Cli) -> Res
         Some(Command::Replay) => sessions::replay(&context),
         Some(Command::Changes { file }) => changes::list(&context, file),
         Some(Command::Undo { yes, skip_edited }) => changes::undo(&context, yes, skip_edited),
+        Some(Command::Why { file }) => provenance::why(&context, file),
+        Some(Command::Reproduce { file }) => provenance::reproduce(&context, file),
+        Some(Command::Jobs { command }) => jobs::run(&context, command),
         Some(Command::Actions { command }) => sandbox::actions(&context, command),
         Some(Command::Sandbox(command)) => sandbox::run(&context, command),
         Some(Command::Models(command)) => models::run(&mut context, command),

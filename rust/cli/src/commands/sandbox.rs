@@ -27,7 +27,7 @@ pub(super) fn run(context: &Context, command: Sandbox) -> Result<Exit> {
 pub(super) fn measure(project: &Project, handover: &Handover) -> Result<SandboxReport> {
     let (scratch, wanted) =
         (confinement::scratch(project, "check")?, confinement::wanted_tier(&handover.profile)?);
-    Ok(confined::block_on(confinement::self_test(project, &scratch, wanted))??.report)
+    Ok(confinement::block_on(confinement::self_test(project, &scratch, wanted))??.report)
 }
 
 fn check(context: &Context) -> Result<Exit> {

@@ -68,6 +68,7 @@ pub(super) fn status(context: &Context) -> Result<Exit> {
         &(render::session_line(&view)
             + &format!("Actions are {}\n", render::sandbox(view.sandbox))
             + &render::usage(&view)
+            + &render::jobs(&view)
             + &render::plan(&view.plan)),
     );
     show(context, &view, true);

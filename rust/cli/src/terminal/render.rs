@@ -6,8 +6,9 @@ use std::path::Path;
 use anstyle::{AnsiColor, Style};
 use heartwood_project::{ModelSettings, Register};
 use heartwood_protocol::{
-    Action, Change, ChangeKind, Diagnostic, FileKind, Listed, Pending, PlanItem, PlanStatus,
-    Purpose, ReviewMode, Risk, SandboxTier, SessionId, Status, Usage, UsageTotal, VERSION, View,
+    Action, Actor, Change, ChangeKind, Decider, Diagnostic, FileKind, Listed, Pending, PlanItem,
+    PlanStatus, Purpose, ReviewMode, Risk, SandboxTier, SessionId, Status, Usage, UsageTotal,
+    VERSION, View,
 };
 use serde::Serialize;
 
@@ -141,6 +142,28 @@ pub(crate) fn session_line(view: &View) -> String {
 
 pub(super) fn time(at: &str) -> String {
     safe::line(&at.replace('T', " ").replace('Z', " UTC"))
+}
+
+pub(super) fn person(actor: &Actor) -> String {
+    actor.user.as_deref().map_or_else(|| format!("user {}", actor.uid), safe::line)
+}
+
+pub(super) fn decider(decider: &Decider) -> String {
+    match decider {
+        Decider::Person(actor) => person(actor),
+        Decider::Policy { .. } => "your setting for low-risk actions".to_owned(),
+    }
+}
+
+/// Enough of a command to know it again.
+pub(super) fn gist(command: &str) -> String {
+    let first = format!("{:.60}", command.trim().lines().next().unwrap_or_default());
+    safe::line(&first) + if first.len() < command.trim().len() { " ..." } else { "" }
+}
+
+pub(crate) fn jobs(view: &View) -> String {
+    let names: Vec<_> = view.jobs.iter().map(|job| job.name.as_str()).collect();
+    if names.is_empty() { String::new() } else { format!("Jobs under way: {}\n", names.join(", ")) }
 }
 
 pub(crate) fn plan(items: &[PlanItem]) -> String {

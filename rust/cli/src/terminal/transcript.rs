@@ -1,10 +1,10 @@
 //! A session's entries and streamed text as one flow of lines.
 
 use heartwood_protocol::local::{RuntimeStatus, Stage};
-use heartwood_protocol::{Actor, Decider, Entry, Happening, Outcome, Verdict};
+use heartwood_protocol::{Entry, Happening, Outcome, Verdict};
 
 use super::render::{self, BOLD, DIM, GREEN, RED, YELLOW};
-use super::safe;
+use super::{render_jobs, safe};
 
 /// How many lines from each end of an output are shown while the session runs.
 const END_LINES: usize = 8;
@@ -86,10 +86,7 @@ impl Transcript {
             Happening::Proposal { set } => render::review(set),
             Happening::Decision { verdict, reason, actor, proven, .. } => {
                 let verdict = if *verdict == Verdict::Allowed { "Allowed" } else { "Rejected" };
-                let who = match actor {
-                    Decider::Person(actor) => name(actor),
-                    Decider::Policy { .. } => "your setting for low-risk actions".to_owned(),
-                };
+                let who = render::decider(actor);
                 let proof =
                     if self.is_whole && !proven { " (unproven: there was no sandbox)" } else { "" };
                 let reason = reason
@@ -102,7 +99,7 @@ impl Transcript {
                 self.is_acting = true;
                 let command = command
                     .as_ref()
-                    .map(|command| format!(": {}", gist(command)))
+                    .map(|command| format!(": {}", render::gist(command)))
                     .unwrap_or_default();
                 format!("\n{BOLD}{}{BOLD:#}{command}\n", safe::line(title))
             }
@@ -140,7 +137,17 @@ impl Transcript {
                 .map(|denial| format!("   {YELLOW}{}{YELLOW:#}\n", safe::line(&denial.to_string())))
                 .collect(),
             Happening::Undo { set, count, actor } => {
-                format!("\n{} undid {set}: {count} files and folders.{when}\n", name(actor))
+                format!(
+                    "\n{} undid {set}: {count} files and folders.{when}\n",
+                    render::person(actor)
+                )
+            }
+            Happening::JobEnded { job, state, detail, output } => {
+                format!(
+                    "\n{}{when}\n{}",
+                    render_jobs::sentence(job, *state, detail),
+                    self.output(output)
+                )
             }
             Happening::Plan { items } => render::plan(items),
             Happening::SkillLoaded { skill } => {
@@ -235,14 +242,4 @@ impl Transcript {
             barred(&lines[lines.len() - END_LINES..])
         )
     }
-}
-
-fn name(actor: &Actor) -> String {
-    actor.user.as_deref().map_or_else(|| format!("user {}", actor.uid), safe::line)
-}
-
-/// Enough of a command to know it again.
-fn gist(command: &str) -> String {
-    let first = format!("{:.60}", command.trim().lines().next().unwrap_or_default());
-    safe::line(&first) + if first.len() < command.trim().len() { " ..." } else { "" }
 }

@@ -5,6 +5,7 @@
 mod audit;
 mod data;
 mod files;
+mod jobs;
 mod local;
 mod project;
 mod sessions;
@@ -28,6 +29,7 @@ use utoipa_axum::routes;
 
 pub(crate) use self::audit::NewCheckpoint;
 pub(crate) use self::data::{WantedRequest, WantedReview};
+pub(crate) use self::jobs::WantedFile;
 use crate::Shared;
 use crate::extract::malformed;
 use crate::failure::{Answer, Failure};
@@ -48,6 +50,7 @@ pub(crate) fn routes() -> Router<Shared> {
         .merge(local::routes())
         .merge(sessions::routes())
         .merge(files::routes())
+        .merge(jobs::routes())
         .merge(data::routes())
         .merge(skills::routes())
         .merge(audit::routes())

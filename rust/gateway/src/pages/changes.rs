@@ -30,7 +30,7 @@ const STEPS: [(UndoStep, &str, &str); 6] = [
     (
         UndoStep::Uncertain,
         "caution",
-        "Left alone, since another session was running an action at the time",
+        "Left alone, since a job or another session was at work at the time",
     ),
 ];
 

@@ -9,8 +9,10 @@ mod data;
 mod evidence;
 mod files;
 mod folders;
+mod jobs;
 mod local;
 mod project;
+mod provenance;
 mod sessions;
 mod skills;
 mod wording;
@@ -60,6 +62,9 @@ pub(crate) fn routes() -> Router<Shared> {
         .route("/ui/files", get(files::show))
         .route("/ui/plot", get(files::plot))
         .route("/ui/changes", get(changes::list))
+        .route("/ui/changes/why", get(provenance::why))
+        .route("/ui/reproduce", post(provenance::reproduce))
+        .route("/ui/jobs", get(jobs::panel))
         .route("/ui/undo", get(changes::plan))
         .route("/ui/data", get(data::panel))
         .route("/ui/data/stand-in", post(data::stand_in))

@@ -1,5 +1,6 @@
 //! The page's words for the protocol's values.
 
+use heartwood_protocol::jobs::JobState;
 use heartwood_protocol::skills::SkillOrigin;
 use heartwood_protocol::{
     Actor, ChangeKind, Code, CredentialBoundary, Decider, Diagnostic, Interface, Outcome,
@@ -45,6 +46,14 @@ worded! {
         WaitingForReview => caution "Waiting for your review",
         Paused => plain "Paused",
         Failed => bad "Stopped by an error",
+    }
+    JobState {
+        Queued => plain "Queued",
+        Running => good "Running",
+        Succeeded => good "Done",
+        Failed => bad "Failed",
+        Cancelled => caution "Cancelled",
+        OutcomeUnknown => caution "Outcome unknown",
     }
     ChangeKind {
         Made => good "Made",
@@ -134,6 +143,8 @@ pub(super) fn hint(error: &Diagnostic) -> String {
         Code::DataUnhidden if error.hint.contains("data add") => {
             "Under Data, declare it again under the same name, or remove it if it is gone."
         }
+        Code::JobsRunning => "Try again when they have ended, or cancel them under Jobs.",
+        Code::NoSuchJob => "The list under Jobs shows those that there are.",
         Code::NoSuchSkill => "The list under Skills shows those that there are.",
         Code::WrongState => "This page shows where the session stands now.",
         Code::NoSuchSession => "A session has a record from its first message on.",

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use heartwood_planner::{Environment, Needs, Wish, fit, known_gpu};
+use heartwood_planner::{
+    Environment, FOR_SLURM, Needs, Wish, fit, is_slurm_name, known_gpu, slurm_minutes,
+};
 use heartwood_protocol::local::{Allocation, Gpu, Hardware, Placement, Runtime};
 use heartwood_protocol::wire::KEEPER_ARGUMENT;
 use heartwood_protocol::{Code, Diagnostic, Result};
@@ -13,9 +15,6 @@ use super::launch::text;
 use super::signs::{self, Cause};
 use crate::site::Spot;
 
-/// All that Slurm's programs get. Without SLURM_JOB_ID, `srun` asks for an allocation of its own even
-/// from inside a Jupyter job. The job itself gets none of it.
-const FOR_SLURM: &str = "PATH HOME USER LOGNAME LD_LIBRARY_PATH SLURM_CONF SLURM_CONF_SERVER";
 const USUAL_MINUTES: u32 = 120;
 /// In less, a large model has hardly loaded before its job ends.
 const USEFUL_MINUTES: u32 = 30;
@@ -100,7 +99,7 @@ impl Cluster {
     /// Prefers nodes that allow enough time, then those that may have room now, then the default partition.
     pub(crate) fn place(&self, needs: &Needs, wish: Wish, placement: &Placement) -> Result<Spot> {
         let minutes = placement.time.as_deref().map(|time| {
-            parse_minutes(time).filter(|minutes| *minutes > 0).ok_or_else(|| {
+            slurm_minutes(time).filter(|minutes| *minutes > 0).ok_or_else(|| {
                 refuse(
                     format!("`{time:.40}` is not a length of time"),
                     "give minutes, HOURS:MINUTES:SECONDS, DAYS-HOURS, or such as 4h",
@@ -108,7 +107,8 @@ impl Cluster {
             })
         });
         let minutes = minutes.transpose()?;
-        if let Some(account) = placement.account.as_ref().filter(|account| !is_name(account)) {
+        if let Some(account) = placement.account.as_ref().filter(|account| !is_slurm_name(account))
+        {
             return Err(refuse(
                 format!("`{account:.80}` cannot be an account's name"),
                 "give it as `sacctmgr` shows it",
@@ -238,7 +238,7 @@ impl Nodes {
         };
         let plain = Self {
             partition: Some(partition.trim_end_matches('*'))
-                .filter(|name| is_name(name))?
+                .filter(|name| is_slurm_name(name))?
                 .to_owned(),
             is_default: partition.ends_with('*'),
             is_open: availability == "up",
@@ -246,7 +246,7 @@ impl Nodes {
             gpus: 0,
             memory_mb: memory.trim_end_matches('+').parse().ok()?,
             cores: cores.trim_end_matches('+').parse().ok()?,
-            minutes: parse_minutes(limit),
+            minutes: slurm_minutes(limit),
             state: state.to_owned(),
         };
         let with_gpus = |resource: &str| {
@@ -254,7 +254,7 @@ impl Nodes {
             let (kind, count) =
                 rest.rsplit_once(':').map_or((None, rest), |(kind, count)| (Some(kind), count));
             Some(Self {
-                gpu_type: kind.filter(|kind| is_name(kind)).map(str::to_owned),
+                gpu_type: kind.filter(|kind| is_slurm_name(kind)).map(str::to_owned),
                 gpus: count.parse().ok()?,
                 ..plain.clone()
             })
@@ -323,7 +323,7 @@ impl Job {
 
     /// Asks one of Slurm's programs about this job, of which a project has one at a time.
     fn ask(&self, program: &str, arguments: &[&str]) -> Option<String> {
-        let mut command = self.environment.command(&self.environment.find(program)?, FOR_SLURM);
+        let mut command = self.environment.slurm(program).ok()?;
         let own = [
             format!("--name={}", self.name),
             format!("--user={}", rustix::process::getuid().as_raw()),
@@ -399,39 +399,6 @@ fn refuse(why: String, hint: &str) -> Diagnostic {
     Code::BadAllocation.says(why, hint)
 }
 
-fn is_name(name: &str) -> bool {
-    (1..=100).contains(&name.len())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
-}
-
-/// Slurm's six spellings, and a number with a unit. `None` for any other, such as `infinite`.
-fn parse_minutes(time: &str) -> Option<u32> {
-    let time = time.trim().to_lowercase();
-    let number = |text: &str| text.trim().parse::<u32>().ok().map(u64::from);
-    let units = [("min", 60), ("m", 60), ("h", 3600), ("d", 86_400)];
-    let seconds = match units
-        .into_iter()
-        .find_map(|(unit, seconds)| Some((time.strip_suffix(unit)?, seconds)))
-    {
-        Some((count, seconds)) => number(count)? * seconds,
-        None => {
-            let (days, clock) = time
-                .split_once('-')
-                .map_or((None, time.as_str()), |(days, clock)| (Some(days), clock));
-            let parts = clock
-                .split(':')
-                .map(number)
-                .collect::<Option<Vec<_>>>()
-                .filter(|parts| parts.len() <= 3)?;
-            let weights: &[u64] =
-                if days.is_some() || parts.len() == 3 { &[3600, 60, 1] } else { &[60, 1] };
-            days.map_or(Some(0), number)? * 86_400
-                + parts.iter().zip(weights).map(|(part, weight)| part * weight).sum::<u64>()
-        }
-    };
-    seconds.div_ceil(60).try_into().ok()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -439,10 +406,10 @@ mod tests {
     #[test]
     fn times_are_read_as_slurm_reads_them() {
         let spellings = ["90", "89:30", "1:30:00", "0-1:30", "0-01:30:00", "90m", " 90 MIN"];
-        assert_eq!(spellings.map(parse_minutes), [Some(90); 7]);
-        assert_eq!(["1-0", "24h", "1d"].map(parse_minutes), [Some(1440); 3]);
+        assert_eq!(spellings.map(slurm_minutes), [Some(90); 7]);
+        assert_eq!(["1-0", "24h", "1d"].map(slurm_minutes), [Some(1440); 3]);
         assert_eq!(
-            ["infinite", "", "-5", "1:2:3:4", "1.5h", "4294967295d"].map(parse_minutes),
+            ["infinite", "", "-5", "1:2:3:4", "1.5h", "4294967295d"].map(slurm_minutes),
             [None; 6]
         );
     }

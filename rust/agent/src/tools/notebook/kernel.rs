@@ -36,7 +36,7 @@ impl Launch {
         mut environment: BTreeMap<String, String>,
     ) -> Result<Self, EditError> {
         let document = Document::read(bytes)?;
-        super::code(bytes)?;
+        super::code_of(&document)?;
         let name = document.kernel();
         let own = std::env::current_exe().unwrap_or_default().with_file_name("python3");
         let mut path: Vec<_> =

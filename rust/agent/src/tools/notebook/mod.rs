@@ -111,6 +111,10 @@ fn kernelspec(name: &str) -> Value {
 
 /// The code of every cell that a run would execute.
 pub(crate) fn code(bytes: &[u8]) -> Result<String, EditError> {
+    code_of(&Document::read(bytes)?)
+}
+
+fn code_of(document: &Document) -> Result<String, EditError> {
     let shown =
         |(index, cell): (usize, &Value)| match (cell.get("outputs"), cell.get("execution_count")) {
             (Some(_), Some(_)) => {
@@ -118,7 +122,6 @@ pub(crate) fn code(bytes: &[u8]) -> Result<String, EditError> {
             }
             _ => Err(EditError::InvalidCell(index)),
         };
-    let document = Document::read(bytes)?;
     document
         .cells()
         .iter()

@@ -1,5 +1,6 @@
 //! What a typed line means, and what is shown of the session, on either surface.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use heartwood_protocol::wire::{Request, Response};
@@ -10,8 +11,8 @@ use heartwood_protocol::{
 use heartwood_skills::Library;
 
 use super::KEY_FAULTS;
-use crate::commands::{Context, changes, turn};
-use crate::terminal::{Surface, Transcript, render, render_skills};
+use crate::commands::{Context, changes, jobs, turn};
+use crate::terminal::{Surface, Transcript, render, render_provenance, render_skills};
 
 const HELP: &str = "
 Type what you would like done. While the agent works, what you type guides it.
@@ -20,10 +21,15 @@ Type what you would like done. While the agent works, what you type guides it.
   /status   show where the session stands
   /changes  show what the actions changed
   /undo     put files back as they were before the last set of actions
+  /why      `/why FILE` shows where a file came from; `/reproduce FILE` makes it again in a copy
+  /jobs     list long jobs; also `/jobs log JOB` and `/jobs cancel JOB`
   /skills   list the Skills that the agent can load
   /consult  list the specialists; `/consult statistics QUESTION` asks one
   /exit     leave (also Ctrl-D); the session is kept, and any work goes on
 ";
+
+/// Takes what a slow command has to say, on any thread, to [`Dialogue::report`].
+pub(super) type Courier = Arc<dyn Fn(Result<String>) + Send + Sync>;
 
 pub(super) struct Dialogue<'a, S> {
     context: &'a Context,
@@ -43,11 +49,12 @@ pub(super) struct Dialogue<'a, S> {
     echo: Option<String>,
     has_asked_to_pause: bool,
     is_typed: bool,
+    courier: Courier,
 }
 
 impl<'a, S: Surface> Dialogue<'a, S> {
     /// Until the first view comes, the session counts as running.
-    pub(super) fn new(context: &'a Context, surface: S, is_typed: bool) -> Self {
+    pub(super) fn new(context: &'a Context, surface: S, is_typed: bool, courier: Courier) -> Self {
         let mut view = View::new(context.session.clone());
         view.status = Status::Running;
         Self {
@@ -63,6 +70,7 @@ impl<'a, S: Surface> Dialogue<'a, S> {
             echo: None,
             has_asked_to_pause: false,
             is_typed,
+            courier,
         }
     }
 
@@ -79,12 +87,16 @@ impl<'a, S: Surface> Dialogue<'a, S> {
                 happening if turn::is_restated(happening) => {
                     self.surface.print(&self.transcript.end_line())
                 }
+                Happening::JobEnded { .. } if self.view.status != Status::Running => {
+                    let text = self.transcript.entry(&entry);
+                    self.say(&text)
+                }
                 _ => self.surface.print(&self.transcript.entry(&entry)),
             },
             Response::Local { status } if self.view.status == Status::Running => {
                 self.surface.print(&self.transcript.stage(&status.runtime))
             }
-            // Only the name or the plan has changed.
+            // Only the name, the plan or the jobs have changed.
             Response::View { view } if !is_first && view.status == self.view.status => {
                 self.view = *view
             }
@@ -110,10 +122,13 @@ impl<'a, S: Surface> Dialogue<'a, S> {
             self.surface.print(&(self.transcript.end_line() + gap));
         }
         let pending = self.view.pending.as_ref().map(|pending| pending.id.clone());
+        let (word, rest) = line
+            .split_once(char::is_whitespace)
+            .map_or((line, ""), |(word, rest)| (word, rest.trim()));
         match (line, pending) {
             ("/help", _) => self.say(&format!("{HELP}{}", S::HELP)),
             ("/status", _) => {
-                self.surface.print(&render::plan(&self.view.plan));
+                self.surface.print(&(render::jobs(&self.view) + &render::plan(&self.view.plan)));
                 self.show_standing()
             }
             ("/changes", _) => self.report(changes::listing(self.context)),
@@ -121,7 +136,16 @@ impl<'a, S: Surface> Dialogue<'a, S> {
                 let skills = Library(&self.context.project).list();
                 self.report(skills.map(|skills| render_skills::list(&skills)))
             }
-            _ if line.split_whitespace().next() == Some("/consult") => self.consult(line),
+            _ if word == "/consult" => self.consult(rest),
+            _ if word == "/jobs" => self.report(jobs::typed(self.context, rest)),
+            ("/why" | "/reproduce", _) => {
+                self.say(&format!("Name the file: {word} results/figure.png\n"))
+            }
+            _ if word == "/why" => {
+                let found = self.context.client.why(rest.to_owned());
+                self.report(found.map(|found| render_provenance::why(&found)))
+            }
+            _ if word == "/reproduce" => self.reproduce(rest.to_owned()),
             ("/undo", _) if self.view.status == Status::Running => {
                 self.say("Pause the agent first.\n")
             }
@@ -200,9 +224,24 @@ impl<'a, S: Surface> Dialogue<'a, S> {
         true
     }
 
-    fn consult(&mut self, line: &str) {
-        let words = line.trim_start_matches("/consult").trim().split_once(char::is_whitespace);
+    /// A person can go on meanwhile. A script waits, since it may end with this line.
+    fn reproduce(&mut self, file: String) {
+        let (client, courier) = (self.context.client.clone(), Arc::clone(&self.courier));
+        match client.why(file.clone()) {
+            Ok(found) => self.surface.print(&render_provenance::about_to_run(&found)),
+            Err(error) => return self.report(Err(error)),
+        }
+        let work =
+            move || client.reproduce(file).map(|found| render_provenance::reproduction(&found));
+        match self.is_typed {
+            true => drop(std::thread::spawn(move || courier(work()))),
+            false => self.report(work()),
+        }
+    }
+
+    fn consult(&mut self, words: &str) {
         match words
+            .split_once(char::is_whitespace)
             .and_then(|(name, question)| Some((Specialist::named(name)?, question.to_owned())))
         {
             Some((specialist, question)) => {
@@ -241,7 +280,7 @@ impl<'a, S: Surface> Dialogue<'a, S> {
         sent.is_ok()
     }
 
-    fn report(&mut self, done: Result<String>) {
+    pub(super) fn report(&mut self, done: Result<String>) {
         let text = done.inspect_err(|error| self.surface.complain(error, true));
         self.say(&text.unwrap_or_default());
     }

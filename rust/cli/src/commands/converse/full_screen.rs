@@ -1,6 +1,6 @@
 //! The conversation on the whole screen, beside the files, the changes and the plan.
 
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Instant;
 
@@ -19,6 +19,7 @@ enum Input {
     Terminal(Event, Instant),
     Wish(Wish),
     Update(Result<Response>),
+    Report(Result<String>),
 }
 
 pub(super) fn run(
@@ -33,8 +34,10 @@ pub(super) fn run(
         screen.print(&past(context, next)?);
     }
     screen.print(banner);
-    let mut dialogue = Dialogue::new(context, screen, true);
-    let inputs = listen(updates);
+    let (sender, inputs) = mpsc::channel();
+    listen(updates, sender.clone());
+    let courier = Arc::new(move |report| drop(sender.send(Input::Report(report))));
+    let mut dialogue = Dialogue::new(context, screen, true, courier);
     let mut is_stale = false;
     let exit = loop {
         // A burst of keys or of text is drawn once.
@@ -51,6 +54,10 @@ pub(super) fn run(
         let wish = match input {
             Input::Terminal(event, at) => dialogue.surface.take(event, at),
             Input::Wish(wish) => Some(wish),
+            Input::Report(report) => {
+                dialogue.report(report);
+                None
+            }
             Input::Update(update) => {
                 let update = match update {
                     Ok(update) => update,
@@ -85,8 +92,7 @@ pub(super) fn run(
     exit.inspect(|_| terminal::print(dialogue.farewell().trim_start()))
 }
 
-fn listen(updates: Responses) -> mpsc::Receiver<Input> {
-    let (sender, inputs) = mpsc::channel();
+fn listen(updates: Responses, sender: mpsc::Sender<Input>) {
     let [interrupts, endings, closing, keys] = [(); 4].map(|()| sender.clone());
     terminal::on_interrupt(move || drop(interrupts.send(Input::Wish(Wish::Interrupt))));
     // These would otherwise end the process with the screen still taken.
@@ -104,7 +110,6 @@ fn listen(updates: Responses) -> mpsc::Receiver<Input> {
         events.chain([Input::Wish(Wish::Leave)]).try_for_each(|input| keys.send(input).ok())
     });
     thread::spawn(move || updates.map(Input::Update).try_for_each(|input| sender.send(input).ok()));
-    inputs
 }
 
 /// The last page of what happened before the record numbered `next`.

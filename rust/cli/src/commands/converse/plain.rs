@@ -1,6 +1,7 @@
 //! The conversation line by line, for pipes, screen readers and simple terminals.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 use std::thread;
 use std::time::Instant;
@@ -18,12 +19,14 @@ enum Input {
     Line(Option<(String, Instant)>),
     Interrupt,
     Update(Result<Response>),
+    Report(Result<String>),
 }
 
 pub(super) fn run(context: &Context, banner: &str, updates: Responses) -> Result<Exit> {
     terminal::print(banner);
     let (sender, inputs) = mpsc::channel();
-    let (interrupts, lines) = (sender.clone(), sender.clone());
+    let [interrupts, lines, reports] = [(); 3].map(|()| sender.clone());
+    let courier = Arc::new(move |report| drop(reports.send(Input::Report(report))));
     terminal::on_interrupt(move || drop(interrupts.send(Input::Interrupt)));
     let keyboard = Keyboard::take();
     let is_typed = keyboard.is_some();
@@ -33,7 +36,8 @@ pub(super) fn run(context: &Context, banner: &str, updates: Responses) -> Result
         updates.map(Input::Update).try_for_each(|update| sender.send(update).ok())
     });
 
-    let (mut dialogue, mut lines) = (Dialogue::new(context, Lines, is_typed), VecDeque::new());
+    let (mut dialogue, mut lines) =
+        (Dialogue::new(context, Lines, is_typed, courier), VecDeque::new());
     let exit = 'talk: loop {
         match inputs.recv() {
             Ok(Input::Line(line)) => lines.push_back(line),
@@ -44,6 +48,7 @@ pub(super) fn run(context: &Context, banner: &str, updates: Responses) -> Result
                 }
                 dialogue.update(update);
             }
+            Ok(Input::Report(report)) => dialogue.report(report),
             Ok(Input::Interrupt) if dialogue.view.status == Status::Running => dialogue.pause(),
             Ok(Input::Interrupt) | Err(_) => break Exit::Interrupted,
         }

@@ -1,0 +1,112 @@
+//! Where a file came from, and how its reproduction went, as lines.
+
+use anstyle::Style;
+use heartwood_protocol::provenance::{Provenance, Reproduction, Step, Used};
+
+use super::render::{self, BOLD, DIM, GREEN, RED, YELLOW};
+use super::safe;
+
+/// Of each kind, for one step.
+const LISTED: usize = 15;
+const GAP: &str = "               ";
+
+pub(crate) fn why(Provenance { file, steps, released_by, .. }: &Provenance) -> String {
+    let standing = match file.changed_since {
+        true => format!(
+            "{YELLOW}has been changed or removed since{YELLOW:#} the last step below wrote it"
+        ),
+        false => "is as the last step below wrote it".to_owned(),
+    };
+    let mut text = format!(
+        "{BOLD}{}{BOLD:#} {standing} {DIM}({}){DIM:#}.\n",
+        safe::line(&file.path),
+        file.short_digest()
+    );
+    text.extend((1..).zip(steps).map(|(number, each)| step(number, each)));
+    text.extend(
+        released_by
+            .iter()
+            .map(|actor| format!("\nReleased from the quarantine by {}.\n", render::person(actor))),
+    );
+    text
+}
+
+fn step(number: usize, step: &Step) -> String {
+    let place = step
+        .session_id
+        .as_ref()
+        .zip(step.action)
+        .map(|(session, action)| format!(", action {} of {session}", action.0));
+    let mut text = format!(
+        "\n{BOLD}{number}. {}{BOLD:#} {DIM}({}{}){DIM:#}\n",
+        safe::line(&step.title),
+        render::time(&step.at),
+        place.unwrap_or_default()
+    );
+    text.extend(
+        step.command
+            .iter()
+            .flat_map(|command| command.lines())
+            .map(|line| render::barred(line, BOLD)),
+    );
+    let request = step.request.iter().flat_map(|request| request.lines()).map(safe::line);
+    text += &field("Request", request.collect());
+    text += &field("Allowed by", vec![render::decider(&step.approver)]);
+    text += &field("Code", step.code.iter().map(used).collect());
+    text += &field("Inputs", step.inputs.iter().map(used).collect());
+    text += &field(
+        "Environment",
+        step.environment.iter().map(|found| safe::line(&found.summary())).collect(),
+    );
+    text.extend(step.cautions().map(|caution| format!("   {YELLOW}{caution}{YELLOW:#}\n")));
+    text
+}
+
+fn field(label: &str, mut lines: Vec<String>) -> String {
+    if lines.len() > LISTED {
+        let more = lines.drain(LISTED..).count();
+        lines.push(format!("{DIM}and {more} more; `--json` gives them all{DIM:#}"));
+    }
+    match lines.is_empty() {
+        true => String::new(),
+        false => format!("   {DIM}{label:<12}{DIM:#}{}\n", lines.join(&format!("\n{GAP}"))),
+    }
+}
+
+fn used(file: &Used) -> String {
+    let changed = if file.changed_since {
+        format!(" {YELLOW}changed since{YELLOW:#}")
+    } else {
+        String::new()
+    };
+    format!("{} {DIM}{}{DIM:#}{changed}", safe::line(&file.path), file.short_digest())
+}
+
+pub(crate) fn about_to_run(provenance: &Provenance) -> String {
+    let line = |step: &Step| {
+        format!("   {}\n", render::gist(step.command.as_ref().unwrap_or(&step.title)))
+    };
+    match provenance.not_reproducible {
+        Some(_) => String::new(),
+        None => format!(
+            "Running this again, in a copy of the project:\n{}",
+            provenance.steps.iter().map(line).collect::<String>()
+        ),
+    }
+}
+
+pub(crate) fn reproduction(found: &Reproduction) -> String {
+    let (colour, verdict) =
+        if found.matches { (GREEN, "Reproduced") } else { (RED, "Not reproduced") };
+    let output = found
+        .output
+        .iter()
+        .flat_map(|output| output.lines())
+        .map(|line| render::barred(line, Style::new()));
+    format!(
+        "{}\n{colour}{verdict}:{colour:#} {}\n{}\n",
+        output.collect::<String>(),
+        safe::line(&found.path),
+        safe::line(&found.explanation)
+    )
+}

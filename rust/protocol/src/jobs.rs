@@ -1,0 +1,74 @@
+//! Long jobs: commands that go on in the background, on this host or through Slurm.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{ActionId, JobName, SessionId};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Job {
+    pub name: JobName,
+    pub session_id: SessionId,
+    /// The action that started it.
+    pub action: ActionId,
+    pub command: String,
+    pub place: JobPlace,
+    /// Slurm's own number, once it is known.
+    pub slurm_id: Option<String>,
+    pub state: JobState,
+    /// Why it waits, or how it ended, as a clause that follows its name.
+    pub detail: String,
+    pub submitted_at: String,
+    pub ended_at: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum JobPlace {
+    Local,
+    Slurm,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum JobState {
+    Queued,
+    Running,
+    Succeeded,
+    Failed,
+    Cancelled,
+    OutcomeUnknown,
+}
+
+impl JobState {
+    pub fn has_ended(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running)
+    }
+}
+
+/// A part of what a job has printed.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct JobLog {
+    pub job: Job,
+    pub text: String,
+    /// Where `text` starts in the log, in bytes.
+    pub from: u64,
+    /// Give it as `from` for what follows.
+    pub next: u64,
+}
+
+/// A job goes by its name, or by as much of the name's start as tells it from the others.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "do", rename_all = "kebab-case", deny_unknown_fields)]
+pub enum JobOrder {
+    List,
+    /// Without `job`, the latest. Without `from`, the end of the log.
+    Log {
+        job: Option<String>,
+        from: Option<u64>,
+    },
+    /// Answered by the log, once the job has ended or has been given some seconds to.
+    Cancel {
+        job: String,
+    },
+}

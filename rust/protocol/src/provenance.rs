@@ -1,0 +1,149 @@
+//! Where a file came from, and whether it can be made again.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::data::DataAccess;
+use crate::{ActionId, Actor, Decider, Digest, SandboxTier, SessionId};
+
+/// What an action read and wrote. This is part of the session store's format.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Trace {
+    pub read: Vec<Fingerprint>,
+    pub written: Vec<Fingerprint>,
+    /// The folders that it made.
+    pub folders: Vec<String>,
+    /// It may have read or written more.
+    pub is_partial: bool,
+    pub data: DataAccess,
+    /// `None` if no code ran, or if it is the same as in the session's last trace that has one.
+    pub environment: Option<Environment>,
+}
+
+/// Enough to know a file's content again.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fingerprint {
+    /// Relative to the project, or absolute for an input outside it.
+    pub path: String,
+    pub bytes: u64,
+    /// In microseconds. `None` if the file changed while the action ran, so that what it read is not known.
+    pub modified: Option<i64>,
+    /// `None` for a large file.
+    pub sha256: Option<Digest>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Environment {
+    pub heartwood: String,
+    pub host: String,
+    pub sandbox: SandboxTier,
+    /// The first Python and R on the action's `PATH`.
+    pub interpreters: Vec<String>,
+    /// What is installed for them, such as `numpy 2.1.3 (Python)`.
+    pub packages: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Provenance {
+    /// As the last step left it.
+    pub file: Used,
+    /// In the order in which they ran. The last wrote the file, and the others what it needed.
+    pub steps: Vec<Step>,
+    /// Who let it out of the quarantine, if it is the output of a run on the real data.
+    pub released_by: Option<Actor>,
+    /// Why `reproduce` cannot try this file. Null if it can.
+    pub not_reproducible: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Step {
+    /// Null, as are `action` and `request`, for a run that the researcher started.
+    pub session_id: Option<SessionId>,
+    pub action: Option<ActionId>,
+    /// What the researcher had asked for.
+    pub request: Option<String>,
+    pub at: String,
+    pub title: String,
+    pub command: Option<String>,
+    pub approver: Decider,
+    pub proven: bool,
+    pub code: Vec<Used>,
+    pub inputs: Vec<Used>,
+    /// It may have read more than these.
+    pub incomplete: bool,
+    pub controlled_data: DataAccess,
+    /// Null for an edit, which runs no code.
+    pub environment: Option<Environment>,
+}
+
+/// A file as a step found it or left it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Used {
+    pub path: String,
+    /// Null for a large file, which is known by its size and time. A notebook's is of its cells.
+    pub sha256: Option<Digest>,
+    pub changed_since: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Reproduction {
+    pub path: String,
+    pub matches: bool,
+    /// Null if the bytes match.
+    pub cause: Option<Mismatch>,
+    /// One or two sentences for the researcher.
+    pub explanation: String,
+    /// Of the file as it is now, and of the one that the steps made again.
+    pub sha256: Option<Digest>,
+    pub reproduced_sha256: Option<Digest>,
+    /// The code, inputs and packages that are no longer as they were.
+    pub changed: Vec<String>,
+    /// What a step printed, if one failed.
+    pub output: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mismatch {
+    /// The steps give the recorded bytes, and the file has been changed since.
+    FileChanged,
+    /// Code or data that the steps read.
+    InputChanged,
+    StepFailed,
+    /// Two runs on the same inputs differ from each other.
+    NotRepeatable,
+    EnvironmentChanged,
+    Unexplained,
+}
+
+impl Environment {
+    /// One line, for people.
+    pub fn summary(&self) -> String {
+        let Self { heartwood, host, sandbox, interpreters, packages } = self;
+        let interpreters: String = interpreters.iter().map(|path| format!("{path}, ")).collect();
+        let (count, tier) = (packages.len(), sandbox.name());
+        format!("{interpreters}{count} packages; on {host}, sandbox {tier}, Heartwood {heartwood}")
+    }
+}
+
+impl Step {
+    /// What a reader has to know before relying on the step.
+    pub fn cautions(&self) -> impl Iterator<Item = &'static str> {
+        let cautions = [
+            (
+                self.controlled_data == DataAccess::StandIn,
+                "It saw a stand-in for the controlled data, so any numbers from that are invented.",
+            ),
+            (self.incomplete, "It may have read more files than could be noted."),
+            (!self.proven, "Its approval is unproven, for lack of a sandbox."),
+        ];
+        cautions.into_iter().filter_map(|(applies, caution)| applies.then_some(caution))
+    }
+}
+
+impl Used {
+    /// As much of the digest as people compare.
+    pub fn short_digest(&self) -> String {
+        self.sha256.as_ref().map_or("no digest".to_owned(), |digest| format!("{digest:.19}"))
+    }
+}

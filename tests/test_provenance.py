@@ -1,0 +1,197 @@
+"""`why` and `reproduce`, on real runs in the real sandbox."""
+
+import hashlib
+import signal
+
+import pytest
+
+from support.data import COUNT_BY_SITE, declare, on_real_data, reviewed
+from support.model import call, editor, say, terminal
+from support.research import put_on_path, research_bin
+from support.study import BOTH_TIERS, exported, payloads, settle, write
+from support.turns import act
+from support.workbench import finish, snapshot, wait_until
+
+AGES = "age\n54\n61\n70\n"
+CLEAN = "mkdir work && tail -n +2 data/ages.csv > work/ages.txt"
+RESAMPLE = """\
+import random, helper
+random.seed({seed})
+ages = [int(line) for line in open("work/ages.txt")]
+print(helper.mean(ages) + random.random(), file=open("mean.txt", "w"))
+"""
+
+
+def sha256(text):
+    return "sha256:" + hashlib.sha256(text.encode()).hexdigest()
+
+
+def analyse(workbench, model, seed=7):
+    write(workbench, "data/ages.csv", AGES)
+    write(workbench, "unrelated.csv", "x\n")
+    write(workbench, "helper.py", "def mean(values):\n    return sum(values) / len(values)\n")
+    script = editor("create", "resample.py", file_text=RESAMPLE.format(seed=seed))
+    # The second run finds the helper's bytecode, and never opens its source.
+    runs = [terminal("python3 resample.py")] * 2
+    model.script(call(terminal(CLEAN), terminal("echo x > other.txt"), script, *runs), say("Done."))
+    workbench.ask("What is the mean age?")
+    workbench.run("allow")
+
+
+def mismatch(workbench, path="mean.txt"):
+    found = workbench.json("reproduce", path, status=65)
+    assert not found["matches"]
+    return found
+
+
+def files(workbench):
+    return {k: v for k, v in snapshot(workbench.project).items() if not k.startswith(".heartwood")}
+
+
+@pytest.mark.parametrize("host", BOTH_TIERS)
+def test_a_seeded_result_is_explained_and_reproduced(fresh, model, host):
+    analyse(settle(fresh, model, host), model)
+    found = fresh.json("why", "mean.txt")
+    assert found["file"] == {
+        "path": "mean.txt",
+        "sha256": sha256((fresh.project / "mean.txt").read_text()),
+        "changed_since": False,
+    }
+    cleaning, last = found["steps"]
+    assert (cleaning["command"], last["command"], last["action"]) == (
+        CLEAN,
+        "python3 resample.py",
+        5,
+    )
+    assert cleaning["inputs"] == [
+        {"path": "data/ages.csv", "sha256": sha256(AGES), "changed_since": False}
+    ]
+    assert [each["path"] for each in last["code"]] == ["helper.py", "resample.py"]
+    assert last["code"][1]["sha256"] == sha256(RESAMPLE.format(seed=7))
+    assert (last["request"], last["approver"]["interface"]) == ("What is the mean age?", "terminal")
+    assert last["environment"]["sandbox"] == host
+    assert any(each.startswith("python 3.") for each in last["environment"]["packages"])
+
+    before, requests = files(fresh), len(model.requests)
+    assert "Reproduced: mean.txt" in fresh.run("reproduce", fresh.project / "mean.txt").stdout
+    assert (files(fresh), len(model.requests)) == (before, requests)
+    record = exported(fresh, "--project")
+    assert payloads(record, "reproduction.started")[0]["steps"] == 2
+    assert payloads(record, "reproduction.ended")[0]["matches"]
+    assert b"mean.txt" not in record + exported(fresh)
+
+
+def test_an_unseeded_result_is_not_reproduced(heartwood, model):
+    analyse(heartwood, model, seed=None)
+    found = mismatch(heartwood)
+    assert found["cause"] == "not-repeatable"
+    assert "without a seed" in found["explanation"]
+
+
+def test_only_a_change_to_what_was_read_is_blamed(heartwood, model):
+    analyse(heartwood, model)
+    write(heartwood, "unrelated.csv", "y\n")
+    write(heartwood, "work/ages.txt", "1\n")
+    heartwood.run("reproduce", "mean.txt")
+    write(heartwood, "data/ages.csv", AGES.replace("54", "45"))
+    found = mismatch(heartwood)
+    assert (found["cause"], found["changed"]) == ("input-changed", ["data/ages.csv"])
+    assert "data/ages.csv" in found["explanation"]
+    assert "changed since" in heartwood.run("why", "mean.txt").stdout
+
+
+def test_a_file_that_was_changed_since_says_so(heartwood, model):
+    analyse(heartwood, model)
+    write(heartwood, "mean.txt", "99\n")
+    assert "has been changed or removed since" in heartwood.run("why", "mean.txt").stdout
+    assert mismatch(heartwood)["cause"] == "file-changed"
+
+
+def test_after_an_undo_the_earlier_step_is_the_one(heartwood, model):
+    act(heartwood, model, terminal("echo 1 > n"))
+    act(heartwood, model, terminal("echo 2 > n"))
+    heartwood.run("undo", "--yes")
+    found = heartwood.json("why", "n")
+    assert ([each["action"] for each in found["steps"]], found["file"]["changed_since"]) == (
+        [1],
+        False,
+    )
+
+
+def test_what_has_no_steps_is_refused(heartwood, model):
+    write(heartwood, "mine.txt", "x")
+    act(heartwood, model, editor("create", "notes/a.md", file_text="x"))
+    assert heartwood.json("why", "notes/a.md")["steps"][0]["title"] == "Create notes/a.md"
+    heartwood.refused("HW-PROVENANCE-002", "reproduce", "notes/a.md")
+    for path in ("mine.txt", "notes", "absent"):
+        heartwood.refused("HW-PROVENANCE-001", "why", path)
+    heartwood.refused("HW-WORKSPACE-001", "why", "../home")
+
+
+@pytest.mark.parametrize("host", BOTH_TIERS)
+def test_the_steps_cannot_change_the_project_or_leave_the_sandbox(fresh, model, host):
+    secret = write(settle(fresh, model, host), fresh.home / "secret", "hidden")
+    write(fresh, "make.sh", "echo 1 > n")
+    act(fresh, model, terminal("sh make.sh"))
+    (fresh.project / "way-out").symlink_to(secret)
+    project = fresh.project
+    write(fresh, "make.sh", f"echo 2 > {project}/n; cat way-out {project}/.heartwood/config.toml")
+    output = mismatch(fresh, "n")["output"]
+    assert "hidden" not in output
+    assert "base_url" not in output
+    assert (project / "n").read_text() == "1\n"
+
+
+def test_an_input_outside_the_project_is_traced(heartwood, model):
+    shared = write(heartwood, heartwood.root / "shared/ages.csv", AGES)
+    heartwood.run("sandbox", "allow", "--input", shared.parent)
+    act(heartwood, model, terminal(f"wc -l < {shared} > n"))
+    heartwood.run("reproduce", "n")
+    shared.write_text("age\n")
+    assert mismatch(heartwood, "n")["changed"] == [str(shared)]
+
+
+def test_a_copy_has_the_stand_in_and_a_release_has_its_run(heartwood, model):
+    declare(heartwood)
+    act(heartwood, model, terminal("head -3 data/person.csv > start.csv"))
+    assert "stand-in" in heartwood.run("why", "start.csv").stdout
+    heartwood.run("reproduce", "start.csv")
+
+    write(heartwood, "count.py", COUNT_BY_SITE)
+    act(heartwood, model, ("data_run", {"command": "python3 count.py"}))
+    run = heartwood.json("data", "list")["runs"][0]["id"]
+    digest = reviewed(heartwood)["sites.csv"]["sha256"]
+    heartwood.run("data", "release", run, "--sha256", digest)
+    found = heartwood.json("why", "released/sites.csv")
+    (step,) = found["steps"]
+    assert (step["action"], step["controlled_data"]) == (2, "real")
+    assert step["code"][0]["sha256"] == sha256(COUNT_BY_SITE)
+    assert found["released_by"]["interface"] == "terminal"
+    heartwood.refused("HW-PROVENANCE-002", "reproduce", "released/sites.csv")
+    on_real_data(heartwood, "true")
+    for traced in payloads(exported(heartwood, "--project"), "data.run_traced"):
+        assert set(traced) == {"run_sha256", "session_event_hash"}
+
+
+def test_a_notebooks_file_is_reproduced_from_its_cells(heartwood, model):
+    put_on_path(heartwood, research_bin())
+    cell = {"path": "book/a.ipynb", "source": "print(6 * 7, file=open('n.txt', 'w'))"}
+    steps = [("notebook", {"command": command, **cell}) for command in ("create", "run")]
+    act(heartwood, model, *steps)
+    (step,) = heartwood.json("why", "book/n.txt")["steps"]
+    assert [(each["path"], each["changed_since"]) for each in step["code"]] == [
+        (cell["path"], False)
+    ]
+    heartwood.run("reproduce", "book/n.txt")
+
+
+def test_an_interrupted_reproduction_ends_its_steps(heartwood, model):
+    write(heartwood, "make.sh", "echo 1 > n")
+    act(heartwood, model, terminal("sh make.sh"))
+    write(heartwood, "make.sh", "sleep 600")
+    process = heartwood.start("reproduce", "n")
+    wait_until(lambda: payloads(exported(heartwood, "--project"), "reproduction.started"))
+    process.send_signal(signal.SIGINT)
+    finish(process, status=None)
+    write(heartwood, "data/a.csv", AGES)
+    wait_until(lambda: heartwood.run("data", "add", "a", "data", "--yes", status=None).status == 0)
