@@ -219,7 +219,34 @@ def test_undo_takes_nothing_of_a_job_for_an_actions(heartwood, model):
     wait_until((heartwood.project / "asked").exists)
     write(heartwood, "answered", "as if by the job")
     finish(allowing)
+    heartwood.refused("HW-JOB-002", "undo", "--yes", status=75)
+    heartwood.run("jobs", "cancel", jobs(heartwood)[0]["name"])
     heartwood.run("undo", "--yes")
     assert not (heartwood.project / "new").exists()
     assert {each["step"] for each in heartwood.json("undo", "--yes")["files"]} == {"uncertain"}
     assert (heartwood.project / "answered").exists()
+
+
+def test_a_job_that_prints_past_the_cap_goes_on_and_keeps_its_last_words(heartwood, model):
+    heartwood.limit(output_mb=1)
+    start_gated(heartwood, model, "yes | head -c 3000000; echo last words")
+    assert let_end(heartwood, model)["state"] == "succeeded"
+    log = heartwood.run("jobs", "log").stdout
+    assert log.endswith("last words\n")
+    assert len(log) < 1_100_000
+
+
+def test_a_job_that_asks_for_more_time_than_the_policy_allows_is_not_started(fresh, model):
+    set_policy(settle(fresh, model, "namespaces"), caps={"job_seconds": 60})
+    (outcome,) = act(fresh, model, job("true", timeout=61))
+    assert "60 seconds" in outcome.told
+    assert jobs(fresh) == []
+
+
+def test_a_jobs_file_is_not_put_down_to_a_command_that_ran_meanwhile(heartwood, model):
+    start_gated(heartwood, model, "echo 1 > result.txt; touch answered; sleep 600")
+    write(heartwood, "wait.py", WAIT.replace("asked", "gate.open"))
+    act(heartwood, model, terminal("python3 wait.py"))
+    heartwood.run("jobs", "cancel", jobs(heartwood)[0]["name"])
+    (step,) = heartwood.json("why", "result.txt")["steps"]
+    assert (step["action"], step["concurrent"], step["failed"]) == (1, True, True)

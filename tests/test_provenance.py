@@ -195,3 +195,22 @@ def test_an_interrupted_reproduction_ends_its_steps(heartwood, model):
     finish(process, status=None)
     write(heartwood, "data/a.csv", AGES)
     wait_until(lambda: heartwood.run("data", "add", "a", "data", "--yes", status=None).status == 0)
+
+
+def test_a_file_of_the_researchers_that_was_edited_in_place_is_not_reproduced(heartwood, model):
+    write(heartwood, "ages.csv", AGES)
+    act(heartwood, model, terminal("sed -i s/54/45/ ages.csv"), terminal("wc -l ages.csv > n"))
+    assert "what it held is not known" in heartwood.run("why", "ages.csv").stdout
+    heartwood.refused("HW-PROVENANCE-002", "reproduce", "ages.csv")
+    heartwood.run("reproduce", "n")
+
+
+def test_a_file_that_was_added_to_has_all_its_steps(heartwood, model):
+    act(heartwood, model, *(terminal(f"echo {line} >> n") for line in "abc"))
+    assert len(heartwood.json("why", "n")["steps"]) == 3
+    heartwood.run("reproduce", "n")
+
+
+def test_a_full_path_to_the_projects_own_file_is_no_reproduction(heartwood, model):
+    act(heartwood, model, terminal("date +%N > m"), terminal(f"cat {heartwood.project}/m > n"))
+    assert "full path" in mismatch(heartwood, "n")["explanation"]

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from support.research import cached, is_public, put_on_path, research_bin, skip_loudly
+from support.research import from_conda, is_public, put_on_path, research_bin, skip_loudly
 from support.study import EVERYWHERE, settle, shell, write
 from support.turns import act
 
@@ -21,20 +21,9 @@ def usable(program):
     return Path(found).resolve() if is_usable else None
 
 
-def install_r(prefix):
-    micromamba = shutil.which("micromamba")
-    if micromamba is None:
-        skip_loudly("Rscript is not on PATH, and neither is micromamba to install it")
-    packages = prefix.with_name("mamba")
-    where = ["--root-prefix", packages, "--prefix", prefix]
-    what = ["--override-channels", "--channel", "conda-forge", "r-base", "r-irkernel"]
-    subprocess.run([micromamba, "create", "-yq", *where, *what], check=True, umask=0o022)
-    shutil.rmtree(packages)
-
-
 @pytest.fixture(scope="session")
 def rscript():
-    return usable("Rscript") or cached("r-with-kernel", install_r) / "bin" / "Rscript"
+    return usable("Rscript") or from_conda("r-with-kernel", "r-base", "r-irkernel") / "bin/Rscript"
 
 
 @pytest.fixture(params=EVERYWHERE)

@@ -65,6 +65,20 @@ def cached(name, install):
     return prefix
 
 
+def from_conda(name, *packages):
+    """An environment with these packages of conda-forge, for the live tests."""
+
+    def install(prefix):
+        micromamba = shutil.which("micromamba") or skip_loudly(f"no micromamba to install {name}")
+        downloads = prefix.with_name("mamba")
+        where = ["--root-prefix", downloads, "--prefix", prefix]
+        what = ["--override-channels", "--channel", "conda-forge", *packages]
+        subprocess.run([micromamba, "create", "-yq", *where, *what], check=True, umask=0o022)
+        shutil.rmtree(downloads)
+
+    return cached(name, install)
+
+
 def put_on_path(workbench, folder):
     workbench.env["PATH"] = f"{folder}{os.pathsep}{workbench.env['PATH']}"
 

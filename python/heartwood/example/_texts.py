@@ -2,13 +2,10 @@
 
 # Every request to the model carries this, and small models have little context: keep it short.
 AGENTS = """\
-# Project notes
-
-Synthetic OMOP CDM 5.4 tables are in `data/`, as CSV files with a header row. Join them on
-`person_id`. Key columns:
+`data/` holds synthetic OMOP CDM 5.4 tables. Join them on `person_id`. Key columns:
 
 - `person.csv`: `gender_concept_id`, `year_of_birth`
-- `observation_period.csv`: `observation_period_start_date`, `observation_period_end_date`
+- `observation_period.csv`: `observation_period_start_date`
 - `visit_occurrence.csv`: `visit_concept_id`, `visit_start_date`
 - `condition_occurrence.csv`: `condition_concept_id`, `condition_start_date`
 - `drug_exposure.csv`: `drug_concept_id`, `drug_exposure_start_date`

@@ -13,8 +13,9 @@ use heartwood_protocol::{
 };
 use tokio::sync::mpsc;
 
+use crate::equipment::Equipment;
 use crate::ledger::Ledger;
-use crate::turn::{Equipment, Task};
+use crate::turn::Task;
 use crate::{data, specialist, tools};
 
 /// How often in a row the history is halved before an overflow is reported.

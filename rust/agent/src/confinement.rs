@@ -138,6 +138,16 @@ impl Confinement {
 
     /// Has jobs run in `copy`, with the project read-only and no network.
     pub(crate) fn move_to(&mut self, copy: &Path) {
+        let project = self.policy.project().to_owned();
+        // Or the code in the copy would not be what is imported.
+        for paths in self.environments.iter_mut().filter_map(|each| each.get_mut("PYTHONPATH")) {
+            let moved = |path: PathBuf| {
+                path.strip_prefix(&project).map_or(path.clone(), |rest| copy.join(rest))
+            };
+            if let Ok(joined) = std::env::join_paths(std::env::split_paths(paths).map(moved)) {
+                *paths = joined.to_string_lossy().into_owned();
+            }
+        }
         self.policy.move_to(copy);
         self.terms.permissions.retain(|permission| !matches!(permission, Permission::Host(_)));
     }

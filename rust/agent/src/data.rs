@@ -92,11 +92,27 @@ pub fn busy() -> Diagnostic {
     )
 }
 
-/// What ends the session's past, if data has been declared since that a stand-in must hide.
-pub(crate) fn withholding(ledger: &Ledger, register: &Register) -> Vec<Event> {
-    if !has_stale_past(ledger, register.access(false), register) {
-        return Vec::new();
+/// Seals the project for an approved model. For any other, it ends the session's past if data has
+/// been declared since, and then says whether there was any.
+pub(crate) fn meet(shared: &Shared, ledger: &mut Ledger) -> Result<Option<bool>> {
+    let project = &shared.project;
+    let Some(model) = project.settings()?.model else { return Ok(None) };
+    if project.grant(model.service()).is_ok() {
+        shared.seal_for(&model)?;
     }
+    let register = project.register()?;
+    // A route that a sealed project refuses is sent nothing, so the past can stay for another.
+    let is_shown_stand_ins =
+        register.sealed_at.is_none() && !project.is_approved(&register, Some(&model))?;
+    if !(is_shown_stand_ins && has_stale_past(ledger, register.access(false), &register)) {
+        return Ok(None);
+    }
+    let had_past = !ledger.conversation().messages().is_empty();
+    ledger.commit(withholding(ledger, &register, had_past)).map(|()| Some(had_past))
+}
+
+/// What ends the session's past.
+fn withholding(ledger: &Ledger, register: &Register, had_history: bool) -> Vec<Event> {
     let open = ledger.view().actions.iter().filter(|action| {
         matches!(action.state, ActionState::AwaitingReview | ActionState::Approved)
     });
@@ -105,7 +121,6 @@ pub(crate) fn withholding(ledger: &Ledger, register: &Register) -> Vec<Event> {
         outcome: Outcome::NotRun,
         output: WITHDRAWN.to_owned(),
     });
-    let had_history = !ledger.conversation().messages().is_empty();
     lapsed
         .chain([Event::HistoryWithheld { generation: register.generation, had_history }])
         .collect()

@@ -10,8 +10,8 @@ use heartwood_models::Redactor;
 use heartwood_project::{Journal, Store};
 use heartwood_protocol::provenance::{Environment, Trace};
 use heartwood_protocol::{
-    Action, ActionId, ActionState, Actor, Basis, Code, CommandId, Decider, Digest, Event, JobName,
-    Outcome, Result, ReviewMode, SandboxTier, SessionId, SetId, Stamped, Status, Verdict, View,
+    Action, ActionId, ActionState, Actor, ApprovalPolicy, Basis, Code, CommandId, Decider, Digest,
+    Event, JobName, Outcome, Result, SandboxTier, SessionId, SetId, Stamped, Status, Verdict, View,
 };
 use heartwood_undo::Work;
 
@@ -195,15 +195,9 @@ impl Ledger {
         proposal: Vec<Event>,
         set: &SetId,
         actions: &[Action],
+        policy: ApprovalPolicy,
     ) -> Result<Vec<Approved>> {
-        self.settle(
-            proposal,
-            set,
-            actions,
-            Verdict::Allowed,
-            None,
-            Decider::Policy { policy: ReviewMode::AutoApproveLowRisk },
-        )
+        self.settle(proposal, set, actions, Verdict::Allowed, None, Decider::Policy { policy })
     }
 
     fn settle(
@@ -231,7 +225,7 @@ impl Ledger {
             actions.iter().map(|action| action.id).collect(),
             self.is_sandbox_proven && !self.state.has_run_unconfined,
         );
-        let is_automatic = matches!(actor, Decider::Policy { .. });
+        let is_automatic = actor == Decider::Policy { policy: ApprovalPolicy::AutoApproveLowRisk };
         events.push(Event::ReviewDecided {
             set: set.clone(),
             actions,

@@ -39,7 +39,8 @@ const FOLDER_BYTES: usize = 400;
 const LISTED: usize = 1000;
 
 /// As the project and its Skills are now.
-pub(crate) fn current(runner: &Runner, tier: SandboxTier) -> Result<String> {
+pub(crate) fn current(runner: &Runner) -> Result<String> {
+    let tier = runner.shared.sandbox.report.tier;
     let (project, confinement) = (&runner.shared.project, runner.confinement()?);
     let (terms, policy) = (&confinement.terms, &confinement.policy);
     let sandbox = Some(terms).filter(|_| tier != SandboxTier::None).map(limits).unwrap_or_default();
@@ -74,8 +75,8 @@ fn limits(terms: &Terms) -> String {
         if items.is_empty() { String::new() } else { format!(" {label}: {}.", items.join(", ")) }
     };
     format!(
-        "\n- Commands are sandboxed: they can write only in the project and $TMPDIR, .git is read-only, \
-         and there is no network. If that blocks you, say so instead of working round it.{}{}",
+        "\n- Commands are sandboxed: they write only in the project and $TMPDIR, not in .git, and \
+         have no network. If that blocks you, say so; do not work round it.{}{}",
         list("Allowed hosts", terms.hosts().map(|host| host.to_string()).collect()),
         list("Read-only inputs", terms.inputs().map(|input| input.display().to_string()).collect()),
     )

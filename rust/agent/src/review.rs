@@ -1,13 +1,13 @@
 //! From a model's reply to a set that waits for a person, or that policy has allowed.
 
 use heartwood_models::{Reply, ToolCall};
-use heartwood_protocol::{ActionId, Event, Outcome, Result, Risk, SetId};
+use heartwood_protocol::{ActionId, ApprovalPolicy, Event, Outcome, Result, Risk, SetId};
 use heartwood_undo::Exposure;
 
+use crate::equipment::Equipment;
 use crate::ledger::{Approved, Ledger};
 use crate::risk::Situation;
 use crate::tools::{self, Call, Proposal};
-use crate::turn::Equipment;
 
 /// Commits the reply in one transaction, so that a crash cannot leave a call without its review.
 /// Returns the actions that may run now.
@@ -70,9 +70,14 @@ pub(crate) fn take_reply(
         confirmation: equipment.confirmation.clone(),
         sandbox: ledger.view().sandbox,
     });
-    match is_automatic && !has_guidance && actions.iter().all(|action| action.risk == Risk::Low) {
-        true => ledger.allow_by_policy(events, &set, &actions),
-        false => ledger.commit(events).map(|()| Vec::new()),
+    let is_low =
+        is_automatic && !has_guidance && actions.iter().all(|action| action.risk == Risk::Low);
+    match equipment.runner.copy {
+        Some(_) => ledger.allow_by_policy(events, &set, &actions, ApprovalPolicy::RepairCopy),
+        None if is_low => {
+            ledger.allow_by_policy(events, &set, &actions, ApprovalPolicy::AutoApproveLowRisk)
+        }
+        None => ledger.commit(events).map(|()| Vec::new()),
     }
 }
 
@@ -86,6 +91,8 @@ fn propose(
     let confinement = runner.confinement()?;
     let exposure =
         match calls.iter().any(|call| Call::read(call).is_ok_and(|call| call.may_write())) {
+            // Nothing in a copy is worth keeping.
+            _ if runner.copy.is_some() => Exposure::Files(Default::default()),
             true => runner.shared.track(&confinement, |tracker, scope| tracker.exposure(scope))?,
             false => Exposure::Everything,
         };

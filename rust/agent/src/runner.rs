@@ -18,6 +18,7 @@ use heartwood_protocol::{
 use heartwood_sandbox::{Ending, Input, Job, Program, Scratch, Warden};
 use heartwood_undo::Exposure;
 
+use crate::browser::{self, Visit};
 use crate::confinement::{Confinement, Ran, Sight, proven_tier, when};
 use crate::ledger::Started;
 use crate::notebook_run::{NotebookRun, Told};
@@ -49,12 +50,15 @@ pub(crate) struct Finished {
     pub denials: Vec<Denial>,
     pub pictures: Vec<String>,
     pub trace: Option<Trace>,
+    /// It came to its own end, as against being ended. Only work that is run directly in a copy says.
+    pub has_exited: bool,
 }
 
 pub(crate) enum Work {
     /// A job, and its standard input.
     Plain(Box<Job>, String),
     Notebook(Box<NotebookRun>),
+    Browser(Box<Visit>),
 }
 
 /// Keeps later changes from being put down to an action whose future was dropped.
@@ -86,6 +90,8 @@ impl Runner {
     pub(crate) fn offer(&self, data: DataAccess) -> Offer {
         Offer {
             data,
+            has_browser: browser::is_usable(self),
+            is_for_copy: false,
             has_slurm: heartwood_planner::Environment::new(&self.handover).find("sbatch").is_some(),
         }
     }
@@ -174,6 +180,14 @@ impl Runner {
         stop: impl Future<Output = ()>,
     ) -> Result<Finished> {
         tokio::pin!(stop);
+        // Either would work in the project itself, on an approval that was given for the copy.
+        if self.copy.is_some()
+            && matches!(started.action().call(), Call::Job(_) | Call::DataRun { .. })
+        {
+            return Err(
+                Code::WrongState.says("this tool cannot be used in a repair", "use terminal")
+            );
+        }
         let _slot = tokio::select! {
             biased;
             slot = self.shared.slot(self.shared.project.terms()?.limits.concurrent_actions) => slot,
@@ -199,6 +213,7 @@ impl Runner {
         let job = match &mut work {
             Work::Plain(job, _) => job,
             Work::Notebook(run) => &mut run.job,
+            Work::Browser(visit) => &mut visit.job,
         };
         let is_tracked = action.call().may_write() && self.copy.is_none();
         let tracked = is_tracked.then(|| Tracked(&self.shared, action.work()));
@@ -263,6 +278,7 @@ impl Runner {
                 self.listen_to(confinement, warden, &job, &input, stop).await
             }
             Work::Notebook(run) => run.carry_out(self, warden, stop).await,
+            Work::Browser(visit) => visit.carry_out(self, warden, stop).await,
         }
     }
 
@@ -337,6 +353,7 @@ impl Runner {
     ) -> Result<Work> {
         let method = self.shared.sandbox.method;
         match call {
+            Call::Browser(call) => Visit::new(self, call).map(|visit| Work::Browser(visit.into())),
             Call::Job(call) => {
                 let mut job = confinement.job(method, Program::Command(bash(&call.command)), None);
                 job.caps.time = call.time(&confinement.terms.deployment);
@@ -392,7 +409,7 @@ impl Runner {
 }
 
 impl Finished {
-    fn without_effect(outcome: Outcome, output: String) -> Self {
+    pub(crate) fn without_effect(outcome: Outcome, output: String) -> Self {
         Self {
             outcome,
             output,
@@ -400,6 +417,7 @@ impl Finished {
             denials: Vec::new(),
             pictures: Vec::new(),
             trace: None,
+            has_exited: false,
         }
     }
 }
@@ -423,7 +441,9 @@ pub(crate) fn describe(ran: &Ran, call: &Call) -> (Outcome, Vec<String>) {
         _ => Outcome::Failed,
     };
     let note = match &ran.ending {
-        Ending::Exited { .. } if matches!(call, Call::File(_)) => return (outcome, Vec::new()),
+        Ending::Exited { .. } if matches!(call, Call::File(_) | Call::Browser(_)) => {
+            return (outcome, Vec::new());
+        }
         Ending::Exited { status, left_processes: false } => format!("exit status {status}"),
         Ending::Exited { status, .. } => {
             format!("exit status {status}; processes left in the background were ended")

@@ -3,10 +3,10 @@
 //! Commits and previews block, on cluster storage sometimes for seconds. A thread each keeps that
 //! from holding up any other session or client.
 
-use std::rc::Rc;
 use std::sync::Arc;
 
-use heartwood_models::{Redactor, Route};
+use heartwood_models::Redactor;
+use heartwood_protocol::notice::Notice;
 use heartwood_protocol::wire::Response;
 use heartwood_protocol::{
     Actor, Code, Command, CommandId, Diagnostic, Digest, Event, Handover, MAX_MESSAGE_BYTES,
@@ -16,11 +16,11 @@ use tokio::sync::mpsc;
 
 use crate::audience::{self, Listener};
 use crate::batch::Batch;
+use crate::equipment::Equipment;
 use crate::ledger::{Ledger, cut_short};
-use crate::runner::Runner;
 use crate::shared::Running;
-use crate::turn::{Equipment, Turn};
-use crate::{Shared, data, jobs, prompt, specialist, undo};
+use crate::turn::Turn;
+use crate::{Shared, data, jobs, specialist, undo};
 
 const MAX_NAME_CHARS: usize = 200;
 const WITHDRAWN: &str =
@@ -124,7 +124,13 @@ impl Worker {
                         self.obey(order, listener)?
                     },
                 },
-                news = self.turn.news() => self.turn.take(news, &mut self.ledger)?,
+                news = self.turn.news() => {
+                    self.turn.take(news, &mut self.ledger)?;
+                    // Only a reply brings a set up for review, and the turn then has no more news.
+                    if let Some(set) = &self.ledger.view().pending {
+                        let _ = self.shared.notices.send(Notice::ReviewWaiting { id: set.id.clone() });
+                    }
+                }
             }
             self.take_up_jobs()?;
             self.turn.advance(&mut self.ledger)?;
@@ -284,34 +290,15 @@ impl Worker {
         }
     }
 
-    /// Seals the project for an approved model. For any other, it ends the session's past if data
-    /// has been declared since, and says so. That stands even if the command then fails.
+    /// Says whether the session's past has ended. That stands even if the command then fails.
     fn meet_data(&mut self) -> Result<bool> {
-        let (project, settings) = (&self.shared.project, self.shared.project.settings()?);
-        let Some(model) = settings.model.as_ref().filter(|_| !self.is_running()) else {
-            return Ok(false);
-        };
-        if project.grant(model.service()).is_ok() {
-            self.shared.seal_for(model)?;
-        }
-        let register = project.register()?;
-        // A route that a sealed project refuses is sent nothing, so the past can stay for another.
-        let is_shown_stand_ins =
-            register.sealed_at.is_none() && !project.is_approved(&register, Some(model))?;
-        let events = if is_shown_stand_ins {
-            data::withholding(&self.ledger, &register)
-        } else {
-            Vec::new()
-        };
-        let had_past = events
-            .iter()
-            .any(|event| matches!(event, Event::HistoryWithheld { had_history: true, .. }));
-        if !events.is_empty() {
-            self.ledger.commit(events)?;
+        let ended =
+            if self.is_running() { None } else { data::meet(&self.shared, &mut self.ledger)? };
+        if ended.is_some() {
             // Its scratch folder goes with it.
             self.turn = Turn::default();
         }
-        Ok(had_past)
+        Ok(ended == Some(true))
     }
 
     fn decide(
@@ -389,49 +376,8 @@ impl Worker {
         self.ledger.conversation().consultations().iter().map(dropped)
     }
 
-    /// Rereads the settings, and takes the caller's key and environment.
     fn equip(&self, caller: &Caller, is_new_turn: bool) -> Result<Equipment> {
-        let project = &self.shared.project;
-        let settings = project.settings()?;
-        let model = settings.require_model()?;
-        let service = model.service();
-        self.shared.keys.accept(&service, &caller.handover);
-        // A refusal is for the request to report, and to record.
-        let grant = project.grant(service.clone()).ok();
-        grant.iter().for_each(|grant| self.shared.keys.note_file(grant));
-        let old = self.turn.equipment.as_ref();
-        let is_same_route = old.is_some_and(|old| *old.route.service() == service);
-        let route = match old.filter(|_| is_same_route) {
-            Some(old) => old.route.clone(),
-            None => Route::new(service).map_err(|error| error.diagnostic())?,
-        };
-        let scratch = old.map_or_else(
-            || self.shared.scratch().map(Rc::new),
-            |old| Ok(Rc::clone(&old.runner.scratch)),
-        )?;
-        let runner = Runner {
-            saved_for: grant.filter(|grant| grant.saved_as.is_some()).map(|grant| grant.service),
-            ..Runner::new(&self.shared, scratch, &caller.handover, Some(model.clone()))
-        };
-        let register = project.register()?;
-        let data = register.access(project.is_approved(&register, Some(model))?);
-        // Within a turn the prompt stays the same, so that the model's cache of it stays good.
-        let (system_prompt, offer) = match old.filter(|old| !is_new_turn && old.offer.data == data)
-        {
-            Some(old) => (old.system_prompt.clone(), old.offer),
-            None => (prompt::current(&runner, self.ledger.view().sandbox)?, runner.offer(data)),
-        };
-        let confirmation = project.confirmation()?;
-        Ok(Equipment {
-            model: model.clone(),
-            route,
-            limits: settings.limits,
-            system_prompt,
-            offer,
-            confirmation,
-            runner,
-            socket: old.and_then(|old| old.socket.clone()).filter(|_| is_same_route),
-        })
+        Equipment::new(&self.shared, &caller.handover, self.turn.equipment.as_ref(), is_new_turn)
     }
 }
 

@@ -1,12 +1,14 @@
 //! What all the sessions of one service have in common.
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
+use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use heartwood_models::Keys;
 use heartwood_project::private::storage;
 use heartwood_project::{Lease, Project, Turnstile};
+use heartwood_protocol::notice::Notice;
 use heartwood_protocol::{Result, SandboxTier};
 use heartwood_sandbox::{Measured, Scratch};
 use heartwood_undo::{Scope, Tracker};
@@ -22,6 +24,10 @@ pub struct Shared {
     pub sandbox: Measured,
     pub keys: Keys,
     pub jobs: Jobs,
+    /// To whatever delivers notifications.
+    pub notices: Sender<Notice>,
+    /// How many are open.
+    pub(crate) browsers: AtomicU32,
     pub(crate) wanted_tier: Option<SandboxTier>,
     pub(crate) local: Arc<dyn LocalModel>,
     turns: AtomicUsize,
@@ -43,6 +49,7 @@ impl Shared {
         lease: Arc<Lease>,
         wanted: Option<SandboxTier>,
         local: Arc<dyn LocalModel>,
+        notices: Sender<Notice>,
     ) -> Result<Arc<Self>> {
         let project = chronicle.project.clone();
         Scratch::remove_abandoned(&project.tag(), project.root());
@@ -52,6 +59,8 @@ impl Shared {
         Ok(Arc::new(Self {
             jobs: Jobs::open(&project)?,
             wanted_tier: wanted,
+            notices,
+            browsers: AtomicU32::new(0),
             project,
             lease,
             chronicle,

@@ -1,36 +1,21 @@
 //! The loop: run what was approved, ask the model, put its calls up for review.
 
-use std::path::PathBuf;
 use std::pin::Pin;
 use std::time::Duration;
 
-use heartwood_models::{Failure, ModelError, Reply, Route};
-use heartwood_project::{Limits, ModelSettings};
+use heartwood_models::{Failure, ModelError, Reply};
+
 use heartwood_protocol::{ActionId, Diagnostic, Event, Result, Status};
 use heartwood_skills::{Reach, Skill};
 use tokio::sync::oneshot;
 
 use crate::asking::{Asker, Asking};
 use crate::batch::Batch;
+use crate::equipment::Equipment;
 use crate::ledger::Ledger;
-use crate::runner::{Finished, Runner};
-use crate::tools::Offer;
+use crate::runner::Finished;
 use crate::undo::NAMED_FILES;
 use crate::{Served, prompt, review, skills, specialist};
-
-/// What a turn works with. It is read anew for each command that sets the turn going.
-pub(crate) struct Equipment {
-    pub model: ModelSettings,
-    pub route: Route,
-    pub limits: Limits,
-    pub system_prompt: String,
-    /// As the prompt has it.
-    pub offer: Offer,
-    pub confirmation: String,
-    pub runner: Runner,
-    /// Where the route to a local model leads.
-    pub socket: Option<PathBuf>,
-}
 
 #[derive(Default)]
 pub(crate) struct Turn {
@@ -101,7 +86,7 @@ impl Turn {
             }
             News::Result(
                 action,
-                Finished { outcome, output, mut changes, denials, pictures, trace },
+                Finished { outcome, output, mut changes, denials, pictures, trace, .. },
             ) => {
                 self.batch.finished(equipment.runner.root(), outcome);
                 let count = changes.len();
@@ -146,8 +131,7 @@ impl Turn {
             News::Rechecked(found) => {
                 // The prompt holds the description of what was withdrawn.
                 if skills::recheck(found, &equipment.runner, ledger)? {
-                    equipment.system_prompt =
-                        prompt::current(&equipment.runner, ledger.view().sandbox)?;
+                    equipment.system_prompt = prompt::current(&equipment.runner)?;
                 }
                 self.go_on(ledger)
             }
@@ -230,25 +214,6 @@ impl Turn {
 
     pub(crate) fn cancel_pause(&mut self) {
         self.pausing = None;
-    }
-}
-
-impl Equipment {
-    /// What would refuse the request is left for the request to report, and to record.
-    fn may_start_model(&self) -> bool {
-        let project = &self.runner.shared.project;
-        self.model.is_local()
-            && project.grant(self.model.service()).is_ok()
-            && !project.settings().is_ok_and(|now| now.model.is_some_and(|model| !model.is_local()))
-    }
-
-    fn take(&mut self, Served { model, socket }: Served) -> Result<()> {
-        if self.socket.as_ref() != Some(&socket) {
-            self.route =
-                Route::through(model.service(), &socket).map_err(|error| error.diagnostic())?;
-        }
-        (self.model, self.socket) = (model, Some(socket));
-        Ok(())
     }
 }
 

@@ -10,7 +10,7 @@ use crate::ledger::Ledger;
 pub(crate) const NAMED_FILES: usize = 100;
 
 pub(crate) fn plan(shared: &Shared, ledger: &Ledger) -> Result<UndoPlan> {
-    refuse_while_running(ledger)?;
+    refuse_while_running(shared, ledger)?;
     let confinement =
         Confinement::new(&shared.project, &shared.scratch()?, Default::default(), Sight::Nothing)?;
     shared.track(&confinement, |tracker, scope| {
@@ -26,7 +26,7 @@ pub(crate) fn carry_out(
     skip_edited: bool,
     actor: Actor,
 ) -> Result<()> {
-    refuse_while_running(ledger)?;
+    refuse_while_running(shared, ledger)?;
     let confinement =
         Confinement::new(&shared.project, &shared.scratch()?, Default::default(), Sight::Nothing)?;
     // The tracker is held throughout, so no other session's action starts in between.
@@ -48,11 +48,12 @@ pub(crate) fn carry_out(
     })
 }
 
-fn refuse_while_running(ledger: &Ledger) -> Result<()> {
+fn refuse_while_running(shared: &Shared, ledger: &Ledger) -> Result<()> {
     match ledger.view().status {
         Status::Running => {
             Err(Code::SessionBusy.says("the agent is working", "run `heartwood pause` first"))
         }
-        _ => Ok(()),
+        // It could take a script or a folder from under one.
+        _ => shared.jobs.refuse_during("undo", None),
     }
 }

@@ -12,15 +12,69 @@ use std::path::{Component, Path};
 
 use heartwood_project::files::ProjectPath;
 use heartwood_project::private::storage;
-use heartwood_protocol::{Code, FileKind, Listed, Result};
-use heartwood_sandbox::{Access, Policy};
+use heartwood_protocol::{Basis, Code, Digest, FileKind, Listed, Outcome, Result};
+use heartwood_sandbox::{Access, Ending, Policy, Warden};
+
+use crate::runner::{Finished, Runner, describe};
+use crate::tools::{Call, notebook};
 
 const MAX_ENTRIES: usize = 200_000;
 /// The largest file that is copied, and the most that is copied in all.
 const COPIED_BYTES: (u64, u64) = (64 << 20, 1 << 30);
 
+/// Moves the runner into a new copy. `left_out` and `kept` are as [`make`] takes them.
+pub(crate) fn enter(
+    runner: Runner,
+    left_out: &BTreeSet<&str>,
+    kept: &BTreeSet<&str>,
+) -> Result<Runner> {
+    let copy = runner.scratch.project_copy();
+    make(&runner.cleared_confinement()?.policy, &copy, left_out, kept)?;
+    Ok(Runner { copy: Some(copy), ..runner })
+}
+
+/// Runs a call in the runner's copy, on a decision that the caller has recorded. A notebook runs
+/// with the cells that it has now. It fails if `stop` completes, which is then not polled again.
+pub(crate) async fn run(
+    runner: &Runner,
+    call: &Call,
+    stop: impl Future<Output = ()>,
+) -> Result<Finished> {
+    assert!(runner.copy.is_some(), "only the ledger starts work in the project itself");
+    let confinement = runner.cleared_confinement()?;
+    let _slot = runner.shared.slot(confinement.terms.limits.concurrent_actions).await;
+    let basis = |path: &str| {
+        let file = ProjectPath::resolve(runner.root(), path).ok()?;
+        let now = file.read().ok()?;
+        let (digest, cells) = (now.as_ref().map(Digest::of), notebook::gist(now.as_deref()));
+        Some(Basis { path: file.as_str().to_owned(), digest, cells })
+    };
+    let basis = if let Call::File(call) = call { basis(&call.path) } else { None };
+    let expected = basis.as_ref().and_then(|basis| basis.digest.clone());
+    let work = match runner.work(call, basis.as_ref(), &confinement, expected) {
+        Ok(work) => work,
+        Err(error) => return Ok(Finished::without_effect(Outcome::Failed, error.to_string())),
+    };
+    let mut is_stopped = false;
+    let stop = async {
+        stop.await;
+        is_stopped = true;
+    };
+    let (ran, output, _) =
+        runner.carry_out(work, &confinement, Warden::start(runner.root()), stop).await;
+    let (outcome, notes) = describe(&ran, call);
+    let has_exited = matches!(ran.ending, Ending::Exited { .. });
+    match is_stopped {
+        true => Err(crate::workshop::stopped()),
+        false => Ok(Finished {
+            has_exited,
+            ..runner.finished(outcome, output, &notes, Vec::new(), Vec::new())
+        }),
+    }
+}
+
 /// Makes `copy`, without the files and folders that are `left_out`, unless they are or hold what is `kept`.
-pub(crate) fn make(
+fn make(
     policy: &Policy,
     copy: &Path,
     left_out: &BTreeSet<&str>,
@@ -87,7 +141,7 @@ pub(crate) fn make(
 }
 
 /// Python, conda, R or Node packages, of which there are too many to copy or to watch.
-pub(crate) fn is_installation(folder: &Path) -> bool {
+pub fn is_installation(folder: &Path) -> bool {
     ["node_modules", "renv/library"].iter().any(|name| folder.ends_with(name))
         || ["pyvenv.cfg", "conda-meta"].iter().any(|sign| folder.join(sign).exists())
 }

@@ -7,14 +7,17 @@ use heartwood_protocol::data::{DataAccess, Rule};
 use heartwood_protocol::jobs::{JobPlace, JobState};
 use heartwood_protocol::local::Runtime;
 use heartwood_protocol::provenance::Mismatch;
+use heartwood_protocol::repair::{Gate, Lane, RepairOutcome, Seal};
 use heartwood_protocol::skills::SkillOrigin;
 use heartwood_protocol::{
-    ActionId, Actor, Api, Code, CommandKind, Decider, DenialReason, Digest, Interface, JobName,
-    ModelSource, Outcome, Property, Purpose, ReviewMode, Risk, RouteRule, SandboxTier, SessionId,
-    SetId, Specialist, Usage, Verdict,
+    ActionId, Actor, Api, ApprovalPolicy, Code, CommandKind, Decider, DenialReason, Digest,
+    Interface, JobName, ModelSource, Outcome, Property, Purpose, RepairId, Risk, RouteRule,
+    SandboxTier, SessionId, SetId, Specialist, Usage, Verdict,
 };
 use serde::Serialize;
 use serde_json::{Map, Value, json};
+
+use crate::payload::model_name;
 
 pub trait Exportable {
     fn export(&self) -> Value;
@@ -67,11 +70,12 @@ macro_rules! whole {
 // Numbers, and words from the program's own text.
 whole!(bool, u32, u64, usize, &'static str, Payload);
 // Identifiers.
-whole!(ActionId, Digest, JobName, SessionId, SetId);
+whole!(ActionId, Digest, JobName, RepairId, SessionId, SetId);
 // Choices that hold nothing.
 whole!(Api, Code, CommandKind, DenialReason, Interface, ModelSource, Outcome, Purpose);
 whole!(DataAccess, JobPlace, JobState, Mismatch, Rule);
-whole!(ReviewMode, Risk, RouteRule, Runtime, SandboxTier, SkillOrigin, Specialist, Verdict);
+whole!(ApprovalPolicy, Gate, Lane, RepairOutcome);
+whole!(Risk, RouteRule, Runtime, SandboxTier, SkillOrigin, Specialist, Verdict);
 
 impl<T: Exportable> Exportable for &T {
     fn export(&self) -> Value {
@@ -110,6 +114,20 @@ impl Exportable for Decider {
 impl Exportable for Property {
     fn export(&self) -> Value {
         payload! { name: Name(&self.name), enforced: self.enforced }.export()
+    }
+}
+
+impl Exportable for Seal {
+    fn export(&self) -> Value {
+        let payload = payload! {
+            origin: Name(&self.endpoint),
+            model: model_name(&self.model),
+            answered_by: self.answered_by.iter().map(|model| model_name(model)).collect::<Vec<_>>(),
+            sandbox: self.sandbox,
+            base_sha256: self.base_sha256,
+            proposal_sha256: self.proposal_sha256,
+        };
+        payload.export()
     }
 }
 

@@ -232,6 +232,42 @@ impl Audited for ProjectEvent {
             Self::Reproduced { cause, .. } => {
                 ("reproduction.ended", payload! { matches: cause.is_none(), cause: cause })
             }
+            Self::RepairConfigured { settings, actor } => {
+                ("repair.configured", payload! { is_on: settings.is_some(), actor: actor })
+            }
+            Self::WebhookTokenDrawn { actor } => ("repair.token_drawn", payload! { actor: actor }),
+            Self::RepairQueued { repair, lane, is_webhook, actor } => (
+                "repair.queued",
+                payload! { repair: repair, lane: lane, by_webhook: is_webhook, actor: actor },
+            ),
+            Self::RepairStarted { repair, lane, actor } => {
+                ("repair.started", payload! { repair: repair, lane: lane, actor: actor })
+            }
+            Self::RepairTested { repair, gate, held } => {
+                ("repair.tested", payload! { repair: repair, gate: gate, held: held })
+            }
+            Self::RepairEnded { repair, outcome, code, seal } => (
+                "repair.ended",
+                payload! { repair: repair, outcome: outcome, code: code, seal: seal },
+            ),
+            Self::RepairApplied { repair, proposal_sha256, actor } => (
+                "repair.applied",
+                payload! { repair: repair, proposal_sha256: proposal_sha256, actor: actor },
+            ),
+            Self::RepairPublished { repair, proposal_sha256, origin, actor } => (
+                "repair.published",
+                payload! { repair: repair, proposal_sha256: proposal_sha256, origin: Name(origin), actor: actor },
+            ),
+            Self::RepairDiscarded { repair, actor } => {
+                ("repair.discarded", payload! { repair: repair, actor: actor })
+            }
+            Self::NotificationsChanged { origin, actor } => (
+                "notifications.changed",
+                payload! { origin: origin.as_deref().map(Name), actor: actor },
+            ),
+            Self::NotificationSent { origin } => {
+                ("notification.sent", payload! { origin: Name(origin) })
+            }
             Self::OutputReleased { run, sha256, is_suppressed, rule, findings, actor } => (
                 "data.released",
                 payload! { run_sha256: run, digest: sha256, suppressed: is_suppressed, rule: rule, findings: findings, actor: actor },
@@ -301,6 +337,6 @@ fn permission_name(permission: &Permission) -> String {
 }
 
 /// Local servers name a model by the path of its file; the folders stay out of the record.
-fn model_name(id: &str) -> Name<'_> {
+pub(crate) fn model_name(id: &str) -> Name<'_> {
     Name(id.rsplit('/').find(|part| !part.is_empty()).unwrap_or_default())
 }

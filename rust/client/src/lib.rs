@@ -6,6 +6,7 @@ mod connection;
 mod data;
 mod evidence;
 mod jobs;
+mod repair;
 mod start;
 
 use std::path::{Path, PathBuf};

@@ -8,6 +8,7 @@ import { jobs } from "./jobs.js";
 import { tellLab } from "./lab.js";
 import { local } from "./local.js";
 import { connect, listModels } from "./model.js";
+import { repairs } from "./repairs.js";
 import { skills } from "./skills.js";
 import { begin, open, workspace } from "./workspace.js";
 
@@ -210,4 +211,5 @@ export const actions = {
   ...skills,
   ...data,
   ...jobs,
+  ...repairs,
 };

@@ -11,7 +11,7 @@ async function look() {
   const log = document.querySelector("#job-log");
   const isReading = log !== null && log.scrollTop + log.clientHeight < log.scrollHeight - 4;
   const isBusy = dialog().open || getSelection()?.isCollapsed === false;
-  if (document.querySelector("#jobs[data-live]") !== null && !isReading && !isBusy) {
+  if (document.querySelector("#panel > [data-live]") !== null && !isReading && !isBusy) {
     await workspace?.refresh(true);
   }
 }
@@ -38,5 +38,5 @@ export const jobs = {
     );
     slot.replaceChildren(result);
   },
-  "stop-reproducing": () => request("POST", "api/data/stop", { body: {} }),
+  "stop-reproducing": () => request("POST", "api/reproduce/stop", { body: {} }),
 };

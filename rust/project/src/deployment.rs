@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use crate::routes::ModelRules;
 use crate::toml_file::{self, between};
+use crate::unattended::OutboundRules;
 use crate::{HostRule, User};
 
 const SYSTEM_FILE: &str = "/etc/heartwood/policy.toml";
@@ -27,6 +28,8 @@ pub struct Deployment {
     pub sandbox: SandboxRules,
     #[serde(default)]
     pub caps: CapRules,
+    #[serde(default)]
+    pub(crate) outbound: OutboundRules,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -65,6 +68,8 @@ pub struct CapRules {
     pub output_mb: Option<u32>,
     #[serde(deserialize_with = "toml_file::some_amount")]
     pub concurrent_actions: Option<u32>,
+    #[serde(deserialize_with = "toml_file::some_amount")]
+    pub browser_sessions: Option<u32>,
     #[serde(deserialize_with = "toml_file::some_amount")]
     pub session_steps: Option<u32>,
     #[serde(deserialize_with = "toml_file::some_amount")]

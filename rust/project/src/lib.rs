@@ -26,6 +26,7 @@ mod terms;
 mod text;
 pub mod toml_file;
 mod trust;
+pub mod unattended;
 mod user;
 pub mod verification;
 

@@ -93,6 +93,8 @@ pub struct Limits {
     pub output_mb: u32,
     #[serde(deserialize_with = "amount")]
     pub concurrent_actions: u32,
+    #[serde(deserialize_with = "amount")]
+    pub browser_sessions: u32,
     /// How much of the project's content is copied for undo.
     #[serde(deserialize_with = "between::<_, 0, 1_000_000>")]
     pub undo_mb: u32,
@@ -114,6 +116,7 @@ impl Default for Limits {
             file_mb: 200_000,
             output_mb: 64,
             concurrent_actions: 4,
+            browser_sessions: 2,
             undo_mb: 512,
         }
     }
@@ -130,6 +133,7 @@ impl Limits {
             file_mb: lower(self.file_mb, caps.file_mb),
             output_mb: lower(self.output_mb, caps.output_mb),
             concurrent_actions: lower(self.concurrent_actions, caps.concurrent_actions),
+            browser_sessions: lower(self.browser_sessions, caps.browser_sessions),
             ..self
         }
     }

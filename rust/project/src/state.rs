@@ -193,6 +193,7 @@ impl Project {
                 saved_key: None,
                 discarded_keys: Vec::new(),
                 skills: Vec::new(),
+                unattended: Default::default(),
             };
             trust.write(&self.root, &self.user)?;
         }

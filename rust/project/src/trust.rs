@@ -11,6 +11,7 @@ use heartwood_protocol::{Code, Diagnostic, Digest, Permission, Result, ReviewMod
 use serde::{Deserialize, Serialize};
 
 use crate::private::{ensure_folder, read_versioned, write_private};
+use crate::unattended::Unattended;
 use crate::{Approval, User};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -35,6 +36,8 @@ pub(crate) struct Trust {
     pub discarded_keys: Vec<String>,
     #[serde(default)]
     pub skills: Vec<Approval>,
+    #[serde(default)]
+    pub unattended: Unattended,
 }
 
 impl Trust {

@@ -25,6 +25,7 @@ pub enum Tool {
     FileEditor,
     Notebook,
     Job,
+    Browser,
     DataRun,
 }
 
@@ -38,12 +39,16 @@ impl Tool {
             Self::FileEditor => "file_editor",
             Self::Notebook => "notebook",
             Self::Job => "job",
+            Self::Browser => "browser",
             Self::DataRun => "data_run",
         }
     }
 
     pub fn named(name: &str) -> Option<Self> {
-        Self::BASIC.into_iter().chain([Self::DataRun]).find(|tool| tool.name() == name)
+        Self::BASIC
+            .into_iter()
+            .chain([Self::Browser, Self::DataRun])
+            .find(|tool| tool.name() == name)
     }
 }
 

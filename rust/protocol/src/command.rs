@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{ReviewMode, SetId, Specialist};
+use crate::{SetId, Specialist};
 
 /// The longest message or reason. Anything longer belongs in a file.
 pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
@@ -99,5 +99,23 @@ pub enum Interface {
 #[serde(untagged)]
 pub enum Decider {
     Person(Actor),
-    Policy { policy: ReviewMode },
+    Policy { policy: ApprovalPolicy },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum ApprovalPolicy {
+    AutoApproveLowRisk,
+    /// The actions could change only a repair's copy of the project.
+    RepairCopy,
+}
+
+impl ApprovalPolicy {
+    /// As it follows "allowed by".
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::AutoApproveLowRisk => "your setting for low-risk actions",
+            Self::RepairCopy => "the policy for a repair's copy",
+        }
+    }
 }

@@ -186,6 +186,19 @@ codes! {
     NoProvenance = "HW-PROVENANCE-001", Refused;
     NotReproducible = "HW-PROVENANCE-002", Refused;
 
+    RepairOff = "HW-REPAIR-001", Refused;
+    NoSuchRepair = "HW-REPAIR-002", Refused;
+    RedLane = "HW-REPAIR-003", Refused;
+    GateRefused = "HW-REPAIR-004", CheckFailed;
+    GateFailed = "HW-REPAIR-005", Failed;
+    BaseChanged = "HW-REPAIR-006", CheckFailed;
+    RepairBusy = "HW-REPAIR-007", Busy;
+    ForgeCredential = "HW-REPAIR-008", Refused;
+    ForgeFailed = "HW-REPAIR-009", Failed;
+    NotDelivered = "HW-NOTIFY-001", Failed;
+    NoBrowser = "HW-BROWSER-001", Refused;
+    TooManyBrowsers = "HW-BROWSER-002", Busy;
+
     OutsideProject = "HW-WORKSPACE-001", Refused;
     ReservedPath = "HW-WORKSPACE-002", Refused;
     UnusableFile = "HW-WORKSPACE-003", Refused;

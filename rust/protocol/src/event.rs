@@ -11,11 +11,12 @@ use crate::data::Rule;
 use crate::jobs::{JobPlace, JobState};
 use crate::local::{Allocation, Runtime};
 use crate::provenance::{Mismatch, Trace};
+use crate::repair::{Gate, Lane, RepairOutcome, RepairSettings, Seal};
 use crate::skills::SkillIdentity;
 use crate::{
     Action, ActionId, Actor, Basis, Change, Code, CommandId, CommandKind, Decider, Denial,
-    Diagnostic, Digest, JobName, ModelCall, ModelSource, Outcome, PlanItem, Receipt, SandboxReport,
-    SandboxTier, SessionId, SetId, Specialist, TermsChange,
+    Diagnostic, Digest, JobName, ModelCall, ModelSource, Outcome, PlanItem, Receipt, RepairId,
+    SandboxReport, SandboxTier, SessionId, SetId, Specialist, TermsChange,
 };
 
 /// An event with its place in the record.
@@ -382,6 +383,63 @@ pub enum ProjectEvent {
     Reproduced {
         path: String,
         cause: Option<Mismatch>,
+    },
+    /// `None` switches repair off.
+    RepairConfigured {
+        settings: Option<RepairSettings>,
+        actor: Actor,
+    },
+    WebhookTokenDrawn {
+        actor: Actor,
+    },
+    RepairQueued {
+        repair: RepairId,
+        lane: Lane,
+        is_webhook: bool,
+        actor: Actor,
+    },
+    /// Committed before the tests first run. In the amber lane, `actor` approved it.
+    RepairStarted {
+        repair: RepairId,
+        lane: Lane,
+        actor: Actor,
+    },
+    RepairTested {
+        repair: RepairId,
+        gate: Gate,
+        held: bool,
+    },
+    RepairEnded {
+        repair: RepairId,
+        outcome: RepairOutcome,
+        code: Option<Code>,
+        seal: Option<Seal>,
+    },
+    /// Committed before any file is written.
+    RepairApplied {
+        repair: RepairId,
+        proposal_sha256: Digest,
+        actor: Actor,
+    },
+    /// Committed before the forge is sent anything.
+    RepairPublished {
+        repair: RepairId,
+        proposal_sha256: Digest,
+        origin: String,
+        actor: Actor,
+    },
+    RepairDiscarded {
+        repair: RepairId,
+        actor: Actor,
+    },
+    /// `None` switches them off.
+    NotificationsChanged {
+        origin: Option<String>,
+        actor: Actor,
+    },
+    /// Committed before it leaves.
+    NotificationSent {
+        origin: String,
     },
     /// `None` is the registry's default.
     SignerChosen {

@@ -71,6 +71,10 @@ name! {
     JobName, "job name"
 }
 name! {
+    /// Safe as a file name.
+    RepairId, "repair id"
+}
+name! {
     /// Names a deployment, a retention policy or a signer in a checkpoint.
     ClaimId, "id for a checkpoint"
 }
@@ -120,6 +124,12 @@ impl SetId {
 impl JobName {
     pub fn random() -> Self {
         Self(format!("job-{}", random_hex(5)))
+    }
+}
+
+impl RepairId {
+    pub fn random() -> Self {
+        Self(format!("repair-{}", random_hex(5)))
     }
 }
 

@@ -16,10 +16,12 @@ mod inquiry;
 pub mod jobs;
 pub mod local;
 mod model;
+pub mod notice;
 mod overview;
 mod plan;
 mod platform;
 pub mod provenance;
+pub mod repair;
 pub mod report;
 pub mod safe;
 pub mod sent;
@@ -31,14 +33,18 @@ pub mod wire;
 
 pub use action::{Action, ActionState, Basis, Outcome, Preview, Risk, Tool};
 pub use change::{Change, ChangeKind, UndoItem, UndoPlan, UndoStep};
-pub use command::{Actor, Command, CommandKind, Decider, Interface, MAX_MESSAGE_BYTES};
+pub use command::{
+    Actor, ApprovalPolicy, Command, CommandKind, Decider, Interface, MAX_MESSAGE_BYTES,
+};
 pub use confinement::{
     Denial, DenialReason, Permission, Property, ReviewMode, SandboxReport, SandboxTier, TermsChange,
 };
 pub use diagnostic::{Code, Diagnostic, Exit, Result};
 pub use event::{Asked, Event, ProjectEvent, Stamped, Verdict};
 pub use handover::{Handover, Profile, pasted_key, without_login};
-pub use id::{ActionId, ClaimId, CommandId, Digest, Hasher, JobName, SessionId, SetId, random_hex};
+pub use id::{
+    ActionId, ClaimId, CommandId, Digest, Hasher, JobName, RepairId, SessionId, SetId, random_hex,
+};
 pub use inquiry::{FileKind, Finding, History, Inquiry, Listed, Listing, SessionSummary};
 pub use model::{
     Api, Forgotten, KeySource, ListedModel, ModelCall, ModelChoice, ModelSource, Offer, Purpose,

@@ -71,6 +71,10 @@ pub struct Step {
     pub inputs: Vec<Used>,
     /// It may have read more than these.
     pub incomplete: bool,
+    /// It failed or was cancelled.
+    pub failed: bool,
+    /// It was a job, or ran beside other work, whose files may be put down to it.
+    pub concurrent: bool,
     pub controlled_data: DataAccess,
     /// Null for an edit, which runs no code.
     pub environment: Option<Environment>,
@@ -83,6 +87,9 @@ pub struct Used {
     /// Null for a large file, which is known by its size and time. A notebook's is of its cells.
     pub sha256: Option<Digest>,
     pub changed_since: bool,
+    /// The step itself changed or removed it, so what it held is not known.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub replaced: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -134,6 +141,11 @@ impl Step {
                 self.controlled_data == DataAccess::StandIn,
                 "It saw a stand-in for the controlled data, so any numbers from that are invented.",
             ),
+            (self.failed, "It failed or was cancelled, so what it wrote may be unfinished."),
+            (
+                self.concurrent,
+                "Other work could write in the project meanwhile, and that would be put down to this step.",
+            ),
             (self.incomplete, "It may have read more files than could be noted."),
             (!self.proven, "Its approval is unproven, for lack of a sandbox."),
         ];
@@ -144,6 +156,11 @@ impl Step {
 impl Used {
     /// As much of the digest as people compare.
     pub fn short_digest(&self) -> String {
-        self.sha256.as_ref().map_or("no digest".to_owned(), |digest| format!("{digest:.19}"))
+        let none = if self.replaced {
+            "changed by this step; what it held is not known"
+        } else {
+            "no digest"
+        };
+        self.sha256.as_ref().map_or(none.to_owned(), |digest| format!("{digest:.19}"))
     }
 }

@@ -10,7 +10,9 @@ use crate::data::{DataAnswer, DataOrder};
 use crate::evidence::{Evidence, EvidenceErrand, Sealed};
 use crate::jobs::{Job, JobLog, JobOrder};
 use crate::local::{LocalFinding, LocalInquiry, LocalOrder, LocalStatus};
+use crate::notice::{NoticeOrder, Notifications};
 use crate::provenance::{Provenance, Reproduction};
+use crate::repair::{RepairAnswer, RepairOrder};
 use crate::skills::{SkillOrder, SkillReview, Skills};
 use crate::{
     Change, Command, CommandId, Denial, Diagnostic, Entry, Finding, Forgotten, Handover, Inquiry,
@@ -180,13 +182,20 @@ pub enum Request {
     Jobs {
         order: JobOrder,
     },
+    Repair {
+        order: RepairOrder,
+    },
+    Notify {
+        order: NoticeOrder,
+    },
     Why {
         path: String,
     },
-    /// It lasts for as long as the connection does, or until [`DataOrder::StopRun`].
+    /// It lasts for as long as the connection does, or until [`Request::StopReproducing`].
     Reproduce {
         path: String,
     },
+    StopReproducing,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -244,6 +253,12 @@ pub enum Response {
     /// The latest first.
     Jobs {
         jobs: Vec<Job>,
+    },
+    Repair {
+        answer: RepairAnswer,
+    },
+    Notifications {
+        notifications: Notifications,
     },
     JobLog {
         log: Box<JobLog>,

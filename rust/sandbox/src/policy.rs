@@ -113,6 +113,11 @@ impl Policy {
         }
     }
 
+    /// Lets it read what `path` leads to, unless the way there is one that an action could steer.
+    pub fn allow_reading(&mut self, path: &Path) {
+        self.allow(path, Access::Read);
+    }
+
     /// Makes what `path` leads to read-only, if it is writable. If `path` is a link at the top of
     /// the project, that cannot be replaced either.
     pub fn protect(&mut self, path: &Path) -> io::Result<()> {

@@ -12,7 +12,7 @@ pub(crate) fn answer(project: &Project, open: &[SessionId], inquiry: Inquiry) ->
     let resolve = |path: &str| ProjectPath::resolve(project.root(), path);
     Ok(match inquiry {
         Inquiry::Sessions => {
-            let ids = records::sessions(project)?.into_iter();
+            let ids = records::sessions(project)?.into_iter().filter(|id| !id.is_of_repair());
             let mut sessions: Vec<_> = ids.map(|id| history::summary(project, id)).collect();
             // Its service died, and opening it will find it so.
             for session in sessions.iter_mut().filter(|session| session.status == Status::Running) {

@@ -79,14 +79,14 @@ impl Service {
     /// On a thread of its own, since it can take hours.
     pub(crate) async fn reproduce(&self, path: String, caller: Caller, listener: Listener) {
         self.report_jobs().await;
-        let (shared, stop_runs, client) =
-            (Arc::clone(&self.shared), Arc::clone(&self.stop_runs), listener.clone());
+        let (shared, stopping, client) =
+            (Arc::clone(&self.shared), Arc::clone(&self.stop_reproducing), listener.clone());
         let work = move || {
             let _running = shared.begin_turn();
             let stop = async {
                 tokio::select! {
                     () = client.closed() => {}
-                    () = stop_runs.notified() => {}
+                    () = stopping.notified() => {}
                 }
             };
             let answer = match block_on(provenance::reproduce(&shared, &caller, &path, stop))

@@ -12,6 +12,8 @@ mod jobs;
 mod local;
 mod log;
 mod models;
+mod notify;
+mod repair;
 mod service;
 mod skills;
 mod startup;

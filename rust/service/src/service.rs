@@ -16,21 +16,24 @@ use heartwood_protocol::{
     Actor, Code, Finding, Inquiry, Overview, Profile, ProjectEvent, Result, ReviewMode, SessionId,
     TermsChange,
 };
+use heartwood_repair::Repairs;
 use tokio::sync::{Notify, mpsc, watch};
 
 use crate::local::Local;
-use crate::{data, inquiry, models, skills};
+use crate::{data, inquiry, models, notify, skills};
 
 pub(crate) struct Service {
     pub shared: Arc<Shared>,
     pub chronicle: Arc<Chronicle>,
     pub local: Local,
+    pub repairs: Arc<Repairs>,
     pub token: String,
     pub profile: Profile,
     sessions: RefCell<HashMap<SessionId, (Session, JoinHandle<()>)>>,
     clients: watch::Sender<usize>,
     leaving: watch::Sender<bool>,
     pub stop_runs: Arc<Notify>,
+    pub stop_reproducing: Arc<Notify>,
     last_needed: Cell<Instant>,
     /// Read when the service falls idle, so that an edit to it needs no restart.
     idle_limit: Cell<Option<Duration>>,
@@ -42,6 +45,7 @@ pub(crate) struct Visit<'a>(&'a Service);
 impl Service {
     pub(crate) fn new(shared: Arc<Shared>, local: Local, token: String, profile: Profile) -> Self {
         Self {
+            repairs: Arc::new(Repairs::new(Arc::clone(&shared))),
             shared,
             chronicle: Arc::clone(&local.chronicle),
             local,
@@ -51,6 +55,7 @@ impl Service {
             clients: watch::Sender::new(0),
             leaving: watch::Sender::new(false),
             stop_runs: Arc::default(),
+            stop_reproducing: Arc::default(),
             last_needed: Cell::new(Instant::now()),
             idle_limit: Cell::new(None),
         }
@@ -89,6 +94,16 @@ impl Service {
                 );
             }
             Request::Reproduce { path } => return self.reproduce(path, caller, listener).await,
+            Request::StopReproducing => {
+                self.stop_reproducing.notify_waiters();
+                Ok(())
+            }
+            Request::Repair { order } => return self.repair(order, caller, listener),
+            Request::Notify { order } => {
+                let chronicle = Arc::clone(&self.chronicle);
+                let obeyed = aside(move || notify::obey(&chronicle, order, caller.actor)).await;
+                obeyed.map(|notifications| answer(Response::Notifications { notifications }))
+            }
             Request::Why { path } => self.why(path).await.map(answer),
             Request::Jobs { order } => self.jobs(order, caller.actor).await.map(answer),
             Request::ChangeTerms { change } => self.change_terms(change, caller),
@@ -149,6 +164,9 @@ impl Service {
 
     /// Gives the order to the session, opening it first if it is not open.
     pub(crate) fn pass(&self, id: &SessionId, order: Order, listener: Listener) {
+        if id.is_of_repair() {
+            return drop(listener.try_send(of_repair(id).into()));
+        }
         let mut sessions = self.sessions.borrow_mut();
         let unsent = match sessions.get(id) {
             Some((session, _)) => session.send(order, listener),
@@ -230,6 +248,7 @@ impl Service {
 
     async fn delete(&self, session: SessionId, actor: Actor) -> Result<()> {
         let store = records::existing(&self.shared.project, &session)?;
+        self.repairs.refuse_while_running(&session)?;
         // Another client may open the session again while it closes, so close until it is closed.
         loop {
             self.shared.jobs.refuse_during("deleting the session", Some(&session))?;
@@ -304,14 +323,16 @@ impl Service {
         *self.leaving.borrow()
     }
 
-    pub(crate) async fn asked_to_leave(&self) {
-        let _ = self.leaving.subscribe().wait_for(|leaving| *leaving).await;
+    pub(crate) fn asked_to_leave(&self) -> impl Future<Output = ()> + Send + use<> {
+        let mut leaving = self.leaving.subscribe();
+        async move { drop(leaving.wait_for(|leaving| *leaving).await) }
     }
 
     /// Stops every turn and local job, and waits until each has recorded that and its processes have ended.
     pub(crate) async fn close_sessions(&self) {
         self.leave();
         self.stop_runs.notify_waiters();
+        self.stop_reproducing.notify_waiters();
         let threads: Vec<_> =
             self.sessions.take().into_values().map(|(_, thread)| thread).collect();
         let shared = Arc::clone(&self.shared);
@@ -325,6 +346,13 @@ impl Service {
     pub(crate) async fn clients_gone(&self) {
         let _ = self.clients.subscribe().wait_for(|clients| *clients == 0).await;
     }
+}
+
+fn of_repair(session: &SessionId) -> heartwood_protocol::Diagnostic {
+    Code::WrongState.says(
+        format!("`{session}` is the record of a repair, and takes no commands"),
+        format!("read it with `{} replay`", session.command()),
+    )
 }
 
 /// On another thread, so that slow storage holds up no other client.

@@ -21,7 +21,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::local::Local;
 use crate::service::Service;
-use crate::{connection, log};
+use crate::{connection, log, notify};
 
 /// How often the service looks whether it is idle, and whether it still holds the project.
 const TICK: Duration = Duration::from_millis(500);
@@ -82,11 +82,18 @@ async fn serve(take_over: bool) -> Result<()> {
     let lease = Arc::new(lease);
     let start = async {
         let local = Local::new(Chronicle::new(project.clone(), Arc::clone(&lease)));
+        let ((notices, undelivered), chronicle) =
+            (std::sync::mpsc::channel(), Arc::clone(&local.chronicle));
+        let courier = std::thread::Builder::new().name("notify".into());
+        courier
+            .spawn(move || notify::deliver_all(&chronicle, undelivered))
+            .map_err(cannot_start)?;
         let sandbox = Shared::start(
             Arc::clone(&local.chronicle),
             Arc::clone(&lease),
             wanted,
             Arc::new(local.clone()),
+            notices,
         )
         .await;
         record_arrival(

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use heartwood_protocol::Result;
 use heartwood_protocol::jobs::JobState;
 
-use super::folder::{End, Folder, Order};
+use super::folder::{End, Folder, Mark, Order};
 use super::slurm::{self, Standing};
 use crate::tools::LONGEST;
 
@@ -100,6 +100,8 @@ impl Active {
         }
         let detail =
             format!("left no result ({why}), so it may have done all, part or none of its work");
+        // A runner that is alive after all finds the mark, and stops.
+        let _ = self.folder.set(Mark::Cancelled);
         self.folder.finish(&End::new(JobState::OutcomeUnknown, detail))
     }
 }

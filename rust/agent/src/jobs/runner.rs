@@ -21,6 +21,7 @@ use super::slurm;
 use crate::confinement::{self, Confinement, Sight, when};
 use crate::provenance::Watch;
 use crate::runner::bash;
+use crate::tools::BoundedOutput;
 
 /// How often it looks whether it was cancelled from a host that cannot reach Slurm.
 const LOOK: Duration = Duration::from_secs(5);
@@ -75,12 +76,21 @@ async fn run(folder: &Folder, mut order: Order) -> Result<End> {
     let program = Program::Command(bash(&order.call.command));
     let mut job = Job { proxy_token: None, ..confinement.job(sandbox.method, program, None) };
     job.caps.time = order.call.time(&confinement.terms.deployment);
-    let log = RefCell::new(folder.create_log()?);
-    let hear = |_, bytes: &[u8]| drop(log.borrow_mut().write_all(bytes));
+    // Hours of work are not ended for a progress bar. Past the cap, only the end is kept.
+    let room = std::mem::replace(&mut job.caps.output_bytes, u64::MAX);
+    let log = RefCell::new((folder.create_log()?, room, BoundedOutput::default()));
+    let hear = |_, bytes: &[u8]| {
+        let (file, room, rest) = &mut *log.borrow_mut();
+        let (logged, beyond) = bytes.split_at((*room).min(bytes.len() as u64) as usize);
+        *room -= logged.len() as u64;
+        rest.push(beyond);
+        let _ = file.write_all(logged);
+    };
     let watch = Watch::start(&confinement);
     let ran =
         confinement.run(Warden::start(project.root()), &job, Input::Bytes(&[]), hear, stop).await;
-    let _ = log.borrow().sync_all();
+    let (mut file, _, rest) = log.into_inner();
+    let _ = file.write_all(rest.finish().as_bytes()).and_then(|()| file.sync_all());
 
     let end = match (&ran.ending, slurm::verdict(&folder.slurm_log())) {
         (Ending::Exited { status: 0, .. }, _) => End::new(JobState::Succeeded, ran.words()),

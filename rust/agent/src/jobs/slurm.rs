@@ -63,7 +63,8 @@ pub(super) fn submit(
 }
 
 pub(super) fn standing(cluster: &Environment, job: &JobName) -> io::Result<Standing> {
-    let flags = ["--noheader", "--states=all", "--format=%i|%T|%r"];
+    // Without `--all`, a job in a hidden partition is not listed.
+    let flags = ["--all", "--noheader", "--states=all", "--format=%i|%T|%r"];
     let listing = Environment::output(cluster.slurm("squeue")?.args(only(job)).args(flags))?;
     let fields = |line: &str| {
         <[String; 3]>::try_from(line.trim().splitn(3, '|').map(str::to_owned).collect::<Vec<_>>())

@@ -28,7 +28,13 @@ pub(crate) async fn start(
     let shared = Arc::clone(&runner.shared);
     let cluster = call.slurm.as_ref().map(|_| Environment::new(&runner.handover).for_slurm());
     let has_gpus = confinement.terms.permissions.contains(&Permission::Gpu);
-    if call.wants_gpus() && !has_gpus {
+    let allowed = call.time(&confinement.terms.deployment).as_secs();
+    if call.timeout.is_some_and(|asked| asked > allowed) {
+        return Err(Code::JobRefused.says(
+            format!("the job asks for more time than the {allowed} seconds that the policy allows"),
+            "ask for less, or split the work",
+        ));
+    } else if call.wants_gpus() && !has_gpus {
         return Err(Code::JobRefused.says(
             "the job asks for GPUs, which this project's sandbox would hide from it",
             "the researcher can allow them with `heartwood sandbox allow --gpu`",

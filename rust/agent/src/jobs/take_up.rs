@@ -2,6 +2,7 @@
 //! from the view, so it is taken exactly once.
 
 use heartwood_protocol::jobs::JobState;
+use heartwood_protocol::notice::Notice;
 use heartwood_protocol::{ActionState, Code, Event, Result, StartedJob, Status};
 
 use crate::Shared;
@@ -28,7 +29,7 @@ pub(crate) fn take_up(shared: &Shared, ledger: &mut Ledger, can_go_on: bool) -> 
         });
         let traced = end.trace.map(|trace| ledger.traced(action, trace, &redactor));
         let ended = Event::JobEnded {
-            job: name,
+            job: name.clone(),
             state: end.state,
             detail,
             output,
@@ -36,6 +37,7 @@ pub(crate) fn take_up(shared: &Shared, ledger: &mut Ledger, can_go_on: bool) -> 
             continues,
         };
         ledger.commit(traced.into_iter().chain([ended]).chain(paused).collect())?;
+        let _ = shared.notices.send(Notice::JobEnded { id: name, state: end.state });
     }
     Ok(())
 }

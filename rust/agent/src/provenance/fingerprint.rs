@@ -42,12 +42,24 @@ pub(super) fn add_digests<'a>(root: &Path, files: impl Iterator<Item = &'a mut F
 }
 
 pub(super) fn digest(file: &Path) -> Option<Digest> {
+    digest_of_start(file, u64::MAX)
+}
+
+/// Whether the file holds what it held then, followed by more.
+pub(super) fn has_grown_from(root: &Path, then: &Fingerprint) -> bool {
+    then.bytes > 0
+        && then.sha256.is_some()
+        && glance(root, &then.path).is_some_and(|now| now.bytes > then.bytes)
+        && digest_of_start(&root.join(&then.path), then.bytes) == then.sha256
+}
+
+fn digest_of_start(file: &Path, bytes: u64) -> Option<Digest> {
     // An action may have put a pipe or a link there.
     let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let file = File::from(rustix::fs::open(file, flags, Mode::empty()).ok()?);
     let length = file.metadata().ok().filter(Metadata::is_file)?.len();
     let (mut file, mut hasher, mut buffer) =
-        (file.take(length), Hasher::default(), vec![0; 64 << 10]);
+        (file.take(length.min(bytes)), Hasher::default(), vec![0; 64 << 10]);
     loop {
         match file.read(&mut buffer) {
             Ok(0) => return Some(hasher.finish().1),

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 
 use heartwood_project::{Project, Store, records};
+use heartwood_protocol::jobs::JobState;
 use heartwood_protocol::provenance::{Environment, Step, Trace};
 use heartwood_protocol::{
-    Action, ActionId, Actor, Basis, Decider, Digest, Event, ProjectEvent, Result, SessionId,
-    Verdict,
+    Action, ActionId, Actor, Basis, Decider, Digest, Event, JobName, Outcome, ProjectEvent, Result,
+    SessionId, Verdict,
 };
 
 use crate::tools::Call;
@@ -30,6 +31,7 @@ struct Reader {
     proposed: HashMap<ActionId, (Action, Option<Basis>)>,
     allowed: HashMap<ActionId, Recorded>,
     environment: Option<Environment>,
+    jobs: HashMap<JobName, ActionId>,
 }
 
 /// Every action that was started, in that order.
@@ -86,6 +88,20 @@ impl Reader {
             }
             Event::ActionStarted { action, .. } => {
                 self.allowed.entry(action).and_modify(|recorded| recorded.step.at = at);
+            }
+            Event::ActionFinished { action, outcome, .. } => {
+                self.allowed
+                    .entry(action)
+                    .and_modify(|recorded| recorded.step.failed = outcome != Outcome::Succeeded);
+            }
+            Event::JobNamed { action, job, .. } => drop(self.jobs.insert(job, action)),
+            Event::JobEnded { job, state, .. } => {
+                if let Some(recorded) =
+                    self.jobs.get(&job).and_then(|action| self.allowed.get_mut(action))
+                {
+                    (recorded.step.failed, recorded.step.concurrent) =
+                        (state != JobState::Succeeded, true);
+                }
             }
             Event::Traced { action, mut trace } => {
                 self.environment = trace.environment.take().or(self.environment.take());
@@ -159,6 +175,8 @@ fn step(title: String, command: Option<String>, approver: Decider, proven: bool)
         code: Vec::new(),
         inputs: Vec::new(),
         incomplete: false,
+        failed: false,
+        concurrent: false,
         controlled_data: Default::default(),
         environment: None,
     }

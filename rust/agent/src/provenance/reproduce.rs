@@ -10,15 +10,13 @@ use std::sync::Arc;
 
 use heartwood_project::files::ProjectPath;
 use heartwood_protocol::provenance::{Mismatch, Reproduction};
-use heartwood_protocol::{Basis, Code, Digest, Outcome, ProjectEvent, Result};
-use heartwood_sandbox::Warden;
+use heartwood_protocol::{Code, Digest, Outcome, ProjectEvent, Result};
 use heartwood_skills::Library;
 
 use super::lineage::Lineage;
-use super::{environment, fingerprint};
+use super::{Watch, environment, fingerprint};
 use crate::confinement::when;
-use crate::runner::{Finished, Runner, describe};
-use crate::tools::{Call, notebook};
+use crate::runner::Runner;
 use crate::{Caller, Shared, workcopy};
 
 const NAMED: usize = 5;
@@ -27,6 +25,8 @@ struct Attempt {
     made: Option<Digest>,
     /// What the last step that failed printed.
     failure: Option<String>,
+    /// What the steps make differently now, and read from the project itself.
+    borrowed: BTreeSet<String>,
 }
 
 pub async fn reproduce(
@@ -66,7 +66,13 @@ pub async fn reproduce(
         .map(|used| used.path.clone())
         .collect();
     let surroundings = changed_surroundings(shared, caller, &lineage)?;
-    let (cause, explanation) = if first.made.is_some() && first.made == sha256 {
+    let (cause, explanation) = if !first.borrowed.is_empty() {
+        let explanation = format!(
+            "A step read {} by a full path, so it did not use what the steps before it had made again. Give it a relative path.",
+            listed(&first.borrowed)
+        );
+        (Some(Mismatch::StepFailed), explanation)
+    } else if first.made.is_some() && first.made == sha256 {
         (None, "The steps ran again in a clean copy, and made the same bytes.".to_owned())
     } else if first.made.is_some() && first.made.as_ref() == recorded {
         let explanation = "The steps make the bytes that were recorded, but the file has been changed or removed since.";
@@ -76,7 +82,7 @@ pub async fn reproduce(
             Some(Mismatch::InputChanged),
             format!("What the steps read has changed since they ran: {}.", listed(&inputs)),
         )
-    } else if first.made.is_none() {
+    } else if first.made.is_none() || first.failure.is_some() {
         let what = if first.failure.is_some() {
             "A step failed"
         } else {
@@ -98,15 +104,8 @@ pub async fn reproduce(
             ),
         )
     } else {
-        let explanation = "Two runs agree with each other, but not with the file. It may hold a date or a folder's path, or depend on something that was not recorded.";
-        (
-            Some(if first.failure.is_some() {
-                Mismatch::StepFailed
-            } else {
-                Mismatch::Unexplained
-            }),
-            explanation.to_owned(),
-        )
+        let explanation = "Two runs agree with each other, but not with the file. It may hold a date or a folder's path, depend on a file that is new, or have been built up by earlier steps, as a database is.";
+        (Some(Mismatch::Unexplained), explanation.to_owned())
     };
     shared.chronicle.note(ProjectEvent::Reproduced { path: path.clone(), cause })?;
     Ok(Reproduction {
@@ -133,37 +132,35 @@ async fn attempt(
     let traces = lineage.steps.iter().map(|recorded| &recorded.trace);
     let made =
         traces.flat_map(|trace| trace.written.iter().map(|file| &file.path).chain(&trace.folders));
-    let runner = runner(shared, caller)?;
-    let copy = runner.scratch.project_copy();
-    workcopy::make(
-        &runner.cleared_confinement()?.policy,
-        &copy,
-        &made.map(String::as_str).collect(),
-        &sources.collect(),
-    )?;
-    let runner = Runner { copy: Some(copy), ..runner };
+    let (made, runner) = (made.map(String::as_str).collect(), runner(shared, caller)?);
+    let original = runner.confinement()?;
+    let runner = workcopy::enter(runner, &made, &sources.collect())?;
+    let watch = Watch::start(&original);
     Library(&shared.project)
         .usable()?
         .iter()
         .try_for_each(|skill| skill.stage(&runner.scratch.skills()))?;
     let mut failure = None;
-    for call in lineage.steps.iter().filter_map(|recorded| recorded.call.as_ref()) {
-        let mut is_stopped = false;
-        let finished = run(&runner, call, async {
-            stop.as_mut().await;
-            is_stopped = true;
-        });
-        let finished = finished.await;
-        if is_stopped {
-            return Err(Code::Interrupted.says("the reproduction was stopped", "run it again"));
-        }
-        let finished = finished?;
-        failure = (finished.outcome != Outcome::Succeeded).then_some(finished.output).or(failure);
+    for (call, step) in
+        lineage.steps.iter().filter_map(|recorded| Some((recorded.call.as_ref()?, &recorded.step)))
+    {
+        let finished = workcopy::run(&runner, call, stop.as_mut()).await?;
+        failure = (finished.outcome != Outcome::Succeeded && !step.failed)
+            .then_some(finished.output)
+            .or(failure);
     }
+    let differs = |path: &String| {
+        fingerprint::digest(&runner.root().join(path))
+            != fingerprint::digest(&shared.project.root().join(path))
+    };
+    let read = watch.names_read().await.into_iter();
+    let borrowed = read
+        .filter(|path| made.contains(path.as_str()) && *path != lineage.file.path && differs(path))
+        .collect();
     // A link is not followed, so the project's own file cannot pass for a new one.
     let file = ProjectPath::resolve(runner.root(), &lineage.file.path);
     let made = file.ok().and_then(|file| fingerprint::digest(&runner.root().join(file.as_str())));
-    Ok(Attempt { made, failure })
+    Ok(Attempt { made, failure, borrowed })
 }
 
 fn runner(shared: &Arc<Shared>, caller: &Caller) -> Result<Runner> {
@@ -173,34 +170,6 @@ fn runner(shared: &Arc<Shared>, caller: &Caller) -> Result<Runner> {
         &caller.handover,
         shared.project.settings()?.model,
     ))
-}
-
-/// A notebook runs with the cells that it has now.
-async fn run(runner: &Runner, call: &Call, stop: impl Future<Output = ()>) -> Result<Finished> {
-    let confinement = runner.cleared_confinement()?;
-    let _slot = runner.shared.slot(confinement.terms.limits.concurrent_actions).await;
-    let basis = |path: &str| {
-        let file = ProjectPath::resolve(runner.root(), path).ok()?;
-        let now = file.read().ok()?;
-        Some(Basis {
-            path: file.as_str().to_owned(),
-            digest: now.as_ref().map(Digest::of),
-            cells: notebook::gist(now.as_deref()),
-        })
-    };
-    let basis = if let Call::File(call) = call { basis(&call.path) } else { None };
-    let expected = basis.as_ref().and_then(|basis| basis.digest.clone());
-    Ok(match runner.work(call, basis.as_ref(), &confinement, expected) {
-        Ok(work) => {
-            let (ran, output, _) =
-                runner.carry_out(work, &confinement, Warden::start(runner.root()), stop).await;
-            let (outcome, notes) = describe(&ran, call);
-            runner.finished(outcome, output, &notes, Vec::new(), Vec::new())
-        }
-        Err(error) => {
-            runner.finished(Outcome::Failed, error.to_string(), &[], Vec::new(), Vec::new())
-        }
-    })
 }
 
 /// How the packages and the view of the data differ from what the steps had.

@@ -112,6 +112,12 @@ impl Watch {
         Trace { environment, ..seen.settle(&root, data) }
     }
 
+    /// The files of the project that were read and not written.
+    pub(crate) async fn names_read(self) -> Vec<String> {
+        let Seen { read, written, .. } = self.stop().await;
+        read.into_keys().filter(|path| !written.contains(path) && !path.starts_with('/')).collect()
+    }
+
     async fn stop(self) -> Seen {
         let blind = || Seen { is_partial: true, ..Seen::default() };
         let Some((stop, seen)) = self.thread else { return blind() };
@@ -234,7 +240,9 @@ impl Seen {
             .filter_map(|entry| Some(entry.path().strip_prefix(root).ok()?.to_str()?.to_owned()));
         self.written.extend(inside.collect::<Vec<_>>());
 
-        let as_read = |(path, found): (String, Fingerprint)| match self.written.contains(&path) {
+        let as_read = |(path, found): (String, Fingerprint)| match self.written.contains(&path)
+            || fingerprint::glance(root, &path).is_none()
+        {
             true => fingerprint::unknown(&path),
             false => found,
         };

@@ -13,7 +13,7 @@ use heartwood_sandbox::{Access, Policy};
 use heartwood_undo::{Exposure, runs_later};
 
 pub(crate) use self::command::rate as command;
-use crate::tools::Call;
+use crate::tools::{BrowserCall, Call};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Rating {
@@ -82,6 +82,7 @@ impl Situation<'_> {
         let rating = match call {
             Call::Terminal { command: source, .. } => Some(command(source, self)),
             Call::DataRun { .. } | Call::Job(_) => None,
+            Call::Browser(visit) => Some(self.browse(visit)),
             Call::File(_) if !call.may_write() => return true,
             Call::File(_) if call.runs_code() => Some(self.any_code()),
             Call::File(call) => {
@@ -89,6 +90,17 @@ impl Situation<'_> {
             }
         };
         rating.is_some_and(|rating| rating.risk == Risk::Low)
+    }
+
+    /// A page's scripts can read what the sandbox shows, and use its network.
+    pub(crate) fn browse(&self, visit: &BrowserCall) -> Rating {
+        match &visit.command {
+            Some(source) => command(source, self),
+            None if self.has_network => {
+                Rating::new(Risk::Medium, "the page can send data to the hosts that you allowed")
+            }
+            None => Rating::new(Risk::Low, "only reads, in the sandbox; the model sees the page"),
+        }
     }
 
     /// Rates code that is not read, as a script's is not.

@@ -3,6 +3,7 @@
 //! Names and arguments are OpenHands', so that published Skills and trained habits carry over.
 
 pub(crate) mod aside;
+mod browser;
 mod edit;
 mod file_editor;
 mod job;
@@ -17,6 +18,7 @@ use heartwood_protocol::data::DataAccess;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+pub(crate) use browser::BrowserCall;
 pub(crate) use edit::Edit;
 pub(crate) use file_editor::FileOrder;
 pub use file_editor::file_tool_main;
@@ -37,6 +39,7 @@ pub(crate) enum Call {
     Terminal { command: String, timeout: Option<u64> },
     File(FileCall),
     Job(JobCall),
+    Browser(BrowserCall),
     DataRun { command: String, timeout: Option<u64> },
 }
 
@@ -79,9 +82,12 @@ impl Operation {
 pub(crate) struct Offer {
     pub data: DataAccess,
     pub has_slurm: bool,
+    pub has_browser: bool,
+    /// The work is in a copy of the project.
+    pub is_for_copy: bool,
 }
 
-pub(crate) fn specs(Offer { data, has_slurm }: Offer) -> Vec<ToolSpec> {
+pub(crate) fn specs(Offer { data, has_slurm, has_browser, is_for_copy }: Offer) -> Vec<ToolSpec> {
     let command = || {
         json!({
             "command": { "type": "string" },
@@ -108,6 +114,11 @@ pub(crate) fn specs(Offer { data, has_slurm }: Offer) -> Vec<ToolSpec> {
                 }
                 ("Start a command that takes hours.", properties, json!(["command"]))
             }
+            Tool::Browser => (
+                "Read a web page or HTML file. command starts its app.",
+                json!({ "url": { "type": "string" }, "command": { "type": "string" } }),
+                json!(["url"]),
+            ),
             Tool::Notebook => (
                 "Edit or run a notebook, in its folder. Cells count from 0.",
                 json!({
@@ -144,8 +155,12 @@ pub(crate) fn specs(Offer { data, has_slurm }: Offer) -> Vec<ToolSpec> {
             json!({ "type": "object", "properties": properties, "required": required });
         ToolSpec { name: tool.name(), description, parameters }
     };
-    let tools =
-        Tool::BASIC.into_iter().chain((data == DataAccess::StandIn).then_some(Tool::DataRun));
+    let extras = [(Tool::Browser, has_browser), (Tool::DataRun, data == DataAccess::StandIn)];
+    let tools = Tool::BASIC
+        .into_iter()
+        .chain(extras.into_iter().filter_map(|(tool, is_there)| is_there.then_some(tool)));
+    let tools = tools
+        .filter(|tool| !(is_for_copy && matches!(tool, Tool::Job | Tool::Browser | Tool::DataRun)));
     tools.map(spec).chain([plan::spec()]).chain(aside::specs()).collect()
 }
 
@@ -168,6 +183,7 @@ impl Call {
                 arguments.command().map(|(command, timeout)| Self::DataRun { command, timeout })
             }
             Some(Tool::Job) => JobCall::read(&arguments).map(Self::Job),
+            Some(Tool::Browser) => BrowserCall::read(&arguments).map(Self::Browser),
             Some(Tool::FileEditor) => arguments.file_editor().map(Self::File),
             Some(Tool::Notebook) => arguments.notebook().map(Self::File),
             None => Err(aside::fault(tool, arguments.0).unwrap_or_else(|| {
@@ -180,6 +196,7 @@ impl Call {
         !matches!(
             self,
             Self::DataRun { .. }
+                | Self::Browser(BrowserCall { command: None, .. })
                 | Self::File(FileCall {
                     operation: Operation::View { .. } | Operation::Read { .. },
                     ..
@@ -191,7 +208,9 @@ impl Call {
     pub(crate) fn runs_code(&self) -> bool {
         matches!(
             self,
-            Self::Terminal { .. } | Self::File(FileCall { operation: Operation::Run { .. }, .. })
+            Self::Terminal { .. }
+                | Self::Browser(BrowserCall { command: Some(_), .. })
+                | Self::File(FileCall { operation: Operation::Run { .. }, .. })
         )
     }
 
@@ -200,6 +219,7 @@ impl Call {
             Self::Terminal { command, .. }
             | Self::DataRun { command, .. }
             | Self::Job(JobCall { command, .. }) => Some(command),
+            Self::Browser(call) => call.command.as_deref(),
             Self::File(_) => None,
         }
     }
@@ -214,6 +234,7 @@ impl Call {
             }
             Self::File(call) => json!(call),
             Self::Job(call) => json!(call),
+            Self::Browser(call) => json!(call),
         }
     }
 }

@@ -14,12 +14,11 @@ pub(super) fn spec() -> ToolSpec {
     let item = json!({
         "type": "object",
         "properties": { "title": { "type": "string" }, "status": { "type": "string", "enum": ["todo", "in_progress", "done"] } },
-        "required": ["title", "status"],
     });
     let properties = json!({ "task_list": { "type": "array", "items": item } });
     ToolSpec {
         name: NAME,
-        description: "For work of many steps only: set the whole plan, which the researcher sees.",
+        description: "For work of many steps only: set the whole plan.",
         parameters: json!({ "type": "object", "properties": properties, "required": ["task_list"] }),
     }
 }

@@ -156,6 +156,16 @@ impl Forecast<'_> {
                 assessment.preview.command = Some(command.clone());
                 assessment
             }
+            Call::Browser(visit) => {
+                self.follows_command |= visit.command.is_some();
+                let start = if visit.command.is_some() { "Start an app, and open" } else { "Open" };
+                let mut assessment = Assessment::rated(
+                    self.situation.browse(visit),
+                    format!("{start} {} in a browser", visit.url),
+                );
+                assessment.preview.command.clone_from(&visit.command);
+                assessment
+            }
             Call::Job(job) => {
                 let reason =
                     "it goes on in the background, with no network, and undo does not cover it";

@@ -3,6 +3,7 @@
 mod audit;
 mod data;
 mod local;
+mod repair;
 mod skills;
 
 use std::path::PathBuf;
@@ -15,6 +16,7 @@ use heartwood_protocol::{Api, ModelSource, ReviewMode, ToolCallMode};
 pub(crate) use self::audit::{Audit, Checkpoint, Signer, SignerChoice};
 pub(crate) use self::data::{Add, Data};
 pub(crate) use self::local::{LocalModels, Runtime, Start, Which};
+pub(crate) use self::repair::{Notify, Publication, Repair, Source};
 pub(crate) use self::skills::{Consent, Offered, Publish, Skills, Specialists};
 
 /// A coding agent for researchers who work with controlled data.
@@ -120,6 +122,14 @@ pub(crate) enum Command {
     Jobs {
         #[command(subcommand)]
         command: Option<Jobs>,
+    },
+    /// Have errors fixed with nobody watching, and review the fixes
+    #[command(subcommand)]
+    Repair(Repair),
+    /// Show or choose where to be told that a review waits, or a job or repair has ended
+    Notify {
+        #[command(subcommand)]
+        command: Option<Notify>,
     },
     /// Show or choose when you are asked to review
     Actions {

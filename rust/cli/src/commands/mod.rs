@@ -12,9 +12,11 @@ mod jobs;
 mod local_models;
 mod model_questions;
 mod models;
+mod notify;
 mod presets;
 mod provenance;
 mod release;
+mod repair;
 mod runtime;
 mod sandbox;
 mod sessions;
@@ -139,6 +141,8 @@ fn dispatch(Cli { prompt, global, command, interface, port, plain }: Cli) -> Res
         Some(Command::Why { file }) => provenance::why(&context, file),
         Some(Command::Reproduce { file }) => provenance::reproduce(&context, file),
         Some(Command::Jobs { command }) => jobs::run(&context, command),
+        Some(Command::Repair(command)) => repair::run(&context, command),
+        Some(Command::Notify { command }) => notify::run(&context, command),
         Some(Command::Actions { command }) => sandbox::actions(&context, command),
         Some(Command::Sandbox(command)) => sandbox::run(&context, command),
         Some(Command::Models(command)) => models::run(&mut context, command),

@@ -9,6 +9,7 @@ pub(crate) mod render_data;
 pub(crate) mod render_jobs;
 pub(crate) mod render_local;
 pub(crate) mod render_provenance;
+pub(crate) mod render_repair;
 pub(crate) mod render_skills;
 pub(crate) mod screen;
 mod surface;

@@ -151,7 +151,7 @@ pub(super) fn person(actor: &Actor) -> String {
 pub(super) fn decider(decider: &Decider) -> String {
     match decider {
         Decider::Person(actor) => person(actor),
-        Decider::Policy { .. } => "your setting for low-risk actions".to_owned(),
+        Decider::Policy { policy } => policy.words().to_owned(),
     }
 }
 

@@ -1,8 +1,10 @@
 //! Long jobs, and where files came from.
 
 use axum::Json;
+use axum::http::StatusCode;
 use heartwood_protocol::jobs::{Job, JobLog, JobOrder};
 use heartwood_protocol::provenance::{Provenance, Reproduction};
+use heartwood_protocol::wire::Request;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
@@ -20,6 +22,7 @@ pub(super) fn routes() -> OpenApiRouter<Shared> {
         .routes(routes!(cancel_job))
         .routes(routes!(explain_file))
         .routes(routes!(reproduce_file))
+        .routes(routes!(stop_reproducing))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -88,7 +91,7 @@ async fn explain_file(
 
 /// Run those steps again in a copy, and compare the bytes
 ///
-/// It answers when they have run. `/api/data/stop` ends them.
+/// It answers when they have run. `/api/reproduce/stop` ends them.
 #[utoipa::path(post, path = "/api/reproduce", tag = "provenance", params(Which), request_body = WantedFile,
     responses((status = OK, description = "Whether they match, and if not, why", body = Reproduction)))]
 async fn reproduce_file(
@@ -96,4 +99,15 @@ async fn reproduce_file(
     Body(WantedFile { path }): Body<WantedFile>,
 ) -> Answer<Json<Reproduction>> {
     project.work(|project| project.client.reproduce(path).map(Json)).await
+}
+
+/// End every reproduction that is under way
+#[utoipa::path(post, path = "/api/reproduce/stop", tag = "provenance", params(Which),
+    responses((status = NO_CONTENT, description = "They have been told to end")))]
+async fn stop_reproducing(project: Project) -> Answer<StatusCode> {
+    project
+        .work(|project| {
+            project.client.order(&Request::StopReproducing).map(|()| StatusCode::NO_CONTENT)
+        })
+        .await
 }

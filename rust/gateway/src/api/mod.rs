@@ -8,6 +8,7 @@ mod files;
 mod jobs;
 mod local;
 mod project;
+mod repairs;
 mod sessions;
 mod skills;
 
@@ -51,6 +52,7 @@ pub(crate) fn routes() -> Router<Shared> {
         .merge(sessions::routes())
         .merge(files::routes())
         .merge(jobs::routes())
+        .merge(repairs::routes())
         .merge(data::routes())
         .merge(skills::routes())
         .merge(audit::routes())

@@ -13,6 +13,7 @@ mod jobs;
 mod local;
 mod project;
 mod provenance;
+mod repairs;
 mod sessions;
 mod skills;
 mod wording;
@@ -65,6 +66,7 @@ pub(crate) fn routes() -> Router<Shared> {
         .route("/ui/changes/why", get(provenance::why))
         .route("/ui/reproduce", post(provenance::reproduce))
         .route("/ui/jobs", get(jobs::panel))
+        .route("/ui/repairs", get(repairs::panel))
         .route("/ui/undo", get(changes::plan))
         .route("/ui/data", get(data::panel))
         .route("/ui/data/stand-in", post(data::stand_in))

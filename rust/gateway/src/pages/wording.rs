@@ -1,6 +1,7 @@
 //! The page's words for the protocol's values.
 
 use heartwood_protocol::jobs::JobState;
+use heartwood_protocol::repair::Lane;
 use heartwood_protocol::skills::SkillOrigin;
 use heartwood_protocol::{
     Actor, ChangeKind, Code, CredentialBoundary, Decider, Diagnostic, Interface, Outcome,
@@ -46,6 +47,11 @@ worded! {
         WaitingForReview => caution "Waiting for your review",
         Paused => plain "Paused",
         Failed => bad "Stopped by an error",
+    }
+    Lane {
+        Green => good "Green lane",
+        Amber => caution "Amber lane",
+        Red => bad "Red lane",
     }
     JobState {
         Queued => plain "Queued",
@@ -104,7 +110,7 @@ pub(super) fn person(actor: &Actor) -> String {
 pub(super) fn decider(decider: &Decider) -> String {
     match decider {
         Decider::Person(actor) => person(actor),
-        Decider::Policy { .. } => "your setting for low-risk actions".to_owned(),
+        Decider::Policy { policy } => policy.words().to_owned(),
     }
 }
 

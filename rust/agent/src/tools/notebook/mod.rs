@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use self::document::Document;
 pub(crate) use self::kernel::Launch;
-pub(crate) use self::reading::{as_text, pictures, results, shown};
+pub(crate) use self::reading::{as_text, is_picture, pictures, results, shown};
 use super::edit::EditError;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

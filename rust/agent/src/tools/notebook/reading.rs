@@ -116,18 +116,20 @@ fn cut(text: &str, room: usize) -> String {
     format!("{}\n[... {} bytes left out ...]\n{}", &text[..head], tail - head, &text[tail..])
 }
 
+/// A service refuses the whole request over one that is no PNG in base64, or is too large.
+pub(crate) fn is_picture(digits: &str) -> bool {
+    digits.starts_with("iVBORw0KGgo")
+        && digits.len() <= PICTURE_BYTES
+        && digits.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte))
+}
+
 /// The last few that a run drew, as PNG in base64.
 pub(crate) fn pictures(cells: &[Executed]) -> Vec<String> {
     let drawn = cells
         .iter()
         .flat_map(|cell| &cell.outputs)
         .map(|output| joined(&output["data"]["image/png"]).replace('\n', ""));
-    // A service refuses the whole request over one that is no picture.
-    let is_png = |digits: &String| {
-        digits.starts_with("iVBORw0KGgo")
-            && digits.len() <= PICTURE_BYTES
-            && digits.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte))
-    };
-    let mut pictures: Vec<_> = drawn.filter(is_png).collect();
+
+    let mut pictures: Vec<_> = drawn.filter(|digits| is_picture(digits)).collect();
     pictures.split_off(pictures.len().saturating_sub(MOST_PICTURES))
 }
