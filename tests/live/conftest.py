@@ -5,12 +5,13 @@ The first run downloads 6.2 GB, and leaves 3.5 GB in
 """
 
 import os
+import subprocess
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from support.research import skip_loudly
+from support.research import cached, skip_loudly
 from support.workbench import Workbench
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "heartwood-test-live"
@@ -35,6 +36,22 @@ def fetched():
             if error and error["code"] in ("HW-RUNTIME-002", "HW-MODEL-007"):
                 skip_loudly(f"the real model: {error['message']}")
             assert not error
+
+
+@pytest.fixture(scope="session")
+def openhands():
+    """As `engine install` makes it with no Python 3.12 at hand, and then open to every user."""
+
+    def install(folder):
+        with closing(Workbench()) as workbench:
+            wanted = [*NETWORK.split(), "PIP_INDEX_URL", "PIP_CERT"]
+            workbench.env |= {name: os.environ[name] for name in wanted if name in os.environ}
+            workbench.env["XDG_DATA_HOME"] = str(folder)
+            workbench.run("engine", "install", "openhands", timeout=3600)
+        subprocess.run(["chmod", "-R", "a+rX", folder], check=True)
+
+    [installed] = cached("openhands", install).glob("heartwood/engines/openhands-*")
+    return installed
 
 
 @pytest.fixture

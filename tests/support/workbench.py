@@ -16,6 +16,8 @@ INSTALLED = Path(sys.executable).with_name("heartwood")
 KEY_VARIABLE = "HEARTWOOD_CUSTOM_MODEL_API_KEY"
 CANARY_KEY = "sk-canary-5f1d0c7e9a2b4c6d8e0f"
 NOBODY = 65534
+# Names an installed OpenHands, with which every project of a test run is then set up.
+ENGINE_VARIABLE = "HEARTWOOD_TEST_ENGINE"
 
 
 @dataclass
@@ -101,7 +103,18 @@ class Workbench:
 
     def setup(self, url, *arguments, model_id="scripted", **options):
         model = ["--model-source", "custom", "--model-id", model_id, "--base-url", url]
-        return self.run("setup", "--non-interactive", "--yes", *model, *arguments, **options)
+        done = self.run("setup", "--non-interactive", "--yes", *model, *arguments, **options)
+        if done.status == 0 and (engine := os.environ.get(ENGINE_VARIABLE)):
+            self.borrow_engine(Path(engine))
+            self.run("engine", "use", "openhands", **options)
+        return done
+
+    def borrow_engine(self, installed):
+        link = self.home / ".local/share/heartwood/engines" / installed.name
+        if not link.exists():
+            link.parent.mkdir(parents=True)
+            link.symlink_to(installed)
+            self.give_away()
 
     def limit(self, **limits):
         lines = "".join(f"{name} = {value}\n" for name, value in limits.items())

@@ -13,6 +13,7 @@ use heartwood_protocol::{
 };
 use tokio::sync::mpsc;
 
+use crate::engine::{Bench, Composed, subscription};
 use crate::equipment::Equipment;
 use crate::ledger::Ledger;
 use crate::turn::Task;
@@ -31,6 +32,8 @@ pub(crate) struct Asker {
     sent: String,
     shortenings: u32,
     retries: u32,
+    /// For the worker that has the ChatGPT credential.
+    subscription: Bench,
 }
 
 struct Learned {
@@ -70,9 +73,11 @@ pub fn model_call(
 
 impl Asker {
     /// Records the request and sends it, or fails the turn. A specialist that waits is asked first.
+    /// What was `composed` is dropped if the history has to be shortened.
     pub(crate) fn ask(
         &mut self,
         equipment: &Equipment,
+        composed: Option<Composed>,
         ledger: &mut Ledger,
     ) -> Result<Option<Asking>> {
         let model = &equipment.model;
@@ -96,7 +101,10 @@ impl Asker {
         let (tuning, window) = self.fit(model, ledger);
         let body = match &consultation {
             Some(asked) => specialist::body(asked, ledger.conversation(), model, tuning, window),
-            None => body_that_fits(equipment, ledger, tuning, window)?,
+            None => match body_that_fits(equipment, composed.as_ref(), ledger, tuning, window)? {
+                Some(body) => body,
+                None => return Ok(None),
+            },
         };
         let text = String::from_utf8_lossy(&body).into_owned();
         let call = model_call(model, purpose, grant.rule, body.len());
@@ -106,17 +114,30 @@ impl Asker {
 
         let (route, shared) = (equipment.route.clone(), Arc::clone(&equipment.runner.shared));
         let (mode, silence) = (model.tool_calls, equipment.limits.model_silence);
+        let (bench, reader) = (self.subscription.clone(), composed.as_ref().map(Composed::reader));
         let (sender, text) = mpsc::unbounded_channel();
         let reply = Box::pin(async move {
             let complete = async |mode, hear: &dyn Fn(String)| {
-                route.complete((&grant, &shared.keys), body, (mode, silence), hear).await
+                subscription::complete(
+                    (&shared, &route, &bench),
+                    &grant,
+                    body,
+                    (mode, silence),
+                    hear,
+                )
+                .await
             };
             match consultation {
                 Some(_) => {
                     specialist::bounded(async |hear| complete(ToolCallMode::Native, hear).await)
                         .await
                 }
-                None => complete(mode, &|text| drop(sender.send(text))).await,
+                None => match (complete(mode, &|text| drop(sender.send(text))).await?, reader) {
+                    (reply, Some(reader)) => {
+                        Ok(reader.read(reply).await.map_err(ModelError::Own)?)
+                    }
+                    (reply, None) => Ok(reply),
+                },
             }
         });
         Ok(Some(Asking { reply, text, shown: 0 }))
@@ -194,22 +215,29 @@ impl Asker {
 }
 
 /// Condenses to half of the window, so that the start of the request then stays the same for a while.
+/// `None` if that has outdated what was `composed`.
 fn body_that_fits(
     equipment: &Equipment,
+    composed: Option<&Composed>,
     ledger: &mut Ledger,
     tuning: Tuning,
     window: usize,
-) -> Result<Vec<u8>> {
+) -> Result<Option<Vec<u8>>> {
+    let own_tools = tools::specs(equipment.offer);
     let encode = |ledger: &Ledger, pictures: &[String]| {
         let cache_key =
             Digest::of(format!("{} {}", equipment.confirmation, ledger.view().session_id));
-        let (mut messages, tools) =
-            (ledger.conversation().messages(), &tools::specs(equipment.offer));
+        let (system, mut messages, tools) = match composed {
+            Some(Composed { system, messages, tools, .. }) => {
+                (system, messages.iter().map(Cow::Borrowed).collect(), tools)
+            }
+            None => (&equipment.system_prompt.text, ledger.conversation().messages(), &own_tools),
+        };
         messages.extend(
             (!pictures.is_empty()).then(|| Cow::Owned(Message::Pictures(pictures.to_vec()))),
         );
         let messages = &messages;
-        Prompt { system: &equipment.system_prompt, messages, tools, cache_key: cache_key.hex() }
+        Prompt { system, messages, tools, cache_key: cache_key.hex() }
             .encode(&equipment.model, tuning)
     };
     // A picture's bytes say nothing of its tokens, so they are not held against the window.
@@ -226,13 +254,13 @@ fn body_that_fits(
             break;
         }
         ledger.commit(vec![Event::HistoryShortened { to_bytes }])?;
+        if composed.is_some() {
+            return Ok(None);
+        }
         body = encode(ledger, &[]);
     }
-    Ok(if pictures.is_empty() || !equipment.model.takes_images() {
-        body
-    } else {
-        encode(ledger, &pictures)
-    })
+    let has_pictures = !pictures.is_empty() && equipment.model.takes_images();
+    Ok(Some(if has_pictures { encode(ledger, &pictures) } else { body }))
 }
 
 /// By the policy as it is now, not as it was when the turn began.

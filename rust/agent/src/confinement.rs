@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heartwood_data::Staged;
+use heartwood_project::private::storage;
 use heartwood_project::{Grant, ModelSettings, Project, Terms};
 use heartwood_protocol::data::{DATA_VARIABLE, DataAccess, OUTPUT_VARIABLE};
 use heartwood_protocol::{
@@ -19,6 +20,7 @@ use heartwood_sandbox::{
 };
 
 use crate::egress::Proxy;
+use crate::engine::Reach;
 
 const MB: u64 = 1_000_000;
 
@@ -134,6 +136,27 @@ impl Confinement {
             .filter(|(path, access)| *access != Access::Write && path.starts_with(project.root()));
         let fixed = fixed.map(|(path, _)| path.to_owned()).collect();
         Ok(Self { terms, data, policy, environments: [environment, inside], fixed })
+    }
+
+    /// For a worker of OpenHands', which has nothing of the project, its inputs or its hosts.
+    pub(crate) fn of_worker(
+        project: &Project,
+        scratch: &Scratch,
+        mut environment: BTreeMap<String, String>,
+        Reach { folder, hosts, is_listed }: Reach,
+    ) -> Result<Self> {
+        let mut terms = project.terms()?;
+        terms.permissions = hosts.iter().map(|host| Permission::Host(host.to_string())).collect();
+        terms.deployment.sandbox.mirrors = if is_listed { hosts } else { Vec::new() };
+        let data = terms.register.datasets.iter().map(|dataset| project.root().join(&dataset.path));
+        let private =
+            data.chain([project.root().to_owned()]).chain(terms.private.clone()).collect();
+        let folder = folder.unwrap_or_else(|| scratch.writable());
+        let policy = Grants { homes: terms.homes.clone(), private, ..Grants::default() }
+            .policy(&folder, scratch, &mut environment)
+            .map_err(storage("read", &folder))?;
+        let environments = [BTreeMap::new(), environment];
+        Ok(Self { terms, data: DataAccess::None, policy, environments, fixed: Vec::new() })
     }
 
     /// Has jobs run in `copy`, with the project read-only and no network.

@@ -181,6 +181,7 @@ impl Conversation {
             | Event::ActionStarted { .. }
             | Event::Paused { .. }
             | Event::Resumed
+            | Event::EngineStarted { .. }
             | Event::TurnFailed { .. }
             | Event::FilesChanged { .. }
             | Event::Traced { .. }

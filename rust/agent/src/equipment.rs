@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use heartwood_models::Route;
+use heartwood_project::engine::EngineChoice;
 use heartwood_project::{Limits, ModelSettings};
 use heartwood_protocol::{Handover, Result};
 
@@ -16,7 +17,8 @@ pub(crate) struct Equipment {
     pub model: ModelSettings,
     pub route: Route,
     pub limits: Limits,
-    pub system_prompt: String,
+    pub engine: EngineChoice,
+    pub system_prompt: prompt::SystemPrompt,
     /// As the prompt has it.
     pub offer: Offer,
     pub confirmation: String,
@@ -66,6 +68,7 @@ impl Equipment {
             model: model.clone(),
             route,
             limits: settings.limits,
+            engine: project.engine()?,
             system_prompt,
             offer,
             confirmation: project.confirmation()?,

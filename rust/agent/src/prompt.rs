@@ -10,8 +10,8 @@ use heartwood_protocol::{FileKind, Listed, Result, SandboxTier};
 use heartwood_sandbox::Policy;
 use heartwood_skills::{Library, Skill};
 
-use crate::data;
 use crate::runner::Runner;
+use crate::{data, skills};
 
 const INSTRUCTIONS: &str = "\
 You are Heartwood, a coding agent for a biomedical researcher who may not be a programmer. Work in \
@@ -38,8 +38,17 @@ const FOLDER_BYTES: usize = 400;
 /// How many entries of a folder are looked at. Each takes a round trip on network storage.
 const LISTED: usize = 1000;
 
+#[derive(Clone)]
+pub(crate) struct SystemPrompt {
+    pub text: String,
+    /// To follow OpenHands' own prompt, which gives the agent another name and lists the Skills.
+    pub for_openhands: String,
+    /// Each name, with its description.
+    pub skills: Vec<(String, String)>,
+}
+
 /// As the project and its Skills are now.
-pub(crate) fn current(runner: &Runner) -> Result<String> {
+pub(crate) fn current(runner: &Runner) -> Result<SystemPrompt> {
     let tier = runner.shared.sandbox.report.tier;
     let (project, confinement) = (&runner.shared.project, runner.confinement()?);
     let (terms, policy) = (&confinement.terms, &confinement.policy);
@@ -48,7 +57,20 @@ pub(crate) fn current(runner: &Runner) -> Result<String> {
     let names = released.iter().map(|entry| format!("{RELEASED_FOLDER}/{}", name(entry)));
     let released = within(FOLDER_BYTES, released.len(), names, ", ");
     let setting = sandbox + &data::briefing(project, &terms.register, confinement.data, &released);
-    Ok(runner.redactor().text(&system_prompt(policy, &setting, &Library(project).usable()?)))
+    let (skills, redactor) = (Library(project).usable()?, runner.redactor());
+    let text = system_prompt(policy, &setting, &skills);
+    let for_openhands = text.replacen(&skills::index(&skills), "", 1).replacen(
+        "You are Heartwood,",
+        "Here you work within Heartwood, as",
+        1,
+    );
+    Ok(SystemPrompt {
+        text: redactor.text(&text),
+        for_openhands: redactor.text(&for_openhands),
+        skills: skills::described(&skills)
+            .map(|(name, description)| (name.to_owned(), redactor.text(&description)))
+            .collect(),
+    })
 }
 
 /// This is made outside the sandbox, so whatever it looks at has to pass the policy first.
@@ -59,7 +81,7 @@ fn visible(policy: &Policy, path: &str) -> Option<ProjectPath> {
 
 fn system_prompt(policy: &Policy, setting: &str, skills: &[Skill]) -> String {
     let mut prompt =
-        format!("{INSTRUCTIONS}{setting}{}\n\n{}", crate::skills::index(skills), listing(policy));
+        format!("{INSTRUCTIONS}{setting}{}\n\n{}", skills::index(skills), listing(policy));
     let agents = visible(policy, AGENTS_FILE).and_then(|file| file.excerpt(AGENTS_BYTES).ok());
     if let Some(agents) = agents {
         let cut =

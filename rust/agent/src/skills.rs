@@ -23,12 +23,17 @@ const PATH_BYTES: usize = 1000;
 const INDEX_CHARS: usize = 12_000;
 const DESCRIPTION_CHARS: (usize, usize) = (120, 1024);
 
-/// What the system prompt says of the Skills.
-pub(crate) fn index(skills: &[Skill]) -> String {
+/// Each name, with as much of its description as there is room for.
+pub(crate) fn described(skills: &[Skill]) -> impl Iterator<Item = (&str, String)> {
     let (least, most) = DESCRIPTION_CHARS;
     let room = (INDEX_CHARS / skills.len().max(1)).clamp(least, most);
-    let line = |skill: &Skill| format!("\n- {}: {:.room$}", skill.name(), skill.description());
-    let lines: String = skills.iter().map(line).collect();
+    skills.iter().map(move |skill| (skill.name(), format!("{:.room$}", skill.description())))
+}
+
+/// What the system prompt says of the Skills.
+pub(crate) fn index(skills: &[Skill]) -> String {
+    let lines: String =
+        described(skills).map(|(name, description)| format!("\n- {name}: {description}")).collect();
     if skills.is_empty() {
         lines
     } else {

@@ -4,13 +4,14 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use heartwood_models::{Failure, ModelError, Reply};
-
+use heartwood_protocol::engine::Engine;
 use heartwood_protocol::{ActionId, Diagnostic, Event, Result, Status};
 use heartwood_skills::{Reach, Skill};
 use tokio::sync::oneshot;
 
 use crate::asking::{Asker, Asking};
 use crate::batch::Batch;
+use crate::engine::{self, Bench, Composed};
 use crate::equipment::Equipment;
 use crate::ledger::Ledger;
 use crate::runner::Finished;
@@ -25,13 +26,15 @@ pub(crate) struct Turn {
     /// A pause that waits for the running action, with its cause.
     pausing: Option<Option<Diagnostic>>,
     asker: Asker,
+    /// For OpenHands, if that is the engine.
+    bench: Bench,
 }
 
 pub(crate) type Task<T> = Pin<Box<dyn Future<Output = T>>>;
 
 enum Work {
     Asking(Asking),
-    /// For a Skill's checks, or before a request is sent again or to a local model.
+    /// For a Skill's checks or the engine, or before a request is sent again or to a local model.
     Waiting(Task<News>),
     Acting {
         action: ActionId,
@@ -49,6 +52,7 @@ pub(crate) enum News {
     Reply(Result<Reply, Failure>),
     Waited,
     Served(Result<Served>),
+    Composed(Result<Box<Composed>>),
     /// The Skill that was asked for.
     Found(Vec<Result<Skill>>),
     /// Those that are loaded, as they are now.
@@ -136,16 +140,24 @@ impl Turn {
                 self.go_on(ledger)
             }
             News::Served(served) => match served.and_then(|served| equipment.take(served)) {
-                Ok(()) => self
-                    .asker
-                    .ask(equipment, ledger)
-                    .map(|asking| self.work = asking.map(Work::Asking)),
-                Err(mut error) => {
-                    self.asker.rest();
-                    error.hint += ", then run `heartwood resume`";
-                    ledger.commit(vec![Event::TurnFailed { error }])
-                }
+                Ok(()) => self.ask(ledger),
+                Err(error) => self.fail(error, ledger),
             },
+            News::Composed(Err(error)) => self.fail(error, ledger),
+            News::Composed(Ok(mut composed)) => {
+                if let Some(version) = composed.started.take() {
+                    ledger.commit(vec![Event::EngineStarted {
+                        engine: Engine::Openhands,
+                        version,
+                    }])?;
+                }
+                if composed.is_current(ledger.conversation()) {
+                    self.work =
+                        self.asker.ask(equipment, Some(*composed), ledger)?.map(Work::Asking);
+                    return Ok(());
+                }
+                self.ask(ledger)
+            }
         }
     }
 
@@ -192,10 +204,32 @@ impl Turn {
         if equipment.may_start_model() {
             let served = equipment.runner.shared.local.serve(&equipment.runner.handover);
             self.work = Some(Work::Waiting(Box::pin(async { News::Served(served.await) })));
-        } else {
-            self.work = self.asker.ask(equipment, ledger)?.map(Work::Asking);
+            return Ok(());
         }
+        self.ask(ledger)
+    }
+
+    /// Asks the model, or first has OpenHands compose the request. A specialist has no engine.
+    fn ask(&mut self, ledger: &mut Ledger) -> Result<()> {
+        let Some(equipment) = &self.equipment else { return Ok(()) };
+        let conversation = ledger.conversation();
+        self.work = match engine::of(ledger.view().engine, equipment.engine) {
+            Ok(Engine::Openhands) if conversation.consultations().is_empty() => {
+                let composed = engine::compose(&self.bench, equipment, conversation);
+                Some(Work::Waiting(Box::pin(async {
+                    News::Composed(composed.await.map(Box::new))
+                })))
+            }
+            Ok(_) => self.asker.ask(equipment, None, ledger)?.map(Work::Asking),
+            Err(error) => return ledger.commit(vec![Event::TurnFailed { error }]),
+        };
         Ok(())
+    }
+
+    fn fail(&mut self, mut error: Diagnostic, ledger: &mut Ledger) -> Result<()> {
+        self.asker.rest();
+        error.hint += ", then run `heartwood resume`";
+        ledger.commit(vec![Event::TurnFailed { error }])
     }
 
     /// Drops the model call, if there is one. A running action finishes first, unless `now`.

@@ -117,6 +117,9 @@ impl Audited for Event {
             Self::Resumed => ("session.resumed", payload! {}),
             Self::TurnEnded => ("agent.lifecycle.updated", payload! { status: "idle" }),
             Self::TurnFailed { error } => ("error.recorded", payload! { code: error.code }),
+            Self::EngineStarted { engine, version } => {
+                ("engine.started", payload! { engine: engine.name(), version: Name(version) })
+            }
             Self::Renamed { .. } => ("session.renamed", payload! {}),
         }
     }
@@ -142,6 +145,7 @@ impl Audited for ProjectEvent {
             Self::KeyRemembered { origin, actor } => {
                 ("project.key_remembered", payload! { origin: Name(origin), actor: actor })
             }
+            Self::SignedIn { actor } => ("project.signed_in", payload! { actor: actor }),
             Self::KeyForgotten { actor } => ("project.key_forgotten", payload! { actor: actor }),
             Self::TakenOver { from_host, to_host, actor } => (
                 "project.taken_over",
@@ -156,6 +160,7 @@ impl Audited for ProjectEvent {
                     TermsChange::Allow(permission) => ("allow", permission_name(permission)),
                     TermsChange::Revoke(permission) => ("revoke", permission_name(permission)),
                     TermsChange::Review(mode) => ("review", mode.name().to_owned()),
+                    TermsChange::Engine(engine) => ("engine", engine.name().to_owned()),
                 };
                 ("project.terms_changed", payload! { change: change, to: Name(&to), actor: actor })
             }

@@ -167,6 +167,14 @@ impl Client {
         })
     }
 
+    /// Returns the code to enter, or `None` once that has been done.
+    pub fn sign_in(&self, begins: bool) -> Result<Option<heartwood_protocol::engine::DeviceCode>> {
+        self.ask(&Request::SignIn { begins }, |response| match response {
+            Response::SignIn { waiting } => Some(waiting),
+            _ => None,
+        })
+    }
+
     /// Works whatever the running service's tier or policy, and where none can start.
     pub fn forget_key(&self) -> Result<Forgotten> {
         let running = Connection::find(&self.root).map(|(_, address)| address.profile);

@@ -7,7 +7,7 @@ import { evidence } from "./evidence.js";
 import { jobs } from "./jobs.js";
 import { tellLab } from "./lab.js";
 import { local } from "./local.js";
-import { connect, listModels } from "./model.js";
+import { connect, listModels, signIn } from "./model.js";
 import { repairs } from "./repairs.js";
 import { skills } from "./skills.js";
 import { begin, open, workspace } from "./workspace.js";
@@ -74,10 +74,10 @@ const setUp = {
     await open("start", { project: path, session: "session-main" });
   },
   async "set-up"(form) {
-    const isLocal = await connect(form);
+    const panel = await connect(form);
     await open("start");
-    if (isLocal) {
-      await workspace?.show("local");
+    if (panel !== undefined) {
+      await workspace?.show(panel);
     }
   },
   async "list-models"(button) {
@@ -169,7 +169,7 @@ const panels = {
 /** @type {Record<string, Action>} */
 const settings = {
   async "change-model"(form) {
-    if (await connect(form)) {
+    if ((await connect(form)) === "local") {
       await workspace?.show("local");
     } else {
       await workspace?.refresh();
@@ -188,6 +188,14 @@ const settings = {
         ? "The key is forgotten."
         : "Any key that you gave is forgotten. The one named below remains.";
     report(find("[data-action=change-model]"), words);
+  },
+  async "sign-in"() {
+    await signIn();
+    await workspace?.refresh();
+  },
+  async "change-engine"(_, { engine }) {
+    await changeTerms("engine", engine);
+    report(find("[data-action=change-engine]"), "Saved.");
   },
   async "change-review"(_, { mode }) {
     await changeTerms("review", mode);

@@ -63,13 +63,13 @@ async function connectLocal(current) {
 
 /**
  * @param {HTMLElement} form
- * @returns {Promise<boolean>} Whether it is a local model, which has steps of its own.
+ * @returns {Promise<string | undefined>} The panel with the model's next steps, if it has any.
  */
 export async function connect(form) {
   const { service, key, remember } = chosen(form);
   if (service.source === "heartwood") {
     await connectLocal(fieldsOf(form).id);
-    return true;
+    return "local";
   }
   const { id, tool_calls, context_tokens } = fieldsOf(form);
   const listed = [...find("#models").querySelectorAll("option")].find(({ value }) => value === id);
@@ -80,7 +80,30 @@ export async function connect(form) {
   const size = Number((isStale ? "" : context_tokens) || listed?.dataset.window) || undefined;
   const model = { ...service, id, tool_calls, context_tokens: size };
   await request("POST", "api/project/setup", { body: { model, key, remember } });
-  return false;
+  return service.source === "openai-subscription" ? "settings" : undefined;
+}
+
+/** Shows the code, and returns when it has been entered or the page has moved on. */
+export async function signIn() {
+  const [notice, link] = [find("#sign-in [role=status]"), find("#sign-in a")];
+  try {
+    for (let wait = false; notice.isConnected; wait = true) {
+      const response = await request("POST", "api/project/sign-in", { body: { wait } });
+      /** @type {{ waiting: { url: string, code: string } | null }} */
+      const { waiting } = await response.json();
+      if (waiting === null) {
+        return;
+      }
+      if (!wait) {
+        link.setAttribute("href", waiting.url);
+        link.textContent = waiting.url;
+        find("#sign-in strong").textContent = waiting.code;
+        notice.hidden = false;
+      }
+    }
+  } finally {
+    notice.hidden = true;
+  }
 }
 
 /**

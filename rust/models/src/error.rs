@@ -6,7 +6,10 @@ use heartwood_protocol::{Api, Code, Diagnostic, KeySource, ModelSource};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ModelError {
-    #[error("the model service wants a key, and Heartwood has none")]
+    #[error("{}", match .0 {
+        ModelSource::OpenaiSubscription => "you are not signed in with ChatGPT",
+        _ => "the model service wants a key, and Heartwood has none",
+    })]
     KeyMissing(ModelSource),
     #[error("the model key was forgotten while a request was under way")]
     KeyForgotten(ModelSource),
@@ -14,9 +17,9 @@ pub enum ModelError {
     KeyMalformed(ModelSource, KeySource),
     #[error("the model service refused the key from {}", .1.describe(*.0))]
     KeyRefused(ModelSource, KeySource),
-    /// In our own words: the key's file, keyring or command failed.
+    /// In our own words: the key's file, keyring or command failed, or OpenHands did.
     #[error("{}", .0.message)]
-    KeyUnavailable(Diagnostic),
+    Own(Diagnostic),
     #[error("the model service is limiting requests")]
     RateLimited,
     #[error("the model service refused access (HTTP 403)")]
@@ -84,7 +87,7 @@ const STALE: [&str; 4] = ["encrypted_content", "encrypted content", "signature",
 
 impl ModelError {
     /// The category of a failure that came with `body`, which is read here and goes no further.
-    pub(crate) fn classify(
+    pub fn classify(
         status: u16,
         body: &[u8],
         api: Api,
@@ -157,14 +160,15 @@ impl ModelError {
     /// What happened and what to do, outside a turn.
     pub fn diagnostic(&self) -> Diagnostic {
         use ModelError as E;
-        let give_key = |source: &ModelSource| {
-            format!(
+        let give_key = |source: &ModelSource| match source {
+            ModelSource::OpenaiSubscription => "run `heartwood models sign-in`".to_owned(),
+            _ => format!(
                 "set {} to a working key, or enter one with `heartwood setup`",
                 source.key_variable()
-            )
+            ),
         };
         let mend_key = |source, key: &KeySource| match key {
-            KeySource::Environment => give_key(source),
+            KeySource::Environment | KeySource::SignIn => give_key(source),
             KeySource::Entered | KeySource::Keyring => {
                 "run `heartwood models forget`, and enter a working key with `heartwood setup`"
                     .into()
@@ -177,7 +181,7 @@ impl ModelError {
             E::KeyMissing(source) | E::KeyForgotten(source) => (Code::KeyMissing, give_key(source)),
             E::KeyMalformed(source, key) => (Code::KeyMalformed, mend_key(source, key)),
             E::KeyRefused(source, key) => (Code::ModelRefusedKey, mend_key(source, key)),
-            E::KeyUnavailable(error) => return error.clone(),
+            E::Own(error) => return error.clone(),
             E::Barred => (Code::ModelRefusedKey, "check that the key may use this model, and from this network or VPN".into()),
             E::RateLimited => (Code::ModelRateLimit, "wait a little".into()),
             E::OutOfCredit => (Code::ModelRateLimit, "check the account's credit or budget".into()),

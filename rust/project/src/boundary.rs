@@ -102,6 +102,10 @@ pub(crate) fn unfit_as_input(input: &Path, project: &Path, user: &User) -> Optio
     };
     let is_system =
         ["/etc", "/proc", "/sys", "/run"].iter().any(|folder| input.starts_with(folder));
+    // Which a link may have moved out of the home.
+    let is_sign_in = user
+        .sign_in_folder()
+        .is_some_and(|folder| folder.canonicalize().is_ok_and(|real| input.starts_with(real)));
     let mut outside = input.ancestors().take_while(|folder| *folder != project);
     let why = if project.starts_with(input) {
         "it is the project, or holds it"
@@ -113,7 +117,7 @@ pub(crate) fn unfit_as_input(input: &Path, project: &Path, user: &User) -> Optio
         return None;
     } else if let Some(what) = broadness(input, user) {
         return Some(format!("it is {what}"));
-    } else if is_system || user.homes.iter().any(is_dotted) {
+    } else if is_system || is_sign_in || user.homes.iter().any(is_dotted) {
         "it is where programs keep their settings and keys"
     } else if outside.any(|folder| is_project(folder) && broadness(folder, user).is_none()) {
         "it is in another Heartwood project"

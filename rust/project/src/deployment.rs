@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use heartwood_protocol::engine::Engine;
 use heartwood_protocol::{Code, Platform, Result, SandboxTier};
 use serde::Deserialize;
 
@@ -22,6 +23,8 @@ pub struct Deployment {
     pub file: Option<PathBuf>,
     /// Set by the operator, or else detected.
     platform: Option<Platform>,
+    /// The only one that sessions may use.
+    pub(crate) engine: Option<Engine>,
     #[serde(default)]
     pub(crate) models: ModelRules,
     #[serde(default)]

@@ -8,6 +8,7 @@ mod boundary;
 mod controlled;
 mod deployment;
 mod endpoint;
+pub mod engine;
 pub mod files;
 pub mod guarded;
 mod heads;

@@ -4,6 +4,7 @@
 
 use std::path::PathBuf;
 
+use heartwood_protocol::engine::SUBSCRIPTION_MODELS;
 use heartwood_protocol::{
     Api, Code, Diagnostic, ModelChoice, ModelSource, Offer, Platform, Result, RouteRule,
     ServiceChoice,
@@ -89,6 +90,8 @@ pub struct Grant {
     pub may_remember: bool,
     /// The keyring's entry for it, if the researcher saved a key that may be used.
     pub saved_as: Option<String>,
+    /// It is a ChatGPT account's, and OpenHands holds a credential.
+    pub is_signed_in: bool,
 }
 
 impl TryFrom<Written> for Listed {
@@ -111,6 +114,16 @@ impl TryFrom<Written> for Listed {
             || platform_isolated;
         if source == ModelSource::Heartwood && has_details {
             return Err("a `heartwood` route has nothing but its `source` and `controlled_data`");
+        }
+        let has_more = api.is_some()
+            || key_file.is_some()
+            || key_command.is_some()
+            || platform_isolated
+            || controlled_data;
+        if source == ModelSource::OpenaiSubscription && has_more {
+            return Err(
+                "an `openai-subscription` route has only `source` and `base_url`, and never suits controlled data",
+            );
         }
         let base_url = base_url
             .or_else(|| own_address(source))
@@ -185,7 +198,10 @@ impl Deployment {
 
     fn may_remember(&self, source: ModelSource, supply: &Supply) -> bool {
         let has_keyring = self.models.keyring.unwrap_or(self.platform() == Platform::Generic);
-        has_keyring && source.address().is_some() && !supply.is_platform_isolated
+        has_keyring
+            && source.takes_key()
+            && source.address().is_some()
+            && !supply.is_platform_isolated
     }
 
     pub fn offers(&self) -> Vec<Offer> {
@@ -208,6 +224,7 @@ impl Deployment {
         let mut listed = self.models.routes.iter().flatten();
         let is_listed = listed.any(|route| route.is(service) && route.is_for_controlled_data);
         let may_declare = match self.models.researcher_approval {
+            _ if service.source == ModelSource::OpenaiSubscription => false,
             Some(ResearcherApproval::None) => false,
             Some(ResearcherApproval::Any) => true,
             None if self.unlisted() == Unlisted::Allow => true,
@@ -276,7 +293,8 @@ impl Project {
         let may_remember = policy.may_remember(service.source, &supply);
         let saved = if may_remember { self.saved_key()? } else { None };
         let saved_as = saved.filter(|account| *account == self.keyring_account(&service));
-        Ok(Grant { service, rule, supply, may_remember, saved_as })
+        let is_signed_in = service.source == ModelSource::OpenaiSubscription && self.is_signed_in();
+        Ok(Grant { service, rule, supply, may_remember, saved_as, is_signed_in })
     }
 
     /// Fills in what the choice leaves to the source or the policy.
@@ -327,6 +345,16 @@ impl Project {
     ) -> Result<(ModelSettings, Grant)> {
         let ModelChoice { source, base_url, api, .. } = choice.clone();
         let grant = self.choose_service(&ServiceChoice { source, base_url, api })?;
+        if source == ModelSource::OpenaiSubscription {
+            let models = SUBSCRIPTION_MODELS.split_whitespace();
+            if grant.service.api != source.api() || !models.clone().any(|id| id == choice.id.trim())
+            {
+                return Err(Code::BadRoute.says(
+                    "a ChatGPT account takes only some models, and no other API",
+                    format!("choose one of {}", models.collect::<Vec<_>>().join(", ")),
+                ));
+            }
+        }
         if remember && !grant.may_remember {
             let why = match source {
                 ModelSource::Custom => "a `custom` service's key is never saved",

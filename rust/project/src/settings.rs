@@ -250,8 +250,11 @@ impl ModelSettings {
         }
     }
 
-    /// A sentence to show if the way to the model can be overheard.
+    /// A sentence to show if the way to the model can be overheard, or it is a consumer's account.
     pub fn exposure_warning(&self) -> Option<String> {
+        if self.source == ModelSource::OpenaiSubscription {
+            return Some(heartwood_protocol::engine::SUBSCRIPTION_WARNING.to_owned());
+        }
         let url = &self.base_url;
         (!url.is_encrypted() && !url.is_loopback()).then(|| {
             format!(

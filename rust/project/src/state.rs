@@ -194,6 +194,7 @@ impl Project {
                 discarded_keys: Vec::new(),
                 skills: Vec::new(),
                 unattended: Default::default(),
+                engine: Default::default(),
             };
             trust.write(&self.root, &self.user)?;
         }

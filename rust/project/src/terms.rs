@@ -6,6 +6,7 @@
 
 use std::path::{Path, PathBuf};
 
+use heartwood_protocol::engine::Engine;
 use heartwood_protocol::{Code, Diagnostic, Permission, Result, ReviewMode, TermsChange};
 
 use crate::deployment::Deployment;
@@ -65,6 +66,7 @@ impl Project {
         private.retain(|other| other != self.root() && boundary::is_project(other));
         private.extend(self.user.state.iter().chain(&self.user.config).cloned());
         private.extend(self.user.stores.clone().into_iter().flat_map(|own| [own.data, own.cache]));
+        private.extend(self.user.sign_in_folder());
         let limits = limits.within(&deployment.caps);
         Ok(Terms {
             deployment,
@@ -106,7 +108,11 @@ impl Project {
             {
                 Err(forbidden("approval without review"))
             }
-            TermsChange::Review(_) => Ok(change),
+            TermsChange::Engine(engine) if deployment.engine.is_some_and(|only| only != engine) => {
+                Err(crate::engine::not_allowed(engine))
+            }
+            TermsChange::Engine(Engine::Openhands) => self.openhands().map(|_| change),
+            TermsChange::Review(_) | TermsChange::Engine(_) => Ok(change),
         }
     }
 
@@ -118,6 +124,7 @@ impl Project {
                 trust.permissions.retain(|granted| granted != permission)
             }
             TermsChange::Review(mode) => trust.review = *mode,
+            TermsChange::Engine(engine) => trust.engine = *engine,
         })
     }
 

@@ -27,6 +27,8 @@ pub(crate) struct Trust {
     #[serde(default)]
     pub review: ReviewMode,
     #[serde(default)]
+    pub engine: heartwood_protocol::engine::Engine,
+    #[serde(default)]
     pub permissions: Vec<Permission>,
     /// The name of the keyring's entry that holds the project's key.
     #[serde(default)]

@@ -86,6 +86,8 @@ pub enum TermsChange {
     Allow(Permission),
     Revoke(Permission),
     Review(ReviewMode),
+    /// For new sessions.
+    Engine(crate::engine::Engine),
 }
 
 /// A connection that the proxy refused.

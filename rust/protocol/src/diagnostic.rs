@@ -199,6 +199,10 @@ codes! {
     NoBrowser = "HW-BROWSER-001", Refused;
     TooManyBrowsers = "HW-BROWSER-002", Busy;
 
+    NoEngine = "HW-ENGINE-001", Refused;
+    EngineFailed = "HW-ENGINE-002", Failed;
+    SignInFailed = "HW-ENGINE-003", Failed;
+
     OutsideProject = "HW-WORKSPACE-001", Refused;
     ReservedPath = "HW-WORKSPACE-002", Refused;
     UnusableFile = "HW-WORKSPACE-003", Refused;

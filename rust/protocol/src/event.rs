@@ -196,6 +196,11 @@ pub enum Event {
         cause: Option<Diagnostic>,
     },
     Resumed,
+    /// The first one makes it the session's engine.
+    EngineStarted {
+        engine: crate::engine::Engine,
+        version: String,
+    },
     TurnEnded,
     TurnFailed {
         error: Diagnostic,
@@ -241,6 +246,9 @@ pub enum ProjectEvent {
     },
     KeyRemembered {
         origin: String,
+        actor: Actor,
+    },
+    SignedIn {
         actor: Actor,
     },
     KeyForgotten {

@@ -8,6 +8,7 @@ mod command;
 mod confinement;
 pub mod data;
 mod diagnostic;
+pub mod engine;
 mod event;
 pub mod evidence;
 mod handover;

@@ -36,11 +36,19 @@ pub enum ModelSource {
     Custom,
     /// A model that Heartwood runs itself. It has no address and no key.
     Heartwood,
+    /// A ChatGPT account, which OpenHands signs in to.
+    OpenaiSubscription,
 }
 
 impl ModelSource {
-    pub const ALL: [Self; 5] =
-        [Self::StanfordAiApiGateway, Self::Openai, Self::Anthropic, Self::Custom, Self::Heartwood];
+    pub const ALL: [Self; 6] = [
+        Self::StanfordAiApiGateway,
+        Self::Openai,
+        Self::Anthropic,
+        Self::Custom,
+        Self::Heartwood,
+        Self::OpenaiSubscription,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -49,6 +57,7 @@ impl ModelSource {
             Self::Anthropic => "anthropic",
             Self::Custom => "custom",
             Self::Heartwood => "heartwood",
+            Self::OpenaiSubscription => "openai-subscription",
         }
     }
 
@@ -59,11 +68,12 @@ impl ModelSource {
             Self::Anthropic => "Anthropic",
             Self::Custom => "Another service",
             Self::Heartwood => "A local model, run by Heartwood beside your data",
+            Self::OpenaiSubscription => "Sign in with ChatGPT",
         }
     }
 
     pub fn takes_key(self) -> bool {
-        self != Self::Heartwood
+        !matches!(self, Self::Heartwood | Self::OpenaiSubscription)
     }
 
     /// The environment variable that this source's key is bound to, if it takes one.
@@ -72,7 +82,9 @@ impl ModelSource {
             Self::StanfordAiApiGateway => "STANFORD_AI_API_KEY",
             Self::Openai => "OPENAI_API_KEY",
             Self::Anthropic => "ANTHROPIC_API_KEY",
-            Self::Custom | Self::Heartwood => "HEARTWOOD_CUSTOM_MODEL_API_KEY",
+            Self::Custom | Self::Heartwood | Self::OpenaiSubscription => {
+                "HEARTWOOD_CUSTOM_MODEL_API_KEY"
+            }
         }
     }
 
@@ -81,13 +93,14 @@ impl ModelSource {
             Self::StanfordAiApiGateway => Some("https://aiapi-prod.stanford.edu/v1"),
             Self::Openai => Some("https://api.openai.com/v1"),
             Self::Anthropic => Some("https://api.anthropic.com/v1"),
+            Self::OpenaiSubscription => Some("https://chatgpt.com/backend-api/codex"),
             Self::Custom | Self::Heartwood => None,
         }
     }
 
     pub fn api(self) -> Api {
         match self {
-            Self::Openai => Api::Responses,
+            Self::Openai | Self::OpenaiSubscription => Api::Responses,
             Self::Anthropic => Api::Messages,
             Self::StanfordAiApiGateway | Self::Custom | Self::Heartwood => Api::ChatCompletions,
         }
@@ -157,6 +170,8 @@ pub enum KeySource {
     Keyring,
     /// A token that the deployment's command prints.
     Identity,
+    /// OpenHands holds it, for a ChatGPT account.
+    SignIn,
 }
 
 impl KeySource {
@@ -168,6 +183,7 @@ impl KeySource {
             Self::File => "the file that the policy names",
             Self::Keyring => "the system keyring",
             Self::Identity => "the platform's identity, by the policy's command",
+            Self::SignIn => "your ChatGPT sign-in",
         }
     }
 }

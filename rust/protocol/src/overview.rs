@@ -37,6 +37,8 @@ pub struct Overview {
     pub sandbox: SandboxReport,
     pub credential_boundary: CredentialBoundary,
     pub credential_source: Option<KeySource>,
+    /// Of new sessions.
+    pub engine: crate::engine::Engine,
     pub review: ReviewMode,
     /// Without a proven sandbox every action is reviewed, whatever was chosen.
     pub review_in_force: ReviewMode,

@@ -281,6 +281,8 @@ fn title(event_type: &str) -> &str {
         "data.run_started" => "Code was run on the real data",
         "data.sealed" => "The data became readable, and the whole project controlled",
         "egress.denied" => "A connection was blocked",
+        "engine.started" => "The engine was started",
+        "project.signed_in" => "The researcher signed in with ChatGPT",
         "error.recorded" => "An error stopped the turn",
         "files.changed" => "Files changed",
         "files.undone" => "Changes were undone",

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::engine::Engine;
 use crate::{
     Action, ActionId, ActionState, Diagnostic, Entry, Event, Happening, JobName, Outcome, PlanItem,
     PlanStatus, Purpose, SandboxTier, SessionId, SetId, Stamped, UsageTotal, Verdict,
@@ -22,6 +23,8 @@ pub struct View {
     pub actions: Vec<ActionSummary>,
     pub error: Option<Diagnostic>,
     pub sandbox: SandboxTier,
+    /// Null until the model has been asked.
+    pub engine: Option<Engine>,
     pub updated_at: Option<String>,
     /// The model's plan. One that is all done lapses with the next message.
     pub plan: Vec<PlanItem>,
@@ -81,6 +84,7 @@ impl View {
             actions: Vec::new(),
             error: None,
             sandbox: SandboxTier::None,
+            engine: None,
             updated_at: None,
             plan: Vec::new(),
             usage: BTreeMap::new(),
@@ -100,6 +104,7 @@ impl View {
             pending: self.pending.clone(),
             error: self.error.clone(),
             sandbox: self.sandbox,
+            engine: self.engine,
             updated_at: self.updated_at.clone(),
             plan: self.plan.clone(),
             usage: self.usage.clone(),
@@ -120,6 +125,12 @@ impl View {
             Event::CommandReceived { .. } | Event::ModelDenied(_) | Event::ReasoningDropped => None,
             Event::ModelRequested(call) => {
                 self.purpose = call.purpose;
+                self.engine =
+                    self.engine.or((call.purpose == Purpose::Turn).then_some(Engine::Native));
+                None
+            }
+            Event::EngineStarted { engine, .. } => {
+                self.engine = Some(*engine);
                 None
             }
             &Event::ModelRetrying { ref error, attempt, attempts, wait_ms } => {

@@ -135,6 +135,10 @@ pub enum Request {
         service: ServiceChoice,
     },
     ValidateModel,
+    /// Answered by [`Response::SignIn`]. Unless it `begins`, it waits a little for the last code.
+    SignIn {
+        begins: bool,
+    },
     ForgetKey,
     DeleteSession {
         session: SessionId,
@@ -222,6 +226,10 @@ pub enum Response {
     },
     Overview {
         overview: Overview,
+    },
+    /// `None` once the researcher is signed in.
+    SignIn {
+        waiting: Option<crate::engine::DeviceCode>,
     },
     Survey {
         survey: Box<Survey>,

@@ -3,15 +3,16 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use heartwood_agent::{Caller, LocalModel, confinement, model_call};
+use heartwood_agent::{Bench, Caller, LocalModel, confinement, model_call, subscription};
 use heartwood_inference::Store;
 use heartwood_models::{Keys, Message, ModelError, Prompt, Route, Tuning, keyring};
 use heartwood_planner::catalog;
 use heartwood_project::{Grant, Project};
+use heartwood_protocol::engine::SUBSCRIPTION_MODELS;
 use heartwood_protocol::wire::Response;
 use heartwood_protocol::{
-    Code, Forgotten, Handover, KeySource, ListedModel, ModelChoice, ModelSource, ProjectEvent,
-    Purpose, Result, ServiceChoice,
+    Actor, Code, Forgotten, Handover, KeySource, ListedModel, ModelChoice, ModelSource,
+    ProjectEvent, Purpose, Result, ServiceChoice,
 };
 
 use crate::service::Service;
@@ -119,16 +120,28 @@ impl Service {
             Some(served) => Route::through(grant.service.clone(), &served.socket),
             None => Route::new(grant.service.clone()),
         };
-        let reply = route
-            .map_err(|error| error.diagnostic())?
-            .complete((&grant, keys), body, (model.tool_calls, settings.limits.model_silence), drop)
-            .await;
+        let way = (&*self.shared, &route.map_err(|error| error.diagnostic())?, &Bench::default());
+        let manner = (model.tool_calls, settings.limits.model_silence);
+        let reply = subscription::complete(way, &grant, body, manner, drop).await;
         let receipt = reply.map_err(|failure| failure.error.diagnostic())?.receipt;
         self.record(ProjectEvent::ModelValidated {
             receipt: receipt.clone(),
             actor: caller.actor,
         })?;
         Ok(Response::Validated { receipt })
+    }
+
+    pub(crate) async fn sign_in(&self, begins: bool, actor: Actor) -> Result<Response> {
+        let (grant, forgetting) = (self.grant()?, self.shared.keys.forgetting());
+        let waiting = tokio::select! {
+            waiting = subscription::sign_in(&self.shared, &self.signing_in, &grant, begins) => waiting?,
+            () = forgetting => return Err(ModelError::KeyMissing(grant.service.source).diagnostic()),
+        };
+        if waiting.is_none() {
+            self.record(ProjectEvent::SignedIn { actor })?;
+            self.announce_change();
+        }
+        Ok(Response::SignIn { waiting })
     }
 
     /// For the project's model.
@@ -146,10 +159,12 @@ impl Service {
     }
 }
 
-/// Says whether there was a saved key.
+/// Says whether there was a saved key, or a sign-in that this project uses.
 pub(crate) async fn forget_saved(project: &Project) -> Result<bool> {
-    let saved = project.use_saved_key(None)?;
-    let was_saved = !saved.is_empty();
+    let model = project.settings().ok().and_then(|settings| settings.model);
+    let signs_in = model.is_some_and(|model| model.source == ModelSource::OpenaiSubscription);
+    let (was_signed_in, saved) = (signs_in && project.sign_out()?, project.use_saved_key(None)?);
+    let was_saved = was_signed_in || !saved.is_empty();
     delete_saved(project, saved).await.map(|()| was_saved).map_err(|mut error| {
         error.message = format!("the key is no longer used, but is still saved: {}", error.message);
         error.hint = "unlock the keyring, and run `heartwood models forget` again".to_owned();
@@ -173,7 +188,13 @@ pub(crate) async fn list(
     handover: &Handover,
 ) -> Result<Response> {
     let (grant, own) = (project.choose_service(choice)?, Keys::default());
-    if choice.source == ModelSource::Heartwood {
+    let named = |ids: Vec<String>| {
+        let models = ids.into_iter().map(|id| ListedModel { id, context_tokens: None });
+        Ok(Response::Models { models: models.collect() })
+    };
+    if choice.source == ModelSource::OpenaiSubscription {
+        return named(SUBSCRIPTION_MODELS.split_whitespace().map(str::to_owned).collect());
+    } else if choice.source == ModelSource::Heartwood {
         let mut ids: Vec<_> = Store::new(project).list()?.into_iter().map(|own| own.id).collect();
         let others: Vec<_> = catalog::entries()
             .iter()
@@ -181,8 +202,7 @@ pub(crate) async fn list(
             .filter(|id| !ids.contains(id))
             .collect();
         ids.extend(others);
-        let models = ids.into_iter().map(|id| ListedModel { id, context_tokens: None });
-        return Ok(Response::Models { models: models.collect() });
+        return named(ids);
     }
     confinement::refuse_exposed_supply(project, &grant, handover)?;
     let is_entered = handover.entered_key(&grant.service.base_url.origin()).is_some();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use heartwood_agent::{Caller, Chronicle, Listener, Order, Session, Shared};
+use heartwood_agent::{Bench, Caller, Chronicle, Listener, Order, Session, Shared};
 use heartwood_models::Keys;
 use heartwood_project::{Limits, Settings, records};
 use heartwood_protocol::data::DataAccess;
@@ -27,6 +27,7 @@ pub(crate) struct Service {
     pub chronicle: Arc<Chronicle>,
     pub local: Local,
     pub repairs: Arc<Repairs>,
+    pub signing_in: Bench,
     pub token: String,
     pub profile: Profile,
     sessions: RefCell<HashMap<SessionId, (Session, JoinHandle<()>)>>,
@@ -49,6 +50,7 @@ impl Service {
             shared,
             chronicle: Arc::clone(&local.chronicle),
             local,
+            signing_in: Bench::default(),
             token,
             profile,
             sessions: RefCell::default(),
@@ -131,6 +133,7 @@ impl Service {
                     .map(answer)
             }
             Request::ValidateModel => self.validate_model(caller).await.map(answer),
+            Request::SignIn { begins } => self.sign_in(begins, caller.actor).await.map(answer),
             Request::ForgetKey => self.forget_key(caller).await.map(answer),
             Request::DeleteSession { session } => self.delete(session, caller.actor).await,
             Request::Overview => {
@@ -205,6 +208,7 @@ impl Service {
             },
             credential_boundary: boundary.unwrap_or_default(),
             credential_source,
+            engine: self.shared.project.engine()?.engine,
             review: terms.review,
             review_in_force: if sandbox.is_proven() {
                 terms.review

@@ -22,7 +22,7 @@ use crate::notebook_run::Told;
 use crate::runner::Runner;
 use crate::tools::{BoundedOutput, BrowserCall, notebook};
 
-const DRIVER: &str = include_str!("driver.py");
+const DRIVER: &str = include_str!("visit.py");
 /// Heartwood's own Python comes first, since an action can change the project's.
 const STARTER: &str = r#"[ -x "$1" ] && exec "$1" -I -c "$0"; exec python3 -I -c "$0""#;
 const PATIENCE: Duration = Duration::from_secs(180);

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use heartwood_ingress::Mode;
-use heartwood_protocol::{Api, ModelSource, ReviewMode, ToolCallMode};
+use heartwood_protocol::{Api, ModelSource, ReviewMode, ToolCallMode, engine};
 
 pub(crate) use self::audit::{Audit, Checkpoint, Signer, SignerChoice};
 pub(crate) use self::data::{Add, Data};
@@ -130,6 +130,11 @@ pub(crate) enum Command {
     Notify {
         #[command(subcommand)]
         command: Option<Notify>,
+    },
+    /// Install OpenHands, and choose the engine of new sessions
+    Engine {
+        #[command(subcommand)]
+        command: Option<Engine>,
     },
     /// Show or choose when you are asked to review
     Actions {
@@ -259,10 +264,28 @@ pub(crate) enum Models {
     },
     /// Send the model one fixed sentence, to see that it answers
     Validate,
-    /// Drop the key from memory and from the keyring, and end any request under way
+    /// Sign in with ChatGPT, for an `openai-subscription` model
+    SignIn,
+    /// Drop the key from memory and from the keyring, or sign out, and end any request under way
     Forget,
     #[command(flatten)]
     Local(LocalModels),
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Engine {
+    /// Show the engines, and which one new sessions use
+    List,
+    /// Install OpenHands in an environment of its own, or mend it
+    Install {
+        #[arg(value_parser = ["openhands"])]
+        engine: String,
+    },
+    /// Choose the engine of this project's new sessions
+    Use {
+        #[arg(value_parser = one_of(engine::Engine::ALL, engine::Engine::name))]
+        engine: engine::Engine,
+    },
 }
 
 #[derive(Debug, Subcommand)]

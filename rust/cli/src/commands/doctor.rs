@@ -7,6 +7,7 @@ use heartwood_agent::confinement;
 use heartwood_inference::{Site, Store};
 use heartwood_models::{Keys, ModelError};
 use heartwood_project::{Grant, Host, Lease, ModelSettings, Project, Standing, records};
+use heartwood_protocol::engine::Engine;
 use heartwood_protocol::{
     Code, CredentialBoundary, Diagnostic, Exit, Handover, KeySource, ModelSource, Platform, Result,
     RouteRule, SandboxReport, SandboxTier, VERSION,
@@ -85,6 +86,17 @@ impl Report {
 
         if grant.as_ref().is_some_and(|grant| grant.service.source == ModelSource::Heartwood) {
             self.examine_runtime(project);
+        }
+        let signs_in = grant
+            .as_ref()
+            .is_some_and(|grant| grant.service.source == ModelSource::OpenaiSubscription);
+        if signs_in || project.engine().is_ok_and(|choice| choice.engine == Engine::Openhands) {
+            match project.openhands() {
+                Ok(folder) => {
+                    self.note("engine", Health::Ok, folder.to_string_lossy().into_owned())
+                }
+                Err(error) => self.fault("engine", error),
+            }
         }
         if self.model.is_some() {
             self.examine_records(project);
@@ -237,7 +249,7 @@ impl Report {
             (Some(from), _) => {
                 format!("from {from}; not passed to actions, which still run as you")
             }
-            (None, _) if !source.takes_key() => "none is needed".to_owned(),
+            (None, _) if source == ModelSource::Heartwood => "none is needed".to_owned(),
             (None, _) if source == ModelSource::Custom => {
                 format!("none; if the service needs one, set {variable}")
             }

@@ -6,6 +6,7 @@ mod confined;
 mod converse;
 mod data;
 mod doctor;
+mod engine;
 mod files;
 mod gateway;
 mod jobs;
@@ -110,6 +111,9 @@ fn dispatch(Cli { prompt, global, command, interface, port, plain }: Cli) -> Res
         (_, Some(Command::Specialists { command })) => {
             return skills::specialists(command, output, || Context::here(global));
         }
+        (_, Some(Command::Engine { command })) => {
+            return engine::run(command, output, || Context::here(global));
+        }
         (_, Some(Command::Signer(command))) => return signer::run(command, output),
         (_, Some(Command::Runtime(Runtime::Install { runtime }))) => {
             return runtime::install(runtime, output);
@@ -155,6 +159,7 @@ fn dispatch(Cli { prompt, global, command, interface, port, plain }: Cli) -> Res
             | Command::Gateway(_)
             | Command::Audit(_)
             | Command::Data(_)
+            | Command::Engine { .. }
             | Command::Signer(_)
             | Command::Skills(_)
             | Command::Specialists { .. },

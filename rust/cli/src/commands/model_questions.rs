@@ -73,6 +73,9 @@ pub(super) fn ask_model(
         match context.project.check_model(&choice, false) {
             Ok((model, _)) => break model,
             Err(error) if is_name_bad => terminal::warn(&error.message),
+            Err(error) if source == ModelSource::OpenaiSubscription => {
+                terminal::warn(&error.to_string())
+            }
             Err(error) => return Err(error),
         }
     };
@@ -175,7 +178,7 @@ pub(super) fn ask_key(context: &mut Context, grant: &Grant, held: Option<KeySour
 }
 
 pub(super) fn enter_key(context: &mut Context, grant: &Grant) {
-    if !io::stdin().is_terminal() {
+    if !io::stdin().is_terminal() || !grant.service.source.takes_key() {
         return;
     }
     let variable = grant.service.source.key_variable();

@@ -44,6 +44,11 @@ pub(super) fn run(context: &mut Context, command: Models) -> Result<Exit> {
             });
         }
         Models::Local(command) => return local_models::run(context, command),
+        Models::SignIn => {
+            context.project.settings()?;
+            super::engine::sign_in(context)?;
+            context.output.either(&json!({ "signed_in": true }), String::new);
+        }
         Models::Forget => forget(context)?,
     }
     Ok(Exit::Done)
@@ -112,10 +117,12 @@ fn forget(context: &Context) -> Result<()> {
     let outcome = context.client.forget_key()?;
     let model = context.project.settings().ok().and_then(|settings| settings.model);
     context.output.either(&outcome, || {
-        let done = if outcome.forgotten {
-            "The key is forgotten.\n"
-        } else {
-            "No key was held or saved.\n"
+        let signs_in =
+            model.as_ref().is_some_and(|model| model.source == ModelSource::OpenaiSubscription);
+        let done = match outcome.forgotten {
+            _ if signs_in => "You are signed out of ChatGPT, in all your projects.\n",
+            true => "The key is forgotten.\n",
+            false => "No key was held or saved.\n",
         };
         let remaining = outcome.remaining.zip(model).map(|(key, model)| {
             let remedy = if key == KeySource::Environment { ": unset it" } else { "" };

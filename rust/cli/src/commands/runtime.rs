@@ -1,9 +1,9 @@
 //! `runtime`: installing what runs a local model, and starting it here or through Slurm.
 
-use heartwood_inference::{Launch, Site, Store};
+use heartwood_inference::{Launch, Meter, Site, Store};
 use heartwood_project::{Deployment, Project, User};
 use heartwood_protocol::local::{
-    LocalOrder, LocalStatus, Placement, Runtime, Stage, StartPlan, Task, Wanted,
+    LocalOrder, LocalStatus, Placement, Runtime, Stage, StartPlan, Task, TaskOutcome, Wanted,
 };
 use heartwood_protocol::{Code, Exit, Handover, Result};
 
@@ -37,6 +37,20 @@ pub(super) fn run(context: &Context, command: Command) -> Result<Exit> {
 
 /// It works in any folder. Without a name, it is the runtime that the project's model or this computer calls for.
 pub(super) fn install(runtime: Option<Runtime>, output: Output) -> Result<Exit> {
+    install_with(output, |site, project, meter| {
+        heartwood_inference::install(
+            site,
+            runtime.unwrap_or_else(|| site.fitting_runtime(project)),
+            meter,
+        )
+    })
+}
+
+/// If the policy allows downloads, with progress, and until Ctrl-C.
+pub(super) fn install_with(
+    output: Output,
+    install: impl FnOnce(&Site, Option<&Project>, &Meter) -> Result<TaskOutcome>,
+) -> Result<Exit> {
     let (site, project) =
         (Site::new(&Handover::from_environment(std::env::vars_os())), Project::here());
     match &project {
@@ -44,12 +58,11 @@ pub(super) fn install(runtime: Option<Runtime>, output: Output) -> Result<Exit> 
         Err(_) => Deployment::outside_projects(&User::from_environment()?),
     }?
     .allow_downloads()?;
-    let runtime = runtime.unwrap_or_else(|| site.fitting_runtime(project.ok().as_ref()));
     let meter = std::sync::Arc::new(local_models::meter());
     let own = std::sync::Arc::clone(&meter);
     let outcome = terminal::interruptible(
         move || own.cancel(),
-        || heartwood_inference::install(&site, runtime, &meter),
+        || install(&site, project.ok().as_ref(), &meter),
     );
     drop(meter);
     local_models::report(&outcome?, output);

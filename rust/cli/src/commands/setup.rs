@@ -138,6 +138,18 @@ pub(super) fn guide(context: &mut Context, arguments: Setup, offer_change: bool)
     context.client.order(&model.as_ref().map_or(Request::Describe, |model| {
         Request::ChooseModel { model: model.choice(), remember }
     }))?;
+    if model.as_ref().is_some_and(|model| model.source == ModelSource::OpenaiSubscription) {
+        let step = match context.project.openhands() {
+            Ok(_) if context.project.is_signed_in() => None,
+            Ok(_) if asks => super::engine::sign_in(context).map(|()| None)?,
+            Ok(_) => Some("`heartwood models sign-in`"),
+            Err(_) => Some("`heartwood engine install openhands` and `heartwood models sign-in`"),
+        };
+        warnings.extend(
+            step.map(|step| format!("Run {step} before you start."))
+                .inspect(|step| terminal::warn(step)),
+        );
+    }
     if !is_local {
         return Ok(Done { model, set_aside, warnings });
     }

@@ -1,6 +1,7 @@
 //! Setting a project up, its terms, and its service.
 
 use axum::Json;
+use heartwood_protocol::engine::DeviceCode;
 use heartwood_protocol::wire::{Errand, Request};
 use heartwood_protocol::{
     Api, Code, FolderStanding, Forgotten, ListedModel, ModelChoice, ModelSource, Overview, Receipt,
@@ -22,6 +23,7 @@ pub(super) fn routes() -> OpenApiRouter<Shared> {
         .routes(routes!(set_up))
         .routes(routes!(list_models))
         .routes(routes!(validate_model))
+        .routes(routes!(sign_in))
         .routes(routes!(forget_key))
         .routes(routes!(change_terms))
         .routes(routes!(stop))
@@ -132,14 +134,37 @@ async fn validate_model(project: Project) -> Answer<Json<Receipt>> {
     project.work(|project| project.client.validate_model().map(Json)).await
 }
 
-/// Drop the key from memory and from the keyring, and end any request under way
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct SignIn {
+    /// Wait a few seconds for the last code to be entered, instead of drawing one.
+    #[serde(default)]
+    wait: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+struct SigningIn {
+    /// Null once you are signed in.
+    waiting: Option<DeviceCode>,
+}
+
+/// Sign in with ChatGPT
+#[utoipa::path(post, path = "/api/project/sign-in", tag = "project", params(Which), request_body = SignIn,
+    responses((status = OK, description = "The code to enter, if it is still wanted", body = SigningIn)))]
+async fn sign_in(project: Project, Body(SignIn { wait }): Body<SignIn>) -> Answer<Json<SigningIn>> {
+    project
+        .work(move |project| Ok(Json(SigningIn { waiting: project.client.sign_in(!wait)? })))
+        .await
+}
+
+/// Drop the key from memory and from the keyring, or sign out, and end any request under way
 #[utoipa::path(post, path = "/api/project/forget", tag = "project", params(Which),
     responses((status = OK, description = "What was forgotten, and what remains", body = Forgotten)))]
 async fn forget_key(project: Project) -> Answer<Json<Forgotten>> {
     project.work(|project| project.client.forget_key().map(Json)).await
 }
 
-/// Change the review mode, or what actions may reach
+/// Change the review mode, the engine, or what actions may reach
 #[utoipa::path(post, path = "/api/project/terms", tag = "project", params(Which), request_body = TermsChange,
     responses((status = OK, description = "The project as it is now", body = ProjectState)))]
 async fn change_terms(

@@ -4,6 +4,7 @@ use askama::Template;
 use axum::extract::State;
 use axum::response::Html;
 use heartwood_protocol::data::DataAccess;
+use heartwood_protocol::engine::Engine;
 use heartwood_protocol::{
     Api, Code, CredentialBoundary, Diagnostic, FolderStanding, ModelSource, Offer, Overview,
     Permission, Result, ReviewMode, SandboxTier, Survey, ToolCallMode, VERSION,
@@ -104,6 +105,15 @@ pub(super) async fn settings(project: Project) -> Page {
         Ok(render(&Settings { project: &project, survey, overview }))
     };
     project.work(work).await
+}
+
+impl Settings<'_> {
+    fn signs_in(&self) -> bool {
+        self.survey
+            .model
+            .as_ref()
+            .is_some_and(|model| model.source == ModelSource::OpenaiSubscription)
+    }
 }
 
 fn folder_name(survey: &Survey) -> &str {

@@ -129,6 +129,7 @@ pub(super) fn hint(error: &Diagnostic) -> String {
         {
             "Enter a working key under Settings, then try again."
         }
+        _ if error.hint.contains("models sign-in") => "Sign in under Settings, then try again.",
         Code::ModelRefusedRequest if error.hint.contains("heartwood setup") => {
             "Under Settings, check the model's name and its address, which often ends in /v1. If the \
              model has no tool support, set tool calls to text."

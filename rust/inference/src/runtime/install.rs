@@ -1,4 +1,4 @@
-//! Finding a runtime, and installing one into the user's own folder.
+//! Finding a runtime, and installing one, or OpenHands, into the user's own folder.
 
 use std::collections::VecDeque;
 use std::fs;
@@ -8,7 +8,9 @@ use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 
 use heartwood_planner::Environment;
+use heartwood_project::engine::{COMPLETE, ENGINES, openhands_name};
 use heartwood_project::private::{storage, write_private};
+use heartwood_protocol::engine::OPENHANDS_VERSION;
 use heartwood_protocol::local::{Runtime, TaskOutcome};
 use heartwood_protocol::{Code, Result};
 use heartwood_sandbox::process;
@@ -26,8 +28,12 @@ const VLLM_PYTHON: &str =
 /// Older builds lack options that keep the server private.
 const LLAMA_CPP: &str = "llama.cpp >=9222 cpu_*";
 
-/// An environment cannot be moved into place, so this is written last.
-const COMPLETE: &str = ".complete";
+const OPENHANDS_PYTHON: &str =
+    "import sys, venv, ensurepip; sys.exit(sys.version_info[:2] != (3, 12))";
+const OPENHANDS_PACKAGES: &str = include_str!("openhands.txt");
+/// It imports no package, some of which would fetch from the network outside a sandbox.
+const OPENHANDS_CHECK: &str = "import importlib.metadata as m, sys; \
+    sys.exit(any(m.version(n) != v for n, v in (pin.split('==') for pin in sys.argv[1:])))";
 
 /// How an installer reaches the user's package index.
 const FOR_INSTALLERS: &str = "PATH HOME LD_LIBRARY_PATH PIP_INDEX_URL PIP_FIND_LINKS PIP_NO_INDEX PIP_CERT \
@@ -69,7 +75,6 @@ impl Site {
 
 /// One that is there already is left as it is.
 pub fn install(site: &Site, runtime: Runtime, meter: &Meter) -> Result<TaskOutcome> {
-    let outcome = |summary, warnings| TaskOutcome { summary, model: None, digest: None, warnings };
     let runtimes = make_private(&site.data_folder()?, "runtimes")?;
     let _turn = meter.take_turn(&runtimes.join(".lock"), "Waiting for your other installation")?;
     if let Some(program) =
@@ -80,23 +85,68 @@ pub fn install(site: &Site, runtime: Runtime, meter: &Meter) -> Result<TaskOutco
             Vec::new(),
         ));
     }
-    let (prefix, work) = (runtimes.join(names(runtime).0), runtimes.join(".work"));
+    let (prefix, program) = (runtimes.join(names(runtime).0), site.own_program(runtime)?);
+    fill(site, runtime.title(), &prefix, meter, |installer| {
+        let warnings = match runtime {
+            Runtime::LlamaCpp => installer.conda(&prefix, LLAMA_CPP).map(|()| Vec::new()),
+            Runtime::Vllm => installer.vllm(&prefix),
+        }?;
+        program.metadata().map_err(storage("find", &program)).map(|_| warnings)
+    })
+}
+
+/// One that has lost its Python or a package is made anew.
+pub fn install_openhands(site: &Site, meter: &Meter) -> Result<TaskOutcome> {
+    let engines = make_private(&site.data_folder()?, ENGINES)?;
+    let _turn = meter.take_turn(&engines.join(".lock"), "Waiting for your other installation")?;
+    let (prefix, title) =
+        (engines.join(openhands_name()), format!("OpenHands {OPENHANDS_VERSION}"));
+    let pins = || OPENHANDS_PACKAGES.lines().skip(1);
+    let mut check = site.environment.command(&prefix.join("bin/python"), FOR_INSTALLERS);
+    if prefix.join(COMPLETE).is_file()
+        && Environment::output(check.args(["-I", "-c", OPENHANDS_CHECK]).args(pins())).is_ok()
+    {
+        return Ok(outcome(format!("{title} is there already: {}", prefix.display()), Vec::new()));
+    }
+    fill(site, &title, &prefix, meter, |installer| {
+        installer.environment(&prefix, OPENHANDS_PYTHON).map_err(|error| match error.code {
+            Code::InstallFailed => Code::InstallFailed.says(
+                format!("OpenHands needs Python 3.12; none on PATH can make an environment, and none could be fetched: {}", error.message),
+                format!("put `python3.12` on PATH, as with `module load` or conda, or else {}", error.hint),
+            ),
+            _ => error,
+        })?;
+        let step = format!(
+            "Installing {title} and {} other packages, which takes a few minutes",
+            pins().count() - 1
+        );
+        installer
+            .run(&step, installer.pip(&prefix).arg("--no-deps").args(pins()))
+            .map(|()| Vec::new())
+    })
+}
+
+/// Leaves nothing in `prefix`, unless `install` succeeds. That returns its warnings.
+fn fill(
+    site: &Site,
+    title: &str,
+    prefix: &Path,
+    meter: &Meter,
+    install: impl FnOnce(&Installer) -> Result<Vec<String>>,
+) -> Result<TaskOutcome> {
+    let work = prefix.with_file_name(".work");
     let clear = |folder: &Path| drop(fs::remove_dir_all(folder));
-    [&prefix, &work].into_iter().for_each(|folder| clear(folder));
+    [prefix, &work].into_iter().for_each(clear);
     fs::create_dir(&work).map_err(storage("create", &work))?;
-    let installer = Installer { environment: &site.environment, work: &work, meter };
-    let installed = match runtime {
-        Runtime::LlamaCpp => installer.conda(&prefix, LLAMA_CPP).map(|()| Vec::new()),
-        Runtime::Vllm => installer.vllm(&prefix),
-    };
+    let installed = install(&Installer { environment: &site.environment, work: &work, meter });
     clear(&work);
-    let program = site.own_program(runtime)?;
-    let complete = |warnings| {
-        program.metadata().map_err(storage("find", &program))?;
-        write_private(&prefix.join(COMPLETE), b"").map(|()| warnings)
-    };
-    let warnings = installed.and_then(complete).inspect_err(|_| clear(&prefix))?;
-    Ok(outcome(format!("{} is installed in {}", runtime.title(), prefix.display()), warnings))
+    let complete = |warnings| write_private(&prefix.join(COMPLETE), b"").map(|()| warnings);
+    let warnings = installed.and_then(complete).inspect_err(|_| clear(prefix))?;
+    Ok(outcome(format!("{title} is installed in {}", prefix.display()), warnings))
+}
+
+fn outcome(summary: String, warnings: Vec<String>) -> TaskOutcome {
+    TaskOutcome { summary, model: None, digest: None, warnings }
 }
 
 struct Installer<'a> {
@@ -122,24 +172,26 @@ impl Installer<'_> {
         self.run(&step, command.args(["-m", "heartwood._conda", spec]).arg(prefix).arg(self.work))
     }
 
-    fn vllm(&self, prefix: &Path) -> Result<Vec<String>> {
-        match self.python(VLLM_PYTHON) {
+    /// From a Python that passes `check`, or else from conda-forge's 3.12, as on Terra.
+    fn environment(&self, prefix: &Path, check: &str) -> Result<()> {
+        match self.python(check) {
             Some(python) => self.run(
                 "Making an environment",
                 self.command(&python).args(["-m", "venv"]).arg(prefix),
-            )?,
-            // Terra's Python is too old for it.
-            None => self.conda(prefix, "python=3.12")?,
+            ),
+            None => self.conda(prefix, "python=3.12"),
         }
+    }
+
+    fn pip(&self, prefix: &Path) -> Command {
         let mut pip = self.command(&prefix.join("bin/python"));
-        pip.args([
-            "-m",
-            "pip",
-            "install",
-            "--no-input",
-            "--no-cache-dir",
-            "--disable-pip-version-check",
-        ]);
+        pip.args("-m pip install --no-input --no-cache-dir --disable-pip-version-check".split(' '));
+        pip
+    }
+
+    fn vllm(&self, prefix: &Path) -> Result<Vec<String>> {
+        self.environment(prefix, VLLM_PYTHON)?;
+        let mut pip = self.pip(prefix);
         self.run(
             "Installing vLLM, which takes several minutes",
             pip.arg(format!("vllm=={VLLM_VERSION}")),
@@ -160,7 +212,9 @@ impl Installer<'_> {
     fn python(&self, check: &str) -> Option<PathBuf> {
         let beside = std::env::current_exe().ok().map(|own| own.with_file_name("python3"));
         let beside = beside.filter(|python| self.environment.project_around(python).is_none());
-        let mut found = beside.into_iter().chain(self.environment.find("python3"));
+        let on_path =
+            ["python3", "python3.12"].into_iter().filter_map(|name| self.environment.find(name));
+        let mut found = beside.into_iter().chain(on_path);
         found.find(|python| Environment::output(self.command(python).args(["-c", check])).is_ok())
     }
 

@@ -18,7 +18,7 @@ mod serve;
 mod signs;
 pub(crate) mod slurm;
 
-pub use install::install;
+pub use install::{install, install_openhands};
 pub use keeper::keeper_main;
 pub use launch::Launch;
 pub use serve::{Cleared, News};

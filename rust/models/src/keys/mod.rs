@@ -95,6 +95,7 @@ impl Keys {
             .chain(given)
             .min()
             .filter(|_| !supply.is_platform_isolated && service.source.takes_key())
+            .or(grant.is_signed_in.then_some(KeySource::SignIn))
     }
 
     pub fn boundary(
@@ -156,7 +157,10 @@ impl Keys {
 
     pub(crate) async fn resolve(&self, grant: &Grant) -> Result<Option<Key>, ModelError> {
         let Grant { service, supply, saved_as, .. } = grant;
-        if supply.is_platform_isolated || !service.source.takes_key() {
+        if service.source == ModelSource::OpenaiSubscription {
+            // Only OpenHands has its credential, so nothing is sent to it from here.
+            return Err(ModelError::KeyMissing(service.source));
+        } else if supply.is_platform_isolated || !service.source.takes_key() {
             return Ok(None);
         }
         if let Some((source, secret)) = self.given(service) {
@@ -180,7 +184,7 @@ impl Keys {
             _ => return Err(ModelError::KeyMissing(service.source)),
         };
         let mut held = self.lock();
-        let key = Key { secret: held.note(&secret.map_err(ModelError::KeyUnavailable)?), source };
+        let key = Key { secret: held.note(&secret.map_err(ModelError::Own)?), source };
         if source != KeySource::File && held.is_for(service) {
             held.fetched = Some((key.clone(), Instant::now()));
         }

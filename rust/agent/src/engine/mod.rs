@@ -1,0 +1,191 @@
+//! OpenHands as a session's engine. Its agent composes each request and reads the model's calls.
+//!
+//! It is handed the history anew for each step, and hands back only words. Whether a request is
+//! sent, and what runs, is decided and recorded as for the native engine.
+
+pub mod subscription;
+mod worker;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use heartwood_models::{Message, Reply, ToolCall, ToolSpec};
+use heartwood_project::engine::{EngineChoice, not_allowed};
+use heartwood_protocol::Result;
+use heartwood_protocol::engine::Engine;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub use self::worker::Bench;
+pub(crate) use self::worker::Reach;
+use self::worker::{Worker, misspoke};
+use crate::conversation::Conversation;
+use crate::equipment::Equipment;
+use crate::tools;
+
+const SOURCE: &str = include_str!("conversation.py");
+
+/// A request as OpenHands would have it.
+pub(crate) struct Composed {
+    pub system: String,
+    pub messages: Vec<Message>,
+    pub tools: Vec<ToolSpec>,
+    /// The SDK's version, if it was started for this.
+    pub started: Option<String>,
+    history: Vec<Message>,
+    reader: Reader,
+}
+
+/// The worker that waits for the reply to its request.
+#[derive(Clone)]
+pub(crate) struct Reader {
+    bench: Bench,
+    /// A worker keeps to the tools that it was first given.
+    tools: String,
+}
+
+#[derive(Deserialize)]
+struct Request {
+    version: String,
+    system: String,
+    messages: Vec<Said>,
+    tools: Vec<Value>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Said {
+    role: String,
+    text: String,
+    calls: Vec<Called>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Called {
+    id: String,
+    name: String,
+    arguments: String,
+}
+
+/// A session keeps the engine that it began with.
+pub(crate) fn of(
+    begun: Option<Engine>,
+    EngineChoice { engine, is_required }: EngineChoice,
+) -> Result<Engine> {
+    match begun {
+        Some(begun) if is_required && begun != engine => Err(not_allowed(begun)),
+        begun => Ok(begun.unwrap_or(engine)),
+    }
+}
+
+pub(crate) fn compose(
+    bench: &Bench,
+    equipment: &Equipment,
+    conversation: &Conversation,
+) -> impl Future<Output = Result<Composed>> + use<> {
+    let (shared, specs) = (Arc::clone(&equipment.runner.shared), tools::specs(equipment.offer));
+    let history: Vec<_> = conversation.messages().into_iter().map(Cow::into_owned).collect();
+    let order = json!({
+        "instructions": equipment.system_prompt.for_openhands,
+        "skills": equipment.system_prompt.skills,
+        "tools": specs,
+        "history": history.iter().map(said).collect::<Vec<_>>(),
+    });
+    let reader = Reader { bench: bench.clone(), tools: order["tools"].to_string() };
+    async move {
+        let waiting = reader.bench.take(&reader.tools);
+        let is_new = waiting.is_none();
+        let mut worker =
+            waiting.map_or_else(|| Worker::start(&shared, SOURCE, &[], Reach::default()), Ok)?;
+        let Request { version, system, messages, tools } = worker.ask(&order).await?;
+        reader.bench.put_back(&reader.tools, worker);
+        let offered = |mut tool: Value| {
+            let spec = specs.iter().find(|spec| tool["name"] == spec.name)?;
+            Some(ToolSpec { parameters: tool["parameters"].take(), ..*spec })
+        };
+        let tools = tools.into_iter().map(offered).collect::<Option<_>>().ok_or_else(misspoke)?;
+        let messages = restored(messages, &history).ok_or_else(misspoke)?;
+        Ok(Composed {
+            system,
+            messages,
+            tools,
+            started: is_new.then_some(version),
+            history,
+            reader,
+        })
+    }
+}
+
+impl Composed {
+    /// Guidance or a job's result may have come meanwhile.
+    pub(crate) fn is_current(&self, conversation: &Conversation) -> bool {
+        conversation.messages().iter().map(|message| &**message).eq(&self.history)
+    }
+
+    pub(crate) fn reader(&self) -> Reader {
+        self.reader.clone()
+    }
+}
+
+impl Reader {
+    /// The reply with its calls as OpenHands understands them, which forgives some wrong names.
+    pub(crate) async fn read(self, mut reply: Reply) -> Result<Reply> {
+        #[derive(Deserialize)]
+        struct Made {
+            calls: Vec<Called>,
+        }
+        if reply.calls.is_empty() {
+            return Ok(reply);
+        }
+        let mut worker = self.bench.take(&self.tools).ok_or_else(misspoke)?;
+        let calls = reply.calls.iter().map(called).collect();
+        let said = Said { role: "assistant".to_owned(), text: reply.text.clone(), calls };
+        let Made { calls } = worker.ask(&json!({ "reply": said })).await?;
+        if calls.len() != reply.calls.len() {
+            return Err(misspoke());
+        }
+        self.bench.put_back(&self.tools, worker);
+        // One that was cut off stays so.
+        for (call, read) in
+            reply.calls.iter_mut().zip(calls).filter(|(call, _)| call.arguments.is_some())
+        {
+            (call.name, call.arguments) = (read.name, serde_json::from_str(&read.arguments).ok());
+        }
+        Ok(reply)
+    }
+}
+
+fn said(message: &Message) -> Said {
+    let (role, text, calls) = match message {
+        Message::User(text) => ("user", &text[..], Vec::new()),
+        Message::Pictures(_) => ("user", "", Vec::new()),
+        Message::Assistant { text, calls, .. } => {
+            ("assistant", &text[..], calls.iter().map(called).collect())
+        }
+        Message::ToolResult { output, .. } => ("tool", &output[..], Vec::new()),
+    };
+    Said { role: role.to_owned(), text: text.to_owned(), calls }
+}
+
+fn called(ToolCall { id, name, arguments, .. }: &ToolCall) -> Called {
+    let arguments = arguments.as_ref().map(Value::to_string).unwrap_or_default();
+    Called { id: id.clone(), name: name.clone(), arguments }
+}
+
+/// Gives the SDK's messages back what it has no place for: reasoning, and how each call was written.
+fn restored(messages: Vec<Said>, history: &[Message]) -> Option<Vec<Message>> {
+    let mut originals = history.iter().filter(|message| !matches!(message, Message::User(_)));
+    let restore = |Said { role, text, .. }| {
+        if role == "user" {
+            return Some(Message::User(text));
+        }
+        let mut message = originals.next()?.clone();
+        match (&mut message, role.as_str()) {
+            (Message::Assistant { text: own, .. }, "assistant")
+            | (Message::ToolResult { output: own, .. }, "tool") => *own = text,
+            _ => return None,
+        }
+        Some(message)
+    };
+    let restored = messages.into_iter().map(restore).collect();
+    originals.next().map_or(restored, |_| None)
+}
