@@ -210,11 +210,11 @@ def test_the_page_signs_in_and_out(study, openai, page):
     button(page, "Confirm and connect").click()
     button(page, "Sign in with ChatGPT").click()
     expect(page.locator("#sign-in")).to_contain_text("ABCD-1234")
-    assert axe(page) == []
     page.screenshot(path="/tmp/signin.png")
     openai.is_entered = True
     panel = page.locator("#panel")
     expect(panel).to_contain_text("You are signed in")
+    assert axe(page) == []
     button(panel, "Sign out").click()
     expect(panel).to_contain_text("You are not signed in")
     wait_until(lambda: not (study.home / CREDENTIAL).exists())

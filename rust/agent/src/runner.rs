@@ -180,9 +180,12 @@ impl Runner {
         stop: impl Future<Output = ()>,
     ) -> Result<Finished> {
         tokio::pin!(stop);
-        // Either would work in the project itself, on an approval that was given for the copy.
+        // They are not offered. The first two would work in the project itself, on the copy's approval.
         if self.copy.is_some()
-            && matches!(started.action().call(), Call::Job(_) | Call::DataRun { .. })
+            && matches!(
+                started.action().call(),
+                Call::Job(_) | Call::DataRun { .. } | Call::Browser(_)
+            )
         {
             return Err(
                 Code::WrongState.says("this tool cannot be used in a repair", "use terminal")

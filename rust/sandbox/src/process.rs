@@ -117,10 +117,12 @@ pub fn end_descendants() -> bool {
             Ok(Some(_)) => {}
             Ok(None) if Instant::now() < give_up => {
                 found = true;
+                // Not by `getpgrp`, whose type cannot hold the 0 of a group outside the namespace.
+                let own = Stat::of(rustix::process::getpid().as_raw_pid()).map(|own| own.group);
                 for (pid, stat) in Census::default().take() {
                     // By group too: that cannot be outrun by a process that keeps forking.
                     let group = Pid::from_raw(stat.group)
-                        .filter(|group| *group != rustix::process::getpgrp());
+                        .filter(|_| own.is_some_and(|own| own != stat.group));
                     let _ =
                         group.map(|group| rustix::process::kill_process_group(group, Signal::KILL));
                     let _ = Pid::from_raw(pid)

@@ -92,11 +92,19 @@ pub(crate) fn compose(
     });
     let reader = Reader { bench: bench.clone(), tools: order["tools"].to_string() };
     async move {
-        let waiting = reader.bench.take(&reader.tools);
-        let is_new = waiting.is_none();
-        let mut worker =
-            waiting.map_or_else(|| Worker::start(&shared, SOURCE, &[], Reach::default()), Ok)?;
-        let Request { version, system, messages, tools } = worker.ask(&order).await?;
+        // One that has died since its last step is replaced.
+        let mut answered = None;
+        if let Some(mut worker) = reader.bench.take(&reader.tools) {
+            answered = worker.ask(&order).await.ok().map(|request| (request, worker));
+        }
+        let is_new = answered.is_none();
+        let (Request { version, system, messages, tools }, worker) = match answered {
+            Some(answered) => answered,
+            None => {
+                let mut worker = Worker::start(&shared, SOURCE, &[], Reach::default())?;
+                (worker.ask(&order).await?, worker)
+            }
+        };
         reader.bench.put_back(&reader.tools, worker);
         let offered = |mut tool: Value| {
             let spec = specs.iter().find(|spec| tool["name"] == spec.name)?;
