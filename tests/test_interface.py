@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import subprocess
 
 import pytest
 
@@ -157,3 +158,10 @@ def test_a_result_that_cannot_be_written_is_a_failure(heartwood):
 
     heartwood.run("--json", "status", prefix=into("view.json"))
     heartwood.run("--json", "status", prefix=into("/dev/full"), status=1)
+
+
+def test_bash_completes_commands_with_the_printed_script(fresh):
+    script = fresh.run("completions", "bash").stdout
+    ask = "COMP_WORDS=(heartwood repair pu) COMP_CWORD=2 _heartwood heartwood pu repair"
+    typed = f'{script}\n{ask}\necho "${{COMPREPLY[@]}}"'
+    assert subprocess.check_output(["bash"], input=typed, text=True) == "publish\n"

@@ -131,6 +131,8 @@ pub(crate) enum Command {
         #[command(subcommand)]
         command: Option<Notify>,
     },
+    /// Print what lets a shell complete Heartwood's commands
+    Completions { shell: clap_complete::Shell },
     /// Install OpenHands, and choose the engine of new sessions
     Engine {
         #[command(subcommand)]

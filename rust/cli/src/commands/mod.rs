@@ -30,7 +30,7 @@ mod turn;
 use std::ffi::OsString;
 use std::path::Path;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use heartwood_client::Client;
 use heartwood_project::Project;
 use heartwood_protocol::{Code, Command as Order, Diagnostic, Exit, Handover, Result, SessionId};
@@ -98,6 +98,13 @@ fn dispatch(Cli { prompt, global, command, interface, port, plain }: Cli) -> Res
         }
         // These also work in folders that cannot be a project.
         (_, Some(Command::Doctor)) => return Ok(doctor::run(output)),
+        (_, Some(Command::Completions { shell })) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "heartwood", &mut script);
+            let script = String::from_utf8_lossy(&script);
+            output.either(&serde_json::json!({ "script": script }), || script.to_string());
+            return Ok(Exit::Done);
+        }
         (_, Some(Command::Gateway(command))) => return serve(command),
         (_, Some(Command::Audit(command))) => {
             return audit::run(command, output, || Context::here(global));
@@ -156,6 +163,7 @@ fn dispatch(Cli { prompt, global, command, interface, port, plain }: Cli) -> Res
         Some(Command::Stop { take_over }) => stop::run(&context, take_over),
         Some(
             Command::Doctor
+            | Command::Completions { .. }
             | Command::Gateway(_)
             | Command::Audit(_)
             | Command::Data(_)
