@@ -10,7 +10,7 @@ import pytest
 from support.confined import tier_of
 from support.data import declare, leaked
 from support.jobs import start
-from support.model import Held, call, say, terminal
+from support.model import Held, call, editor, say, terminal
 from support.repair import (
     ADD_TEST,
     BUGGY,
@@ -29,6 +29,7 @@ from support.repair import (
     traceback,
     turns,
 )
+from support.research import put_on_path
 from support.study import EVERYWHERE, exported, payloads, set_policy, settle, write
 from support.turns import act
 from support.workbench import CANARY_KEY, KEY_VARIABLE, finish, wait_until
@@ -50,8 +51,7 @@ def test_a_real_bug_in_the_example_is_repaired_through_every_gate(fresh, model, 
     log = write(study, "night.log", run_script(study).stderr)
     before = files(study)
 
-    reformat = terminal("echo >> tests/test_deaths.py")
-    model.script(*turns([ADD_TEST, reformat], [FIX, terminal(f"python3 {SCRIPT}")]))
+    model.script(*turns([ADD_TEST], [FIX, terminal(f"python3 {SCRIPT}")]))
     repair = study.json("repair", "run", "--error", log)
     assert (repair["outcome"], repair["lane"]) == ("proposed", "green")
     assert repair["fault"]["frames"][-1] == {"path": SCRIPT, "line": 6}
@@ -226,6 +226,34 @@ def test_a_model_that_may_not_see_the_data_gets_no_word_of_the_error(study, mode
         in model.requests[0].messages[-1]["content"]
     )
     assert leaked(model) == set()
+
+
+def test_with_a_stand_in_a_log_that_actions_could_read_is_refused(study, model):
+    declare(study)
+    inside = write(study, "night.log", traceback("ValueError", "Quillfeather7"))
+    assert "could read it" in study.run("repair", "run", "--error", inside, status=64).stderr
+    outside = inside.rename(study.home / "night.log")
+    assert study.json("repair", "run", "--error", outside)["outcome"] == "needs-approval"
+
+
+def test_a_folder_holds_back_a_green_error_and_lets_no_red_one_through(study, model):
+    switch_on(study, "--amber", "analysis/")
+    assert attempt(study, model)["outcome"] == "needs-approval"
+    assert attempt(study, model, error=traceback("OSError"), status=64)["lane"] == "red"
+    switch_on(study, "--green", "analysis/", status=64)
+
+
+def test_a_package_that_is_installed_as_editable_is_tested_in_the_copy(study, model):
+    (study.project / "src").mkdir()
+    (study.project / "analysis").rename(study.project / "src/analysis")
+    write(study, "src/analysis/__init__.py", "")
+    write(study, "pyproject.toml", "")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", study.home / "env"], check=True)
+    [packages] = study.home.glob("env/lib/python*/site-packages")
+    (packages / "study.pth").write_text(str(study.project / "src"))
+    put_on_path(study, study.home / "env/bin")
+    fix = editor("create", f"src/{SCRIPT}", file_text=FIXED)
+    assert attempt(study, model, [ADD_TEST], [fix])["outcome"] == "proposed"
 
 
 def test_a_key_in_the_error_is_neither_kept_nor_sent(fresh, model):

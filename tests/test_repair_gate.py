@@ -44,6 +44,8 @@ PASSING = editor(
     "create", NEW_TEST, file_text=FAILING_TEST.replace("assertEqual(", "skipTest(0), (0 and ")
 )
 WEAKEN = terminal("sed -i 's/\\[70\\]/[]/' tests/test_deaths.py")
+PATCH_AWAY = append("import test_deaths; test_deaths.Deaths.test_age = lambda _: None", NEW_TEST)
+SKIP_THE_OLD = terminal("sed -i 's/^class/@unittest.skip(0)\\n&/' tests/test_deaths.py")
 RETURN_NOTHING = append("ages_at_death = lambda *_: []")
 
 # The calls of each turn, and what the researcher is told.
@@ -66,6 +68,8 @@ REFUSED = {
     "a-fix-that-fakes-the-status": ([[ADD_TEST], [append(EXIT_WELL)]], "made to fail"),
     "a-fix-in-place-of-the-runner": ([[ADD_TEST], [append("", "unittest.py")]], "so is red"),
     "a-red-fix": ([[ADD_TEST], [FIX, append("", "analysis/login.py")]], "authentication"),
+    "an-old-test-patched-away": ([[ADD_TEST, PATCH_AWAY], [RETURN_NOTHING]], "that was there"),
+    "an-old-test-skipped": ([[ADD_TEST, SKIP_THE_OLD], [FIX]], "fewer tests run"),
     "a-weakened-old-test": ([[ADD_TEST, WEAKEN], [RETURN_NOTHING]], "a test that was there"),
 }
 
@@ -99,7 +103,8 @@ def test_what_the_tests_write_is_left_out_and_pytest_is_understood(fresh, model)
     fresh.setup(model.url)
     tests = "python -m pytest -q --junitxml=report.xml"
     switch_on(plant_bug(fresh), tests=tests)
-    repair = attempt(fresh, model, [ADD_TEST, terminal(tests)], [FIX, terminal(tests)])
+    writes = append("open('tests/out.csv', 'w')", NEW_TEST)
+    repair = attempt(fresh, model, [terminal(tests), ADD_TEST, writes], [FIX, terminal(tests)])
     assert [file["path"] for file in repair["proposal"]["files"]] == [SCRIPT, NEW_TEST]
     skipping = attempt(fresh, model, [ADD_TEST], [append(SKIP_THE_NEW)], status=65)
     assert "fewer tests run" in skipping["error"]["message"]

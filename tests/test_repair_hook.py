@@ -69,12 +69,19 @@ def test_an_error_is_queued_once_and_nothing_runs(study, model, body):
     assert "patient" not in json.dumps(repair)
 
 
+def test_errors_without_frames_are_told_apart_by_their_text(study):
+    door = Door(study)
+    for message in ("a", "b", "a"):
+        door.post({"type": "KeyError", "message": message})
+    assert outcomes(study) == ["queued"] * 2
+
+
 def test_the_queue_is_run_by_its_lanes(study, model):
     door = Door(study)
     for kind in ("OSError", "ValueError", "KeyError"):
         door.post({"traceback": traceback(kind), "approve": True, "lane": "green"})
     model.script(*turns([ADD_TEST], [FIX]))
-    study.run("repair", "run", "--queued")
+    study.run("repair", "run", "--queued", status=64)
     assert outcomes(study) == ["proposed", "needs-approval", "refused"]
 
 

@@ -4,6 +4,7 @@ import gzip
 import os
 import random
 import shutil
+import signal
 import stat
 from pathlib import Path
 
@@ -445,3 +446,15 @@ class TestStorage:
         stored = b"".join(filter(None, snapshot(heartwood.state).values()))
         assert b"an ordinary sentence" in stored
         assert stored.count(CANARY_KEY.encode()) == 0
+
+
+def test_a_repeat_finishes_an_undo_that_was_recorded_and_cut_short(heartwood, model):
+    act(heartwood, model, terminal("mkdir made; touch made/{1..3000}"))
+    service, made = heartwood.service_pid(), heartwood.project / "made"
+    client = heartwood.start(*(command := ("undo", "--yes", "--command-id", "once")))
+    while (made / "1").exists() and (made / "999").exists():
+        assert client.poll() in (None, 0)
+    os.kill(service, signal.SIGKILL)
+    client.communicate()
+    heartwood.run(*command, status=None)
+    assert not made.exists()

@@ -70,7 +70,7 @@ def test_a_report_an_app_and_a_site_open_and_lead_to_no_forbidden_listener(fresh
         report, served, visited, redirected, left = act(
             study,
             model,
-            browser("my report.html"),
+            browser("my report.html#top"),
             browser(f"http://127.0.0.1:{port}/my report.html", command=app),
             browser(site.url),
             browser(f"{site.url}/{'far' if study.user else 'near'}"),

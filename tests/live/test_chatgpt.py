@@ -201,6 +201,23 @@ def test_a_refresh_token_that_has_lapsed_asks_for_a_new_sign_in(study, openai):
     assert "models sign-in" in study.ask("Hello.", status=1)["error"]["hint"]
 
 
+def test_a_filtered_reply_is_named_and_not_asked_for_again(study, openai):
+    connect(study)
+    study.run("models", "sign-in")
+    response = {
+        "id": "r",
+        "created_at": 1,
+        "output": [],
+        "incomplete_details": {"reason": "content_filter"},
+    }
+    openai.responses = lambda _: (
+        200,
+        f"data: {json.dumps({'type': 'response.incomplete', 'response': response})}\n\n",
+    )
+    assert "content filter" in study.ask("Hello.", status=1)["error"]["message"]
+    assert payloads(exported(study), "model_call.retried") == []
+
+
 def test_the_page_signs_in_and_out(study, openai, page):
     openai.is_entered = False
     visit(study, page)
@@ -210,7 +227,6 @@ def test_the_page_signs_in_and_out(study, openai, page):
     button(page, "Confirm and connect").click()
     button(page, "Sign in with ChatGPT").click()
     expect(page.locator("#sign-in")).to_contain_text("ABCD-1234")
-    page.screenshot(path="/tmp/signin.png")
     openai.is_entered = True
     panel = page.locator("#panel")
     expect(panel).to_contain_text("You are signed in")

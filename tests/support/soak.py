@@ -111,7 +111,8 @@ class Soak:
         self.json("allow")
         command = "undo", "--yes", "--command-id", f"undo-{self.number}"
         if not self.killed("undo", *command):
-            self.json(*command)
+            # If it had finished, the repeat would name the set before, and is refused.
+            self.study.run("--session-id", self.session, *command, status=None)
         assert (kept.read_text(), (self.study.project / "made").exists()) == ("original", False)
 
     def release(self):

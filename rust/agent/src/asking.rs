@@ -33,7 +33,7 @@ pub(crate) struct Asker {
     shortenings: u32,
     retries: u32,
     /// For the worker that has the ChatGPT credential.
-    subscription: Bench,
+    pub subscription: Bench,
 }
 
 struct Learned {

@@ -163,12 +163,20 @@ impl Confinement {
     pub(crate) fn move_to(&mut self, copy: &Path) {
         let project = self.policy.project().to_owned();
         // Or the code in the copy would not be what is imported.
-        for paths in self.environments.iter_mut().filter_map(|each| each.get_mut("PYTHONPATH")) {
-            let moved = |path: PathBuf| {
-                path.strip_prefix(&project).map_or(path.clone(), |rest| copy.join(rest))
-            };
-            if let Ok(joined) = std::env::join_paths(std::env::split_paths(paths).map(moved)) {
-                *paths = joined.to_string_lossy().into_owned();
+        let moved = |path: PathBuf| {
+            path.strip_prefix(&project).map_or(path.clone(), |rest| copy.join(rest))
+        };
+        // Nor if the project is installed as editable.
+        let is_package =
+            ["pyproject.toml", "setup.py"].iter().any(|file| project.join(file).exists());
+        let own =
+            Some(project.join("src")).filter(|folder| folder.is_dir()).unwrap_or(project.clone());
+        for environment in &mut self.environments {
+            let given = environment.get("PYTHONPATH").into_iter().flat_map(std::env::split_paths);
+            let paths =
+                std::env::join_paths(given.chain(is_package.then(|| own.clone())).map(moved));
+            if let Some(paths) = paths.ok().filter(|paths| !paths.is_empty()) {
+                environment.insert("PYTHONPATH".to_owned(), paths.to_string_lossy().into_owned());
             }
         }
         self.policy.move_to(copy);

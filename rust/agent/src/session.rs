@@ -220,7 +220,12 @@ impl Worker {
     ) -> Result<Option<View>> {
         let digest = Digest::of(heartwood_protocol::wire::line(&command));
         match self.ledger.command(&id) {
-            Some(first) if *first == digest => return self.ledger.first_result(&self.shared, &id),
+            Some(first) if *first == digest => {
+                if let Command::Undo { set, .. } = &command {
+                    undo::finish(&self.shared, &self.ledger, set)?;
+                }
+                return self.ledger.first_result(&self.shared, &id);
+            }
             Some(_) => {
                 let message =
                     format!("the command id `{id}` was already used for a different command");

@@ -18,6 +18,9 @@ use crate::runner::Finished;
 use crate::undo::NAMED_FILES;
 use crate::{Served, prompt, review, skills, specialist};
 
+/// Each of OpenHands' workers holds a quarter of a gigabyte, and nothing that a new one lacks.
+const WORKERS_IDLE: Duration = Duration::from_secs(300);
+
 #[derive(Default)]
 pub(crate) struct Turn {
     pub equipment: Option<Equipment>,
@@ -64,7 +67,11 @@ impl Turn {
     /// Never completes while there is no work. It can be dropped and called again at any point.
     pub(crate) async fn news(&mut self) -> News {
         let news = match &mut self.work {
-            None => std::future::pending().await,
+            None => {
+                tokio::time::sleep(WORKERS_IDLE).await;
+                (self.bench, self.asker.subscription) = Default::default();
+                std::future::pending().await
+            }
             Some(Work::Waiting(wait)) => wait.await,
             Some(Work::Asking(Asking { reply, text, shown })) => tokio::select! {
                 biased;

@@ -96,3 +96,10 @@ pub fn not_allowed(engine: Engine) -> Diagnostic {
         "use the one that `heartwood engine list` shows, in a new session",
     )
 }
+
+pub fn needs_sandbox() -> Diagnostic {
+    Code::SandboxUnavailable.says(
+        "OpenHands runs only in a proven sandbox",
+        "run `heartwood sandbox check` to see why there is none",
+    )
+}

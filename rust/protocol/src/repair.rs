@@ -14,8 +14,9 @@ pub struct RepairSettings {
     pub tests: String,
     /// The folder of tests, relative to the project.
     pub test_path: String,
-    /// Each is an error's type, or `TYPE@FOLDER` for one that passes through that folder.
+    /// Types of error.
     pub green: Vec<String>,
+    /// Types, and folders (with a final `/`) in which a green error is amber.
     pub amber: Vec<String>,
 }
 

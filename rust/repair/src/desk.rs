@@ -133,6 +133,7 @@ impl Repairs {
             let is_same = |Stored { repair, .. }: &Stored| {
                 repair.outcome != RepairOutcome::Applied
                     && (&repair.fault.types, &repair.fault.frames) == (&fault.types, &fault.frames)
+                    && (!fault.frames.is_empty() || repair.fault.text == fault.text)
             };
             if let Some(at) = all.iter().position(is_same) {
                 return Ok(all.swap_remove(at));

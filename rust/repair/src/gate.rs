@@ -41,7 +41,7 @@ impl Attempt<'_, '_> {
         let copy = self.workshop.copy()?;
         let inventory = Inventory::of(copy.root())?;
         let untouched = self.workshop.check(&copy, command).await?;
-        let by_tests = inventory.touched(&Inventory::of(copy.root())?);
+        let mut by_tests = inventory.touched(&Inventory::of(copy.root())?);
         drop(copy);
         if !self.note(Gate::Untouched, untouched.has_passed, &untouched)? {
             return Err(Code::GateFailed.says(
@@ -53,11 +53,15 @@ impl Attempt<'_, '_> {
         let request = format!(
             "An error occurred in this project, and nobody is here to answer questions. You are in a copy. Add a test \
              under {test_path}/ that fails because of this bug and will pass once it is fixed. Do not fix it yet, and \
-             write nowhere else but $TMPDIR. Put no real data in the test. The tests run with: {command}\n\n{}",
+             leave no file elsewhere but in $TMPDIR, not even a script's output. Put no real data in the test. The tests run with: {command}\n\n{}",
             self.account(fault, data, &policy)
         );
         let (tests, _) = self.turn(&request, &policy, &[], &by_tests, true).await?;
-        let (_, reproduced) = self.run(as_pairs(&tests)).await?;
+        let copy = self.copy_with(as_pairs(&tests))?;
+        let inventory = Inventory::of(copy.root())?;
+        let reproduced = self.workshop.check(&copy, command).await?;
+        by_tests.extend(inventory.touched(&Inventory::of(copy.root())?));
+        drop(copy);
         if !self.note(
             Gate::Reproduced,
             reproduced.has_ended && !reproduced.has_passed,
@@ -77,15 +81,18 @@ impl Attempt<'_, '_> {
             reproduced.output
         );
         let (fix, summary) = self.turn(&request, &policy, &tests, &by_tests, false).await?;
-        let files = [&fix[..], &tests].concat();
-        let mut base = self.prove_fixed(&files, &untouched, &reproduced).await?;
-        if tests.iter().any(|test| test.before().is_some()) {
-            let (_, old) = self.run(as_pairs(&fix)).await?;
-            if !self.note(Gate::OldTests, old.has_passed, &old)? {
-                return Err(refused(
-                    "the fix passes only because a test that was there has been changed",
-                ));
-            }
+        let (files, first) = ([&fix[..], &tests].concat(), Tally::of(&untouched.output));
+        let mut base = self.prove_fixed(&files, first).await?;
+        // A new test can switch off an old one, from any file.
+        let (_, old) = self.run(as_pairs(&fix)).await?;
+        if !self.note(
+            Gate::OldTests,
+            old.has_passed && Tally::of(&old.output).covers(first),
+            &old,
+        )? {
+            return Err(refused(
+                "the fix passes only because a test that was there has been changed",
+            ));
         }
         let planted: Vec<_> =
             tests.iter().filter_map(|test| Some((test.path(), with_canary(test)?))).collect();
@@ -107,19 +114,14 @@ impl Attempt<'_, '_> {
     }
 
     /// Returns the files that the tests read.
-    async fn prove_fixed(
-        &mut self,
-        files: &[Written],
-        untouched: &Checkup,
-        reproduced: &Checkup,
-    ) -> Result<Base> {
+    async fn prove_fixed(&mut self, files: &[Written], first: Tally) -> Result<Base> {
         let (copy, fixed) = self.run(as_pairs(files)).await?;
-        let [first, second, last] =
-            [untouched, reproduced, &fixed].map(|run| Tally::of(&run.output));
-        let is_whole =
-            last.passed >= first.passed && last.skipped <= first.skipped.max(second.skipped);
+        let last = Tally::of(&fixed.output);
+        let is_whole = last.covers(first) && (last.passed > first.passed || first.passed == 0);
         match self.note(Gate::Fixed, fixed.has_passed && is_whole, &fixed)? {
-            false if fixed.has_passed => Err(refused("with the fix, fewer tests run than before")),
+            false if fixed.has_passed => {
+                Err(refused("with the fix, fewer tests run than the old ones and the new"))
+            }
             false => Err(Code::GateFailed.says(
                 "the tests still fail with the agent's fix",
                 "nothing was changed; run it again, or fix the error in a conversation",
@@ -207,10 +209,7 @@ impl Attempt<'_, '_> {
                 fault.text
             );
         }
-        let rules = fault
-            .types
-            .iter()
-            .filter_map(|name| lanes::rule(self.settings, fault, name)?.1.split('@').next());
+        let rules = fault.types.iter().filter_map(|name| Some(lanes::rule(self.settings, name)?.1));
         let frames = fault.frames.iter().filter_map(|frame| {
             let file = ProjectPath::resolve(policy.project(), &frame.path).ok();
             let file =

@@ -21,7 +21,7 @@ use crate::{credentials, desk, trace};
 
 pub const PATH: &str = "/hook/";
 const MAX_BODY: usize = 1 << 20;
-const MAX_FAULTS: usize = 10;
+const MAX_FAULTS: usize = 50;
 const RATE: (usize, Duration) = (30, Duration::from_secs(60));
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -85,14 +85,13 @@ async fn answer(State(door): State<Arc<Door>>, request: Request) -> Response {
     let faults = serde_json::from_slice(body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&body))
         .map(|body| faults(&body))
         .unwrap_or_default();
-    if faults.is_empty() {
+    if faults.is_empty() || faults.len() > MAX_FAULTS {
         return refuse(
             StatusCode::BAD_REQUEST,
-            "send JSON with `traceback` or `type`, or Sentry's or GlitchTip's",
+            "send JSON with `traceback` or `type`, or Sentry's or GlitchTip's, of up to 50 errors",
         );
     }
-    let queue =
-        move || faults.into_iter().take(MAX_FAULTS).map(&door.queue).collect::<Result<Vec<_>>>();
+    let queue = move || faults.into_iter().map(&door.queue).collect::<Result<Vec<_>>>();
     match tokio::task::spawn_blocking(queue).await {
         Ok(Ok(ids)) => (StatusCode::ACCEPTED, Json(json!({ "ids": ids }))).into_response(),
         Ok(Err(error)) if error.code == Code::BadInput => {
@@ -154,7 +153,12 @@ fn faults(body: &Value) -> Vec<Fault> {
         .map(|event| body.pointer(&format!("{event}/exception/values")));
     let whole = events.into_iter().flatten().find_map(|errors| chain(items(errors)));
     let whole = whole
-        .or_else(|| text(body, &["traceback"]).map(|traceback| trace::parse(&traceback)))
+        .or_else(|| {
+            let mut fault = trace::parse(&text(body, &["traceback"])?);
+            let named = text(body, &["type"]).filter(|_| fault.types.is_empty());
+            fault.types.extend(named);
+            Some(fault)
+        })
         .or_else(|| chain(vec![body.pointer("/data/issue/metadata").unwrap_or(body).clone()]));
     whole.map_or_else(|| alerts.collect(), |fault| vec![fault])
 }

@@ -1,10 +1,12 @@
 //! Which errors are attempted. Only their types and frames are looked at, and the worst lane wins.
+//!
+//! A frame can only make a lane worse, because a message can pass for one.
 
 use std::path::Path;
 
 use heartwood_project::Project;
 use heartwood_project::files::ProjectPath;
-use heartwood_protocol::repair::{Fault, Lane, Lanes, RedPath, RepairSettings};
+use heartwood_protocol::repair::{Fault, Frame, Lane, Lanes, RedPath, RepairSettings};
 use heartwood_protocol::{Code, FileKind, Result};
 
 use crate::territory;
@@ -25,48 +27,39 @@ pub(crate) fn judge(settings: &RepairSettings, fault: &Fault) -> (Lane, String) 
             ),
         ))
     });
-    let of_type = fault.types.iter().map(|name| {
-        match (territory::subject(name), rule(settings, fault, name)) {
+    let of_folder =
+        settings.amber.iter().filter(|rule| rule.ends_with('/')).filter_map(|folder| {
+            let is_inside = |frame: &Frame| Path::new(&frame.path).starts_with(folder);
+            fault.frames.iter().any(is_inside).then(|| {
+                (Lane::Amber, format!("it passes through {folder}, which is listed as amber"))
+            })
+        });
+    let of_type =
+        fault.types.iter().map(|name| match (territory::subject(name), rule(settings, name)) {
             (Some(subject), _) => (Lane::Red, format!("{name:.200} has to do with {subject}")),
             (_, Some((lane, rule))) => (lane, format!("{rule} is listed as {}", lane.name())),
             _ => (Lane::Red, format!("{name:.200} is listed as neither green nor amber")),
-        }
-    });
+        });
     let untyped = fault
         .types
         .is_empty()
         .then(|| (Lane::Red, "no Python or R error was found in the text".to_owned()));
     of_type
+        .chain(of_folder)
         .chain(of_frame)
         .chain(untyped)
         .max_by_key(|(lane, _)| *lane)
         .expect("there is a type, or there is none")
 }
 
-/// One with a folder comes before one without, and amber before green.
-pub(crate) fn rule<'a>(
-    settings: &'a RepairSettings,
-    fault: &Fault,
-    name: &str,
-) -> Option<(Lane, &'a str)> {
-    let applies = |rule: &str| {
-        let (wanted, folder) =
-            rule.split_once('@').map_or((rule, None), |(wanted, folder)| (wanted, Some(folder)));
-        let is_type = [name, name.rsplit('.').next().unwrap_or_default()]
-            .iter()
-            .any(|name| name.eq_ignore_ascii_case(wanted));
-        is_type
-            && folder.is_none_or(|folder| {
-                fault.frames.iter().any(|frame| {
-                    Path::new(&frame.path).starts_with(folder) && !frame.path.contains("..")
-                })
-            })
+/// Amber comes before green.
+pub(crate) fn rule<'a>(settings: &'a RepairSettings, name: &str) -> Option<(Lane, &'a str)> {
+    let spellings = [name, name.rsplit('.').next().unwrap_or_default()];
+    let find = |(lane, rules): (Lane, &'a Vec<String>)| {
+        let applies = |rule: &&String| spellings.iter().any(|name| name.eq_ignore_ascii_case(rule));
+        Some((lane, rules.iter().find(applies)?.as_str()))
     };
-    let listed = [(Lane::Green, &settings.green), (Lane::Amber, &settings.amber)];
-    let rules = listed
-        .into_iter()
-        .flat_map(|(lane, rules)| rules.iter().map(move |rule| (lane, rule.as_str())));
-    rules.filter(|(_, rule)| applies(rule)).max_by_key(|(lane, rule)| (rule.contains('@'), *lane))
+    [(Lane::Amber, &settings.amber), (Lane::Green, &settings.green)].into_iter().find_map(find)
 }
 
 /// Makes the paths of the project's own frames relative.
@@ -115,22 +108,19 @@ pub(crate) fn checked(project: &Project, mut settings: RepairSettings) -> Result
         return Err(Code::BadInput.says(format!("there are over {MAX_RULES} rules"), "list fewer"));
     }
     settings.test_path = folder.as_str().to_owned();
-    for rule in settings.green.iter_mut().chain(&mut settings.amber) {
-        let parts = regex!(r"^\s*([A-Za-z_][\w.]{0,200})(?:@(.+?))?\s*$")
-            .captures(rule)
-            .ok_or_else(|| {
-                Code::BadInput.says(
+    let (green, amber) = (settings.green.iter_mut(), settings.amber.iter_mut());
+    for (rule, is_amber) in green.map(|rule| (rule, false)).chain(amber.map(|rule| (rule, true))) {
+        *rule = match rule.trim() {
+            folder if is_amber && folder.ends_with('/') => {
+                format!("{}/", ProjectPath::resolve(project.root(), folder)?.as_str())
+            }
+            name if regex!(r"^[A-Za-z_][\w.]{0,200}$").is_match(name) => name.to_owned(),
+            _ => {
+                return Err(Code::BadInput.says(
                     format!("`{rule:.200}` is not the type of an error"),
-                    "give one at a time, such as `KeyError` or `KeyError@analysis`",
-                )
-            })?;
-        let folder = parts
-            .get(2)
-            .map(|folder| ProjectPath::resolve(project.root(), folder.as_str()))
-            .transpose()?;
-        *rule = match folder.as_ref().map(ProjectPath::as_str) {
-            None | Some(".") => parts[1].to_owned(),
-            Some(folder) => format!("{}@{folder}", &parts[1]),
+                    "give one at a time, such as `KeyError`; `--amber` also takes a folder, as `billing/`",
+                ));
+            }
         };
     }
     Ok(settings)
@@ -167,16 +157,12 @@ pub fn survey(project: &Project) -> Result<Lanes> {
 
 #[cfg(test)]
 mod tests {
-    use heartwood_protocol::repair::Frame;
-
     use super::*;
 
     fn lane(types: &str, frames: &str) -> Lane {
         let words = |text: &str| text.split_whitespace().map(str::to_owned).collect::<Vec<_>>();
-        let (green, amber) = (
-            words("KeyError ParserError TokenError ValueError@plots"),
-            words("ValueError KeyError@billing"),
-        );
+        let (green, amber) =
+            (words("KeyError ParserError TokenError"), words("ValueError billing/"));
         let frames = words(frames).into_iter().map(|path| Frame { path, line: None }).collect();
         let fault = Fault { types: words(types), frames, text: "auth token KeyError".to_owned() };
         judge(
@@ -190,14 +176,13 @@ mod tests {
     fn types_and_frames_decide_and_the_worst_wins() {
         assert_eq!(lane("KeyError", "a.py /home/auth/site-packages/pandas/x.py"), Lane::Green);
         assert_eq!(lane("pandas.errors.ParserError", ""), Lane::Green);
-        assert_eq!(lane("ValueError", "plots/a.py"), Lane::Green);
-        assert_eq!(lane("ValueError", "plots/../a.py plots2/a.py"), Lane::Amber);
+        assert_eq!(lane("KeyError", "billing2/a.py"), Lane::Green);
         assert_eq!(lane("KeyError", "billing/a.py"), Lane::Amber);
         assert_eq!(lane("ValueError KeyError", ""), Lane::Amber);
         for (types, frames) in [
             ("", ""),
             ("OSError KeyError", ""),
-            ("MyKeyError", ""),
+            ("MyKeyError", "billing/a.py"),
             ("TokenError", ""),
             ("KeyError", "auth.py a.py"),
         ] {

@@ -7,6 +7,10 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
+    pub(crate) fn covers(self, earlier: Self) -> bool {
+        self.passed >= earlier.passed && self.skipped <= earlier.skipped
+    }
+
     /// Zeros for a runner that is not known.
     pub(crate) fn of(output: &str) -> Self {
         let sum = |pattern: &regex::Regex, text: &str| {

@@ -7,7 +7,8 @@ const TEST_CONFIGURATION: &str = "conftest.py pytest.ini .pytest.ini pytest.toml
     noxfile.py setup.cfg setup.py pyproject.toml .coveragerc makefile gnumakefile justfile \
     testthat.r description";
 /// At the top of the project, these are imported in place of the runner or of what it starts with.
-const RUNNERS: &str = "pytest _pytest pluggy unittest doctest nose nose2 runpy argparse";
+const RUNNERS: &str =
+    "pytest _pytest pluggy unittest doctest nose nose2 runpy argparse sitecustomize";
 
 /// The reason, then what may be anywhere in a name, then what has to be a word of it.
 const SUBJECTS: [(&str, &str, &str); 4] = [

@@ -74,9 +74,11 @@ pub(crate) fn parse(text: &str) -> Fault {
             end = offset + KEPT_BYTES / 4;
         }
     }
-    let Reader { mut fault, bare, .. } = reader;
-    if fault.types.is_empty() {
-        fault.types = bare;
+    let Reader { mut fault, mut bare, may_be_r, .. } = reader;
+    bare.retain(|name| !fault.types.contains(name));
+    fault.types.splice(..0, bare);
+    if fault.types.is_empty() && may_be_r {
+        fault.types.push("simpleError".to_owned());
     }
     // A log can go on long after its last error.
     let text = &text[..text.floor_char_boundary(end)];
@@ -105,8 +107,10 @@ pub(crate) fn bounded(mut fault: Fault) -> Result<Fault, Diagnostic> {
 #[derive(Default)]
 struct Reader {
     fault: Fault,
-    /// Types that stand on a line of their own. They count only where there is no traceback.
+    /// Types that stand on a line of their own.
     bare: Vec<String>,
+    /// A line starts with `Error:`, as many programs' do. It counts only where there is nothing else.
+    may_be_r: bool,
     state: State,
 }
 
@@ -140,9 +144,11 @@ impl Reader {
             self.frame(&found[2], &found[3]);
         } else if let State::Python(column) = self.state {
             let named = line.get(column..).or(Some(line).filter(|_| column == usize::MAX));
-            let Some(found) =
-                named.and_then(|named| regex!(r"^([A-Za-z_][\w.<>]*)(?::|$)").captures(named))
-            else {
+            let is_cut = |named: &&str| line[..line.len() - named.len()].ends_with(char::is_alphanumeric);
+            let at_column = named.filter(|named| !is_cut(named)).and_then(|named| regex!(r"^([A-Za-z_][\w.<>]*)(?::|$)").captures(named));
+            // What a logger puts first may vary in width. Code is indented, and a type is not.
+            let elsewhere = || regex!(r"^(?:\S+ )+?([A-Za-z_][\w.]*(?:Error|Exception))(?::|$)").captures(line).filter(|_| column > 0);
+            let Some(found) = at_column.or_else(elsewhere) else {
                 return false;
             };
             self.state = State::Outside;
@@ -154,11 +160,11 @@ impl Reader {
             let part = |at| found.get(at).map_or("", |part| part.as_str());
             self.frame(&format!("{}{}", part(1), part(3)), part(2));
         } else if let Some(found) =
-            regex!(r"^(\S+\.py):(\d+):(?: in \S+| ([A-Za-z_][\w.]*))?$").captures(line)
+            regex!(r"^(?:│ )?(\S+\.py):(\d+)(?::?(?: in .+)?|: ([A-Za-z_][\w.]*)|: ([A-Za-z_][\w.]*(?:Error|Exception)): .*)$").captures(line)
         {
             self.frame(&found[1], &found[2]);
             found
-                .get(3)
+                .get(3).or(found.get(4))
                 .into_iter()
                 .for_each(|name| add(&mut self.fault.types, name.as_str().to_owned(), MAX_TYPES));
         } else {
@@ -169,14 +175,16 @@ impl Reader {
 
     /// R prints no class, so every error of its own is a `simpleError`. rlang may print one.
     fn take_r(&mut self, line: &str) -> bool {
-        if let Some(found) = regex!(r"^<error/(\w+)>").captures(line) {
+        if let Some(found) = regex!(r"^Quitting from .*?([^\s(]+\.(?i:rmd|qmd))").captures(line) {
+            self.frame(&found[1], "");
+        } else if let Some(found) = regex!(r"^<error/(\w+)>").captures(line) {
             add(&mut self.fault.types, found[1].to_owned(), MAX_TYPES);
         } else if line.starts_with("Error in ")
             || (line == "Execution halted" && self.state == State::R)
         {
             add(&mut self.fault.types, "simpleError".to_owned(), MAX_TYPES);
         } else if line.starts_with("Error:") {
-            add(&mut self.bare, "simpleError".to_owned(), MAX_TYPES);
+            self.may_be_r = true;
         } else {
             let places =
                 regex!(r"(?:\bat |\(from )(\S+\.(?i:r|rmd|qmd))[#:](\d+)").captures_iter(line);
@@ -241,6 +249,11 @@ mod tests {
             PYTHON.replace('\n', "\r"),
             format!("\0Error: oh\n{PYTHON}"),
             stamped,
+            PYTHON
+                .lines()
+                .zip([9, 9, 9, 9, 9, 9, 159])
+                .map(|(line, ms)| format!("[{ms}ms] {line}\n"))
+                .collect(),
             coloured,
         ];
         texts
@@ -257,7 +270,8 @@ mod tests {
                 "Traceback (most recent call last):\n  File \"x.py\", line 1\nOSError: {message}"
             )
         };
-        check(carrier("a\nKeyError: b"), "OSError", "x.py");
+        check(carrier("a\nKeyError: b"), "KeyError OSError", "x.py");
+        check("PermissionError: row\nx.py:1: KeyError", "PermissionError KeyError", "x.py");
         check(carrier("  File \"auth.py\", line 1"), "OSError", "x.py");
         check(carrier(&format!("\n{PYTHON}")), "OSError KeyError", "x.py|/p/run.py|/p/a b.py");
     }
@@ -281,6 +295,9 @@ mod tests {
         );
         check("<error/vctrs_error>\nBacktrace:\n 1. f() at a.R:3:1", "vctrs_error", "a.R");
         check("ValueError: bad", "ValueError", "");
+        check("/p/a.py:2: KeyError: 'x'\n/p/b.py:3: UserWarning: y", "KeyError", "/p/a.py");
+        check("│ /p/a.py:2 in f    │\nKeyError: 'x'", "KeyError", "/p/a.py");
+        check("Quitting from lines 3-9 [x] (a.Rmd)\nError: no", "simpleError", "a.Rmd");
         check("it broke", "", "");
         let traceback = [
             "KeyError     Traceback (most recent call last)",

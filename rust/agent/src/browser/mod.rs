@@ -123,7 +123,10 @@ fn address(runner: &Runner, url: &str) -> Result<String> {
     if BrowserCall::is_web(url) {
         return Ok(url.to_owned());
     }
-    let file = ProjectPath::resolve(runner.root(), url)?;
+    let is_whole = runner.root().join(url).exists();
+    let (path, place) =
+        url.split_at(url.find(['?', '#']).filter(|_| !is_whole).unwrap_or(url.len()));
+    let file = ProjectPath::resolve(runner.root(), path)?;
     let address = Url::from_file_path(runner.root().join(file.as_str()));
-    Ok(address.map(String::from).unwrap_or_default())
+    Ok(address.map(String::from).unwrap_or_default() + place)
 }

@@ -167,6 +167,7 @@ def read_page(browser: Browser, url: str) -> dict[str, Any]:
     text = value(READING)
     lines = [f"Title: {value('document.title'):.200}", text[:TEXT_CHARS]]
     lines += ["[The page goes on.]"] if text[TEXT_CHARS:] else []
+    lines += ["[The text of its frames is left out.]"] if value("frames.length") != "0" else []
     lines += [f"[Error in the page: {problem:.300}]" for problem in browser.problems[:10]]
     picture = browser.ask("Page.captureScreenshot").get("data")
     if picture:

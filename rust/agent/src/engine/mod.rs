@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 
 pub use self::worker::Bench;
 pub(crate) use self::worker::Reach;
-use self::worker::{Worker, misspoke};
+use self::worker::{Worker, failed, misspoke};
 use crate::conversation::Conversation;
 use crate::equipment::Equipment;
 use crate::tools;
@@ -144,7 +144,8 @@ impl Reader {
         if reply.calls.is_empty() {
             return Ok(reply);
         }
-        let mut worker = self.bench.take(&self.tools).ok_or_else(misspoke)?;
+        let mut worker =
+            self.bench.take(&self.tools).ok_or_else(|| failed("ended while the model replied"))?;
         let calls = reply.calls.iter().map(called).collect();
         let said = Said { role: "assistant".to_owned(), text: reply.text.clone(), calls };
         let Made { calls } = worker.ask(&json!({ "reply": said })).await?;

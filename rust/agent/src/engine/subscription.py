@@ -25,12 +25,16 @@ ANSWERS = os.fdopen(os.dup(1), "w")
 os.dup2(2, 1)
 
 import httpx  # noqa: E402
-from openhands.sdk import ImageContent, Message, TextContent  # noqa: E402
+from openhands.sdk import LLM, ImageContent, Message, TextContent  # noqa: E402
 from openhands.sdk.llm import MessageToolCall  # noqa: E402
 from openhands.sdk.llm.auth import CredentialStore, openai  # noqa: E402
 from openhands.sdk.llm.exceptions import LLMContextWindowExceedError  # noqa: E402
 
 Json = dict[str, Any]
+# After a code has lapsed, for which the worker stays to say so.
+GRACE_SECONDS = 120
+SIGN_OF_LIFE = {"type": "response.in_progress"}
+READ_EVENT = LLM._process_stream_event
 
 openai.ISSUER, openai.CODEX_API_ENDPOINT = sys.argv[1:]
 openai.JWKS_URL = f"{openai.ISSUER}/.well-known/jwks.json"
@@ -51,8 +55,10 @@ def own_turn() -> Iterator[None]:
 
 def sign_in(code: Any) -> Any:
     if code is None:
-        signal.alarm(openai.DEVICE_CODE_TIMEOUT_SECONDS)
+        signal.alarm(openai.DEVICE_CODE_TIMEOUT_SECONDS + GRACE_SECONDS)
         code = asyncio.run(AUTH.start_device_login())
+    elif signal.getitimer(signal.ITIMER_REAL)[0] < GRACE_SECONDS:
+        return answer("failed", 410)
     else:
         time.sleep(min(code.interval, 30))
         if credentials := asyncio.run(AUTH.poll_device_login(code, persist=False)):
@@ -63,7 +69,22 @@ def sign_in(code: Any) -> Any:
     return code
 
 
+class Incomplete(BaseException):
+    """The reply was cut short or filtered. The SDK would call that the service's fault."""
+
+
+def pass_on(llm: Any, event: Any, **options: Any) -> Any:
+    """The SDK reports only text, and a reply can be minutes of reasoning or of a tool's call."""
+    kind = getattr(event, "type", None)
+    is_telling = kind in ("response.output_item.done", "response.incomplete")
+    answer("event", event.model_dump(mode="json", warnings=False) if is_telling else SIGN_OF_LIFE)
+    if kind == "response.incomplete":
+        raise Incomplete
+    return READ_EVENT(llm, event, **options)
+
+
 def respond(body: Json) -> None:
+    answer("event", SIGN_OF_LIFE)
     with own_turn():
         credentials = AUTH.refresh_if_needed_sync()
     if credentials is None:
@@ -118,6 +139,8 @@ def status_of(error: BaseException | None) -> int:
         return 0
     if isinstance(chain[0], LLMContextWindowExceedError):
         return 413
+    if "usage_limit" in str(chain[0]):
+        return 402
     # The SDK's own requests give their status only in words.
     if isinstance(chain[0], RuntimeError) and (found := re.search(r" (\d{3})$", str(chain[0]))):
         return 401 if str(chain[0]).startswith("Token refresh failed: 400") else int(found[1])
@@ -127,6 +150,7 @@ def status_of(error: BaseException | None) -> int:
 
 if __name__ == "__main__":
     os.umask(0o077)
+    LLM._process_stream_event = pass_on
     code = None
     for order in map(json.loads, sys.stdin):
         try:
@@ -134,5 +158,7 @@ if __name__ == "__main__":
                 code = sign_in(code)
             else:
                 respond(json.loads(order["body"]))
+        except Incomplete:
+            pass
         except Exception as error:
             answer("failed", status_of(error))

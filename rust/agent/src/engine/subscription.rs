@@ -11,7 +11,7 @@ use heartwood_protocol::{Api, Code, KeySource, ModelSource, Result, ToolCallMode
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::worker::{Bench, Reach, Worker, misspoke};
+use super::worker::{Bench, PATIENCE, Reach, Worker, misspoke};
 use crate::Shared;
 
 const SOURCE: &str = include_str!("subscription.py");
@@ -49,8 +49,12 @@ pub async fn complete(
         let mut worker = worker.map_err(ModelError::Own)?;
         worker.send(&json!({ "do": "respond", "body": String::from_utf8_lossy(&body) }));
         let mut stream = ReplyStream::new(Api::Responses, mode);
+        // Its first answer says only that it has loaded.
+        let mut patience = PATIENCE;
         while !stream.is_done() {
-            let heard = tokio::time::timeout(silence, worker.hear()).await;
+            let heard =
+                tokio::time::timeout(std::mem::replace(&mut patience, silence), worker.hear())
+                    .await;
             match heard.map_err(|_| ModelError::Silent(silence))?.map_err(ModelError::Own)? {
                 Answer::Event(event) => drop(stream.push(format!("data: {event}\n\n").as_bytes())?),
                 Answer::Failed(status) => {
@@ -104,6 +108,7 @@ pub async fn sign_in(
             Ok(Some(code))
         }
         Answer::SignedIn(()) => Ok(None),
+        Answer::Failed(410) => Err(failed("the code has lapsed")),
         Answer::Failed(0) => Err(failed("OpenAI cannot be reached")),
         Answer::Failed(status) => Err(failed(&format!("OpenAI answered with HTTP {status}"))),
         Answer::Event(_) => Err(misspoke()),

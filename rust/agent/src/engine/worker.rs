@@ -18,7 +18,7 @@ use crate::Shared;
 use crate::confinement::{Confinement, block_on};
 
 /// The SDK takes seconds to load, and on a cluster's storage minutes.
-const PATIENCE: Duration = Duration::from_secs(600);
+pub(super) const PATIENCE: Duration = Duration::from_secs(600);
 const LIFE: Duration = Duration::from_secs(365 * 86_400);
 const MAX_LINE_BYTES: usize = 256 << 20;
 
@@ -75,10 +75,7 @@ impl Worker {
         reach: Reach,
     ) -> Result<Self> {
         if !shared.sandbox.report.is_proven() {
-            return Err(Code::SandboxUnavailable.says(
-                "OpenHands runs only in a proven sandbox",
-                "run `heartwood sandbox check` to see why there is none",
-            ));
+            return Err(heartwood_project::engine::needs_sandbox());
         }
         let (programs, scratch) = (shared.project.openhands()?.join("bin"), shared.scratch()?);
         let programs = programs.to_string_lossy();
@@ -185,7 +182,7 @@ pub(super) fn misspoke() -> Diagnostic {
     failed("gave an answer that makes no sense")
 }
 
-fn failed(how: &str) -> Diagnostic {
+pub(super) fn failed(how: &str) -> Diagnostic {
     Code::EngineFailed.says(
         format!("OpenHands {how}"),
         "if it happens again, run `heartwood engine install openhands`, which mends it",

@@ -15,10 +15,10 @@ pub(crate) enum Repair {
         /// The folder of tests
         #[arg(long, value_name = "DIR")]
         test_path: String,
-        /// An error to attempt, such as KeyError or KeyError@FOLDER; give it once for each
+        /// An error to attempt, such as KeyError; give it once for each
         #[arg(long, value_name = "TYPE")]
         green: Vec<String>,
-        /// One to attempt only once you have approved
+        /// One to attempt only once you have approved, or a FOLDER/ in which green ones wait too
         #[arg(long, value_name = "TYPE")]
         amber: Vec<String>,
     },

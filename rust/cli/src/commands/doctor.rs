@@ -90,7 +90,12 @@ impl Report {
         let signs_in = grant
             .as_ref()
             .is_some_and(|grant| grant.service.source == ModelSource::OpenaiSubscription);
-        if signs_in || project.engine().is_ok_and(|choice| choice.engine == Engine::Openhands) {
+        let needs_openhands =
+            signs_in || project.engine().is_ok_and(|choice| choice.engine == Engine::Openhands);
+        if let Some(warning) = super::engine::cramped(project) {
+            self.note("window", Health::Warning, warning);
+        }
+        if needs_openhands {
             match project.openhands() {
                 Ok(folder) => {
                     self.note("engine", Health::Ok, folder.to_string_lossy().into_owned())
@@ -117,6 +122,9 @@ impl Report {
             Ok(report) => {
                 let tier = if report.is_proven() { report.tier } else { SandboxTier::None };
                 let is_isolated = self.examine_sandbox(&report);
+                if needs_openhands && !report.is_proven() {
+                    self.fault("engine", heartwood_project::engine::needs_sandbox());
+                }
                 if let Ok(Err(error)) = project.deployment().map(|policy| policy.require_tier(tier))
                 {
                     self.fault("policy", error);

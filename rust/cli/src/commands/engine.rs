@@ -1,5 +1,6 @@
 //! `engine`, and `models sign-in`, which OpenHands carries out.
 
+use heartwood_project::Project;
 use heartwood_protocol::engine::{DeviceCode, Engine, SUBSCRIPTION_WARNING};
 use heartwood_protocol::wire::Request;
 use heartwood_protocol::{Exit, Result, TermsChange};
@@ -26,6 +27,7 @@ pub(super) fn run(
         client.order(&Request::ChangeTerms { change: TermsChange::Engine(engine) })?;
     }
     let choice = project.engine()?;
+    cramped(&project).iter().for_each(|warning| terminal::warn(warning));
     let is_installed = |engine| engine == Engine::Native || project.openhands().is_ok();
     let engines = Engine::ALL.map(|engine| json!({ "name": engine, "version": engine.version(), "installed": is_installed(engine) }));
     output.either(&json!({ "engine": choice.engine, "engines": engines }), || {
@@ -49,6 +51,14 @@ pub(super) fn run(
         )
     });
     Ok(Exit::Done)
+}
+
+/// A warning, if OpenHands' prompt leaves the project's model little room.
+pub(super) fn cramped(project: &Project) -> Option<String> {
+    let tokens = project.settings().ok()?.model?.context_tokens?;
+    (tokens < 16_000 && project.engine().ok()?.engine == Engine::Openhands).then(|| {
+        format!("OpenHands' prompt takes about 6,000 of this model's {tokens} tokens, so it will soon forget its own steps.")
+    })
 }
 
 /// The code goes to standard error, which is shown under `--json` too.

@@ -131,7 +131,11 @@ fn forget(context: &Context) -> Result<()> {
                 key.describe(model.source)
             )
         });
-        done.to_owned() + &remaining.unwrap_or_default()
+        let sign_in = match context.project.is_signed_in() {
+            true => "You are still signed in with ChatGPT, which this project does not use. To sign out, delete ~/.openhands/auth.\n",
+            false => "",
+        };
+        done.to_owned() + &remaining.unwrap_or_default() + sign_in
     });
     Ok(())
 }

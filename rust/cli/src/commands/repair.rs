@@ -5,6 +5,8 @@ use std::io::IsTerminal;
 use std::net::SocketAddr;
 use std::path::Path;
 
+use heartwood_project::Project;
+use heartwood_protocol::data::DataAccess;
 use heartwood_protocol::jobs::JobOrder;
 use heartwood_protocol::repair::{
     Fault, Repair, RepairOrder, RepairOutcome, RepairProposal, RepairSettings,
@@ -91,7 +93,7 @@ fn attempt(
     };
     let repair = match (id, error, job) {
         (Some(id), ..) => one(id)?,
-        (_, Some(file), _) => one(queue(fault_in_file(&file)?)?)?,
+        (_, Some(file), _) => one(queue(fault_in_file(&context.project, &file)?)?)?,
         (.., Some(job)) => one(queue(fault_of_job(context, job)?)?)?,
         _ => {
             let all = client.repairs(RepairOrder::List)?.repairs.into_iter().rev();
@@ -101,22 +103,40 @@ fn attempt(
             output.either(&json!({ "repairs": repairs }), || {
                 if repairs.is_empty() { "Nothing is queued.\n" } else { "" }.to_owned()
             });
-            return Ok(Exit::Done);
+            let mut errors = repairs.iter().filter_map(|repair| repair.error.as_ref());
+            return Ok(errors.next().map_or(Exit::Done, |error| error.code.exit()));
         }
     };
     output.either(&repair, String::new);
     Ok(repair.error.map_or(Exit::Done, |error| error.code.exit()))
 }
 
-fn fault_in_file(file: &Path) -> Result<Fault> {
+fn fault_in_file(project: &Project, file: &Path) -> Result<Fault> {
     let name = file.to_string_lossy();
     if name == "-" {
         return trace::read(std::io::stdin().lock(), "standard input");
     }
+    refuse_readable(project, file)?;
     let opened = std::fs::File::open(file).map_err(|error| {
         Code::BadInput.says(format!("cannot read `{name}`: {error}"), "check its name")
     });
     trace::read(opened?, &name)
+}
+
+/// It would be of no use to withhold the error's text from a model whose actions can read the file.
+fn refuse_readable(project: &Project, file: &Path) -> Result<()> {
+    let (terms, real) = (project.terms()?, file.canonicalize().unwrap_or_default());
+    let is_approved = project.is_approved(&terms.register, project.settings()?.model.as_ref())?;
+    let mut data = terms.register.datasets.iter().map(|dataset| project.root().join(&dataset.path));
+    let is_readable = terms.inputs().chain([project.root()]).any(|folder| real.starts_with(folder))
+        && !data.any(|data| real.starts_with(data));
+    if is_readable && terms.register.access(is_approved) == DataAccess::StandIn {
+        return Err(Code::BadInput.says(
+            format!("`{}` may quote controlled data, and the agent could read it there with nobody watching", file.display()),
+            "move it out of the project, and keep logs of runs on the real data outside it",
+        ));
+    }
+    Ok(())
 }
 
 fn fault_of_job(context: &Context, job: String) -> Result<Fault> {

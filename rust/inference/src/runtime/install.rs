@@ -32,8 +32,14 @@ const OPENHANDS_PYTHON: &str =
     "import sys, venv, ensurepip; sys.exit(sys.version_info[:2] != (3, 12))";
 const OPENHANDS_PACKAGES: &str = include_str!("openhands.txt");
 /// It imports no package, some of which would fetch from the network outside a sandbox.
-const OPENHANDS_CHECK: &str = "import importlib.metadata as m, sys; \
-    sys.exit(any(m.version(n) != v for n, v in (pin.split('==') for pin in sys.argv[1:])))";
+const OPENHANDS_CHECK: &str = "
+import csv, importlib.metadata, sys
+for name, version in (pin.split('==') for pin in sys.argv[1:]):
+    package = importlib.metadata.distribution(name)
+    files = csv.reader(package.read_text('RECORD').splitlines())
+    assert package.version == version
+    assert all(package.locate_file(file).exists() for file, digest, _ in files if digest)
+";
 
 /// How an installer reaches the user's package index.
 const FOR_INSTALLERS: &str = "PATH HOME LD_LIBRARY_PATH PIP_INDEX_URL PIP_FIND_LINKS PIP_NO_INDEX PIP_CERT \
@@ -95,7 +101,7 @@ pub fn install(site: &Site, runtime: Runtime, meter: &Meter) -> Result<TaskOutco
     })
 }
 
-/// One that has lost its Python or a package is made anew.
+/// One that has lost its Python or a file is made anew.
 pub fn install_openhands(site: &Site, meter: &Meter) -> Result<TaskOutcome> {
     let engines = make_private(&site.data_folder()?, ENGINES)?;
     let _turn = meter.take_turn(&engines.join(".lock"), "Waiting for your other installation")?;
