@@ -9,13 +9,14 @@ LAB_PACKAGES := labextension/node_modules/.package-lock.json
 TYPED_SCRIPTS := $(wildcard labextension/tsconfig.json rust/gateway/assets/tsconfig.json)
 LAB_ROOT := target/lab
 DEMO_ROOT := target/demo
+WHEEL_TOOLS := target/wheel-tools
 SOURCES := $(shell find Cargo.* pyproject.toml rust python/backend python/heartwood -type f -not -name "*.pyc")
 # Checks reuse the wheel's build of the dependencies. Only our own crates are built as for debugging.
 DEBUGGING := opt-level=0 debug-assertions=true overflow-checks=true
 CHECKING := --locked --release $(foreach crate,$(notdir $(wildcard rust/*)),\
 	$(addprefix --config=profile.release.package.heartwood-$(crate).,$(DEBUGGING)))
 
-.PHONY: demo test lint test-rust test-wheel test-live bench lab install format programs
+.PHONY: demo test lint test-rust test-wheel test-live bench lab install format programs wheel deny
 
 test: lint test-rust test-wheel
 
@@ -60,6 +61,19 @@ $(DEMO_ROOT)/venv/installed: $(SOURCES)
 	cargo build --release --locked --package heartwood-cli
 	$(@D)/bin/pip install --disable-pip-version-check '.[local]'
 	@touch $@
+
+# Zig links against an older C library than this machine's.
+wheel: $(WHEEL_TOOLS)/installed
+	rm -rf dist
+	PATH="$(CURDIR)/$(WHEEL_TOOLS)/bin:$$PATH" HEARTWOOD_GLIBC=2.28 python -m build --no-isolation --wheel --sdist
+
+$(WHEEL_TOOLS)/installed: python/backend/requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet -r $<
+	touch $@
+
+deny:
+	cargo deny --locked check
 
 # tests/requirements.txt pins the wheel's own dependencies too.
 install: .venv/tools

@@ -7,6 +7,7 @@ starts in milliseconds and can re-execute itself as the sandbox cannot be a Pyth
 from __future__ import annotations
 
 import json
+import os
 import shutil
 import subprocess
 from collections.abc import Callable
@@ -22,6 +23,9 @@ _Result = TypeVar("_Result")
 
 _SCRIPTS = Path("python/wheel-data/scripts")
 _PREFIX = Path("python/wheel-data/data")
+_TARGET = "x86_64-unknown-linux-gnu"
+# The oldest that the wheel is to run on. Without it, that is this machine's.
+_GLIBC = os.environ.get("HEARTWOOD_GLIBC")
 
 
 def _require_rust() -> None:
@@ -38,7 +42,8 @@ def _make_data_folder() -> None:
 
 
 def _stage_executable() -> None:
-    command = ["cargo", "build", "--release", "--locked", "--package", "heartwood-cli"]
+    how = ["zigbuild", "--target", f"{_TARGET}.{_GLIBC}"] if _GLIBC else ["build"]
+    command = ["cargo", *how, "--release", "--locked", "--package", "heartwood-cli"]
     built = subprocess.run(
         [*command, "--message-format=json-render-diagnostics"],
         stdout=subprocess.PIPE,
@@ -54,6 +59,9 @@ def _stage_executable() -> None:
 def _stage() -> None:
     _stage_executable()
     heartwood_jupyter_files.stage(_PREFIX)
+    if _GLIBC:
+        tag = f"manylinux_{_GLIBC.replace('.', '_')}"
+        os.environ["MATURIN_PEP517_ARGS"] = f"--zig --target {_TARGET} --compatibility {tag}"
 
 
 def _after(

@@ -53,10 +53,19 @@ pub(super) fn has_grown_from(root: &Path, then: &Fingerprint) -> bool {
         && digest_of_start(&root.join(&then.path), then.bytes) == then.sha256
 }
 
+/// Only a file's owner can.
+pub(super) fn can_read_unnoticed(file: &Path) -> bool {
+    open(file, OFlags::NOATIME).is_some()
+}
+
+/// An action may have put a pipe or a link there.
+fn open(file: &Path, more: OFlags) -> Option<File> {
+    let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC | more;
+    rustix::fs::open(file, flags, Mode::empty()).ok().map(File::from)
+}
+
 fn digest_of_start(file: &Path, bytes: u64) -> Option<Digest> {
-    // An action may have put a pipe or a link there.
-    let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let file = File::from(rustix::fs::open(file, flags, Mode::empty()).ok()?);
+    let file = open(file, OFlags::NOATIME).or_else(|| open(file, OFlags::empty()))?;
     let length = file.metadata().ok().filter(Metadata::is_file)?.len();
     let (mut file, mut hasher, mut buffer) =
         (file.take(length.min(bytes)), Hasher::default(), vec![0; 64 << 10]);

@@ -46,6 +46,8 @@ struct Seen {
     written: BTreeSet<String>,
     folders: BTreeSet<String>,
     is_partial: bool,
+    /// What it chose to read could spell out the data, so no file's access time may show that.
+    is_secret: bool,
 }
 
 struct Listener {
@@ -108,7 +110,12 @@ impl Watch {
     pub(crate) async fn finish_reading(self, sandbox: SandboxTier) -> Trace {
         let (root, data) = (self.root.clone(), self.data);
         let environment = Some(environment::describe(&self.variables, sandbox, true));
-        let seen = Seen { written: BTreeSet::new(), folders: BTreeSet::new(), ..self.stop().await };
+        let seen = Seen {
+            written: BTreeSet::new(),
+            folders: BTreeSet::new(),
+            is_secret: true,
+            ..self.stop().await
+        };
         Trace { environment, ..seen.settle(&root, data) }
     }
 
@@ -256,7 +263,10 @@ impl Seen {
         let is_partial = self.is_partial || read.len().max(written.len()) > MAX_FILES;
         read.truncate(MAX_FILES);
         written.truncate(MAX_FILES);
-        fingerprint::add_digests(root, read.iter_mut().chain(&mut written));
+        let may_read = |file: &&mut Fingerprint| {
+            !self.is_secret || fingerprint::can_read_unnoticed(&root.join(&file.path))
+        };
+        fingerprint::add_digests(root, read.iter_mut().chain(&mut written).filter(may_read));
         let folders = self.folders.into_iter().take(MAX_FILES).collect();
         Trace { read, written, folders, is_partial, data, environment: None }
     }

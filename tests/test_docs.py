@@ -1,0 +1,59 @@
+"""What the manual names is there."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+from support.model import terminal
+from support.turns import act
+
+CHECKOUT = Path(__file__).parents[1]
+PAGES = [*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md")]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_somewhere():
+    broken = []
+    for page in PAGES:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append((page.name, file, anchor))
+    assert broken == []
+
+
+def test_every_test_that_is_named_exists():
+    files = [*CHECKOUT.glob("tests/test_*.py"), *CHECKOUT.glob("rust/**/*.rs")]
+    defined = set(re.findall(r"(?:def|fn) (\w+)", "".join(map(Path.read_text, files))))
+    pages = [CHECKOUT / "docs" / name for name in ("security.md", "architecture.md")]
+    named = set(
+        re.findall(r"`(test_\w+|[a-z]+(?:_[a-z]+){4,})`", "".join(map(Path.read_text, pages)))
+    )
+    assert (len(named) > 80, named - defined) == (True, set())
+
+
+def test_every_error_code_is_explained():
+    known = re.findall(r"HW-[A-Z]+-\d+", (CHECKOUT / "rust/protocol/src/diagnostic.rs").read_text())
+    explained = (CHECKOUT / "docs/errors.md").read_text()
+    assert [code for code in known if code not in explained] == []
+
+
+def test_the_tutorials_commands_work(fresh, model):
+    subprocess.run(
+        [sys.executable, "-m", "heartwood.example", fresh.project, "--people", "50"], check=True
+    )
+    fresh.setup(model.url)
+    count = "mkdir results; grep -c ,201826, data/condition_occurrence.csv > results/diabetes.csv"
+    act(fresh, model, terminal(count))
+    lines = re.findall(
+        r"^heartwood (.+)", (CHECKOUT / "docs/tutorial.md").read_text(), re.MULTILINE
+    )
+    assert len(lines) == 6
+    for words in (shlex.split(line, comments=True) for line in lines):
+        fresh.run(*words, *(["--yes"] if words[0] in ("undo", "data") else []))
