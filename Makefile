@@ -10,18 +10,21 @@ TYPED_SCRIPTS := $(wildcard labextension/tsconfig.json rust/gateway/assets/tscon
 LAB_ROOT := target/lab
 DEMO_ROOT := target/demo
 WHEEL_TOOLS := target/wheel-tools
+FUZZED ?= $(notdir $(wildcard tests/fuzz/seeds/*))
+FUZZ_SECONDS ?= 600
 SOURCES := $(shell find Cargo.* pyproject.toml rust python/backend python/heartwood -type f -not -name "*.pyc")
 # Checks reuse the wheel's build of the dependencies. Only our own crates are built as for debugging.
 DEBUGGING := opt-level=0 debug-assertions=true overflow-checks=true
 CHECKING := --locked --release $(foreach crate,$(notdir $(wildcard rust/*)),\
 	$(addprefix --config=profile.release.package.heartwood-$(crate).,$(DEBUGGING)))
 
-.PHONY: demo test lint test-rust test-wheel test-live bench lab install format programs wheel deny
+.PHONY: demo test lint test-rust test-wheel test-live bench lab install format programs wheel deny fuzz
 
 test: lint test-rust test-wheel
 
 lint: .venv/tools $(NODE_TOOLS) $(LAB_PACKAGES)
 	cargo fmt --all --check
+	rustfmt --edition 2024 --check tests/fuzz/targets/*.rs
 	@cargo clippy --workspace --all-targets $(CHECKING) -- -D warnings
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
@@ -72,6 +75,14 @@ $(WHEEL_TOOLS)/installed: python/backend/requirements.txt
 	$(@D)/bin/pip install --quiet -r $<
 	touch $@
 
+# Every parser here is safe Rust, so it needs no sanitizer, and with that no nightly compiler.
+fuzz:
+	cargo fuzz --version || cargo install --locked cargo-fuzz
+	cp Cargo.lock tests/fuzz/
+	set -e; for name in $(FUZZED); do mkdir -p target/fuzz/corpus/$$name; \
+		cargo fuzz run --fuzz-dir tests/fuzz --target-dir target/fuzz --sanitizer none --codegen-units 16 \
+		$$name target/fuzz/corpus/$$name tests/fuzz/seeds/$$name -- -max_total_time=$(FUZZ_SECONDS) -timeout=10; done
+
 deny:
 	cargo deny --locked check
 
@@ -81,6 +92,7 @@ install: .venv/tools
 
 format: .venv/tools $(NODE_TOOLS)
 	cargo fmt --all
+	rustfmt --edition 2024 tests/fuzz/targets/*.rs
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
 	$(NODE_BIN)/biome check --write

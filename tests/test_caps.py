@@ -122,6 +122,14 @@ def test_endless_output_is_stopped(study, model):
     assert len(endless.told) < 20_000
 
 
+def test_time_and_output_are_capped_with_no_sandbox(fresh, model):
+    settle(fresh, model, "none").limit(output_mb=1, action_seconds=1)
+    quick, slow, endless = act(fresh, model, *map(terminal, ("true", "sleep 100", "yes")))
+    assert quick.state == "succeeded"
+    assert "timed out after 1 s" in slow.told
+    assert "cap of 1 MB" in endless.told
+
+
 def test_a_file_stops_growing_at_the_cap(study, model):
     study.limit(file_mb=1)
     calls = [terminal(f"head -c {size} /dev/zero > {size}") for size in (1_000_000, 3_000_000)]

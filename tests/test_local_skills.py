@@ -91,6 +91,7 @@ def test_it_reads_the_same_however_it_was_saved(fresh, content):
         ("Take notes,", "[Beta] Take notes,", "should be in quotes"),
         ("name: notes", "name: notes\nmetadata:\n  a: b: c", "should be in quotes"),
         ("Take notes,", "Take note #1,", "cuts off"),
+        ("name: notes", "name: notes\nmetadata: {heartwood.version: 1.10}", "reads 1.10 as 1.1"),
         ("Take", "Take" * 300, "over 1,024"),
         ("name: notes", "name: notes\nallowed-tools: Bash(git add:*) Read", "reviewed as usual"),
         ("First.", "!`touch ran`", "inline shell"),

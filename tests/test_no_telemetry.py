@@ -19,6 +19,7 @@ from support.turns import act
 from support.workbench import Workbench
 
 OWN_NETWORK = ["unshare", "--user", "--map-root-user", "--net"]
+NO_ROUTE = "Ip:OutNoRoutes Ip6OutNoRoutes"
 
 
 def test_an_idle_or_working_install_contacts_only_its_route():
@@ -28,7 +29,7 @@ def test_an_idle_or_working_install_contacts_only_its_route():
     assert ran.returncode == 0, ran.stderr
 
 
-def attempts():
+def attempts(kinds=f"Tcp:ActiveOpens Udp:OutDatagrams Udp6OutDatagrams {NO_ROUTE}"):
     """Connections begun, datagrams sent, and tries that found no route, such as a name lookup's."""
     rows = [line.split() for line in Path("/proc/net/snmp").read_text().splitlines()]
     counts = {
@@ -38,7 +39,6 @@ def attempts():
     }
     if (six := Path("/proc/net/snmp6")).exists():
         counts |= dict(map(str.split, six.read_text().splitlines()))
-    kinds = "Tcp:ActiveOpens Udp:OutDatagrams Udp6OutDatagrams Ip:OutNoRoutes Ip6OutNoRoutes"
     return sum(int(counts.get(kind, 0)) for kind in kinds.split())
 
 
@@ -47,6 +47,7 @@ def work(study, model):
     gateway = Gateway(study)
     gateway.json("GET", "/api/sessions")
     # The service's self-test connects to listeners of its own.
+    assert attempts(NO_ROUTE) == 0
     started = attempts()
     time.sleep(1)
     act(study, model, terminal("echo 1 > one.txt"))

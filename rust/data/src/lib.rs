@@ -8,6 +8,8 @@ mod check;
 mod contents;
 mod draft;
 mod failure;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod identifiers;
 mod names;
 mod parquet_file;

@@ -70,6 +70,9 @@ impl Definition {
             faults.push("has maps or lists under `metadata`, where only text is expected".into());
         }
         let own = |key: &str| metadata.get(&format!("heartwood.{key}"));
+        if own("version").is_some_and(Value::is_f64) {
+            faults.push("has a version without quotes, so YAML reads 1.10 as 1.1".into());
+        }
         let declared = Declared {
             tools: fields.get("allowed-tools").and_then(list),
             requires_network: own("requires-network").and_then(scalar).and_then(|text| match text

@@ -8,6 +8,8 @@ mod archive;
 mod catalog;
 mod definition;
 mod folder;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod library;
 mod listing;
 mod memory;

@@ -1,0 +1,15 @@
+//! Any file can be checked for release, and any table that can be profiled has a stand-in.
+
+#![no_main]
+
+use heartwood_data::Checker;
+use heartwood_protocol::data::Rule;
+
+libfuzzer_sys::fuzz_target!(|file: &[u8]| {
+    let checker = Checker::new(None, Rule::AllOfUs).unwrap();
+    for name in ["a.csv", "a.md", "a.json", "a.html"] {
+        checker.check(name, file).unwrap();
+    }
+    let folder = tempfile::tempdir().unwrap();
+    heartwood_data::fuzz::stand_in(folder.path(), file);
+});
