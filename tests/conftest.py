@@ -1,3 +1,4 @@
+import signal
 from contextlib import closing
 
 import pytest
@@ -13,6 +14,9 @@ pytest_plugins = [
     "support.providers.fixtures",
     "support.skills",
 ]
+
+# A shell's background job ignores interrupts, and would pass that on to what the tests start.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 from openapi_schema_validator import OAS31Validator
 from openapi_spec_validator import validate
 
-from support import model_files
+from support import jobs, model_files, repair
 from support.data import cohort
 from support.gateway import Gateway
 from support.local import Site
@@ -89,6 +89,7 @@ def test_every_route_does_its_job_and_answers_as_described(fresh, model, hub):
     folder = {"from": "local", "path": put(fresh.project / NAME, skill()).name}
     shown = {"tree_sha256": api("post", "/api/skills/inspect", folder)["tree_sha256"]}
     api("post", "/api/skills/decline", shown)
+    assert gateway.request("POST", "/api/skills/decline", {"tree_sha256": "a name"}).status >= 400
     assert api("post", "/api/skills/install", {"skill": folder, **shown})["is_installed"]
     assert api("get", "/api/skills") == api("post", "/api/skills/refresh", {})
     assert api("get", "/api/skills") == fresh.json("skills", "list")
@@ -96,6 +97,29 @@ def test_every_route_does_its_job_and_answers_as_described(fresh, model, hub):
     model.script(say("Sound."))
     specialist = api("get", "/api/specialists")["specialists"][0]["id"]
     assert command("consult", specialist=specialist, question="Well?")["answer"] == "Sound."
+
+    model.script(call(terminal("echo 1 > b.txt")), say("Made."))
+    command("allow", set=command("prompt", text="And another.")["pending"]["id"])
+    assert len(api("get", "/api/why", path="b.txt")["steps"]) == 1
+    assert api("post", "/api/reproduce", {"path": "b.txt"})["matches"]
+    api("post", "/api/reproduce/stop", status=204)
+
+    name = jobs.start(fresh, model, jobs.GATED)
+    wait_until(lambda: "begun" in api("get", "/api/jobs/log", job=name)["text"])
+    model.script(say("It was cancelled."))
+    api("post", "/api/jobs/cancel", {"job": name})
+    assert [jobs.wait_for_end(fresh)] == api("get", "/api/jobs")["jobs"]
+
+    amber = repair.attempt(
+        repair.plant_bug(fresh), model, error=repair.traceback("ValueError"), status=None
+    )["id"]
+    model.script(*repair.turns([repair.ADD_TEST], [repair.FIX]))
+    seal = api("post", "/api/repairs/run", {"id": amber, "approve": True})["proposal"]["seal"]
+    assert api("get", "/api/repairs") == api("post", "/api/repairs/stop")
+    api("post", "/api/repairs/apply", {"id": amber, "proposal_sha256": seal["proposal_sha256"]})
+    assert (fresh.project / repair.SCRIPT).read_text() != repair.BUGGY
+    assert api("post", "/api/repairs/discard", {"id": amber})["repairs"] == []
+    assert "HW-ENGINE" in api("post", "/api/project/sign-in", {}, status=409)["error"]["code"]
 
     (fresh.project / "person.csv").write_text(cohort())
     draft = api("post", "/api/data/inspect", {"name": "cohort", "path": "person.csv"})

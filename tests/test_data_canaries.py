@@ -303,3 +303,12 @@ def test_with_no_sandbox_only_an_approved_route_is_used(heartwood, model):
     heartwood.run("data", "approve-route", **unconfined)
     model.script(say("Yes."))
     assert heartwood.json("resume", **unconfined)["answer"] == "Yes."
+
+
+def test_declaring_data_deletes_what_undo_took_away(heartwood, model):
+    write(heartwood, "data/person.csv", "person_id\n1\n")
+    act(heartwood, model, terminal("cp data/person.csv copy.csv"))
+    heartwood.run("undo", "--yes")
+    assert list(heartwood.state.rglob("copy.csv"))
+    heartwood.run("data", "add", "people", "data", "--yes")
+    assert not list(heartwood.state.rglob("copy.csv"))

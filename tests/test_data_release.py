@@ -77,10 +77,10 @@ def test_an_output_that_changed_or_a_link_in_the_way_stops_a_release(study):
 
 def test_a_run_keeps_only_plain_files_under_plain_names(study):
     script = """cd $HEARTWOOD_OUTPUT; ln -s /etc/passwd link; mkfifo pipe; mkdir a
-        echo 1 > a/$'\\e[2J'.txt; echo 2 > .hidden; echo 3 > 7310577005.txt"""
+        echo 1 > a/$'\\e[2J'.txt; echo 2 > .hidden; echo 3 | tee 7310577005.txt > same"""
     run = on_real_data(study, script)
     assert [each["name"] for each in run["outputs"]] == ["hidden", "7310577005.txt", "a___2J.txt"]
-    assert run["left_out"] == 2
+    assert run["left_out"] == 3
     assert kinds(reviewed(study)["7310577005.txt"])[0] == "identifier"
 
 

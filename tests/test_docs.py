@@ -57,3 +57,9 @@ def test_the_tutorials_commands_work(fresh, model):
     assert len(lines) == 6
     for words in (shlex.split(line, comments=True) for line in lines):
         fresh.run(*words, *(["--yes"] if words[0] in ("undo", "data") else []))
+
+
+def test_every_kind_of_record_has_words():
+    kinds = re.findall(r'"(\w+\.[\w.]+)"', (CHECKOUT / "rust/audit/src/payload.rs").read_text())
+    words = (CHECKOUT / "rust/protocol/src/wording.rs").read_text()
+    assert (len(kinds) > 60, [kind for kind in kinds if f'"{kind}"' not in words]) == (True, [])

@@ -229,10 +229,13 @@ def test_a_model_for_another_host_displaces_none_here(fresh, site):
     assert fresh.json("models", "list")["model"]["id"] == "tiny"
 
 
-def test_one_of_several_gguf_files_is_picked_as_the_hint_says(fresh, hub):
+def test_one_of_several_gguf_files_is_picked_as_the_hint_says(fresh, site, hub):
     hub.publish("lab/many", {f"m-{kind}.gguf": model_files.gguf() for kind in ("Q4_K_M", "Q8_0")})
     assert "NAME:Q4_K_M" in fresh.refused("HW-MODEL-003", "models", "inspect", "lab/many")["hint"]
     assert fresh.json("models", "inspect", "lab/many:q4_k_m")["files"] == ["m-Q4_K_M.gguf"]
+    fresh.run("models", "download", "lab/many:q4_k_m", "--yes-download")
+    fresh.run("models", "remove", "lab/many:q8_0", "--yes", status=64)
+    fresh.run("models", "remove", "lab/many:q4_k_m", "--yes")
 
 
 def test_an_old_driver_is_named_before_the_download_and_gets_no_recommendation(fresh, site):

@@ -162,6 +162,6 @@ def test_a_result_that_cannot_be_written_is_a_failure(heartwood):
 
 def test_bash_completes_commands_with_the_printed_script(fresh):
     script = fresh.run("completions", "bash").stdout
-    ask = "COMP_WORDS=(heartwood repair pu) COMP_CWORD=2 _heartwood heartwood pu repair"
+    ask = "COMP_WORDS=(heartwood repair pu); COMP_CWORD=2; _heartwood heartwood pu repair"
     typed = f'{script}\n{ask}\necho "${{COMPREPLY[@]}}"'
     assert subprocess.check_output(["bash"], input=typed, text=True) == "publish\n"

@@ -225,7 +225,7 @@ class TestMalformedCalls:
             (("terminal", '{"command": "echo ran >> notes'), "cut off"),
             (("terminal", ""), "`command` is required"),
             (("terminal", '["ls"]'), "JSON object"),
-            (("browser", {"command": "echo ran >> notes"}), "no such tool"),
+            (("teleport", {"command": "echo ran >> notes"}), "no such tool"),
         ],
         ids=["cut-off", "empty", "array", "unknown-tool"],
     )

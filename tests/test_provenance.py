@@ -100,6 +100,11 @@ def test_only_a_change_to_what_was_read_is_blamed(heartwood, model):
     assert "changed since" in heartwood.run("why", "mean.txt").stdout
 
 
+def test_a_file_that_was_only_written_just_before_is_no_input(heartwood, model):
+    act(heartwood, model, *(terminal(f"echo {n} > {n}.txt") for n in range(6)))
+    assert [len(heartwood.json("why", f"{n}.txt")["steps"]) for n in range(6)] == [1] * 6
+
+
 def test_a_file_that_was_changed_since_says_so(heartwood, model):
     analyse(heartwood, model)
     write(heartwood, "mean.txt", "99\n")

@@ -219,6 +219,7 @@ class TestPackages:
         [
             (skill(network="true"), {"requires_network": True}, "needs the network"),
             (skill(body="Today is !`date`."), {}, "inline shell"),
+            (skill(body="```!\ndate\n```"), {}, "inline shell"),
             (skill() | {".mcp.json": b"{}"}, {}, "MCP server"),
             (skill(platforms="terra"), {"platforms": ["terra"]}, "is for terra"),
         ],

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from heartwood import skills
+from heartwood import Session, skills
 from support.model import Held, call, respond, say, stream, terminal
 from support.study import exported, payloads
 from support.turns import propose
@@ -141,6 +141,7 @@ def test_the_key_is_kept_out_of_question_and_answer(heartwood, model, monkeypatc
     monkeypatch.setenv(KEY_VARIABLE, CANARY_KEY)
     heartwood.adopt(monkeypatch)
     model.script(stream({"content": f"It is {CANARY_KEY}."}))
-    answer = skills.consult("cohort", f"-Is {CANARY_KEY} a key?", heartwood.project)
+    with Session(heartwood.project) as session:
+        answer = session.consult("cohort-reviewer", f"-Is {CANARY_KEY} a key?").answer
     assert answer.startswith("It is ")
     assert CANARY_KEY not in answer + json.dumps(model.requests[0].messages)

@@ -396,7 +396,9 @@ class TestFilesWithNoCopy:
             return int(Path(f"/proc/{heartwood.service_pid()}/io").read_text().split()[1])
 
         study.write_large("genome.fa", 10 << 30)
-        study.run("mv reads.bam moved.bam; touch genome.fa")
+        # Up to 64 MiB, what an action writes is read once, for `why`.
+        study.write_large("aligned.bam", 65 << 20)
+        study.run("mv aligned.bam moved.bam; touch genome.fa")
         study.changes()
         study.undo()
         without = bytes_read()

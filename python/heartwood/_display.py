@@ -10,7 +10,7 @@ import html
 import textwrap
 from typing import TYPE_CHECKING
 
-from heartwood._native import visible
+from heartwood._native import diff_lines, visible
 
 if TYPE_CHECKING:
     from heartwood._view import Entry, Pending, Proposed, View
@@ -27,7 +27,7 @@ _PRINTED_LINES = 20
 _CARD = "border: 1px solid #8886; border-radius: 8px; padding: .4em .9em; margin: .4em 0"
 _TEXT = "white-space: pre-wrap; overflow-wrap: anywhere; margin: .4em 0"
 _CODE = f"{_TEXT}; background: #8881; padding: .4em .6em; unicode-bidi: isolate-override"
-_DIFF = {"+": "background: #2da44e33", "-": "background: #cf222e33"}
+_DIFF = {"added": "background: #2da44e33", "removed": "background: #cf222e33"}
 
 
 def view_text(view: View) -> str:
@@ -50,7 +50,8 @@ def view_html(view: View) -> str:
 def pending_text(pending: Pending) -> str:
     def action(number: int, each: Proposed) -> str:
         lines = [f"{number}. {_line(each.title)} ({each.risk} risk: {_line(each.risk_reason)})"]
-        lines += [barred(text) for text in (each.warning, each.command, each.diff) if text]
+        diff = "\n".join(line for _, line in diff_lines(each.diff or ""))
+        lines += [barred(text) for text in (each.warning, each.command, diff) if text]
         return "\n".join(lines)
 
     actions = (action(number, each) for number, each in enumerate(pending.actions, 1))
@@ -114,9 +115,9 @@ def _block(text: str, style: str, tag: str = "div") -> str:
 
 
 def _diff(hunks: str) -> str:
-    lines = visible(hunks.rstrip("\n"), True).split("\n")
     spans = (
-        f'<span style="{_DIFF.get(line[:1], "")}">{html.escape(line)}</span>' for line in lines
+        f'<span style="{_DIFF.get(kind, "")}">{html.escape(line)}</span>'
+        for kind, line in diff_lines(hunks)
     )
     joined = "\n".join(spans)
     return f'<pre style="{_CODE}">{joined}</pre>'

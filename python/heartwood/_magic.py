@@ -77,5 +77,6 @@ def _review(session: Session, view: View) -> View:
 def _project() -> str:
     """A notebook's kernel starts in the notebook's folder, which may be one of the project's."""
     here = Path.cwd()
-    inside = (folder for folder in (here, *here.parents) if (folder / ".heartwood").is_dir())
+    below_home = (folder for folder in (here, *here.parents) if folder != Path.home())
+    inside = (folder for folder in below_home if (folder / ".heartwood").is_dir())
     return os.fspath(next(inside, here))

@@ -61,13 +61,13 @@ class Checkpoint:
 
 def verify_checkpoint(bundle: _Path, public_key: _Path) -> Checkpoint:
     """Check the folder `bundle` against a PEM file that did not come with it."""
-    found = _native.verify_checkpoint(os.fspath(bundle), os.fspath(public_key))
+    found = _native.verify_checkpoint(os.path.expanduser(bundle), os.path.expanduser(public_key))
     return _checkpoint(json.loads(found))
 
 
 def verify_export(path: _Path) -> Chain | None:
     """Check that an export's entries fit together. An empty export has no chain."""
-    chain = json.loads(_native.verify_export(os.fspath(path)))
+    chain = json.loads(_native.verify_export(os.path.expanduser(path)))
     return None if chain is None else Chain(**chain)
 
 

@@ -24,7 +24,6 @@ __all__ = [
     "Skill",
     "Specialist",
     "available",
-    "consult",
     "inspect",
     "inspect_local",
     "install",
@@ -152,19 +151,6 @@ def remove(name: str, project: _Path = ".") -> None:
 
 def specialists() -> list[Specialist]:
     return [Specialist(**fields) for fields in _command.run("/", "specialists")["specialists"]]
-
-
-def consult(
-    specialist: str, question: str, project: _Path = ".", *, session_id: str = "session-main"
-) -> str:
-    """Put a question about the session's work to a specialist, and return the answer."""
-    arguments = [f"--session-id={session_id}", "specialists", "consult", "--", specialist, question]
-    view = _command.run(project, *arguments)
-    if view["status"] != "idle":
-        raise HeartwoodError(
-            "HW-AGENT-007", "the session was paused or went on first", "run `heartwood replay`"
-        )
-    return str(view["answer"])
 
 
 def _skills(project: _Path, *arguments: str) -> dict[str, Any]:

@@ -2,10 +2,9 @@
 
 import hashlib
 import subprocess
-import time
 from pathlib import Path
 
-from bench.report import row, timed
+from bench.report import row, run, timed
 from support.model import call, say, terminal
 from support.records import lengthen, session_file
 from support.signer import checkpoint_command
@@ -50,19 +49,6 @@ def measure(workbench, model):
     row("durable appends", [ours], "/s")
     row("  bare SQLite commits", [bare], "/s")
     row("  the first against the second", [ours / bare], "x", 0.5, is_least=True)
-
-
-def run(workbench, *arguments):
-    """Seconds, and the peak of resident memory in MB."""
-    start, process, peak = time.perf_counter(), workbench.start(*arguments), 0
-    # The kernel's own peak for a child starts at its parent's, and this process is the larger.
-    while process.poll() is None:
-        for line in Path(f"/proc/{process.pid}/status").read_text().splitlines():
-            peak = int(line.split()[1]) if line.startswith("VmHWM") else peak
-        time.sleep(0.005)
-    seconds = time.perf_counter() - start
-    assert process.returncode == 0, process.communicate()
-    return seconds, peak * 1024 / 1e6
 
 
 def sha256(path):

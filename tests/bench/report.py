@@ -24,6 +24,19 @@ def until_request(workbench, model, *arguments):
     return (model.requests.pop().received_at - start) * 1000
 
 
+def run(workbench, *arguments, status=0):
+    """Seconds, and the peak of resident memory in MB."""
+    start, process, peak = time.perf_counter(), workbench.start(*arguments), 0
+    # The kernel's own peak for a child starts at its parent's, and this process is the larger.
+    while process.poll() is None:
+        for line in Path(f"/proc/{process.pid}/status").read_text().splitlines():
+            peak = int(line.split()[1]) if line.startswith("VmHWM") else peak
+        time.sleep(0.005)
+    seconds = time.perf_counter() - start
+    assert process.returncode == status, process.communicate()
+    return seconds, peak * 1024 / 1e6
+
+
 def row(name, samples, unit, target=None, *, is_least=False):
     """Prints the median beside its target, and returns it."""
     median = statistics.median(samples)

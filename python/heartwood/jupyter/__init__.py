@@ -1,6 +1,6 @@
 """Heartwood in Jupyter: what Jupyter and jupyter-server-proxy look up as they start."""
 
-from heartwood.jupyter._notice import explain_obstacle
+from heartwood.jupyter import _notice
 from heartwood.jupyter._server import named_server
 
 __all__ = ["load_jupyter_server_extension", "named_server"]
@@ -11,4 +11,4 @@ def _jupyter_server_extension_points() -> list[dict[str, str]]:
 
 
 # Jupyter Server looks for the first name, and the classic notebook for the second.
-_load_jupyter_server_extension = load_jupyter_server_extension = explain_obstacle
+_load_jupyter_server_extension = load_jupyter_server_extension = _notice.explain_obstacle

@@ -11,12 +11,10 @@ use heartwood_data::Staged;
 use heartwood_project::private::storage;
 use heartwood_project::{Grant, ModelSettings, Project, Terms};
 use heartwood_protocol::data::{DATA_VARIABLE, DataAccess, OUTPUT_VARIABLE};
-use heartwood_protocol::{
-    Code, Denial, Diagnostic, Handover, Permission, Profile, Result, SandboxReport, SandboxTier,
-};
+use heartwood_protocol::{Code, Denial, Handover, Permission, Result, SandboxTier};
 use heartwood_sandbox::{
-    Access, Cap, Caps, Ending, Grants, Input, Job, Measured, Method, Policy, Program, Scratch,
-    Stream, Warden, Witness,
+    Access, Cap, Caps, Ending, Grants, Input, Job, Method, Policy, Program, Scratch, Stream,
+    Warden, Witness,
 };
 
 use crate::egress::Proxy;
@@ -292,38 +290,6 @@ fn conceal(
     Ok(())
 }
 
-/// Waits until `attempt` has a result. Another process can hold what it waits for, so it asks again.
-pub async fn when<T>(
-    mut attempt: impl FnMut() -> Option<T>,
-    stop: impl Future<Output = ()>,
-) -> Result<T> {
-    let waiting = async {
-        loop {
-            match attempt() {
-                Some(done) => return done,
-                None => tokio::time::sleep(Duration::from_millis(50)).await,
-            }
-        }
-    };
-    tokio::select! {
-        biased;
-        done = waiting => Ok(done),
-        () = stop => Err(Code::Interrupted.says("it was stopped while it waited for other work in the project", "run it again")),
-    }
-}
-
-/// Runs `work` on this thread.
-pub fn block_on<T>(work: impl Future<Output = T>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.map_err(|error| {
-        Code::CannotLaunch.says(format!("cannot start: {error}"), "check `ulimit -n`")
-    })?;
-    let done = runtime.block_on(work);
-    // A name lookup that hangs must not keep the caller from ending.
-    runtime.shutdown_background();
-    Ok(done)
-}
-
 impl Ran {
     /// How it ended, as a clause that follows its name.
     pub fn words(&self) -> String {
@@ -382,22 +348,6 @@ impl<F: Fn(Stream, &[u8])> Witness for Waiting<'_, F> {
     }
 }
 
-/// The tier that `HEARTWOOD_SANDBOX` asks for, if any.
-pub fn wanted_tier(profile: &Profile) -> Result<Option<SandboxTier>> {
-    let tier = |name: &String| {
-        SandboxTier::ALL
-            .into_iter()
-            .find(|tier| tier.name().eq_ignore_ascii_case(name.trim()))
-            .ok_or_else(|| {
-                Code::Usage.says(
-                    format!("HEARTWOOD_SANDBOX is `{name:.40}`, which is no tier"),
-                    "set it to namespaces or supervised, or unset it",
-                )
-            })
-    };
-    profile.get("HEARTWOOD_SANDBOX").map(tier).transpose()
-}
-
 /// A scratch folder, named so that `owner`'s can be found again.
 pub fn scratch(project: &Project, owner: &str) -> Result<Scratch> {
     Scratch::new(owner, project.root()).map_err(|error| {
@@ -406,64 +356,4 @@ pub fn scratch(project: &Project, owner: &str) -> Result<Scratch> {
             "set TMPDIR to a folder that you can write to, and run `heartwood stop`",
         )
     })
-}
-
-/// Finds the best sandbox on this host. A tier that was asked for is never replaced by another.
-pub async fn self_test(
-    project: &Project,
-    scratch: &Scratch,
-    wanted: Option<SandboxTier>,
-) -> Result<Measured> {
-    let confinement = Confinement::new(project, scratch, BTreeMap::new(), Sight::Nothing)?;
-    let failed = |error: std::io::Error| {
-        Code::CannotLaunch.says(
-            format!("cannot run the sandbox's self-test: {error}"),
-            "check `ulimit -a`, and the space in TMPDIR",
-        )
-    };
-    let state = Some(project.state().join(".gitignore")).filter(|file| file.is_file());
-    let measured = heartwood_sandbox::measure(
-        wanted,
-        confinement.policy.clone(),
-        &confinement.caps(None),
-        scratch,
-        state,
-    )
-    .await
-    .map_err(failed)?;
-    match (wanted, measured.report.tier) {
-        (Some(wanted), tier) if wanted != tier => {
-            Err(unavailable(wanted, &measured.report.obstacles))
-        }
-        // Only the host may be the reason for having no sandbox: an action can change the project.
-        (None, SandboxTier::None) => {
-            let bare = Grants::default()
-                .policy(&scratch.writable(), scratch, &mut BTreeMap::new())
-                .map_err(failed)?;
-            match heartwood_sandbox::measure(None, bare, &confinement.caps(None), scratch, None).await.map_err(failed)?.report.tier {
-                SandboxTier::None => Ok(measured),
-                _ => Err(Code::SandboxUnavailable.says(
-                    format!("the sandbox works on this host, but not in this project ({})", measured.report.obstacles.join("; ")),
-                    "check that the folder is yours and readable (`chmod u+rwx .`), and that `.git` is in order",
-                )),
-            }
-        }
-        _ => Ok(measured),
-    }
-}
-
-pub fn unavailable(tier: SandboxTier, obstacles: &[String]) -> Diagnostic {
-    Code::SandboxUnavailable.says(
-        format!(
-            "the `{}` sandbox tier does not work on this host ({})",
-            tier.name(),
-            obstacles.join("; ")
-        ),
-        "unset HEARTWOOD_SANDBOX to let Heartwood choose",
-    )
-}
-
-/// A tier counts for what depends on it only as far as the self-test bore it out.
-pub(crate) fn proven_tier(report: &SandboxReport) -> SandboxTier {
-    if report.is_proven() { report.tier } else { SandboxTier::None }
 }

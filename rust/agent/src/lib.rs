@@ -32,9 +32,11 @@ mod shared;
 mod skills;
 mod specialist;
 mod stuck;
+pub mod tier;
 mod tools;
 mod turn;
 mod undo;
+pub mod waiting;
 mod workcopy;
 mod workshop;
 

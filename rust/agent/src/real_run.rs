@@ -13,8 +13,10 @@ use heartwood_protocol::data::Run;
 use heartwood_protocol::{ActionId, Actor, Code, Digest, ProjectEvent, Result, SessionId};
 use heartwood_sandbox::{Ending, Input, Job, Program, Stream, Warden};
 
-use crate::confinement::{Confinement, Sight, proven_tier, when};
+use crate::confinement::{Confinement, Sight};
 use crate::provenance::Watch;
+use crate::tier::proven_tier;
+use crate::waiting::when;
 use crate::{Shared, data};
 
 /// Of each stream. The rest is not kept.

@@ -19,12 +19,14 @@ use heartwood_sandbox::{Ending, Input, Job, Program, Scratch, Warden};
 use heartwood_undo::Exposure;
 
 use crate::browser::{self, Visit};
-use crate::confinement::{Confinement, Ran, Sight, proven_tier, when};
+use crate::confinement::{Confinement, Ran, Sight};
 use crate::ledger::Started;
 use crate::notebook_run::{NotebookRun, Told};
 use crate::provenance::{self, Watch};
 use crate::risk::Situation;
+use crate::tier::proven_tier;
 use crate::tools::{BoundedOutput, Call, FileOrder, Offer, Operation, notebook, refuse_hidden};
+use crate::waiting::when;
 use crate::{RealRun, Shared, Unfinished, jobs, skills};
 
 #[derive(Clone)]
@@ -234,8 +236,13 @@ impl Runner {
             return Ok(Finished::without_effect(Outcome::NotRun, why.to_owned()));
         }
 
-        let watch = (is_tracked && action.call().runs_code()).then(|| Watch::start(&confinement));
+        let mut watch =
+            (is_tracked && action.call().runs_code()).then(|| Watch::start(&confinement));
         let (ran, output, pictures) = self.carry_out(work, &confinement, warden, stop).await;
+        // The tracker is about to read files too.
+        if let Some(watch) = &mut watch {
+            watch.end().await;
+        }
 
         let (outcome, mut notes) = describe(&ran, action.call());
         let changes = match tracked.map(|_tracked| {

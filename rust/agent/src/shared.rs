@@ -1,12 +1,10 @@
 //! What all the sessions of one service have in common.
 
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use heartwood_models::Keys;
-use heartwood_project::private::storage;
 use heartwood_project::{Lease, Project, Turnstile};
 use heartwood_protocol::notice::Notice;
 use heartwood_protocol::{Result, SandboxTier};
@@ -15,6 +13,7 @@ use heartwood_undo::{Scope, Tracker};
 use tokio::sync::watch;
 
 use crate::confinement::{self, Confinement};
+use crate::tier;
 use crate::{Chronicle, Jobs, LocalModel};
 
 pub struct Shared {
@@ -54,7 +53,7 @@ impl Shared {
         let project = chronicle.project.clone();
         Scratch::remove_abandoned(&project.tag(), project.root());
         let scratch = confinement::scratch(&project, &project.tag())?;
-        let sandbox = confinement::self_test(&project, &scratch, wanted).await?;
+        let sandbox = tier::self_test(&project, &scratch, wanted).await?;
         let (turns, actions) = (AtomicUsize::new(0), watch::Sender::new(0));
         Ok(Arc::new(Self {
             jobs: Jobs::open(&project)?,
@@ -136,9 +135,7 @@ impl Shared {
     pub fn forget_changes(&self) -> Result<()> {
         let (mut tracker, file) = (locked(&self.tracker), self.project.undo_file()?);
         *tracker = None;
-        let journal = PathBuf::from(format!("{}-journal", file.display()));
-        let mut present = [journal, file].into_iter().filter(|file| file.exists());
-        present.try_for_each(|file| std::fs::remove_file(&file).map_err(storage("remove", &file)))
+        Tracker::delete(&file)
     }
 
     pub(crate) fn abandon(&self, work: &heartwood_undo::Work) {

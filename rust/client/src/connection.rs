@@ -2,7 +2,6 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::linux::net::SocketAddrExt;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 use std::path::Path;
 use std::time::Duration;
@@ -28,7 +27,7 @@ impl Connection {
             rustix::fs::open(root.join(STATE_DIR).join(ADDRESS_FILE), flags, Mode::empty()).ok()?;
         let address: Address =
             serde_json::from_reader(BufReader::new(std::fs::File::from(file).take(4096))).ok()?;
-        if address.root != Digest::of(root.as_os_str().as_bytes()) {
+        if address.root != Digest::of_path(root) {
             return None;
         }
         let stream =

@@ -123,7 +123,9 @@ impl Held<'_> {
             match (entry.file_type().is_file() && has_room).then(|| read(entry.path())).flatten() {
                 Some(content) => {
                     let name = entry.path().strip_prefix(written).unwrap_or(entry.path());
+                    let before = self.run.outputs.len();
                     self.keep(&name.to_string_lossy(), &content)?;
+                    self.run.left_out += usize::from(self.run.outputs.len() == before);
                 }
                 None => self.run.left_out += usize::from(!entry.file_type().is_dir()),
             }

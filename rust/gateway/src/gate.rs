@@ -81,7 +81,7 @@ async fn admit(
     }
 
     let body = tokio::time::timeout(BODY_PATIENCE, to_bytes(body, MAX_BODY_BYTES)).await;
-    let body = body.map_err(|_| Refusal::BadHeader)?.map_err(|_| Refusal::TooLarge)?;
+    let body = body.map_err(|_| Refusal::Stalled)?.map_err(|_| Refusal::TooLarge)?;
     Ingress::check_body(&body)?;
 
     let query = admitted.query.as_ref().map(|query| format!("?{query}")).unwrap_or_default();

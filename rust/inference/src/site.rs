@@ -13,7 +13,8 @@ use heartwood_protocol::local::{
 };
 use heartwood_protocol::{Code, Handover, Result};
 
-use crate::runtime::slurm::{Cluster, Request};
+use crate::runtime::allocation::Request;
+use crate::runtime::slurm::Cluster;
 use crate::{Download, Launch, Manifest, Store};
 
 /// The wheel links CUDA 13.

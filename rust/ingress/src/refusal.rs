@@ -31,6 +31,8 @@ pub enum Refusal {
     BadQuery,
     #[error("the body is not UTF-8")]
     NotUtf8,
+    #[error("the body did not arrive in time")]
+    Stalled,
 
     #[error("the token is missing or wrong")]
     WrongToken,
@@ -63,7 +65,8 @@ impl Refusal {
             | Self::BadHeader
             | Self::BadPath
             | Self::BadQuery
-            | Self::NotUtf8 => Code::MalformedRequest,
+            | Self::NotUtf8
+            | Self::Stalled => Code::MalformedRequest,
             Self::WrongToken => Code::WrongToken,
             Self::TooLarge => Code::RequestTooLarge,
         }
@@ -73,6 +76,7 @@ impl Refusal {
 impl From<Refusal> for Diagnostic {
     fn from(refusal: Refusal) -> Self {
         let hint = match refusal.code() {
+            _ if refusal == Refusal::Stalled => "check the connection, and send it again",
             Code::MalformedRequest => "send each header once, a plain path, and text in UTF-8",
             Code::WrongToken => {
                 "open the whole link that Heartwood printed as it started, or reload its tab in JupyterLab"

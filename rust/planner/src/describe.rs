@@ -130,7 +130,7 @@ pub fn describe(files: &dyn Files, file: Option<&str>) -> Result<Description> {
 }
 
 /// The one file whose name ends in `kind`, such as Q4_K_M; otherwise `kind` is taken for a name.
-fn meant<'a>(kind: &'a str, ggufs: &[&'a str]) -> &'a str {
+pub fn meant<'a>(kind: &'a str, ggufs: &[&'a str]) -> &'a str {
     let endings = ['-', '.', '_'].map(|mark| format!("{mark}{kind}.gguf").to_lowercase());
     let is_it = |name: &&&str| endings.iter().any(|ending| name.to_lowercase().ends_with(ending));
     match ggufs.iter().filter(is_it).collect::<Vec<_>>()[..] {

@@ -13,7 +13,7 @@ mod hardware;
 pub mod safetensors;
 mod slurm;
 
-pub use describe::{Description, Needs, Shape, describe};
+pub use describe::{Description, Needs, Shape, describe, meant};
 pub use environment::{Environment, FOR_SLURM};
 pub use files::{Files, Folder, is_plain_name, read_json, unusable};
 pub use fit::{GPU_SHARE, Wish, fit};

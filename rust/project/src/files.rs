@@ -138,7 +138,7 @@ impl ProjectPath {
         Ok(Excerpt { text: text.ok_or_else(|| self.not_text())?.content, is_whole })
     }
 
-    pub fn not_text(&self) -> Diagnostic {
+    pub(crate) fn not_text(&self) -> Diagnostic {
         Code::NotText.says(
             format!("`{}` is not a text file", self.as_str()),
             "open it with a program that reads its format",

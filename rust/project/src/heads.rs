@@ -5,7 +5,6 @@
 //! the user nor root: that takes a checkpoint.
 
 use std::fs::{self, File};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
@@ -308,7 +307,7 @@ impl Stamp {
 }
 
 fn own_folder(project: &Project) -> Option<PathBuf> {
-    let name = Digest::of(project.root().as_os_str().as_bytes());
+    let name = Digest::of_path(project.root());
     Some(project.user_state()?.join("heads").join(name.hex()))
 }
 

@@ -1,7 +1,5 @@
 //! The user's note of which keyring entry is this project's, so that no other is ever asked for.
 
-use std::os::unix::ffi::OsStrExt;
-
 use heartwood_protocol::{Digest, Result};
 
 use crate::{Project, Service};
@@ -9,7 +7,7 @@ use crate::{Project, Service};
 impl Project {
     /// The name of the entry for this project and this service.
     pub fn keyring_account(&self, service: &Service) -> String {
-        let project = Digest::of(self.root().as_os_str().as_bytes());
+        let project = Digest::of_path(self.root());
         format!("{} {} {}", service.source.name(), service.base_url.origin(), project.hex())
     }
 

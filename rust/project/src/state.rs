@@ -1,7 +1,6 @@
 //! The project folder and the life of its `.heartwood/`: absent, foreign, or confirmed.
 
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -60,7 +59,7 @@ impl Project {
 
     /// Tells this project's folders from others' outside it, and gives nothing of its path away.
     pub fn tag(&self) -> String {
-        Digest::of(self.root.as_os_str().as_bytes()).hex()[..10].to_owned()
+        Digest::of_path(&self.root).hex()[..10].to_owned()
     }
 
     /// Where a path that the researcher typed leads. No shell has expanded `~` in a page.

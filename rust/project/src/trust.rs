@@ -4,7 +4,6 @@
 //! for itself.
 
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use heartwood_protocol::{Code, Diagnostic, Digest, Permission, Result, ReviewMode};
@@ -75,6 +74,6 @@ pub fn no_home() -> Diagnostic {
 }
 
 fn file(root: &Path, user: &User) -> Result<PathBuf> {
-    let name = Digest::of(root.as_os_str().as_bytes());
+    let name = Digest::of_path(root);
     Ok(folder(user)?.join(format!("{}.json", name.hex())))
 }

@@ -136,11 +136,15 @@ pub fn pasted_key(text: &str) -> Option<SecretString> {
 
 /// The URL without the user name and password in it.
 pub fn without_login(url: &str) -> String {
-    match url.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1)))
-    {
-        Some((scheme, rest)) => format!("{scheme}://{rest}"),
-        None => url.to_owned(),
-    }
+    let Some((scheme, rest)) = url.split_once("://") else { return url.to_owned() };
+    // A path may hold an `@`. A password should hold no `/`, but if one does, it is no port.
+    let authority = rest.split('/').next().unwrap_or_default();
+    let after_login = authority.rsplit('@').next().unwrap_or_default();
+    let is_host = after_login
+        .rsplit_once(':')
+        .is_none_or(|(_, port)| port.parse::<u16>().is_ok() || port.ends_with(']'));
+    let login = if is_host { authority } else { rest }.rfind('@').map_or(0, |at| at + 1);
+    format!("{scheme}://{}", &rest[login..])
 }
 
 fn listed(list: &str, name: &str) -> bool {
@@ -171,6 +175,15 @@ mod tests {
         assert_eq!(handover.action_environment(), [("PATH".into(), "/bin".into())].into());
         assert_eq!(handover.key(ModelSource::Custom).unwrap().expose_secret(), "sk-canary");
         assert!(!format!("{handover:?}").contains("canary"));
+    }
+
+    #[test]
+    fn a_login_is_taken_out_of_an_address_and_its_path_is_kept() {
+        for login in ["", "token@", "me@lab:p@ss@", "me:pa/ss@"] {
+            assert_eq!(without_login(&format!("https://{login}host:8/a")), "https://host:8/a");
+        }
+        assert_eq!(without_login("https://me:x@host/feed@Release/"), "https://host/feed@Release/");
+        assert_eq!(without_login("https://host/feed@Release/"), "https://host/feed@Release/");
     }
 
     #[test]

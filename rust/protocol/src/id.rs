@@ -158,6 +158,16 @@ impl Digest {
         (digits.len() == 64 && digits.bytes().all(is_digit)).then(|| Self(text.to_owned()))
     }
 
+    /// As a person gives it: in either case, with or without `sha256:`.
+    pub fn typed(text: &str) -> Option<Self> {
+        Self::parse(&format!("sha256:{}", text.trim().to_lowercase().trim_start_matches("sha256:")))
+    }
+
+    /// What a project is known by outside its folder.
+    pub fn of_path(path: &std::path::Path) -> Self {
+        Self::of(path.as_os_str().as_encoded_bytes())
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -8,6 +8,7 @@ mod command;
 mod confinement;
 pub mod data;
 mod diagnostic;
+pub mod diff;
 pub mod engine;
 mod event;
 pub mod evidence;
@@ -21,6 +22,7 @@ pub mod notice;
 mod overview;
 mod plan;
 mod platform;
+mod project_event;
 pub mod provenance;
 pub mod repair;
 pub mod report;
@@ -31,6 +33,7 @@ mod specialist;
 mod transcript;
 mod view;
 pub mod wire;
+pub mod wording;
 
 pub use action::{Action, ActionState, Basis, Outcome, Preview, Risk, Tool};
 pub use change::{Change, ChangeKind, UndoItem, UndoPlan, UndoStep};
@@ -41,7 +44,7 @@ pub use confinement::{
     Denial, DenialReason, Permission, Property, ReviewMode, SandboxReport, SandboxTier, TermsChange,
 };
 pub use diagnostic::{Code, Diagnostic, Exit, Result};
-pub use event::{Asked, Event, ProjectEvent, Stamped, Verdict};
+pub use event::{Asked, Event, Stamped, Verdict};
 pub use handover::{Handover, Profile, pasted_key, without_login};
 pub use id::{
     ActionId, ClaimId, CommandId, Digest, Hasher, JobName, RepairId, SessionId, SetId, random_hex,
@@ -54,6 +57,7 @@ pub use model::{
 pub use overview::{CredentialBoundary, FolderStanding, Overview, Survey};
 pub use plan::{PlanItem, PlanStatus};
 pub use platform::Platform;
+pub use project_event::ProjectEvent;
 pub use specialist::{ListedSpecialist, Specialist};
 pub use transcript::{Entry, Happening};
 pub use view::{ActionSummary, Pending, StartedJob, Status, View};

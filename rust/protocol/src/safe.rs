@@ -35,6 +35,18 @@ pub fn json(text: &str) -> String {
     out
 }
 
+/// A program's output without what it sent to colour the text or move the cursor. Unlike the rest
+/// here it drops something, so it is not for a reviewer's screen.
+pub fn without_escapes(text: &str) -> String {
+    let mut pieces = text.split("\u{1b}[");
+    let first = pieces.next();
+    let rest = pieces.map(|piece| {
+        let command = piece.trim_start_matches(|c: char| c.is_ascii_digit() || ";?".contains(c));
+        command.strip_prefix(|c: char| c.is_ascii_alphabetic()).unwrap_or(piece)
+    });
+    first.into_iter().chain(rest).collect()
+}
+
 fn spell_out(text: &str, needs_it: impl Fn(char) -> bool) -> String {
     let mut out = String::with_capacity(text.len());
     for c in text.chars() {
@@ -79,6 +91,11 @@ mod tests {
         );
         assert_eq!(line("a\nb"), "a<LF>b");
         assert_eq!(prose("\u{1b}]52;\u{7}\u{e0041}"), "<ESC>]52;<U+0007><U+E0041>");
+    }
+
+    #[test]
+    fn only_the_escapes_are_taken_out_of_an_output() {
+        assert_eq!(without_escapes("a\u{1b}[2Kn=4, \u{1b}[1;31mmean\u{1b}[?25h 3"), "an=4, mean 3");
     }
 
     #[test]

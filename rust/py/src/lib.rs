@@ -25,7 +25,7 @@ mod _native {
     #[pymodule_export]
     use crate::runtime::{detect_hardware, gpu_named, model_catalog, plan_model};
     #[pymodule_export]
-    use crate::session::{Line, Updates, visible};
+    use crate::session::{Line, Updates, diff_lines, visible};
 
     #[pymodule_export]
     const VERSION: &str = heartwood_protocol::VERSION;

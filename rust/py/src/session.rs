@@ -126,3 +126,9 @@ pub(crate) fn visible(text: &str, is_code: bool) -> String {
         false => safe::prose(text),
     }
 }
+
+/// Each line that a reviewer reads, after its kind.
+#[pyfunction]
+pub(crate) fn diff_lines(hunks: &str) -> Vec<(&'static str, String)> {
+    heartwood_protocol::diff::lines(hunks).into_iter().map(|line| (line.kind, line.text)).collect()
+}

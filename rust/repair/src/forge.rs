@@ -13,7 +13,7 @@ use reqwest::{Method, StatusCode, Url, blocking, redirect};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 
-pub const TOKEN_VARIABLE: &str = "HEARTWOOD_FORGE_TOKEN";
+pub(crate) const TOKEN_VARIABLE: &str = "HEARTWOOD_FORGE_TOKEN";
 const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Forge {

@@ -7,7 +7,7 @@ use std::io::Read;
 
 use heartwood_project::Text;
 use heartwood_protocol::repair::{Fault, Frame};
-use heartwood_protocol::{Code, Diagnostic, Result};
+use heartwood_protocol::{Code, Diagnostic, Result, safe};
 use serde_json::Value;
 
 pub const MAX_BYTES: u64 = 64 << 20;
@@ -64,7 +64,7 @@ fn errors_of_notebook(text: &str) -> Option<String> {
 }
 
 pub(crate) fn parse(text: &str) -> Fault {
-    let text = regex!(r"\x1b\[[0-9;]*[A-Za-z]").replace_all(text, "").replace("\r\n", "\n");
+    let text = safe::without_escapes(text).replace("\r\n", "\n");
     let mut reader = Reader::default();
     let mut end = text.len();
     let mut offset = 0;
@@ -128,13 +128,20 @@ enum State {
 impl Reader {
     /// Says whether the line was part of an error.
     fn take(&mut self, line: &str) -> bool {
-        if let Some(found) =
+        let opens = line.strip_suffix(':').is_some_and(|line| line.ends_with(TRACEBACK));
+        // This comes first, since the message on the same line can imitate any other kind.
+        if let State::Python(column @ ..usize::MAX) = self.state
+            && let Some(name) = python_type(line, column)
+        {
+            self.state = if opens { State::Python(usize::MAX) } else { State::Outside };
+            add(&mut self.fault.types, name.to_owned(), MAX_TYPES);
+        } else if let Some(found) =
             regex!(r"^([A-Za-z_][\w.]*[a-z]\w*) +Traceback \(most recent call last\)$")
                 .captures(line)
         {
             self.state = State::Ipython;
             add(&mut self.fault.types, found[1].to_owned(), MAX_TYPES);
-        } else if line.strip_suffix(':').is_some_and(|line| line.ends_with(TRACEBACK)) {
+        } else if opens {
             self.state = State::Python(usize::MAX);
         } else if let Some(found) = regex!(r#"^(.*?)  File "([^"]+)", line (\d+)"#).captures(line)
             && (matches!(self.state, State::Python(_)) || found[1].trim().is_empty())
@@ -143,16 +150,9 @@ impl Reader {
             self.state = State::Python(found[1].len() + blanks.saturating_sub(2));
             self.frame(&found[2], &found[3]);
         } else if let State::Python(column) = self.state {
-            let named = line.get(column..).or(Some(line).filter(|_| column == usize::MAX));
-            let is_cut = |named: &&str| line[..line.len() - named.len()].ends_with(char::is_alphanumeric);
-            let at_column = named.filter(|named| !is_cut(named)).and_then(|named| regex!(r"^([A-Za-z_][\w.<>]*)(?::|$)").captures(named));
-            // What a logger puts first may vary in width. Code is indented, and a type is not.
-            let elsewhere = || regex!(r"^(?:\S+ )+?([A-Za-z_][\w.]*(?:Error|Exception))(?::|$)").captures(line).filter(|_| column > 0);
-            let Some(found) = at_column.or_else(elsewhere) else {
-                return false;
-            };
+            let Some(name) = python_type(line, column) else { return false };
             self.state = State::Outside;
-            add(&mut self.fault.types, found[1].to_owned(), MAX_TYPES);
+            add(&mut self.fault.types, name.to_owned(), MAX_TYPES);
         } else if let Some(found) =
             regex!(r"^(?:File (.+?):(\d+)(?:, in |$)|(\S+\.py) in \S+\()").captures(line)
             && self.state == State::Ipython
@@ -215,6 +215,21 @@ impl Reader {
     }
 }
 
+/// The type, if this is the line that ends a traceback.
+fn python_type(line: &str, column: usize) -> Option<&str> {
+    let named = line.get(column..).or(Some(line).filter(|_| column == usize::MAX));
+    let is_cut = |named: &&str| line[..line.len() - named.len()].ends_with(char::is_alphanumeric);
+    let at_column = named
+        .filter(|named| !is_cut(named))
+        .and_then(|named| regex!(r"^([A-Za-z_][\w.<>]*)(?::|$)").captures(named));
+    // What a logger puts first may vary in width. Code is indented, and a type is not.
+    let elsewhere = || {
+        let after_prefix = regex!(r"^(?:\S+ )+?([A-Za-z_][\w.]*(?:Error|Exception))(?::|$)");
+        after_prefix.captures(line).filter(|_| column > 0)
+    };
+    Some(at_column.or_else(elsewhere)?.get(1)?.as_str())
+}
+
 /// A repeat moves to the end. It stops one past `most`, which [`bounded`] refuses.
 fn add<T: PartialEq>(list: &mut Vec<T>, item: T, most: usize) {
     if list.len() <= most {
@@ -273,6 +288,7 @@ mod tests {
         check(carrier("a\nKeyError: b"), "KeyError OSError", "x.py");
         check("PermissionError: row\nx.py:1: KeyError", "PermissionError KeyError", "x.py");
         check(carrier("  File \"auth.py\", line 1"), "OSError", "x.py");
+        check(carrier(PYTHON), "OSError KeyError", "x.py|/p/run.py|/p/a b.py");
         check(carrier(&format!("\n{PYTHON}")), "OSError KeyError", "x.py|/p/run.py|/p/a b.py");
     }
 

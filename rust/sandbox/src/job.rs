@@ -54,7 +54,7 @@ pub enum Method {
 
 impl Method {
     /// The ones that confine, best first.
-    pub const CONFINING: [Self; 4] =
+    pub(crate) const CONFINING: [Self; 4] =
         [Self::Namespaces, Self::NamespacesOnHostNetwork, Self::Supervised, Self::NamespacesAlone];
 
     pub fn tier(self) -> SandboxTier {

@@ -120,7 +120,7 @@ impl Policy {
 
     /// Makes what `path` leads to read-only, if it is writable. If `path` is a link at the top of
     /// the project, that cannot be replaced either.
-    pub fn protect(&mut self, path: &Path) -> io::Result<()> {
+    pub(crate) fn protect(&mut self, path: &Path) -> io::Result<()> {
         if path.parent() == Some(&self.project) && path.is_symlink() {
             self.rules.insert(path.to_owned(), Access::Read);
         }
@@ -131,7 +131,7 @@ impl Policy {
     }
 
     /// Hides the folder that `path` leads to, if it can be seen.
-    pub fn hide(&mut self, path: &Path) -> io::Result<()> {
+    pub(crate) fn hide(&mut self, path: &Path) -> io::Result<()> {
         if let Some(real) = self.real(path)?.filter(|real| self.access(real) != Access::Hidden) {
             self.rules.insert(real, Access::Hidden);
         }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use heartwood_agent::confinement::block_on;
 use heartwood_agent::data::busy;
+use heartwood_agent::waiting::block_on;
 use heartwood_agent::{Caller, Listener, RealRun, Shared, Unfinished};
 use heartwood_data::{Checker, Prepared, Quarantine};
 use heartwood_protocol::data::{Data, DataAnswer, DataOrder, ListedDataset, Released, Rule};

@@ -52,7 +52,7 @@ fn run(errand: Errand) -> Result<Response> {
 }
 
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    heartwood_agent::confinement::block_on(work)?
+    heartwood_agent::waiting::block_on(work)?
 }
 
 fn survey(project: &Project) -> Result<Survey> {

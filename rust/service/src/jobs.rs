@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use heartwood_agent::confinement::block_on;
+use heartwood_agent::waiting::block_on;
 use heartwood_agent::{Caller, Listener, Order, provenance};
 use heartwood_protocol::jobs::JobOrder;
 use heartwood_protocol::wire::Response;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use heartwood_agent::confinement::block_on;
+use heartwood_agent::waiting::block_on;
 use heartwood_agent::{Caller, Listener};
 use heartwood_protocol::repair::RepairOrder;
 use heartwood_protocol::wire::Response;

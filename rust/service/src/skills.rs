@@ -19,6 +19,14 @@ pub(crate) fn obey(chronicle: &Chronicle, order: SkillOrder, actor: Actor) -> Re
             });
         }
         SkillOrder::Decline { tree_sha256 } => {
+            // It goes into the export, which must hold no free text.
+            let tree_sha256 =
+                heartwood_protocol::Digest::typed(tree_sha256.as_str()).ok_or_else(|| {
+                    heartwood_protocol::Code::BadInput.says(
+                        "that is not a Skill's digest",
+                        "give the `tree_sha256` that inspecting it showed",
+                    )
+                })?;
             chronicle.note(ProjectEvent::SkillDeclined { tree_sha256, actor })?
         }
         SkillOrder::Remove { name } => library.remove(&name, |approval| {

@@ -2,14 +2,13 @@
 
 use std::io::{self, Write};
 use std::os::linux::net::SocketAddrExt;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::SocketAddr;
 use std::process::ExitCode;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use heartwood_agent::{Chronicle, Shared, confinement};
+use heartwood_agent::{Chronicle, Shared, tier};
 use heartwood_project::{Host, Lease, Project, Store, write_private};
 use heartwood_protocol::wire::{self, Address, Startup};
 use heartwood_protocol::{
@@ -59,7 +58,7 @@ async fn serve(take_over: bool) -> Result<()> {
         }
     }
     let profile = Handover::from_environment(std::env::vars_os()).profile;
-    let wanted = confinement::wanted_tier(&profile)?;
+    let wanted = tier::wanted_tier(&profile)?;
     let terminate = signal(SignalKind::terminate()).map_err(cannot_start)?;
 
     // An abstract socket has no limit on the project's path, needs nothing of its file system and
@@ -69,7 +68,7 @@ async fn serve(take_over: bool) -> Result<()> {
         token: random_hex(32),
         version: VERSION.to_owned(),
         profile,
-        root: Digest::of(project.root().as_os_str().as_bytes()),
+        root: Digest::of_path(project.root()),
     };
     let listener = listen(&address.socket).map_err(cannot_start)?;
     let host = Host::this();

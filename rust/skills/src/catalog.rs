@@ -241,8 +241,8 @@ impl Claims {
             ),
             (definition.has_mcp_servers, "brings an MCP server"),
             (
-                definition.body.contains("!`"),
-                "has inline shell (`!` before a backtick) in SKILL.md",
+                definition.has_inline_shell(),
+                "has inline shell (`!` next to a backtick) in SKILL.md",
             ),
         ];
         if let Some((_, why)) = faults.into_iter().find(|(is_so, _)| *is_so) {

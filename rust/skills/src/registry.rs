@@ -9,8 +9,6 @@ use heartwood_protocol::{Code, Diagnostic, Digest, Result};
 use serde::Deserialize;
 use url::Url;
 
-use crate::catalog;
-
 const SYSTEM_FILE: &str = "/etc/heartwood/skill-sources.toml";
 const SCHEMA: &str = "heartwood.skill-sources.v1";
 const GUARD: Guard = Guard { code: Code::BadSkillSources, max_bytes: 512_000 };
@@ -122,8 +120,7 @@ impl WrittenSource {
                 (Kind::Offline, ..) => return Err("needs `repository`, and no address"),
             };
         let digests = self.controlled_data_approved_digests.iter();
-        let digests =
-            digests.map(|hex| catalog::digest(hex.to_lowercase().trim_start_matches("sha256:")));
+        let digests = digests.map(|hex| Digest::typed(hex));
         Ok(Source {
             id: self.id,
             metadata,

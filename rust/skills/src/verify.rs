@@ -203,7 +203,7 @@ impl Skill {
 
     /// `shown` is a digest, with or without `sha256:`.
     pub fn approve(self, shown: &str) -> Result<Approved> {
-        if shown.trim().to_lowercase().trim_start_matches("sha256:") == self.digest().hex() {
+        if Digest::typed(shown).as_ref() == Some(self.digest()) {
             return Ok(Approved(self));
         }
         Err(Code::SkillChanged.says(

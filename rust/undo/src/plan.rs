@@ -181,9 +181,9 @@ fn spare_what_may_be_left(steps: &mut BTreeMap<Name, Step>) {
     {
         return;
     }
-    let moved: Vec<_> = steps.values().filter_map(|step| step.moved_to.clone()).collect();
+    let moved: HashSet<_> = steps.values().filter_map(|step| step.moved_to.clone()).collect();
     for (_, step) in
-        steps.iter_mut().filter(|(name, step)| step.step.acts() && !moved.contains(name))
+        steps.iter_mut().filter(|(name, step)| step.step.acts() && !moved.contains(*name))
     {
         let new = step.new.as_ref().filter(|new| new.stamp.kind == Kind::File);
         if new.is_some_and(|new| step.step == UndoStep::Remove || !new.is_restorable()) {

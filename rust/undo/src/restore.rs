@@ -1,6 +1,7 @@
 //! Carries a plan out. It runs outside the sandbox, so it follows no link, and it can be run again
 //! after a crash: whatever is back already drops out of the next plan.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs::{DirBuilder, File};
 use std::io::{self, Write};
@@ -24,7 +25,8 @@ const KEPT_BINS: usize = 5;
 impl Tracker {
     pub fn undo(&mut self, undo: &Undo) -> Result<()> {
         let steps: Vec<_> = undo.steps.iter().filter(|(_, step)| step.step.acts()).collect();
-        let moved: Vec<_> = steps.iter().filter_map(|(_, step)| step.moved_to.as_ref()).collect();
+        let moved: HashSet<_> =
+            steps.iter().filter_map(|(_, step)| step.moved_to.as_ref()).collect();
         let is_folder = |version: &Option<Version>| {
             version.as_ref().map(|version| version.stamp.kind == Kind::Folder)
         };
@@ -49,9 +51,14 @@ impl Tracker {
             let _ = (is_file && !moved.contains(&name)).then(|| self.put_in_bin(name, &bin));
             Ok(())
         })?;
-        // The action may have left its folders closed.
+        // The action may have left its folders closed. Any other change of mode would look, after a
+        // crash, like the researcher's.
+        let open = |name: &Name, folder: &Option<Version>| {
+            let mode = folder.as_ref().map_or(0, |folder| folder.stamp.mode);
+            self.set_mode(name, mode | 0o700)
+        };
         pass(false, &|name, step| {
-            if is_folder(&step.new) == Some(true) { self.set_mode(name, 0o700) } else { Ok(()) }
+            if is_folder(&step.new) == Some(true) { open(name, &step.new) } else { Ok(()) }
         })?;
         pass(false, &|name, step| match (is_folder(&step.old), is_folder(&step.new)) {
             (None | Some(true), Some(false)) if !moved.contains(&name) => {
@@ -63,7 +70,8 @@ impl Tracker {
             false,
             &|name, step| match (is_folder(&step.old), is_folder(&step.new), &step.moved_to) {
                 (Some(true), None | Some(false), _) => {
-                    self.at(name, |folder, name| Ok(fs::mkdirat(folder, name, Mode::RWXU)?))
+                    self.at(name, |folder, name| Ok(fs::mkdirat(folder, name, Mode::RWXU)?))?;
+                    open(name, &step.old)
                 }
                 (_, _, Some(moved)) => self.at(moved, |from, from_name| {
                     self.at(name, |folder, name| Ok(fs::renameat(from, from_name, folder, name)?))
@@ -86,6 +94,19 @@ impl Tracker {
         self.store
             .atomically(|| self.store.forget("set_id", undo.plan.set.as_str()))
             .map_err(failure(&self.file))
+    }
+
+    /// Deletes the store at `file`, which must be closed, and what earlier undos took away.
+    pub fn delete(file: &Path) -> Result<()> {
+        let (bins, journal) = (file.with_file_name(BINS), format!("{}-journal", file.display()));
+        let removed = [
+            std::fs::remove_dir_all(bins),
+            std::fs::remove_file(journal),
+            std::fs::remove_file(file),
+        ];
+        let mut errors = removed.into_iter().filter_map(io::Result::err);
+        let error = errors.find(|error| error.kind() != io::ErrorKind::NotFound);
+        error.map_or(Ok(()), Err).map_err(failure(file))
     }
 
     /// The folder for what this undo takes away. Tracking cannot tell an action's file from one that

@@ -7,6 +7,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use heartwood_protocol::Digest;
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RawDir};
@@ -95,9 +96,10 @@ pub(crate) fn scan(root: &Path, excluded: &[PathBuf]) -> io::Result<Option<Vec<(
         .map(|path| path.as_os_str().as_bytes())
         .collect();
     let (mut found, mut folders) = (Vec::new(), vec![Name::new()]);
+    let seen = AtomicUsize::new(0);
     for depth in 1.. {
         let (mut inner, mut closed) = (Vec::new(), Vec::new());
-        for (folder, entries) in folders.iter().zip(list_all(root, &folders, &excluded)) {
+        for (folder, entries) in folders.iter().zip(list_all(root, &folders, &excluded, &seen)) {
             match entries {
                 Err(error) if depth == 1 => return Err(error),
                 Ok(entries) if depth <= MAX_DEPTH => {
@@ -118,21 +120,21 @@ pub(crate) fn scan(root: &Path, excluded: &[PathBuf]) -> io::Result<Option<Vec<(
                 stamp.is_partial |= closed.binary_search(&&*name).is_ok()
             });
         }
-        if inner.is_empty() || found.len() > MAX_ENTRIES {
+        if inner.is_empty() || seen.load(Relaxed) > MAX_ENTRIES {
             break;
         }
         folders = inner;
     }
     found.sort_by(|a, b| a.0.cmp(&b.0));
-    Ok((found.len() <= MAX_ENTRIES).then_some(found))
+    Ok((seen.into_inner() <= MAX_ENTRIES).then_some(found))
 }
 
 type Listing = io::Result<Vec<(Name, Stamp)>>;
 
 /// Several at a time where there are many: on network storage each entry is a round trip.
-fn list_all(root: &Path, folders: &[Name], excluded: &[&[u8]]) -> Vec<Listing> {
+fn list_all(root: &Path, folders: &[Name], excluded: &[&[u8]], seen: &AtomicUsize) -> Vec<Listing> {
     let list_each = |folders: &[Name]| {
-        folders.iter().map(|folder| list(root, folder, excluded)).collect::<Vec<_>>()
+        folders.iter().map(|folder| list(root, folder, excluded, seen)).collect::<Vec<_>>()
     };
     if folders.len() < 4 * THREADS {
         return list_each(folders);
@@ -156,19 +158,24 @@ fn list_all(root: &Path, folders: &[Name], excluded: &[&[u8]]) -> Vec<Listing> {
     })
 }
 
-fn list(root: &Path, name: &[u8], excluded: &[&[u8]]) -> Listing {
+/// `seen` counts the entries of all folders, so that a huge project is given up early.
+fn list(root: &Path, name: &[u8], excluded: &[&[u8]], seen: &AtomicUsize) -> Listing {
     let prefix = if name.is_empty() { Vec::new() } else { [name, b"/"].concat() };
     // Opening `.` in it takes the right to search as well as to list.
     let folder =
         fs::openat(parent(root, &[&prefix[..], b"."].concat())?.0, ".", FOLDER, Mode::empty())?;
     let (mut entries, mut buffer) = (Vec::new(), vec![MaybeUninit::uninit(); 32 << 10]);
     let mut names = RawDir::new(&folder, &mut buffer);
-    while let Some(entry) = names.next().transpose()?.filter(|_| entries.len() <= MAX_ENTRIES) {
+    while let Some(entry) = names.next().transpose()?.filter(|_| seen.load(Relaxed) <= MAX_ENTRIES)
+    {
         let path = [&prefix[..], entry.file_name().to_bytes()].concat();
         if !matches!(entry.file_name().to_bytes(), b"." | b"..") && !excluded.contains(&&path[..]) {
-            let stamp = fs::statat(&folder, entry.file_name(), AtFlags::SYMLINK_NOFOLLOW)
-                .ok()
-                .and_then(stamp);
+            seen.fetch_add(1, Relaxed);
+            // A file that was passed over for any other reason would later look like an action's own.
+            let stamp = match fs::statat(&folder, entry.file_name(), AtFlags::SYMLINK_NOFOLLOW) {
+                Err(rustix::io::Errno::NOENT) => None,
+                found => stamp(found?),
+            };
             entries.extend(stamp.map(|stamp| (path, stamp)));
         }
     }

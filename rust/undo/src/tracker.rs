@@ -23,6 +23,7 @@ const MAX_FILE_BYTES: u64 = 32 << 20;
 
 /// How much diff is made for a list of changes. One file's can always be had by name.
 const LISTED_DIFF_BYTES: usize = 64 << 10;
+const LISTED_FILE_BYTES: u64 = 1 << 20;
 
 pub struct Tracker {
     pub(crate) root: PathBuf,
@@ -82,12 +83,7 @@ impl Tracker {
         if file.symlink_metadata().is_err() {
             heartwood_project::write_private(file, b"")?;
         }
-        let newer = |_| {
-            Code::NewerFormat.says(
-                format!("{} was written by a newer Heartwood", file.display()),
-                "upgrade Heartwood",
-            )
-        };
+        let newer = |_| heartwood_project::private::newer_format(file);
         let store = Store::open(file).map_err(failure(file))?.map_err(newer)?;
         let index = store.index().map_err(failure(file))?;
         // How long ago the index was made is not known, but a service takes longer than a tick to start.
@@ -167,6 +163,8 @@ impl Tracker {
             let Some(mut change) = describe(&recorded).filter(is_wanted) else { continue };
             let bytes = |version: &Option<Version>| match version {
                 None => Some(Vec::new()),
+                // Reading and comparing large files would keep every action waiting.
+                Some(version) if path.is_none() && version.stamp.size > LISTED_FILE_BYTES => None,
                 Some(version) => self.store.bytes(version.digest().filter(|_| room > 0)?).ok(),
             };
             let diff = bytes(&recorded.old)

@@ -50,7 +50,8 @@ libfuzzer_sys::fuzz_target!(|head: &[u8]| {
         let path = &admitted.path;
         assert!(path.starts_with('/') && !path.contains(['%', '\\']) && !path.contains("//"));
         assert!(path.split('/').all(|name| name != ".." && name != "."));
-        let is_open = ingress.is_direct() && (admitted.is_websocket || path.starts_with("/assets/"));
+        let is_open =
+            ingress.is_direct() && (admitted.is_websocket || path.starts_with("/assets/"));
         assert!(!has_secret || is_open || String::from_utf8_lossy(head).contains(SECRET));
     }
 });

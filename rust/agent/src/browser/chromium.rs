@@ -9,8 +9,9 @@ use heartwood_project::private::ensure_folder;
 use heartwood_protocol::Digest;
 use heartwood_sandbox::{Ending, Input, Job, Program, Warden};
 
-use crate::confinement::{Confinement, block_on};
+use crate::confinement::Confinement;
 use crate::runner::Runner;
+use crate::waiting::block_on;
 
 /// Each command, with where the program lies if that is a script. The scripts read settings that the
 /// sandbox hides, and Ubuntu's leads to a snap, which cannot run in it.
@@ -73,7 +74,7 @@ pub(crate) fn is_usable(runner: &Runner) -> bool {
         let ran = std::thread::scope(|scope| scope.spawn(probe).join()).ok()?.ok()?;
         matches!(ran.ending, Ending::Exited { status: 0, .. }).then(|| {
             let _ = cache.map(|cache| ensure_folder(&cache));
-            let _ = note.map(std::fs::File::create);
+            let _ = note.map(|note| heartwood_project::write_private(&note, b""));
         })
     };
     usable().is_some()

@@ -15,7 +15,8 @@ use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::Shared;
-use crate::confinement::{Confinement, block_on};
+use crate::confinement::Confinement;
+use crate::waiting::block_on;
 
 /// The SDK takes seconds to load, and on a cluster's storage minutes.
 pub(super) const PATIENCE: Duration = Duration::from_secs(600);

@@ -18,10 +18,12 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::folder::{End, Folder, Mark, Order};
 use super::slurm;
-use crate::confinement::{self, Confinement, Sight, when};
+use crate::confinement::{self, Confinement, Sight};
 use crate::provenance::Watch;
 use crate::runner::bash;
+use crate::tier;
 use crate::tools::BoundedOutput;
+use crate::waiting::{self, when};
 
 /// How often it looks whether it was cancelled from a host that cannot reach Slurm.
 const LOOK: Duration = Duration::from_secs(5);
@@ -33,7 +35,7 @@ pub fn job_main(name: Option<&str>) -> ExitCode {
     let claim_and_run = || {
         let folder = Folder::new(Path::new(STATE_DIR), &name.unwrap_or_default().parse()?);
         if let Some((order, _claim)) = folder.order()?.zip(folder.claim()?) {
-            let ran = confinement::block_on(run(&folder, order)).and_then(|ran| ran);
+            let ran = waiting::block_on(run(&folder, order)).and_then(|ran| ran);
             folder.finish(&ran.unwrap_or_else(|error| End::not_started(&error.to_string())))?;
         }
         Result::<()>::Ok(())
@@ -51,8 +53,8 @@ async fn run(folder: &Folder, mut order: Order) -> Result<End> {
     let project = Project::here()?;
     let _inside = when(|| project.enter_with_others(), &mut stop).await?;
     let scratch = confinement::scratch(&project, "job")?;
-    let sandbox = confinement::self_test(&project, &scratch, order.wanted_tier).await?;
-    let tier = confinement::proven_tier(&sandbox.report);
+    let sandbox = tier::self_test(&project, &scratch, order.wanted_tier).await?;
+    let tier = tier::proven_tier(&sandbox.report);
     if tier == SandboxTier::None {
         return Err(super::no_sandbox(&sandbox.report));
     }

@@ -15,8 +15,8 @@ use heartwood_skills::Library;
 
 use super::lineage::Lineage;
 use super::{Watch, environment, fingerprint};
-use crate::confinement::when;
 use crate::runner::Runner;
+use crate::waiting::when;
 use crate::{Caller, Shared, workcopy};
 
 const NAMED: usize = 5;

@@ -37,6 +37,7 @@ pub(crate) struct Watch {
     variables: BTreeMap<String, String>,
     /// Closing the first has the second answered. `None` if the project cannot be watched.
     thread: Option<(PipeWriter, oneshot::Receiver<Seen>)>,
+    seen: Option<Seen>,
 }
 
 #[derive(Default)]
@@ -72,6 +73,7 @@ impl Watch {
         };
         Self {
             thread: listen().ok(),
+            seen: None,
             root,
             data: confinement.data,
             variables: confinement.variables().clone(),
@@ -125,11 +127,17 @@ impl Watch {
         read.into_keys().filter(|path| !written.contains(path) && !path.starts_with('/')).collect()
     }
 
-    async fn stop(self) -> Seen {
-        let blind = || Seen { is_partial: true, ..Seen::default() };
-        let Some((stop, seen)) = self.thread else { return blind() };
-        drop(stop);
-        seen.await.unwrap_or_else(|_| blind())
+    /// What is opened after this is not the action's doing.
+    pub(crate) async fn end(&mut self) {
+        if let Some((stop, seen)) = self.thread.take() {
+            drop(stop);
+            self.seen = seen.await.ok();
+        }
+    }
+
+    async fn stop(mut self) -> Seen {
+        self.end().await;
+        self.seen.unwrap_or_else(|| Seen { is_partial: true, ..Seen::default() })
     }
 }
 

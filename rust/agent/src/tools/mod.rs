@@ -1,4 +1,4 @@
-//! The tools: what the model is told about them, and how a call is read.
+//! The tools, and how a call is read.
 //!
 //! Names and arguments are OpenHands', so that published Skills and trained habits carry over.
 
@@ -11,10 +11,10 @@ pub(crate) mod notebook;
 mod output;
 pub(crate) mod plan;
 mod proposal;
+mod specs;
 
-use heartwood_models::{ToolCall, ToolSpec};
+use heartwood_models::ToolCall;
 use heartwood_protocol::Tool;
-use heartwood_protocol::data::DataAccess;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -26,6 +26,7 @@ pub(crate) use job::{JobCall, LONGEST};
 use notebook::{CellEdit, CellType};
 pub(crate) use output::BoundedOutput;
 pub(crate) use proposal::{Proposal, propose, refuse_hidden};
+pub(crate) use specs::{Offer, specs};
 
 /// With this the model can raise an action's risk. Nothing lets it lower one.
 const RISK_ARGUMENT: &str = "security_risk";
@@ -75,93 +76,6 @@ impl Operation {
     pub(crate) fn is_on_cells(&self) -> bool {
         matches!(self, Self::Run { .. } | Self::Edit(Edit::Cells(_)))
     }
-}
-
-/// What decides which tools there are.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Offer {
-    pub data: DataAccess,
-    pub has_slurm: bool,
-    pub has_browser: bool,
-    /// The work is in a copy of the project.
-    pub is_for_copy: bool,
-}
-
-pub(crate) fn specs(Offer { data, has_slurm, has_browser, is_for_copy }: Offer) -> Vec<ToolSpec> {
-    let command = || {
-        json!({
-            "command": { "type": "string" },
-            "timeout": { "type": "number", "description": "Seconds" },
-        })
-    };
-    let spec = |tool: Tool| {
-        let (description, mut properties, required) = match tool {
-            Tool::Terminal => (
-                "Run a command in a new bash with no input. Background processes end with it.",
-                command(),
-                json!(["command"]),
-            ),
-            Tool::DataRun => (
-                "Run a tested bash command on the real data, with the project read-only. You get \
-                 nothing back: the researcher reviews its outputs, and may release some.",
-                command(),
-                json!(["command"]),
-            ),
-            Tool::Job => {
-                let mut properties = json!({ "command": { "type": "string" } });
-                if has_slurm {
-                    properties["slurm"] = json!({ "type": "string", "description": "sbatch flags, to use the cluster" });
-                }
-                ("Start a command that takes hours.", properties, json!(["command"]))
-            }
-            Tool::Browser => (
-                "Read a web page or HTML file. command starts its app.",
-                json!({ "url": { "type": "string" }, "command": { "type": "string" } }),
-                json!(["url"]),
-            ),
-            Tool::Notebook => (
-                "Edit or run a notebook, in its folder. Cells count from 0.",
-                json!({
-                    "command": { "type": "string", "enum": ["read", "create", "insert", "replace", "delete", "run"] },
-                    "path": { "type": "string" },
-                    "index": { "type": "integer" },
-                    "cell_type": { "type": "string", "enum": ["code", "markdown"] },
-                    "source": { "type": "string" },
-                    "kernel": { "type": "string" },
-                }),
-                json!(["command", "path"]),
-            ),
-            Tool::FileEditor => (
-                "View a text file or folder, create a file (file_text), replace text that occurs \
-                 exactly once (old_str, new_str), or insert new_str after insert_line.",
-                json!({
-                    "command": { "type": "string", "enum": ["view", "create", "str_replace", "insert"] },
-                    "path": { "type": "string" },
-                    "file_text": { "type": "string" },
-                    "old_str": { "type": "string" },
-                    "new_str": { "type": "string" },
-                    "insert_line": { "type": "integer" },
-                    "view_range": { "type": "array", "items": { "type": "integer" } },
-                }),
-                json!(["command", "path"]),
-            ),
-        };
-        // Every tool takes it, but the prompt has room to offer it only where rules can misjudge.
-        if tool == Tool::Terminal {
-            properties[RISK_ARGUMENT] =
-                json!({ "type": "string", "enum": ["LOW", "MEDIUM", "HIGH"] });
-        }
-        let parameters =
-            json!({ "type": "object", "properties": properties, "required": required });
-        ToolSpec { name: tool.name(), description, parameters }
-    };
-    let extras = [(Tool::Browser, has_browser), (Tool::DataRun, data == DataAccess::StandIn)];
-    let tools = Tool::BASIC
-        .into_iter()
-        .chain(extras.into_iter().filter_map(|(tool, is_there)| is_there.then_some(tool)));
-    let tools = tools
-        .filter(|tool| !(is_for_copy && matches!(tool, Tool::Job | Tool::Browser | Tool::DataRun)));
-    tools.map(spec).chain([plan::spec()]).chain(aside::specs()).collect()
 }
 
 impl Call {
@@ -421,7 +335,7 @@ mod tests {
                 json!({"command": "view", "path": "a", "view_range": [5, 2]}),
                 "`view_range`",
             ),
-            ("browser", json!({}), "terminal, file_editor"),
+            ("teleport", json!({}), "terminal, file_editor"),
         ];
         for (tool, arguments, expected) in cases {
             let error = Call::from_arguments(tool, &arguments).unwrap_err();

@@ -90,6 +90,5 @@ fn rule(text: &str) -> Result<Rule, String> {
 }
 
 fn digest(text: &str) -> Result<Digest, &'static str> {
-    Digest::parse(&format!("sha256:{}", text.to_lowercase().trim_start_matches("sha256:")))
-        .ok_or("give all 64 digits")
+    Digest::typed(text).ok_or("give all 64 digits")
 }

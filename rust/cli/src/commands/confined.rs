@@ -6,7 +6,9 @@
 use std::cell::RefCell;
 use std::io::{self, IsTerminal, Write};
 
-use heartwood_agent::confinement::{self, Confinement, Ran, Sight, block_on};
+use heartwood_agent::confinement::{self, Confinement, Ran, Sight};
+use heartwood_agent::tier;
+use heartwood_agent::waiting::{self, block_on};
 use heartwood_protocol::data::DataOrder;
 use heartwood_protocol::wire::Request;
 use heartwood_protocol::{Code, Exit, Result, SandboxTier};
@@ -80,7 +82,7 @@ pub(super) fn confine<'a>(
     input: impl Fn() -> Input<'a>,
     output: impl Fn(Stream, &[u8]),
 ) -> Result<Ran> {
-    let wanted = confinement::wanted_tier(&context.client.handover.profile)?;
+    let wanted = tier::wanted_tier(&context.client.handover.profile)?;
     let project = &context.project;
     let (model, register) =
         (project.settings().ok().and_then(|settings| settings.model), project.register()?);
@@ -88,8 +90,7 @@ pub(super) fn confine<'a>(
         context.client.data(DataOrder::Seal)?;
     }
     block_on(async {
-        let _inside =
-            confinement::when(|| project.enter_with_others(), std::future::pending()).await?;
+        let _inside = waiting::when(|| project.enter_with_others(), std::future::pending()).await?;
         let start = || Warden::start(context.project.root());
         let mut early = Some(start());
         let scratch = confinement::scratch(&context.project, "run")?;
@@ -126,7 +127,7 @@ pub(super) fn confine<'a>(
         confinement.require(wanted.unwrap_or(SandboxTier::None))?;
         match wanted {
             Some(SandboxTier::None) => {}
-            Some(tier) => return Err(confinement::unavailable(tier, &obstacles)),
+            Some(tier) => return Err(tier::unavailable(tier, &obstacles)),
             // Something that an action left in the project may be what keeps the sandbox from starting.
             None => {
                 let hint = "run `heartwood sandbox check`; to run it unconfined all the same, set HEARTWOOD_SANDBOX=none";

@@ -1,6 +1,8 @@
 //! `sandbox check`, `show`, `allow` and `revoke`, and `actions`.
 
 use heartwood_agent::confinement::{self, Confinement, Sight};
+use heartwood_agent::tier;
+use heartwood_agent::waiting;
 use heartwood_project::Project;
 use heartwood_protocol::wire::Request;
 use heartwood_protocol::{
@@ -26,8 +28,8 @@ pub(super) fn run(context: &Context, command: Sandbox) -> Result<Exit> {
 /// Runs the self-test in this process. It writes nothing in the project.
 pub(super) fn measure(project: &Project, handover: &Handover) -> Result<SandboxReport> {
     let (scratch, wanted) =
-        (confinement::scratch(project, "check")?, confinement::wanted_tier(&handover.profile)?);
-    Ok(confinement::block_on(confinement::self_test(project, &scratch, wanted))??.report)
+        (confinement::scratch(project, "check")?, tier::wanted_tier(&handover.profile)?);
+    Ok(waiting::block_on(tier::self_test(project, &scratch, wanted))??.report)
 }
 
 fn check(context: &Context) -> Result<Exit> {

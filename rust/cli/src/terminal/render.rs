@@ -304,22 +304,14 @@ fn card(number: usize, Action { preview, risk, risk_reason, .. }: &Action) -> St
     text
 }
 
-pub(crate) fn diff(diff: &str) -> String {
-    let lines = || diff.split_terminator('\n');
-    // In a file with Windows line endings throughout, they are no news.
-    let is_crlf = lines().all(|line| line.starts_with(['@', '\\']) || line.ends_with('\r'));
-    let line = |line: &str| match line.strip_suffix('\r').filter(|_| is_crlf).unwrap_or(line) {
-        header if header.starts_with("@@ -0,0") => String::new(),
-        header if header.starts_with("@@") => {
-            let number = header.split('+').nth(1).and_then(|range| range.split([',', ' ']).next());
-            format!("   {DIM}at line {}{DIM:#}\n", safe::line(number.unwrap_or("?")))
-        }
-        note if note.starts_with('\\') => format!("   {DIM}(no line break at the end){DIM:#}\n"),
-        line if line.starts_with('+') => barred(line, GREEN),
-        line if line.starts_with('-') => barred(line, RED),
-        line => barred(line, Style::new()),
+pub(crate) fn diff(hunks: &str) -> String {
+    let show = |line: heartwood_protocol::diff::Line| match line.kind {
+        "place" => format!("   {DIM}{}{DIM:#}\n", line.text),
+        "added" => barred(&line.text, GREEN),
+        "removed" => barred(&line.text, RED),
+        _ => barred(&line.text, Style::new()),
     };
-    lines().map(line).collect()
+    heartwood_protocol::diff::lines(hunks).into_iter().map(show).collect()
 }
 
 pub(super) fn barred(line: &str, style: Style) -> String {

@@ -138,7 +138,7 @@ pub(crate) fn review(RunReview { run, rule, .. }: &RunReview) -> String {
     let left_out = match run.left_out {
         0 => String::new(),
         count => format!(
-            "{YELLOW}{count} files were not kept: they were links, or too many or too large.{YELLOW:#}\n"
+            "{YELLOW}{count} files were not kept: they were links, empty, the same as another, or too many or too large.{YELLOW:#}\n"
         ),
     };
     format!(

@@ -77,11 +77,20 @@ impl Table<'_> {
     }
 
     fn is_total_row(&self, row: usize) -> bool {
-        let is_size = |label: &str| label.eq_ignore_ascii_case("n");
-        self.counts
-            .labels
-            .iter()
-            .any(|at| is_total(self.label(row, *at)) || is_size(self.label(row, *at)))
+        self.counts.labels.iter().any(|at| is_total(self.label(row, *at)) || self.is_size(row, *at))
+    }
+
+    /// `N` heads a row of sizes, unless it is one of a few letters with a `Y` among them.
+    fn is_size(&self, row: usize, column: usize) -> bool {
+        let has_yes = |rows: &mut dyn Iterator<Item = usize>| {
+            let labels = rows.take(3).map(|row| self.label(row, column));
+            labels
+                .take_while(|label| (1..=2).contains(&label.len()))
+                .any(|label| label.eq_ignore_ascii_case("y"))
+        };
+        self.label(row, column).eq_ignore_ascii_case("n")
+            && !has_yes(&mut (0..row).rev())
+            && !has_yes(&mut (row + 1..self.grid.rows.len()))
     }
 
     /// Whether the row has counts at all, unlike a subheading or a mean.

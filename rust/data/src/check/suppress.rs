@@ -1,5 +1,7 @@
 //! A copy of a table without its small counts, or whatever would give them away.
 
+use std::collections::BTreeSet;
+
 use heartwood_protocol::data::Rule;
 
 use super::cell;
@@ -21,15 +23,17 @@ pub(super) fn copy(grid: &Grid, rule: Rule) -> Option<Grid> {
         return None;
     }
     let (original, mut copy) = (Counts::of(grid), grid.clone());
+    let mut small = Vec::new();
     for (row, column, value) in original.shown() {
         if rule.small().contains(&value) {
-            hide(&mut copy, &original, (row, column));
+            small.push((row, column));
         } else if let Some(to) = rule.rounding() {
             copy.rows[row][column] = (value.saturating_add(to / 2) / to * to).to_string();
             // It was worked out from the exact count.
             drop_shares(&mut copy, &original, column, row..row + 1);
         }
     }
+    hide(&mut copy, &original, small);
     for _ in 0..MOST_CELL_READINGS / (grid.rows.len() * grid.header.len()).max(100) {
         let leaks = derive::leaks(&Counts::of(&copy), &copy, rule);
         let Some(first) = leaks.first() else { return Some(copy) };
@@ -39,23 +43,24 @@ pub(super) fn copy(grid: &Grid, rule: Rule) -> Option<Grid> {
             let is_apart = |place: &Place| !leak.remedies.contains(place) && place.0 != leak.cell.0;
             hidden.extend(leak.remedies.first().filter(|_| hidden.iter().all(is_apart)));
         }
-        hidden.into_iter().for_each(|place| hide(&mut copy, &original, place));
+        hide(&mut copy, &original, hidden);
     }
     None
 }
 
-fn hide(copy: &mut Grid, counts: &Counts, (row, column): Place) {
-    copy.rows[row][column] = MARK.to_owned();
+fn hide(copy: &mut Grid, counts: &Counts, places: Vec<Place>) {
     // A rate would give the count back, and a mean or a range of so few is nearly their own values.
     let is_statistic =
         |at: &usize| cell::is_statistic(&copy.header[*at]) && !counts.labels.contains(at);
-    if counts.at(row, column).is_some() {
-        for at in (0..copy.header.len()).filter(is_statistic).collect::<Vec<_>>() {
-            copy.rows[row][at] = MARK.to_owned();
-        }
+    let statistics: Vec<_> = (0..copy.header.len()).filter(is_statistic).collect();
+    let mut columns = BTreeSet::new();
+    for (row, column) in places {
+        let beside = statistics.iter().filter(|_| counts.at(row, column).is_some());
+        beside.chain([&column]).for_each(|at| copy.rows[row][*at] = MARK.to_owned());
+        columns.insert(column);
     }
     // Any other count with its percentage would give the total back.
-    drop_shares(copy, counts, column, counts.rows());
+    columns.into_iter().for_each(|column| drop_shares(copy, counts, column, counts.rows()));
 }
 
 fn drop_shares(copy: &mut Grid, counts: &Counts, column: usize, rows: std::ops::Range<usize>) {

@@ -35,6 +35,17 @@ fn each_rule_is_right_at_its_edges() {
 }
 
 #[test]
+fn an_n_beside_a_y_is_no_total() {
+    check("t.csv", "all-of-us", "smoker,n\nY,300\nN,310\n", &[]);
+    for rows in ["Y,7\nN,500", "N,500\nY,7"] {
+        let copy =
+            checked("t.csv", "all-of-us", &format!("smoker,n\n{rows}\nTotal,507\n")).1.unwrap();
+        assert!(!(copy.contains("500") && copy.contains("507")), "{copy}");
+    }
+    assert!(!checked("t.csv", "all-of-us", "sex,n\nN,507\nF,500\nM,<20\n").0.findings.is_empty());
+}
+
+#[test]
 fn what_counts_nobody_is_left_alone() {
     let tables = [
         "year,month,n\n2020,1,500\n2020,2,600\n",

@@ -3,7 +3,6 @@
 //! Terra replaces our content security policy, so nothing here relies on one: what comes out holds
 //! no script, no style and no address that a browser would fetch by itself.
 
-pub(crate) mod diff;
 pub(crate) mod highlight;
 pub(crate) mod image;
 pub mod markdown;

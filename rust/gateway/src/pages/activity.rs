@@ -2,7 +2,7 @@
 
 use askama::Template;
 use heartwood_protocol::SessionId;
-use heartwood_protocol::report::describe;
+use heartwood_protocol::wording::describe;
 use serde::Deserialize;
 use serde_json::Value;
 

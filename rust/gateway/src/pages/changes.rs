@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::wording::Worded;
 use super::{InSession, Page, render};
-use crate::content::{Visible, diff, image};
+use crate::content::{Visible, image};
 use crate::extract::Params;
 use crate::project::Project;
 

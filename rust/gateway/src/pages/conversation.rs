@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::wording::{self, Worded};
 use super::{Page, render};
-use crate::content::{Visible, diff, image, markdown};
+use crate::content::{Visible, image, markdown};
 use crate::extract::Params;
 use crate::project::Project;
 

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::wording::Worded;
 use super::{Page, render};
-use crate::content::{Visible, diff};
+use crate::content::Visible;
 use crate::extract::Params;
 use crate::project::Project;
 

@@ -40,7 +40,7 @@ impl Store<'_> {
             let (found, expected) =
                 (manifest.digest(), import.expected_sha256.as_deref().map(str::trim));
             match expected.filter(|expected| {
-                !expected.trim_start_matches("sha256:").eq_ignore_ascii_case(found.hex())
+                heartwood_protocol::Digest::typed(expected).as_ref() != Some(&found)
             }) {
                 Some(expected) => Err(Code::WrongHash.says(
                     format!(

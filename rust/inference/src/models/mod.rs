@@ -9,6 +9,7 @@ mod library;
 mod manifest;
 mod pour;
 mod store;
+mod tensor;
 mod wanted;
 
 pub use bundle::inspect_bundle;

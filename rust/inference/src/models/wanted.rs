@@ -29,11 +29,13 @@ impl Address {
         {
             Some((_, path)) => {
                 let path = path.split(['?', '#']).next().unwrap_or_default().trim_end_matches('/');
+                let (path, kind) =
+                    path.split_once(':').map_or((path, None), |(path, kind)| (path, Some(kind)));
                 let parts: Vec<_> = path.splitn(5, '/').collect();
                 (
                     parts[..parts.len().min(2)].join("/"),
                     parts.get(3).copied(),
-                    parts.get(4).copied(),
+                    parts.get(4).copied().or(kind),
                 )
             }
             None => {
@@ -78,7 +80,12 @@ impl Address {
         let agrees = |wanted: &Option<String>, own| wanted.is_none() || wanted == own;
         model.source.as_ref().is_some_and(|source| source.eq_ignore_ascii_case(&self.source))
             && agrees(&self.revision, &model.revision)
-            && agrees(&self.file, &model.file)
+            && self.file.as_deref().is_none_or(|kind| {
+                model
+                    .file
+                    .as_deref()
+                    .is_some_and(|own| heartwood_planner::meant(kind, &[own]) == own)
+            })
             && self.runtime.is_none_or(|runtime| runtime == model.runtime)
     }
 }
@@ -104,6 +111,7 @@ mod tests {
         {
             assert_eq!(Address::of_name(name).unwrap(), expected);
         }
+        assert_eq!(Address::of_name("hf.co/a/B:Q4_K_M").unwrap().file.unwrap(), "Q4_K_M");
         assert_eq!(
             Address::of_name("SmolLM3-3B"),
             Address::of_name("huggingface.co/huggingfacetb/smollm3-3b/")

@@ -8,8 +8,8 @@ use heartwood_planner::{GPU_SHARE, Needs, catalog};
 use heartwood_protocol::local::{Placement, Runtime, StartPlan};
 use heartwood_protocol::{Result, random_hex};
 
+use super::allocation::Job;
 use super::habit;
-use super::slurm::Job;
 use crate::models::absent;
 use crate::site::Spot;
 use crate::{Site, Store};

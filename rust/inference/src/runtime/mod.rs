@@ -9,6 +9,7 @@
 //! So the service reaches a model on a compute node exactly as it does one on this computer, and no
 //! port is opened for it. When those streams close, the keeper ends everything below it.
 
+pub(crate) mod allocation;
 mod habit;
 mod install;
 mod keeper;

@@ -73,7 +73,7 @@ impl Cleared {
         write_private(&self.log, b"")?;
         DirBuilder::new().mode(0o700).create(near).map_err(storage("create", near))?;
         let served = self.converse(&near.join(SOCKET), meter, tell);
-        job.iter().for_each(super::slurm::Job::cancel);
+        job.iter().for_each(super::allocation::Job::cancel);
         let _ = fs::remove_dir_all(near);
         if job.is_none() {
             clear_up(far);
@@ -84,7 +84,8 @@ impl Cleared {
     fn converse(&self, socket: &Path, meter: &Meter, tell: impl FnMut(News)) -> Result<()> {
         let (sender, heard) = mpsc::channel();
         let listener = listen(socket, sender.clone()).map_err(storage("listen on", socket))?;
-        let mut command = self.launch.job.as_ref().map_or_else(keeper, super::slurm::Job::command);
+        let mut command =
+            self.launch.job.as_ref().map_or_else(keeper, super::allocation::Job::command);
         command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -171,7 +172,7 @@ impl Follower<'_> {
                 }
                 Some(Message::Hello { .. }) => {
                     self.has_begun = true;
-                    job.iter().filter_map(super::slurm::Job::standing).for_each(&mut tell);
+                    job.iter().filter_map(super::allocation::Job::standing).for_each(&mut tell);
                     let (command, environment) = (shown.command.clone(), shown.environment.clone());
                     self.relay.send(Message::Run(Order {
                         runtime: shown.runtime,

@@ -242,7 +242,7 @@ impl State {
                 || release.replace(' ', "@") == wanted
         };
         // Any digest can be revoked, such as one that a stolen key signed.
-        let given = catalog::digest(wanted.trim_start_matches("sha256:"));
+        let given = Digest::typed(wanted);
         let digests = self.history.iter().filter(is_meant).map(|(_, digest)| digest.clone());
         let digests: Vec<_> = digests.chain(given.map(|digest| digest.hex().to_owned())).collect();
         if digests.is_empty() {

@@ -97,12 +97,7 @@ fn output(output: &Value) -> String {
             joined(&output["text"]) + &joined(words)
         }
     };
-    let mut pieces = text.split("\u{1b}[");
-    let uncoloured = pieces
-        .next()
-        .into_iter()
-        .chain(pieces.map(|piece| piece.split_once('m').map_or(piece, |(_, rest)| rest)));
-    uncoloured.collect::<String>().trim_end().to_owned() + "\n"
+    heartwood_protocol::safe::without_escapes(&text).trim_end().to_owned() + "\n"
 }
 
 /// The start of a table and the end of a traceback are what tell most.

@@ -1,16 +1,16 @@
 //! Unified diff hunks as the lines that a reviewer reads.
 
-use heartwood_protocol::safe;
+use crate::safe;
 
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Line {
+pub struct Line {
     /// `added`, `removed`, `same` or `place`.
     pub kind: &'static str,
     /// With its sign, so that colour is not the only way to tell.
     pub text: String,
 }
 
-pub(crate) fn lines(diff: &str) -> Vec<Line> {
+pub fn lines(diff: &str) -> Vec<Line> {
     let lines = || diff.split_terminator('\n');
     // In a file with Windows line endings throughout, they are no news.
     let is_crlf = lines().all(|line| line.starts_with(['@', '\\']) || line.ends_with('\r'));

@@ -1,0 +1,95 @@
+//! What the model is told about the tools.
+
+use heartwood_models::ToolSpec;
+use heartwood_protocol::Tool;
+use heartwood_protocol::data::DataAccess;
+use serde_json::json;
+
+use super::{RISK_ARGUMENT, aside, plan};
+
+/// What decides which tools there are.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Offer {
+    pub data: DataAccess,
+    pub has_slurm: bool,
+    pub has_browser: bool,
+    /// The work is in a copy of the project.
+    pub is_for_copy: bool,
+}
+
+pub(crate) fn specs(Offer { data, has_slurm, has_browser, is_for_copy }: Offer) -> Vec<ToolSpec> {
+    let command = || {
+        json!({
+            "command": { "type": "string" },
+            "timeout": { "type": "number", "description": "Seconds" },
+        })
+    };
+    let spec = |tool: Tool| {
+        let (description, mut properties, required) = match tool {
+            Tool::Terminal => (
+                "Run a command in a new bash with no input. Background processes end with it.",
+                command(),
+                json!(["command"]),
+            ),
+            Tool::DataRun => (
+                "Run a tested bash command on the real data, with the project read-only. You get \
+                 nothing back: the researcher reviews its outputs, and may release some.",
+                command(),
+                json!(["command"]),
+            ),
+            Tool::Job => {
+                let mut properties = json!({ "command": { "type": "string" } });
+                if has_slurm {
+                    properties["slurm"] = json!({ "type": "string", "description": "sbatch flags, to use the cluster" });
+                }
+                ("Start a command that takes hours.", properties, json!(["command"]))
+            }
+            Tool::Browser => (
+                "Read a web page or HTML file. command starts its app.",
+                json!({ "url": { "type": "string" }, "command": { "type": "string" } }),
+                json!(["url"]),
+            ),
+            Tool::Notebook => (
+                "Edit or run a notebook, in its folder. Cells count from 0.",
+                json!({
+                    "command": { "type": "string", "enum": ["read", "create", "insert", "replace", "delete", "run"] },
+                    "path": { "type": "string" },
+                    "index": { "type": "integer" },
+                    "cell_type": { "type": "string", "enum": ["code", "markdown"] },
+                    "source": { "type": "string" },
+                    "kernel": { "type": "string" },
+                }),
+                json!(["command", "path"]),
+            ),
+            Tool::FileEditor => (
+                "View a text file or folder, create a file (file_text), replace text that occurs \
+                 exactly once (old_str, new_str), or insert new_str after insert_line.",
+                json!({
+                    "command": { "type": "string", "enum": ["view", "create", "str_replace", "insert"] },
+                    "path": { "type": "string" },
+                    "file_text": { "type": "string" },
+                    "old_str": { "type": "string" },
+                    "new_str": { "type": "string" },
+                    "insert_line": { "type": "integer" },
+                    "view_range": { "type": "array", "items": { "type": "integer" } },
+                }),
+                json!(["command", "path"]),
+            ),
+        };
+        // Every tool takes it, but the prompt has room to offer it only where rules can misjudge.
+        if tool == Tool::Terminal {
+            properties[RISK_ARGUMENT] =
+                json!({ "type": "string", "enum": ["LOW", "MEDIUM", "HIGH"] });
+        }
+        let parameters =
+            json!({ "type": "object", "properties": properties, "required": required });
+        ToolSpec { name: tool.name(), description, parameters }
+    };
+    let extras = [(Tool::Browser, has_browser), (Tool::DataRun, data == DataAccess::StandIn)];
+    let tools = Tool::BASIC
+        .into_iter()
+        .chain(extras.into_iter().filter_map(|(tool, is_there)| is_there.then_some(tool)));
+    let tools = tools
+        .filter(|tool| !(is_for_copy && matches!(tool, Tool::Job | Tool::Browser | Tool::DataRun)));
+    tools.map(spec).chain([plan::spec()]).chain(aside::specs()).collect()
+}
