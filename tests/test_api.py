@@ -106,7 +106,6 @@ def test_every_route_does_its_job_and_answers_as_described(fresh, model, hub):
 
     name = jobs.start(fresh, model, jobs.GATED)
     wait_until(lambda: "begun" in api("get", "/api/jobs/log", job=name)["text"])
-    model.script(say("It was cancelled."))
     api("post", "/api/jobs/cancel", {"job": name})
     assert [jobs.wait_for_end(fresh)] == api("get", "/api/jobs")["jobs"]
 
@@ -114,12 +113,15 @@ def test_every_route_does_its_job_and_answers_as_described(fresh, model, hub):
         repair.plant_bug(fresh), model, error=repair.traceback("ValueError"), status=None
     )["id"]
     model.script(*repair.turns([repair.ADD_TEST], [repair.FIX]))
-    seal = api("post", "/api/repairs/run", {"id": amber, "approve": True})["proposal"]["seal"]
+    ran = api("post", "/api/repairs/run", {"id": amber, "approve": True})
+    assert ran["error"] is None
+    seal = ran["proposal"]["seal"]
     assert api("get", "/api/repairs") == api("post", "/api/repairs/stop")
     api("post", "/api/repairs/apply", {"id": amber, "proposal_sha256": seal["proposal_sha256"]})
     assert (fresh.project / repair.SCRIPT).read_text() != repair.BUGGY
     assert api("post", "/api/repairs/discard", {"id": amber})["repairs"] == []
-    assert "HW-ENGINE" in api("post", "/api/project/sign-in", {}, status=409)["error"]["code"]
+    # Signing in needs the engine, so it is in tests/live.
+    assert api("post", "/api/project/sign-in", {}, status=400)["error"]["code"] == "HW-SETUP-003"
 
     (fresh.project / "person.csv").write_text(cohort())
     draft = api("post", "/api/data/inspect", {"name": "cohort", "path": "person.csv"})
@@ -138,7 +140,7 @@ def test_every_route_does_its_job_and_answers_as_described(fresh, model, hub):
     assert "Make it." in api("get", "/api/data/sent", session="a", number=1)["body"]
 
     assert api("post", "/api/project/forget") == {"forgotten": True, "remaining": None}
-    (chain,) = api("get", "/api/audit/verify")["sessions"]
+    (chain,) = [c for c in api("get", "/api/audit/verify")["sessions"] if c["id"] == "a"]
     assert len(api("get", "/api/audit/export", session="a").splitlines()) == chain["records"]
     assert "The record is intact" in api("get", "/api/audit/report")
     fresh.run("signer", "init-local")

@@ -1,6 +1,7 @@
 """Heartwood contacts nothing but its route, by the kernel's count in the test's own network."""
 
 import fcntl
+import shutil
 import socket
 import struct
 import subprocess
@@ -52,7 +53,9 @@ def work(study, model):
     time.sleep(1)
     act(study, model, terminal("echo 1 > one.txt"))
     propose(plant_bug(study), model)
-    for command in ("status", "skills list", "models managed", "audit export", "why one.txt"):
+    # The list of models asks the cluster for its GPUs, where there is one.
+    listing = "status" if shutil.which("sinfo") else "models managed"
+    for command in ("status", "skills list", listing, "audit export", "why one.txt"):
         study.run(*command.split())
     assert attempts() - started == len(model.requests) == 6
 

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use heartwood_project::files::{MAX_TEXT_BYTES, ProjectPath};
 use heartwood_protocol::{Basis, Code, Digest, Result};
-use heartwood_sandbox::{Ending, Input, Job, Program, Stream, Warden};
+use heartwood_sandbox::{Ending, Input, Job, Program, Warden};
 
 use crate::confinement::{Confinement, Ran};
+use crate::helper::ask_helper;
 use crate::runner::Runner;
 use crate::tools::notebook::{self, CellEdit, Executed, Launch};
 use crate::tools::{BoundedOutput, Edit, FileOrder, Operation};
@@ -55,20 +56,10 @@ impl NotebookRun {
         warden: Warden,
         stop: impl Future<Output = ()>,
     ) -> Told {
-        let (results, said) = (RefCell::new(Vec::new()), RefCell::new(BoundedOutput::default()));
-        let hear = |stream, bytes: &[u8]| match stream {
-            Stream::Output if results.borrow().len() as u64 <= MAX_TEXT_BYTES => {
-                results.borrow_mut().extend(bytes)
-            }
-            Stream::Output => {}
-            Stream::Error => said.borrow_mut().push(bytes),
-        };
-        let mut ran = self
-            .confinement
-            .run(warden, &self.job, Input::Bytes(self.input.as_bytes()), hear, stop)
-            .await;
-        let (results, said, redactor) =
-            (results.into_inner(), said.into_inner().finish(), runner.redactor());
+        let most = MAX_TEXT_BYTES as usize;
+        let (mut ran, results, said) =
+            ask_helper(&self.confinement, warden, (&self.job, &self.input), most, stop).await;
+        let redactor = runner.redactor();
         let cells = serde_json::from_str::<Vec<Executed>>(
             &redactor.text(&String::from_utf8_lossy(&results)),
         );

@@ -3,14 +3,13 @@
 
 mod chromium;
 
-use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use heartwood_project::files::ProjectPath;
 use heartwood_protocol::{Code, Result};
-use heartwood_sandbox::{Ending, Input, Job, Program, Stream, Warden};
+use heartwood_sandbox::{Ending, Job, Program, Warden};
 use serde::Deserialize;
 use serde_json::json;
 use url::Url;
@@ -18,6 +17,7 @@ use url::Url;
 pub(crate) use self::chromium::is_usable;
 use crate::Shared;
 use crate::confinement::Confinement;
+use crate::helper::ask_helper;
 use crate::notebook_run::Told;
 use crate::runner::Runner;
 use crate::tools::{BoundedOutput, BrowserCall, notebook};
@@ -81,24 +81,12 @@ impl Visit {
         warden: Warden,
         stop: impl Future<Output = ()>,
     ) -> Told {
-        let (result, said) = (RefCell::new(Vec::new()), RefCell::new(BoundedOutput::default()));
-        let hear = |stream, bytes: &[u8]| match stream {
-            Stream::Output if result.borrow().len() <= MAX_RESULT_BYTES => {
-                result.borrow_mut().extend(bytes)
-            }
-            Stream::Output => {}
-            Stream::Error => said.borrow_mut().push(bytes),
-        };
-        let mut ran = self
-            .confinement
-            .run(warden, &self.job, Input::Bytes(self.input.as_bytes()), hear, stop)
-            .await;
-        let seen = serde_json::from_slice(&result.into_inner());
-        let Seen { text, picture, is_open } = seen.unwrap_or_else(|_| Seen {
-            text: said.into_inner().finish(),
-            picture: None,
-            is_open: false,
-        });
+        let (mut ran, result, said) =
+            ask_helper(&self.confinement, warden, (&self.job, &self.input), MAX_RESULT_BYTES, stop)
+                .await;
+        let seen = serde_json::from_slice(&result);
+        let Seen { text, picture, is_open } =
+            seen.unwrap_or(Seen { text: said, picture: None, is_open: false });
         if let Ending::Exited { status, .. } = &mut ran.ending {
             *status = i32::from(!is_open);
         }

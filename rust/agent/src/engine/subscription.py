@@ -25,8 +25,9 @@ ANSWERS = os.fdopen(os.dup(1), "w")
 os.dup2(2, 1)
 
 import httpx  # noqa: E402
-from openhands.sdk import LLM, ImageContent, Message, TextContent  # noqa: E402
+from openhands.sdk import ImageContent, Message, TextContent  # noqa: E402
 from openhands.sdk.llm import MessageToolCall  # noqa: E402
+from openhands.sdk.llm import llm as sdk  # noqa: E402
 from openhands.sdk.llm.auth import CredentialStore, openai  # noqa: E402
 from openhands.sdk.llm.exceptions import LLMContextWindowExceedError  # noqa: E402
 
@@ -34,7 +35,7 @@ Json = dict[str, Any]
 # After a code has lapsed, for which the worker stays to say so.
 GRACE_SECONDS = 120
 SIGN_OF_LIFE = {"type": "response.in_progress"}
-READ_EVENT = LLM._process_stream_event
+READ_EVENTS = sdk.response_events
 
 openai.ISSUER, openai.CODEX_API_ENDPOINT = sys.argv[1:]
 openai.JWKS_URL = f"{openai.ISSUER}/.well-known/jwks.json"
@@ -73,14 +74,14 @@ class Incomplete(BaseException):
     """The reply was cut short or filtered. The SDK would call that the service's fault."""
 
 
-def pass_on(llm: Any, event: Any, **options: Any) -> Any:
+def pass_on(event: Any) -> Any:
     """The SDK reports only text, and a reply can be minutes of reasoning or of a tool's call."""
     kind = getattr(event, "type", None)
     is_telling = kind in ("response.output_item.done", "response.incomplete")
     answer("event", event.model_dump(mode="json", warnings=False) if is_telling else SIGN_OF_LIFE)
     if kind == "response.incomplete":
         raise Incomplete
-    return READ_EVENT(llm, event, **options)
+    return event
 
 
 def respond(body: Json) -> None:
@@ -150,7 +151,7 @@ def status_of(error: BaseException | None) -> int:
 
 if __name__ == "__main__":
     os.umask(0o077)
-    LLM._process_stream_event = pass_on
+    sdk.response_events = lambda stream: READ_EVENTS(map(pass_on, stream))
     code = None
     for order in map(json.loads, sys.stdin):
         try:
