@@ -41,7 +41,7 @@ test-wheel: install programs $(NODE_TOOLS)
 	$(BIN)/pytest -m "not install" -n 3 --dist worksteal
 	$(BIN)/pytest -m install
 
-test-live: install
+test-live: install wheel
 	tests/install-programs live
 	$(BIN)/pytest tests/live --timeout 3600 -s
 

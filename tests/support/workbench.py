@@ -12,7 +12,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-INSTALLED = Path(sys.executable).with_name("heartwood")
+# Names another installation to test than this Python's.
+EXECUTABLE_VARIABLE = "HEARTWOOD_TEST_EXECUTABLE"
+INSTALLED = Path(os.environ.get(EXECUTABLE_VARIABLE) or Path(sys.executable).with_name("heartwood"))
 KEY_VARIABLE = "HEARTWOOD_CUSTOM_MODEL_API_KEY"
 CANARY_KEY = "sk-canary-5f1d0c7e9a2b4c6d8e0f"
 NOBODY = 65534

@@ -27,7 +27,7 @@ pub(super) fn specs() -> [ToolSpec; 2] {
         },
         ToolSpec {
             name: SPECIALIST,
-            description: "Get a second opinion, if asked to or if much is at stake.",
+            description: "Get a second opinion, if asked or much is at stake.",
             parameters: json!({
                 "type": "object",
                 "properties": { "specialist": specialists, "question": text },

@@ -40,7 +40,8 @@ pub(crate) fn specs(Offer { data, has_slurm, has_browser, is_for_copy }: Offer) 
             Tool::Job => {
                 let mut properties = json!({ "command": { "type": "string" } });
                 if has_slurm {
-                    properties["slurm"] = json!({ "type": "string", "description": "sbatch flags, to use the cluster" });
+                    properties["slurm"] =
+                        json!({ "type": "string", "description": "sbatch flags" });
                 }
                 ("Start a command that takes hours.", properties, json!(["command"]))
             }
@@ -62,8 +63,8 @@ pub(crate) fn specs(Offer { data, has_slurm, has_browser, is_for_copy }: Offer) 
                 json!(["command", "path"]),
             ),
             Tool::FileEditor => (
-                "View a text file or folder, create a file (file_text), replace text that occurs \
-                 exactly once (old_str, new_str), or insert new_str after insert_line.",
+                "View a file or folder, create a file (file_text), replace a unique old_str with \
+                 new_str, or insert new_str after insert_line.",
                 json!({
                     "command": { "type": "string", "enum": ["view", "create", "str_replace", "insert"] },
                     "path": { "type": "string" },
