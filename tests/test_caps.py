@@ -88,6 +88,22 @@ def test_memory_that_forked_workers_share_counts_once(study, model):
     assert state == "succeeded", told
 
 
+def test_a_worker_that_ends_while_it_is_counted_is_charged_nothing(study):
+    study.limit(memory_mb=100)
+    pool = """
+import os, time
+table = b"x" * 50 * 10**6
+for _ in range(60):
+    for _ in range(6):
+        if os.fork() == 0:
+            time.sleep(0.01)
+            os._exit(0)
+    for _ in range(6):
+        os.wait()
+"""
+    study.run("sandbox", "run", "python3", "-c", pool)
+
+
 def test_memory_that_no_cap_could_count_cannot_be_had(study):
     make = ["sandbox", "run", "python3", "-c", "import os; os.memfd_create('hog')"]
     assert "not implemented" in study.run(*make, status=1).stderr

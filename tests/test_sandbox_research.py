@@ -91,6 +91,9 @@ def test_psutil_measures_the_machine_and_manages_a_child(study):
     source = """
         import psutil, subprocess
         child = subprocess.Popen(["sleep", "100"])
+        # Popen returns a moment before the kernel shows the new arguments.
+        while not psutil.Process(child.pid).cmdline():
+            pass
         me = psutil.Process()
         assert me.memory_info().rss and me.num_fds() and me.cpu_affinity()
         assert psutil.virtual_memory().total and psutil.cpu_count() and psutil.disk_usage(".").total

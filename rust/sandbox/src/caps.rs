@@ -85,17 +85,13 @@ impl<'a> Meter<'a> {
         let ours: Vec<_> = self.census.take().into_iter().map(living_thread).collect();
         let resident: u64 = ours.iter().map(|(_, stat)| stat.resident_pages * 4096).sum();
         // Forked workers share most of their pages. The fair figure is slow to get, so it comes second.
-        let share = |(pid, stat): &(i32, Stat)| {
-            let kib = field(&format!("/proc/{pid}/smaps_rollup"), "Pss")
-                .and_then(|kib| kib.parse::<u64>().ok());
-            kib.map_or(stat.resident_pages * 4096, |kib| kib * 1024)
-        };
+        // It is taken twice, since one that ends during a count leaves its share to be counted again.
+        let is_over =
+            |_| ours.iter().map(|(pid, _)| share(*pid)).sum::<u64>() > self.caps.memory_bytes;
         // One of them is the keeper.
         if ours.len() > self.caps.processes as usize + 1 {
             Some(Cap::Processes)
-        } else if resident > self.caps.memory_bytes
-            && ours.iter().map(share).sum::<u64>() > self.caps.memory_bytes
-        {
+        } else if resident > self.caps.memory_bytes && (0..2).all(is_over) {
             Some(Cap::Memory)
         } else {
             None
@@ -113,6 +109,15 @@ impl<'a> Meter<'a> {
                 .any(|line| line.strip_prefix("oom_kill ").is_some_and(|count| count != "0"))
         };
         counters.any(has_killed).then_some(Cap::Memory)
+    }
+}
+
+/// A process's part of the pages that it uses. One that hides this is charged for them all, and
+/// one that has ended for none.
+fn share(pid: i32) -> u64 {
+    match field(&format!("/proc/{pid}/smaps_rollup"), "Pss").map(|kib| kib.parse::<u64>()) {
+        Some(Ok(kib)) => kib * 1024,
+        _ => Stat::of(pid).map_or(0, |stat| stat.resident_pages * 4096),
     }
 }
 
