@@ -14,6 +14,8 @@ from support.providers.script import Reply, failure, failure_in_stream
 from support.workbench import finish, wait_until
 from test_conversation import YOU, Screen
 
+EVENTS = {"Content-Type": "text/event-stream; charset=utf-8"}
+
 
 def busy(retry_after=0, status=429):
     headers = {"Content-Type": "application/json", "Retry-After": str(retry_after)}
@@ -136,6 +138,20 @@ class TestWhatIsRetried:
         assert provider.requests[1].body == provider.requests[0].body
         assert "First I will" not in fresh.run("replay").stdout
 
+    @pytest.mark.parametrize(
+        "fault",
+        [
+            respond(200, b"", EVENTS),
+            respond(200, b': keep-alive\n\ndata: {"choi', EVENTS),
+            respond(200, b'{"choi', {"Content-Type": "application/json", "Content-Length": "99"}),
+        ],
+        ids=["headers-only", "half-an-event", "half-a-document"],
+    )
+    def test_a_reply_that_breaks_before_its_first_word(self, heartwood, model, fault):
+        model.script(fault, say("Done."))
+        assert heartwood.ask()["answer"] == "Done."
+        assert waits(heartwood) == [500]
+
     def test_a_failed_connection(self, fresh):
         with socket.socket() as closed:
             closed.bind(("127.0.0.1", 0))
@@ -153,8 +169,10 @@ class TestWhatIsNot:
             (busy(status=401), "HW-CREDENTIAL-001"),
             (busy(status=404), "HW-AGENT-010"),
             (respond(200, b"<html></html>"), "HW-AGENT-012"),
+            (respond(200, b"data: [DONE]\n\n", EVENTS), "HW-AGENT-012"),
+            (respond(200, {"status": "ok"}, EVENTS), "HW-AGENT-012"),
         ],
-        ids=["400", "401", "404", "nonsense"],
+        ids=["400", "401", "404", "nonsense", "other-events", "other-document"],
     )
     def test_a_fault_that_waiting_cannot_mend(self, heartwood, model, fault, code):
         model.script(fault, say("Never sent."))

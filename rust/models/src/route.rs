@@ -11,6 +11,7 @@ use secrecy::ExposeSecret;
 use tokio::time::{Instant, timeout_at};
 
 use crate::keys::Key;
+use crate::stream::NOT_THE_API;
 use crate::{Failure, Keys, ModelError, Redactor, Reply, ReplyStream, messages};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -75,12 +76,13 @@ impl Route {
             let (mut response, redactor) = self.send(request, grant, keys, silence).await?;
             let (mut stream, mut redacting) = (ReplyStream::new(api, mode), redactor.stream());
             let mut deadline = Instant::now() + silence;
+            let mut is_broken = false;
             while !stream.is_done() {
                 // A connection that breaks is judged by what had arrived.
                 let chunk = timeout_at(deadline, response.chunk()).await;
-                let Ok(Some(bytes)) = chunk.map_err(|_| ModelError::Silent(silence))? else {
-                    break;
-                };
+                let chunk = chunk.map_err(|_| ModelError::Silent(silence))?;
+                is_broken = chunk.is_err();
+                let Ok(Some(bytes)) = chunk else { break };
                 if stream.push(&bytes)? {
                     deadline = Instant::now() + silence;
                     let clean = redacting.push(stream.fresh_text().as_bytes());
@@ -89,7 +91,11 @@ impl Route {
                     }
                 }
             }
-            let mut reply = stream.finish()?;
+            // A server that dies while it reads the prompt has sent nothing but its headers.
+            let is_cut = is_broken || (promises_events(&response) && stream.awaits_first_event());
+            let mut reply = stream.finish().map_err(|error| {
+                if is_cut && error == NOT_THE_API { ModelError::CutOff } else { error }
+            })?;
             redactor.reply(&mut reply);
             Ok(reply)
         };
@@ -169,6 +175,11 @@ fn credential(api: Api, key: &Key) -> Option<(HeaderName, HeaderValue)> {
     };
     value.set_sensitive(true);
     Some((name, value))
+}
+
+fn promises_events(response: &Response) -> bool {
+    let kind = response.headers().get(CONTENT_TYPE);
+    kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"))
 }
 
 /// In seconds or as a date, or in milliseconds as OpenAI and Azure also send it.

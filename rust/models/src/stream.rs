@@ -22,6 +22,7 @@ pub struct ReplyStream {
     events: Events,
     prose: Prose,
     received: usize,
+    has_event: bool,
     draft: Draft,
 }
 
@@ -113,6 +114,7 @@ impl ReplyStream {
             events: Events::default(),
             prose: Prose::default(),
             received: 0,
+            has_event: false,
             draft: Draft::default(),
         }
     }
@@ -123,6 +125,7 @@ impl ReplyStream {
         let before = self.draft.written;
         self.received += bytes.len();
         for event in self.events.push(bytes)? {
+            self.has_event = true;
             self.take_event(&event)?;
         }
         Ok(self.draft.written > before)
@@ -135,6 +138,10 @@ impl ReplyStream {
 
     pub fn is_done(&self) -> bool {
         self.draft.is_done
+    }
+
+    pub(crate) fn awaits_first_event(&self) -> bool {
+        !self.has_event && !self.events.is_document()
     }
 
     pub fn finish(mut self) -> Result<Reply, ModelError> {
