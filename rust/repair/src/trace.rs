@@ -36,7 +36,7 @@ pub fn read(source: impl Read, name: &str) -> Result<Fault> {
     // Logs gain zeros when a writer is killed.
     let text = Text::decode(&bytes)
         .map_or_else(|| String::from_utf8_lossy(&bytes).replace('\0', ""), |text| text.content);
-    let text = errors_of_notebook(&text).unwrap_or(text);
+    let text = errors_of_notebook(&text).unwrap_or_else(|| with_records_opened(text));
     if text.trim().is_empty() {
         return Err(refuse("holds no error"));
     }
@@ -61,6 +61,29 @@ fn errors_of_notebook(text: &str) -> Option<String> {
         }
     });
     Some(printed.collect())
+}
+
+/// A logger that writes JSON puts a whole traceback in one field. Each is repeated below its line.
+fn with_records_opened(text: String) -> String {
+    let mut opened = String::with_capacity(text.len());
+    for line in text.lines() {
+        opened.extend([line, "\n"]);
+        if let Some(start) = line.find('{').filter(|_| line.contains(TRACEBACK))
+            && let Ok(record) = serde_json::from_str(&line[start..])
+        {
+            opened += &tracebacks_in(&record);
+        }
+    }
+    opened
+}
+
+fn tracebacks_in(value: &Value) -> String {
+    match value {
+        Value::String(text) if text.contains(TRACEBACK) => format!("{text}\n"),
+        Value::Array(items) => items.iter().map(tracebacks_in).collect(),
+        Value::Object(fields) => fields.values().map(tracebacks_in).collect(),
+        _ => String::new(),
+    }
 }
 
 pub(crate) fn parse(text: &str) -> Fault {
@@ -270,6 +293,8 @@ mod tests {
                 .map(|(line, ms)| format!("[{ms}ms] {line}\n"))
                 .collect(),
             coloured,
+            format!("{{}}\n{}\r\n{{", serde_json::json!({ "level": "ERROR", "exc_info": PYTHON })),
+            format!("web-1 | {}", serde_json::json!({ "error": { "stack": [PYTHON] } })),
         ];
         texts
             .into_iter()
