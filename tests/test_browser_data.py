@@ -82,6 +82,19 @@ def test_develop_on_the_stand_in_run_on_the_data_and_release_a_suppressed_table(
     assert axe(page) == []
 
 
+def test_an_output_in_utf_16_is_shown_and_one_that_is_not_text_says_so(heartwood, page):
+    declare(heartwood)
+    table = "echo 'clinic,n\nZürich,70' | iconv -f UTF-8 -t UTF-16 > t.csv"
+    on_real_data(heartwood, f"cd $HEARTWOOD_OUTPUT; {table}; head -c 9 /dev/zero > z.bin")
+    visit(heartwood, page)
+    panel = open_tab(page, "Data")
+    button(panel, "Review").click()
+    text, binary = (panel.get_by_role("region", name=name) for name in ("t.csv", "z.bin"))
+    expect(text.get_by_role("cell", name="Zürich")).to_be_visible()
+    expect(text).not_to_contain_text("Not all of it")
+    expect(binary).to_contain_text("Not all of it")
+
+
 def test_outputs_stay_text_and_each_step_with_no_way_back_asks_first(heartwood, page):
     declare(heartwood)
     markup = "<img src=x onerror=alert(1)>"

@@ -99,11 +99,12 @@ impl Shown {
             return Self { content: Content::Image(image::address(media, &base64)), is_whole };
         }
         let bytes = BASE64_STANDARD.decode(base64).unwrap_or_default();
-        if bytes.contains(&0) {
+        // A byte order mark overrules this encoding, and is dropped.
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes[..bytes.len().min(TEXT_BYTES)]);
+        if text.contains('\0') {
             return Self { content: Content::Nothing, is_whole: false };
         }
-        let text = String::from_utf8_lossy(&bytes[..bytes.len().min(TEXT_BYTES)]);
-        let (text, is_whole) = (text.trim_start_matches('\u{feff}'), bytes.len() <= TEXT_BYTES);
+        let (text, is_whole) = (&*text, bytes.len() <= TEXT_BYTES);
         let is_tabbed = [".csv", ".tsv"]
             .iter()
             .position(|ending| name.to_lowercase().ends_with(ending))
