@@ -59,7 +59,7 @@ demo: $(DEMO_ROOT)/venv/installed
 	@$(DEMO_ROOT)/venv/bin/python -m heartwood.example._demo $(DEMO_ROOT)
 
 $(DEMO_ROOT)/venv/installed: $(SOURCES)
-	@echo "==> Building Heartwood. The first time, two cores take about ten minutes."
+	@echo "==> Building Heartwood. The first time, two cores take about twelve minutes."
 	$(PYTHON) -m venv $(@D)
 	cargo build --release --locked --package heartwood-cli
 	$(@D)/bin/pip install --disable-pip-version-check '.[local]'
