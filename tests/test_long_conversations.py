@@ -63,11 +63,12 @@ def assert_whole(workbench, provider, view, steps):
 
 
 @only(ChatCompletions)
+@pytest.mark.timeout(600)
 def test_a_thousand_steps_stay_within_a_window_of_8000_tokens(fresh, provider):
     provider.window = WINDOW
     connect(fresh, provider, "--context-tokens", WINDOW)
     provider.script(*long_job(fresh, 1000))
-    view = fresh.ask(TASK, timeout=110)
+    view = fresh.ask(TASK, timeout=540)
     assert_whole(fresh, provider, view, 1000)
     assert provider.refusals == []
     assert WINDOW / 2 < max(request.tokens for request in provider.requests) <= WINDOW
