@@ -125,6 +125,11 @@ def test_every_route_does_its_job_and_answers_as_described(fresh, model, hub):
 
     (fresh.project / "person.csv").write_text(cohort())
     draft = api("post", "/api/data/inspect", {"name": "cohort", "path": "person.csv"})
+    assert api("post", "/api/data/close", {"paths": ["."]})["sees"]["state"] == "guarded"
+    groups = api("post", "/api/data/keep", {"folder": ".", "kind": "tables"})["held_groups"]
+    assert [group["kind"] for group in groups if group["is_kept"]] == ["tables"]
+    assert api("post", "/api/data/open", {"paths": ["."]})["held"] == []
+    draft = api("post", "/api/data/revise", {"draft": draft["id"], "keep_levels": ["site"]})
     route = api("post", "/api/data/add", {"draft": draft["id"]})["route"]["route"]
     api("post", "/api/data/approve-route", {"route": "another"}, status=409)
     assert api("post", "/api/data/approve-route", {"route": route})["route"]["is_approved"]

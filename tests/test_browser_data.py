@@ -11,11 +11,12 @@ from support.browser import axe
 from support.data import declare, on_real_data
 from support.model import call, editor, say, terminal
 from support.page import button, facts, has_loaded, open_tab, replies, review, send, visit
+from support.study import write
 
 SCRIPT = """\
 import collections, csv, os
 
-data = os.environ["HEARTWOOD_DATA"] + "/omop/"
+data = os.environ["HEARTWOOD_DATA"] + "/data/"
 concepts = csv.DictReader(open(data + "concept.csv"))
 names = {row["concept_id"]: row["concept_name"] for row in concepts}
 people = collections.defaultdict(set)
@@ -31,14 +32,18 @@ print("Counted")
 @pytest.mark.timeout(300)
 def test_develop_on_the_stand_in_run_on_the_data_and_release_a_suppressed_table(fresh, model, page):
     subprocess.run([sys.executable, "-m", "heartwood.example", fresh.project], check=True)
-    fresh.setup(model.url)
+    fresh.setup(model.url, data=None)
     visit(fresh, page)
-    panel = open_tab(page, "Data")
-    panel.get_by_label("A name for it").fill("omop")
-    panel.get_by_label("Its file or folder").fill("data")
-    button(panel, "Preview the stand-in").click()
+    question, panel = (
+        page.get_by_role("region", name="These look like data"),
+        page.locator("#panel"),
+    )
+    expect(question).to_contain_text("8 tables in data/")
+    assert axe(page) == []
+    button(question, "Keep them from the model").click()
     panel.get_by_text("condition_occurrence.csv", exact=True).click()
     panel.get_by_label("Keep the levels of condition_concept_id").check()
+    expect(panel.locator(".real", has_text="201826").first).to_be_visible()
     assert axe(page) == []
     button(panel, "Declare it controlled").click()
     expect(facts(page)).to_contain_text("Real data hidden")
@@ -50,10 +55,13 @@ def test_develop_on_the_stand_in_run_on_the_data_and_release_a_suppressed_table(
         call(editor("view", "released/conditions.csv")),
         say("One condition is too rare to show."),
     )
-    conversation = open_tab(page, "Conversation")
+    conversation = page.locator("#conversation")
+    expect(question).to_have_count(0)
     send(page, "How many people have each condition?")
     review(page).get_by_role("button", name="Allow").click()
     expect(review(page)).to_contain_text("Run on the real data")
+    expect(review(page)).to_contain_text("Only you see the output")
+    expect(review(page)).not_to_contain_text("model sees")
     assert model.requests[-1].tool_results[-1].startswith("Counted")
     review(page).get_by_role("button", name="Allow").click()
     expect(replies(page).last).to_have_text("Agent:Please review the outputs.")
@@ -78,8 +86,36 @@ def test_develop_on_the_stand_in_run_on_the_data_and_release_a_suppressed_table(
 
     button(open_tab(page, "Data"), "What the model saw").click()
     button(panel, "Request 5").click()
-    expect(panel).to_contain_text("Cystic fibrosis,suppressed")
+    expect(panel.locator("mark[data-source=released]", has_text="Cystic")).to_be_visible()
     assert axe(page) == []
+    button(panel, "All requests").click()
+    panel.get_by_label("Look for").fill("cystic")
+    button(panel, "Search").click()
+    expect(panel.get_by_role("listitem")).to_have_count(1)
+
+
+def test_files_are_opened_closed_and_keyed_in_the_page(fresh, model, page):
+    fresh.setup(model.url, data=None)
+    write(fresh, "codes/list.txt", "E11")
+    write(fresh, "t.csv", "Jane Ng,gout,90+\nAl Oz,gout?,54\n")
+    visit(fresh, page)
+    question, dialog = page.locator(".question"), page.get_by_role("dialog")
+    question.get_by_role("button", name="Let it read them: 1 other file").click()
+    button(dialog, "Let it read them").click()
+    expect(facts(page)).to_contain_text("the files that you opened")
+    expect(question.get_by_role("listitem")).to_have_count(1)
+
+    button(question, "Keep them from the model").click()
+    panel = page.locator("#panel")
+    button(panel, "These are column names").click()
+    panel.get_by_label("The participant column").select_option("Jane Ng")
+    expect(panel).to_contain_text("participant: Jane Ng")
+    button(panel, "Declare it controlled").click()
+    expect(page.locator("#conversation")).to_be_visible()
+    open_tab(page, "Data").get_by_role("button", name="Close codes/list.txt").click()
+    button(dialog, "Hold it").click()
+    expect(facts(page)).to_contain_text("Model sees no data files")
+    assert fresh.json("data", "list")["closed"] == ["codes/list.txt"]
 
 
 def test_an_output_in_utf_16_is_shown_and_one_that_is_not_text_says_so(heartwood, page):

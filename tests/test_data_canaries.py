@@ -73,7 +73,7 @@ def test_no_way_of_reading_works_unless_the_route_is_approved(study, model, wher
         study.run("sandbox", "allow", "--input", study.root / "shared")
     declare(study, folder)
     if route == "approved":
-        study.run("data", "approve-route")
+        study.run("data", "approve-route", "--yes")
     ways = ways_to_read(folder)
     if where == "inside":
         ways.append(editor("view", f"{folder}/person.csv"))
@@ -233,7 +233,7 @@ def test_the_agent_s_run_is_reviewed_even_when_low_risk_is_not(heartwood, model)
 def test_once_an_approved_route_could_read_it_the_whole_project_is_controlled(tiered, model):
     tiered.run("sandbox", "allow", "--host", "example.org")
     declare(tiered)
-    assert "cannot be taken back" in tiered.run("data", "approve-route").stderr
+    assert "cannot be taken back" in tiered.run("data", "approve-route", "--yes").stderr
     assert tiered.json("data", "list")["controlled_since"] is None
     act(tiered, model, terminal("head data/person.csv | tee notes.txt"))
     assert leaked(model)
@@ -261,7 +261,7 @@ def test_once_an_approved_route_could_read_it_the_whole_project_is_controlled(ti
 
 def test_a_copy_of_the_project_is_still_controlled_and_approves_nothing(heartwood, model):
     declare(heartwood)
-    heartwood.run("data", "approve-route")
+    heartwood.run("data", "approve-route", "--yes")
     shell(heartwood, "cp data/person.csv notes.txt")
     heartwood.run("stop")
     heartwood.project = heartwood.project.rename(heartwood.root / "moved")
@@ -300,7 +300,7 @@ def test_with_no_sandbox_only_an_approved_route_is_used(heartwood, model):
         on_real_data(heartwood, "true", status=64, **unconfined)["error"]["code"] == "HW-DATA-002"
     )
     assert model.requests == []
-    heartwood.run("data", "approve-route", **unconfined)
+    heartwood.run("data", "approve-route", "--yes", **unconfined)
     model.script(say("Yes."))
     assert heartwood.json("resume", **unconfined)["answer"] == "Yes."
 

@@ -164,7 +164,7 @@ def test_the_stand_in_is_shown_before_it_is_used(heartwood):
 
     command = [str(heartwood.executable), ["data", "add", "cohort", "data"]]
     with pexpect.spawn(*command, cwd=heartwood.project, env=heartwood.env) as terminal:
-        for question in ("may see", "site: Zzyzx-East, Zzyzx-West", "this stand-in"):
+        for question in ("may see", "participants: Zzyzx-East, Zzyzx-West", "this stand-in"):
             terminal.expect_exact(question)
             terminal.sendline("y")
         terminal.expect("is controlled")
@@ -206,10 +206,10 @@ def test_data_that_has_moved_is_declared_again_or_removed(heartwood):
 
 def test_a_newer_register_is_refused_untouched(heartwood):
     declare(heartwood)
-    (register := heartwood.state / "data" / "register.json").write_text('{"version": 2}')
+    (register := heartwood.state / "data" / "register.json").write_text('{"version": 3}')
     heartwood.refused("HW-PROJECT-008", "--prompt", "Go.")
     heartwood.refused("HW-PROJECT-008", "data", "remove", "cohort", "--yes")
-    assert register.read_text() == '{"version": 2}'
+    assert register.read_text() == '{"version": 3}'
 
 
 @pytest.mark.timeout(600)

@@ -48,15 +48,19 @@ def test_the_tutorials_commands_work(fresh, model):
     subprocess.run(
         [sys.executable, "-m", "heartwood.example", fresh.project, "--people", "50"], check=True
     )
-    fresh.setup(model.url)
-    count = "mkdir results; grep -c ,201826, data/condition_occurrence.csv > results/diabetes.csv"
-    act(fresh, model, terminal(count))
+    fresh.setup(model.url, data=None)
+    fresh.run("data", "add", "data", "data", "--yes")
+    count = "grep -c ,201826, $HEARTWOOD_DATA/data/condition_occurrence.csv"
+    act(fresh, model, terminal(f"echo '{count} > $HEARTWOOD_OUTPUT/diabetes.csv' > count.sh"))
+    run = fresh.json("data", "run", "sh", "count.sh")["id"]
+    (output,) = fresh.json("data", "release", run)["outputs"]
+    fresh.run("data", "release", run, "--sha256", output["sha256"])
     lines = re.findall(
         r"^heartwood (.+)", (CHECKOUT / "docs/tutorial.md").read_text(), re.MULTILINE
     )
-    assert len(lines) == 6
+    assert len(lines) == 5
     for words in (shlex.split(line, comments=True) for line in lines):
-        fresh.run(*words, *(["--yes"] if words[0] in ("undo", "data") else []))
+        fresh.run(*words, *(["--yes"] if words[0] == "undo" else []))
 
 
 def test_every_kind_of_record_has_words():

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from contextlib import closing
 
@@ -74,6 +75,34 @@ def tmux(heartwood):
     heartwood.env.pop("NO_COLOR", None)
     with closing(Tmux(heartwood)) as tmux:
         yield tmux
+
+
+def test_from_the_example_project_to_a_released_answer(tmux, heartwood, model):
+    example = heartwood.root / "example"
+    subprocess.run([sys.executable, "-m", "heartwood.example", example], check=True)
+    heartwood.setup(model.url, data=None, cwd=example)
+    count = "echo people,$(tail -n +2 $HEARTWOOD_DATA/data/person.csv | wc -l)"
+    model.script(
+        call(("data_run", {"command": count})),
+        say("Please review it."),
+        call(terminal("cat released/printed.txt")),
+        say("There are 3,000."),
+    )
+    tmux.enter("cd ../example")
+    tmux.start()
+    assert "8 tables in data/" in tmux.see("These look like data")
+    for line, then in [
+        ("k", "Is this stand-in right?"),
+        ("y", "only a stand-in"),
+        ("How many people are there?", "type a to allow"),
+        ("a", "Release printed.txt (1 of 1)?"),
+        ("y", "cat released/printed.txt"),
+        ("a", "There are 3,000."),
+    ]:
+        tmux.enter(line)
+        tmux.see(then)
+    told = ["people,3000" in request.raw.decode() for request in model.requests]
+    assert told == [False, False, False, True]
 
 
 def test_the_main_job(tmux, heartwood, model):

@@ -11,6 +11,7 @@ from support.browser import open_lab
 from support.jupyter import Jupyter
 from support.model import call, say, terminal
 from support.page import replies, review, visit
+from support.study import write
 from support.workbench import finish
 
 pytestmark = pytest.mark.timeout(300)
@@ -58,6 +59,23 @@ def test_the_magic_finds_the_project_from_a_folder_in_it(heartwood, model):
     outputs = run_all(heartwood, notebook(*cells), "notebooks")
     assert heartwood.json("status", "--session-id", "nb")["answer"] == "Hi."
     assert "HW-USAGE-001" in outputs[2]
+
+
+@pytest.mark.parametrize(
+    ("answers", "standing"),
+    [([""], ([], 0)), (["o"], (["visits.csv"], 0)), (["k", "n"], ([], 0)), (["k", "y"], ([], 1))],
+)
+def test_the_magic_asks_about_held_files_and_flags_changes(fresh, model, answers, standing):
+    fresh.setup(model.url, data=None)
+    write(fresh, "visits.csv", "mrn,age\n4471023,54\n")
+    model.script(call(terminal("touch .Rprofile")), say("Done."))
+    typing = f"typed = iter({[*answers, 'a']})\n"
+    typing += "heartwood._kernel.input = lambda _: next(typed)"
+    outputs = run_all(fresh, notebook(LOAD, typing, "%%heartwood\nGo."))
+    assert "These look like data" in outputs[2]
+    assert "other programs run this outside the sandbox" in outputs[2]
+    data = fresh.json("data", "list")
+    assert (data["open"], len(data["datasets"])) == standing
 
 
 def test_the_example_notebook_runs(heartwood, model):

@@ -323,7 +323,7 @@ class TestLaterWork:
         assert study.undo() == {"ours": "remove"}
         assert (study / "theirs").exists()
 
-    def test_what_overlapping_actions_changed_is_left_alone(self, study, heartwood, model):
+    def test_overlapping_actions_each_keep_their_own_changes(self, study, heartwood, model):
         other = ["--session-id", "other"]
         allowing = study.hold("touch ours")
         model.script(call(terminal("touch theirs")), say("Done."))
@@ -332,8 +332,7 @@ class TestLaterWork:
         for session in [[], other]:
             assert heartwood.json(*session, "undo", "--yes", status=None)["error"]["code"] == BUSY
         study.release(allowing)
-        steps = study.undo()
-        assert (steps["ours"], steps["theirs"]) == ("remove", "uncertain")
+        assert study.undo() == {"ours": "remove", "gate.reached": "remove"}
         assert (study / "theirs").exists()
 
 

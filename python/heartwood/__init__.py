@@ -11,6 +11,7 @@ from heartwood._error import HeartwoodError
 from heartwood._native import VERSION as _VERSION
 
 if TYPE_CHECKING:
+    from heartwood._data import Data, DataStanding, HeldGroup, StandIn
     from heartwood._session import Session
     from heartwood._view import Action, Entry, Job, Pending, PlanItem, Proposed, View
 else:
@@ -18,7 +19,8 @@ else:
     def __getattr__(name: str) -> type:
         if name not in __all__:
             raise AttributeError(f"module 'heartwood' has no attribute {name!r}")
-        module = "._session" if name == "Session" else "._view"
+        of_data = ("Data", "DataStanding", "HeldGroup", "StandIn")
+        module = "._session" if name == "Session" else "._data" if name in of_data else "._view"
         return getattr(importlib.import_module(module, __name__), name)
 
     def __dir__() -> list[str]:
@@ -27,13 +29,17 @@ else:
 
 __all__ = [
     "Action",
+    "Data",
+    "DataStanding",
     "Entry",
     "HeartwoodError",
+    "HeldGroup",
     "Job",
     "Pending",
     "PlanItem",
     "Proposed",
     "Session",
+    "StandIn",
     "View",
     "__version__",
 ]

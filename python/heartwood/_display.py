@@ -7,12 +7,15 @@ would fetch with whatever the model put in its address.
 from __future__ import annotations
 
 import html
+import json
 import textwrap
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from heartwood._native import diff_lines, visible
+from heartwood._native import change_flags, diff_lines, sentences, visible
 
 if TYPE_CHECKING:
+    from heartwood._data import HeldGroup, StandIn
     from heartwood._view import Entry, Pending, Proposed, View
 
 _STATUSES = {
@@ -83,9 +86,7 @@ def entry_text(entry: Entry) -> str:
             more = ["…"] if lines[_PRINTED_LINES:] else []
             return barred("\n".join(lines[:_PRINTED_LINES] + more) or details["outcome"])
         case "changes":
-            return "\n".join(
-                f"  {each['kind']} {_line(each['path'])}" for each in details["changes"]
-            )
+            return "\n".join(map(_change, details["changes"]))
         case "job-ended":
             return f"▸ {details['job']} {_line(details['detail'])}"
         case "opinion":
@@ -93,8 +94,29 @@ def entry_text(entry: Entry) -> str:
         case "retry" | "skill-refused" | "skill-withdrawn":
             return _line(details["error"]["message"])
         case "withheld":
-            return "Data was declared controlled, so the model is sent nothing from before."
+            return sentences()["withdrawn"]
     return ""
+
+
+def _change(change: dict[str, object]) -> str:
+    flags = "".join(f" ({flag})" for flag in change_flags(json.dumps(change)))
+    return f"  {change['kind']} {_line(str(change['path']))}{flags}"
+
+
+def question_text(groups: Sequence[HeldGroup]) -> str:
+    lines = (f"  {_line(group.description)}" for group in groups)
+    return "\n".join([sentences()["question"], *lines, sentences()["opening"]])
+
+
+def stand_in_text(stand_in: StandIn) -> str:
+    lines = [f"What the model would see of {stand_in.path}"]
+    for table in stand_in.tables:
+        lines.append(f"  {table['file']} (participant column: {table['participant'] or 'none'})")
+        for column in table["columns"]:
+            name = column["name"] + " (invented name)" * column["is_renamed"]
+            real = f"  real: {', '.join(column['real'])}" if column["real"] else ""
+            lines.append(f"    {name}, {column['kind']}: {', '.join(column['examples'])}{real}")
+    return "\n".join(map(_line, [*lines, sentences()["legend"], *stand_in.cautions]))
 
 
 def barred(text: str, *, is_code: bool = True) -> str:

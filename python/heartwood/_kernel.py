@@ -33,6 +33,11 @@ def ask(pending: Pending, question: str) -> str | None:
         kernel.display_pub.publish({"text/plain": plain, "text/html": rich})
     else:
         print(plain)
+    return answer(question)
+
+
+def answer(question: str) -> str | None:
+    """`None` where nobody can give one."""
     try:
         return input(question).strip()
     # A kernel raises the second when it is run by nbconvert or papermill.

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from heartwood import _display, _kernel
+from heartwood._data import Data
 from heartwood._error import HeartwoodError
 from heartwood._native import visible
 from heartwood._session import Session
@@ -55,9 +56,31 @@ def heartwood(line: str, cell: str | None = None) -> None:
         print("This cell was not sent, because these actions wait for your review.")
         if _review(session, view).pending:
             return
+    if cell is not None and not view.pending:
+        _ask_about_held(session.data)
     view = session.resume() if cell is None else session.ask(cell.strip())
     if error := _review(session, view).error:
         raise error
+
+
+def _ask_about_held(data: Data) -> None:
+    standing = data.list()
+    if not (groups := [group for group in standing.held_groups if not group.is_kept]):
+        return
+    print(_display.question_text(groups), flush=True)
+    to_open = "o to let it read them, " if standing.may_open else ""
+    answer = _kernel.answer(f"k to keep them from it, {to_open}or Enter to decide later: ") or ""
+    if answer.lower() in ("o", "open"):
+        standing = data.open(*(path for group in groups for path in group.paths))
+    elif answer.lower() in ("k", "keep"):
+        for name, path in (each for group in groups for each in group.datasets.items()):
+            print(stand_in := data.preview(name, path), flush=True)
+            if (_kernel.answer("Use this stand-in? [y/N] ") or "").lower() not in ("y", "yes"):
+                break
+            data.add(stand_in)
+        else:
+            standing = [data.keep(group) for group in groups][-1]
+    print(standing.sees)
 
 
 def _review(session: Session, view: View) -> View:

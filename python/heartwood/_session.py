@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from heartwood import _command, _kernel, _view
+from heartwood._data import Data
 from heartwood._error import HeartwoodError
 from heartwood._native import Line
 from heartwood._view import Entry, Job, View
@@ -39,6 +40,7 @@ class Session:
         self.project = os.path.realpath(project)
         self.session_id = session_id
         self._line = Line(self.project, _command.executable(), session_id)
+        self.data = Data(self._line)
         self._on_text, self._on_entry = on_text, on_entry
         self._seen: View | None = None
 

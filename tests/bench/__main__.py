@@ -11,6 +11,6 @@ for benchmark in [loop, sandbox, gateway, audit, data, files]:
     if sys.argv[1:] and benchmark.__name__.removeprefix("bench.") not in sys.argv:
         continue
     with closing(ScriptedModel()) as model, closing(Workbench()) as workbench:
-        workbench.setup(model.url)
+        workbench.setup(model.url, data="open" if benchmark is files else None)
         benchmark.measure(workbench, model)
         assert model.faults == []

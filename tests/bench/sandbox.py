@@ -13,6 +13,7 @@ from support import research
 from support.model import call, say, terminal
 
 FILES = 50_000
+TIERS = ["namespaces", "supervised"]
 
 
 def measure(workbench, model):
@@ -42,10 +43,7 @@ def bare(workbench, *command, env=None):
 
 
 def start(workbench):
-    commands = {
-        tier: confined(workbench, tier, "sandbox", "run", "/bin/true")
-        for tier in ["namespaces", "supervised"]
-    }
+    commands = {tier: confined(workbench, tier, "sandbox", "run", "/bin/true") for tier in TIERS}
     # This starts the command, and makes the policy and the scratch folder, but launches nothing.
     commands["show"] = confined(workbench, "", "sandbox", "show")
     commands["check"] = confined(workbench, "", "sandbox", "check")
@@ -60,7 +58,7 @@ def start(workbench):
     else:
         print("NOT MEASURED: bubblewrap (`bwrap`) is not installed")
     times = interleaved(100, **commands)
-    for tier in ["namespaces", "supervised"]:
+    for tier in TIERS:
         row(f"sandbox run /bin/true, {tier}", times[tier], "ms")
         launches = [run - show for run, show in zip(times[tier], times["show"], strict=True)]
         ours = row("  the launch in it: less `sandbox show`", launches, "ms", 10)
@@ -77,10 +75,11 @@ def supervised_work(workbench):
     times = interleaved(
         15,
         bare=bare(workbench, *command, env={**workbench.env, **tools}),
-        ours=confined(workbench, "supervised", "sandbox", "run", *command, env=tools),
+        **{t: confined(workbench, t, "sandbox", "run", *command, env=tools) for t in TIERS},
     )
     without = row("import pandas, bare", times["bare"], "ms")
-    row("  supervised, against bare", [statistics.median(times["ours"]) / without], "x", 1.3)
+    for tier in TIERS:
+        row(f"  {tier}, against bare", [statistics.median(times[tier]) / without], "x", 1.3)
 
 
 def supervised_reads(workbench):
@@ -89,6 +88,7 @@ def supervised_reads(workbench):
         for _ in range(1024):
             file.write(bytes(1 << 20))
         os.fsync(file.fileno())
+    workbench.run("data", "open", large)
 
     def reading(tier):
         """Timed by the shell inside, which leaves the sandbox's start out."""
@@ -112,10 +112,13 @@ def tracking(workbench, model):
     with (workbench.project / "reads.bam").open("wb") as large:
         large.truncate(10**10)
     time.sleep(0.1)
-    model.script(*(call(terminal(f"echo {n} > result.txt")) for n in range(11)), say("Done."))
-    row(f"first copy of {FILES:,} files, once", [timed(workbench.ask)], "ms")
-    steps = [until_request(workbench, model, "allow") for _ in range(10)]
-    row(f"allow to next model request, {FILES:,} files tracked", steps, "ms", 300)
+    for standing, first in [("held", "first look at"), ("open", "first copy of")]:
+        model.script(*(call(terminal(f"echo {n} > result.txt")) for n in range(10)), say("Done."))
+        row(f"{first} {FILES:,} {standing} files, once", [timed(workbench.ask)], "ms")
+        steps = [until_request(workbench, model, "allow") for _ in range(10)]
+        row("  allow to next model request", steps, "ms", 300)
+        row("  data list", [timed(lambda: workbench.run("data", "list")) for _ in range(5)], "ms")
+        workbench.run("data", "open", ".")
     status = Path(f"/proc/{workbench.service_pid()}/status").read_text()
     row("  service memory, peak", [int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 976.6], "MB")
     if os.geteuid() == 0:

@@ -17,7 +17,16 @@ from support.workbench import Workbench
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "heartwood-test-live"
 FOLDERS = {f"XDG_{kind.upper()}_HOME": str(CACHE / kind) for kind in ("state", "cache", "data")}
 NETWORK = "HTTPS_PROXY NO_PROXY SSL_CERT_FILE SSL_CERT_DIR HF_ENDPOINT HF_HUB_DOWNLOAD_TIMEOUT"
-SETUP = ("setup", "--non-interactive", "--yes", "--model-source", "heartwood", "--model-id")
+SETUP = (
+    "setup",
+    "--non-interactive",
+    "--yes",
+    "--data",
+    "open",
+    "--model-source",
+    "heartwood",
+    "--model-id",
+)
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """A running `heartwood gateway serve`, and the ways to speak to it."""
 
+import html
 import json
 from urllib.parse import urlencode
 
@@ -38,6 +39,12 @@ class Gateway:
         response = self.request(method, path, body, **query)
         assert response.status == 200, response
         return response.json
+
+    def piece(self, name, **query):
+        """The text of a piece of the page."""
+        response = self.request("GET", f"/ui/{name}", **query)
+        assert response.status == 200, response
+        return html.unescape(response.text)
 
     def refused(self, status, code, method, path, body=None, /, **options):
         response = self.request(method, path, body, **options)

@@ -56,7 +56,7 @@ def route(model, source=STANFORD, **binding):
 
 
 def setup_flags(source=STANFORD, url=None):
-    model = ["--model-source", source, "--model-id", "scripted"]
+    model = ["--model-source", source, "--model-id", "scripted", "--data", "open"]
     return ["setup", "--non-interactive", "--yes", *model, *(["--base-url", url] if url else [])]
 
 

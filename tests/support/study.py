@@ -24,12 +24,12 @@ BOTH_TIERS = places("namespaces", "supervised")
 EVERYWHERE = places("namespaces", "supervised", "terra")
 
 
-def settle(workbench, model, host):
+def settle(workbench, model, host, data="open"):
     """Sets the project up, and has every later command run on `host`."""
     options = on(host, HEARTWOOD_POLICY=str(set_policy(workbench)))
     workbench.env |= options["env"]
     workbench.start = functools.partial(workbench.start, prefix=options["prefix"])
-    workbench.setup(model.url)
+    workbench.setup(model.url, data=data)
     return workbench
 
 

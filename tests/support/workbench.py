@@ -103,8 +103,10 @@ class Workbench:
         assert error["hint"]
         return error
 
-    def setup(self, url, *arguments, model_id="scripted", **options):
+    def setup(self, url, *arguments, model_id="scripted", data="open", **options):
+        """Most tests are about something other than held files, so the project is open."""
         model = ["--model-source", "custom", "--model-id", model_id, "--base-url", url]
+        model += ["--data", data] if data else []
         done = self.run("setup", "--non-interactive", "--yes", *model, *arguments, **options)
         if done.status == 0 and (engine := os.environ.get(ENGINE_VARIABLE)):
             self.borrow_engine(Path(engine))

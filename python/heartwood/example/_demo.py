@@ -57,7 +57,8 @@ class Demo:
 
         self.step("Fetching the starter model")
         model = ("--model-source", "heartwood", "--model-id", MODEL, "--yes-download")
-        self.show("setup", "--non-interactive", "--yes", *model)
+        # Nobody in these records is real, so the model may read them.
+        self.show("setup", "--non-interactive", "--yes", "--data", "open", *model)
         with (self.project / ".heartwood/config.toml").open("a") as settings:
             settings.write(f"temperature = 0\n\n[limits]\nsteps_per_turn = {STEPS_PER_TRY}\n")
 

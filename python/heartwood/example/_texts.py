@@ -2,7 +2,8 @@
 
 # Every request to the model carries this, and small models have little context: keep it short.
 AGENTS = """\
-`data/` holds synthetic OMOP CDM 5.4 tables. Join them on `person_id`. Key columns:
+The study is OMOP CDM 5.4 tables: in `$HEARTWOOD_DATA/data/` if there is a stand-in, or in `data/`
+if the researcher opened them. Join them on `person_id`. Key columns:
 
 - `person.csv`: `gender_concept_id`, `year_of_birth`
 - `observation_period.csv`: `observation_period_start_date`
@@ -11,9 +12,10 @@ AGENTS = """\
 - `drug_exposure.csv`: `drug_concept_id`, `drug_exposure_start_date`
 - `measurement.csv`: `measurement_concept_id`, `measurement_date`, `value_as_number`
 - `death.csv`: `death_date`
-- `concept.csv`: `concept_id`, `concept_name`; look up every `*_concept_id` here
-
-To count people, count distinct `person_id`. Do not change `data/`. Write results to `results/`.
+- `concept.csv`: `concept_id`, `concept_name`
+A stand-in has invented ids. Real ones: male 8507, female 8532, type 2 diabetes 201826, metformin
+1503297, HbA1c 3004410. Count distinct `person_id`. Write results to `$HEARTWOOD_OUTPUT` if it is
+set, or else to `results/`.
 """
 
 
@@ -26,7 +28,9 @@ def readme(*, people: int, seed: int) -> str:
 in them is real and the rates are invented, so draw no clinical conclusions. Cystic fibrosis is
 more common here than in life, but rare enough to give small cells.
 
-Run `heartwood` in this folder and ask, for example:
+Run `heartwood` in this folder. It asks whether the model may read these tables. Keep them from it,
+as you would with real ones: the agent then writes its code against a stand-in, you allow a run on
+the tables themselves, and it sees only the results that you release. Ask, for example:
 
 1. How many people have type 2 diabetes, and how does that vary by age and sex?
 2. Does HbA1c fall after people with type 2 diabetes start metformin?

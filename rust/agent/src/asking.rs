@@ -278,7 +278,7 @@ fn clearance(equipment: &Equipment, ledger: &Ledger) -> Result<(Grant, DataAcces
     let (access, register) = runner.shared.clear_route(&equipment.model)?;
     if data::has_stale_past(ledger, access, &register) {
         return Err(Code::TurnCutShort
-            .says("data was declared controlled during this turn", "send your message again"));
+            .says("files were hidden from the model during this turn", "send your message again"));
     }
     if grant.supply.has_key() {
         runner.confinement()?.refuse_exposed_supply(&grant)?;

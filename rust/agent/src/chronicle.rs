@@ -19,11 +19,11 @@ impl Chronicle {
     }
 
     /// Adds to the project's own chain, and then does what was recorded. No other change comes between.
-    pub fn record(
+    pub fn record<T>(
         &self,
         event: ProjectEvent,
-        act: impl FnOnce(&Project) -> Result<()>,
-    ) -> Result<()> {
+        act: impl FnOnce(&Project) -> Result<T>,
+    ) -> Result<T> {
         let lease = self.lease.lock().unwrap_or_else(PoisonError::into_inner);
         // Such events are rare, so the chain is not kept open.
         Store::project(&self.project).open(Arc::clone(&lease), drop)?.commit(vec![event])?;

@@ -13,12 +13,13 @@ use heartwood_project::{Grant, ModelSettings, Project, Terms};
 use heartwood_protocol::data::{DATA_VARIABLE, DataAccess, OUTPUT_VARIABLE};
 use heartwood_protocol::{Code, Denial, Handover, Permission, Result, SandboxTier};
 use heartwood_sandbox::{
-    Access, Cap, Caps, Ending, Grants, Input, Job, Method, Policy, Program, Scratch, Stream,
-    Warden, Witness,
+    Access, Cap, Caps, Ending, Footprint, Grants, Input, Job, Method, Policy, Program, Report,
+    Scratch, Stream, Warden, Witness,
 };
 
 use crate::egress::Proxy;
 use crate::engine::Reach;
+use crate::held;
 
 const MB: u64 = 1_000_000;
 
@@ -58,6 +59,7 @@ pub struct Confinement {
 /// How a job ended, and what its proxy refused.
 pub struct Ran {
     pub ending: Ending,
+    pub(crate) footprint: Option<Footprint>,
     pub denials: Vec<Denial>,
     caps: Caps,
 }
@@ -86,6 +88,9 @@ impl Confinement {
                 &scratch.data(),
             )?),
         };
+        if data == DataAccess::Real {
+            scratch.sweep_if_abandoned().map_err(storage("guard", &scratch.writable()))?;
+        }
         let real = register.datasets.iter().map(|dataset| project.root().join(&dataset.path));
         let grants = Grants {
             homes: terms.homes.clone(),
@@ -129,6 +134,13 @@ impl Confinement {
                     .collect(),
             )?,
         }
+        policy.visibility = match sight {
+            Sight::RealRun => None,
+            Sight::Nothing => Some(project.visibility(&terms, register.access(true))),
+            Sight::Route(_) => {
+                project.ensure_made_log().map(|()| Some(project.visibility(&terms, data)))?
+            }
+        };
         let fixed = policy
             .paths()
             .filter(|(path, access)| *access != Access::Write && path.starts_with(project.root()));
@@ -216,8 +228,18 @@ impl Confinement {
             self.terms.hosts().collect(),
             self.terms.deployment.sandbox.mirrors.clone(),
         ));
-        let ending = job.run(warden, input, &Waiting { output, proxy: &proxy }, stop).await;
-        Ran { ending, denials: proxy.denials(), caps: job.caps.clone() }
+        let witness = &Waiting { output, proxy: &proxy };
+        let Report { ending, footprint } = match held::by_mounts(job) {
+            None => job.run(warden, input, witness, stop).await,
+            Some(Err(error)) => Ending::NotStarted(error.to_string()).into(),
+            Some(Ok((mounted, before))) => {
+                let report = mounted.run(warden, input, witness, stop).await;
+                // What could not be noted is held.
+                let _ = job.policy.visibility.as_ref().map(|it| it.note_since(&before));
+                report
+            }
+        };
+        Ran { ending, footprint, denials: proxy.denials(), caps: job.caps.clone() }
     }
 
     pub fn caps(&self, timeout: Option<Duration>) -> Caps {
@@ -263,7 +285,7 @@ impl Confinement {
 
     /// Refuses to go on if the data cannot be hidden, or shown, as this sandbox needs.
     pub fn require_safe(&self, project: &Project, is_confined: bool) -> Result<()> {
-        crate::data::require_safe(project, &self.terms.register, self.data, is_confined)
+        crate::data::require_safe(project, &self.terms, self.data, is_confined)
     }
 
     /// Refuses a tier that is less than the deployment requires.
@@ -298,6 +320,9 @@ impl Ran {
             Ending::Exited { status, .. } => format!("failed with exit status {status}"),
             Ending::Signalled(signal) => format!("was killed by signal {signal}"),
             Ending::Exceeded(cap) => self.exceeded(*cap),
+            Ending::Overwritten => {
+                "was ended, because a held file was saved over one that it had open".to_owned()
+            }
             Ending::Stopped => "was stopped".to_owned(),
             Ending::NotStarted(why) => format!("could not be started: {why}"),
             Ending::Lost => "was cut short".to_owned(),

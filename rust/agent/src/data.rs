@@ -1,9 +1,9 @@
 //! Controlled data in a session: which route may go on, what its agent is told, and what of the
 //! past it may be sent.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use heartwood_project::{ModelSettings, Project, Register, now};
+use heartwood_project::{ModelSettings, Project, Register, Terms, now};
 use heartwood_protocol::data::{DATA_VARIABLE, DataAccess, OUTPUT_VARIABLE};
 use heartwood_protocol::{ActionState, Code, Diagnostic, Event, Outcome, ProjectEvent, Result};
 
@@ -12,7 +12,7 @@ use crate::ledger::Ledger;
 use crate::prompt::within;
 
 const FILES_BYTES: usize = 600;
-const WITHDRAWN: &str = "Not run: data was declared controlled after this was proposed.";
+const WITHDRAWN: &str = "Not run: files were hidden from you after this was proposed.";
 
 impl Shared {
     /// Makes the project controlled, if `model` is approved and could not read the data until now.
@@ -48,14 +48,15 @@ pub fn clear_route(
     model: &ModelSettings,
     is_confined: bool,
 ) -> Result<(DataAccess, Register)> {
-    let register = project.register()?;
+    let terms = project.terms()?;
+    let register = terms.register.clone();
     let is_approved = project.is_approved(&register, Some(model))?;
     register.require_route(is_approved)?;
     let access = register.access(is_approved);
     // A route that is about to be shown the data has nothing to be kept from it.
     require_safe(
         project,
-        &register,
+        &terms,
         if register.needs_seal(is_approved) { DataAccess::Real } else { access },
         is_confined,
     )?;
@@ -64,12 +65,14 @@ pub fn clear_route(
 
 pub(crate) fn require_safe(
     project: &Project,
-    register: &Register,
+    terms: &Terms,
     access: DataAccess,
     is_confined: bool,
 ) -> Result<()> {
+    let register = &terms.register;
     match access {
-        DataAccess::None => Ok(()),
+        DataAccess::None if is_confined => Ok(()),
+        DataAccess::None => crate::held::require_none(&project.visibility(terms, access)),
         DataAccess::Real => heartwood_data::require_readable(project, &register.datasets),
         DataAccess::StandIn if is_confined => {
             heartwood_data::require_hidden(project, &register.datasets)
@@ -92,13 +95,22 @@ pub fn busy() -> Diagnostic {
     )
 }
 
-/// Seals the project for an approved model. For any other, it ends the session's past if data has
-/// been declared since, and then says whether there was any.
+/// Seals the project for an approved model. For any other, it ends the session's past if
+/// something has been hidden since, and then says whether there was any.
 pub(crate) fn meet(shared: &Shared, ledger: &mut Ledger) -> Result<Option<bool>> {
     let project = &shared.project;
     let Some(model) = project.settings()?.model else { return Ok(None) };
     if project.grant(model.service()).is_ok() {
         shared.seal_for(&model)?;
+    }
+    let lapsed = project.register()?.lapsed;
+    if !lapsed.is_empty() {
+        let closed =
+            ProjectEvent::DataClosed { paths: shown(&lapsed), withdraws: true, actor: None };
+        shared.chronicle.record(closed, |project| {
+            shared.forget_changes()?;
+            project.hide(false, |_| {})
+        })?;
     }
     let register = project.register()?;
     // A route that a sealed project refuses is sent nothing, so the past can stay for another.
@@ -122,12 +134,20 @@ fn withholding(ledger: &Ledger, register: &Register, had_history: bool) -> Vec<E
         output: WITHDRAWN.to_owned(),
     });
     lapsed
-        .chain([Event::HistoryWithheld { generation: register.generation, had_history }])
+        .chain([Event::HistoryWithheld { generation: register.generation(), had_history }])
         .collect()
 }
 
 pub(crate) fn has_stale_past(ledger: &Ledger, access: DataAccess, register: &Register) -> bool {
-    access == DataAccess::StandIn && ledger.conversation().generation() != register.generation
+    access != DataAccess::Real && ledger.conversation().generation() != register.generation()
+}
+
+/// Declared paths as a person writes them.
+pub fn shown(paths: &[PathBuf]) -> Vec<String> {
+    let shown = |path: &PathBuf| {
+        if path.as_os_str().is_empty() { ".".to_owned() } else { path.display().to_string() }
+    };
+    paths.iter().map(shown).collect()
 }
 
 /// What the system prompt says. `released` lists the outputs that the researcher has let through.

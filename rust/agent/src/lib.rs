@@ -17,6 +17,7 @@ pub mod data;
 mod egress;
 mod engine;
 mod equipment;
+mod held;
 mod helper;
 mod jobs;
 mod ledger;

@@ -6,8 +6,10 @@ use std::time::Duration;
 use heartwood_project::files::{MAX_TEXT_BYTES, ProjectPath};
 use heartwood_protocol::{Basis, Code, Digest, Result};
 use heartwood_sandbox::{Ending, Input, Job, Program, Warden};
+use heartwood_visibility::notebook::digest;
 
 use crate::confinement::{Confinement, Ran};
+use crate::held;
 use crate::helper::ask_helper;
 use crate::runner::Runner;
 use crate::tools::notebook::{self, CellEdit, Executed, Launch};
@@ -64,7 +66,8 @@ impl NotebookRun {
             &redactor.text(&String::from_utf8_lossy(&results)),
         );
         let (text, pictures, is_saved) = match cells {
-            Ok(cells) => self.save(runner, cells).await,
+            _ if ran.ending == Ending::Overwritten => Default::default(),
+            Ok(cells) => self.save(runner, cells, &mut ran).await,
             Err(_) if results.len() as u64 > MAX_TEXT_BYTES => {
                 ("Its outputs are over 16 MiB, so none were saved.\n".to_owned(), Vec::new(), false)
             }
@@ -80,15 +83,30 @@ impl NotebookRun {
     }
 
     /// The researcher may have saved the notebook meanwhile, and that work stays.
-    async fn save(&self, runner: &Runner, cells: Vec<Executed>) -> (String, Vec<String>, bool) {
+    async fn save(
+        &self,
+        runner: &Runner,
+        cells: Vec<Executed>,
+        kernel: &mut Ran,
+    ) -> (String, Vec<String>, bool) {
         let (pictures, shown) = (notebook::pictures(&cells), notebook::results(&cells));
+        let outputs = cells.iter().flat_map(|cell| &cell.outputs).map(digest).collect();
         let edit = CellEdit::Record { cells };
-        let order =
-            FileOrder { operation: Operation::Edit(Edit::Cells(edit)), basis: self.basis.clone() };
-        let job = Job {
+        let order = FileOrder {
+            operation: Operation::Edit(Edit::Cells(edit)),
+            basis: self.basis.clone(),
+            shown_outputs: None,
+        };
+        let mut job = Job {
             end_mark: self.job.end_mark.clone(),
             ..self.confinement.job(self.job.method, Program::Builtin, None)
         };
+        held::lend(&mut job.policy, &self.basis.path);
+        if let Some((path, visibility)) = job.policy.lent().zip(job.policy.visibility.as_ref()) {
+            visibility.note_content(path, None, outputs);
+            // What could not be noted is held.
+            let _ = visibility.save();
+        }
         let (order, said) =
             (serde_json::json!(order).to_string(), RefCell::new(BoundedOutput::default()));
         let (input, hear) =
@@ -97,6 +115,10 @@ impl NotebookRun {
             .confinement
             .run(Warden::start(runner.root()), &job, input, hear, std::future::pending())
             .await;
+        kernel.footprint = kernel.footprint.take().zip(ran.footprint).map(|(mut both, saving)| {
+            both.written.extend(saving.written);
+            both
+        });
         let is_saved = matches!(ran.ending, Ending::Exited { status: 0, .. });
         let fate = if is_saved {
             "The outputs were saved in the notebook.".to_owned()

@@ -9,9 +9,10 @@ use heartwood_protocol::data::RELEASED_FOLDER;
 use heartwood_protocol::{FileKind, Listed, Result, SandboxTier};
 use heartwood_sandbox::Policy;
 use heartwood_skills::{Library, Skill};
+use heartwood_visibility::Subject;
 
 use crate::runner::Runner;
-use crate::{data, skills};
+use crate::{data, held, skills};
 
 const INSTRUCTIONS: &str = "\
 You are Heartwood, a coding agent for a biomedical researcher who may not be a programmer. Work in \
@@ -53,10 +54,13 @@ pub(crate) fn current(runner: &Runner) -> Result<SystemPrompt> {
     let (project, confinement) = (&runner.shared.project, runner.confinement()?);
     let (terms, policy) = (&confinement.terms, &confinement.policy);
     let sandbox = Some(terms).filter(|_| tier != SandboxTier::None).map(limits).unwrap_or_default();
-    let released = visible_entries(policy, RELEASED_FOLDER);
+    let mut released = visible_entries(policy, RELEASED_FOLDER);
+    released.retain(|entry| is_release(policy, &entry.name));
     let names = released.iter().map(|entry| format!("{RELEASED_FOLDER}/{}", name(entry)));
     let released = within(FOLDER_BYTES, released.len(), names, ", ");
-    let setting = sandbox + &data::briefing(project, &terms.register, confinement.data, &released);
+    let setting = sandbox
+        + &data::briefing(project, &terms.register, confinement.data, &released)
+        + &held::briefing(policy, &terms.register);
     let (skills, redactor) = (Library(project).usable()?, runner.redactor());
     let text = system_prompt(policy, &setting, &skills);
     let for_openhands = text.replacen(&skills::index(&skills), "", 1).replacen(
@@ -76,7 +80,16 @@ pub(crate) fn current(runner: &Runner) -> Result<SystemPrompt> {
 /// This is made outside the sandbox, so whatever it looks at has to pass the policy first.
 fn visible(policy: &Policy, path: &str) -> Option<ProjectPath> {
     let found = ProjectPath::resolve(policy.project(), path).ok();
-    found.filter(|found| !policy.conceals(&policy.project().join(found.as_str())))
+    found.filter(|found| !policy.withholds(&policy.project().join(found.as_str())))
+}
+
+fn is_release(policy: &Policy, name: &str) -> bool {
+    policy.visibility.as_ref().is_some_and(|visibility| {
+        let path = &visibility.rules.root.join(RELEASED_FOLDER).join(name);
+        path.symlink_metadata().is_ok_and(|metadata| {
+            visibility.is_release(&Subject { path, via: path, metadata: &metadata })
+        })
+    })
 }
 
 fn system_prompt(policy: &Policy, setting: &str, skills: &[Skill]) -> String {
@@ -107,7 +120,9 @@ fn limits(terms: &Terms) -> String {
 fn listing(policy: &Policy) -> String {
     let top = visible_entries(policy, ".");
     if top.is_empty() {
-        return "The project folder is empty.".to_owned();
+        let what =
+            if policy.is_guarding() { "holds nothing that you can read" } else { "is empty" };
+        return format!("The project folder {what}.");
     }
     let line = |entry: &Listed| match entry.kind {
         FileKind::Folder => {
@@ -127,9 +142,10 @@ fn listing(policy: &Policy) -> String {
 }
 
 fn visible_entries(policy: &Policy, folder: &str) -> Vec<Listed> {
-    let mut entries =
-        visible(policy, folder).and_then(|folder| folder.list(LISTED).ok()).unwrap_or_default();
+    let Some(folder) = visible(policy, folder) else { return Vec::new() };
+    let mut entries = folder.list(LISTED).unwrap_or_default();
     entries.retain(|entry| !entry.name.starts_with('.') && entry.name != "__pycache__");
+    entries.retain(|entry| policy.lists(&policy.project().join(folder.entry(entry).as_str())));
     entries
 }
 

@@ -16,7 +16,7 @@ use heartwood_protocol::{
     Basis, Change, Code, Denial, Diagnostic, Digest, Handover, Outcome, Result, ReviewMode,
 };
 use heartwood_sandbox::{Ending, Input, Job, Program, Scratch, Warden};
-use heartwood_undo::Exposure;
+use heartwood_undo::{Exposure, Own};
 
 use crate::browser::{self, Visit};
 use crate::confinement::{Confinement, Ran, Sight};
@@ -27,7 +27,7 @@ use crate::risk::Situation;
 use crate::tier::proven_tier;
 use crate::tools::{BoundedOutput, Call, FileOrder, Offer, Operation, notebook, refuse_hidden};
 use crate::waiting::when;
-use crate::{RealRun, Shared, Unfinished, jobs, skills};
+use crate::{RealRun, Shared, Unfinished, held, jobs, skills};
 
 #[derive(Clone)]
 pub(crate) struct Runner {
@@ -209,7 +209,12 @@ impl Runner {
         }
         let _inside = when(|| project.enter_with_others(), &mut stop).await?;
         let warden = Warden::start(self.root());
-        let (action, confinement) = (started.action(), self.cleared_confinement()?);
+        let (action, mut confinement) = (started.action(), self.cleared_confinement()?);
+        if let (Call::File(call), Some(basis)) = (action.call(), action.basis())
+            && call.operation.is_of_notebook_tool()
+        {
+            held::lend(&mut confinement.policy, &basis.path);
+        }
         if let (Call::Job(call), Some(name)) = (action.call(), started.job()) {
             let said = jobs::start(self, &confinement, (name, action.work(), call)).await?;
             return Ok(Finished::without_effect(Outcome::Succeeded, said));
@@ -241,12 +246,17 @@ impl Runner {
         let (ran, output, pictures) = self.carry_out(work, &confinement, warden, stop).await;
         // The tracker is about to read files too.
         if let Some(watch) = &mut watch {
-            watch.end().await;
+            watch.end(ran.footprint.as_ref()).await;
         }
 
         let (outcome, mut notes) = describe(&ran, action.call());
         let changes = match tracked.map(|_tracked| {
-            self.shared.track(&confinement, |tracker, scope| tracker.end(action.work(), scope))
+            let own = ran.footprint.as_ref().map(|it| Own {
+                written: &it.written,
+                contested: &it.contested,
+                linked: &it.linked,
+            });
+            self.shared.track(&confinement, |tracker, scope| tracker.end(action.work(), own, scope))
         }) {
             Some(Ok(Some(changes))) => changes,
             None => Vec::new(),
@@ -283,13 +293,19 @@ impl Runner {
         warden: Warden,
         stop: impl Future<Output = ()>,
     ) -> Told {
-        match work {
+        let told = match work {
             Work::Plain(job, input) => {
                 self.listen_to(confinement, warden, &job, &input, stop).await
             }
             Work::Notebook(run) => run.carry_out(self, warden, stop).await,
             Work::Browser(visit) => visit.carry_out(self, warden, stop).await,
+        };
+        if told.0.ending != Ending::Overwritten {
+            return told;
         }
+        // It may have read that file.
+        self.scratch.clear();
+        (told.0, String::new(), Vec::new())
     }
 
     async fn listen_to(
@@ -380,7 +396,7 @@ impl Runner {
                 let Some(Basis { path, cells, .. }) = basis else {
                     // The review said that this would be refused, so it is, whatever has changed.
                     let file = ProjectPath::resolve(self.root(), &call.path)?;
-                    return Err(refuse_hidden(&confinement.policy, &file)
+                    return Err(refuse_hidden(&confinement.policy, &file, &call.operation)
                         .and_then(|()| file.read())
                         .and_then(|_| file.refuse_read_only())
                         .err()
@@ -393,7 +409,7 @@ impl Runner {
                 }
                 // Cells go by number, so even a command of the same set may not have changed them.
                 if call.operation.is_on_cells() {
-                    refuse_hidden(&confinement.policy, &file)?;
+                    refuse_hidden(&confinement.policy, &file, &call.operation)?;
                     let now = file.read()?;
                     if now.as_ref().map(Digest::of) != expected
                         || notebook::gist(now.as_deref()) != *cells
@@ -405,7 +421,9 @@ impl Runner {
                             .map(|run| Work::Notebook(run.into()));
                     }
                 }
+                let lent = confinement.policy.lent().zip(confinement.policy.visibility.as_ref());
                 let order = FileOrder {
+                    shown_outputs: lent.map(|(path, visibility)| visibility.own_outputs(path)),
                     operation: call.operation.clone(),
                     basis: Basis { path: path.clone(), digest: expected, cells: None },
                 };
@@ -460,11 +478,13 @@ pub(crate) fn describe(ran: &Ran, call: &Call) -> (Outcome, Vec<String>) {
         }
         Ending::Signalled(signal) => format!("killed by signal {signal}"),
         Ending::Exceeded(cap) => ran.exceeded(*cap),
+        Ending::Overwritten => format!("it {}; its output is withheld", ran.words()),
         Ending::Stopped => "stopped by the researcher before it finished".to_owned(),
         Ending::NotStarted(why) => format!("could not be started: {why} ({})", Code::CannotLaunch),
         Ending::Lost => "the outcome is unknown: the process that watched it was killed".to_owned(),
     };
-    (outcome, vec![note])
+    let has_met_held = ran.footprint.as_ref().is_some_and(|it| it.has_met_held);
+    (outcome, has_met_held.then(|| held::MET.to_owned()).into_iter().chain([note]).collect())
 }
 
 /// A tool's refusal, as the model reads it.

@@ -248,8 +248,9 @@ impl Worker {
         let goes_on =
             matches!(command, Command::Allow { .. } | Command::Reject { .. } | Command::Resume);
         let asks = matches!(command, Command::Prompt { .. } | Command::Consult { .. });
+        let has_work = self.ledger.view().pending.is_some() || matches!(command, Command::Resume);
         let has_ended_past = (goes_on || asks) && self.meet_data()?;
-        if has_ended_past && goes_on {
+        if has_ended_past && goes_on && has_work {
             return self.ledger.commit(vec![receipt]);
         }
         let status = self.ledger.view().status;

@@ -52,6 +52,7 @@ impl Shared {
     ) -> Result<Arc<Self>> {
         let project = chronicle.project.clone();
         Scratch::remove_abandoned(&project.tag(), project.root());
+        project.tend_declarations()?;
         let scratch = confinement::scratch(&project, &project.tag())?;
         let sandbox = tier::self_test(&project, &scratch, wanted).await?;
         let (turns, actions) = (AtomicUsize::new(0), watch::Sender::new(0));
@@ -121,11 +122,12 @@ impl Shared {
         confinement: &Confinement,
         work: impl FnOnce(&mut Tracker, &Scope) -> Result<T>,
     ) -> Result<T> {
-        let redactor = self.keys.redactor();
+        let (redactor, policy) = (self.keys.redactor(), &confinement.policy);
         let scope = Scope {
             excluded: confinement.fixed.clone(),
             budget_bytes: u64::from(confinement.terms.limits.undo_mb) * 1_000_000,
             is_secret: &|bytes| redactor.occurs_in(bytes),
+            is_held: &|path| policy.lent() != Some(path) && policy.holds(path),
             has_job: self.jobs.count() > 0,
         };
         self.with_tracker(|tracker| work(tracker, &scope))

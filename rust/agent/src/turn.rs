@@ -102,7 +102,8 @@ impl Turn {
                 self.batch.finished(equipment.runner.root(), outcome);
                 let count = changes.len();
                 // What needs a look must not be among those that go unnamed.
-                changes.sort_by_key(|change| (!change.runs_later, change.restorable));
+                changes
+                    .sort_by_key(|change| (!change.runs_later, !change.fetches, change.restorable));
                 changes.truncate(NAMED_FILES);
                 let denied =
                     (!denials.is_empty()).then_some(Event::EgressDenied { action, denials });

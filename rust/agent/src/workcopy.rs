@@ -2,7 +2,7 @@
 //!
 //! Whatever an action could not write, and whatever is too large to copy, is a link to the original.
 //! The sandbox then decides what that shows, as it does for any action: a dataset's link leads to its
-//! stand-in, or to nothing.
+//! stand-in, or to nothing. A held file is left out, name and all.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -108,6 +108,7 @@ fn make(
             let (real, new) = (root.join(entry.as_str()), copy.join(entry.as_str()));
             let made = match listed {
                 _ if !is_wanted(entry.as_str()) || listed.name == "__pycache__" => Ok(()),
+                _ if !policy.lists(&real) || policy.holds(&real) => Ok(()),
                 _ if policy.access(&real) != Access::Write => symlink(&real, &new),
                 Listed { kind: FileKind::Folder, .. } if is_installation(&real) => {
                     symlink(&real, &new)

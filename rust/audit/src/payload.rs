@@ -215,6 +215,17 @@ impl Audited for ProjectEvent {
             Self::DataRemoved { name, actor } => {
                 ("data.removed", payload! { name: Name(name), actor: actor })
             }
+            Self::DataOpened { paths, actor } => (
+                "data.opened",
+                payload! { paths: paths.len(), whole_project: paths.iter().any(|path| path == "."), actor: actor },
+            ),
+            Self::DataClosed { paths, withdraws, actor } => (
+                "data.closed",
+                payload! { paths: paths.len(), history_withdrawn: withdraws, actor: actor },
+            ),
+            Self::DataKept { files, actor } => {
+                ("data.kept", payload! { files: files, actor: actor })
+            }
             Self::RouteApproved { origin, model, is_approved, is_listed, actor } => (
                 if *is_approved { "data.route_approved" } else { "data.route_revoked" },
                 payload! { origin: Name(origin), model: model_name(model), listed_in_policy: is_listed, actor: actor },

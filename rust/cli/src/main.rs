@@ -10,7 +10,7 @@ use heartwood_agent::{file_tool_main, job_main};
 use heartwood_protocol::wire::{
     ERRAND_ARGUMENT, JOB_ARGUMENT, KEEPER_ARGUMENT, SERVICE_ARGUMENT, TAKE_OVER_ARGUMENT,
 };
-use heartwood_sandbox::{LAUNCHER_ARGUMENT, launcher_main};
+use heartwood_sandbox::{LAUNCHER_ARGUMENT, SWEEPER_ARGUMENT, launcher_main, sweeper_main};
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().collect();
@@ -22,6 +22,10 @@ fn main() -> ExitCode {
         Some(ERRAND_ARGUMENT) => heartwood_service::errand_main(),
         Some(JOB_ARGUMENT) => job_main(word(2)),
         Some(KEEPER_ARGUMENT) => heartwood_inference::keeper_main(),
+        Some(SWEEPER_ARGUMENT) => {
+            arguments.get(2).iter().for_each(|folder| sweeper_main(folder.as_ref()));
+            ExitCode::SUCCESS
+        }
         Some(LAUNCHER_ARGUMENT) => {
             launcher_main(file_tool_main);
             ExitCode::SUCCESS

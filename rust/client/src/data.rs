@@ -5,6 +5,7 @@ use heartwood_protocol::Result;
 use heartwood_protocol::data::{
     Data, DataAnswer, DataOrder, Draft, Released, Rule, Run, RunReview, WantedData,
 };
+use heartwood_protocol::visibility::Guarding;
 use heartwood_protocol::wire::{Request, Response};
 
 use crate::{Client, connection};
@@ -30,8 +31,22 @@ impl Client {
         answer!(self, order, DataAnswer::Data(data) => data)
     }
 
+    /// Opens the whole project, or guards it again, unless it is so already.
+    pub fn set_guarding(&self, wanted: Guarding) -> Result<()> {
+        let paths = vec![".".to_owned()];
+        match (wanted, self.data(DataOrder::List)?.open.contains(&paths[0])) {
+            (Guarding::Open, false) => self.data(DataOrder::Open { paths }).map(drop),
+            (Guarding::Guarded, true) => self.data(DataOrder::Close { paths }).map(drop),
+            _ => Ok(()),
+        }
+    }
+
     pub fn inspect_data(&self, wanted: WantedData) -> Result<Draft> {
         answer!(self, DataOrder::Inspect { wanted }, DataAnswer::Draft(draft) => draft)
+    }
+
+    pub fn revise_data(&self, draft: String, keep_levels: Vec<String>) -> Result<Draft> {
+        answer!(self, DataOrder::Revise { draft, keep_levels }, DataAnswer::Draft(draft) => draft)
     }
 
     pub fn review_run(&self, run: Option<String>, rule: Rule) -> Result<RunReview> {

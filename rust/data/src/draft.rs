@@ -7,37 +7,39 @@ use std::time::Duration;
 
 use heartwood_project::private::{ensure_folder, read_versioned, storage};
 use heartwood_project::{Dataset, Project, write_private};
-use heartwood_protocol::data::{Draft, DraftColumn, DraftTable, WantedData};
-use heartwood_protocol::{Code, Diagnostic, Result, random_hex, wire};
+use heartwood_protocol::data::{DataAccess, Draft, DraftColumn, DraftTable, WantedData};
+use heartwood_protocol::{Code, Diagnostic, Digest, Result, random_hex, wire};
 use serde::{Deserialize, Serialize};
 
 use crate::contents::{self, Member};
-use crate::identifiers::{self, Index};
+use crate::profile::{Profile, profile};
 use crate::staging::copy_files;
-use crate::stand_in::{self, FileType, Inventor, Pass, Table};
+use crate::stand_in::{Cells, Column, Inventor, Table};
 
-const MAX_DATASETS: usize = 50;
-const MAX_TABLES: usize = 2000;
+pub(crate) const MAX_DATASETS: usize = 50;
+
 /// It is copied for each session.
 const MAX_OWN_BYTES: u64 = 1 << 30;
 const LISTED_FILES: usize = 200;
 const DRAFT_LIFE: Duration = Duration::from_secs(24 * 3600);
 const DRAFT_FILE: &str = "draft.json";
 
-const EARLIER_COPIES: &str = "Only this is hidden. Copies, extracts and notebook outputs that were made \
-    earlier stay readable, so move them out of the project or declare them too.";
+const EXAMPLES: usize = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
     version: u32,
     dataset: Dataset,
+    /// With all the levels that are offered.
     tables: Vec<Table>,
+    /// As it was last shown. Its files are in the dataset's folder.
+    draft: Draft,
 }
 
 /// A stand-in that is ready, and counts once its dataset is in the register.
 pub struct Prepared {
     pub dataset: Dataset,
-    pub kept_columns: usize,
+    pub draft: Draft,
 }
 
 pub(crate) fn folder(project: &Project, id: &str) -> PathBuf {
@@ -53,13 +55,15 @@ pub fn inspect(
     project: &Project,
     wanted: &WantedData,
     is_cancelled: &dyn Fn() -> bool,
-) -> Result<Draft> {
+) -> Result<Prepared> {
     let real = project.admit_data(&project.typed_path(&wanted.path))?;
     let dataset = Dataset {
         name: wanted.name.clone(),
         path: real.strip_prefix(project.root()).unwrap_or(&real).to_owned(),
         id: random_hex(8),
         has_own_stand_in: wanted.stand_in.is_some(),
+        kept_levels: Vec::new(),
+        unindexed: 0,
         tables: Vec::new(),
         confirmation: project.confirmation()?,
     };
@@ -71,22 +75,24 @@ pub fn inspect(
     let draft = || {
         let own = wanted.stand_in.as_ref().map(|own| take_own(project, own, &dataset, &members));
         let own_files = own.transpose()?.unwrap_or_default();
-        let (tables, mut warnings) = profile(&members, &home, is_cancelled)?;
+        let Profile { tables, mut warnings, mut unindexed } =
+            profile(&members, wanted, &home, is_cancelled)?;
         warnings.retain(|_| !dataset.has_own_stand_in);
-        warnings.extend(copies_warning(project, &real, &members));
-        warnings.push(EARLIER_COPIES.to_owned());
-        let shown = if dataset.has_own_stand_in { &[] } else { &tables[..] };
+        warnings.extend(copies_warning(project, &real, &members)?);
+        let dataset = Dataset { unindexed: unindexed.len(), ..dataset.clone() };
+        unindexed.truncate(LISTED_FILES);
         let draft = Draft {
             id: dataset.id.clone(),
             name: dataset.name.clone(),
             path: dataset.path.to_string_lossy().into_owned(),
-            tables: shown.iter().map(preview).collect(),
-            hidden_files: if dataset.has_own_stand_in { 0 } else { members.len() - shown.len() },
+            tables: Vec::new(),
+            hidden_files: if dataset.has_own_stand_in { 0 } else { members.len() - tables.len() },
             own_files,
+            unindexed,
+            withdraws: false,
             warnings,
         };
-        let stored = Stored { version: 1, dataset: dataset.clone(), tables };
-        write_private(&home.join(DRAFT_FILE), &wire::line(&stored)).map(|()| draft)
+        Stored { version: 1, dataset, tables, draft }.make(project, &[])
     };
     draft().inspect_err(|_| drop(fs::remove_dir_all(&home)))
 }
@@ -122,86 +128,71 @@ fn refuse_conflicts(project: &Project, new: &Dataset) -> Result<()> {
     }
 }
 
-/// The tables, and what the researcher should know about them.
-fn profile(
-    members: &[Member],
-    home: &Path,
-    is_cancelled: &dyn Fn() -> bool,
-) -> Result<(Vec<Table>, Vec<String>)> {
-    let index = home.join(identifiers::FILE);
-    let identifiers = Index::create(&index).map_err(storage("write", &index))?;
-    let mut pass = Pass { identifiers, is_cancelled, warnings: Vec::new() };
-    let typed =
-        members.iter().filter_map(|member| Some((member, FileType::of(member.name.to_str()?)?)));
-    let (typed, names): (Vec<_>, Vec<_>) =
-        typed.map(|(member, kind)| ((member, kind), member.name.as_path())).unzip();
-    let shown = stand_in::disguise(&names);
-    let (mut tables, mut warnings) = (Vec::<Table>::new(), Vec::new());
-    if names.iter().zip(&shown).any(|(name, shown)| name.to_str() != shown.as_deref()) {
-        warnings.push("Files or folders that are named after numbers or values get invented names, and only three of each kind are kept.".to_owned());
-    }
-    let kept = names
-        .iter()
-        .zip(&shown)
-        .filter_map(|(name, shown)| name.to_str().filter(|name| Some(*name) == shown.as_deref()));
-    let numbered = kept.filter(|name| stand_in::long_number(name).is_some());
-    warnings.extend(
-        numbered.take(3).map(|name| {
-            format!("The name {name} is kept: check that its number identifies nobody.")
-        }),
-    );
-    if shown.iter().flatten().count() > MAX_TABLES {
-        return Err(Code::BadDataset.says(
-            "it has over 2,000 different tables",
-            "declare the part that this project needs",
-        ));
-    }
-    for ((member, kind), file) in typed.into_iter().zip(shown) {
-        let name = member.name.display();
-        // One with no stand-in is still read, for its identifiers.
-        match Table::profile(&member.path, kind, file.clone().unwrap_or_default(), &mut pass) {
-            Err(_) if is_cancelled() => {
-                return Err(
-                    Code::Interrupted.says("the data was not read to its end", "add it again")
-                );
-            }
-            _ if file.is_none() => {}
-            Ok(table) => {
-                warnings.extend(pass.warnings.iter().map(|warning| format!("{name} {warning}.")));
-                tables.push(table);
-            }
-            Err(error) => warnings.push(format!("{name} is hidden with no stand-in: {error}.")),
+impl Stored {
+    /// Writes the stand-in. Its preview is made of the very cells that were written.
+    fn make(mut self, project: &Project, keep_levels: &[String]) -> Result<Prepared> {
+        let Self { dataset, tables: offered, draft, .. } = &mut self;
+        let mut tables = if dataset.has_own_stand_in { Vec::new() } else { offered.clone() };
+        tick(&mut tables, keep_levels)?;
+        let mut inventor = Inventor::new(&tables);
+        draft.tables.clear();
+        for (table, offered) in tables.iter().zip(&*offered) {
+            let path = files_folder(project, &dataset.id).join(&table.file);
+            let (bytes, cells) =
+                table.invent(&mut inventor).map_err(|error| cannot_invent(table, &error))?;
+            path.parent().map(ensure_folder).transpose()?;
+            write_private(&path, &bytes)?;
+            draft.tables.push(DraftTable {
+                file: table.file.clone(),
+                sha256: Digest::of(bytes),
+                participant: table.participant.clone(),
+                doubted_heading: table.doubted.clone(),
+                columns: preview(table, offered, cells, &inventor),
+            });
         }
-        pass.warnings.clear();
+        let columns = tables.iter().flat_map(|table| &table.columns);
+        dataset.kept_levels = columns.flat_map(|column| column.levels.clone()).collect();
+        let headings = |table: &Table| {
+            table.columns.iter().take(50).map(|column| column.name.to_lowercase()).collect()
+        };
+        dataset.tables = offered.iter().map(headings).collect();
+        dataset.tables.dedup();
+        dataset.tables.truncate(100);
+        write_private(&folder(project, &self.dataset.id).join(DRAFT_FILE), &wire::line(&self))?;
+        Ok(Prepared { dataset: self.dataset, draft: self.draft })
     }
-    pass.identifiers.finish().map_err(storage("write", &index))?;
-    stand_in::align_keys(&mut tables);
-    Ok((tables, warnings))
 }
 
-fn preview(table: &Table) -> DraftTable {
-    let mut unticked = table.columns.clone();
-    unticked.iter_mut().for_each(|column| column.levels.clear());
-    let cells = Inventor::new(&[]).cells(&unticked, 2);
-    let columns = table.columns.iter().zip(cells).map(|(column, cells)| DraftColumn {
+fn preview(table: &Table, offered: &Table, cells: Cells, inventor: &Inventor) -> Vec<DraftColumn> {
+    let column = |((column, offered), cells): ((&Column, &Column), Vec<_>)| DraftColumn {
         name: column.name.clone(),
         kind: column.kind_in_words().to_owned(),
-        examples: cells.into_iter().flatten().collect(),
-        levels: column.levels.clone(),
-    });
-    DraftTable { file: table.file.clone(), columns: columns.collect() }
+        is_renamed: column.is_renamed,
+        examples: cells.into_iter().take(EXAMPLES).flatten().collect(),
+        real: inventor.real(column),
+        is_kept: !column.levels.is_empty(),
+        levels: offered.levels.clone(),
+    };
+    table.columns.iter().zip(&offered.columns).zip(cells).map(column).collect()
 }
 
-fn copies_warning(project: &Project, real: &Path, members: &[Member]) -> Option<String> {
-    let copies =
+/// A copy that is held does no harm.
+fn copies_warning(project: &Project, real: &Path, members: &[Member]) -> Result<Option<String>> {
+    let visibility = project.visibility(&project.terms()?, DataAccess::StandIn);
+    let mut copies =
         contents::copies(members, project.root(), |path| path == real || path == project.state());
-    let first = copies.first()?.strip_prefix(project.root()).ok()?.display();
-    let others = if copies.len() > 1 {
-        format!(", like {} other files", copies.len() - 1)
-    } else {
-        String::new()
+    copies.retain(|copy| !visibility.ground_at(copy).is_held());
+    let others = match copies.len() {
+        0 | 1 => String::new(),
+        count => format!(", like {} other files", count - 1),
     };
-    Some(format!("{first} is a copy of part of this data{others}, and the model can read it."))
+    let first = copies.first().and_then(|first| first.strip_prefix(project.root()).ok());
+    Ok(first.map(|first| {
+        format!(
+            "{} is a copy of part of this data{others}, and the model can read it.",
+            first.display()
+        )
+    }))
 }
 
 /// Copies it now, so that what was shown is what is used. Returns its files.
@@ -240,79 +231,76 @@ fn take_own(
 }
 
 impl Prepared {
-    /// Each of `keep_levels` is a column's name, or `FILE:COLUMN` for one table's.
-    pub fn new(project: &Project, draft: &str, keep_levels: &[String]) -> Result<Self> {
+    /// Each of `keep_levels` is `all`, a column's name, or `FILE:COLUMN` for one table's. Without them,
+    /// the stand-in stays as it was last shown.
+    pub fn new(project: &Project, draft: &str, keep_levels: Option<&[String]>) -> Result<Self> {
         let file = folder(project, draft).join(DRAFT_FILE);
         let stored =
             draft.bytes().all(|byte| byte.is_ascii_hexdigit()).then(|| read_versioned(&file));
         let confirmation = project.confirmation()?;
         let is_ours = |stored: &Stored| stored.dataset.confirmation == confirmation;
-        let Stored { mut dataset, mut tables, .. } =
-            stored.transpose()?.flatten().filter(is_ours).ok_or_else(|| {
-                Code::NoSuchData
-                    .says("that draft of a stand-in is no longer kept", "add the data again")
-            })?;
-        refuse_conflicts(project, &dataset)?;
-        let kept_columns =
-            tick(if dataset.has_own_stand_in { &mut [] } else { &mut tables }, keep_levels)?;
-        let mut inventor = Inventor::new(&tables);
-        for table in tables.iter().filter(|_| !dataset.has_own_stand_in) {
-            let path = files_folder(project, draft).join(&table.file);
-            path.parent().map(ensure_folder).transpose()?;
-            write_private(
-                &path,
-                &table.invent(&mut inventor).map_err(|error| cannot_invent(table, &error))?,
-            )?;
+        let stored = stored.transpose()?.flatten().filter(is_ours).ok_or_else(|| {
+            Code::NoSuchData
+                .says("that draft of a stand-in is no longer kept", "add the data again")
+        })?;
+        refuse_conflicts(project, &stored.dataset)?;
+        match keep_levels {
+            Some(keep_levels) => stored.make(project, keep_levels),
+            None => Ok(Self { dataset: stored.dataset, draft: stored.draft }),
         }
-        let headings = |table: &Table| {
-            table.columns.iter().take(50).map(|column| column.name.to_lowercase()).collect()
-        };
-        dataset.tables = tables.iter().map(headings).collect();
-        dataset.tables.dedup();
-        dataset.tables.truncate(100);
-        Ok(Self { dataset, kept_columns })
+    }
+
+    pub fn kept_columns(&self) -> usize {
+        self.draft
+            .tables
+            .iter()
+            .flat_map(|table| &table.columns)
+            .filter(|column| column.is_kept)
+            .count()
     }
 
     /// Puts the dataset in the register, in place of any of its name.
     pub fn declare(self, project: &Project) -> Result<()> {
-        let draft = folder(project, &self.dataset.id).join(DRAFT_FILE);
-        replace(project, &self.dataset.name.clone(), Some(self.dataset))?;
+        let (draft, path) =
+            (folder(project, &self.dataset.id).join(DRAFT_FILE), self.dataset.path.clone());
+        replace(project, &self.dataset.name.clone(), Some(self.dataset), self.draft.withdraws)?;
+        project.forget_openings(&[path])?;
         fs::remove_file(&draft).map_err(storage("remove", &draft))
     }
 }
 
 /// Takes the dataset out of the register, and deletes its stand-in.
 pub fn remove(project: &Project, name: &str) -> Result<()> {
-    replace(project, name, None)
+    replace(project, name, None, false)
 }
 
-fn replace(project: &Project, name: &str, new: Option<Dataset>) -> Result<()> {
+fn replace(project: &Project, name: &str, new: Option<Dataset>, withdraws: bool) -> Result<()> {
     let mut old = None;
-    project.update_register(|register| {
+    project.hide(withdraws, |register| {
         old = register.datasets.extract_if(.., |old| old.name == name).next();
-        register.generation += u32::from(new.is_some());
+
         register.datasets.extend(new);
     })?;
     old.iter().for_each(|old| drop(fs::remove_dir_all(folder(project, &old.id))));
     Ok(())
 }
 
-/// Drops the levels that were not asked for, and returns how many columns keep theirs.
-fn tick(tables: &mut [Table], wanted: &[String]) -> Result<usize> {
-    let (mut unused, mut kept): (Vec<_>, _) = (wanted.iter().collect(), 0);
+/// Drops the levels that were not asked for.
+fn tick(tables: &mut [Table], wanted: &[String]) -> Result<()> {
+    let mut unused: Vec<_> = wanted.iter().filter(|asked| *asked != "all").collect();
     for Table { file, columns, .. } in tables {
         for column in columns.iter_mut().filter(|column| !column.levels.is_empty()) {
-            let spellings = [column.name.clone(), format!("{file}:{}", column.name)];
+            let spellings =
+                [column.name.clone(), format!("{file}:{}", column.name), "all".to_owned()];
             let is_it =
                 |asked: &String| spellings.iter().any(|name| name.eq_ignore_ascii_case(asked));
             unused.retain(|asked| !is_it(asked));
-            match wanted.iter().any(is_it) {
-                true => kept += 1,
-                false => column.levels.clear(),
+            if !wanted.iter().any(is_it) {
+                column.levels.clear();
             }
         }
     }
-    unused.first().map_or(Ok(kept), |asked| {
+    unused.first().map_or(Ok(()), |asked| {
         Err(Code::BadDataset.says(
             format!("no column `{asked}` has levels that 21 or more participants share"),
             "name a column whose levels the stand-in's preview shows",

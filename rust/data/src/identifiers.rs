@@ -56,7 +56,11 @@ pub(crate) fn find(path: &Path, wanted: &HashSet<u64>) -> io::Result<HashSet<u64
 pub(crate) fn hash(value: &[u8]) -> u64 {
     let value = value.trim_ascii();
     let value = value.strip_suffix(b".0").unwrap_or(value);
-    let bytes = value.iter().skip_while(|byte| **byte == b'0').map(u8::to_ascii_lowercase);
+    let bytes = value
+        .iter()
+        .filter(|byte| **byte != 0)
+        .skip_while(|byte| **byte == b'0')
+        .map(u8::to_ascii_lowercase);
     let hash = bytes.fold(0xcbf2_9ce4_8422_2325, |hash: u64, byte| {
         (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
     });

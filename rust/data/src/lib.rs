@@ -10,15 +10,18 @@ mod draft;
 mod failure;
 #[cfg(fuzzing)]
 pub mod fuzz;
+mod held;
 mod identifiers;
 mod names;
 mod parquet_file;
+mod profile;
 mod quarantine;
 mod staging;
 mod stand_in;
 
 pub use check::{Checker, MAX_CHECKED_BYTES};
 pub use draft::{Prepared, inspect, remove, stand_in_files};
+pub use held::held_groups;
 pub use parquet_file::is_catching_panics;
 pub use quarantine::{Held, Quarantine, Releasable};
 pub use staging::{Placed, Staged, companions, copy_files, require_hidden, require_readable};

@@ -9,6 +9,25 @@ const PARTICIPANTS: &str = "person_id patient_id subject_id participant_id indiv
 const DIRECT: &str = "person_source_value ssn nhs_number email phone passport drivers name \
     full_name patient_name";
 
+/// A column that ends in one of [`NUMBERS`] after one of these numbers people.
+const PEOPLE: &str = "person patient subject participant individual member bene beneficiary donor pt \
+    pat subj nhs chi medicare insurance record chart";
+const NUMBERS: &str = "id no nr num number key code ref identifier uuid guid";
+/// These are the usual names of a row or a sample as much as of a person.
+const AMBIGUOUS: &str = "record_id sample_id id study_id";
+
+/// A column with one of these in its name is about something other than who a person is.
+const ATTRIBUTES: &str = "age sex gender race ethnicity ethnic year years yr month day days week date \
+    time site centre center region country state county arm group status type category class stage \
+    grade diagnosis dx condition disease drug medication treatment procedure icd icd9 icd10 code \
+    concept vocabulary domain unit value dose quantity supply refills count n total score result outcome \
+    event smoker smoking bmi height weight sbp dbp hba1c gene probe feature variant chr chrom pos \
+    reason description term level label test department ward";
+/// Further words of which column names are made.
+const LABELS: &str = "name surname first last given family full birth dob of death start end source \
+    note notes text comment comments visit sample study case address street town city zip postcode \
+    email phone income occupation job who mean sd se p beta estimate min max rate cost amount";
+
 /// In lower case, split at punctuation and inside camelCase.
 pub(crate) fn words(name: &str) -> Vec<String> {
     let mut spaced = String::new();
@@ -25,7 +44,7 @@ pub(crate) fn words(name: &str) -> Vec<String> {
 
 /// Whether any word of the name is in the list.
 pub(crate) fn mentions(name: &str, list: &str) -> bool {
-    words(name).iter().any(|word| list.split_whitespace().any(|listed| listed == word))
+    words(name).iter().any(|word| is_in(list, word))
 }
 
 fn place_in(list: &str, name: &str) -> Option<usize> {
@@ -34,11 +53,9 @@ fn place_in(list: &str, name: &str) -> Option<usize> {
         .position(|listed| listed.chars().filter(|c| *c != '_').eq(joined.chars()))
 }
 
-/// The column that says whose row it is.
-pub(crate) fn participant_column(names: &[String]) -> Option<usize> {
-    let ranked =
-        names.iter().zip(0..).filter_map(|(name, at)| Some((place_in(PARTICIPANTS, name)?, at)));
-    ranked.min().map(|(_, at)| at)
+/// How sure its name makes it, from 0 for the surest.
+pub(crate) fn rank(name: &str) -> Option<usize> {
+    place_in(PARTICIPANTS, name)
 }
 
 pub(crate) fn is_participant(name: &str) -> bool {
@@ -46,10 +63,46 @@ pub(crate) fn is_participant(name: &str) -> bool {
 }
 
 pub(crate) fn is_identifier(name: &str) -> bool {
-    is_participant(name) && place_in("study_id", name).is_none() || place_in(DIRECT, name).is_some()
+    is_participant(name) && place_in("study_id", name).is_none()
+        || place_in(DIRECT, name).is_some()
+        || numbers_people(name)
+}
+
+/// Its name leaves no doubt that it numbers people.
+pub(crate) fn numbers_people(name: &str) -> bool {
+    match &words(name)[..] {
+        _ if is_participant(name) => place_in(AMBIGUOUS, name).is_none(),
+        [.., last] if is_in("eid mrn iid usubjid subjid patid ptid", last) => true,
+        [.., whose, number] if whose == "hospital" => is_in("no nr num number", number),
+        [.., whose, number] => is_in(PEOPLE, whose) && is_in(NUMBERS, number),
+        [word] => PEOPLE
+            .split_whitespace()
+            .any(|whose| word.strip_prefix(whose).is_some_and(|rest| is_in(NUMBERS, rest))),
+        [] => false,
+    }
+}
+
+pub(crate) fn is_attribute(name: &str) -> bool {
+    mentions(name, ATTRIBUTES)
+}
+
+/// It is made of words that name columns, and would be an odd value.
+pub(crate) fn is_label(name: &str) -> bool {
+    let is_known = |word: &String| {
+        let stem = word.trim_end_matches(|c: char| c.is_ascii_digit());
+        [ATTRIBUTES, LABELS, PEOPLE, NUMBERS]
+            .iter()
+            .any(|list| is_in(list, word) || is_in(list, stem))
+    };
+    let words = words(name);
+    is_identifier(name) || !words.is_empty() && words.iter().all(is_known)
+}
+
+pub(crate) fn is_in(list: &str, word: &str) -> bool {
+    list.split_whitespace().any(|listed| listed == word)
 }
 
 pub(crate) fn is_key(name: &str) -> bool {
     let is_suffix = |word: &String| ["id", "key", "uuid", "guid"].contains(&word.as_str());
-    is_participant(name) || words(name).last().is_some_and(is_suffix)
+    is_participant(name) || numbers_people(name) || words(name).last().is_some_and(is_suffix)
 }

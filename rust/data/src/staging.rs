@@ -51,8 +51,11 @@ impl Staged {
             }
             if is_stale {
                 link.parent().map(fs::create_dir_all).transpose()?;
-                if !is_real {
-                    copy_files(&draft::files_folder(project, &dataset.id), &copy)?;
+                // It has none if the project's state has been deleted since.
+                match draft::files_folder(project, &dataset.id) {
+                    _ if is_real => {}
+                    files if files.exists() => copy_files(&files, &copy)?,
+                    _ => fs::create_dir_all(&copy)?,
                 }
                 if is_real || stand_in.exists() {
                     symlink(if is_real { &real } else { &stand_in }, link)?;

@@ -3,6 +3,7 @@
 import { order, piece, place, request } from "./api.js";
 import { data } from "./data.js";
 import { announce, ask, dialog, find, problemSlot, randomName, template } from "./dom.js";
+import { drafting } from "./drafting.js";
 import { evidence } from "./evidence.js";
 import { jobs } from "./jobs.js";
 import { tellLab } from "./lab.js";
@@ -62,6 +63,11 @@ async function changeTerms(change, to) {
  */
 function report(element, text) {
   problemSlot(element)?.replaceChildren(template("done", text));
+}
+
+/** @param {string | undefined} path */
+function openInLab(path) {
+  tellLab({ heartwood: "open", path: [place.project, path].filter(Boolean).join("/") });
 }
 
 /** @type {Record<string, Action>} */
@@ -157,8 +163,14 @@ const panels = {
     workspace?.show(panel, { path, before, of_project: ofProject }),
   "show-file": ({ dataset }) =>
     workspace?.show("files", { path: dataset.path, as_text: dataset.asText }),
-  "open-in-lab": ({ dataset }) =>
-    tellLab({ heartwood: "open", path: [place.project, dataset.path].filter(Boolean).join("/") }),
+  async "open-in-lab"({ dataset: { path } }) {
+    const question = await piece("fetches", { path });
+    return question.childElementCount > 0 ? ask(question) : openInLab(path);
+  },
+  "open-as-text"({ dataset }) {
+    openInLab(dataset.path);
+    dialog().close();
+  },
   close: () => dialog().close(),
   leave() {
     window.open(dialog().dataset.subject, "_blank", "noopener,noreferrer");
@@ -218,6 +230,7 @@ export const actions = {
   ...evidence,
   ...skills,
   ...data,
+  ...drafting,
   ...jobs,
   ...repairs,
 };

@@ -1,6 +1,6 @@
-/** The Data panel's actions: declaring data, approving a model, running code and releasing results. */
+/** The Data panel's actions: opening and closing files, approving a model, running code and releasing results. */
 
-import { answerTo, request } from "./api.js";
+import { request } from "./api.js";
 import { all, announce, ask, dialog, find, template } from "./dom.js";
 import { workspace } from "./workspace.js";
 
@@ -25,6 +25,14 @@ function nearest(element, name) {
   return element.closest(`[data-${name}]`)?.getAttribute(`data-${name}`) ?? undefined;
 }
 
+/**
+ * @param {string} path
+ * @returns {string}
+ */
+function described(path) {
+  return path === "." ? "the whole project" : path;
+}
+
 /** The rule that was last chosen, since a researcher works under one. */
 let rule = "all-of-us";
 
@@ -39,17 +47,20 @@ async function review(run, chosen = rule) {
 
 /** @type {Record<string, import("./actions.js").Action>} */
 export const data = {
-  async "inspect-data"(_, { name, path, stand_in }) {
-    const own = stand_in?.trim() || undefined;
-    const wanted = { name: name?.trim(), path: path?.trim(), stand_in: own };
-    const preview = await answerTo("ui/data/stand-in", wanted);
-    await workspace?.show("data");
-    workspace?.hold(preview);
+  "ask-open"({ dataset }, { typed = "" }) {
+    const paths = dataset.paths ?? JSON.stringify([typed.trim()]);
+    ask(template("opening", dataset.what ?? described(typed.trim())), paths);
   },
-  "add-data"(form) {
-    const keep_levels = all(":checked", form).map((box) => box.getAttribute("value"));
-    return change("add", { draft: form.dataset.draft, keep_levels }, "Declared");
+  "open-data": () =>
+    change("open", { paths: JSON.parse(dialog().dataset.subject ?? "") }, "Opened"),
+  "ask-close"(button) {
+    const box = button.closest("form")?.querySelector("input");
+    if (box?.reportValidity() !== false) {
+      const path = button.dataset.path ?? box?.value.trim() ?? "";
+      ask(template("closing", described(path)), path);
+    }
   },
+  "close-data": () => change("close", { paths: [dialog().dataset.subject] }, "Closed"),
   "ask-remove-data": ({ dataset: { name } }) => ask(template("removing-data", name), name),
   "remove-data": () => change("remove", { name: dialog().dataset.subject }, "Removed"),
   "ask-approve-route": ({ dataset: { route } }) => ask(template("approving-route", route), route),
@@ -84,5 +95,6 @@ export const data = {
     }
     find("#message").focus();
   },
-  "show-sent": ({ dataset }) => workspace?.show("data/sent", { number: dataset.number }),
+  "show-sent": ({ dataset: { of, number } }, { search }) =>
+    workspace?.show("data/sent", { of, number, search }),
 };

@@ -2,6 +2,7 @@
 
 import { actions } from "./actions.js";
 import { all, ask, problemSlot, template } from "./dom.js";
+import { followDraft } from "./drafting.js";
 import { followJobs } from "./jobs.js";
 import { joinLab } from "./lab.js";
 import { followLocalStatus } from "./local.js";
@@ -82,6 +83,7 @@ addEventListener("submit", (event) => {
   }
 });
 addEventListener("change", noteChange);
+addEventListener("change", followDraft);
 addEventListener("click", followLink);
 addEventListener("auxclick", (event) => event.button === 1 && followLink(event));
 

@@ -16,7 +16,7 @@ export class Workspace {
   #shown = { name: "conversation" };
   #status = "";
   #isHeaderStale = false;
-
+  #askings = 0;
   live = new Live({
     reload: async (signal) => {
       const next = await this.conversation.reload(signal);
@@ -91,6 +91,17 @@ export class Workspace {
     }
   }
 
+  /** Held files are asked about while the agent rests. After a failure they just stay held. */
+  async #askAboutHeld() {
+    const [slot, turn] = [find("#held"), ++this.#askings];
+    const question =
+      this.#status === "running" ? "" : await piece("held", {}, true).catch(() => "");
+    const shown = typeof question === "string" ? null : question.firstElementChild;
+    if (turn === this.#askings && !shown?.isEqualNode(slot.firstElementChild)) {
+      slot.replaceChildren(shown ?? "");
+    }
+  }
+
   /** @param {import("./live.js").Update} update */
   #take(update) {
     this.conversation.show(update);
@@ -101,6 +112,9 @@ export class Workspace {
     this.#isHeaderStale ||= update.has_project_changed || (hasMoved && this.#status === "running");
     if (this.#isHeaderStale && !update.must_reload && update.ended === null) {
       void this.#refreshHeader();
+    }
+    if ((before !== this.#status || update.has_project_changed) && update.ended === null) {
+      void this.#askAboutHeld();
     }
     const hasNews = hasMoved || (update.entries !== "" && this.#status !== "running");
     if (hasNews && update.ended === null && LIVE_PANELS.includes(this.#shown.name)) {

@@ -12,7 +12,7 @@ use heartwood_protocol::local::{
     DownloadPlan, LocalFinding, LocalInquiry, Managed, Placement, StartPlan, Wanted,
 };
 use heartwood_protocol::report::Report;
-use heartwood_protocol::sent::Sent;
+use heartwood_protocol::sent::{Sent, WantedSent};
 use heartwood_protocol::wire::{Errand, Request, Response};
 use heartwood_protocol::{
     Change, Code, Diagnostic, Finding, History, Inquiry, Listing, Overview, Result, SessionId,
@@ -171,8 +171,8 @@ impl Project {
         inquire!(self, Inquiry::History { session, before }, Finding::History(page) => page)
     }
 
-    pub(crate) fn sent(&self, session: SessionId, number: Option<usize>) -> Result<Sent> {
-        inquire!(self, Inquiry::Sent { session, number }, Finding::Sent(sent) => sent)
+    pub(crate) fn sent(&self, wanted: WantedSent) -> Result<Sent> {
+        inquire!(self, Inquiry::Sent { wanted }, Finding::Sent(sent) => sent)
     }
 
     pub(crate) fn listing(&self, path: String) -> Result<Listing> {

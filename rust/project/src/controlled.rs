@@ -1,28 +1,50 @@
 //! Which data is controlled, which routes may see it, and whether one has.
 //!
 //! It is kept in the project's state, so that a copy of the folder hides the same data. What widens
-//! access carries this user's confirmation of the project, and counts only with it.
+//! access carries this user's confirmation of the project, and counts only with it. A second copy, in
+//! the user's own state, outlives a deleted `.heartwood`.
 
 use std::fs::{File, TryLockError};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use heartwood_protocol::data::{DataAccess, RouteStanding};
-use heartwood_protocol::{Code, Diagnostic, Result, wire};
+use heartwood_protocol::visibility::HeldKind;
+use heartwood_protocol::{Code, Diagnostic, Digest, Result, wire};
 use serde::{Deserialize, Serialize};
 
-use crate::private::{Kind, ensure_folder, present, read_versioned, write_private};
+use crate::private::{Kind, ensure_folder, present, read_up_to, write_private};
 use crate::state::STATE_ID;
 use crate::{ModelSettings, Project};
+
+/// Version 1 had no closed files, which a reader of that version would take for readable.
+const VERSION: u32 = 2;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Register {
     version: u32,
-    /// Grows with each declaration. What was said before one may hold its data.
-    pub generation: u32,
+    pub(crate) generation: u32,
     pub datasets: Vec<Dataset>,
     approvals: Vec<RouteApproval>,
     /// When an approved route could first read the data. Nothing unsets it.
     pub sealed_at: Option<String>,
+    /// These paths are like a dataset's.
+    #[serde(default)]
+    pub closed: Vec<PathBuf>,
+    /// The inputs inside the project.
+    #[serde(default)]
+    pub(crate) read_only: Vec<PathBuf>,
+    /// The groups of held files that the researcher has been asked about.
+    #[serde(default)]
+    pub kept: Vec<(String, HeldKind)>,
+    /// `None` until they have been gathered from the record, which version 1 had alone.
+    #[serde(default)]
+    pub releases: Option<Vec<Digest>>,
+    #[serde(skip)]
+    pub opened: Vec<PathBuf>,
+    /// Opened under another confirmation, or against the policy.
+    #[serde(skip)]
+    pub lapsed: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -36,6 +58,12 @@ pub struct Dataset {
     /// The headings of its tables, in lower case.
     pub tables: Vec<Vec<String>>,
     pub confirmation: String,
+    /// The real values in its stand-in.
+    #[serde(default)]
+    pub kept_levels: Vec<String>,
+    /// How many of its files have no identifiers in its index.
+    #[serde(default)]
+    pub unindexed: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,7 +87,25 @@ impl Register {
     }
 
     pub fn needs_seal(&self, is_approved: bool) -> bool {
-        is_approved && self.sealed_at.is_none() && !self.datasets.is_empty()
+        is_approved && self.sealed_at.is_none()
+    }
+
+    /// Grows when something is hidden that the model could have read. What was said or made before
+    /// may hold that.
+    pub fn generation(&self) -> u32 {
+        self.generation + u32::from(!self.lapsed.is_empty())
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.opened.iter().any(|path| path.as_os_str().is_empty())
+    }
+
+    /// Whether a model that is not approved is kept from anything.
+    fn hides_any(&self) -> bool {
+        !(self.is_open()
+            && self.closed.is_empty()
+            && self.datasets.is_empty()
+            && self.sealed_at.is_none())
     }
 
     pub fn require_route(&self, is_approved: bool) -> Result<()> {
@@ -80,15 +126,19 @@ impl Project {
 
     /// One that cannot be read stops all work: it may have named anything.
     pub fn register(&self) -> Result<Register> {
-        let file = self.register_file();
-        if !(present(&self.data_folder(), Kind::Folder)? && present(&file, Kind::File)?) {
-            return Ok(Register::default());
-        }
+        let own = self.register_file();
+        let is_there = present(&self.data_folder(), Kind::Folder)? && present(&own, Kind::File)?;
+        let Some(file) =
+            is_there.then_some(own).or_else(|| self.second_copy().filter(|copy| copy.exists()))
+        else {
+            return self
+                .with_openings(Register { releases: Some(Vec::new()), ..Register::default() });
+        };
         let is_sound = |register: &Register| {
             let is_name = |name: &str| !name.contains('/') && !name.starts_with('.');
             register.datasets.iter().all(|dataset| is_name(&dataset.name) && is_name(&dataset.id))
         };
-        read_versioned(&file)?.filter(is_sound).ok_or_else(|| {
+        let register = read_up_to(&file, VERSION.into())?.filter(is_sound).ok_or_else(|| {
             Code::DataUnhidden.says(
                 format!(
                     "{} is damaged, so it is not known which data is controlled",
@@ -96,14 +146,35 @@ impl Project {
                 ),
                 "restore it from a backup, or start a new project",
             )
-        })
+        })?;
+        self.with_openings(register)
     }
 
     pub fn update_register(&self, update: impl FnOnce(&mut Register)) -> Result<()> {
-        let mut register = Register { version: 1, ..self.register()? };
+        let mut register = Register { version: VERSION, ..self.register()? };
         update(&mut register);
         ensure_folder(&self.data_folder())?;
-        write_private(&self.register_file(), &wire::line(&register))
+        write_private(&self.register_file(), &wire::line(&register))?;
+        let Some(copy) = self.second_copy() else { return Ok(()) };
+        copy.parent().map(ensure_folder).transpose()?;
+        write_private(&copy, &wire::line(&register))
+    }
+
+    /// Whether anything has been declared here, even if the state has been deleted since.
+    pub fn has_register(&self) -> bool {
+        self.register_file().exists() || self.second_copy().is_some_and(|copy| copy.exists())
+    }
+
+    /// Named after the folder itself where the file system tells one from the next, so that it follows
+    /// a rename, and means nothing to a new folder at the same path.
+    fn second_copy(&self) -> Option<PathBuf> {
+        let folder = self.root().metadata().ok();
+        let identity = folder.and_then(|folder| {
+            let born = folder.created().ok()?.duration_since(std::time::UNIX_EPOCH).ok()?;
+            Some(Digest::of(format!("{} {}", folder.ino(), born.as_nanos())))
+        });
+        let name = identity.unwrap_or_else(|| Digest::of_path(self.root()));
+        Some(self.user_state()?.join("declarations").join(name.hex()).with_extension("json"))
     }
 
     /// The declared data that `path`, which is real, holds or lies in.
@@ -132,7 +203,7 @@ impl Project {
     }
 
     pub fn is_approved(&self, register: &Register, model: Option<&ModelSettings>) -> Result<bool> {
-        match model.filter(|_| register.access(false) != DataAccess::None) {
+        match model.filter(|_| register.hides_any()) {
             Some(model) => Ok(self.route_standing(register, model)?.is_approved),
             None => Ok(false),
         }

@@ -33,6 +33,21 @@ pub struct Deployment {
     pub caps: CapRules,
     #[serde(default)]
     pub(crate) outbound: OutboundRules,
+    #[serde(default)]
+    pub data: DataRules,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct DataRules {
+    /// Whether a researcher may open files to a model that is not approved.
+    pub open: bool,
+}
+
+impl Default for DataRules {
+    fn default() -> Self {
+        Self { open: true }
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -1,8 +1,7 @@
 //! A session's transcript and a chain's records, a page at a time from the end.
 
-use heartwood_protocol::sent::{Sent, SentRequest};
 use heartwood_protocol::{
-    Code, Event, Finding, History, Result, SessionId, SessionSummary, Status, View,
+    Event, Finding, History, Result, SessionId, SessionSummary, Status, View,
 };
 use serde::de::DeserializeOwned;
 
@@ -17,35 +16,6 @@ const OPENING_CHARS: usize = 120;
 
 pub fn page(project: &Project, id: &SessionId, before: Option<u64>) -> Result<History> {
     Ok(tail(&Store::session(project, id)?, before, PAGE_EVENTS)?.0)
-}
-
-/// The session's requests to models, with the body of the one that has this `number`.
-pub fn sent(project: &Project, id: &SessionId, number: Option<usize>) -> Result<Sent> {
-    let (mut sent, mut body) = (Sent::default(), String::new());
-    Store::session(project, id)?.events(|stamped| {
-        let Event::ModelRequested(call) = stamped.event else { return };
-        let this = sent.requests.len() + 1;
-        let is_known = call.body.and_then(|splice| splice.apply(&mut body)).is_some();
-        if is_known && number == Some(this) {
-            sent.body = Some(body.clone());
-        }
-        sent.requests.push(SentRequest {
-            number: this,
-            at: stamped.occurred_at,
-            origin: call.origin,
-            model: call.model,
-            purpose: call.purpose,
-            bytes: call.request_bytes,
-            controlled_data: call.data,
-        });
-    })?;
-    match number {
-        Some(number) if sent.body.is_none() => Err(Code::NoSuchData.says(
-            format!("the session `{id}` has no request {number}"),
-            "run `heartwood data sent` to see its requests",
-        )),
-        _ => Ok(sent),
-    }
 }
 
 /// A damaged session is summarised by its fault, so that it hides none of the others.

@@ -6,6 +6,7 @@
 mod approvals;
 mod boundary;
 mod controlled;
+mod declarations;
 mod deployment;
 mod endpoint;
 pub mod engine;
@@ -21,6 +22,7 @@ mod python_state;
 pub mod records;
 mod routes;
 mod saved_keys;
+pub mod sent;
 mod settings;
 mod state;
 mod terms;

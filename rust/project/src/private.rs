@@ -98,9 +98,16 @@ pub fn newer_format(path: &Path) -> Diagnostic {
     )
 }
 
-/// Reads one of Heartwood's own small JSON files, all at format version 1. `None` if the file is
-/// missing or makes no sense.
+/// Reads one of Heartwood's own small JSON files at format version 1. `None` if the file is missing
+/// or makes no sense.
 pub fn read_versioned<T: serde::de::DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    read_up_to(path, 1)
+}
+
+pub(crate) fn read_up_to<T: serde::de::DeserializeOwned>(
+    path: &Path,
+    newest: u64,
+) -> Result<Option<T>> {
     if !present(path, Kind::File)? {
         return Ok(None);
     }
@@ -109,7 +116,7 @@ pub fn read_versioned<T: serde::de::DeserializeOwned>(path: &Path) -> Result<Opt
         read => read.map_err(storage("read", path))?,
     };
     let value: serde_json::Value = serde_json::from_slice(&bytes).unwrap_or_default();
-    if value["version"].as_u64().is_some_and(|version| version > 1) {
+    if value["version"].as_u64().is_some_and(|version| version > newest) {
         return Err(newer_format(path));
     }
     Ok(serde_json::from_value(value).ok())

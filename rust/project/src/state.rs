@@ -170,7 +170,8 @@ impl Project {
         rustix::fs::access(&self.root, Access::WRITE_OK)
             .map_err(|error| storage("write in", &self.root)(error.into()))?;
         trust::ensure_writable(&self.user)?;
-        if matches!(standing, Standing::New | Standing::Python(_)) {
+        let has_past = !matches!(standing, Standing::New | Standing::Python(_));
+        if !has_past {
             Heads::set_aside(self)?;
         }
         let aside = match standing {
@@ -194,7 +195,9 @@ impl Project {
                 skills: Vec::new(),
                 unattended: Default::default(),
                 engine: Default::default(),
+                has_guarded_past: !has_past,
             };
+            self.inherit_restrictions(&trust.state_id)?;
             trust.write(&self.root, &self.user)?;
         }
         Ok(aside)

@@ -51,6 +51,10 @@ impl Project {
             review = ReviewMode::AskEveryTime;
         }
         let register = self.register()?;
+        for path in register.read_only.iter().map(|path| self.root().join(path)) {
+            let input = Permission::Input(path.to_string_lossy().into_owned());
+            permissions.extend((!permissions.contains(&input)).then_some(input));
+        }
         permissions.retain(|permission| match permission {
             Permission::Host(_) if register.sealed_at.is_some() => false,
             // This only takes rights away, so nothing that an action does to the path can cancel it.
@@ -90,7 +94,8 @@ impl Project {
                 self.admit(&permission, &deployment).map(TermsChange::Allow)
             }
             TermsChange::Revoke(permission) => {
-                let granted = self.trust()?.map(|trust| trust.permissions).unwrap_or_default();
+                let mut granted = self.trust()?.map(|trust| trust.permissions).unwrap_or_default();
+                granted.extend(self.terms()?.permissions);
                 // One whose folder has gone, or that the policy no longer allows, goes by its name.
                 let spellings =
                     [self.admit(&permission, &Deployment::default()).ok(), Some(permission)];
@@ -117,6 +122,17 @@ impl Project {
     }
 
     pub fn change_terms(&self, change: &TermsChange) -> Result<()> {
+        if let TermsChange::Allow(Permission::Input(path))
+        | TermsChange::Revoke(Permission::Input(path)) = change
+            && let Ok(inside) = Path::new(path).strip_prefix(self.root())
+        {
+            self.update_register(|register| {
+                register.read_only.retain(|other| other != inside);
+                register
+                    .read_only
+                    .extend(matches!(change, TermsChange::Allow(_)).then(|| inside.to_owned()));
+            })?;
+        }
         self.update_trust(|trust| match change {
             TermsChange::Allow(permission) if trust.permissions.contains(permission) => {}
             TermsChange::Allow(permission) => trust.permissions.push(permission.clone()),
@@ -194,7 +210,7 @@ impl Project {
     }
 }
 
-fn forbidden(what: &str) -> Diagnostic {
+pub(crate) fn forbidden(what: &str) -> Diagnostic {
     Code::Forbidden.says(
         format!("this deployment's policy does not allow {what}"),
         "ask whoever administers Heartwood here",

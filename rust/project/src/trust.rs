@@ -39,6 +39,10 @@ pub(crate) struct Trust {
     pub skills: Vec<Approval>,
     #[serde(default)]
     pub unattended: Unattended,
+    /// No session's history can hold a file that is held now. Not so of a project from before files
+    /// were held, until something is declared.
+    #[serde(default)]
+    pub has_guarded_past: bool,
 }
 
 impl Trust {
@@ -57,9 +61,12 @@ pub(crate) fn ensure_writable(user: &User) -> Result<()> {
 }
 
 pub(crate) fn known_projects(user: &User) -> Result<Vec<PathBuf>> {
+    Ok(all(user)?.map(|trust| trust.root.into()).collect())
+}
+
+pub(crate) fn all(user: &User) -> Result<impl Iterator<Item = Trust>> {
     let files = fs::read_dir(folder(user)?).into_iter().flatten().flatten();
-    let notes = files.filter_map(|file| read_versioned::<Trust>(&file.path()).ok().flatten());
-    Ok(notes.map(|trust| trust.root.into()).collect())
+    Ok(files.filter_map(|file| read_versioned(&file.path()).ok().flatten()))
 }
 
 fn folder(user: &User) -> Result<PathBuf> {

@@ -15,9 +15,27 @@ pub struct Change {
     pub restorable: bool,
     /// Other programs run such a file by themselves, outside the sandbox.
     pub runs_later: bool,
+    /// Opening it in JupyterLab would have the browser fetch an address that it names.
+    #[serde(default)]
+    pub fetches: bool,
     /// Unified diff hunks, where they were asked for and both sides are text that was kept.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub diff: Option<String>,
+}
+
+impl Change {
+    pub const FETCHES: &str =
+        "opening this in JupyterLab fetches an address from the internet: read it as text first";
+
+    /// What the researcher has to know of it, in words.
+    pub fn flags(&self) -> Vec<&'static str> {
+        let flags = [
+            (self.runs_later, "other programs run this outside the sandbox: read it first"),
+            (self.fetches, Self::FETCHES),
+            (!self.restorable, "undo has no copy"),
+        ];
+        flags.into_iter().filter_map(|(is_set, flag)| is_set.then_some(flag)).collect()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

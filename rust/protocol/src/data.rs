@@ -6,6 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::visibility::{HeldGroup, HeldKind, Sees};
 use crate::{Code, Diagnostic, Digest};
 
 /// Where an action finds each dataset, in a folder of its name.
@@ -51,12 +52,29 @@ pub enum DataOrder {
     Inspect {
         wanted: WantedData,
     },
-    Add {
+    /// Makes the draft's stand-in again, with these columns' levels.
+    Revise {
         draft: String,
         keep_levels: Vec<String>,
     },
+    /// Without `keep_levels`, the stand-in is the very one that was last shown.
+    Add {
+        draft: String,
+        keep_levels: Option<Vec<String>>,
+    },
     Remove {
         name: String,
+    },
+    Open {
+        paths: Vec<String>,
+    },
+    Close {
+        paths: Vec<String>,
+    },
+    /// Notes that a group of held files is to stay held, so that nobody is asked again.
+    Keep {
+        folder: String,
+        of: HeldKind,
     },
     /// `route` is as [`RouteStanding`] showed it.
     ApproveRoute {
@@ -104,7 +122,7 @@ pub enum DataAnswer {
     Content { base64: String, is_whole: bool },
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WantedData {
     pub name: String,
@@ -112,10 +130,28 @@ pub struct WantedData {
     pub path: String,
     /// A file or folder of your own to use as the stand-in. The model will see it.
     pub stand_in: Option<String>,
+    /// Each is `COLUMN` or `FILE:COLUMN`, where the column may be `none`. Other tables get a guess.
+    #[serde(default)]
+    pub participants: Vec<String>,
+    /// The files whose first row holds column names, whatever it looks like. `all` is every file.
+    #[serde(default)]
+    pub headings: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Data {
+    pub sees: Sees,
+    /// The first ten thousand held files. A tool's history, such as `.git`, is one path.
+    pub held: Vec<String>,
+    /// The same by folder and kind, without histories, caches and notebooks.
+    pub held_groups: Vec<HeldGroup>,
+    /// `.` is the whole project.
+    pub open: Vec<String>,
+    pub closed: Vec<String>,
+    /// The policy allows opening.
+    pub may_open: bool,
+    /// The order that this answers hid something which the model could have read.
+    pub withdrew: bool,
     pub datasets: Vec<ListedDataset>,
     /// Null until a model is connected.
     pub route: Option<RouteStanding>,
@@ -125,6 +161,17 @@ pub struct Data {
     pub problem: Option<Diagnostic>,
     /// Newest first.
     pub runs: Vec<Run>,
+}
+
+impl Data {
+    /// The next dataset that keeping the held files from the model would declare.
+    pub fn next_to_declare(&self) -> Option<&WantedData> {
+        self.unanswered().flat_map(|group| &group.datasets).next()
+    }
+    /// The groups that the researcher has yet to be asked about.
+    pub fn unanswered(&self) -> impl Iterator<Item = &HeldGroup> {
+        self.held_groups.iter().filter(|group| !group.is_kept)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -164,21 +211,65 @@ pub struct Draft {
     pub own_files: Vec<String>,
     /// How many files are hidden with no stand-in.
     pub hidden_files: usize,
+    /// The first of the files whose identifiers the checks will not know.
+    pub unindexed: Vec<String>,
+    /// Declaring it would hide something that the model could have read.
+    pub withdraws: bool,
     pub warnings: Vec<String>,
+}
+
+impl Draft {
+    pub fn columns(&self) -> impl Iterator<Item = (&DraftTable, &DraftColumn)> {
+        self.tables.iter().flat_map(|table| table.columns.iter().map(move |column| (table, column)))
+    }
+
+    /// All that the researcher should know before accepting it.
+    pub fn cautions(&self) -> Vec<String> {
+        let named = &self.unindexed[..self.unindexed.len().min(10)];
+        let more = if named.len() < self.unindexed.len() { ", and others" } else { "" };
+        let notes = [
+            (self.hidden_files > 0).then(|| format!("Files that are hidden with no stand-in: {}.", self.hidden_files)),
+            (!named.is_empty()).then(|| format!("No participant identifiers are known for {}{more}, so outputs are not checked for theirs.", named.join(", "))),
+            self.withdraws.then(|| "The model could have read some of this, so afterwards it is sent nothing from before, and earlier changes can no longer be undone.".to_owned()),
+        ];
+        self.warnings.iter().cloned().chain(notes.into_iter().flatten()).collect()
+    }
+    pub const LEGEND: &str = "What is marked real comes from your data, and so do the names of files and \
+        columns unless they are marked invented. All other values are invented, as is the number of rows.";
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct DraftTable {
+    /// Below the stand-in's folder.
     pub file: String,
+    /// Of the stand-in's file, which is the one that is declared.
+    pub sha256: Digest,
+    /// The column that says whose row it is.
+    pub participant: Option<String>,
+    /// Its first row may hold column names, and is not copied until the researcher says so.
+    pub doubted_heading: Option<Vec<String>>,
     pub columns: Vec<DraftColumn>,
+}
+
+impl DraftTable {
+    /// What a level has to be shared by.
+    pub fn sharers(&self) -> &'static str {
+        if self.participant.is_some() { "21 or more participants" } else { "21 or more rows" }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct DraftColumn {
     pub name: String,
     pub kind: String,
-    /// Its first invented values.
+    /// The name is not the real one.
+    pub is_renamed: bool,
+    /// Its first values in the stand-in.
     pub examples: Vec<String>,
+    /// Every value of it in the stand-in that comes from the data.
+    pub real: Vec<String>,
+    /// The stand-in has its `levels`.
+    pub is_kept: bool,
     /// Real values that are common enough to keep. They are used only if asked for.
     pub levels: Vec<String>,
 }

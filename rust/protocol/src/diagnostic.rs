@@ -177,6 +177,8 @@ codes! {
     DataBusy = "HW-DATA-005", Busy;
     OutputChanged = "HW-DATA-006", CheckFailed;
     Disclosive = "HW-DATA-007", CheckFailed;
+    FileHeld = "HW-DATA-008", Refused;
+    CannotDeclare = "HW-DATA-009", Refused;
 
     NoSuchJob = "HW-JOB-001", Refused;
     JobsRunning = "HW-JOB-002", Busy;

@@ -18,7 +18,7 @@ pub enum Inquiry {
     Bytes { path: String },
     Records { session: Option<SessionId>, before: Option<u64> },
     Export { session: Option<SessionId> },
-    Sent { session: SessionId, number: Option<usize> },
+    Sent { wanted: crate::sent::WantedSent },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -32,6 +32,7 @@ pub mod skills;
 mod specialist;
 mod transcript;
 mod view;
+pub mod visibility;
 pub mod wire;
 pub mod wording;
 

@@ -43,8 +43,9 @@ pub struct Overview {
     /// Without a proven sandbox every action is reviewed, whatever was chosen.
     pub review_in_force: ReviewMode,
     pub permissions: Vec<Permission>,
-    /// What the connected model's next action would find.
+    /// What the connected model's next action would find. It stays `real` once any model's could.
     pub controlled_data: DataAccess,
+    pub sees: crate::visibility::Sees,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

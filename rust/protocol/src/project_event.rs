@@ -123,6 +123,23 @@ pub enum ProjectEvent {
         name: String,
         actor: Actor,
     },
+    /// The model may read these. `.` is the project.
+    DataOpened {
+        paths: Vec<String>,
+        actor: Actor,
+    },
+    /// Without `actor`, they were open and no longer count as that: the project has moved, or the
+    /// policy forbids it. `withdraws` if the model could have read any.
+    DataClosed {
+        paths: Vec<String>,
+        withdraws: bool,
+        actor: Option<Actor>,
+    },
+    /// The researcher was asked about held files, and they are to stay so.
+    DataKept {
+        files: usize,
+        actor: Actor,
+    },
     /// An approval for controlled data, or its end. `is_listed` if the policy lists the route.
     RouteApproved {
         origin: String,

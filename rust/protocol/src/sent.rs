@@ -1,11 +1,14 @@
 //! What was sent to a model, byte for byte.
 
+use std::cmp::Reverse;
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::Purpose;
 use crate::data::DataAccess;
+use crate::{Purpose, SessionId};
 
 /// A request's body, as a change to the session's last one. They differ by little, and keeping each
 /// whole would grow with the square of a session's length.
@@ -39,6 +42,7 @@ impl Splice {
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct SentRequest {
+    pub session_id: SessionId,
     /// Counted from 1 in its session.
     pub number: usize,
     pub at: String,
@@ -47,6 +51,54 @@ pub struct SentRequest {
     pub purpose: Purpose,
     pub bytes: usize,
     pub controlled_data: DataAccess,
+    /// In a search, the first line that has the words.
+    pub found: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct WantedSent {
+    /// Without it, every session's requests are listed, and `number` counts in the default one.
+    pub session: Option<SessionId>,
+    /// The request whose body is wanted.
+    pub number: Option<usize>,
+    /// Lists only the requests that hold this, in any letter case.
+    pub search: Option<String>,
+}
+
+/// Text in a request that comes from the real data.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Mark {
+    pub text: String,
+    pub source: MarkSource,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum MarkSource {
+    /// A line of a released output.
+    Released,
+    /// A level that was kept in a stand-in.
+    Kept,
+}
+
+impl Mark {
+    /// Where it stands in `text` as a whole word or words.
+    pub fn places<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Range<usize>> + 'a {
+        let places = text.match_indices(&self.text).map(|(at, found)| at..at + found.len());
+        places.filter(|place| {
+            !text[..place.start].ends_with(char::is_alphanumeric)
+                && !text[place.end..].starts_with(char::is_alphanumeric)
+        })
+    }
+}
+
+impl MarkSource {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Released => "released",
+            Self::Kept => "kept",
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -55,6 +107,8 @@ pub struct Sent {
     pub requests: Vec<SentRequest>,
     /// Of the request that was asked for.
     pub body: Option<String>,
+    /// What in that body was released or kept.
+    pub marks: Vec<Mark>,
 }
 
 impl SentRequest {
@@ -64,6 +118,29 @@ impl SentRequest {
 }
 
 impl Sent {
+    pub const MARKS: &str = "Real values are marked: the lines of outputs that you released, and the levels that you kept in a stand-in.";
+
+    /// All of `text` in pieces, each with its source if it is marked.
+    pub fn marked<'a>(&self, text: &'a str) -> Vec<(&'a str, Option<MarkSource>)> {
+        let mut places: Vec<_> = self
+            .marks
+            .iter()
+            .flat_map(|mark| mark.places(text).map(|place| (place, mark.source)))
+            .collect();
+        places.sort_by_key(|(place, _)| (place.start, Reverse(place.end)));
+        let (mut pieces, mut done) = (Vec::new(), 0);
+        for (place, source) in places {
+            if place.start >= done {
+                pieces.extend([
+                    (&text[done..place.start], None),
+                    (&text[place.clone()], Some(source)),
+                ]);
+                done = place.end;
+            }
+        }
+        pieces.push((&text[done..], None));
+        pieces
+    }
     /// The body's words for reading, each part with whom it is from. The tools' descriptions and the
     /// API's settings are left out.
     pub fn parts(&self) -> Vec<(&'static str, String)> {

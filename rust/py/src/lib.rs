@@ -25,7 +25,9 @@ mod _native {
     #[pymodule_export]
     use crate::runtime::{detect_hardware, gpu_named, model_catalog, plan_model};
     #[pymodule_export]
-    use crate::session::{Line, Updates, diff_lines, visible};
+    use crate::session::{
+        Line, Updates, change_flags, diff_lines, draft_cautions, sentences, visible,
+    };
 
     #[pymodule_export]
     const VERSION: &str = heartwood_protocol::VERSION;

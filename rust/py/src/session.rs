@@ -1,12 +1,15 @@
 //! A session of the project's service, for `heartwood.Session`. Values cross as JSON.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use heartwood_client::{Client, Responses};
+use heartwood_protocol::data::Draft;
+use heartwood_protocol::visibility::{AFTER_OPENING, HeldGroup, WITHDRAWN};
 use heartwood_protocol::wire::Request;
-use heartwood_protocol::{Code, CommandId, Handover, Inquiry, SessionId, safe};
+use heartwood_protocol::{Change, Code, CommandId, Handover, Inquiry, SessionId, safe};
 use pyo3::prelude::*;
 use serde_json::json;
 
@@ -58,6 +61,10 @@ impl Line {
 
     fn jobs(&self, python: Python, order: &str) -> PyResult<Updates> {
         self.send(python, Request::Jobs { order: parse(order)? })
+    }
+
+    fn data(&self, python: Python, order: &str) -> PyResult<Updates> {
+        self.send(python, Request::Data { order: parse(order)? })
     }
 
     fn history(&self, python: Python, before: Option<u64>) -> PyResult<Updates> {
@@ -131,4 +138,27 @@ pub(crate) fn visible(text: &str, is_code: bool) -> String {
 #[pyfunction]
 pub(crate) fn diff_lines(hunks: &str) -> Vec<(&'static str, String)> {
     heartwood_protocol::diff::lines(hunks).into_iter().map(|line| (line.kind, line.text)).collect()
+}
+
+/// What the researcher has to know of a change, in words.
+#[pyfunction]
+pub(crate) fn change_flags(change: &str) -> PyResult<Vec<&'static str>> {
+    parse(change).map(|change: Change| change.flags())
+}
+
+/// What the researcher should know before accepting a stand-in.
+#[pyfunction]
+pub(crate) fn draft_cautions(draft: &str) -> PyResult<Vec<String>> {
+    parse(draft).map(|draft: Draft| draft.cautions())
+}
+
+/// Sentences that every interface shows alike.
+#[pyfunction]
+pub(crate) fn sentences() -> HashMap<&'static str, &'static str> {
+    HashMap::from([
+        ("question", HeldGroup::QUESTION),
+        ("opening", AFTER_OPENING),
+        ("legend", Draft::LEGEND),
+        ("withdrawn", WITHDRAWN),
+    ])
 }

@@ -145,7 +145,7 @@ impl Inventory {
 fn destination(policy: &Policy, path: &str) -> Option<ProjectPath> {
     let real = policy.project().join(path);
     let is_plain = safe::line(path) == path && !path.contains(['\\', char::REPLACEMENT_CHARACTER]);
-    let is_open = policy.access(&real) == Access::Write && !policy.conceals(&real);
+    let is_open = policy.access(&real) == Access::Write && !policy.withholds(&real);
     ProjectPath::resolve(policy.project(), path)
         .ok()
         .filter(|place| is_plain && is_open && place.as_str() == path)

@@ -25,7 +25,7 @@ const HARMLESS: &[c_long] = &[
      SYS_eventfd, SYS_eventfd2, SYS_signalfd, SYS_signalfd4,
     SYS_poll, SYS_ppoll, SYS_select, SYS_pselect6, SYS_epoll_create, SYS_epoll_create1,
     SYS_epoll_ctl, SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2,
-    // Names and sizes, but no content. Supervising these would double the cost of starting Python.
+    // Names and sizes, but no content. Supervising them is slow, and is done only to hide those.
     SYS_stat, SYS_lstat, SYS_fstat, SYS_newfstatat, SYS_statx, SYS_statfs, SYS_fstatfs, SYS_access,
     SYS_faccessat, SYS_faccessat2, SYS_readlink, SYS_readlinkat, SYS_getcwd, SYS_chdir, SYS_fchdir,
     SYS_umask,
@@ -154,14 +154,19 @@ pub(crate) fn program(method: Method, policy: &Policy) -> Vec<sock_filter> {
         ),
     );
 
-    if method.has_namespaces() {
-        for calls in [FILES, ATTRIBUTES, SIGNALS, TUNING, SYSTEM_V, &[SYS_setpriority]] {
-            set(calls, Allow);
-        }
-    } else {
+    if policy.supervises_files(method) {
         set(FILES, Supervise);
         // As on a file system that has none, which every tool that copies them is ready for.
         set(ATTRIBUTES, Fail(EOPNOTSUPP));
+    } else {
+        set(FILES, Allow);
+        set(ATTRIBUTES, Allow);
+    }
+    if method.has_namespaces() {
+        for calls in [SIGNALS, TUNING, SYSTEM_V, &[SYS_setpriority]] {
+            set(calls, Allow);
+        }
+    } else {
         set(SIGNALS, Supervise);
         set(TUNING, choose(0, &[0], Allow, Supervise));
         set(&[SYS_setpriority], choose(0, &[PRIO_PROCESS as c_int], Supervise, Fail(EPERM)));
@@ -170,6 +175,10 @@ pub(crate) fn program(method: Method, policy: &Policy) -> Vec<sock_filter> {
     if policy.supervises_status(method) {
         set(&[SYS_stat, SYS_lstat, SYS_fstat, SYS_newfstatat], Supervise);
         set(&[SYS_statx], Fail(ENOSYS));
+    }
+    if policy.supervises_names(method) {
+        set(&[SYS_getdents64], Supervise);
+        set(&[SYS_getdents], Fail(ENOSYS));
     }
     if !policy.secrets.is_empty() {
         // It would tell which pages of a shared file a run on the real data chose to read.

@@ -1,6 +1,6 @@
 //! What the service asks a warden for, and what it hears back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -82,7 +82,7 @@ impl Method {
         matches!(self, Self::Namespaces | Self::NamespacesAlone)
     }
 
-    pub(crate) fn has_supervisor(self) -> bool {
+    pub fn has_supervisor(self) -> bool {
         !matches!(self, Self::NamespacesAlone | Self::Unconfined)
     }
 }
@@ -117,8 +117,37 @@ pub enum Ending {
     Signalled(i32),
     Exceeded(Cap),
     Stopped,
+    /// A held file was saved over one that the program had open, so it was ended.
+    Overwritten,
     /// The sandbox could not be set up, and the program never ran.
     NotStarted(String),
     /// The warden or the keeper was killed before it could say what became of the program.
     Lost,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Report {
+    pub ending: Ending,
+    /// `None` unless a supervisor saw the program's every use of the project, to its end.
+    pub footprint: Option<Footprint>,
+}
+
+/// What a program did in the project, apart from what anyone else did there meanwhile.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Footprint {
+    /// Without the files of package environments. Those of inputs are named in full.
+    pub read: BTreeSet<String>,
+    /// What it made, changed or removed, and nobody has changed since.
+    pub written: BTreeSet<String>,
+    /// Someone else had saved these since it started, before it changed them too.
+    pub contested: BTreeSet<String>,
+    /// The inodes of what it changed that has other names, under which that has changed too.
+    pub linked: BTreeSet<u64>,
+    pub has_met_held: bool,
+}
+
+impl From<Ending> for Report {
+    fn from(ending: Ending) -> Self {
+        Self { ending, footprint: None }
+    }
 }

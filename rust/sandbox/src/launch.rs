@@ -2,7 +2,7 @@
 //!
 //! The warden's standard input is a socket. Down it go the program's input and the job, and its
 //! closing, on purpose or by the service's death, is the order to end everything. Up it come the
-//! proxy's listener and the [`Ending`]. The program holds only pipes: never a terminal, nor a file
+//! proxy's listener and the [`Report`]. The program holds only pipes: never a terminal, nor a file
 //! that it could open again with more rights.
 
 use std::cell::Cell;
@@ -20,7 +20,7 @@ use tokio::process::{Child, Command};
 use tokio::sync::Notify;
 
 use crate::process::THIS_EXECUTABLE;
-use crate::{Cap, Ending, Job, LAUNCHER_ARGUMENT, channel};
+use crate::{Cap, Ending, Job, LAUNCHER_ARGUMENT, Report, channel};
 
 /// How long to go on reading once the warden has gone. The pipes close at once unless an
 /// unconfined process got away with them.
@@ -77,10 +77,10 @@ impl Job {
         input: Input<'_>,
         witness: &impl Witness,
         stop: impl Future<Output = ()>,
-    ) -> Ending {
+    ) -> Report {
         self.launch(warden, input, witness, stop)
             .await
-            .unwrap_or_else(|error| Ending::NotStarted(error.to_string()))
+            .unwrap_or_else(|error| Ending::NotStarted(error.to_string()).into())
     }
 
     /// Fails only before the job has been sent.
@@ -90,7 +90,7 @@ impl Job {
         input: Input<'_>,
         witness: &impl Witness,
         stop: impl Future<Output = ()>,
-    ) -> io::Result<Ending> {
+    ) -> io::Result<Report> {
         let (mut warden, ours) = warden.0?;
         channel::send(&ours, input.descriptor()?)?;
         ours.set_nonblocking(true)?;
@@ -142,10 +142,11 @@ impl Job {
             }
         };
         // Tokio reaps the warden, which may take a moment more to leave.
-        Ok(match serde_json::from_slice(&report).unwrap_or(Ending::Lost) {
-            _ if written.get() > self.caps.output_bytes => Ending::Exceeded(Cap::Output),
-            ending => ending,
-        })
+        let mut report = serde_json::from_slice(&report).unwrap_or(Report::from(Ending::Lost));
+        if written.get() > self.caps.output_bytes && report.ending != Ending::Overwritten {
+            report.ending = Ending::Exceeded(Cap::Output);
+        }
+        Ok(report)
     }
 }
 

@@ -31,10 +31,10 @@ mod sys;
 mod system;
 mod warden;
 
-pub use job::{Cap, Caps, Ending, Job, Method, Program};
+pub use job::{Cap, Caps, Ending, Footprint, Job, Method, Program, Report};
 pub use launch::{Input, Stream, Warden, Witness};
 pub use policy::{Access, Policy};
-pub use scratch::Scratch;
+pub use scratch::{SWEEPER_ARGUMENT, Scratch, sweeper_main};
 pub use self_test::{Measured, measure};
 pub use system::Grants;
 pub use warden::{LAUNCHER_ARGUMENT, launcher_main};

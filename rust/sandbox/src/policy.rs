@@ -1,10 +1,11 @@
 //! What a sandboxed program may reach: a list of real paths, of which the longest match decides.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
+
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
+use heartwood_visibility::{FileState, Visibility, starts_with_in_any_case};
 use serde::{Deserialize, Serialize};
 
 use crate::Method;
@@ -33,6 +34,12 @@ pub struct Policy {
     /// Hidden down to their sizes, each with what a mount namespace shows in its place.
     pub(crate) secrets: BTreeMap<PathBuf, Option<PathBuf>>,
     pub(crate) has_gpu: bool,
+    /// Read-only, whether or not they exist.
+    pub(crate) reserved: Vec<PathBuf>,
+    /// Which of the files that the rules allow are held all the same.
+    pub visibility: Option<Visibility>,
+    /// A held notebook that Heartwood's own tool may use.
+    pub(crate) lent: Option<PathBuf>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -73,6 +80,7 @@ impl Policy {
             let in_other_case =
                 || guards().filter(|(guard, _)| starts_with_in_any_case(path, guard)).last();
             return match access {
+                Access::Write if self.is_reserved(path) && !self.conceals(path) => Access::Read,
                 Access::Write => in_other_case().map_or(Access::Write, |(_, access)| *access),
                 Access::Read if self.conceals(path) => Access::Hidden,
                 other => *other,
@@ -85,8 +93,39 @@ impl Policy {
         self.secrecy(path) != Secrecy::Open
     }
 
+    /// Whether a model must learn nothing of what is at this real path.
+    pub fn withholds(&self, path: &Path) -> bool {
+        self.conceals(path) || self.holds(path)
+    }
+
+    pub fn holds(&self, path: &Path) -> bool {
+        self.visibility.as_ref().is_some_and(|it| it.state(path) == FileState::Held)
+    }
+
+    /// Whether a listing of its folder names it.
+    pub fn lists(&self, path: &Path) -> bool {
+        self.visibility.as_ref().is_none_or(|it| it.is_listed(path))
+    }
+
+    /// Whether any file could be held.
+    pub fn is_guarding(&self) -> bool {
+        self.visibility.as_ref().is_some_and(Visibility::is_guarding)
+    }
+
+    pub(crate) fn is_reserved(&self, path: &Path) -> bool {
+        self.reserved.iter().any(|reserved| starts_with_in_any_case(path, reserved))
+    }
+
+    pub(crate) fn supervises_files(&self, method: Method) -> bool {
+        method == Method::Supervised || method.has_supervisor() && self.visibility.is_some()
+    }
+
+    pub(crate) fn supervises_names(&self, method: Method) -> bool {
+        method.has_supervisor() && self.is_guarding()
+    }
+
     pub(crate) fn supervises_status(&self, method: Method) -> bool {
-        method == Method::Supervised && !self.secrets.is_empty()
+        method == Method::Supervised && !self.secrets.is_empty() || self.supervises_names(method)
     }
 
     pub(crate) fn secrecy(&self, path: &Path) -> Secrecy {
@@ -128,6 +167,20 @@ impl Policy {
             self.rules.insert(real, Access::Read);
         }
         Ok(())
+    }
+
+    /// Keeps actions from making or changing anything at `path`, which is at the top of the project.
+    pub(crate) fn reserve(&mut self, path: PathBuf) -> io::Result<()> {
+        self.protect(&path).map(|()| self.reserved.push(path))
+    }
+
+    /// Only for a job whose program is Heartwood's own.
+    pub fn lend(&mut self, notebook: PathBuf) {
+        self.lent = Some(notebook);
+    }
+
+    pub fn lent(&self) -> Option<&Path> {
+        self.lent.as_deref()
     }
 
     /// Hides the folder that `path` leads to, if it can be seen.
@@ -211,13 +264,6 @@ fn names(path: &Path) -> impl Iterator<Item = PathBuf> {
         .rev()
         .filter(|part| *part != Component::CurDir)
         .map(|part| part.as_os_str().into())
-}
-
-fn starts_with_in_any_case(path: &Path, start: &Path) -> bool {
-    let mut names = path.iter();
-    start
-        .iter()
-        .all(|wanted: &OsStr| names.next().is_some_and(|name| name.eq_ignore_ascii_case(wanted)))
 }
 
 #[cfg(test)]

@@ -62,10 +62,17 @@ impl Stat {
 
 /// The value after `name` in a file of `name: value` lines, such as `/proc/PID/status`.
 pub(crate) fn field(file: &str, name: &str) -> Option<String> {
-    let text = fs::read(file).ok()?;
+    let [value] = fields(file, [name]);
+    value
+}
+
+pub(crate) fn fields<const N: usize>(file: &str, names: [&str; N]) -> [Option<String>; N] {
+    let text = fs::read(file).unwrap_or_default();
     let text = String::from_utf8_lossy(&text);
-    let value = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
-    value.split_ascii_whitespace().next().map(str::to_owned)
+    names.map(|name| {
+        let value = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
+        value.split_ascii_whitespace().next().map(str::to_owned)
+    })
 }
 
 /// Finds this process's descendants, again and again. A cluster node has thousands of other

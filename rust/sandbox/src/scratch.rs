@@ -6,22 +6,31 @@
 use std::fs::{self, DirBuilder, Permissions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::OnceLock;
+use std::time::Duration;
 
 use heartwood_protocol::random_hex;
+
+use crate::process;
+
+/// The first argument that has the executable remove a scratch folder once its input ends.
+pub const SWEEPER_ARGUMENT: &str = "__sweeper";
 
 const PARTS: [&str; 4] = ["home", "tmp", "shm", "output"];
 
 /// Removed, with all that is in it, when it is dropped.
 #[derive(Debug)]
-pub struct Scratch(PathBuf);
+pub struct Scratch(PathBuf, OnceLock<Child>);
 
 impl Scratch {
     /// `owner` tells this folder from those of other projects, for [`Self::remove_abandoned`].
     pub fn new(owner: &str, project: &Path) -> io::Result<Self> {
         let root = temporary_folder(project)?.join(format!("heartwood-{owner}-{}", random_hex(4)));
         DirBuilder::new().mode(0o700).create(&root)?;
-        let scratch = Self(root);
+        let scratch = Self(root, OnceLock::new());
         fs::create_dir(scratch.empty())?;
         fs::create_dir(scratch.writable())?;
         scratch.mend();
@@ -40,9 +49,32 @@ impl Scratch {
             if entry.file_name().to_string_lossy().starts_with(&start)
                 && entry.metadata().is_ok_and(is_ours)
             {
-                drop(Self(entry.path()));
+                remove(&entry.path());
             }
         }
+    }
+
+    /// Has it removed even if this process is killed, for a folder that may come to hold real data.
+    pub fn sweep_if_abandoned(&self) -> io::Result<()> {
+        if self.1.get().is_none() {
+            let mut sweeper = Command::new(process::THIS_EXECUTABLE);
+            sweeper
+                .arg0("hw-sweeper")
+                .arg(SWEEPER_ARGUMENT)
+                .arg(&self.0)
+                .env_clear()
+                .current_dir("/");
+            sweeper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+            let _ = self.1.set(sweeper.spawn()?);
+        }
+        Ok(())
+    }
+
+    /// Deletes all that actions have left in it.
+    pub fn clear(&self) {
+        remove(&self.writable());
+        let _ = fs::create_dir(self.writable());
+        self.mend();
     }
 
     /// Makes again any part that an earlier action removed, or replaced with a link.
@@ -104,10 +136,28 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        if fs::remove_dir_all(&self.0).is_err() {
-            open_up(&self.0, 64);
-            let _ = fs::remove_dir_all(&self.0);
+        remove(&self.0);
+        if let Some(mut sweeper) = self.1.take() {
+            let _ = sweeper.kill().and(sweeper.wait());
         }
+    }
+}
+
+pub fn sweeper_main(folder: &Path) {
+    // Not `heartwood`, so that it outlives whoever kills that by name.
+    let _ = rustix::thread::set_name(c"hw-sweeper");
+    let _ = process::detach().and_then(|()| io::copy(&mut io::stdin(), &mut io::sink()));
+    // The run's own processes may still be writing, until their warden has ended them.
+    for _ in (0..100).take_while(|_| folder.exists()) {
+        remove(folder);
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+fn remove(folder: &Path) {
+    if fs::remove_dir_all(folder).is_err() {
+        open_up(folder, 64);
+        let _ = fs::remove_dir_all(folder);
     }
 }
 

@@ -168,7 +168,8 @@ async fn attempt(job: Job) -> Result<Vec<bool>, String> {
             &said,
             std::future::pending(),
         )
-        .await;
+        .await
+        .ending;
     let said = said.0.take();
     match ending {
         Ending::Exited { status: 0, .. } if said.len() == ATTEMPTS.len() => {

@@ -6,6 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use heartwood_protocol::STATE_DIR;
+use heartwood_protocol::data::RELEASED_FOLDER;
 
 use crate::{Access, Policy, Scratch, installations};
 
@@ -67,6 +68,7 @@ impl Grants {
             .into_iter()
             .chain(elsewhere.filter(is_near))
             .try_for_each(|folder| policy.protect(&folder))?;
+        policy.reserve(project.join(RELEASED_FOLDER))?;
         // Heartwood may have been installed into an environment in the project.
         std::env::current_exe().iter().try_for_each(|executable| policy.protect(executable))?;
 

@@ -17,7 +17,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::caps::Meter;
 use crate::inside::{self, Step};
-use crate::{Cap, Ending, Job, channel, process, sys};
+use crate::{Cap, Ending, Job, Report, channel, process, sys};
 
 /// The first argument that turns the `heartwood` executable into a warden.
 pub const LAUNCHER_ARGUMENT: &str = "__launcher";
@@ -27,6 +27,7 @@ pub(crate) const NAME: &CStr = c"hw-warden";
 
 /// How often processes and memory are counted.
 const TICK: Duration = Duration::from_millis(25);
+const WINDING_UP: Duration = Duration::from_secs(2);
 
 /// `builtin` is what [`Program::Builtin`](crate::Program::Builtin) runs; it returns an exit status.
 pub fn launcher_main(builtin: fn() -> i32) {
@@ -36,13 +37,12 @@ pub fn launcher_main(builtin: fn() -> i32) {
         return;
     };
     let control = UnixStream::from(control);
-    let ending =
-        launch(&control, builtin).unwrap_or_else(|error| Ending::NotStarted(error.to_string()));
-    report_ending(&control, &ending);
+    let failed = |error: io::Error| Ending::NotStarted(error.to_string()).into();
+    tell(&control, &launch(&control, builtin).unwrap_or_else(failed));
 }
 
 /// Fails only before the program has started.
-fn launch(control: &UnixStream, builtin: fn() -> i32) -> io::Result<Ending> {
+fn launch(control: &UnixStream, builtin: fn() -> i32) -> io::Result<Report> {
     let input = channel::receive(control)?.1.ok_or(io::ErrorKind::UnexpectedEof)?;
     rustix::stdio::dup2_stdin(input)?;
     let mut order = String::new();
@@ -59,17 +59,19 @@ fn launch(control: &UnixStream, builtin: fn() -> i32) -> io::Result<Ending> {
         enter_namespaces(&job)?;
     }
     let warden = rustix::process::getpid();
-    let (report, reporter) = UnixStream::pair()?;
+    let (keeper_line, reporter) = UnixStream::pair()?;
     let keeper = sys::fork(|| inside::keep(&job, control, &reporter, &meter, warden, builtin))?;
     drop(reporter);
     process::let_go_of_output();
 
-    let ending = watch(control, &report, &mut meter, Instant::now() + job.caps.time);
+    let report = watch(control, &keeper_line, &mut meter, Instant::now() + job.caps.time)
+        .map_or_else(|| hear(&keeper_line), |ending| wind_up(&job, &keeper_line, ending));
     // A keeper that has reported has cleaned up, and taking its namespaces down need not be waited for.
-    if job.caps.cgroups.is_empty() && matches!(ending, Ending::Exited { .. } | Ending::Signalled(_))
+    if job.caps.cgroups.is_empty()
+        && matches!(report.ending, Ending::Exited { .. } | Ending::Signalled(_))
     {
         mark_end(&job);
-        report_ending(control, &ending);
+        tell(control, &report);
         // It is on its way out. Looking for it among all processes would only slow it.
         let _ = rustix::process::waitpid(Some(keeper), WaitOptions::empty());
     } else {
@@ -78,12 +80,30 @@ fn launch(control: &UnixStream, builtin: fn() -> i32) -> io::Result<Ending> {
     }
     process::end_descendants();
     mark_end(&job);
-    Ok(meter.finish().map_or(ending, Ending::Exceeded))
+    let exceeded = meter.finish().filter(|_| report.ending != Ending::Overwritten);
+    Ok(Report { ending: exceeded.map_or(report.ending, Ending::Exceeded), ..report })
+}
+
+fn hear(mut keeper: &UnixStream) -> Report {
+    let mut said = Vec::new();
+    let _ = keeper.read_to_end(&mut said);
+    serde_json::from_slice(&said).unwrap_or(Ending::Lost.into())
+}
+
+/// Gives the keeper a moment to end the program and note what that wrote, or it would all be held.
+fn wind_up(job: &Job, keeper: &UnixStream, ending: Ending) -> Report {
+    let has_notes = job.method.has_supervisor() && job.policy.visibility.is_some();
+    let asked =
+        keeper.set_read_timeout(Some(WINDING_UP)).and(keeper.shutdown(std::net::Shutdown::Write));
+    match asked.ok().filter(|()| has_notes).map(|()| hear(keeper)) {
+        Some(report) if report.ending == Ending::Overwritten => report,
+        report => Report { ending, footprint: report.and_then(|report| report.footprint) },
+    }
 }
 
 /// Only the first report is heard.
-fn report_ending(mut control: &UnixStream, ending: &Ending) {
-    let _ = control.write_all(&heartwood_protocol::wire::line(ending));
+fn tell(mut control: &UnixStream, report: &Report) {
+    let _ = control.write_all(&heartwood_protocol::wire::line(report));
     let _ = control.shutdown(std::net::Shutdown::Write);
 }
 
@@ -109,30 +129,29 @@ fn enter_namespaces(job: &Job) -> io::Result<()> {
         .step("map the user into the namespace")
 }
 
+/// Why the program has to be ended, or `None` once the keeper has something to say.
 fn watch(
     control: &UnixStream,
-    mut report: &UnixStream,
+    keeper: &UnixStream,
     meter: &mut Meter,
     deadline: Instant,
-) -> Ending {
-    let Ok(signalled) = process::wake_on(&[SIGHUP, SIGINT, SIGTERM]) else { return Ending::Lost };
+) -> Option<Ending> {
+    let Ok(signalled) = process::wake_on(&[SIGHUP, SIGINT, SIGTERM]) else {
+        return Some(Ending::Lost);
+    };
     loop {
         let Some(left) = deadline.checked_duration_since(Instant::now()) else {
-            return Ending::Exceeded(Cap::Time);
+            return Some(Ending::Exceeded(Cap::Time));
         };
         let mut watched =
-            [report, control, &signalled].map(|socket| PollFd::new(socket, PollFlags::IN));
+            [keeper, control, &signalled].map(|socket| PollFd::new(socket, PollFlags::IN));
         match rustix::event::poll(&mut watched, Timespec::try_from(left.min(TICK)).ok().as_ref()) {
             Ok(0) | Err(Errno::INTR) => {}
-            Ok(_) if !watched[0].revents().is_empty() => {
-                let mut said = Vec::new();
-                let _ = report.read_to_end(&mut said);
-                return serde_json::from_slice(&said).unwrap_or(Ending::Lost);
-            }
-            _ => return Ending::Stopped,
+            Ok(_) if !watched[0].revents().is_empty() => return None,
+            _ => return Some(Ending::Stopped),
         }
         if let Some(cap) = meter.exceeded() {
-            return Ending::Exceeded(cap);
+            return Some(Ending::Exceeded(cap));
         }
     }
 }

@@ -1,11 +1,11 @@
 //! Orders about controlled data. Each has a thread, since reading or running can take hours, and
 //! each decision is recorded before it takes effect.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use heartwood_agent::data::busy;
+use heartwood_agent::data::{self, busy};
 use heartwood_agent::waiting::block_on;
 use heartwood_agent::{Caller, Listener, RealRun, Shared, Unfinished};
 use heartwood_data::{Checker, Prepared, Quarantine};
@@ -17,9 +17,12 @@ use heartwood_skills::{Library, Reach};
 use tokio::sync::Notify;
 use tokio::sync::mpsc::error::TrySendError;
 
+use crate::declaring::Declaring;
 use crate::startup::cannot_start;
 
 const SHOWN_BYTES: usize = 8 << 20;
+
+static DRAFTING: Mutex<()> = Mutex::new(());
 
 struct Desk {
     shared: Arc<Shared>,
@@ -62,15 +65,29 @@ fn shown(command: &[String]) -> String {
 impl Desk {
     fn carry_out(&self, order: DataOrder) -> Result<DataAnswer> {
         let (project, actor) = (&self.shared.project, self.caller.actor.clone());
-        let quarantine = Quarantine(project);
+        let (quarantine, declaring, mut withdrew) = (Quarantine(project), self.declaring(), false);
+        // A draft must not be made again while it is being declared.
+        let is_on_draft = matches!(order, DataOrder::Revise { .. } | DataOrder::Add { .. });
+        let _alone = is_on_draft.then(|| DRAFTING.lock().unwrap_or_else(PoisonError::into_inner));
         match order {
             DataOrder::List => return self.list().map(DataAnswer::Data),
             DataOrder::Inspect { wanted } => {
-                return heartwood_data::inspect(project, &wanted, &|| self.listener.is_closed())
+                let prepared =
+                    heartwood_data::inspect(project, &wanted, &|| self.listener.is_closed())?;
+                return declaring.preview(prepared).map(DataAnswer::Draft);
+            }
+            DataOrder::Revise { draft, keep_levels } => {
+                return declaring
+                    .preview(Prepared::new(project, &draft, Some(&keep_levels))?)
                     .map(DataAnswer::Draft);
             }
-            DataOrder::Add { draft, keep_levels } => self.add(&draft, &keep_levels, actor)?,
-            DataOrder::Remove { name } => self.remove(&name, actor)?,
+            DataOrder::Add { draft, keep_levels } => {
+                withdrew = declaring.add(Prepared::new(project, &draft, keep_levels.as_deref())?)?
+            }
+            DataOrder::Close { paths } => withdrew = declaring.close(&paths)?,
+            DataOrder::Remove { name } => declaring.remove(&name)?,
+            DataOrder::Open { paths } => declaring.open(&paths)?,
+            DataOrder::Keep { folder, of } => declaring.keep(folder, of)?,
             DataOrder::ApproveRoute { route } => self.approve(Some(&route), actor)?,
             DataOrder::RevokeRoute => self.approve(None, actor)?,
             DataOrder::Seal => self.shared.seal_for(project.settings()?.require_model()?)?,
@@ -99,7 +116,11 @@ impl Desk {
             }
         }
         self.shared.chronicle.changes.send_replace(());
-        self.list().map(DataAnswer::Data)
+        self.list().map(|data| DataAnswer::Data(Data { withdrew, ..data }))
+    }
+
+    fn declaring(&self) -> Declaring<'_> {
+        Declaring { shared: &self.shared, caller: &self.caller }
     }
 
     fn list(&self) -> Result<Data> {
@@ -119,7 +140,15 @@ impl Desk {
             });
         }
         drop(no_run);
+        let (held, held_groups) = self.declaring().held()?;
         Ok(Data {
+            sees: project.model_sees(self.shared.sandbox.report.is_proven())?,
+            held,
+            held_groups,
+            open: data::shown(&register.opened),
+            closed: data::shown(&register.closed),
+            may_open: project.require_may_open().is_ok(),
+            withdrew: false,
             datasets: datasets.collect(),
             route: model
                 .as_ref()
@@ -129,45 +158,6 @@ impl Desk {
             controlled_since: register.sealed_at.clone(),
             runs,
         })
-    }
-
-    fn add(&self, draft: &str, keep_levels: &[String], actor: Actor) -> Result<()> {
-        let project = &self.shared.project;
-        let prepared = Prepared::new(project, draft, keep_levels)?;
-        let _alone = self
-            .shared
-            .enter_alone("declaring data")?
-            .filter(|_| !self.shared.is_busy())
-            .ok_or_else(busy)?;
-        let Prepared { dataset, kept_columns } = &prepared;
-        let added = ProjectEvent::DataAdded {
-            name: dataset.name.clone(),
-            has_own_stand_in: dataset.has_own_stand_in,
-            kept_columns: *kept_columns,
-            actor,
-        };
-        self.shared.chronicle.record(added, |project| {
-            // An undo could bring back a copy of the data that an action once made.
-            self.shared.forget_changes()?;
-            prepared.declare(project)
-        })
-    }
-
-    fn remove(&self, name: &str, actor: Actor) -> Result<()> {
-        let project = &self.shared.project;
-        if project.register()?.datasets.iter().all(|dataset| dataset.name != name) {
-            return Err(Code::NoSuchData.says(
-                format!("there is no dataset `{name:.70}`"),
-                "run `heartwood data list` to see those that there are",
-            ));
-        }
-        let _alone = self
-            .shared
-            .enter_alone("removing data")?
-            .filter(|_| !self.shared.is_busy())
-            .ok_or_else(busy)?;
-        let removed = ProjectEvent::DataRemoved { name: name.to_owned(), actor };
-        self.shared.chronicle.record(removed, |project| heartwood_data::remove(project, name))
     }
 
     /// Approves the connected model if it is the one that was `shown`, and else takes its approval back.
@@ -249,8 +239,7 @@ impl Desk {
         let (checked, _) =
             Checker::new(Some(project), rule)?.check(&found.output.name, &found.content)?;
         let destination = found.destination(project)?;
-        let (is_suppressed, findings, mut placed) =
-            (found.is_suppressed, checked.findings.len(), None);
+        let (is_suppressed, findings) = (found.is_suppressed, checked.findings.len());
         let event = ProjectEvent::OutputReleased {
             run: Digest::of(run),
             sha256: sha256.clone(),
@@ -260,12 +249,12 @@ impl Desk {
             actor,
         };
         self.shared.chronicle.record(event, |project| {
+            project.update_register(|register| {
+                register.releases.get_or_insert_default().push(sha256.clone())
+            })?;
             // Opened again, since another release may have come between.
-            found
-                .place(Quarantine(project).open(Some(run))?, &destination)
-                .map(|released| placed = Some(released))
-        })?;
-        Ok(placed.expect("a record that succeeds has acted"))
+            found.place(Quarantine(project).open(Some(run))?, &destination)
+        })
     }
 
     /// Waits for a slow client, so that it misses none of a run's output.

@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use heartwood_project::files::{MAX_TEXT_BYTES, ProjectPath};
-use heartwood_project::{Project, Store, history, records};
+use heartwood_project::{Project, Store, history, records, sent};
 use heartwood_protocol::{Code, Finding, Inquiry, Listing, Result, SessionId, Status};
 
 const LISTED: usize = 5000;
@@ -58,9 +58,7 @@ pub(crate) fn answer(project: &Project, open: &[SessionId], inquiry: Inquiry) ->
         Inquiry::Records { session: None, before } => {
             history::records(&Store::project(project), before)?
         }
-        Inquiry::Sent { session, number } => {
-            Finding::Sent(history::sent(project, &session, number)?)
-        }
+        Inquiry::Sent { wanted } => Finding::Sent(sent::sent(project, &wanted)?),
         Inquiry::Export { session } => {
             let mut lines = String::new();
             records::scan(project, session.as_ref(), |record| {

@@ -5,6 +5,7 @@
 
 mod connection;
 mod data;
+mod declaring;
 mod errand;
 mod evidence;
 mod inquiry;

@@ -201,7 +201,8 @@ impl Service {
         let model = self.shared.project.settings().ok().and_then(|settings| settings.model);
         let is_approved = self.shared.project.is_approved(&terms.register, model.as_ref())?;
         Ok(Overview {
-            controlled_data: if is_approved {
+            sees: self.shared.project.model_sees(sandbox.is_proven())?,
+            controlled_data: if is_approved || terms.register.sealed_at.is_some() {
                 DataAccess::Real
             } else {
                 terms.register.access(false)

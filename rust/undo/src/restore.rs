@@ -109,8 +109,8 @@ impl Tracker {
         error.map_or(Ok(()), Err).map_err(failure(file))
     }
 
-    /// The folder for what this undo takes away. Tracking cannot tell an action's file from one that
-    /// the researcher saved while it ran, so nothing is destroyed at once.
+    /// The folder for what this undo takes away. With no supervisor, or after a crash, tracking cannot
+    /// tell an action's file from one that the researcher saved while it ran, so nothing is destroyed at once.
     fn open_bin(&self, undo: &Undo) -> io::Result<PathBuf> {
         let bins = self.file.with_file_name(BINS);
         if !bins.symlink_metadata().is_ok_and(|bins| bins.is_dir()) {

@@ -126,6 +126,24 @@ impl Store {
             .map(drop)
     }
 
+    /// Forgets a change that was someone else's.
+    pub(crate) fn disown(&self, work: &Work, change: &Recorded) -> Result<()> {
+        self.alter("DELETE FROM changes", work, &change.name)?;
+        let digests = [&change.old, &change.new].map(|version| hex(version.as_ref()));
+        digests.into_iter().flatten().try_for_each(|digest| self.release(digest))
+    }
+
+    pub(crate) fn doubt(&self, work: &Work, name: &[u8]) -> Result<()> {
+        self.alter("UPDATE changes SET is_uncertain = 1", work, name)
+    }
+
+    fn alter(&self, verb: &'static str, work: &Work, name: &[u8]) -> Result<()> {
+        let mut statement = self
+            .0
+            .prepare_cached(&format!("{verb} WHERE session = ?1 AND action = ?2 AND name = ?3"))?;
+        statement.execute(params![work.session.as_str(), work.action.0 as i64, name]).map(drop)
+    }
+
     /// In the order in which they happened.
     pub(crate) fn changes(
         &self,

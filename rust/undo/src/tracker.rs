@@ -1,12 +1,13 @@
 //! Keeps the index in step with the project, and puts each difference down to whoever was running.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::fmt::Display;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use heartwood_markup::{is_rendered, remote_addresses};
 use heartwood_protocol::{
     ActionId, Change, ChangeKind, Code, Diagnostic, Result, SessionId, SetId,
 };
@@ -37,6 +38,8 @@ pub struct Tracker {
     compared_at: i64,
     /// A job was at work then, and may have written since.
     had_job: bool,
+    /// These were held then.
+    held: HashSet<Name>,
 }
 
 /// What is tracked.
@@ -46,8 +49,19 @@ pub struct Scope<'a> {
     /// How much of the project's content is copied, smallest files first.
     pub budget_bytes: u64,
     pub is_secret: &'a dyn Fn(&[u8]) -> bool,
+    /// No action can change such a file, so it is neither read nor copied.
+    pub is_held: &'a dyn Fn(&Path) -> bool,
     /// A job is at work, whose changes cannot be told from a command's.
     pub has_job: bool,
+}
+
+/// Which changes were an action's own, as its supervisor saw them.
+pub struct Own<'a> {
+    pub written: &'a BTreeSet<String>,
+    /// Someone else changed these too.
+    pub contested: &'a BTreeSet<String>,
+    /// Inodes that it changed under another name.
+    pub linked: &'a BTreeSet<u64>,
 }
 
 /// One action.
@@ -96,6 +110,7 @@ impl Tracker {
             interrupted: marks::left_behind(file),
             compared_at: i64::MAX,
             had_job: false,
+            held: HashSet::new(),
         })
     }
 
@@ -108,7 +123,8 @@ impl Tracker {
         let exposed = self
             .index
             .iter()
-            .filter(|(_, version)| version.stamp.is_partial || !version.is_restorable());
+            .filter(|(_, version)| version.stamp.is_partial || !version.is_restorable())
+            .filter(|(name, _)| !self.held.contains(*name));
         Exposure::Files(
             exposed.map(|(name, version)| scan::shown(name, version.stamp.kind)).collect(),
         )
@@ -130,22 +146,40 @@ impl Tracker {
         Ok((Some(mark), self.exposed()))
     }
 
-    /// Call it once the action's processes have ended. `None` if the project is not tracked.
-    pub fn end(&mut self, work: &Work, scope: &Scope) -> Result<Option<Vec<Change>>> {
+    /// Call it once the action's processes have ended. `None` if the project is not tracked. Without
+    /// `own`, every change since it began is taken for the action's.
+    pub fn end(
+        &mut self,
+        work: &Work,
+        own: Option<Own>,
+        scope: &Scope,
+    ) -> Result<Option<Vec<Change>>> {
         let is_tracked = if self.running.contains(work) { self.compare(scope) } else { Ok(false) };
         self.abandon(work);
         if !is_tracked? {
             return Ok(None);
         }
-        let recorded =
-            self.store.changes(&work.session, Some(&work.set)).map_err(failure(&self.file))?;
-        Ok(Some(
-            recorded
-                .iter()
-                .filter(|recorded| recorded.action == work.action)
-                .filter_map(describe)
-                .collect(),
-        ))
+        let read = || {
+            let mut recorded = self.store.changes(&work.session, Some(&work.set))?;
+            recorded.retain(|recorded| recorded.action == work.action);
+            let Some(Own { written, contested, linked }) = own else { return Ok(recorded) };
+            let is_in = |names: &BTreeSet<String>, name: &[u8]| {
+                names.contains(&*String::from_utf8_lossy(name))
+            };
+            let is_own = |Recorded { name, new, .. }: &Recorded| {
+                is_in(written, name)
+                    || new.as_ref().is_some_and(|new| linked.contains(&new.stamp.inode))
+            };
+            for others in recorded.extract_if(.., |recorded| !is_own(recorded)) {
+                self.store.disown(work, &others)?;
+            }
+            for shared in recorded.iter().filter(|recorded| is_in(contested, &recorded.name)) {
+                self.store.doubt(work, &shared.name)?;
+            }
+            Ok(recorded)
+        };
+        let recorded = self.store.atomically(read).map_err(failure(&self.file))?;
+        Ok(Some(recorded.iter().filter_map(|recorded| self.describe(recorded)).collect()))
     }
 
     pub fn abandon(&mut self, work: &Work) {
@@ -160,7 +194,7 @@ impl Tracker {
         for recorded in self.store.changes(session, None).map_err(failure(&self.file))? {
             let is_wanted =
                 |change: &Change| path.is_none_or(|path| change.path.trim_end_matches('/') == path);
-            let Some(mut change) = describe(&recorded).filter(is_wanted) else { continue };
+            let Some(mut change) = self.describe(&recorded).filter(is_wanted) else { continue };
             let bytes = |version: &Option<Version>| match version {
                 None => Some(Vec::new()),
                 // Reading and comparing large files would keep every action waiting.
@@ -213,9 +247,15 @@ impl Tracker {
         updates.extend(known.map(|(gone, _)| (gone.clone(), None)));
         to_copy.sort_by_key(|(_, stamp)| stamp.size);
 
+        let is_held = |name: &&Name| (scope.is_held)(&self.root.join(OsStr::from_bytes(name)));
+        let held: HashSet<_> =
+            to_copy.iter().map(|(name, _)| name).filter(is_held).cloned().collect();
+
         let record = || {
             for (name, stamp) in to_copy {
-                let fits = stamp.kind != Kind::Folder && stamp.size <= room.min(MAX_FILE_BYTES);
+                let fits = stamp.kind != Kind::Folder
+                    && stamp.size <= room.min(MAX_FILE_BYTES)
+                    && !held.contains(&name);
                 let copy = match fits.then(|| scan::content(&self.root, &name, &stamp)) {
                     None => Copied::No,
                     Some(Ok(bytes)) if !(scope.is_secret)(&bytes) => {
@@ -238,7 +278,7 @@ impl Tracker {
                 None => self.index.remove(&name),
             };
         }
-        (self.compared_at, self.had_job) = (started_at, scope.has_job);
+        (self.compared_at, self.had_job, self.held) = (started_at, scope.has_job, held);
         self.interrupted.drain(..).for_each(|(work, _)| marks::clear(&self.file, &work));
         Ok(true)
     }
@@ -291,26 +331,33 @@ impl Tracker {
         let tick = if stamp.changed % 1_000_000_000 == 0 { 2_000_000_000 } else { 20_000_000 };
         stamp.kind != Kind::Folder && stamp.changed.abs_diff(self.compared_at) < tick
     }
-}
 
-/// `None` if the action put the file back as it was.
-fn describe(Recorded { action, name, old, new, .. }: &Recorded) -> Option<Change> {
-    let (kind, version) = match (old, new) {
-        _ if same(old.as_ref(), new.as_ref()) => return None,
-        (None, Some(new)) => (ChangeKind::Made, new),
-        (Some(_), Some(new)) => (ChangeKind::Changed, new),
-        (old, None) => (ChangeKind::Removed, old.as_ref()?),
-    };
-    let path = scan::shown(name, version.stamp.kind);
-    let runs_later = kind != ChangeKind::Removed && runs_later(&path);
-    Some(Change {
-        action: *action,
-        kind,
-        restorable: old.as_ref().is_none_or(Version::is_restorable),
-        runs_later,
-        path,
-        diff: None,
-    })
+    /// `None` if the action put the file back as it was.
+    fn describe(&self, Recorded { action, name, old, new, .. }: &Recorded) -> Option<Change> {
+        let (kind, version) = match (old, new) {
+            _ if same(old.as_ref(), new.as_ref()) => return None,
+            (None, Some(new)) => (ChangeKind::Made, new),
+            (Some(_), Some(new)) => (ChangeKind::Changed, new),
+            (old, None) => (ChangeKind::Removed, old.as_ref()?),
+        };
+        let path = scan::shown(name, version.stamp.kind);
+        let runs_later = kind != ChangeKind::Removed && runs_later(&path);
+        let content = new.as_ref().and_then(Version::digest).filter(|_| is_rendered(&path));
+        let content = content.and_then(|digest| self.store.bytes(digest).ok());
+        // One that is too large for a copy has not been looked at.
+        let fetches = kind != ChangeKind::Removed
+            && is_rendered(&path)
+            && content.is_none_or(|bytes| !remote_addresses(&path, &bytes).is_empty());
+        Some(Change {
+            fetches,
+            action: *action,
+            kind,
+            restorable: old.as_ref().is_none_or(Version::is_restorable),
+            runs_later,
+            path,
+            diff: None,
+        })
+    }
 }
 
 pub(crate) fn failure<E: Display>(file: &Path) -> impl Fn(E) -> Diagnostic {

@@ -50,7 +50,14 @@ def address(provider):
 
 
 def connect(workbench, provider, *flags, model=None):
-    chosen = ["--model-source", provider.source, "--model-id", model or provider.model]
+    chosen = [
+        "--model-source",
+        provider.source,
+        "--model-id",
+        model or provider.model,
+        "--data",
+        "open",
+    ]
     workbench.run("setup", "--non-interactive", "--yes", *chosen, *address(provider), *flags)
 
 

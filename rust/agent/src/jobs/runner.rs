@@ -88,11 +88,18 @@ async fn run(folder: &Folder, mut order: Order) -> Result<End> {
         rest.push(beyond);
         let _ = file.write_all(logged);
     };
-    let watch = Watch::start(&confinement);
+    let mut watch = Watch::start(&confinement);
     let ran =
         confinement.run(Warden::start(project.root()), &job, Input::Bytes(&[]), hear, stop).await;
     let (mut file, _, rest) = log.into_inner();
-    let _ = file.write_all(rest.finish().as_bytes()).and_then(|()| file.sync_all());
+    watch.end(ran.footprint.as_ref()).await;
+    // It may have read that file, and the model is sent the end of the log.
+    let closed = if ran.ending == Ending::Overwritten {
+        file.set_len(0)
+    } else {
+        file.write_all(rest.finish().as_bytes())
+    };
+    let _ = closed.and_then(|()| file.sync_all());
 
     let end = match (&ran.ending, slurm::verdict(&folder.slurm_log())) {
         (Ending::Exited { status: 0, .. }, _) => End::new(JobState::Succeeded, ran.words()),

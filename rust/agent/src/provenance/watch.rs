@@ -1,7 +1,8 @@
 //! Noting which files are opened while an action runs, with inotify.
 //!
 //! That works alike in every sandbox tier and costs the action nothing. It does not say who opened
-//! a file, so whatever else this host does in the project meanwhile is counted too.
+//! a file, so where no supervisor says that, whatever else this host does in the project meanwhile is
+//! counted too.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::io::{self, PipeReader, PipeWriter};
@@ -13,7 +14,7 @@ use std::time::Duration;
 use heartwood_protocol::data::DataAccess;
 use heartwood_protocol::provenance::{Fingerprint, Trace};
 use heartwood_protocol::{Change, ChangeKind, SandboxTier};
-use heartwood_sandbox::Access;
+use heartwood_sandbox::{Access, Footprint};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use tokio::sync::oneshot;
@@ -128,15 +129,18 @@ impl Watch {
     }
 
     /// What is opened after this is not the action's doing.
-    pub(crate) async fn end(&mut self) {
+    pub(crate) async fn end(&mut self, footprint: Option<&Footprint>) {
         if let Some((stop, seen)) = self.thread.take() {
             drop(stop);
             self.seen = seen.await.ok();
         }
+        if let Some((seen, footprint)) = self.seen.as_mut().zip(footprint) {
+            seen.keep_own(footprint);
+        }
     }
 
     async fn stop(mut self) -> Seen {
-        self.end().await;
+        self.end(None).await;
         self.seen.unwrap_or_else(|| Seen { is_partial: true, ..Seen::default() })
     }
 }
@@ -216,6 +220,17 @@ impl Listener {
 }
 
 impl Seen {
+    fn keep_own(&mut self, Footprint { read, written, .. }: &Footprint) {
+        let sources: BTreeSet<_> =
+            read.iter().filter_map(|path| source_of_bytecode(path.as_ref())).collect();
+        let is_own = |path: &String| {
+            read.contains(path) || written.contains(path) || sources.contains(Path::new(path))
+        };
+        // A dataset outside the project is no part of a footprint.
+        self.read.retain(|path, _| is_own(path) || path.starts_with('/'));
+        self.written.retain(|path| written.contains(path));
+        self.folders.retain(|path| written.contains(path));
+    }
     fn note(&mut self, root: &Path, file: &Path, events: ReadFlags) {
         let is_write =
             events.intersects(ReadFlags::MODIFY | ReadFlags::CREATE | ReadFlags::MOVED_TO);

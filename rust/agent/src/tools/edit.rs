@@ -51,6 +51,10 @@ pub(crate) enum EditError {
     NotebookExists,
     #[error("the notebook has {0} cells, counted from 0")]
     NoSuchCell(usize),
+    #[error(
+        "it would show a picture from the internet, which the researcher's browser would fetch"
+    )]
+    Fetches,
 }
 
 impl EditError {
@@ -61,6 +65,7 @@ impl EditError {
             Self::OldNotebook(_) => ("use", "convert it with `jupyter nbconvert --to notebook`"),
             Self::NotebookExists => ("create", "edit its cells, or choose another name"),
             Self::NoSuchCell(_) => ("use", "read the notebook to see its cells"),
+            Self::Fetches => ("write", "use a picture in the project, or a plain link"),
             _ => ("edit", "view the file, then quote enough of it, exactly, to name one place"),
         };
         Code::EditDoesNotApply.says(format!("cannot {verb} `{path}`: {self}"), hint)
@@ -68,6 +73,19 @@ impl EditError {
 }
 
 impl Edit {
+    /// As [`Self::apply`], unless that gives a notebook an address to fetch. A run's outputs are kept
+    /// whatever they hold, and are flagged as a command's changes are.
+    pub(crate) fn apply_to(&self, path: &str, before: Option<&[u8]>) -> Result<Vec<u8>, EditError> {
+        let after = self.apply(before)?;
+        let is_typed = !matches!(self, Self::Cells(CellEdit::Record { .. }));
+        let addresses = |bytes| heartwood_markup::remote_addresses(path, bytes);
+        let has_new = || !addresses(&after).is_subset(&addresses(before.unwrap_or_default()));
+        if is_typed && path.to_lowercase().ends_with(".ipynb") && has_new() {
+            Err(EditError::Fetches)
+        } else {
+            Ok(after)
+        }
+    }
     pub(crate) fn apply(&self, before: Option<&[u8]>) -> Result<Vec<u8>, EditError> {
         let change = |change: &dyn Fn(&mut String) -> Result<(), EditError>| {
             let mut text =

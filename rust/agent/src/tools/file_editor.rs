@@ -7,7 +7,7 @@ use std::path::Path;
 
 use heartwood_project::files::{MAX_TEXT_BYTES, ProjectPath};
 use heartwood_protocol::FileKind;
-use heartwood_protocol::{Basis, Code, Result};
+use heartwood_protocol::{Basis, Code, Digest, Result};
 use serde::{Deserialize, Serialize};
 
 use super::edit::EditError;
@@ -23,6 +23,8 @@ pub(crate) struct FileOrder {
     pub operation: Operation,
     /// What the call's path led to when it was reviewed, and what the file must hold now.
     pub basis: Basis,
+    /// For a notebook that is held, the only outputs that may be shown.
+    pub shown_outputs: Option<Vec<Digest>>,
 }
 
 /// Returns the exit status.
@@ -39,7 +41,10 @@ pub fn file_tool_main() -> i32 {
     if io::stdout().write_all(text.as_bytes()).is_ok() { status } else { 1 }
 }
 
-fn carry_out(root: &Path, FileOrder { operation, basis }: &FileOrder) -> Result<String> {
+fn carry_out(
+    root: &Path,
+    FileOrder { operation, basis, shown_outputs }: &FileOrder,
+) -> Result<String> {
     let file = ProjectPath::resolve(root, &format!("./{}", basis.path))?;
     if file.as_str() != basis.path {
         return Err(file.conflict());
@@ -49,18 +54,20 @@ fn carry_out(root: &Path, FileOrder { operation, basis }: &FileOrder) -> Result<
         Operation::View { view_range } => view(&file, view_range.unwrap_or((1, -1))),
         Operation::Read { index } => {
             let bytes = file.read()?.ok_or_else(|| EditError::Missing.about(file.as_str()))?;
-            notebook::shown(&bytes, index.unwrap_or(0)).map_err(|error| error.about(file.as_str()))
+            notebook::shown(&bytes, index.unwrap_or(0), shown_outputs.as_deref())
+                .map_err(|error| error.about(file.as_str()))
         }
         Operation::Run { .. } => {
             unreachable!("a kernel runs it, and this tool only saves its outputs")
         }
         Operation::Edit(edit) => {
             let before = file.read()?;
-            if before.as_ref().map(heartwood_protocol::Digest::of) != basis.digest {
+            if before.as_ref().map(Digest::of) != basis.digest {
                 return Err(file.conflict());
             }
-            let after =
-                edit.apply(before.as_deref()).map_err(|error| error.about(file.as_str()))?;
+            let after = edit
+                .apply_to(file.as_str(), before.as_deref())
+                .map_err(|error| error.about(file.as_str()))?;
             file.replace(&after, basis.digest.as_ref())?;
             let done = match (edit, before) {
                 (_, None) => "Created",

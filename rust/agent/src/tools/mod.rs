@@ -76,6 +76,10 @@ impl Operation {
     pub(crate) fn is_on_cells(&self) -> bool {
         matches!(self, Self::Run { .. } | Self::Edit(Edit::Cells(_)))
     }
+
+    pub(crate) fn is_of_notebook_tool(&self) -> bool {
+        self.is_on_cells() || matches!(self, Self::Read { .. })
+    }
 }
 
 impl Call {

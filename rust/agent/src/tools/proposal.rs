@@ -84,7 +84,12 @@ pub(crate) fn propose(
 }
 
 /// An edit's preview is made outside the sandbox, where the real data lies.
-pub(crate) fn refuse_hidden(policy: &Policy, file: &ProjectPath) -> Result<(), Diagnostic> {
+pub(crate) fn refuse_hidden(
+    policy: &Policy,
+    file: &ProjectPath,
+    operation: &Operation,
+) -> Result<(), Diagnostic> {
+    crate::held::refuse(policy, file, operation.is_of_notebook_tool())?;
     match policy.conceals(&policy.project().join(file.as_str())) {
         true => Err(Code::ReservedPath.says(
             format!(
@@ -199,6 +204,12 @@ impl Forecast<'_> {
         let file = ProjectPath::resolve(self.situation.policy.project(), &call.path)?;
         // The name shown is where the path really leads, which a link can make another file.
         let path = file.as_str().to_owned();
+        match call.operation {
+            // A view runs in the sandbox, which may show a stand-in there.
+            Operation::View { .. } => crate::held::refuse(self.situation.policy, &file, false)?,
+            Operation::Read { .. } => crate::held::refuse(self.situation.policy, &file, true)?,
+            _ => refuse_hidden(self.situation.policy, &file, &call.operation)?,
+        }
         let cells = match call.operation.is_on_cells() {
             true => notebook::gist(self.foresee(&file)?.content.as_deref()),
             false => None,
@@ -230,7 +241,11 @@ impl Forecast<'_> {
             Operation::Read { .. } => (
                 Assessment::new(
                     Risk::Low,
-                    "the model sees its cells and their outputs",
+                    if self.situation.policy.holds(&self.situation.policy.project().join(&path)) {
+                        "the model sees its cells, and only the outputs that its actions made"
+                    } else {
+                        "the model sees its cells and their outputs"
+                    },
                     format!("Read {path}"),
                 ),
                 None,
@@ -243,7 +258,6 @@ impl Forecast<'_> {
     }
 
     fn foresee(&mut self, file: &ProjectPath) -> Result<&mut Foreseen, Diagnostic> {
-        refuse_hidden(self.situation.policy, file)?;
         file.refuse_read_only()?;
         Ok(match self.files.entry(file.as_str().to_owned()) {
             Entry::Occupied(known) => known.into_mut(),
@@ -288,7 +302,7 @@ impl Forecast<'_> {
         };
         let mut assessment = Assessment::rated(rating, format!("{verb} {path}"));
         let preview = &mut assessment.preview;
-        match edit.apply(foreseen.content.as_deref()) {
+        match edit.apply_to(path, foreseen.content.as_deref()) {
             Ok(after) => {
                 let before = foreseen.content.as_deref().unwrap_or_default();
                 let cells = |bytes| notebook::as_text(bytes).unwrap_or_default();

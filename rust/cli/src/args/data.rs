@@ -10,9 +10,22 @@ use heartwood_protocol::data::Rule;
 pub(crate) enum Data {
     /// Declare a file or folder controlled; the model gets a stand-in with invented values
     Add(Add),
-    /// Show the datasets, whether the model may see them, and the runs in quarantine
+    /// Show what the model can see, the held files, the datasets and the runs in quarantine
     List,
-    /// Declare that a dataset is not controlled after all; any model can then read it
+    /// Let the model read these files or folders; `.` opens the project, apart from its datasets
+    Open {
+        #[arg(required = true, value_name = "PATH")]
+        paths: Vec<String>,
+        /// Do not ask first
+        #[arg(long)]
+        yes: bool,
+    },
+    /// Hold these files or folders from the model; `.` guards the project again
+    Close {
+        #[arg(required = true, value_name = "PATH")]
+        paths: Vec<String>,
+    },
+    /// End a dataset's declaration; its files are then held, unless they are open
     Remove {
         name: String,
         /// Do not ask first
@@ -58,8 +71,13 @@ pub(crate) enum Data {
         #[command(flatten)]
         checks: Checks,
     },
-    /// Show what the model saw: this session's requests, or the content of one
-    Sent { number: Option<usize> },
+    /// Show what the model saw: every session's requests, or the content of one
+    Sent {
+        number: Option<usize>,
+        /// List only the requests that hold this text
+        #[arg(long, value_name = "TEXT", conflicts_with = "number")]
+        search: Option<String>,
+    },
 }
 
 #[derive(Debug, Args)]
@@ -67,7 +85,15 @@ pub(crate) struct Add {
     /// Code finds it at $HEARTWOOD_DATA/NAME
     pub name: String,
     pub path: String,
-    /// Let the stand-in have this column's common levels; COLUMN or FILE:COLUMN
+    /// The column that says whose row it is, or `none` [default: a guess for each table]
+    #[arg(long, value_name = "[FILE:]COLUMN")]
+    pub participant: Vec<String>,
+
+    /// Confirm that this file's first row holds column names; FILE or `all`
+    #[arg(long, value_name = "FILE")]
+    pub heading: Vec<String>,
+
+    /// Let the stand-in have this column's common levels; COLUMN, FILE:COLUMN or `all`
     #[arg(long, value_name = "COLUMN", conflicts_with = "stand_in")]
     pub keep_levels: Vec<String>,
     /// Made-up data of your own, to use as the stand-in

@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use heartwood_ingress::Mode;
+use heartwood_protocol::visibility::Guarding;
 use heartwood_protocol::{Api, ModelSource, ReviewMode, ToolCallMode, engine};
 
 pub(crate) use self::audit::{Audit, Checkpoint, Signer, SignerChoice};
@@ -205,6 +206,10 @@ pub(crate) struct Setup {
     /// The model's name, as the service lists it
     #[arg(long, value_name = "ID")]
     pub model_id: Option<String>,
+
+    /// Whether files that may be data are held from the model [default: guarded, or as it is]
+    #[arg(long, value_name = "STATE", value_parser = one_of(Guarding::ALL, Guarding::name))]
+    pub data: Option<Guarding>,
 
     /// Download a `heartwood` model without asking
     #[arg(long)]

@@ -55,6 +55,9 @@ pub(super) fn run(context: &Context, command: Vec<String>, skills: &[String]) ->
             return Err(Code::Interrupted
                 .says("interrupted: the command was ended", "run it again when you are ready"));
         }
+        Ending::Overwritten => {
+            return Err(Code::FileHeld.says(format!("the command {}", ran.words()), "run it again"));
+        }
         Ending::NotStarted(why) => {
             return Err(Code::CannotLaunch.says(
                 format!("the command could not be started: {why}"),

@@ -1,13 +1,16 @@
-//! `data`: declaring controlled data, approving a route, and running code on the real data.
+//! `data`: opening, closing and declaring files, approving a route, and running code on the real data.
 
 use std::io::{self, IsTerminal};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use heartwood_project::history;
+use heartwood_project::sent;
 use heartwood_protocol::data::{DataOrder, Draft, RouteStanding, WantedData};
+use heartwood_protocol::sent::WantedSent;
+use heartwood_protocol::visibility::{AFTER_OPENING, AFTER_REMOVAL};
 use heartwood_protocol::{Code, Exit, Result};
 use serde_json::json;
 
+use super::drafting::{self, Change, Drafting};
 use super::{Context, confined, release};
 use crate::args::{Add, Data};
 use crate::terminal::{self, Output, render_data as render, safe};
@@ -27,11 +30,25 @@ pub(super) fn run(
     match command {
         Data::Add(wanted) => add(context, wanted)?,
         Data::List => show(DataOrder::List)?,
+        // The command is the declaration, so a script needs no `--yes`.
+        Data::Open { paths, yes } => {
+            context.project.require_may_open()?;
+            context.project.declarable(&paths)?;
+            let what = if paths == ["."] {
+                "every file in this project".to_owned()
+            } else {
+                safe::line(&paths.join(", "))
+            };
+            let question = format!("{AFTER_OPENING}\nLet the model read {what}?");
+            require(
+                yes || !can_ask(context) || terminal::confirm(&question),
+                "nothing was opened",
+            )?;
+            show(DataOrder::Open { paths })?
+        }
+        Data::Close { paths } => show(DataOrder::Close { paths })?,
         Data::Remove { name, yes } => {
-            let question = format!(
-                "Any model will be able to read `{}`, if it is in the project. Go on?",
-                safe::line(&name)
-            );
+            let question = format!("{AFTER_REMOVAL}\nRemove the dataset `{}`?", safe::line(&name));
             require(
                 yes || can_ask(context) && terminal::confirm(&question),
                 "the dataset is still controlled",
@@ -50,9 +67,11 @@ pub(super) fn run(
         }
         Data::Release { id, sha256, checks } => release::run(context, id, sha256, checks.rule)?,
         Data::Discard { id } => show(DataOrder::Discard { run: id })?,
-        Data::Sent { number } => {
-            let sent = history::sent(&context.project, &context.session, number)?;
-            output.either(&sent, || render::sent(&sent, &context.session));
+        Data::Sent { number, search } => {
+            let session = context.global.session_id.is_some().then(|| context.session.clone());
+            let wanted = WantedSent { session, number, search };
+            let sent = sent::sent(&context.project, &wanted)?;
+            output.either(&sent, || render::sent(&sent, wanted.search.is_some()));
         }
         Data::Check { .. } => unreachable!("it was carried out above"),
     }
@@ -72,62 +91,90 @@ fn require(is_agreed: bool, consequence: &str) -> Result<()> {
     })
 }
 
-fn add(context: &Context, Add { name, path, mut keep_levels, stand_in, yes }: Add) -> Result<()> {
+fn add(context: &Context, add: Add) -> Result<()> {
+    let Add {
+        name,
+        path,
+        participant: participants,
+        heading: headings,
+        keep_levels,
+        stand_in,
+        yes,
+    } = add;
     context
         .output
         .text("Reading the data once, to learn its columns. Nothing leaves this computer.\n");
-    let draft = context.client.inspect_data(WantedData { name, path, stand_in })?;
-    context.output.text(&render::draft(&draft));
-    if context.output.json {
-        draft.warnings.iter().for_each(|warning| terminal::warn(warning));
-    }
-    if context.client.data(DataOrder::List)?.route.is_some_and(|route| route.is_approved) {
-        terminal::warn(&format!(
-            "The connected model is approved, so it will read the real data. {}",
-            RouteStanding::ONE_WAY
-        ));
-    }
-    if !yes && can_ask(context) && keep_levels.is_empty() {
-        keep_levels = ask_for_levels(&draft);
-    }
-    let question = "Declare this data controlled, with this stand-in?";
+    let wanted = WantedData { name, path, stand_in, participants, headings };
+    let mut drafting = Drafting::new(context, wanted, keep_levels)?;
+    context.output.text(&render::draft(&drafting.draft));
+    let cautions = if context.output.json { drafting.draft.cautions() } else { Vec::new() };
+    cautions
+        .into_iter()
+        .chain(drafting::approval_warning(context)?)
+        .for_each(|warning| terminal::warn(&warning));
     require(
-        yes || can_ask(context) && terminal::confirm(question),
+        yes || can_ask(context) && settle(context, &mut drafting)?,
         "the data was not declared controlled",
     )?;
-    let data = context.client.data(DataOrder::Add { draft: draft.id.clone(), keep_levels })?;
+    let (data, said) = drafting.accept(context)?;
     data.problem.iter().for_each(|problem| terminal::complain(problem, false));
     let mut value = json!(data);
-    value["stand_in"] = json!(draft);
-    context.output.either(&value, || {
-        format!("`{0}` is controlled. Code finds it at $HEARTWOOD_DATA/{0}/. Earlier conversations are not sent to a model that may not see it, and earlier changes can no longer be undone.\n", draft.name)
-    });
+    value["stand_in"] = json!(drafting.draft);
+    context.output.either(&value, || said);
     Ok(())
 }
 
-fn ask_for_levels(draft: &Draft) -> Vec<String> {
-    let columns = || {
-        draft
-            .tables
-            .iter()
-            .flat_map(|table| table.columns.iter().map(move |column| (table, column)))
+/// Asks what is left to ask, and shows the stand-in again after each change.
+fn settle(context: &Context, drafting: &mut Drafting) -> Result<bool> {
+    let change = |drafting: &mut Drafting, change| {
+        drafting.change(context, change).map(|()| terminal::print(&render::draft(&drafting.draft)))
     };
-    let offered: Vec<_> = columns().filter(|(_, column)| !column.levels.is_empty()).collect();
-    if offered.is_empty()
-        || !terminal::confirm("Choose columns whose common levels the model may see?")
-    {
-        return Vec::new();
-    }
-    let ticked = offered
-        .into_iter()
-        .map(|(table, column)| (format!("{}:{}", table.file, column.name), &column.levels));
-    let ticked = ticked.filter(|(name, levels)| {
-        terminal::confirm(&safe::line(&format!("  {name}: {}", levels.join(", "))))
+    let mut headed = drafting.doubted();
+    headed.retain(|file| {
+        terminal::confirm(&format!(
+            "Is the first row of {} column names, which the model may see?",
+            safe::line(file)
+        ))
     });
-    ticked.map(|(name, _)| name).collect()
+    if !headed.is_empty() {
+        change(drafting, Change::Headings(headed))?;
+    }
+    loop {
+        let ticked =
+            if drafting.offers_levels() { ask_for_levels(&drafting.draft) } else { Vec::new() };
+        if !ticked.is_empty() {
+            change(drafting, Change::Levels(ticked))?;
+        }
+        terminal::print(
+            "To change a participant column, answer p COLUMN, p FILE:COLUMN or p FILE:none.\n",
+        );
+        let answer =
+            terminal::answer_to("Declare this data controlled, with this stand-in? [y/N] ");
+        match answer.strip_prefix("p ") {
+            Some(column) => change(drafting, Change::Participant(column.trim().to_owned()))
+                .unwrap_or_else(|error| terminal::complain(&error, true)),
+            None => return Ok(terminal::is_yes(&answer)),
+        }
+    }
 }
 
-/// The command is the declaration, so a script is only told what it means.
+fn ask_for_levels(draft: &Draft) -> Vec<String> {
+    if !terminal::confirm("Choose columns whose common levels the model may see?") {
+        return Vec::new();
+    }
+    let offered = draft.columns().filter(|(_, column)| !column.levels.is_empty());
+    let ticked = offered.map(|(table, column)| {
+        (format!("{}:{}", table.file, column.name), table.sharers(), &column.levels)
+    });
+    let ticked = ticked.filter(|(name, sharers, levels)| {
+        terminal::confirm(&safe::line(&format!(
+            "  {name}, each in {sharers}: {}",
+            levels.join(", ")
+        )))
+    });
+    ticked.map(|(name, ..)| name).collect()
+}
+
 fn confirm_route(context: &Context, yes: bool) -> Result<String> {
     let settings = context.project.settings()?;
     let standing =
@@ -136,7 +183,7 @@ fn confirm_route(context: &Context, yes: bool) -> Result<String> {
         terminal::warn(RouteStanding::ONE_WAY);
         let question = format!("Approve {} for controlled data?", safe::line(&standing.route));
         require(
-            yes || !can_ask(context) || terminal::confirm(&question),
+            yes || can_ask(context) && terminal::confirm(&question),
             "the model was not approved",
         )?;
     }

@@ -201,12 +201,8 @@ impl Report {
         else {
             return Ok(());
         };
-        let (_, register) = heartwood_agent::data::clear_route(project, &model, is_confined)?;
-        if let Some(words) =
-            render::controlled_data(&register, project.is_approved(&register, Some(&model))?)
-        {
-            self.note("data", Health::Ok, words);
-        }
+        heartwood_agent::data::clear_route(project, &model, is_confined)?;
+        self.note("data", Health::Ok, project.model_sees(is_confined)?.sentence);
         Ok(())
     }
 

@@ -6,6 +6,7 @@ mod confined;
 mod converse;
 mod data;
 mod doctor;
+mod drafting;
 mod engine;
 mod files;
 mod gateway;

@@ -24,6 +24,7 @@ pub(super) fn run(context: &mut Context, command: Models) -> Result<Exit> {
             return setup::run(
                 context,
                 Setup {
+                    data: None,
                     non_interactive: true,
                     yes: true,
                     model_source,

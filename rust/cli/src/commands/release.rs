@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use heartwood_data::{Checker, MAX_CHECKED_BYTES};
 use heartwood_project::{Project, Text, User, enclosing_project};
-use heartwood_protocol::data::{Checked, Output as Held, OutputReview, Rule};
+use heartwood_protocol::data::{Checked, Output as Held, OutputReview, Rule, RunReview};
 use heartwood_protocol::{Code, Digest, Exit, Result};
 use serde_json::json;
 
@@ -36,17 +36,9 @@ pub(super) fn run(
         return Ok(());
     }
     let (run, is_asking) = (&review.run.id, can_ask(context));
-    let show = |output: &Held| -> Result<String> {
-        let (base64, _) = context.client.output(run.clone(), output.sha256.clone(), rule)?;
-        let text = Text::decode_start(&BASE64_STANDARD.decode(base64).unwrap_or_default());
-        Ok(render::content(text.map(|text| text.content).as_deref(), &review.folder, output))
-    };
     terminal::print(&render::review(&review));
     for each @ OutputReview { output, checked, suppressed } in &review.outputs {
-        terminal::print(&render::output(each, &show(output)?));
-        if let Some(copy) = suppressed {
-            terminal::print(&render::copy(copy, &show(copy)?));
-        }
+        terminal::print(&shown(context, &review, each)?);
         let despite =
             if checked.findings.is_empty() { "" } else { " as it is, despite the findings" };
         let choices = [
@@ -70,6 +62,19 @@ pub(super) fn run(
         ));
     }
     Ok(())
+}
+
+/// One output with its findings, and its suppressed copy.
+pub(super) fn shown(context: &Context, review: &RunReview, each: &OutputReview) -> Result<String> {
+    let content = |output: &Held| -> Result<String> {
+        let (base64, _) =
+            context.client.output(review.run.id.clone(), output.sha256.clone(), review.rule)?;
+        let text = Text::decode_start(&BASE64_STANDARD.decode(base64).unwrap_or_default());
+        Ok(render::content(text.map(|text| text.content).as_deref(), &review.folder, output))
+    };
+    let copy =
+        each.suppressed.as_ref().map(|copy| content(copy).map(|text| render::copy(copy, &text)));
+    Ok(render::output(each, &content(&each.output)?) + &copy.transpose()?.unwrap_or_default())
 }
 
 /// A hook runs at the top of a repository, so each file is checked against the project that it lies

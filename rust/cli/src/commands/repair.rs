@@ -14,6 +14,7 @@ use heartwood_protocol::repair::{
 use heartwood_protocol::{Code, Digest, Exit, Result, random_hex};
 use heartwood_repair::forge::Forge;
 use heartwood_repair::{hook, trace};
+use heartwood_visibility::FileState;
 use serde_json::json;
 
 use super::Context;
@@ -127,10 +128,11 @@ fn fault_in_file(project: &Project, file: &Path) -> Result<Fault> {
 fn refuse_readable(project: &Project, file: &Path) -> Result<()> {
     let (terms, real) = (project.terms()?, file.canonicalize().unwrap_or_default());
     let is_approved = project.is_approved(&terms.register, project.settings()?.model.as_ref())?;
-    let mut data = terms.register.datasets.iter().map(|dataset| project.root().join(&dataset.path));
-    let is_readable = terms.inputs().chain([project.root()]).any(|folder| real.starts_with(folder))
-        && !data.any(|data| real.starts_with(data));
-    if is_readable && terms.register.access(is_approved) == DataAccess::StandIn {
+    let access = terms.register.access(is_approved);
+    let visibility = project.visibility(&terms, access);
+    let is_readable = visibility.covers(&real)
+        && matches!(visibility.state(&real), FileState::Visible | FileState::Open);
+    if is_readable && access == DataAccess::StandIn {
         return Err(Code::BadInput.says(
             format!("`{}` may quote controlled data, and the agent could read it there with nobody watching", file.display()),
             "move it out of the project, and keep logs of runs on the real data outside it",

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use heartwood_inference::Store;
 use heartwood_project::{ModelSettings, Standing};
+use heartwood_protocol::visibility::Guarding;
 use heartwood_protocol::wire::Request;
 use heartwood_protocol::{Code, Exit, ModelChoice, ModelSource, Result};
 use serde_json::json;
@@ -62,6 +63,9 @@ pub(super) fn guide(context: &mut Context, arguments: Setup, offer_change: bool)
     let is_confirmed = matches!(standing, Standing::Confirmed(_));
     if !is_confirmed {
         project.refuse_inner_projects()?;
+    }
+    if arguments.data == Some(Guarding::Open) {
+        project.require_may_open()?;
     }
     let known = match &standing {
         Standing::New => None,
@@ -138,6 +142,7 @@ pub(super) fn guide(context: &mut Context, arguments: Setup, offer_change: bool)
     context.client.order(&model.as_ref().map_or(Request::Describe, |model| {
         Request::ChooseModel { model: model.choice(), remember }
     }))?;
+    arguments.data.map(|data| context.client.set_guarding(data)).transpose()?;
     if model.as_ref().is_some_and(|model| model.source == ModelSource::OpenaiSubscription) {
         let step = match context.project.openhands() {
             Ok(_) if context.project.is_signed_in() => None,
@@ -180,7 +185,7 @@ fn introduction(context: &Context, standing: &Standing) -> String {
         _ => "Heartwood will keep its private records in a .heartwood folder there.",
     };
     format!(
-        "The project is this folder, and the agent can work on everything in it:\n\n  {folder}\n\n\
+        "The project is this folder, and the agent works only in it:\n\n  {folder}\n\n\
          {about}\nUse it as a project?"
     )
 }

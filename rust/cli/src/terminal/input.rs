@@ -12,10 +12,19 @@ use signal_hook::iterator::Signals;
 
 use super::{print, safe};
 
-/// Only a yes is a yes.
 pub(crate) fn confirm(question: &str) -> bool {
-    print(&format!("{question} [y/N] "));
-    answer().is_some_and(|answer| matches!(answer.to_lowercase().as_str(), "y" | "yes"))
+    is_yes(&answer_to(&format!("{question} [y/N] ")))
+}
+
+/// Only a yes is a yes.
+pub(crate) fn is_yes(answer: &str) -> bool {
+    matches!(answer.to_lowercase().as_str(), "y" | "yes")
+}
+
+/// Empty at the end of input.
+pub(crate) fn answer_to(prompt: &str) -> String {
+    print(prompt);
+    answer().unwrap_or_default()
 }
 
 /// `None` at the end of input.

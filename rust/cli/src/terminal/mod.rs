@@ -23,7 +23,8 @@ use serde::Serialize;
 
 pub(crate) use heartwood_protocol::safe;
 pub(crate) use input::{
-    ask, confirm, exit_on_second_interrupt, interruptible, on_interrupt, read_line,
+    answer_to, ask, confirm, exit_on_second_interrupt, interruptible, is_yes, on_interrupt,
+    read_line,
 };
 pub(crate) use keyboard::{Keyboard, read_message};
 pub(crate) use progress::Gauge;

@@ -4,7 +4,8 @@
 use std::path::Path;
 
 use anstyle::{AnsiColor, Style};
-use heartwood_project::{ModelSettings, Register};
+use heartwood_project::ModelSettings;
+use heartwood_protocol::visibility::Sees;
 use heartwood_protocol::{
     Action, Actor, Change, ChangeKind, Decider, Diagnostic, FileKind, Listed, Pending, PlanItem,
     PlanStatus, Purpose, ReviewMode, Risk, SandboxTier, SessionId, Status, Usage, UsageTotal,
@@ -40,10 +41,10 @@ pub(crate) fn banner(
     model: &ModelSettings,
     session: &SessionId,
     (tier, review): (SandboxTier, ReviewMode),
-    data: Option<String>,
+    sees: &Sees,
     storage: Option<String>,
 ) -> String {
-    let data = data.map(|data| format!("  Data     {}\n", safe::line(&data))).unwrap_or_default();
+    let data = format!("  Sees     {} (/data says more)\n", sees.headline);
     let colour = if tier == SandboxTier::None { YELLOW } else { Style::new() };
     format!(
         "\n{BOLD}Heartwood {VERSION}{BOLD:#}\n  Project  {}\n  Session  {session}\n  Model    {}\n  \
@@ -66,19 +67,6 @@ pub(crate) fn sandbox(tier: SandboxTier) -> String {
     }
 }
 
-/// `None` if there is none to speak of.
-pub(crate) fn controlled_data(register: &Register, is_approved: bool) -> Option<String> {
-    let names: Vec<_> = register.datasets.iter().map(|dataset| dataset.name.as_str()).collect();
-    let sees = match is_approved {
-        true => "the model is approved, and can read the real data",
-        false if register.sealed_at.is_some() => {
-            "the whole project is controlled, and the model is not approved"
-        }
-        false => "the model sees only stand-ins",
-    };
-    (!names.is_empty()).then(|| format!("{}: {sees}", names.join(", ")))
-}
-
 pub(crate) fn review_mode(mode: ReviewMode) -> &'static str {
     match mode {
         ReviewMode::AskEveryTime => "you review every action before it runs",
@@ -94,15 +82,8 @@ pub(crate) fn change(change: &Change) -> String {
         ChangeKind::Changed => "changed",
         ChangeKind::Removed => "removed",
     };
-    let flags = [
-        (change.runs_later, "other programs run this outside the sandbox: read it first"),
-        (!change.restorable, "undo has no copy"),
-    ];
-    let flags: String = flags
-        .iter()
-        .filter(|(is_set, _)| *is_set)
-        .map(|(_, flag)| format!(" {RED}({flag}){RED:#}"))
-        .collect();
+    let flags: String =
+        change.flags().iter().map(|flag| format!(" {RED}({flag}){RED:#}")).collect();
     format!("   {DIM}{verb:<8}{DIM:#}{}{flags}\n", safe::line(&change.path))
 }
 
@@ -340,6 +321,6 @@ pub(crate) fn diagnostic(error: &Diagnostic, is_failure: bool) -> String {
     )
 }
 
-pub(super) fn warning(warning: &str) -> String {
+pub(crate) fn warning(warning: &str) -> String {
     format!("{0}warning:{0:#} {1}\n", YELLOW.bold(), safe::line(warning))
 }

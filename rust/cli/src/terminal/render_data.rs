@@ -3,12 +3,14 @@
 use std::borrow::Cow;
 
 use anstyle::Style;
-use heartwood_protocol::SessionId;
+
 use heartwood_protocol::data::{
-    Checked, Data, Draft, DraftColumn, Output, OutputReview, Released, Rule, Run, RunReview,
+    Checked, Data, Draft, DraftColumn, DraftTable, Output, OutputReview, Released, Rule, Run,
+    RunReview,
 };
 use heartwood_protocol::local::size;
-use heartwood_protocol::sent::{Sent, SentRequest};
+use heartwood_protocol::sent::{MarkSource, Sent, SentRequest};
+use heartwood_protocol::visibility::{AFTER_OPENING, HeldGroup, WITHDRAWN};
 
 use super::render::{self, BOLD, DIM, GREEN, RED, YELLOW};
 use super::safe;
@@ -16,9 +18,25 @@ use super::safe;
 const SHOWN_LINES: usize = 60;
 const LINE_CHARS: usize = 300;
 const SHOWN_COLUMNS: usize = 60;
+const SHOWN_PATHS: usize = 30;
 
 pub(crate) fn list(data: &Data) -> String {
-    let mut text = format!("{BOLD}Controlled data{BOLD:#}\n");
+    let mut text =
+        if data.withdrew { format!("{YELLOW}{WITHDRAWN}{YELLOW:#}\n\n") } else { String::new() };
+    text +=
+        &format!("{BOLD}What the model can see{BOLD:#}\n  {}\n", safe::line(&data.sees.sentence));
+    let grouped: usize = data.held_groups.iter().map(|group| group.count).sum();
+    let others = data.held.len().saturating_sub(grouped);
+    let others = (others > 0).then(|| {
+        format!("{others} more: history, caches, hidden files or notebooks with your own outputs")
+    });
+    let groups = data.held_groups.iter().map(|group| group.description.clone());
+    text += &section("Held", Vec::from_iter(groups.chain(others)));
+    if data.unanswered().next().is_some() {
+        text += "  To get a stand-in:  heartwood data add NAME PATH\n  To let it read them:  heartwood data open PATH\n";
+    }
+    text += &(section("Open", data.open.clone()) + &section("Closed", data.closed.clone()));
+    text += &format!("\n{BOLD}Controlled data{BOLD:#}\n");
     text.extend(data.datasets.iter().map(|dataset| {
         let whose = if dataset.has_own_stand_in { "your own" } else { "an invented" };
         format!(
@@ -31,12 +49,11 @@ pub(crate) fn list(data: &Data) -> String {
         text += "  None. To declare some:  heartwood data add NAME PATH\n";
     }
     if let Some(route) = &data.route {
-        let sees = if route.is_approved {
-            "is approved, and can read the real data"
-        } else {
-            "is not approved, and sees only stand-ins"
-        };
-        text += &format!("\n{BOLD}Model{BOLD:#}\n  {} {sees}.\n", safe::line(&route.route));
+        let not = if route.is_approved { "" } else { "not " };
+        text += &format!(
+            "\n{BOLD}Model{BOLD:#}\n  {} is {not}approved for the real data.\n",
+            safe::line(&route.route)
+        );
     }
     if let Some(at) = &data.controlled_since {
         text += &format!(
@@ -60,6 +77,39 @@ pub(crate) fn list(data: &Data) -> String {
     text
 }
 
+fn section(title: &str, mut lines: Vec<String>) -> String {
+    if lines.len() > SHOWN_PATHS {
+        let more = format!("and {} more, which `--json` lists", lines.len() - SHOWN_PATHS);
+        lines.splice(SHOWN_PATHS.., [more]);
+    }
+    let lines: String = lines.iter().map(|line| format!("  {}\n", safe::line(line))).collect();
+    if lines.is_empty() { lines } else { format!("\n{BOLD}{title}{BOLD:#}\n{lines}") }
+}
+
+pub(crate) fn question(groups: &[HeldGroup], may_open: bool) -> String {
+    let line = |(number, group): (usize, &HeldGroup)| {
+        format!("  {number}. {}\n", safe::line(&group.description))
+    };
+    let one = if groups.len() > 1 { ", or o and a number for one line" } else { "" };
+    let open =
+        format!(", or {BOLD}o{BOLD:#} to let it read them{one}.\n{DIM}{AFTER_OPENING}{DIM:#}");
+    format!(
+        "\n{BOLD}{}{BOLD:#}\n{}Type {BOLD}k{BOLD:#} to keep them from it and get a stand-in{}\n{DIM}Until you answer, they stay held.{DIM:#}\n",
+        HeldGroup::QUESTION,
+        (1..).zip(groups).map(line).collect::<String>(),
+        if may_open { &open } else { ". The policy here does not allow opening them." },
+    )
+}
+
+/// Each is what to type, and what that does.
+pub(crate) fn choices<'a>(
+    question: &str,
+    choices: impl Iterator<Item = (&'a str, &'a str)>,
+) -> String {
+    let lines = choices.map(|(typed, meaning)| format!("  {BOLD}{typed:9}{BOLD:#} {meaning}\n"));
+    format!("{BOLD}{question}{BOLD:#}\n{}", String::from_iter(lines))
+}
+
 fn command(run: &Run) -> String {
     safe::line(&format!("{:.100}", run.command))
 }
@@ -77,35 +127,7 @@ fn standing(run: &Run) -> String {
 pub(crate) fn draft(draft: &Draft) -> String {
     let mut text =
         format!("\n{BOLD}What the model would see of {}{BOLD:#}\n", safe::line(&draft.path));
-    for table in &draft.tables {
-        text += &format!("\n  {}\n", safe::line(&table.file));
-        let width = table
-            .columns
-            .iter()
-            .map(|column| column.name.chars().count())
-            .max()
-            .unwrap_or(0)
-            .min(40);
-        text.extend(table.columns.iter().take(SHOWN_COLUMNS).map(
-            |DraftColumn { name, kind, examples, levels }| {
-                let offer = if levels.is_empty() {
-                    String::new()
-                } else {
-                    format!("  {DIM}(has common levels){DIM:#}")
-                };
-                format!(
-                    "    {:width$}  {DIM}{kind:12}{DIM:#}  {}{offer}\n",
-                    safe::line(name),
-                    safe::line(&examples.join(", "))
-                )
-            },
-        ));
-        let rest: Vec<_> =
-            table.columns.iter().skip(SHOWN_COLUMNS).map(|column| column.name.as_str()).collect();
-        if !rest.is_empty() {
-            text += &format!("    and {}\n", safe::line(&rest.join(", ")));
-        }
-    }
+    text.extend(draft.tables.iter().map(table));
     text.extend(
         draft
             .own_files
@@ -114,15 +136,51 @@ pub(crate) fn draft(draft: &Draft) -> String {
     );
     text += "\n";
     if !draft.tables.is_empty() {
-        text += "The names above are real, and the values are invented. `--keep-levels COLUMN` lets the model see a\ncolumn's levels that 21 or more participants share.\n";
-    }
-    if draft.hidden_files > 0 {
-        text += &format!("Files that are hidden with no stand-in: {}.\n", draft.hidden_files);
+        text += &format!("{}\n", Draft::LEGEND);
     }
     text.extend(
-        draft.warnings.iter().map(|warning| format!("{YELLOW}{}{YELLOW:#}\n", safe::line(warning))),
+        draft
+            .cautions()
+            .iter()
+            .map(|caution| format!("{YELLOW}{}{YELLOW:#}\n", safe::line(caution))),
     );
     text + "\n"
+}
+
+fn table(table: &DraftTable) -> String {
+    let whose = table.participant.as_deref().map_or("no participant column".to_owned(), |name| {
+        format!("participant: {}", safe::line(name))
+    });
+    let mut text = format!("\n  {BOLD}{}{BOLD:#} {DIM}({whose}){DIM:#}\n", safe::line(&table.file));
+    let width =
+        table.columns.iter().map(|column| column.name.chars().count()).max().unwrap_or(0).min(40);
+    let is_shown =
+        |(at, column): &(usize, &DraftColumn)| *at < SHOWN_COLUMNS || !column.real.is_empty();
+    let (shown, rest): (Vec<_>, Vec<_>) = table.columns.iter().enumerate().partition(is_shown);
+    for (_, DraftColumn { name, kind, is_renamed, examples, real, is_kept, levels }) in shown {
+        let notes = [
+            is_renamed.then(|| format!("  {DIM}(invented name){DIM:#}")),
+            (!real.is_empty())
+                .then(|| format!("  {YELLOW}real: {}{YELLOW:#}", safe::line(&real.join(", ")))),
+            (!levels.is_empty() && !is_kept).then(|| format!("  {DIM}(has common levels){DIM:#}")),
+        ];
+        let (name, examples) = (safe::line(name), safe::line(&examples.join(", ")));
+        text += &format!(
+            "    {name:width$}  {DIM}{kind:12}{DIM:#}  {examples}{}\n",
+            String::from_iter(notes.into_iter().flatten())
+        );
+    }
+    if !rest.is_empty() {
+        let names = Vec::from_iter(rest.iter().map(|(_, column)| column.name.as_str()));
+        text += &format!("    and {}\n", safe::line(&names.join(", ")));
+    }
+    if let Some(row) = &table.doubted_heading {
+        text += &format!(
+            "    {DIM}Its first row, which is not copied: {}{DIM:#}\n",
+            safe::line(&format!("{:.LINE_CHARS$}", row.join(", ")))
+        );
+    }
+    text
 }
 
 /// Plain, since it follows the command's own output on standard error.
@@ -198,7 +256,7 @@ fn findings(Checked { findings, notes }: &Checked) -> String {
 }
 
 pub(crate) fn released(released: &Released) -> String {
-    format!("Released to {}. Tell the agent, and it can read it there.\n", released.path)
+    format!("Released to {}, where the agent can read it.\n", released.path)
 }
 
 pub(crate) fn checks(results: &[(Cow<str>, Checked)], rule: Rule) -> String {
@@ -213,32 +271,48 @@ pub(crate) fn checks(results: &[(Cow<str>, Checked)], rule: Rule) -> String {
     )
 }
 
-pub(crate) fn sent(sent: &Sent, session: &SessionId) -> String {
+pub(crate) fn sent(sent: &Sent, is_search: bool) -> String {
     if sent.body.is_some() {
-        let part = |(who, text): (&str, String)| {
+        let piece = |(text, source): (&str, Option<MarkSource>)| match source {
+            Some(source) => format!("{YELLOW}{}[{}]{YELLOW:#}", safe::code(text), source.word()),
+            None => safe::code(text),
+        };
+        let line = |line| {
             format!(
-                "{BOLD}{who}{BOLD:#}\n{}\n",
-                text.lines().map(|line| render::barred(line, Style::new())).collect::<String>()
+                "   {DIM}│{DIM:#} {}\n",
+                String::from_iter(sent.marked(line).into_iter().map(piece))
             )
         };
-        return sent.parts().into_iter().map(part).collect::<String>()
-            + "With `--json`, `body` is the request byte for byte.\n";
-    } else if sent.requests.is_empty() {
-        return "This session has sent nothing to a model.\n".to_owned();
+        let parts = sent.parts();
+        let parts = parts.iter().map(|(who, text)| {
+            format!("{BOLD}{who}{BOLD:#}\n{}\n", String::from_iter(text.lines().map(line)))
+        });
+        return format!(
+            "{}{}\nWith `--json`, `body` is the request byte for byte.\n",
+            String::from_iter(parts),
+            Sent::MARKS
+        );
     }
+    let Some(last) = sent.requests.last() else {
+        return if is_search {
+            "No request holds that text.\n"
+        } else {
+            "Nothing has been sent to a model.\n"
+        }
+        .to_owned();
+    };
     let row = |request: &SentRequest| {
-        let SentRequest { number, at, origin, model, controlled_data, .. } = request;
-        let to = safe::line(&format!("{model} at {origin}"));
+        let SentRequest { session_id, number, at, origin, model, controlled_data, found, .. } =
+            request;
         format!(
-            "{number:>4}  {}  {:>8}  {to} {DIM}(controlled data: {}){DIM:#}\n",
+            "{session_id} {number:>4}  {}  {:>8}  {} {DIM}(controlled data: {}){DIM:#}\n{}",
             render::time(at),
             request.size(),
-            controlled_data.words()
+            safe::line(&format!("{model} at {origin}")),
+            controlled_data.words(),
+            found.as_deref().map(|line| render::barred(line, Style::new())).unwrap_or_default(),
         )
     };
-    format!(
-        "{}\nTo read one:  {} data sent NUMBER\n",
-        sent.requests.iter().map(row).collect::<String>(),
-        session.command()
-    )
+    let rows: String = sent.requests.iter().map(row).collect();
+    format!("{rows}\nTo read the last:  {} data sent {}\n", last.session_id.command(), last.number)
 }

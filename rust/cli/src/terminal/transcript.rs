@@ -1,6 +1,8 @@
 //! A session's entries and streamed text as one flow of lines.
 
+use heartwood_protocol::data::QUARANTINED;
 use heartwood_protocol::local::{RuntimeStatus, Stage};
+use heartwood_protocol::visibility::{IN_QUARANTINE, WITHDRAWN};
 use heartwood_protocol::{Entry, Happening, Outcome, Verdict};
 
 use super::render::{self, BOLD, DIM, GREEN, RED, YELLOW};
@@ -103,6 +105,10 @@ impl Transcript {
                     .unwrap_or_default();
                 format!("\n{BOLD}{}{BOLD:#}{command}\n", safe::line(title))
             }
+            Happening::Result { output, .. } if output == QUARANTINED => {
+                self.is_acting = false;
+                format!("   {YELLOW}In quarantine.{YELLOW:#} {IN_QUARANTINE}\n")
+            }
             Happening::Result { outcome, output, .. } => {
                 let gap = if std::mem::take(&mut self.is_acting) { "" } else { "\n" };
                 let (colour, word) = match outcome {
@@ -115,8 +121,7 @@ impl Transcript {
             }
             Happening::Changes { count, changes, .. } => {
                 // Whatever is flagged comes first, and is never left out.
-                let flagged =
-                    changes.iter().filter(|change| change.runs_later || !change.restorable).count();
+                let flagged = changes.iter().filter(|change| !change.flags().is_empty()).count();
                 let shown = if self.is_whole {
                     changes.len()
                 } else {
@@ -199,9 +204,7 @@ impl Transcript {
             Happening::Shortened => format!(
                 "\n{DIM}The model's window is filling, so earlier steps are left out of what it is sent.{DIM:#}\n"
             ),
-            Happening::Withheld => format!(
-                "\n{YELLOW}Data was declared controlled, so the model is sent nothing from before this point.{YELLOW:#}\n"
-            ),
+            Happening::Withheld => format!("\n{YELLOW}{WITHDRAWN}{YELLOW:#}\n"),
             Happening::Paused { cause: None } => format!("\nPaused.{when}\n"),
             Happening::Paused { cause: Some(cause) } => {
                 format!("\nPaused: {}{when}\n", safe::line(&cause.to_string()))

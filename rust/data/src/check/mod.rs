@@ -33,16 +33,24 @@ pub struct Checker {
     /// Each dataset's name, and its index of identifiers.
     indexes: Vec<(String, PathBuf)>,
     headings: Vec<Vec<String>>,
+    /// What is not known of the datasets' identifiers.
+    gaps: Vec<String>,
 }
 
 impl Checker {
     pub fn new(project: Option<&Project>, rule: Rule) -> Result<Self> {
-        let mut checker = Self { rule, indexes: Vec::new(), headings: Vec::new() };
+        let mut checker =
+            Self { rule, indexes: Vec::new(), headings: Vec::new(), gaps: Vec::new() };
         let Some(project) = project else { return Ok(checker) };
         for dataset in project.register()?.datasets {
-            checker
-                .indexes
-                .push((dataset.name, draft::folder(project, &dataset.id).join(identifiers::FILE)));
+            let (name, index) =
+                (dataset.name, draft::folder(project, &dataset.id).join(identifiers::FILE));
+            match (index.exists(), dataset.unindexed) {
+                (false, _) => checker.gaps.push(format!("The identifiers of `{name}` are not known: add the data again.")),
+                (true, 0) => {}
+                (true, count) => checker.gaps.push(format!("The identifiers in {count} of the files of `{name}` are not known, and were not looked for.")),
+            }
+            checker.indexes.extend(index.exists().then_some((name, index)));
             checker.headings.extend(dataset.tables);
         }
         Ok(checker)
@@ -86,7 +94,7 @@ impl Checker {
             let words = found.map(|found| format!("{found} of the dataset `{dataset}`"));
             findings.splice(..0, words.map(|message| concern(ConcernKind::Identifier, message)));
         }
-        let mut notes = content.notes.clone();
+        let mut notes = [&content.notes[..], &self.gaps].concat();
         if findings.len() > MAX_FINDINGS {
             notes.push(format!("Only {MAX_FINDINGS} of {} findings are listed.", findings.len()));
             findings.truncate(MAX_FINDINGS);

@@ -7,6 +7,9 @@ use super::dates::DateFormat;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Column {
     pub name: String,
+    pub is_renamed: bool,
+    /// It says whose row it is.
+    pub is_person: bool,
     pub kind: Kind,
     /// How it spells a missing value, if it has any.
     pub missing: Option<String>,
@@ -47,6 +50,8 @@ impl Column {
         let (is_category, is_unique, has_stray_text) = (false, false, false);
         Self {
             name,
+            is_renamed: false,
+            is_person: false,
             kind,
             missing: None,
             is_category,

@@ -3,7 +3,7 @@
 use std::cell::Cell as Counter;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read, Write};
-use std::ops::Range;
+
 use std::path::Path;
 
 use encoding_rs::WINDOWS_1252;
@@ -16,15 +16,15 @@ use heartwood_tables::{Dialect, Sample};
 use serde::{Deserialize, Serialize};
 
 use super::column::{Column, Kind};
-use super::watch::Watch;
-use super::{Pass, header, refuse_too_wide};
-use crate::{identifiers, names};
+use super::keys::{Glance, Keys};
+use super::{Opening, Pass, header, refuse_too_wide};
+use crate::identifiers;
 
 const SAMPLE_BYTES: u64 = 2 << 20;
 /// A quote that is never closed would otherwise put the rest of the file in memory.
 const ROW_BYTES: usize = 16 << 20;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Framing {
     is_gzipped: bool,
     encoding: Encoding,
@@ -59,51 +59,73 @@ impl<R: Read> Read for Metered<'_, R> {
     }
 }
 
-pub(super) fn profile(
+/// A file whose first rows have been read.
+pub(super) struct Reader {
+    text: Box<dyn Read>,
+    /// How many records stand above the first row of data.
+    above: usize,
+    pub framing: Framing,
+}
+
+/// `is_headed` is the researcher's word that the first row holds column names.
+pub(super) fn begin(
     path: &Path,
     is_tabbed: bool,
-    pass: &mut Pass,
-) -> io::Result<(Vec<Column>, Framing)> {
+    is_headed: bool,
+) -> io::Result<(Opening, Reader)> {
     let (mut text, is_gzipped, mut encoding) = open(path)?;
     let mut start = Vec::new();
     let is_whole = (&mut text).take(SAMPLE_BYTES).read_to_end(&mut start)? < SAMPLE_BYTES as usize;
     if str::from_utf8(&start).is_err_and(|error| error.error_len().is_some()) {
         encoding = Encoding::Legacy;
     }
-    let opening =
-        Text::decode_start(&start).ok_or_else(|| io::Error::other("it is not text"))?.content;
-    let sample = Sample::of(&opening, is_whole, is_tabbed);
-    let (names, has_header) = column_names(&sample, pass)?;
-    let framing = Framing::new(&opening, &sample, is_gzipped, encoding, has_header);
-
-    let row_bytes = Counter::new(0);
-    let mut rows = sample.dialect.reader(Metered(Cursor::new(start).chain(text), &row_bytes));
-    let mut watches: Vec<_> = names.iter().map(|name| Watch::new(name, names.len())).collect();
-    let participant = names::participant_column(&names);
-    let identifying: Vec<_> = (0..names.len())
-        .filter(|at| participant.is_some_and(|own| own != *at) && names::is_identifier(&names[*at]))
-        .collect();
+    // Exports pad cells with NULs. A file with many, among other control characters, is not a table.
+    let plain: Vec<_> = start.iter().copied().filter(|byte| *byte != 0).collect();
+    let is_text = (start.len() - plain.len()) * 20 <= start.len().max(100)
+        || plain.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace());
+    let first = Text::decode_start(&plain).filter(|_| is_text);
+    let first = first.ok_or_else(|| io::Error::other("it is not text"))?.content;
+    let sample = Sample::of(&first, is_whole, is_tabbed);
+    let (opening, has_header) = column_names(&sample, is_headed)?;
+    let framing = Framing::new(&first, &sample, is_gzipped, encoding, has_header);
     let above = usize::from(sample.dialect.is_named) + sample.titles + usize::from(has_header);
-    let (mut row, mut number) = (csv::ByteRecord::new(), 0);
-    while rows.read_byte_record(&mut row)? {
-        row_bytes.set(0);
-        number += 1;
-        if number % 4096 == 0 {
-            pass.go_on()?;
+    Ok((opening, Reader { text: Box::new(Cursor::new(start).chain(text)), above, framing }))
+}
+
+impl Reader {
+    pub(super) fn profile(
+        &mut self,
+        names: &[String],
+        keys: &Keys,
+        pass: &mut Pass,
+    ) -> io::Result<Vec<Column>> {
+        let row_bytes = Counter::new(0);
+        let mut rows = self.framing.dialect.reader(Metered(&mut self.text, &row_bytes));
+        let mut watches: Vec<_> = (0..names.len()).map(|at| keys.watch(at, names)).collect();
+        let (mut row, mut owners, mut number) = (csv::ByteRecord::new(), Vec::new(), 0);
+        while rows.read_byte_record(&mut row)? {
+            row_bytes.set(0);
+            number += 1;
+            if number % 4096 == 0 {
+                pass.go_on()?;
+            }
+            if number <= self.above || row.as_slice().is_empty() && names.len() > 1 {
+                continue;
+            }
+            let hash =
+                |at: usize| row.get(at).filter(|cell| !cell.is_empty()).map(identifiers::hash);
+            for hash in keys.indexed.iter().filter_map(|at| hash(*at)) {
+                pass.identifiers.note(hash)?;
+            }
+            owners.clear();
+            owners.extend(keys.counted.iter().map(|key| hash(key.at).unwrap_or_default()));
+            watches.iter_mut().zip(&row).for_each(|(watch, cell)| watch.see(cell, &owners));
         }
-        if number <= above || row.as_slice().is_empty() && names.len() > 1 {
-            continue;
-        }
-        let hash = |at: &usize| row.get(*at).filter(|cell| !cell.is_empty()).map(identifiers::hash);
-        let own = participant.as_ref().map(hash);
-        for hash in own.flatten().into_iter().chain(identifying.iter().filter_map(hash)) {
-            pass.identifiers.note(hash)?;
-        }
-        let whose = own.map_or(number as u64, Option::unwrap_or_default);
-        watches.iter_mut().zip(&row).for_each(|(watch, cell)| watch.see(cell, whose));
+        let plausible = keys.plausible(|at| watches.get(at));
+        let decode =
+            |bytes: &[u8]| Text::decode(bytes).map(|text| text.content).unwrap_or_default();
+        Ok(watches.into_iter().map(|watch| watch.finish(&plausible, decode)).collect())
     }
-    let decode = |bytes: &[u8]| Text::decode(bytes).map(|text| text.content).unwrap_or_default();
-    Ok((watches.into_iter().map(|watch| watch.finish(decode)).collect(), framing))
 }
 
 /// The file as bytes in which ASCII is itself, with no byte order mark.
@@ -125,41 +147,30 @@ fn open(path: &Path) -> io::Result<(Box<dyn Read>, bool, Encoding)> {
 }
 
 /// And whether the file has them in a header.
-fn column_names(sample: &Sample, pass: &mut Pass) -> io::Result<(Vec<String>, bool)> {
-    let Some((first, rows)) = sample.records[sample.titles..].split_first() else {
-        return Ok((Vec::new(), false));
+fn column_names(sample: &Sample, is_headed: bool) -> io::Result<(Opening, bool)> {
+    let records = &sample.records[sample.titles..];
+    let Some((first, rows)) = records.split_first() else {
+        return Ok((Opening::new(Glance { names: Vec::new(), rows: Vec::new() }, &[]), false));
     };
     let mut names = first.clone();
     names.splice(..0, sample.has_row_names().then(String::new));
     refuse_too_wide(names.len())?;
-    let samples = header::samples(&names);
-    let own = &names[..samples.as_ref().map_or(names.len(), |samples| samples.start)];
-    match header::is_header(own, rows) {
-        Some(false) => {
-            pass.warnings.push(header::NO_HEADER);
-            return Ok((
-                (1..=names.len()).map(|number| format!("column_{number}")).collect(),
-                false,
-            ));
-        }
-        None if samples.is_none() => pass.warnings.push(header::UNSURE),
-        _ => {}
-    }
-    rename_samples(&mut names, samples, pass)?;
-    Ok((names, true))
-}
-
-pub(super) fn rename_samples(
-    names: &mut [String],
-    samples: Option<Range<usize>>,
-    pass: &mut Pass,
-) -> io::Result<()> {
-    let Some(samples) = samples else { return Ok(()) };
-    pass.warnings.push(header::SAMPLES);
-    names[samples].iter_mut().zip(1..).try_for_each(|(name, number)| {
-        let real = std::mem::replace(name, format!("fake-{number}"));
-        pass.identifiers.note(identifiers::hash(real.as_bytes()))
-    })
+    let samples = if is_headed { Vec::new() } else { header::samples(&names, rows) };
+    // Names of samples look like data, so a matrix is known by the columns before them.
+    let is_matrix =
+        samples.len() >= 2 && samples[0] > 0 && samples.last() == Some(&(names.len() - 1));
+    let own = &names[..if is_matrix { samples[0] } else { names.len() }];
+    let warning = match header::is_header(own, rows) {
+        Some(false) if !is_headed => header::NO_HEADER,
+        None if !is_headed => header::UNSURE,
+        _ => return Ok((Opening::new(Glance { names, rows: rows.to_vec() }, &samples), true)),
+    };
+    let invented = (1..=names.len()).map(|number| format!("column_{number}")).collect();
+    let mut opening = Opening::new(Glance { names: invented, rows: records.to_vec() }, &[]);
+    opening.renamed = (0..names.len()).collect();
+    opening.doubted = (warning == header::UNSURE).then(|| first.clone());
+    opening.warning = Some(warning);
+    Ok((opening, false))
 }
 
 impl Framing {

@@ -3,8 +3,8 @@
 use fastrand::Rng;
 use jiff::civil::Date;
 
-use super::Table;
 use super::column::{Column, Kind};
+use super::{Cells, Table};
 use crate::names::{self, mentions};
 
 const ROWS: usize = 1000;
@@ -50,13 +50,8 @@ impl Inventor {
         Self { chance: Rng::with_seed(1), ticked: ticked.collect() }
     }
 
-    /// By column. `None` is a missing value.
-    pub(crate) fn cells(
-        &mut self,
-        columns: &[Column],
-        most_rows: usize,
-    ) -> Vec<Vec<Option<String>>> {
-        let rows = ROWS.min(CELLS / columns.len().max(1)).min(most_rows);
+    pub(crate) fn cells(&mut self, columns: &[Column]) -> Cells {
+        let rows = ROWS.min(CELLS / columns.len().max(1));
         columns.iter().map(|column| self.column(column, rows)).collect()
     }
 
@@ -104,6 +99,16 @@ impl Inventor {
             })
         };
         (0..rows).map(cell).collect()
+    }
+
+    /// The values in the column's cells that come from the data.
+    pub(crate) fn real(&self, column: &Column) -> Vec<String> {
+        let flags = match &column.kind {
+            Kind::Flag(yes, no) => vec![yes.clone(), no.clone()],
+            _ => Vec::new(),
+        };
+        let missing = column.missing.clone().filter(|spelling| !spelling.is_empty());
+        [column.levels.clone(), self.referred_to(column), flags, Vec::from_iter(missing)].concat()
     }
 
     /// A ticked `gender_concept_id` has to be found under `concept_id`.

@@ -6,6 +6,7 @@ mod delimited;
 mod file_names;
 mod header;
 mod invent;
+mod keys;
 mod parquet;
 mod watch;
 
@@ -15,24 +16,53 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use self::column::{Column, Kind};
+pub(crate) use self::column::{Column, Kind};
 use self::delimited::Framing;
 pub(crate) use self::file_names::{disguise, long_number};
 pub(crate) use self::invent::Inventor;
-use crate::identifiers::Index;
+pub(crate) use self::keys::{Chosen, Joins};
+use self::keys::{Glance, Keys};
+use crate::identifiers::{self, Index};
 use crate::names;
 
 const MAX_COLUMNS: usize = 50_000;
 
-#[derive(Serialize, Deserialize)]
+/// By column. `None` is a missing value.
+pub(crate) type Cells = Vec<Vec<Option<String>>>;
+
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Table {
     /// Below the stand-in's folder.
     pub file: String,
     pub columns: Vec<Column>,
+    pub participant: Option<String>,
+    /// Its first row, if that may be data and was not copied.
+    pub doubted: Option<Vec<String>>,
     format: Format,
 }
 
-#[derive(Serialize, Deserialize)]
+/// A table whose first rows have been read.
+pub(crate) struct Begun {
+    opening: Opening,
+    reader: Reader,
+}
+
+enum Reader {
+    Delimited(delimited::Reader),
+    Parquet(parquet::Reader, PathBuf),
+}
+
+struct Opening {
+    /// With the names that the stand-in is to have.
+    glance: Glance,
+    renamed: Vec<usize>,
+    /// The real names of the columns that are named after samples.
+    samples: Vec<String>,
+    doubted: Option<Vec<String>>,
+    warning: Option<&'static str>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 enum Format {
     Delimited(Framing),
     /// The real file, whose schema is read again.
@@ -43,8 +73,6 @@ enum Format {
 pub(crate) struct Pass<'a> {
     pub identifiers: Index,
     pub is_cancelled: &'a dyn Fn() -> bool,
-    /// About the table being read.
-    pub warnings: Vec<&'static str>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -71,30 +99,82 @@ impl Pass<'_> {
     }
 }
 
-impl Table {
-    /// No error quotes the file.
-    pub(crate) fn profile(
-        path: &Path,
-        kind: FileType,
-        file: String,
-        pass: &mut Pass,
-    ) -> io::Result<Self> {
-        let (columns, format) = match kind {
-            FileType::Parquet => (parquet::profile(path, pass)?, Format::Parquet(path.to_owned())),
-            FileType::Delimited { is_tabbed } => {
-                let (columns, framing) = delimited::profile(path, is_tabbed, pass)?;
-                (columns, Format::Delimited(framing))
-            }
+impl Opening {
+    fn new(mut glance: Glance, samples: &[usize]) -> Self {
+        let rename = |(at, number)| {
+            std::mem::replace::<String>(&mut glance.names[at], format!("fake-{number}"))
         };
-        Ok(Self { file, columns, format })
+        let real = samples.iter().copied().zip(1..).map(rename).collect();
+        let warning = (!samples.is_empty()).then_some(header::SAMPLES);
+        Self { glance, renamed: samples.to_vec(), samples: real, doubted: None, warning }
+    }
+}
+
+/// No error quotes the file.
+impl Begun {
+    /// `is_headed` is the researcher's word that its first row holds column names.
+    pub(crate) fn new(path: &Path, kind: FileType, is_headed: bool) -> io::Result<Self> {
+        let (opening, reader) = match kind {
+            FileType::Parquet => parquet::begin(path, is_headed)
+                .map(|(opening, reader)| (opening, Reader::Parquet(reader, path.to_owned()))),
+            FileType::Delimited { is_tabbed } => delimited::begin(path, is_tabbed, is_headed)
+                .map(|(opening, reader)| (opening, Reader::Delimited(reader))),
+        }?;
+        Ok(Self { opening, reader })
     }
 
-    pub(crate) fn invent(&self, inventor: &mut Inventor) -> io::Result<Vec<u8>> {
-        let cells = inventor.cells(&self.columns, usize::MAX);
-        match &self.format {
+    pub(crate) fn glance(&self) -> &Glance {
+        &self.opening.glance
+    }
+
+    pub(crate) fn warning(&self) -> Option<&'static str> {
+        self.opening.warning
+    }
+
+    /// Reads the rest. Also says whether it has identifiers that are now in the index.
+    pub(crate) fn profile(
+        self,
+        file: String,
+        joins: &Joins,
+        chosen: Chosen,
+        pass: &mut Pass,
+    ) -> io::Result<(Table, bool)> {
+        let Opening { glance, renamed, samples, doubted, .. } = self.opening;
+        samples
+            .iter()
+            .try_for_each(|name| pass.identifiers.note(identifiers::hash(name.as_bytes())))?;
+        // A matrix has its people across, and its rows are something else.
+        let is_matrix =
+            !samples.is_empty() && !glance.names.iter().any(|name| names::numbers_people(name));
+        let chosen =
+            if is_matrix && matches!(chosen, Chosen::Nothing) { Chosen::NoColumn } else { chosen };
+        let (keys, names) = (Keys::of(&glance, joins, chosen), &glance.names);
+        let (mut columns, format) = match self.reader {
+            Reader::Parquet(reader, path) => {
+                (reader.profile(names, &keys, pass)?, Format::Parquet(path))
+            }
+            Reader::Delimited(mut reader) => {
+                (reader.profile(names, &keys, pass)?, Format::Delimited(reader.framing))
+            }
+        };
+        renamed.into_iter().for_each(|at| columns[at].is_renamed = true);
+        // One person can have a value in any number of a matrix's rows.
+        columns.iter_mut().filter(|_| is_matrix).for_each(|column| column.levels.clear());
+        let participant = keys.participant.map(|at| names[at].clone());
+        let is_indexed = !(keys.indexed.is_empty() && samples.is_empty());
+        Ok((Table { file, columns, participant, doubted, format }, is_indexed))
+    }
+}
+
+impl Table {
+    /// The file, and its cells by column.
+    pub(crate) fn invent(&self, inventor: &mut Inventor) -> io::Result<(Vec<u8>, Cells)> {
+        let cells = inventor.cells(&self.columns);
+        let bytes = match &self.format {
             Format::Delimited(framing) => framing.write(&self.columns, &cells),
             Format::Parquet(real) => parquet::write(real, &self.columns, &cells),
-        }
+        };
+        Ok((bytes?, cells))
     }
 }
 
@@ -103,7 +183,7 @@ pub(crate) fn align_keys(tables: &mut [Table]) {
     let (mut masks, mut keys) = (HashMap::new(), Vec::new());
     for column in tables.iter_mut().flat_map(|table| &mut table.columns) {
         if let Kind::TextKey { mask } = &mut column.kind {
-            let words = if names::is_participant(&column.name) {
+            let words = if column.is_person || names::is_participant(&column.name) {
                 Vec::new()
             } else {
                 names::words(&column.name)

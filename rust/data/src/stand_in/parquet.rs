@@ -19,12 +19,15 @@ use parquet::schema::types::{ColumnDescriptor, Type};
 
 use super::column::{Column, Kind};
 use super::dates::DateFormat;
+use super::keys::{Glance, Keys};
 use super::watch::Watch;
-use super::{Pass, delimited, header, refuse_too_wide};
+use super::{Opening, Pass, header, refuse_too_wide};
 use crate::parquet_file::guarded;
 use crate::{identifiers, names};
 
 const BATCH: usize = 4096;
+const GLANCED_ROWS: usize = 400;
+const GLANCED_COLUMNS: usize = 500;
 const JULIAN_1970: i64 = 2_440_588;
 
 /// What a column's physical values mean.
@@ -70,75 +73,127 @@ fn open(path: &Path) -> io::Result<SerializedFileReader<File>> {
     guarded(|| SerializedFileReader::new(file))
 }
 
-pub(super) fn profile(path: &Path, pass: &mut Pass) -> io::Result<Vec<Column>> {
-    let file = open(path)?;
-    let leaves = file.metadata().file_metadata().schema_descr().columns();
-    refuse_too_wide(leaves.len())?;
-    let mut names: Vec<_> = leaves.iter().map(|leaf| leaf.path().string()).collect();
-    let is_read = |at: &usize| matches!(meaning(&leaves[*at]), Meaning::Integer | Meaning::Text);
-    let is_flat = leaves.iter().all(|leaf| meaning(leaf) != Meaning::Other);
-    let samples = header::samples(&names);
-    delimited::rename_samples(&mut names, samples.filter(|_| is_flat), pass)?;
-    let participant = names::participant_column(&names).filter(is_read);
-    let mut columns = Vec::new();
-    for (at, (leaf, name)) in leaves.iter().zip(&names).enumerate() {
-        let has_nulls = file.metadata().row_groups().iter().any(|group| {
-            group.column(at).statistics().and_then(|known| known.null_count_opt()) != Some(0)
-        });
-        let mut column = match meaning(leaf) {
-            Meaning::Integer | Meaning::Text => {
-                watch(&file, at, participant, Watch::new(name, 1), pass)?
-            }
-            Meaning::Flag => Column::new(name.clone(), Kind::Flag("true".into(), "false".into())),
-            Meaning::Float | Meaning::Decimal if names::is_key(name) => {
-                Column::new(name.clone(), Kind::NumberKey { places: 0 })
-            }
-            Meaning::Float | Meaning::Decimal => {
-                Column::new(name.clone(), Kind::Decimal { places: 2, mark: '.' })
-            }
-            Meaning::Moment(_) => {
-                Column::new(name.clone(), Kind::Date(DateFormat::year_first(Some('-'))))
-            }
-            Meaning::Other => Column::new(name.clone(), Kind::Empty),
-        };
-        column.missing = (has_nulls && leaf.max_def_level() > 0).then(String::new);
-        columns.push(column);
-    }
-    Ok(columns)
-}
+pub(super) struct Reader(SerializedFileReader<File>);
 
-/// The participants' column is read again beside each, so that memory does not grow with the width.
-fn watch(
-    file: &SerializedFileReader<File>,
-    at: usize,
-    participant: Option<usize>,
-    mut watch: Watch,
-    pass: &mut Pass,
-) -> io::Result<Column> {
-    let name = file.metadata().file_metadata().schema_descr().column(at).path().string();
-    let (is_identifier, mut number) =
-        (participant.is_some_and(|own| own == at || names::is_identifier(&name)), 0);
-    for group in 0..file.num_row_groups() {
-        let reader = |at| guarded(|| file.get_row_group(group)?.get_column_reader(at));
-        let (mut values, mut owners) = (reader(at)?, participant.map(reader).transpose()?);
-        loop {
-            pass.go_on()?;
-            let cells = guarded(|| batch(&mut values))?;
-            let owners = owners.as_mut().map(|owners| guarded(|| batch(owners))).transpose()?;
-            for (row, cell) in cells.iter().enumerate() {
-                number += 1;
-                let owner = owners.as_ref().and_then(|owners| owners.get(row));
-                watch.see(cell, owner.map_or(number, |owner| identifiers::hash(owner)));
-                if is_identifier && !cell.is_empty() {
-                    pass.identifiers.note(identifiers::hash(cell))?;
-                }
-            }
-            if cells.is_empty() {
-                break;
-            }
+/// `is_headed` is the researcher's word that no column is named after a sample.
+pub(super) fn begin(path: &Path, is_headed: bool) -> io::Result<(Opening, Reader)> {
+    let reader = Reader(open(path)?);
+    let leaves = reader.0.metadata().file_metadata().schema_descr().columns();
+    refuse_too_wide(leaves.len())?;
+    let names: Vec<_> = leaves.iter().map(|leaf| leaf.path().string()).collect();
+    let mut rows = Vec::<Vec<String>>::new();
+    for at in (0..leaves.len().min(GLANCED_COLUMNS)).filter(|_| reader.0.num_row_groups() > 0) {
+        let cells =
+            reader.column(0, at)?.map(|mut column| guarded(|| batch(&mut column))).transpose()?;
+        for (row, cell) in cells.iter().flatten().take(GLANCED_ROWS).enumerate() {
+            rows.resize(
+                rows.len().max(row + 1),
+                vec![String::new(); leaves.len().min(GLANCED_COLUMNS)],
+            );
+            rows[row][at] = String::from_utf8_lossy(cell).into_owned();
         }
     }
-    Ok(watch.finish(|level| String::from_utf8_lossy(level).into_owned()))
+    let mut samples = header::samples(&names, &rows);
+    samples.retain(|at| !is_headed && leaves[*at].path().parts().len() == 1);
+    Ok((Opening::new(Glance { names, rows }, &samples), reader))
+}
+
+impl Reader {
+    /// `None` if it has values that no key could have.
+    fn column(&self, group: usize, at: usize) -> io::Result<Option<ColumnReader>> {
+        let meaning = meaning(&self.0.metadata().file_metadata().schema_descr().column(at));
+        let is_read =
+            matches!(meaning, Meaning::Integer | Meaning::Text | Meaning::Float | Meaning::Decimal);
+        is_read.then(|| guarded(|| self.0.get_row_group(group)?.get_column_reader(at))).transpose()
+    }
+
+    /// The keys are read again beside each column, so that memory does not grow with the width.
+    fn read(
+        &self,
+        at: usize,
+        keys: &Keys,
+        mut watch: Option<&mut Watch>,
+        pass: &mut Pass,
+    ) -> io::Result<()> {
+        let is_indexed = keys.indexed.contains(&at);
+        for group in (0..self.0.num_row_groups())
+            .filter(|_| is_indexed || watch.is_some())
+            .collect::<Vec<_>>()
+        {
+            let Some(mut values) = self.column(group, at)? else { break };
+            let owners = keys.counted.iter().map(|key| self.column(group, key.at));
+            let mut owners = owners.collect::<io::Result<Vec<_>>>()?;
+            loop {
+                pass.go_on()?;
+                let cells = guarded(|| batch(&mut values))?;
+                owners.retain(|_| watch.as_ref().is_some_and(|watch| watch.is_levelled()));
+                let read = |owner: &mut Option<_>| owner.as_mut().map_or(Ok(Vec::new()), batch);
+                let whose: Vec<_> = guarded(|| owners.iter_mut().map(read).collect())?;
+                let mut hashes = Vec::new();
+                for (row, cell) in cells.iter().enumerate() {
+                    hashes.clear();
+                    hashes.extend(whose.iter().map(|key: &Vec<Vec<u8>>| {
+                        key.get(row).map_or(0, |key| identifiers::hash(key))
+                    }));
+                    watch.iter_mut().for_each(|watch| watch.see(cell, &hashes));
+                    if is_indexed && !cell.is_empty() {
+                        pass.identifiers.note(identifiers::hash(cell))?;
+                    }
+                }
+                if cells.is_empty() {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn profile(
+        &self,
+        names: &[String],
+        keys: &Keys,
+        pass: &mut Pass,
+    ) -> io::Result<Vec<Column>> {
+        let (file, mut watches) = (&self.0, Vec::new());
+        let leaves = file.metadata().file_metadata().schema_descr().columns();
+        for (at, leaf) in leaves.iter().enumerate() {
+            let is_watched = matches!(meaning(leaf), Meaning::Integer | Meaning::Text);
+            let mut watch = is_watched.then(|| keys.watch(at, names));
+            self.read(at, keys, watch.as_mut(), pass)?;
+            watches.push(watch);
+        }
+        let (plausible, mut columns) = (keys.plausible(|at| watches[at].as_ref()), Vec::new());
+        for (at, ((leaf, name), watch)) in leaves.iter().zip(names).zip(watches).enumerate() {
+            let has_nulls = file.metadata().row_groups().iter().any(|group| {
+                group.column(at).statistics().and_then(|known| known.null_count_opt()) != Some(0)
+            });
+            let text = |level: &[u8]| String::from_utf8_lossy(level).into_owned();
+            let mut column = watch.map(|watch| watch.finish(&plausible, text)).unwrap_or_else(
+                || match meaning(leaf) {
+                    Meaning::Flag => {
+                        Column::new(name.clone(), Kind::Flag("true".into(), "false".into()))
+                    }
+                    Meaning::Float | Meaning::Decimal
+                        if names::is_key(name) || keys.participant == Some(at) =>
+                    {
+                        Column::new(name.clone(), Kind::NumberKey { places: 0 })
+                    }
+                    Meaning::Float | Meaning::Decimal => {
+                        Column::new(name.clone(), Kind::Decimal { places: 2, mark: '.' })
+                    }
+                    Meaning::Moment(_) => {
+                        Column::new(name.clone(), Kind::Date(DateFormat::year_first(Some('-'))))
+                    }
+                    Meaning::Integer | Meaning::Text | Meaning::Other => {
+                        Column::new(name.clone(), Kind::Empty)
+                    }
+                },
+            );
+            column.missing = (has_nulls && leaf.max_def_level() > 0).then(String::new);
+            columns.push(column);
+        }
+        Ok(columns)
+    }
 }
 
 /// The next cells as text, a null being empty.
@@ -156,6 +211,13 @@ fn batch(reader: &mut ColumnReader) -> Result<Vec<Vec<u8>>> {
     match reader {
         ColumnReader::Int32ColumnReader(reader) => read(reader, |value| value.to_string().into()),
         ColumnReader::Int64ColumnReader(reader) => read(reader, |value| value.to_string().into()),
+        ColumnReader::FloatColumnReader(reader) => read(reader, |value| value.to_string().into()),
+        ColumnReader::DoubleColumnReader(reader) => read(reader, |value| value.to_string().into()),
+        ColumnReader::FixedLenByteArrayColumnReader(reader) => read(reader, |value| {
+            let whole =
+                value.data().iter().fold(0u128, |whole, byte| whole << 8 | u128::from(*byte));
+            whole.to_string().into()
+        }),
         ColumnReader::ByteArrayColumnReader(reader) => read(reader, |value| value.data().into()),
         _ => Ok(Vec::new()),
     }
@@ -169,7 +231,7 @@ pub(super) fn write(
     let file = open(real)?;
     let schema = file.metadata().file_metadata().schema_descr();
     let is_same = |(leaf, column): (&Arc<ColumnDescriptor>, &Column)| {
-        leaf.path().string() == column.name || column.name.starts_with("fake-")
+        leaf.path().string() == column.name || column.is_renamed
     };
     if schema.num_columns() != columns.len() || !schema.columns().iter().zip(columns).all(is_same) {
         return Err(io::Error::other("its columns have changed since it was read"));

@@ -32,9 +32,10 @@ const FLAGS: [(&str, &str); 9] = [
 
 pub(super) struct Watch {
     name: String,
+    is_person: bool,
     missing: Option<&'static str>,
-    /// Each value with its first participants, until there are too many values.
-    levels: Option<HashMap<Box<[u8]>, Vec<u64>>>,
+    /// Until there are too many values.
+    levels: Option<HashMap<Box<[u8]>, Sharers>>,
     most_levels: usize,
     /// Until one repeats.
     keys: Option<HashSet<u64>>,
@@ -49,6 +50,38 @@ pub(super) struct Watch {
     mark: u8,
     date: Option<DateFormat>,
     has_codes: bool,
+}
+
+/// Who has one level.
+#[derive(Default)]
+struct Sharers {
+    rows: usize,
+    /// The first distinct values of each key.
+    by_key: Vec<Vec<u64>>,
+    /// Of each key, there are as many as are wanted.
+    is_common: bool,
+}
+
+impl Sharers {
+    fn add(&mut self, keys: &[u64]) {
+        if self.is_common {
+            return;
+        }
+        self.rows += 1;
+        self.by_key.resize_with(keys.len(), Vec::new);
+        for (seen, key) in self.by_key.iter_mut().zip(keys) {
+            if seen.len() < COMMON && !seen.contains(key) {
+                seen.push(*key);
+            }
+        }
+        self.is_common = self.are_enough(std::iter::repeat(true));
+    }
+
+    fn are_enough(&self, plausible: impl Iterator<Item = bool>) -> bool {
+        let mut keys = self.by_key.iter().zip(plausible);
+        self.rows >= COMMON
+            && keys.all(|(seen, is_plausible)| !is_plausible || seen.len() == COMMON)
+    }
 }
 
 pub(super) enum Cell<'a> {
@@ -100,13 +133,14 @@ pub(super) fn shape(byte: u8) -> u8 {
 
 impl Watch {
     /// `columns` is the width of the table, which shares one allowance of memory.
-    pub(super) fn new(name: &str, columns: usize) -> Self {
+    pub(super) fn new(name: &str, columns: usize, is_person: bool) -> Self {
         Self {
             name: name.to_owned(),
+            is_person,
             missing: None,
-            levels: (!names::is_identifier(name)).then(HashMap::default),
+            levels: (!is_person && !names::is_identifier(name)).then(HashMap::default),
             most_levels: MOST_LEVELS.min(LEVELS_IN_A_TABLE / columns.max(1)),
-            keys: (names::is_key(name) || columns <= 200).then(HashSet::default),
+            keys: (is_person || names::is_key(name) || columns <= 200).then(HashSet::default),
             has_repeats: false,
             mask: None,
             numbers: 0,
@@ -119,22 +153,29 @@ impl Watch {
         }
     }
 
-    /// `participant` tells whose row it is.
-    pub(super) fn see(&mut self, cell: &[u8], participant: u64) {
+    /// It has had few enough values to keep them all.
+    pub(super) fn is_levelled(&self) -> bool {
+        self.levels.is_some()
+    }
+
+    pub(super) fn has_few(&self) -> bool {
+        self.levels.as_ref().is_some_and(|levels| levels.len() <= FEW)
+    }
+
+    /// `keys` are the row's values in the columns that could say whose it is.
+    pub(super) fn see(&mut self, cell: &[u8], keys: &[u64]) {
         let cell = cell.trim_ascii();
         if cell.is_empty() {
             self.missing.get_or_insert("");
         } else if let Some(sharers) = self.levels.as_mut().and_then(|levels| levels.get_mut(cell)) {
-            if sharers.len() < COMMON && !sharers.contains(&participant) {
-                sharers.push(participant);
-            }
+            sharers.add(keys);
             self.has_repeats = true;
         } else {
-            self.see_new(cell, participant);
+            self.see_new(cell, keys);
         }
     }
 
-    fn see_new(&mut self, cell: &[u8], participant: u64) {
+    fn see_new(&mut self, cell: &[u8], owners: &[u64]) {
         let is_first = self.numbers + self.dates + self.texts == 0;
         match Cell::read(cell) {
             Cell::Missing => return self.missing = self.missing.or(missing(cell)),
@@ -162,16 +203,19 @@ impl Watch {
         }
         self.levels.take_if(|levels| levels.len() == self.most_levels || cell.len() > LEVEL_BYTES);
         if let Some(levels) = &mut self.levels {
-            levels.insert(cell.into(), vec![participant]);
+            levels.entry(cell.into()).or_default().add(owners);
         }
     }
 
-    /// `decode` turns the file's bytes into text.
-    pub(super) fn finish(self, decode: impl Fn(&[u8]) -> String) -> Column {
+    /// `plausible` says which of the keys count. `decode` turns the file's bytes into text.
+    pub(super) fn finish(self, plausible: &[bool], decode: impl Fn(&[u8]) -> String) -> Column {
         let kind = self.kind();
         let has_levels = !matches!(kind, Kind::Date(_) | Kind::Flag(..)) && self.places <= 1;
         let seen = self.levels.as_ref().filter(|_| has_levels && self.has_repeats);
-        let common = seen.into_iter().flatten().filter(|(_, sharers)| sharers.len() == COMMON);
+        let common = seen
+            .into_iter()
+            .flatten()
+            .filter(|(_, sharers)| sharers.are_enough(plausible.iter().copied()));
         let mut levels: Vec<_> = common.map(|(level, _)| decode(level)).collect();
         // Their order in the file would say which came first.
         levels.sort();
@@ -183,6 +227,7 @@ impl Watch {
             is_unique: self.keys.is_some() && !self.has_repeats,
             has_stray_text: is_typed && self.texts > 0,
             levels,
+            is_person: self.is_person,
             ..Column::new(self.name, kind)
         }
     }
@@ -198,7 +243,7 @@ impl Watch {
         let flag = FLAGS.into_iter().find(|(yes, no)| values == 2 && has(yes) && has(no));
         let is_packed_date = self.mask.as_deref() == Some(b"99999999")
             && names::mentions(&self.name, "date dt dob dod");
-        match (names::is_key(&self.name), flag, &self.date) {
+        match (self.is_person || names::is_key(&self.name), flag, &self.date) {
             _ if values == 0 && self.missing.is_some() => Kind::Empty,
             (true, ..) if numbers == values && !self.has_codes => Kind::NumberKey { places },
             (true, ..) => Kind::TextKey { mask },
@@ -218,9 +263,9 @@ mod tests {
 
     /// Each row is a participant's number and a cell.
     fn watched(name: &str, rows: impl IntoIterator<Item = (u64, String)>) -> Column {
-        let mut watch = Watch::new(name, 3);
-        rows.into_iter().for_each(|(participant, cell)| watch.see(cell.as_bytes(), participant));
-        watch.finish(|level| String::from_utf8_lossy(level).into_owned())
+        let mut watch = Watch::new(name, 3, false);
+        rows.into_iter().for_each(|(participant, cell)| watch.see(cell.as_bytes(), &[participant]));
+        watch.finish(&[true], |level| String::from_utf8_lossy(level).into_owned())
     }
 
     #[test]

@@ -4,7 +4,8 @@ use axum::Json;
 use heartwood_protocol::data::{
     Data, DataOrder, Draft, Released, Rule, Run, RunReview, WantedData,
 };
-use heartwood_protocol::sent::Sent;
+use heartwood_protocol::sent::{Sent, WantedSent};
+use heartwood_protocol::visibility::HeldKind;
 use heartwood_protocol::{Digest, SessionId};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -20,7 +21,11 @@ pub(super) fn routes() -> OpenApiRouter<Shared> {
     OpenApiRouter::new()
         .routes(routes!(list_data))
         .routes(routes!(inspect_data))
+        .routes(routes!(revise_data))
         .routes(routes!(add_data))
+        .routes(routes!(open_data))
+        .routes(routes!(close_data))
+        .routes(routes!(keep_held))
         .routes(routes!(remove_data))
         .routes(routes!(approve_route))
         .routes(routes!(revoke_route))
@@ -37,7 +42,7 @@ async fn listed(project: Project, order: DataOrder) -> Answer<Json<Data>> {
     project.work(|project| project.client.data(order).map(Json)).await
 }
 
-/// List the datasets, the model's standing, and the runs in quarantine
+/// List what the model can see, the held files, the datasets, and the runs in quarantine
 #[utoipa::path(get, path = "/api/data", tag = "data", params(Which),
     responses((status = OK, description = "How the data stands", body = Data)))]
 async fn list_data(project: Project) -> Answer<Json<Data>> {
@@ -55,9 +60,64 @@ async fn inspect_data(project: Project, Body(wanted): Body<WantedData>) -> Answe
 #[serde(deny_unknown_fields)]
 struct DataAddition {
     draft: String,
-    /// Each is `COLUMN` or `FILE:COLUMN`.
-    #[serde(default)]
-    keep_levels: Vec<String>,
+    /// Each is `all`, `COLUMN` or `FILE:COLUMN`. Without them, the stand-in is the one last shown.
+    keep_levels: Option<Vec<String>>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Revision {
+    pub draft: String,
+    /// Each is `all`, `COLUMN` or `FILE:COLUMN`.
+    pub keep_levels: Vec<String>,
+}
+
+/// Make a draft's stand-in again, with these columns' common levels
+#[utoipa::path(post, path = "/api/data/revise", tag = "data", params(Which), request_body = Revision,
+    responses((status = OK, description = "The draft as it is now", body = Draft)))]
+async fn revise_data(
+    project: Project,
+    Body(Revision { draft, keep_levels }): Body<Revision>,
+) -> Answer<Json<Draft>> {
+    project.work(|project| project.client.revise_data(draft, keep_levels).map(Json)).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Paths {
+    /// `.` is the project.
+    paths: Vec<String>,
+}
+
+/// Let the model read files or folders
+#[utoipa::path(post, path = "/api/data/open", tag = "data", params(Which), request_body = Paths,
+    responses((status = OK, description = "How the data stands", body = Data)))]
+async fn open_data(project: Project, Body(Paths { paths }): Body<Paths>) -> Answer<Json<Data>> {
+    listed(project, DataOrder::Open { paths }).await
+}
+
+/// Hold files or folders from the model
+#[utoipa::path(post, path = "/api/data/close", tag = "data", params(Which), request_body = Paths,
+    responses((status = OK, description = "How the data stands", body = Data)))]
+async fn close_data(project: Project, Body(Paths { paths }): Body<Paths>) -> Answer<Json<Data>> {
+    listed(project, DataOrder::Close { paths }).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct KeptGroup {
+    folder: String,
+    kind: HeldKind,
+}
+
+/// Note that a group of held files is to stay held, so that nobody is asked about it again
+#[utoipa::path(post, path = "/api/data/keep", tag = "data", params(Which), request_body = KeptGroup,
+    responses((status = OK, description = "How the data stands", body = Data)))]
+async fn keep_held(
+    project: Project,
+    Body(KeptGroup { folder, kind }): Body<KeptGroup>,
+) -> Answer<Json<Data>> {
+    listed(project, DataOrder::Keep { folder, of: kind }).await
 }
 
 /// Declare a draft's data controlled
@@ -219,20 +279,24 @@ async fn discard_run(
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(crate) struct WantedRequest {
-    #[serde(default)]
+struct WantedRequest {
+    /// Without it, every session's requests are listed.
     #[param(value_type = Option<String>)]
-    pub session: SessionId,
+    session: Option<SessionId>,
     /// The request whose body is wanted.
-    pub number: Option<usize>,
+    number: Option<usize>,
+    /// List only the requests that hold this text.
+    search: Option<String>,
 }
 
-/// List what a session sent to models
+/// List what was sent to models
 #[utoipa::path(get, path = "/api/data/sent", tag = "data", params(WantedRequest, Which),
-    responses((status = OK, description = "Its requests", body = Sent)))]
+    responses((status = OK, description = "The requests", body = Sent)))]
 async fn list_sent(
     project: Project,
-    Params(WantedRequest { session, number }): Params<WantedRequest>,
+    Params(WantedRequest { session, number, search }): Params<WantedRequest>,
 ) -> Answer<Json<Sent>> {
-    project.work(move |project| project.sent(session, number).map(Json)).await
+    project
+        .work(move |project| project.sent(WantedSent { session, number, search }).map(Json))
+        .await
 }

@@ -29,7 +29,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 pub(crate) use self::audit::NewCheckpoint;
-pub(crate) use self::data::{WantedRequest, WantedReview};
+pub(crate) use self::data::{Revision, WantedReview};
 pub(crate) use self::jobs::WantedFile;
 use crate::Shared;
 use crate::extract::malformed;

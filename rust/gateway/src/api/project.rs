@@ -2,6 +2,7 @@
 
 use axum::Json;
 use heartwood_protocol::engine::DeviceCode;
+use heartwood_protocol::visibility::Guarding;
 use heartwood_protocol::wire::{Errand, Request};
 use heartwood_protocol::{
     Api, Code, FolderStanding, Forgotten, ListedModel, ModelChoice, ModelSource, Overview, Receipt,
@@ -60,6 +61,8 @@ struct Setup {
     /// Also save the key in the system keyring.
     #[serde(default)]
     remember: bool,
+    /// Without it, a new project is guarded and any other stays as it is.
+    data: Option<Guarding>,
 }
 
 /// Confirm the folder as a project, and connect a model
@@ -69,7 +72,7 @@ struct Setup {
     responses((status = OK, description = "The project as it is now", body = ProjectState)))]
 async fn set_up(
     mut project: Project,
-    Body(Setup { model, key, remember }): Body<Setup>,
+    Body(Setup { model, key, remember, data }): Body<Setup>,
 ) -> Answer<Json<ProjectState>> {
     match (&model, key) {
         (Some(_), Some(key)) => project.client.handover.enter_key(&key, None),
@@ -85,6 +88,7 @@ async fn set_up(
         project.client.order(
             &model.map_or(Request::Describe, |model| Request::ChooseModel { model, remember }),
         )?;
+        data.map(|data| project.client.set_guarding(data)).transpose()?;
         state(&project)
     };
     project.work(work).await

@@ -4,7 +4,7 @@ use askama::Template;
 use heartwood_protocol::{Change, ChangeKind, SessionId, UndoPlan, UndoStep};
 use serde::Deserialize;
 
-use super::wording::Worded;
+use super::wording::{self, Worded};
 use super::{InSession, Page, render};
 use crate::content::{Visible, image};
 use crate::extract::Params;

@@ -1,6 +1,7 @@
 //! The transcript, and what the session waits for.
 
 use askama::Template;
+use heartwood_protocol::visibility::{IN_QUARANTINE, WITHDRAWN, who_sees_output};
 use heartwood_protocol::{
     Change, ChangeKind, Code, DenialReason, Diagnostic, Entry, Happening, History, Outcome,
     SandboxTier, SessionId, Status, Verdict, View, safe,
@@ -102,7 +103,7 @@ fn gist(command: &str) -> String {
 
 /// Whatever is flagged comes first, and is never left out.
 fn listed(changes: &[Change]) -> &[Change] {
-    let flagged = changes.iter().filter(|change| change.runs_later || !change.restorable).count();
+    let flagged = changes.iter().filter(|change| !change.flags().is_empty()).count();
     &changes[..changes.len().min(flagged.max(LISTED_CHANGES))]
 }
 

@@ -1,18 +1,21 @@
 //! The Data panel: datasets, a draft of a stand-in, a run's review, and what the model saw.
 
 use askama::Template;
+use axum::response::Html;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use heartwood_protocol::Result;
 use heartwood_protocol::data::{
     Checked, Concern, Data, DataOrder, Draft, Output, OutputReview, RouteStanding, Rule, RunReview,
     WantedData,
 };
 use heartwood_protocol::local::size;
-use heartwood_protocol::sent::Sent;
+use heartwood_protocol::sent::{Sent, WantedSent};
+use heartwood_protocol::visibility::{AFTER_REMOVAL, HeldGroup};
+use heartwood_protocol::{Result, SessionId};
+use serde::Deserialize;
 
-use super::wording;
+use super::wording::{self, Worded};
 use super::{Page, render};
-use crate::api::{WantedRequest, WantedReview};
+use crate::api::{Revision, WantedReview};
 use crate::content::table::Table;
 use crate::content::{Visible, image};
 use crate::extract::{Body, Params};
@@ -23,6 +26,7 @@ const TEXT_BYTES: usize = 100 << 10;
 /// Of all a run's outputs together.
 const PAGE_BYTES: u64 = 32 << 20;
 const LISTED_REQUESTS: usize = 200;
+const LISTED_PATHS: usize = 50;
 
 #[derive(Template)]
 #[template(path = "data.html")]
@@ -42,13 +46,36 @@ struct StandIn {
 }
 
 pub(super) async fn stand_in(project: Project, Body(wanted): Body<WantedData>) -> Page {
-    let work = |project: Project| {
-        let draft = project.client.inspect_data(wanted)?;
-        let is_route_approved =
-            project.client.data(DataOrder::List)?.route.is_some_and(|route| route.is_approved);
-        Ok(render(&StandIn { draft, is_route_approved }))
-    };
-    project.work(work).await
+    project.work(|project| preview(project.client.inspect_data(wanted)?, &project)).await
+}
+
+pub(super) async fn revise(
+    project: Project,
+    Body(Revision { draft, keep_levels }): Body<Revision>,
+) -> Page {
+    project.work(|project| preview(project.client.revise_data(draft, keep_levels)?, &project)).await
+}
+
+fn preview(draft: Draft, project: &Project) -> Result<Html<String>> {
+    let route = project.client.data(DataOrder::List)?.route;
+    Ok(render(&StandIn { draft, is_route_approved: route.is_some_and(|route| route.is_approved) }))
+}
+
+#[derive(Template)]
+#[template(path = "held.html")]
+struct Question {
+    data: Data,
+}
+
+/// Nothing, unless there are held files that the researcher has yet to be asked about.
+pub(super) async fn question(project: Project) -> Page {
+    project
+        .work(|project| Ok(render(&Question { data: project.client.data(DataOrder::List)? })))
+        .await
+}
+
+fn json(paths: &[String]) -> String {
+    serde_json::json!(paths).to_string()
 }
 
 #[derive(Template)]
@@ -154,18 +181,28 @@ fn rule_title(rule: &Rule) -> &'static str {
 struct WhatWasSent {
     sent: Sent,
     number: usize,
+    search: String,
+}
+
+/// The page sends its own session with every request, so the one to look in has another name.
+#[derive(Deserialize)]
+pub(super) struct WantedRequest {
+    of: Option<SessionId>,
+    number: Option<usize>,
+    search: Option<String>,
 }
 
 pub(super) async fn sent(
     project: Project,
-    Params(WantedRequest { session, number }): Params<WantedRequest>,
+    Params(WantedRequest { of, number, search }): Params<WantedRequest>,
 ) -> Page {
-    project
-        .work(move |project| {
-            Ok(render(&WhatWasSent {
-                sent: project.sent(session, number)?,
-                number: number.unwrap_or_default(),
-            }))
-        })
-        .await
+    let work = move |project: Project| {
+        let sent = project.sent(WantedSent { session: of, number, search: search.clone() })?;
+        Ok(render(&WhatWasSent {
+            sent,
+            number: number.unwrap_or_default(),
+            search: search.unwrap_or_default(),
+        }))
+    };
+    project.work(work).await
 }

@@ -1,7 +1,10 @@
 //! A folder's entries, and a file in the form that suits it.
 
+use std::collections::BTreeSet;
+
 use askama::Template;
-use heartwood_protocol::{Code, Diagnostic, FileKind, Listing, Result};
+use heartwood_markup::{is_rendered, remote_addresses};
+use heartwood_protocol::{Change, Code, Diagnostic, FileKind, Listing, Result};
 use serde::Deserialize;
 
 use super::{Page, render, wording};
@@ -48,6 +51,24 @@ enum Content {
 pub(super) struct Crumb {
     pub name: String,
     pub path: String,
+}
+
+#[derive(Template)]
+#[template(path = "fetches.html")]
+struct Fetches {
+    path: String,
+    addresses: BTreeSet<String>,
+}
+
+/// What to ask before the file is opened in JupyterLab. Nothing, unless it would fetch something.
+pub(super) async fn fetches(project: Project, Params(Wanted { path, .. }): Params<Wanted>) -> Page {
+    let work = move |project: Project| {
+        let text =
+            is_rendered(&path).then(|| project.text(literal(&path), NOTEBOOK_BYTES).ok()).flatten();
+        let addresses = text.map(|(_, text, _)| remote_addresses(&path, text.as_bytes()));
+        Ok(render(&Fetches { addresses: addresses.unwrap_or_default(), path }))
+    };
+    project.work(work).await
 }
 
 pub(super) async fn show(

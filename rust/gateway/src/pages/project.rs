@@ -3,7 +3,7 @@
 use askama::Template;
 use axum::extract::State;
 use axum::response::Html;
-use heartwood_protocol::data::DataAccess;
+
 use heartwood_protocol::engine::Engine;
 use heartwood_protocol::{
     Api, Code, CredentialBoundary, Diagnostic, FolderStanding, ModelSource, Offer, Overview,

@@ -3,6 +3,7 @@
 use heartwood_protocol::jobs::JobState;
 use heartwood_protocol::repair::Lane;
 use heartwood_protocol::skills::SkillOrigin;
+use heartwood_protocol::visibility::SeesState;
 use heartwood_protocol::{
     Actor, ChangeKind, Code, CredentialBoundary, Decider, Diagnostic, Interface, Outcome,
     PlanStatus, Platform, ReviewMode, Risk, SandboxTier, Status,
@@ -81,6 +82,14 @@ worded! {
         AskEveryTime => plain "every action",
         AutoApproveLowRisk => caution "all but low risk",
     }
+    SeesState {
+        Guarded => good "Guarded",
+        PartlyOpen => caution "Partly open",
+        Open => caution "Open",
+        Unprotected => bad "No sandbox",
+        Approved => caution "Approved",
+        Exposed => bad "Controlled",
+    }
     PlanStatus {
         Todo => plain "to do",
         InProgress => caution "in progress",
@@ -150,6 +159,12 @@ pub(super) fn hint(error: &Diagnostic) -> String {
         Code::DataUnhidden if error.hint.contains("data add") => {
             "Under Data, declare it again under the same name, or remove it if it is gone."
         }
+        Code::DataUnhidden if error.hint.contains("data open") => {
+            "If the model may read everything here, open the whole project under Data."
+        }
+        Code::CannotDeclare if error.hint.contains("data list") => {
+            "Give its path within the project."
+        }
         Code::JobsRunning => "Try again when they have ended, or cancel them under Jobs.",
         Code::NoSuchJob => "The list under Jobs shows those that there are.",
         Code::NoSuchSkill => "The list under Skills shows those that there are.",
@@ -164,7 +179,7 @@ pub(super) fn hint(error: &Diagnostic) -> String {
             "When you resume, the agent is told, and can check what the action left behind."
         }
         Code::BroadRoot => {
-            "The agent can work on everything in a project, so give the analysis a folder of its own."
+            "The agent can work anywhere in a project, so give the analysis a folder of its own."
         }
         Code::ModelAbsent => "Download it, import it or choose another under Local model.",
         Code::RuntimeMissing => "Install it under Local model.",

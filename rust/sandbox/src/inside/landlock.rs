@@ -39,7 +39,7 @@ pub(super) fn restrict_self(policy: &Policy, method: Method) -> Result<(), Rules
     // Only in a mount namespace are these the stand-ins.
     let covers =
         policy.secrets.iter().filter(|(_, cover)| cover.is_some() && method.has_namespaces());
-    // The supervisor answers `stat` by writing to the caller's memory.
+    // The supervisor answers `stat` and listings by writing to the caller's memory.
     let memory = policy.supervises_status(method).then_some("/proc");
     ruleset
         .set_compatibility(CompatLevel::BestEffort)

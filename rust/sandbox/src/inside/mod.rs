@@ -10,15 +10,15 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
 use heartwood_protocol::wire;
-use rustix::event::{PollFd, PollFlags};
+use rustix::event::PollFlags;
 use rustix::net::{AddressFamily, SocketType};
 use rustix::process::{Pid, WaitOptions, WaitStatus};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
 use crate::caps::{self, Meter};
-use crate::supervisor::Supervisor;
-use crate::{Ending, Job, Method, channel, process, sys};
+use crate::supervisor::{Supervisor, poll};
+use crate::{Ending, Job, Method, Report, channel, process, sys};
 
 /// Names the step of the set-up that failed.
 pub(crate) trait Step<T> {
@@ -41,29 +41,31 @@ pub(crate) fn keep(
     builtin: fn() -> i32,
 ) -> i32 {
     process::name_self();
-    let run = || {
+    let mut supervisor = None;
+    let mut run = || {
         let kept: Vec<_> =
             [control.as_fd(), warden.as_fd()].into_iter().chain(meter.descriptors()).collect();
         sys::close_other_descriptors(&kept)?;
+        job.policy.visibility.iter().for_each(|visibility| visibility.open_log());
         let proxy = confine_self(job, control)?;
         let (channel, theirs) = UnixStream::pair()?;
         let start = program::Start { job, meter, proxy, warden: warden_pid, builtin };
         let program = sys::fork(|| start.become_program(&theirs))?;
         drop(theirs);
         process::let_go_of_output();
-        serve(job, program, &channel, warden, proxy)
+        serve(job, program, &channel, warden, proxy, &mut supervisor)
     };
     let mut ending = run().unwrap_or_else(|error| Ending::NotStarted(error.to_string()));
     let left_any = process::end_descendants();
     if let Ending::Exited { left_processes, .. } = &mut ending {
         *left_processes = left_any;
     }
-    i32::from(
-        warden
-            .write_all(&wire::line(&ending))
-            .and_then(|()| warden.shutdown(std::net::Shutdown::Write))
-            .is_err(),
-    )
+    let footprint = supervisor.as_mut().and_then(Supervisor::finish);
+    if supervisor.as_ref().is_some_and(|supervisor| !supervisor.is_sound) {
+        ending = Ending::Overwritten;
+    }
+    let told = warden.write_all(&wire::line(&Report { ending, footprint }));
+    i32::from(told.and_then(|()| warden.shutdown(std::net::Shutdown::Write)).is_err())
 }
 
 /// Returns where the proxy listens, if the job has one.
@@ -100,39 +102,38 @@ fn confine_self(job: &Job, control: &UnixStream) -> io::Result<Option<SocketAddr
     listener.map(|listener| listener.local_addr()).transpose()
 }
 
-fn serve(
-    job: &Job,
+fn serve<'a>(
+    job: &'a Job,
     program: Pid,
     mut channel: &UnixStream,
     warden: &UnixStream,
     proxy: Option<SocketAddr>,
+    supervisor: &mut Option<Supervisor<'a>>,
 ) -> io::Result<Ending> {
     let mut wake = process::wake_on(&[SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGXFSZ])?;
     let (mut complaint, listener) = channel::receive(channel)?;
-    let mut supervisor =
-        listener.map(|listener| Supervisor::new(job, listener, proxy)).transpose()?;
+    *supervisor = listener.map(|listener| Supervisor::new(job, listener, proxy)).transpose()?;
+    let mut serving = supervisor.as_mut();
     let status = loop {
         let mut reaped =
             std::iter::from_fn(|| rustix::process::wait(WaitOptions::NOHANG).ok().flatten());
         if let Some((_, status)) = reaped.find(|(pid, _)| *pid == program) {
             break status;
         }
-        let sources = [warden.as_fd(), wake.as_fd()]
-            .into_iter()
-            .chain(supervisor.as_ref().map(Supervisor::descriptor));
-        let mut watched: Vec<_> =
-            sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-        let _ = rustix::event::poll(&mut watched, None);
-        let ready: Vec<_> = watched.iter().map(PollFd::revents).collect();
-        if !ready[0].is_empty() {
+        let sources = [warden.as_fd(), wake.as_fd()];
+        let ready = match &mut serving {
+            Some(supervisor) => supervisor.wait(sources),
+            None => poll(sources.into_iter(), None),
+        };
+        if !ready[0].is_empty() || serving.as_ref().is_some_and(|supervisor| !supervisor.is_sound) {
             return Ok(Ending::Stopped);
         }
         if !ready[1].is_empty() {
             let _ = wake.read(&mut [0; 256]);
         }
         // The last process is on its way out. Polling on would spin, on the processor that it needs.
-        supervisor.take_if(|_| ready[2].contains(PollFlags::HUP));
-        if let Some(supervisor) = supervisor.as_mut().filter(|_| ready[2].contains(PollFlags::IN)) {
+        serving.take_if(|_| ready[2].contains(PollFlags::HUP));
+        if let Some(supervisor) = serving.as_mut().filter(|_| ready[2].contains(PollFlags::IN)) {
             // Checking an `exec` means waiting for children, which may turn up the program's end.
             if let Some((_, status)) =
                 supervisor.answer_one()?.into_iter().find(|(pid, _)| *pid == program)

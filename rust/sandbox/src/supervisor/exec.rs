@@ -37,6 +37,7 @@ pub(super) fn attach(caller: &Caller, resolver: &Resolver) -> Result<Traced, Ref
     if resolver.access(&object).map_err(Refusal::Path)? == Access::Hidden {
         return Err(Refusal::Path(Errno::NOENT));
     }
+    resolver.admit(&object, false).map_err(Refusal::Path)?;
     let process =
         field(&format!("/proc/{}/status", caller.thread), "Tgid").and_then(|id| id.parse().ok());
     let process = process.ok_or(Refusal::Path(Errno::SRCH))?;
@@ -86,6 +87,8 @@ fn maps_only_readable_files(process: i32, resolver: &Resolver) -> bool {
         .map(|entry| entry.map(|entry| entry.path()))
         .chain([Ok(format!("/proc/{process}/exe").into())]);
     links.all(|link| {
-        link.and_then(fs::read_link).is_ok_and(|file| resolver.access_at(&file) != Access::Hidden)
+        link.and_then(fs::read_link).is_ok_and(|file| {
+            resolver.access_at(&file) != Access::Hidden && !resolver.policy.holds(&file)
+        })
     })
 }

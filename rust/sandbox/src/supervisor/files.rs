@@ -1,10 +1,10 @@
-//! Opening files, and making, removing and renaming names, on the caller's behalf.
+//! Opening files on the caller's behalf, and passing on the calls that change names.
 
-use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
 
 use libc::{AT_EMPTY_PATH, AT_REMOVEDIR, AT_SYMLINK_FOLLOW, AT_SYMLINK_NOFOLLOW as NO_FOLLOW};
-use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, RenameFlags};
+
+use rustix::fs::{self, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::caller::Caller;
@@ -46,12 +46,12 @@ pub(super) fn answer(caller: &Caller, resolver: &Resolver) -> Result<Answer> {
     .map(|()| Answer::Done)
 }
 
-struct Call<'a> {
-    caller: &'a Caller<'a>,
-    resolver: &'a Resolver<'a>,
+pub(super) struct Call<'a, 'r> {
+    pub caller: &'a Caller<'a>,
+    pub resolver: &'a Resolver<'r>,
 }
 
-impl Call<'_> {
+impl Call<'_, '_> {
     fn open(&self, at: Option<usize>, path: usize, flags: i32, mode: Mode) -> Result<Answer> {
         let mut flags = OFlags::from_bits_retain(flags.cast_unsigned());
         if flags.contains(OFlags::PATH) {
@@ -86,8 +86,18 @@ impl Call<'_> {
             return Err(Errno::ISDIR);
         }
         self.caller.adopt_umask()?;
+        let before = self.before(self.resolver.path_of(place)?)?;
         // Exclusively, which also follows no link that has appeared there.
-        fs::openat(folder, name, flags | OFlags::EXCL | OFlags::CLOEXEC | OFlags::NOCTTY, mode)
+        let file = fs::openat(
+            folder,
+            name,
+            flags | OFlags::EXCL | OFlags::CLOEXEC | OFlags::NOCTTY,
+            mode,
+        )?;
+        if let Some((mut own, before)) = self.resolver.authorship().zip(before) {
+            own.opened_to_write(before, &Object::of(&file)?, flags);
+        }
+        Ok(file)
     }
 
     fn open_existing(&self, mut object: Object, asked: OFlags, mode: Mode) -> Result<Answer> {
@@ -115,6 +125,7 @@ impl Call<'_> {
             // As in the other tier. It is what programs that look for optional files expect.
             Access::Hidden => return Err(Errno::NOENT),
         }
+        let judged = self.resolver.admit(&object, writes)?;
         if asked.contains(OFlags::DIRECTORY) && !is_folder {
             return Err(Errno::NOTDIR);
         } else if asked.contains(OFlags::CREATE) && is_folder {
@@ -136,69 +147,23 @@ impl Call<'_> {
             }
             _ => {}
         }
-        self.resolver
-            .reopen(&object, flags, mode)
-            .map(|descriptor| descriptor_answer(descriptor, asked))
+        let judged = judged.filter(|_| object.kind.is_file());
+        let before = judged.as_ref().filter(|_| writes).map(|(path, ..)| self.before(path.clone()));
+        let before = before.transpose()?.flatten();
+        let descriptor = self.resolver.reopen(&object, flags, mode)?;
+        match (self.resolver.authorship(), before, &judged) {
+            (Some(mut own), Some(before), _) => own.opened_to_write(before, &object, flags),
+            (Some(mut own), None, Some((path, metadata, ground))) => {
+                own.opened(path, metadata, *ground, &object)?
+            }
+            _ => {}
+        }
+        Ok(descriptor_answer(descriptor, asked))
     }
 
     fn is_concealed(&self, folder: &Object) -> Result<bool> {
         Ok(self.resolver.policy.rules.get(&self.resolver.location(&folder.handle)?)
             == Some(&Access::Hidden))
-    }
-
-    fn make(&self, place: Place, kind: FileType, mode: Mode) -> Result<()> {
-        let (folder, name) = self.vacant(&place)?;
-        self.caller.adopt_umask()?;
-        if kind.is_dir() {
-            fs::mkdirat(folder, name, mode)
-        } else {
-            fs::mknodat(folder, name, kind, mode, 0)
-        }
-    }
-
-    /// A link may point anywhere: what it leads to is judged when it is followed.
-    fn symlink(&self, target: &[u8], place: Place) -> Result<()> {
-        let (folder, name) = self.vacant(&place)?;
-        fs::symlinkat(target, folder, name)
-    }
-
-    /// A second name would give a protected file the rights of its new folder.
-    fn link(&self, source: Place, place: Place) -> Result<()> {
-        let source = source.object.ok_or(Errno::NOENT)?;
-        let (folder, name) = self.vacant(&place)?;
-        if self.resolver.access(&source)? != Access::Write {
-            // As between two mounts, so that package managers fall back to copying.
-            return Err(Errno::XDEV);
-        }
-        fs::linkat(CWD, source.path(), folder, name, AtFlags::SYMLINK_FOLLOW)
-    }
-
-    fn remove(&self, place: Place, flags: i32) -> Result<()> {
-        place.object.as_ref().ok_or(Errno::NOENT)?;
-        let (folder, name) = self.resolver.changeable(&place)?;
-        fs::unlinkat(folder, name, AtFlags::from_bits_retain(flags.cast_unsigned()))
-    }
-
-    fn rename(&self, from: Place, to: Place, flags: i32) -> Result<()> {
-        let moved = from.object.as_ref().ok_or(Errno::NOENT)?;
-        if to.must_be_folder && !moved.kind.is_dir() {
-            return Err(Errno::NOTDIR);
-        }
-        let flags = RenameFlags::from_bits(flags.cast_unsigned())
-            .filter(|flags| !flags.contains(RenameFlags::WHITEOUT));
-        let flags = flags.ok_or(Errno::INVAL)?;
-        // `mv file folder` first tries this, and goes by the error.
-        if flags.contains(RenameFlags::NOREPLACE) && to.object.is_some() {
-            return Err(Errno::EXIST);
-        }
-        let ((from_folder, from_name), (to_folder, to_name)) =
-            (self.resolver.changeable(&from)?, self.resolver.changeable(&to)?);
-        fs::renameat_with(from_folder, from_name, to_folder, to_name, flags)
-    }
-
-    /// `mkdir -p` goes down from the root, and needs to hear that each folder exists.
-    fn vacant<'p>(&self, place: &'p Place) -> Result<(&'p OwnedFd, &'p OsStr)> {
-        if place.object.is_some() { Err(Errno::EXIST) } else { self.resolver.changeable(place) }
     }
 }
 

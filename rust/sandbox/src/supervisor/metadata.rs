@@ -1,6 +1,8 @@
 //! Changing a file's size, mode, owner or times. A descriptor is judged like a path, because one
 //! that is open only for reading is enough for most of these.
 
+use std::os::unix::fs::MetadataExt;
+
 use libc::AT_SYMLINK_NOFOLLOW as NO_FOLLOW;
 use rustix::fs::{self, AtFlags, CWD, FileType, Gid, Mode, OFlags, Timespec, Timestamps, Uid};
 use rustix::io::Errno;
@@ -43,7 +45,7 @@ pub(super) fn answer(caller: &Caller, resolver: &Resolver) -> Option<Result<Answ
     };
     Some(
         writable(place, resolver)
-            .and_then(|object| apply(caller, resolver, &object, change))
+            .and_then(|object| noted(caller, resolver, &object, change))
             .map(|()| Answer::Done),
     )
 }
@@ -51,6 +53,23 @@ pub(super) fn answer(caller: &Caller, resolver: &Resolver) -> Option<Result<Answ
 fn writable(place: Result<Place>, resolver: &Resolver) -> Result<Object> {
     let object = place?.object.ok_or(Errno::NOENT)?;
     if resolver.access(&object)? == Access::Write { Ok(object) } else { Err(Errno::ROFS) }
+}
+
+fn noted(caller: &Caller, resolver: &Resolver, object: &Object, change: Change) -> Result<()> {
+    let (path, then) = (resolver.location(&object.handle)?, object.metadata()?);
+    // One that has no name any more can only be the action's.
+    if then.nlink() > 0 {
+        resolver.admit(object, true)?;
+    }
+    let resized = matches!(change, Change::Size(_)).then(|| resolver.authorship()).flatten();
+    let resized = resized.map(|mut own| own.before(path.clone())).transpose()?;
+    apply(caller, resolver, object, change)?;
+    match (resolver.authorship(), resized, object.metadata()?) {
+        (Some(mut own), Some(before), now) => own.changed(&before, None, &now),
+        (Some(mut own), None, now) => own.touched(&path, &then, &now),
+        (None, ..) => {}
+    }
+    Ok(())
 }
 
 fn apply(caller: &Caller, resolver: &Resolver, object: &Object, change: Change) -> Result<()> {

@@ -4,28 +4,37 @@
 //! and act on that handle. A call is let through to the kernel only on the strength of its
 //! registers, which no other thread can change, or, for `exec`, with a check afterwards.
 
+mod authorship;
 mod caller;
 mod exec;
 mod files;
+mod listing;
 mod metadata;
+mod names;
+mod open_files;
 mod processes;
 mod resolve;
 mod sockets;
 mod status;
 
+use std::cell::RefCell;
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
+use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
-use rustix::process::{Pid, WaitStatus};
+use rustix::process::{Pid, Resource, Rlimit, WaitStatus, getrlimit, setrlimit};
 
+use self::authorship::Authorship;
 use self::caller::Caller;
 use self::resolve::Resolver;
 use self::sockets::Sockets;
-use crate::Job;
 use crate::sys::Listener;
+use crate::{Footprint, Job};
+
+const REST: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
 
 type Result<T> = std::result::Result<T, Errno>;
 
@@ -36,6 +45,13 @@ enum Answer {
     Descriptor {
         descriptor: OwnedFd,
         close_on_exec: bool,
+    },
+    /// The call returns `value`, and this descriptor takes the place of one of the caller's.
+    Replacing {
+        number: i32,
+        descriptor: OwnedFd,
+        close_on_exec: bool,
+        value: i64,
     },
     /// The kernel carries the call out as it was made.
     Proceed,
@@ -48,6 +64,8 @@ pub(crate) struct Supervisor<'a> {
     resolver: Resolver<'a>,
     sockets: Sockets,
     has_verified_an_exec: bool,
+    /// No held file has been saved behind one of the program's descriptors.
+    pub is_sound: bool,
 }
 
 impl<'a> Supervisor<'a> {
@@ -58,16 +76,44 @@ impl<'a> Supervisor<'a> {
     ) -> io::Result<Self> {
         let listener = Listener(listener);
         listener.prefer_quick_wakeups();
+        let mut resolver = Resolver::new(&job.policy)?;
+        let authorship = job.policy.visibility.as_ref().map(|it| Authorship::new(job, it));
+        (resolver.has_mounts, resolver.authorship) =
+            (job.method.has_namespaces(), authorship.map(RefCell::new));
+        // It keeps a handle on each file that any of the program's processes is writing.
+        let files = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
         Ok(Self {
             listener: Arc::new(listener),
-            resolver: Resolver::new(&job.policy)?,
+            resolver,
+            is_sound: true,
             sockets: Sockets::new(job.method, proxy),
             has_verified_an_exec: false,
         })
     }
 
-    pub(crate) fn descriptor(&self) -> BorrowedFd<'_> {
-        self.listener.0.as_fd()
+    /// Waits for a call, for one of `others` or for a file's closing, and says which of the first two
+    /// are ready, the call last. A rest is used to let other actions know of this one's files.
+    pub(crate) fn wait(&mut self, others: [BorrowedFd; 2]) -> Vec<PollFlags> {
+        let own = self.resolver.authorship();
+        let rest = own.as_ref().filter(|own| own.has_unsaved()).map(|_| REST);
+        let sources = others.into_iter().chain([self.listener.0.as_fd()]);
+        let ready =
+            poll(sources.chain(own.as_ref().and_then(|own| own.descriptor())), rest.as_ref());
+        if let Some(mut own) = own {
+            self.is_sound &= own.settle(&self.resolver, false);
+            if self.is_sound && ready.iter().all(PollFlags::is_empty) {
+                own.save();
+            }
+        }
+        ready
+    }
+
+    /// Call it once the program's processes have gone.
+    pub(crate) fn finish(&mut self) -> Option<Footprint> {
+        let mut own = self.resolver.authorship()?;
+        self.is_sound &= own.settle(&self.resolver, true);
+        self.is_sound.then(|| own.finish())
     }
 
     /// Answers the call that is waiting. Returns the children that were reaped meanwhile, and
@@ -83,6 +129,12 @@ impl<'a> Supervisor<'a> {
                     respond(&self.listener, call.id, Ok(Answer::Proceed));
                     return Ok(traced.verify(&self.resolver));
                 }
+                // Mounts keep everything from a program but held files, for which there was the first look.
+                Err(exec::Refusal::Untraceable(_))
+                    if self.resolver.has_mounts && !self.has_verified_an_exec =>
+                {
+                    Ok(Answer::Proceed)
+                }
                 Err(exec::Refusal::Untraceable(error)) if !self.has_verified_an_exec => {
                     return Err(io::Error::other(format!(
                         "cannot trace a program as it starts: {error}"
@@ -90,6 +142,7 @@ impl<'a> Supervisor<'a> {
                 }
                 Err(exec::Refusal::Untraceable(error) | exec::Refusal::Path(error)) => Err(error),
             },
+            libc::SYS_getdents64 => listing::answer(&caller, &self.resolver),
             libc::SYS_socket | libc::SYS_bind | libc::SYS_listen | libc::SYS_connect => {
                 self.sockets.answer(&caller, &self.resolver)
             }
@@ -103,30 +156,44 @@ impl<'a> Supervisor<'a> {
     }
 }
 
+pub(crate) fn poll<'a>(
+    sources: impl Iterator<Item = BorrowedFd<'a>>,
+    timeout: Option<&Timespec>,
+) -> Vec<PollFlags> {
+    let mut watched: Vec<_> =
+        sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+    let _ = rustix::event::poll(&mut watched, timeout);
+    watched.iter().map(PollFd::revents).collect()
+}
+
 /// A response fails only if the caller has gone.
 fn respond(listener: &Arc<Listener>, id: u64, answer: Result<Answer>) {
     let reply = |val, error, flags| {
         let _ = listener.respond(libc::seccomp_notif_resp { id, val, error, flags });
     };
+    // In two steps, so that our copy is closed before the caller goes on. While it is open, a script
+    // that has just been written cannot be run, and a pipe shows no end.
+    let hand_over = |descriptor: OwnedFd, number: Option<i32>, close_on_exec: bool| {
+        listener.add_descriptor(libc::seccomp_notif_addfd {
+            id,
+            flags: number.map_or(0, |_| libc::SECCOMP_ADDFD_FLAG_SETFD as u32),
+            srcfd: descriptor.as_raw_fd().cast_unsigned(),
+            newfd: number.unwrap_or(0).cast_unsigned(),
+            newfd_flags: if close_on_exec { libc::O_CLOEXEC.cast_unsigned() } else { 0 },
+        })
+    };
+    let conclude = |value: Result<i64>| match value {
+        Ok(value) => reply(value, 0, 0),
+        Err(error) => reply(0, -error.raw_os_error(), 0),
+    };
     match answer {
         Ok(Answer::Done) => reply(0, 0, 0),
         Ok(Answer::Proceed) => reply(0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
         Ok(Answer::Descriptor { descriptor, close_on_exec }) => {
-            let request = |flags| libc::seccomp_notif_addfd {
-                id,
-                flags,
-                srcfd: descriptor.as_raw_fd().cast_unsigned(),
-                newfd: 0,
-                newfd_flags: if close_on_exec { libc::O_CLOEXEC.cast_unsigned() } else { 0 },
-            };
-            // In two steps, so that our copy is closed before the caller goes on. While it is open,
-            // a script that has just been written cannot be run, and a pipe shows no end.
-            let added = listener.add_descriptor(request(0));
-            drop(descriptor);
-            match added {
-                Ok(number) => reply(number.into(), 0, 0),
-                Err(error) => reply(0, -error.raw_os_error(), 0),
-            }
+            conclude(hand_over(descriptor, None, close_on_exec).map(i64::from))
+        }
+        Ok(Answer::Replacing { number, descriptor, close_on_exec, value }) => {
+            conclude(hand_over(descriptor, Some(number), close_on_exec).map(|_| value))
         }
         Ok(Answer::Later(work)) => {
             let listener = Arc::clone(listener);

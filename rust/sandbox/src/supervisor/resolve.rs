@@ -4,15 +4,19 @@
 //! path leads and opens nothing for reading or writing. Judging never looks at the path: it asks
 //! the kernel where a handle is.
 
+use std::cell::{RefCell, RefMut};
 use std::ffi::{OsStr, OsString};
+use std::fs::{File, Metadata};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
+use heartwood_visibility::{Ground, Subject};
 use rustix::fs::{self, CWD, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
 use super::Result;
+use super::authorship::Authorship;
 use crate::policy::MAX_LINKS;
 use crate::process::{field, is_descendant};
 use crate::{Access, Policy};
@@ -43,7 +47,7 @@ pub(super) struct Origin {
 
 /// A handle that grants nothing by itself.
 pub(super) struct Object {
-    pub handle: OwnedFd,
+    pub handle: File,
     pub kind: FileType,
 }
 
@@ -58,12 +62,45 @@ pub(super) struct Place {
 
 pub(super) struct Resolver<'a> {
     pub policy: &'a Policy,
+    /// Mounts enforce the policy's paths, and leave only held files and `/proc` to be judged here.
+    pub has_mounts: bool,
+    pub authorship: Option<RefCell<Authorship<'a>>>,
     own_descriptors: OwnedFd,
 }
 
 impl<'a> Resolver<'a> {
     pub(super) fn new(policy: &'a Policy) -> Result<Self> {
-        Ok(Self { policy, own_descriptors: fs::open("/proc/self/fd", HANDLE, Mode::empty())? })
+        let own_descriptors = fs::open("/proc/self/fd", HANDLE, Mode::empty())?;
+        Ok(Self { policy, has_mounts: false, authorship: None, own_descriptors })
+    }
+
+    pub(super) fn authorship(&self) -> Option<RefMut<'_, Authorship<'a>>> {
+        self.authorship.as_ref().map(RefCell::borrow_mut)
+    }
+
+    /// Refuses a held file. Returns where any other is, how it was, and why it is not held.
+    pub(super) fn admit(
+        &self,
+        object: &Object,
+        writes: bool,
+    ) -> Result<Option<(PathBuf, Metadata, Ground)>> {
+        let Some(mut own) = self.authorship().filter(|_| !object.kind.is_dir()) else {
+            return Ok(None);
+        };
+        let (path, metadata) = (self.location(&object.handle)?, object.metadata()?);
+        let file = Subject { path: &path, via: &PathBuf::from(object.path()), metadata: &metadata };
+        own.admit(&file, writes).map(|ground| Some((path, metadata, ground)))
+    }
+
+    pub(super) fn is_being_written(&self, path: &Path) -> bool {
+        let now = path.symlink_metadata().ok();
+        self.authorship().zip(now).is_some_and(|(own, now)| own.is_being_written(&now))
+    }
+
+    /// Where the name at `place` is.
+    pub(super) fn path_of(&self, place: &Place) -> Result<PathBuf> {
+        let (folder, name) = place.entry.as_ref().ok_or(Errno::INVAL)?;
+        Ok(self.location(folder)?.join(name))
     }
 
     /// What `origin` itself refers to.
@@ -129,7 +166,7 @@ impl<'a> Resolver<'a> {
                     must_be_folder,
                 });
             }
-            folder = object.handle;
+            folder = object.handle.into();
         }
         Ok(Place { entry: None, object: Some(Object::new(folder)?), must_be_folder })
     }
@@ -156,8 +193,10 @@ impl<'a> Resolver<'a> {
     }
 
     fn with_private_shared_memory(&self, path: &[u8]) -> Vec<u8> {
-        let is_granted =
-            || self.policy.access(Path::new(OsStr::from_bytes(path))) != Access::Hidden;
+        let is_granted = || {
+            self.has_mounts
+                || self.policy.access(Path::new(OsStr::from_bytes(path))) != Access::Hidden
+        };
         match path
             .strip_prefix(b"/dev/shm")
             .filter(|rest| matches!(rest, [] | [b'/', ..]) && !is_granted())
@@ -180,7 +219,11 @@ impl<'a> Resolver<'a> {
     pub(super) fn access(&self, object: &Object) -> Result<Access> {
         let access = self.access_at(&self.location(&object.handle)?);
         let is_device = matches!(object.kind, FileType::CharacterDevice | FileType::BlockDevice);
-        Ok(if is_device && access != Access::Device { Access::Hidden } else { access })
+        Ok(if is_device && access != Access::Device && !self.has_mounts {
+            Access::Hidden
+        } else {
+            access
+        })
     }
 
     pub(super) fn access_at(&self, location: &Path) -> Access {
@@ -192,11 +235,17 @@ impl<'a> Resolver<'a> {
             _ => {}
         }
         let Ok(in_proc) = location.strip_prefix("/proc") else {
-            return self.policy.access(location);
+            return match self.has_mounts {
+                true if self.policy.is_reserved(location) => Access::Read,
+                true => Access::Write,
+                false => self.policy.access(location),
+            };
         };
         let mut names = in_proc.iter().map(|name| name.to_str().unwrap_or("?"));
         let is_readable = match names.next() {
             None => true,
+            // The first process is the supervisor, which may open what is its own.
+            Some(name) if self.has_mounts => name.parse().map_or(true, is_descendant),
             Some("driver") => self.policy.has_gpu,
             Some(name) if MACHINE.contains(&name) => true,
             Some(name) => {
@@ -210,7 +259,10 @@ impl<'a> Resolver<'a> {
     /// The folder and name at `place`, if the policy lets that name be made, removed or renamed.
     pub(super) fn changeable<'p>(&self, place: &'p Place) -> Result<(&'p OwnedFd, &'p OsStr)> {
         let (folder, name) = place.entry.as_ref().ok_or(Errno::INVAL)?;
-        match self.policy.may_change_entry(&self.location(folder)?.join(name)) {
+        let path = self.path_of(place)?;
+        match self.has_mounts && !self.policy.is_reserved(&path)
+            || self.policy.may_change_entry(&path)
+        {
             true => Ok((folder, name)),
             false => Err(Errno::ACCESS),
         }
@@ -234,7 +286,26 @@ enum Led {
 
 impl Object {
     pub(super) fn new(handle: OwnedFd) -> Result<Self> {
-        Ok(Self { kind: FileType::from_raw_mode(fs::fstat(&handle)?.st_mode), handle })
+        Ok(Self {
+            kind: FileType::from_raw_mode(fs::fstat(&handle)?.st_mode),
+            handle: handle.into(),
+        })
+    }
+
+    /// A handle on an open file, which does not keep it open.
+    pub(super) fn of(file: &OwnedFd) -> Result<Self> {
+        Self::new(fs::open(format!("/proc/self/fd/{}", file.as_raw_fd()), HANDLE, Mode::empty())?)
+    }
+
+    pub(super) fn again(&self) -> Result<Self> {
+        Ok(Self {
+            handle: rustix::io::fcntl_dupfd_cloexec(&self.handle, 0)?.into(),
+            kind: self.kind,
+        })
+    }
+
+    pub(super) fn metadata(&self) -> Result<Metadata> {
+        self.handle.metadata().map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::IO))
     }
 
     /// A path that means this very object, for calls that take no handle.

@@ -1,8 +1,9 @@
-//! Answering `stat`, where there is controlled data.
+//! Answering `stat`, where there are held files or controlled data.
 //!
 //! A file's size would give away its number of rows. And a run on the real data could spell out a
 //! message in the times at which it read files, so no time of access is ever told.
 
+use heartwood_visibility::Subject;
 use libc::{AT_EMPTY_PATH, AT_SYMLINK_NOFOLLOW as NO_FOLLOW};
 use rustix::fs::{self, Stat};
 use rustix::io::Errno;
@@ -30,11 +31,31 @@ pub(super) fn answer(caller: &Caller, resolver: &Resolver) -> Option<Result<Answ
 
 fn status(place: Place, resolver: &Resolver) -> Result<Stat> {
     let object = place.object.ok_or(Errno::NOENT)?;
-    let mut status = fs::fstat(&object.handle)?;
-    match resolver.policy.secrecy(&resolver.location(&object.handle)?) {
+    let (mut status, path) = (fs::fstat(&object.handle)?, &resolver.location(&object.handle)?);
+    // A descriptor was judged when it was opened.
+    let is_named = place.entry.is_some() && !object.kind.is_dir();
+    let is_covered = resolver.policy.visibility.as_ref().is_some_and(|it| it.covers(path));
+    let secrecy = match resolver.authorship().filter(|_| is_named && is_covered) {
+        Some(own)
+            if !own.shows_size(&Subject {
+                path,
+                via: object.path().as_ref(),
+                metadata: &object.metadata()?,
+            }) =>
+        {
+            if own.is_incidental(path) {
+                Secrecy::Inside
+            } else {
+                Secrecy::Itself
+            }
+        }
+        _ if resolver.has_mounts => Secrecy::Open,
+        _ => resolver.policy.secrecy(path),
+    };
+    match secrecy {
         Secrecy::Open => {}
         Secrecy::Inside => return Err(Errno::NOENT),
-        // Its name is in a listing, so `ls -l` and `find` expect an answer.
+        // A dataset's name is in a listing, and a held file's cannot be taken for a new one.
         Secrecy::Itself => {
             (status.st_size, status.st_blocks, status.st_nlink) = (0, 0, 1);
             (status.st_mtime, status.st_mtime_nsec) = (0, 0);

@@ -78,6 +78,19 @@ impl<'a> Document<'a> {
         &self.values
     }
 
+    /// All that a run needs. The kernel shares a sandbox with whatever is given this, so it has none of
+    /// the old outputs.
+    pub(super) fn for_running(&self) -> String {
+        let cell = |cell: &Value| {
+            let kind = serde_json::from_value(cell["cell_type"].clone()).unwrap_or(CellType::Raw);
+            let tags =
+                cell["metadata"].get("tags").map_or(json!({}), |tags| json!({ "tags": tags }));
+            new_cell(kind, &super::reading::joined(&cell["source"]), tags)
+        };
+        let cells: Vec<_> = self.values.iter().map(cell).collect();
+        json!({ "cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 4 }).to_string()
+    }
+
     pub(super) fn insert(
         &self,
         index: usize,

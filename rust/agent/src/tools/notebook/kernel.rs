@@ -52,8 +52,8 @@ impl Launch {
             std::env::join_paths(path)
                 .map(|path| ("PATH".to_owned(), path.to_string_lossy().into_owned())),
         );
-        let notebook = String::from_utf8_lossy(bytes);
-        let input = json!({ "notebook": notebook.trim_start_matches('\u{feff}'), "folder": file.parent(), "kernel": name, "argv": argv });
+
+        let input = json!({ "notebook": document.for_running(), "folder": file.parent(), "kernel": name, "argv": argv });
         let program = ["bash", "--norc", "-c", STARTER, DRIVER, &own.to_string_lossy()]
             .map(str::to_owned)
             .into();

@@ -1,5 +1,7 @@
 //! A notebook as text: for the model to read, and for a review to compare.
 
+use heartwood_protocol::Digest;
+use heartwood_visibility::notebook::digest;
 use serde_json::Value;
 
 use super::document::Document;
@@ -30,8 +32,12 @@ pub(crate) fn as_text(bytes: &[u8]) -> Option<String> {
     Some(Document::read(bytes).ok()?.cells().iter().map(cell).collect())
 }
 
-/// The cells from `first` on, with their outputs.
-pub(crate) fn shown(bytes: &[u8], first: usize) -> Result<String, EditError> {
+/// The cells from `first` on, with their outputs, or `only` those that have these digests.
+pub(crate) fn shown(
+    bytes: &[u8],
+    first: usize,
+    only: Option<&[Digest]>,
+) -> Result<String, EditError> {
     let document = Document::read(bytes)?;
     let mut text =
         format!("{} cells, counted from 0; kernel {:.80}\n", document.len(), document.kernel());
@@ -48,7 +54,13 @@ pub(crate) fn shown(bytes: &[u8], first: usize) -> Result<String, EditError> {
         if source.trim_end().len() > READING_BYTES {
             text += "[Use file_editor on this cell: replacing it would lose what was left out.]\n";
         }
-        text += &outputs(index, cell["outputs"].as_array().map(Vec::as_slice).unwrap_or_default());
+        let is_shown = |output: &Value| only.is_none_or(|only| only.contains(&digest(output)));
+        let (own, held): (Vec<_>, Vec<_>) =
+            cell["outputs"].as_array().into_iter().flatten().cloned().partition(is_shown);
+        text += &outputs(index, &own);
+        if !held.is_empty() {
+            text += "[Its output is held, since no action made it.]\n";
+        }
     }
     Ok(text)
 }

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use heartwood_protocol::data::{DataOrder, QUARANTINED};
+use heartwood_protocol::visibility::HeldKind;
 use heartwood_protocol::wire::{Request, Response};
 use heartwood_protocol::{
     Command, CommandId, Happening, Result, SetId, Specialist, Status, UndoPlan, UndoStep, Verdict,
@@ -11,14 +13,17 @@ use heartwood_protocol::{
 use heartwood_skills::Library;
 
 use super::KEY_FAULTS;
+use super::question::{Question, Step};
 use crate::commands::{Context, changes, jobs, turn};
-use crate::terminal::{Surface, Transcript, render, render_provenance, render_skills};
+use crate::terminal::{Surface, Transcript, render, render_data, render_provenance, render_skills};
 
 const HELP: &str = "
 Type what you would like done. While the agent works, what you type guides it.
   /pause    stop the model and start no further action (also Ctrl-C; twice ends a running action)
   /resume   go on after a pause or a failure
   /status   show where the session stands
+  /data     show what the model can see, and decide about held files
+  /release  review the latest run on the real data; `/release cms` picks another rule
   /changes  show what the actions changed
   /undo     put files back as they were before the last set of actions
   /why      `/why FILE` shows where a file came from; `/reproduce FILE` makes it again in a copy
@@ -45,6 +50,12 @@ pub(super) struct Dialogue<'a, S> {
     rejecting: Option<SetId>,
     /// The undo that was shown last.
     undoing: Option<UndoPlan>,
+    /// What Heartwood asked last, until it is answered or something else is typed.
+    question: Option<Question>,
+    /// The groups of held files that it has asked about.
+    asked: Vec<(String, HeldKind)>,
+    /// A run on the real data has ended, and its outputs have yet to be offered.
+    has_run: bool,
     /// Our own message, which is on screen already.
     echo: Option<String>,
     has_asked_to_pause: bool,
@@ -67,6 +78,9 @@ impl<'a, S: Surface> Dialogue<'a, S> {
             decided_at: Instant::now(),
             rejecting: None,
             undoing: None,
+            question: None,
+            asked: Vec::new(),
+            has_run: false,
             echo: None,
             has_asked_to_pause: false,
             is_typed,
@@ -76,6 +90,9 @@ impl<'a, S: Surface> Dialogue<'a, S> {
 
     pub(super) fn update(&mut self, update: Response) {
         let is_first = !self.has_view;
+        if let Response::Entry { entry } = &update {
+            self.has_run |= matches!(&entry.happening, Happening::Result { output, .. } if output == QUARANTINED);
+        }
         match update {
             Response::Text { offset, text } => {
                 self.surface.print(&self.transcript.text(offset, &text))
@@ -105,7 +122,7 @@ impl<'a, S: Surface> Dialogue<'a, S> {
                     self.decided_at = Instant::now();
                 }
                 (self.view, self.has_view) = (*view, true);
-                (self.rejecting, self.has_asked_to_pause) = (None, false);
+                (self.rejecting, self.question, self.has_asked_to_pause) = (None, None, false);
 
                 if is_first || self.view.status != Status::Running {
                     self.show_standing();
@@ -125,7 +142,22 @@ impl<'a, S: Surface> Dialogue<'a, S> {
         let (word, rest) = line
             .split_once(char::is_whitespace)
             .map_or((line, ""), |(word, rest)| (word, rest.trim()));
+        let is_timely = pending.is_none() && !(self.is_typed && typed_at < self.shown_at);
+        let asked = self.question.as_mut().filter(|_| is_timely);
+        if let Some(step) = asked.and_then(|question| question.answer(self.context, line)) {
+            self.take(step);
+            return true;
+        }
         match (line, pending) {
+            ("/data", _) => {
+                let data = self.context.client.data(DataOrder::List);
+                self.surface.print(&data.as_ref().map(render_data::list).unwrap_or_default());
+                self.take(data.map(|data| Question::about_held(&data)))
+            }
+            _ if word == "/release" => {
+                let rule = if rest.is_empty() { Ok(Default::default()) } else { rest.parse() };
+                self.take(rule.and_then(|rule| Question::about_latest_run(self.context, rule)))
+            }
             ("/help", _) => self.say(&format!("{HELP}{}", S::HELP)),
             ("/status", _) => {
                 self.surface.print(&(render::jobs(&self.view) + &render::plan(&self.view.plan)));
@@ -224,6 +256,37 @@ impl<'a, S: Surface> Dialogue<'a, S> {
         true
     }
 
+    /// Shows a step of Heartwood's own questions. After a failure the last one stands.
+    fn take(&mut self, step: Result<Step>) {
+        let Step { text, question, message } = match step {
+            Ok(step) => step,
+            Err(error) => return self.report(Err(error)),
+        };
+        (self.question, self.shown_at) = (question, Instant::now());
+        match message {
+            Some(message) => {
+                self.surface.print(&text);
+                self.send(Command::Prompt { text: message });
+            }
+            None => self.say(&text),
+        }
+    }
+
+    /// What there is to ask a person now that the agent rests.
+    fn what_to_ask(&mut self) -> Result<Step> {
+        if !self.is_typed || self.view.status != Status::Idle {
+            return Ok(Step::default());
+        } else if std::mem::take(&mut self.has_run) {
+            return Question::about_latest_run(self.context, Default::default());
+        }
+        let data = self.context.client.data(DataOrder::List)?;
+        let groups = data.unanswered().map(|group| (group.folder.clone(), group.kind));
+        let new: Vec<_> = groups.filter(|group| !self.asked.contains(group)).collect();
+        let step = if new.is_empty() { Step::default() } else { Question::about_held(&data) };
+        self.asked.extend(new);
+        Ok(step)
+    }
+
     /// A person can go on meanwhile. A script waits, since it may end with this line.
     fn reproduce(&mut self, file: String) {
         let (client, courier) = (self.context.client.clone(), Arc::clone(&self.courier));
@@ -274,7 +337,9 @@ impl<'a, S: Surface> Dialogue<'a, S> {
         };
         let sent = self.context.client.order(&request);
         match &sent {
-            Ok(()) => (self.view.status, self.view.pending) = (Status::Running, None),
+            Ok(()) => {
+                (self.view.status, self.view.pending, self.question) = (Status::Running, None, None)
+            }
             Err(error) => self.report(Err(error.clone())),
         }
         sent.is_ok()
@@ -305,7 +370,8 @@ impl<'a, S: Surface> Dialogue<'a, S> {
             );
         }
         self.shown_at = Instant::now();
-        self.say("");
+        let step = self.what_to_ask();
+        self.take(step);
     }
 
     /// Prints `text`, and then asks for whatever the session waits for.

@@ -5,6 +5,7 @@
 mod dialogue;
 mod full_screen;
 mod plain;
+mod question;
 
 use heartwood_project::{ModelSettings, Standing};
 use heartwood_protocol::wire::Request;
@@ -44,11 +45,9 @@ pub(super) fn run(context: &mut Context, is_plain: bool) -> Result<Exit> {
     } else {
         ReviewMode::AskEveryTime
     };
-    let register = context.project.register()?;
-    let data =
-        render::controlled_data(&register, context.project.is_approved(&register, Some(model))?);
+    let sees = context.project.model_sees(sandbox.is_proven())?;
     let (root, terms) = (context.project.root(), (sandbox.tier, review));
-    let banner = render::banner(root, model, &context.session, terms, data, warning);
+    let banner = render::banner(root, model, &context.session, terms, &sees, warning);
     match (!is_plain).then(Console::take).flatten() {
         Some(console) => full_screen::run(context, console, &model.id, &banner, updates),
         None => plain::run(context, &banner, updates),

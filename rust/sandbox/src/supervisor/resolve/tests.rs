@@ -10,7 +10,7 @@ use super::*;
 /// `R` stands for the tree's own absolute path.
 const PATH: &str = r"(R/)?((p|hidden|open|out|a|b|c|f|none|\.\.|\.|)/){0,4}(p|hidden|open|out|a|b|c|f|none|\.\.|\.)/?";
 
-fn identity(handle: &OwnedFd) -> (u64, u64) {
+fn identity(handle: impl AsFd) -> (u64, u64) {
     fs::fstat(handle).map(|stat| (stat.st_dev, stat.st_ino)).unwrap()
 }
 
@@ -38,7 +38,7 @@ proptest! {
         let resolver = Resolver::new(&policy).unwrap();
         let open = |path: &Path, flags| fs::open(path, HANDLE | flags, Mode::empty());
         let writable = [&folders[0], &folders[2]].into_iter().flat_map(|folder| ["", "f", "a", "b", "c"].map(|name| folder.join(name)));
-        let writable: Vec<_> = writable.map(|path| identity(&open(&path, OFlags::NOFOLLOW).unwrap())).collect();
+        let writable: Vec<_> = writable.map(|path| identity(open(&path, OFlags::NOFOLLOW).unwrap())).collect();
         let project = open(&folders[0], OFlags::empty()).unwrap();
         let origin = Origin { thread: std::process::id().cast_signed(), descriptor: Some(project.as_raw_fd()) };
 

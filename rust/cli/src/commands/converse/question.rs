@@ -1,0 +1,180 @@
+//! What Heartwood itself asks in a conversation: about held files, a stand-in, or a run's outputs.
+//!
+//! None of it has to be answered. A line that is no answer is a message as usual, and whatever was
+//! asked about stays hidden.
+
+use heartwood_protocol::Result;
+use heartwood_protocol::data::{Data, DataOrder, Rule, RunReview};
+use heartwood_protocol::visibility::HeldGroup;
+
+use crate::commands::drafting::{Change, Drafting};
+use crate::commands::{Context, release};
+use crate::terminal::render_data as render;
+
+pub(super) enum Question {
+    Held {
+        groups: Vec<HeldGroup>,
+        may_open: bool,
+    },
+    StandIn(Box<Drafting>),
+    /// About the output at `next`. `released` are the paths of those before it that were released.
+    Release {
+        review: Box<RunReview>,
+        next: usize,
+        released: Vec<String>,
+    },
+}
+
+#[derive(Default)]
+pub(super) struct Step {
+    pub text: String,
+    pub question: Option<Question>,
+    /// For the agent.
+    pub message: Option<String>,
+}
+
+impl Step {
+    fn after(self, text: &str) -> Self {
+        Self { text: text.to_owned() + &self.text, ..self }
+    }
+}
+
+impl Question {
+    pub(super) fn about_held(data: &Data) -> Step {
+        let (groups, may_open) = (Vec::from_iter(data.unanswered().cloned()), data.may_open);
+        if groups.is_empty() {
+            return Step::default();
+        }
+        let text = render::question(&groups, may_open);
+        Step { text, question: Some(Self::Held { groups, may_open }), message: None }
+    }
+
+    pub(super) fn about_latest_run(context: &Context, rule: Rule) -> Result<Step> {
+        let review = context.client.review_run(None, rule)?;
+        let heading = format!("\n{}", render::review(&review));
+        Ok(about_output(context, Box::new(review), 0, Vec::new())?.after(&heading))
+    }
+
+    /// `None` if the line is no answer. The question stands until a step takes its place.
+    pub(super) fn answer(&mut self, context: &Context, line: &str) -> Option<Result<Step>> {
+        let (word, rest) =
+            line.split_once(' ').map_or((line, ""), |(word, rest)| (word, rest.trim()));
+        let word = word.to_lowercase();
+        Some(match (self, word.as_str(), rest) {
+            (Self::Held { .. }, "k" | "keep", "") => keep(context),
+            (Self::Held { groups, may_open: true }, "o" | "open", _) => {
+                let chosen = match rest {
+                    "" => &groups[..],
+                    number => std::slice::from_ref(
+                        groups.get(number.parse::<usize>().ok()?.checked_sub(1)?)?,
+                    ),
+                };
+                let paths = chosen.iter().flat_map(|group| group.paths.clone()).collect();
+                let opened = context.client.data(DataOrder::Open { paths });
+                opened
+                    .map(|data| Self::about_held(&data).after(&format!("{}\n", data.sees.sentence)))
+            }
+            (Self::StandIn(drafting), "y" | "yes", "") => {
+                drafting.accept(context).and_then(|(_, said)| Ok(keep(context)?.after(&said)))
+            }
+            (Self::StandIn(_), "n" | "no", "") => {
+                Ok(Step::default().after("They stay held, with no stand-in. /data asks again.\n"))
+            }
+            (Self::StandIn(drafting), "l" | "h" | "p", _) => {
+                let change = match (word.as_str(), rest) {
+                    ("l", "") => Change::Levels(vec!["all".to_owned()]),
+                    ("h", "") => Change::Headings(drafting.doubted()),
+                    ("p", column) if !column.is_empty() => Change::Participant(column.to_owned()),
+                    _ => return None,
+                };
+                drafting
+                    .change(context, change)
+                    .and_then(|()| about_stand_in(context, drafting.clone()))
+            }
+            (Self::Release { review, next, released }, "y" | "yes" | "n" | "no" | "anyway", "") => {
+                let each = &review.outputs[*next];
+                let chosen = match word.as_str() {
+                    "n" | "no" => None,
+                    "anyway" => Some(&each.output),
+                    _ if each.checked.findings.is_empty() => Some(&each.output),
+                    _ => each.suppressed.as_ref(),
+                };
+                let release = |chosen: &heartwood_protocol::data::Output| {
+                    context.client.release(
+                        review.run.id.clone(),
+                        chosen.sha256.clone(),
+                        review.rule,
+                    )
+                };
+                chosen.map(release).transpose().and_then(|done| {
+                    let said = done.as_ref().map_or("Not released.\n".to_owned(), render::released);
+                    released.extend(done.map(|done| done.path));
+                    Ok(about_output(context, review.clone(), *next + 1, released.clone())?
+                        .after(&said))
+                })
+            }
+            _ => return None,
+        })
+    }
+}
+
+/// Shows the next stand-in. When there is none left, the rest is noted as kept.
+fn keep(context: &Context) -> Result<Step> {
+    let data = context.client.data(DataOrder::List)?;
+    if let Some(wanted) = data.next_to_declare() {
+        return about_stand_in(
+            context,
+            Box::new(Drafting::new(context, wanted.clone(), Vec::new())?),
+        );
+    }
+    for group in data.unanswered() {
+        context.client.data(DataOrder::Keep { folder: group.folder.clone(), of: group.kind })?;
+    }
+    Ok(Step::default().after(&format!("{}\n", data.sees.sentence)))
+}
+
+fn about_stand_in(context: &Context, drafting: Box<Drafting>) -> Result<Step> {
+    let choices = [
+        Some(("y", "use this stand-in")),
+        drafting
+            .offers_levels()
+            .then_some(("l", "see it with the common levels, which help the model to filter")),
+        (!drafting.doubted().is_empty())
+            .then_some(("h", "the first rows that were not copied are column names")),
+        Some(("p COLUMN", "change a participant column; also p FILE:COLUMN and p FILE:none")),
+        Some(("n", "not now")),
+    ];
+    let text = drafting.preview(context)?
+        + &render::choices("Is this stand-in right?", choices.into_iter().flatten());
+    Ok(Step { text, question: Some(Question::StandIn(drafting)), message: None })
+}
+
+fn about_output(
+    context: &Context,
+    review: Box<RunReview>,
+    next: usize,
+    released: Vec<String>,
+) -> Result<Step> {
+    let Some(each) = review.outputs.get(next) else {
+        let message = (!released.is_empty())
+            .then(|| format!("I released {}. Describe what it shows.", released.join(", ")));
+        let text = if message.is_some() {
+            ""
+        } else {
+            "Nothing was released. /release shows the outputs again.\n"
+        };
+        return Ok(Step { message, ..Step::default() }.after(text));
+    };
+    let has_findings = !each.checked.findings.is_empty();
+    let choices = [
+        (!has_findings).then_some(("y", "release it to the model")),
+        each.suppressed.as_ref().map(|_| ("y", "release the suppressed copy")),
+        has_findings.then_some(("anyway", "release it as it is, despite the findings")),
+        Some(("n", "keep it from the model")),
+    ];
+    let question =
+        format!("Release {} ({} of {})?", each.output.name, next + 1, review.outputs.len());
+    let text = release::shown(context, &review, each)?
+        + &render::choices(&question, choices.into_iter().flatten());
+    Ok(Step { text, question: Some(Question::Release { review, next, released }), message: None })
+}

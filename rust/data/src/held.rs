@@ -1,0 +1,115 @@
+//! Held files as the researcher is asked about them: by folder and kind.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use heartwood_project::Register;
+use heartwood_protocol::data::WantedData;
+use heartwood_protocol::visibility::{HeldGroup, HeldKind};
+use heartwood_visibility::{Declared, Ground, HeldFile, Survey, Visibility};
+
+use crate::draft::MAX_DATASETS;
+use crate::names;
+use crate::stand_in::FileType;
+
+const PICTURES: &str = "png jpg jpeg gif svg tif tiff bmp webp dcm";
+const NAMED: usize = 3;
+/// With more, opening the group opens its folder.
+const OPENED_SINGLY: usize = 1000;
+
+pub fn held_groups(
+    visibility: &Visibility,
+    survey: &Survey,
+    register: &Register,
+) -> Vec<HeldGroup> {
+    let (root, inputs) = (&visibility.rules.root, &visibility.rules.inputs);
+    let short = |path: &'_ Path| path.strip_prefix(root).unwrap_or(path).to_owned();
+    let mut groups = BTreeMap::<_, Vec<&HeldFile>>::new();
+    for file in survey.held.iter().filter(|file| file.ground != Ground::Outputs) {
+        let input = inputs.iter().find(|input| file.path.starts_with(input));
+        let whole = input.map_or_else(|| survey.outermost(&file.path, root), PathBuf::as_path);
+        let is_whole = whole != file.path && !survey.readable.contains(whole) && !survey.is_partial;
+        let folder = if is_whole { whole } else { file.path.parent().unwrap_or(root) };
+        if !HeldFile::is_incidental(
+            file.path.strip_prefix(input.unwrap_or(root)).unwrap_or(&file.path),
+        ) {
+            groups.entry((kind(&file.path), folder, is_whole)).or_default().push(file);
+        }
+    }
+    let mut taken: HashSet<_> =
+        register.datasets.iter().map(|dataset| dataset.name.clone()).collect();
+    let group = |((kind, folder, is_whole), files): ((HeldKind, &Path, bool), Vec<&HeldFile>)| {
+        let text = |path: &Path| {
+            Some(short(path).to_string_lossy().into_owned())
+                .filter(|text| !text.is_empty())
+                .unwrap_or(".".to_owned())
+        };
+        let paths = || files.iter().map(|file| text(&file.path));
+        let is_closed = files.iter().all(|file| file.ground == Ground::Declared(Declared::Closed));
+        let is_kept = is_closed || register.kept.contains(&(text(folder), kind));
+        // One dataset cannot hold another.
+        let has_dataset =
+            register.datasets.iter().any(|set| root.join(&set.path).starts_with(folder));
+        let declared = match kind {
+            HeldKind::Tables if is_whole && !has_dataset => vec![text(folder)],
+            HeldKind::Tables => paths().take(MAX_DATASETS.saturating_sub(taken.len())).collect(),
+            HeldKind::Pictures | HeldKind::Other => Vec::new(),
+        };
+        let dataset = |path: String| WantedData {
+            name: free_name(&path, &mut taken),
+            path,
+            ..WantedData::default()
+        };
+        HeldGroup {
+            folder: text(folder),
+            kind,
+            count: files.len(),
+            description: describe(kind, &short(folder), folder, &files),
+            paths: if files.len() > OPENED_SINGLY { vec![text(folder)] } else { paths().collect() },
+            datasets: declared.into_iter().map(dataset).collect(),
+            is_kept,
+        }
+    };
+    groups.into_iter().map(group).collect()
+}
+
+fn kind(path: &Path) -> HeldKind {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    match name.rsplit('.').next() {
+        _ if FileType::of(&name).is_some() && path.is_file() && !path.is_symlink() => {
+            HeldKind::Tables
+        }
+        Some(ending) if names::is_in(PICTURES, ending) => HeldKind::Pictures,
+        _ => HeldKind::Other,
+    }
+}
+
+fn describe(kind: HeldKind, shown: &Path, folder: &Path, files: &[&HeldFile]) -> String {
+    let name = |file: &&HeldFile| {
+        file.path.strip_prefix(folder).unwrap_or(&file.path).display().to_string()
+    };
+    let named: Vec<_> = files.iter().take(NAMED).map(name).collect();
+    let more = if files.len() > NAMED {
+        format!(" and {} more", files.len() - NAMED)
+    } else {
+        String::new()
+    };
+    let place = if shown.as_os_str().is_empty() {
+        String::new()
+    } else {
+        format!(" in {}/", shown.display())
+    };
+    format!("{}{place}: {}{more}", kind.counted(files.len()), named.join(", "))
+}
+
+fn free_name(path: &str, taken: &mut HashSet<String>) -> String {
+    let stem = path.rsplit('/').next().and_then(|name| name.split('.').next()).unwrap_or_default();
+    let stem = format!(
+        "{:.60}",
+        stem.replace(|c: char| !c.is_ascii_alphanumeric(), "_").trim_matches('_')
+    );
+    let stem = if stem.is_empty() { "data".to_owned() } else { stem };
+    let mut names =
+        [stem.clone()].into_iter().chain((2..).map(|number| format!("{stem}_{number}")));
+    names.find(|name| taken.insert(name.clone())).unwrap_or_default()
+}

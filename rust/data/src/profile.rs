@@ -1,0 +1,148 @@
+//! One pass over a dataset's files: their tables, and the index of their identifiers.
+
+use std::path::Path;
+
+use heartwood_project::private::storage;
+use heartwood_protocol::data::WantedData;
+use heartwood_protocol::{Code, Result};
+
+use crate::contents::Member;
+use crate::identifiers::{self, Index};
+use crate::stand_in::{self, Begun, Chosen, FileType, Joins, Pass, Table};
+
+const MAX_TABLES: usize = 2000;
+
+#[derive(Default)]
+pub(crate) struct Profile {
+    pub tables: Vec<Table>,
+    /// What the researcher should know about the stand-in.
+    pub warnings: Vec<String>,
+    /// The files whose identifiers are not known.
+    pub unindexed: Vec<String>,
+}
+
+/// A table's real name, and that of its stand-in if it gets one.
+struct Named<'a>(&'a Member, FileType, Option<String>);
+
+impl Named<'_> {
+    fn is_called(&self, name: &str) -> bool {
+        let is_it = |own: &str| own.eq_ignore_ascii_case(name);
+        self.0.name.to_str().is_some_and(is_it) || self.2.as_deref().is_some_and(is_it)
+    }
+
+    fn begin(&self, wanted: &WantedData) -> std::io::Result<Begun> {
+        let is_headed = wanted.headings.iter().any(|file| file == "all" || self.is_called(file));
+        Begun::new(&self.0.path, self.1, is_headed)
+    }
+
+    /// What `choice` says of this table, if anything.
+    fn chosen(&self, choice: &str, columns: &[String]) -> Option<Chosen> {
+        let own = choice.match_indices(':').find(|(at, _)| self.is_called(&choice[..*at]));
+        let column = own.map_or(choice, |(at, _)| &choice[at + 1..]).trim();
+        match columns.iter().position(|name| name.trim().eq_ignore_ascii_case(column)) {
+            Some(at) if !column.is_empty() => Some(Chosen::Column(at)),
+            _ => column.eq_ignore_ascii_case("none").then_some(Chosen::NoColumn),
+        }
+    }
+}
+
+pub(crate) fn profile(
+    members: &[Member],
+    wanted: &WantedData,
+    home: &Path,
+    is_cancelled: &dyn Fn() -> bool,
+) -> Result<Profile> {
+    let kind = |member: &Member| FileType::of(member.name.to_str()?);
+    let (typed, others): (Vec<_>, Vec<_>) =
+        members.iter().partition(|member| kind(member).is_some());
+    let shown =
+        stand_in::disguise(&Vec::from_iter(typed.iter().map(|member| member.name.as_path())));
+    let named = typed
+        .into_iter()
+        .zip(shown)
+        .filter_map(|(member, shown)| Some(Named(member, kind(member)?, shown)));
+    let named: Vec<_> = named.collect();
+    let joins = first_look(&named, wanted)?;
+
+    let index = home.join(identifiers::FILE);
+    let identifiers = Index::create(&index).map_err(storage("write", &index))?;
+    let mut pass = Pass { identifiers, is_cancelled };
+    let unindexed = others.iter().map(|member| member.name.display().to_string()).collect();
+    let mut profile = Profile { warnings: about_names(&named), unindexed, ..Profile::default() };
+    // One with no stand-in is still read, for its identifiers.
+    for each @ Named(member, _, file) in &named {
+        let (name, mut warning, mut chosen) = (member.name.display(), None, Chosen::Nothing);
+        let read = each.begin(wanted).and_then(|begun| {
+            let mut choices = wanted.participants.iter().rev();
+            chosen = choices
+                .find_map(|choice| each.chosen(choice, &begun.glance().names))
+                .unwrap_or_default();
+            warning = begun.warning().map(|warning| format!("{name} {warning}."));
+            begun.profile(file.clone().unwrap_or_default(), &joins, chosen, &mut pass)
+        });
+        let is_indexed = match read {
+            Err(_) if is_cancelled() => {
+                return Err(
+                    Code::Interrupted.says("the data was not read to its end", "add it again")
+                );
+            }
+            Err(error) => {
+                warning = Some(format!("{name} is hidden with no stand-in: {error}."));
+                false
+            }
+            Ok((table, is_indexed)) => {
+                profile.tables.extend(file.is_some().then_some(table));
+                is_indexed || matches!(chosen, Chosen::NoColumn)
+            }
+        };
+        profile.warnings.extend(warning.filter(|_| file.is_some()));
+        profile.unindexed.extend((!is_indexed).then(|| name.to_string()));
+    }
+    pass.identifiers.finish().map_err(storage("write", &index))?;
+    stand_in::align_keys(&mut profile.tables);
+    Ok(profile)
+}
+
+/// Refuses what would be refused after the long read, and learns how the tables join.
+fn first_look(named: &[Named], wanted: &WantedData) -> Result<Joins> {
+    let shown = || named.iter().filter(|each| each.2.is_some());
+    if shown().count() > MAX_TABLES {
+        return Err(Code::BadDataset.says(
+            "it has over 2,000 different tables",
+            "declare the part that this project needs",
+        ));
+    }
+    let is_unknown =
+        |file: &&String| *file != "all" && !named.iter().any(|each| each.is_called(file));
+    if let Some(file) = wanted.headings.iter().find(is_unknown) {
+        return Err(Code::BadDataset.says(
+            format!("the data has no table `{file:.100}`"),
+            "name a file as the stand-in's preview does",
+        ));
+    }
+    let (mut joins, mut unused) = (Joins::default(), Vec::from_iter(&wanted.participants));
+    for (each, begun) in shown().filter_map(|each| Some((each, each.begin(wanted).ok()?))) {
+        unused.retain(|choice| each.chosen(choice, &begun.glance().names).is_none());
+        joins.add(begun.glance());
+    }
+    unused.first().map_or(Ok(joins), |choice| {
+        Err(Code::BadDataset.says(
+            format!("no table has a column `{choice:.100}`"),
+            "give COLUMN or FILE:COLUMN as the stand-in's preview spells them, or `none` for a table without participants",
+        ))
+    })
+}
+
+fn about_names(named: &[Named]) -> Vec<String> {
+    let is_kept = |Named(member, _, shown): &&Named| member.name.to_str() == shown.as_deref();
+    let renamed = "Files or folders that are named after numbers or values get invented names, and only three of each kind are kept.";
+    let kept = named.iter().filter(is_kept).filter_map(|each| each.2.as_deref());
+    let numbered = kept.filter(|name| stand_in::long_number(name).is_some()).take(3);
+    let numbered = numbered
+        .map(|name| format!("The name {name} is kept: check that its number identifies nobody."));
+    (!named.iter().all(|each| is_kept(&each)))
+        .then(|| renamed.to_owned())
+        .into_iter()
+        .chain(numbered)
+        .collect()
+}

@@ -1,0 +1,307 @@
+//! Which of the project's files are the action's own.
+//!
+//! Every change that the action makes passes through the supervisor, and none that the researcher
+//! makes meanwhile does. A file is noted as it is when the action has closed it, so a later
+//! save no longer matches the note. [`OpenFiles`] tells of one that comes before that.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::Metadata;
+use std::os::fd::BorrowedFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+use heartwood_visibility::{Ground, HeldFile, Subject, Thing, Visibility, is_marker};
+use rustix::fs::OFlags;
+use rustix::io::Errno;
+
+use super::Result;
+use super::open_files::{Closed, OpenFiles};
+use super::resolve::{Object, Resolver};
+use crate::{Footprint, Job, Program};
+
+/// Other actions learn of a file this soon, or as soon as this one rests.
+const SAVE_EVERY: Duration = Duration::from_secs(1);
+/// Reading more than this for digests would hold the action up.
+const DIGESTED_BYTES: u64 = 256 << 20;
+const MOST_READ: usize = 100_000;
+
+pub(super) struct Authorship<'a> {
+    visibility: &'a Visibility,
+    scratch: &'a Path,
+    lent: Option<&'a Path>,
+    /// Heartwood's own editor writes only what the model typed.
+    is_editor: bool,
+    started: (i64, i64),
+    open: OpenFiles,
+    has_read: bool,
+    /// Each as the action left it, if that is known. `None` is a file that it removed.
+    written: BTreeMap<PathBuf, Option<Thing>>,
+    footprint: Footprint,
+    undigested: BTreeSet<PathBuf>,
+    digest_room: u64,
+    saved_at: Instant,
+}
+
+/// A file as it was just before the action changed it.
+pub(super) struct Before {
+    pub path: PathBuf,
+    /// What is there has to be noted, since its place does not make it visible.
+    is_noted: bool,
+    is_derived: bool,
+}
+
+impl<'a> Authorship<'a> {
+    pub(super) fn new(job: &'a Job, visibility: &'a Visibility) -> Self {
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let is_editor = matches!(job.program, Program::Builtin);
+        Self {
+            visibility,
+            scratch: &job.policy.scratch,
+            lent: job.policy.lent.as_deref().filter(|_| is_editor),
+            is_editor,
+            started: (now.as_secs().cast_signed(), now.subsec_nanos().into()),
+            open: OpenFiles::default(),
+            has_read: false,
+            written: BTreeMap::new(),
+            footprint: Footprint::default(),
+            undigested: BTreeSet::new(),
+            digest_room: DIGESTED_BYTES,
+            saved_at: Instant::now(),
+        }
+    }
+
+    pub(super) fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        self.open.descriptor()
+    }
+
+    pub(super) fn is_being_written(&self, file: &Metadata) -> bool {
+        self.open.is_being_written(file)
+    }
+
+    fn ground(&self, file: &Subject) -> Ground {
+        match self.open.is_being_written(file.metadata) || self.lent == Some(file.path) {
+            true => Ground::Made,
+            false => self.visibility.ground(file),
+        }
+    }
+
+    /// Refuses a held file. One that programs look for unasked, such as `.RData`, seems absent.
+    pub(super) fn admit(&mut self, file: &Subject, writes: bool) -> Result<Ground> {
+        let ground = self.ground(file);
+        match ground.is_held() {
+            false => Ok(ground),
+            true if self.is_incidental(file.path) => {
+                Err(if writes { Errno::ACCESS } else { Errno::NOENT })
+            }
+            true => {
+                self.footprint.has_met_held = true;
+                Err(Errno::ACCESS)
+            }
+        }
+    }
+
+    pub(super) fn is_incidental(&self, path: &Path) -> bool {
+        path.strip_prefix(&self.visibility.rules.root).is_ok_and(HeldFile::is_incidental)
+    }
+
+    /// Whether `stat` may tell its size and times.
+    pub(super) fn shows_size(&self, file: &Subject) -> bool {
+        self.open.is_being_written(file.metadata) || self.visibility.shows_name(file)
+    }
+
+    /// Call it before the action changes what is at `path`, or puts something there.
+    pub(super) fn before(&mut self, path: PathBuf) -> Result<Before> {
+        if !path.starts_with(&self.visibility.rules.root) {
+            return Ok(Before { path, is_noted: false, is_derived: true });
+        }
+        let (made, now) = (self.visibility.made(&path), path.symlink_metadata().ok());
+        now.iter().for_each(|now| self.note_links(now));
+        let is_own = |now: &Metadata| {
+            self.open.is_being_written(now)
+                || made.as_ref().is_some_and(|made| made.thing == Thing::of(now))
+        };
+        let others = now.filter(|now| !now.is_dir() && !is_own(now));
+        let is_saved_meanwhile = |now: &Metadata| {
+            (now.ctime(), now.ctime_nsec()) > self.started
+                && self.written.get(&path) != Some(&Some(Thing::of(now)))
+        };
+        let is_noted = self.visibility.by_place(&path) != Some(Ground::Environment);
+        if is_noted && others.as_ref().is_some_and(is_saved_meanwhile) {
+            self.footprint.contested.insert(self.name(&path));
+        }
+        let is_derived = made.is_some_and(|made| made.is_derived)
+            || !self.is_editor && others.is_some_and(|others| others.len() > 0);
+        // No other action may take it for the researcher's, even for a moment or after a crash.
+        if is_noted && is_marker(&path) && self.visibility.made(&path).is_none() {
+            self.visibility.note(&path, Thing::Unsettled, false);
+            self.visibility.save().map_err(|_| Errno::IO)?;
+        }
+        Ok(Before { path, is_noted, is_derived })
+    }
+
+    /// The action has made or changed what is at that place, and `source` is where it came from.
+    pub(super) fn changed(&mut self, place: &Before, source: Option<&Before>, now: &Metadata) {
+        let is_derived = place.is_derived || source.is_some_and(|source| source.is_derived);
+        let thing = match self.open.is_being_written(now) || !place.is_noted {
+            true => Thing::Unsettled,
+            false => Thing::of(now),
+        };
+        if place.is_noted {
+            self.visibility.note(&place.path, thing, is_derived);
+            self.undigested.insert(place.path.clone());
+        }
+        self.note_links(now);
+        self.wrote(&place.path, Some(thing));
+    }
+
+    /// Only its times or its mode have changed, which makes nobody else's file the action's.
+    pub(super) fn touched(&mut self, path: &Path, then: &Metadata, now: &Metadata) {
+        let made = self.visibility.made(path).filter(|made| made.thing == Thing::of(then));
+        if let Some(made) = made.filter(|made| made.generation == self.visibility.rules.generation)
+        {
+            self.visibility.note(path, Thing::of(now), made.is_derived);
+            self.undigested.insert(path.to_owned());
+        }
+        self.note_links(now);
+        let is_settled = !self.open.is_being_written(now);
+        self.wrote(path, Some(if is_settled { Thing::of(now) } else { Thing::Unsettled }));
+    }
+
+    /// Call it before the name goes.
+    pub(super) fn leaving(&mut self, path: &Path) -> Result<()> {
+        if let Some(file) = path.symlink_metadata().ok().filter(has_other_names) {
+            self.note_links(&file);
+            // Their stamps are about to change, so they have to be known by their bytes.
+            self.save();
+        }
+        self.visibility.note_leaving(path).map_err(|_| Errno::IO)
+    }
+
+    fn note_links(&mut self, file: &Metadata) {
+        self.footprint.linked.extend(has_other_names(file).then(|| file.ino()));
+    }
+
+    pub(super) fn removed(&mut self, path: &Path) {
+        self.wrote(path, None);
+    }
+
+    fn wrote(&mut self, path: &Path, thing: Option<Thing>) {
+        if path.starts_with(&self.visibility.rules.root) {
+            self.written.insert(path.to_owned(), thing);
+        }
+    }
+
+    /// The action has been given a descriptor for reading alone.
+    pub(super) fn opened(
+        &mut self,
+        path: &Path,
+        then: &Metadata,
+        ground: Ground,
+        object: &Object,
+    ) -> Result<()> {
+        let is_covered = self.visibility.covers(path);
+        self.has_read |= !self.is_editor
+            && (is_covered && ground != Ground::Environment || path.starts_with(self.scratch));
+        if !is_covered || ground == Ground::Environment {
+            return Ok(());
+        } else if self.footprint.read.len() < MOST_READ {
+            self.footprint.read.insert(self.name(path));
+        }
+        // A save in place would put what is held behind this descriptor.
+        let may_turn_held = matches!(ground, Ground::Made | Ground::Notebook);
+        if may_turn_held && self.visibility.is_guarding() || self.open.has(then) {
+            self.open.add(object, then, OFlags::RDONLY);
+            let is_same = |now: Metadata| Thing::of(&now) == Thing::of(then);
+            if !self.open.is_being_written(then) && !object.metadata().is_ok_and(is_same) {
+                return Err(Errno::AGAIN);
+            }
+        }
+        Ok(())
+    }
+
+    /// The action has been given a descriptor for writing.
+    pub(super) fn opened_to_write(&mut self, mut place: Before, object: &Object, flags: OFlags) {
+        let Ok(now) = object.metadata() else { return };
+        place.is_derived &= now.len() > 0;
+        self.has_read |= flags.contains(OFlags::RDWR) && place.is_derived;
+        if place.is_noted && !self.open.add(object, &now, flags) {
+            // Unwatched, it cannot be told from a file that the researcher saves.
+            return self.wrote(&place.path, Some(Thing::Unsettled));
+        }
+        self.changed(&place, None, &now);
+    }
+
+    /// Takes in what has been closed. False if a held file was saved behind one of its descriptors.
+    pub(super) fn settle(&mut self, resolver: &Resolver, is_over: bool) -> bool {
+        let mut is_sound = true;
+        for (object, closed) in self.open.take_closed(is_over) {
+            let Ok(path) = resolver.location(&object.handle) else { continue };
+            match closed {
+                Closed::Written(now) if now.nlink() > 0 => {
+                    let is_derived = self.visibility.made(&path).is_some_and(|it| it.is_derived);
+                    let is_derived = is_derived || self.has_read;
+                    self.changed(&Before { path, is_noted: true, is_derived }, None, &now);
+                }
+                Closed::Written(_) => {}
+                Closed::Overwritten { was_readable } => {
+                    self.written.remove(&path);
+                    is_sound &= !(was_readable && self.visibility.ground_at(&path).is_held());
+                }
+            }
+        }
+        if is_sound && self.saved_at.elapsed() > SAVE_EVERY {
+            self.save();
+        }
+        is_sound
+    }
+
+    pub(super) fn has_unsaved(&self) -> bool {
+        !self.undigested.is_empty()
+    }
+
+    pub(super) fn save(&mut self) {
+        self.saved_at = Instant::now();
+        let undigested = std::mem::take(&mut self.undigested);
+        // The draft of a notebook that was lent holds its outputs.
+        if self.lent.is_some() {
+            return;
+        }
+        for path in &undigested {
+            let Ok(metadata) = &path.symlink_metadata() else { continue };
+            if let Some(room) = self.digest_room.checked_sub(metadata.len()) {
+                self.digest_room = room;
+                self.visibility.note_bytes(&Subject { path, via: path, metadata });
+            }
+        }
+        // What could not be noted is held.
+        let _ = self.visibility.save();
+    }
+
+    /// Call it once the action's processes have gone, and it has been settled.
+    pub(super) fn finish(&mut self) -> Footprint {
+        self.save();
+        let is_behind_link = |path: &Path| {
+            path.parent().is_some_and(|it| it.canonicalize().is_ok_and(|real| real != it))
+        };
+        let is_as_left = |(path, thing): &(&PathBuf, &Option<Thing>)| {
+            let now = path.symlink_metadata().ok();
+            **thing == Some(Thing::Unsettled)
+                || **thing == now.as_ref().map(Thing::of)
+                || thing.is_none() && is_behind_link(path)
+        };
+        let written = self.written.iter().filter(is_as_left);
+        let written = written.map(|(path, _)| self.name(path)).collect();
+        Footprint { written, ..std::mem::take(&mut self.footprint) }
+    }
+
+    /// Within the project, or in full outside it.
+    fn name(&self, path: &Path) -> String {
+        let name = path.strip_prefix(&self.visibility.rules.root).unwrap_or(path);
+        name.to_string_lossy().into_owned()
+    }
+}
+
+fn has_other_names(file: &Metadata) -> bool {
+    !file.is_dir() && file.nlink() > 1
+}

@@ -1,0 +1,187 @@
+//! Making, removing and renaming names on the caller's behalf.
+//!
+//! None of it may change a held file's state, nor lay a trap: a name under which a file that the
+//! researcher saves later would be visible.
+
+use std::ffi::OsStr;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
+
+use heartwood_visibility::{Subject, Visibility};
+use rustix::fs::{self, AtFlags, CWD, FileType, Mode, RenameFlags};
+use rustix::io::Errno;
+
+use super::Result;
+use super::authorship::Before;
+use super::files::Call;
+use super::resolve::Place;
+use crate::Access;
+
+impl Call<'_, '_> {
+    pub(super) fn make(&self, place: Place, kind: FileType, mode: Mode) -> Result<()> {
+        let (folder, name) = self.vacant(&place)?;
+        self.caller.adopt_umask()?;
+        self.making(&place, None, || match kind.is_dir() {
+            true => fs::mkdirat(folder, name, mode),
+            false => fs::mknodat(folder, name, kind, mode, 0),
+        })
+    }
+
+    /// What a link leads to is judged when it is followed.
+    pub(super) fn symlink(&self, target: &[u8], place: Place) -> Result<()> {
+        let (folder, name) = self.vacant(&place)?;
+        self.refuse_trap(&self.resolver.path_of(&place)?, Path::new(OsStr::from_bytes(target)))?;
+        self.making(&place, None, || fs::symlinkat(target, folder, name))
+    }
+
+    /// A second name would give a protected file the rights of its new folder.
+    pub(super) fn link(&self, source: Place, place: Place) -> Result<()> {
+        let source = source.object.ok_or(Errno::NOENT)?;
+        let (folder, name) = self.vacant(&place)?;
+        let (from, to) = (self.resolver.location(&source.handle)?, self.resolver.path_of(&place)?);
+        let (then, is_link) = (source.metadata()?, source.kind.is_symlink());
+        // One that has no name yet can only be the action's.
+        let has_name = then.nlink() > 0;
+        if has_name {
+            self.resolver.admit(&source, true)?;
+        }
+        let crosses = has_name && self.is_guarded(&from) != self.is_guarded(&to);
+        if self.resolver.access(&source)? != Access::Write || crosses {
+            // As between two mounts, so that package managers fall back to copying.
+            return Err(Errno::XDEV);
+        } else if is_link {
+            self.refuse_trap(&to, &from.read_link().map_err(|_| Errno::NOENT)?)?;
+        }
+        let was = self.before(from)?;
+        let link = || fs::linkat(CWD, source.path(), folder, name, AtFlags::SYMLINK_FOLLOW);
+        self.making(&place, was.as_ref(), link)?;
+        was.iter().filter(|_| has_name).for_each(|was| self.note(was, None));
+        Ok(())
+    }
+
+    pub(super) fn remove(&self, place: Place, flags: i32) -> Result<()> {
+        let object = place.object.as_ref().ok_or(Errno::NOENT)?;
+        let (folder, name) = self.resolver.changeable(&place)?;
+        self.resolver.admit(object, true)?;
+        let path = self.resolver.path_of(&place)?;
+        self.leaving(&path)?;
+        fs::unlinkat(folder, name, AtFlags::from_bits_retain(flags.cast_unsigned()))?;
+        self.resolver.authorship().iter_mut().for_each(|own| own.removed(&path));
+        Ok(())
+    }
+
+    pub(super) fn rename(&self, from: Place, to: Place, flags: i32) -> Result<()> {
+        let moved = from.object.as_ref().ok_or(Errno::NOENT)?;
+        if to.must_be_folder && !moved.kind.is_dir() {
+            return Err(Errno::NOTDIR);
+        }
+        let flags = RenameFlags::from_bits(flags.cast_unsigned())
+            .filter(|flags| !flags.contains(RenameFlags::WHITEOUT));
+        let flags = flags.ok_or(Errno::INVAL)?;
+        // `mv file folder` first tries this, and goes by the error.
+        if flags.contains(RenameFlags::NOREPLACE) && to.object.is_some() {
+            return Err(Errno::EXIST);
+        }
+        let ((from_folder, from_name), (to_folder, to_name)) =
+            (self.resolver.changeable(&from)?, self.resolver.changeable(&to)?);
+        let (old, new) = (self.resolver.path_of(&from)?, self.resolver.path_of(&to)?);
+        let mut moves = self.moves(&old, &new)?;
+        match &to.object {
+            Some(_) if flags.contains(RenameFlags::EXCHANGE) => {
+                moves.extend(self.moves(&new, &old)?)
+            }
+            Some(replaced) => drop(self.resolver.admit(replaced, true)?),
+            None => {}
+        }
+        fs::renameat_with(from_folder, from_name, to_folder, to_name, flags)?;
+        for (was, _) in &moves {
+            self.resolver.authorship().iter_mut().for_each(|own| own.removed(&was.path));
+        }
+        moves.iter().for_each(|(was, is)| self.note(is, Some(was)));
+        Ok(())
+    }
+
+    /// Everything at and below `old`, with its place below `new`, provided that it all may go there.
+    fn moves(&self, old: &Path, new: &Path) -> Result<Vec<(Before, Before)>> {
+        let visibility = self.resolver.policy.visibility.as_ref();
+        let (Some(visibility), mut moves) = (visibility, Vec::new()) else { return Ok(Vec::new()) };
+        let mut waiting = vec![(old.to_owned(), new.to_owned())];
+        while let Some((from, to)) =
+            waiting.pop_if(|_| visibility.covers(old) || visibility.covers(new))
+        {
+            let metadata = &from.symlink_metadata().map_err(|_| Errno::ACCESS)?;
+            if let Some(mut own) = self.resolver.authorship() {
+                own.admit(&Subject { path: &from, via: &from, metadata }, true)?;
+            }
+            if metadata.is_dir() {
+                for entry in from.read_dir().map_err(|_| Errno::ACCESS)? {
+                    let name = entry.map_err(|_| Errno::ACCESS)?.file_name();
+                    waiting.push((from.join(&name), to.join(name)));
+                }
+            } else if metadata.is_symlink() {
+                self.refuse_trap(&to, &from.read_link().map_err(|_| Errno::ACCESS)?)?;
+            } else if metadata.nlink() > 1 && self.is_guarded(&from) != self.is_guarded(&to) {
+                return Err(Errno::XDEV);
+            }
+            moves.extend(self.before(from)?.zip(self.before(to)?));
+        }
+        self.leaving(old).map(|()| moves)
+    }
+
+    /// Whether a file that the researcher saves at `path` is judged by its kind.
+    fn is_guarded(&self, path: &Path) -> bool {
+        let visibility = self.resolver.policy.visibility.as_ref();
+        visibility.is_some_and(|visibility| visibility.by_place(path).is_none())
+    }
+
+    /// Refuses a link through which a file that should be held would be saved where it is visible.
+    fn refuse_trap(&self, link: &Path, target: &Path) -> Result<()> {
+        let mut end = PathBuf::new();
+        for part in link.with_file_name(target).components() {
+            match part {
+                Component::ParentDir => drop(end.pop()),
+                name => end.push(name),
+            }
+            end = end.canonicalize().unwrap_or(end);
+        }
+        let is_visible = |path: &Path| !self.is_guarded(path) || Visibility::has_known_name(path);
+        let policy = self.resolver.policy;
+        let is_writable = [&policy.project, &policy.scratch].iter().any(|own| end.starts_with(own));
+        // A folder counts by what would be saved in it.
+        let is_trap = is_visible(&end) || !self.is_guarded(&end.join("file"));
+        if is_writable && is_trap && !is_visible(link) { Err(Errno::ACCESS) } else { Ok(()) }
+    }
+
+    fn making(
+        &self,
+        place: &Place,
+        source: Option<&Before>,
+        make: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let before = self.before(self.resolver.path_of(place)?)?;
+        make().map(|()| before.iter().for_each(|before| self.note(before, source)))
+    }
+
+    pub(super) fn before(&self, path: PathBuf) -> Result<Option<Before>> {
+        self.resolver.authorship().map(|mut own| own.before(path)).transpose()
+    }
+
+    fn leaving(&self, path: &Path) -> Result<()> {
+        self.resolver.authorship().map_or(Ok(()), |mut own| own.leaving(path))
+    }
+
+    fn note(&self, place: &Before, source: Option<&Before>) {
+        if let (Some(mut own), Ok(now)) =
+            (self.resolver.authorship(), place.path.symlink_metadata())
+        {
+            own.changed(place, source, &now);
+        }
+    }
+
+    /// `mkdir -p` goes down from the root, and needs to hear that each folder exists.
+    fn vacant<'p>(&self, place: &'p Place) -> Result<(&'p OwnedFd, &'p OsStr)> {
+        if place.object.is_some() { Err(Errno::EXIST) } else { self.resolver.changeable(place) }
+    }
+}

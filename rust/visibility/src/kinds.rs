@@ -1,0 +1,117 @@
+//! The kinds of file that are known to be code, prose or settings.
+
+use std::path::{Path, PathBuf};
+
+use crate::{Subject, is_absence};
+
+/// People do not write more than this by hand.
+const MODEST_BYTES: u64 = 1 << 20;
+
+/// Not `.tex`, which is how statistical tables are exported.
+const SOURCE: &str = "py pyi pyx r rmd qmd rnw rd jl sas do ado sps m stan sh bash zsh sbatch slurm \
+    smk nf wdl cwl c h cc cpp hpp cu f f90 rs go java scala js mjs cjs jsx ts tsx css scss pl pm rb \
+    lua awk mk cmake bib bst sty cls csl rst";
+const SETTINGS: &str = "toml yaml yml cfg ini conf config rproj lock cff";
+const NAMES: &str = "makefile dockerfile containerfile snakefile justfile pipfile description \
+    namespace license license.txt licence copying notice readme readme.txt manifest.in py.typed \
+    cmakelists.txt constraints.txt package.json package-lock.json tsconfig.json .gitignore \
+    .gitattributes .gitkeep .dockerignore .editorconfig .rprofile .rbuildignore .lintr .flake8 \
+    .python-version .here";
+
+/// Each is turned into a Markdown file of the same name, with its results in it.
+const KNITTED_FROM: [&str; 8] = ["Rmd", "rmd", "RMD", "qmd", "ipynb", "R", "r", "jmd"];
+/// A statement with one of these can carry rows.
+const LOADING: [&str; 5] = ["insert", "values", "copy", "load", "merge"];
+
+/// Folders in which a tool keeps earlier versions of other files.
+const ARCHIVES: &str = ".git .hg .svn .dvc .snapshot .snapshots .snap .zfs .ipynb_checkpoints \
+    .rproj.user .virtual_documents";
+/// Names that say nothing about a person.
+const FOLDERS: &str = "data dataset datasets raw processed derived interim clean external input \
+    inputs output outputs out result results figure figures plots images tables reports logs docs \
+    extract extracts omop reference released lib lib64 tmp";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Plain,
+    Markdown,
+    Sql,
+    Notebook,
+}
+
+impl Kind {
+    pub(crate) fn of(path: &Path) -> Option<Self> {
+        let name = path.file_name()?.to_str()?.to_ascii_lowercase();
+        let (stem, ending) = name.rsplit_once('.').unwrap_or((&name, ""));
+        match ending {
+            _ if is_in(NAMES, &name) => Some(Self::Plain),
+            "txt" if stem.split(['-', '_', '.']).any(|word| word == "requirements") => {
+                Some(Self::Plain)
+            }
+            "md" if stem.ends_with(".knit") || stem.ends_with(".utf8") => None,
+            "md" | "markdown" => Some(Self::Markdown),
+            "sql" => Some(Self::Sql),
+            "ipynb" => Some(Self::Notebook),
+            _ => (is_in(SOURCE, ending) || is_in(SETTINGS, ending)).then_some(Self::Plain),
+        }
+    }
+
+    /// Whether a file with such a name is what its name says. A notebook takes more than that.
+    pub(crate) fn admits(self, file: &Subject) -> bool {
+        let text_is = |test: fn(&str) -> bool| {
+            // Without its NULs, UTF-16 reads as ASCII.
+            let read = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).replace('\0', "");
+            file.content(MODEST_BYTES).is_some_and(|bytes| test(&read(bytes)))
+        };
+        match self {
+            _ if file.metadata.is_symlink() => true,
+            Self::Notebook => false,
+            _ if !file.metadata.is_file() || file.metadata.len() > MODEST_BYTES => false,
+            Self::Plain => true,
+            Self::Markdown => !has_source(file.path) && text_is(|text| !shows_results(text)),
+            Self::Sql => text_is(|text| !loads_rows(text)),
+        }
+    }
+}
+
+fn has_source(markdown: &Path) -> bool {
+    let is_there = |source: PathBuf| !source.symlink_metadata().is_err_and(|why| is_absence(&why));
+    KNITTED_FROM.into_iter().any(|ending| is_there(markdown.with_extension(ending)))
+}
+
+/// The Markdown file that `source` would be turned into.
+pub(crate) fn knitted_from(source: &Path) -> Option<PathBuf> {
+    KNITTED_FROM.contains(&source.extension()?.to_str()?).then(|| source.with_extension("md"))
+}
+
+/// As knitr, Quarto and nbconvert leave them.
+fn shows_results(markdown: &str) -> bool {
+    let mut is_fenced = false;
+    markdown.lines().any(|line| {
+        let is_fence = line.starts_with("```");
+        is_fenced ^= is_fence;
+        let printed = if is_fenced { Some(line) } else { line.strip_prefix("    ") };
+        printed.is_some_and(|line| line.starts_with("## ") || line.starts_with("#> "))
+            || line.contains("class=\"dataframe\"")
+            || line.contains(".cell-output")
+    })
+}
+
+fn loads_rows(sql: &str) -> bool {
+    let mut words = sql.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    words.any(|word| LOADING.iter().any(|loading| word.eq_ignore_ascii_case(loading)))
+}
+
+/// `path` is relative to the project.
+pub(crate) fn is_archived(path: &Path) -> bool {
+    path.iter().any(|name| is_in(ARCHIVES, &name.to_string_lossy().to_ascii_lowercase()))
+}
+
+pub(crate) fn is_ordinary_folder(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    name.split(['-', '_', ' ']).all(|word| is_in(FOLDERS, word))
+}
+
+pub(crate) fn is_in(list: &str, word: &str) -> bool {
+    list.split_ascii_whitespace().any(|listed| listed == word)
+}
