@@ -17,7 +17,7 @@ pytestmark = pytest.mark.timeout(600)
 @pytest.fixture(params=EVERYWHERE)
 def study(request, fresh, model):
     put_on_path(fresh, research_bin())
-    return settle(fresh, model, request.param)
+    return settle(fresh, model, request.param, data=None)
 
 
 def needs(program):
@@ -76,7 +76,7 @@ def test_asyncio_talks_to_its_own_server_and_to_a_subprocess(study):
 
 
 def test_pandas_reads_a_table_and_matplotlib_draws_it(study):
-    write(study, "cohort.csv", "arm,age\na,30\na,50\nb,70\n")
+    study.run("data", "open", write(study, "cohort.csv", "arm,age\na,30\na,50\nb,70\n"))
     source = """
         import pandas
         means = pandas.read_csv("cohort.csv").groupby("arm").age.mean()
@@ -140,6 +140,7 @@ def test_a_pseudo_terminal_works_as_a_notebooks_shell_escapes_need(study):
 
 def test_git_shows_status_and_diff(study):
     needs("git")
+    study.run("data", "open", ".")
     write(study, "model.R", "old\n")
     git = ["git", "-c", "user.name=A", "-c", "user.email=a@example.org"]
     for command in (["init"], ["add", "model.R"], ["commit", "-m", "Start"]):
@@ -189,6 +190,7 @@ IDIOMS = {
 def test_shell_idioms_work_without_a_complaint(study):
     write(study, "data/file", "ok\n").with_name("link").symlink_to("file")
     study.give_away()
+    study.run("data", "open", "data")
     results = {name: shell(study, script, status=None) for name, script in IDIOMS.items()}
     assert {
         name: result
@@ -198,7 +200,7 @@ def test_shell_idioms_work_without_a_complaint(study):
 
 
 def test_tar_unpacks_an_archive_that_another_user_made(study):
-    write(study, "data/file", "ok\n")
+    shell(study, "mkdir data; echo ok > data/file")
     script = "tar cf a.tar --owner 4321 --group 4321 data; rm -r data; tar xf a.tar; cat data/file"
     assert shell(study, script).stdout == "ok\n"
 

@@ -29,7 +29,7 @@ def rscript():
 @pytest.fixture(params=EVERYWHERE)
 def study(request, fresh, model, rscript):
     put_on_path(fresh, rscript.parent)
-    return settle(fresh, model, request.param)
+    return settle(fresh, model, request.param, data=None)
 
 
 def r(study, source):
@@ -43,7 +43,7 @@ def outside(study, *command):
 
 
 def test_r_summarises_a_data_frame_and_plots_it(study):
-    write(study, "cohort.csv", "arm,age\na,30\na,50\nb,70\n")
+    study.run("data", "open", write(study, "cohort.csv", "arm,age\na,30\na,50\nb,70\n"))
     source = """
         means <- aggregate(age ~ arm, read.csv("cohort.csv"), mean)
         png("ages.png"); barplot(means$age, names.arg = means$arm); invisible(dev.off())

@@ -126,8 +126,8 @@ impl Circumstances {
     fn stand_ins(&self, start: &str) -> String {
         match &self.datasets[..] {
             [] => String::new(),
-            [name] => format!("{start} the dataset {name} it gets only a stand-in."),
-            names => format!("{start} the datasets {} it gets only stand-ins.", names.join(", ")),
+            [name] => format!("{start} the dataset “{name}” it gets only a stand-in."),
+            names => format!("{start} the datasets “{}” it gets only stand-ins.", names.join("”, “")),
         }
     }
 }
