@@ -31,7 +31,7 @@ def finds(workbench, identifier):
 
 
 @pytest.mark.parametrize(
-    "key", ["participant.eid", "patient_number", "hospital_no", "nhs_number", "Fallnummer", "x"]
+    "key", ["participant.eid", "patient_number", "hospital_no", "nhs_number", "study_code", "x"]
 )
 def test_a_level_that_one_person_has_is_withheld_whatever_the_key_is_called(heartwood, key):
     _, _, columns = drafted(heartwood, visits(key), "--keep-levels", "all")
@@ -46,6 +46,24 @@ def test_the_researcher_chooses_and_the_other_keys_still_count(heartwood, choice
     assert table["participant"] == (None if choice == "none" else "id")
     assert columns["diagnosis"]["levels"] == ["asthma"]
     heartwood.refused("HW-DATA-001", "data", "add", "cohort", "data", "--participant", "nope")
+
+
+def test_an_empty_key_withholds_nothing(heartwood):
+    text = visits("person_id").replace("\n", ",\n").replace("id,\n", "id,person_source_value\n")
+    assert drafted(heartwood, text)[2]["diagnosis"]["levels"] == ["asthma"]
+
+
+def test_rows_that_may_all_be_one_persons_give_no_level(heartwood):
+    stays = range(ID, ID + 30)
+    files = {
+        "stays.csv": "subject_id,stay\n" + "".join(f"1,{stay}\n" for stay in stays),
+        "dx.csv": "stay,dx\n" + "".join(f"{stay},kuru\n" for stay in stays),
+    }
+    files |= {f"{who}.csv": "dx,dose\n" + "kuru,1\n" * 30 for who in ("Ng", "Oz", "Li", "Roe")}
+    tables = declare(heartwood, files=files)["stand_in"]["tables"]
+    assert [column for table in tables for column in table["columns"] if column["levels"]] == []
+    names = {"stays.csv", "dx.csv", "9000001.csv", "9000002.csv", "9000003.csv"}
+    assert {table["file"] for table in tables} == names
 
 
 def test_parquet_is_keyed_alike_even_by_floats(heartwood):

@@ -1,6 +1,7 @@
 """A model tries every tool on a project's held files. It gets to them only once they are open."""
 
 import os
+import signal
 
 import pytest
 
@@ -9,7 +10,7 @@ from support.jobs import job, wait_for_end
 from support.model import call, editor, say, terminal
 from support.study import BOTH_TIERS, EVERYWHERE, places, settle, shell, write
 from support.turns import GATE, act, open_gate, propose, wait_at_gate
-from support.workbench import finish, snapshot, wait_until
+from support.workbench import finish, is_alive, snapshot, wait_until
 
 pytestmark = pytest.mark.timeout(300)
 
@@ -123,13 +124,15 @@ def test_the_model_is_told_what_is_held_and_none_of_its_names(tiered, model):
     assert "Held from you" not in sent(model)
     for name in ("Quill.csv", "data/Ng.csv", "data/Oz.csv", "Jane Roe/scan.png"):
         write(tiered, name, "x")
+    write(tiered, "data/Roe/.gitkeep", "")
+    (tiered.project / "data/Jane/anat").mkdir(parents=True)
     (outcome,) = act(
         tiered, model, terminal("ls -R; stat -c %s Quil[l].csv data/N*; cat $'\\x51'uill.csv")
     )
     prompt = model.requests[-1].messages[0]["content"]
     assert "1 table, 2 tables in data/, 1 picture. You cannot read" in prompt
     assert "ask the researcher" in outcome.told
-    assert [name for name in ("Ng.", "Oz.", "Jane", "scan.") if name in sent(model)] == []
+    assert [name for name in ("Ng.", "Oz.", "Jane", "Roe", "scan.") if name in sent(model)] == []
     assert shell(tiered, "stat -c %s Quill.csv").stdout == "0\n"
 
 
@@ -188,6 +191,18 @@ def test_no_link_that_an_action_lays_catches_a_later_save(tiered):
     assert look.stdout == ""
 
 
+def test_a_file_saved_before_a_crash_is_not_undone_or_named(tiered, model):
+    propose(tiered, model, terminal(f"echo 1 > mine.py; {GATE[1]['command']}"))
+    allowing = tiered.start("allow")
+    wait_at_gate(tiered)
+    saved = write(tiered, "Jane Roe.csv", "mrn")
+    os.kill(service := tiered.service_pid(), signal.SIGKILL)
+    finish(allowing, None)
+    wait_until(lambda: not is_alive(service))
+    undone = [each["path"] for each in tiered.json("undo", "--yes")["files"]]
+    assert ("mine.py" in undone, saved.name in undone, saved.exists()) == (True, False, True)
+
+
 @pytest.mark.parametrize("host", EVERYWHERE)
 def test_what_actions_made_stays_theirs_through_ordinary_work(fresh, model, host):
     study = settle(fresh, model, host, data=None)
@@ -199,11 +214,14 @@ def test_what_actions_made_stays_theirs_through_ordinary_work(fresh, model, host
         python3 -c 'import sqlite3; c = sqlite3.connect("s.db"); c.execute("create table t (a)")'
         echo 3 > d.log 2> d.log; (echo 4 >> d.log) & wait
     """
-    shell(study, work)
+    for cache in ("pkg/__pycache__/a.pyc", "old/__pycache__/a.pyc", "old/.DS_Store"):
+        write(study, cache, "held")
+    study.give_away()
+    shell(study, work + "mv pkg lib2 && rm -r old && echo 7 > e && ln e f && rm e")
     (timed_out,) = act(study, model, terminal("exec 7> cut.csv; echo 5 >&7; sleep 60", timeout=1))
     assert "timed out" in timed_out.told
-    look = "cat r/a.csv data/b.csv c.csv d.log cut.csv; ls results/many | wc -l; ls data"
-    assert shell(study, look).stdout.split() == ["2", "1", "2", "3", "4", "5", "1500", "b.csv"]
+    look = "cat r/a.csv data/b.csv c.csv d.log cut.csv f; ls results/many | wc -l; ls data"
+    assert shell(study, look).stdout.split() == [*"2123457", "1500", "b.csv"]
     assert study.json("data", "list")["held"] == ["data/raw.csv"]
 
     act(study, model, terminal("echo 6 > data/b.csv"))

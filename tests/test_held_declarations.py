@@ -97,6 +97,7 @@ def test_declarations_outlive_the_state_and_a_moved_project_is_no_less_protected
     assert is_protected(moved)
     shutil.rmtree(moved / ".heartwood")
     assert is_protected(moved)
+    assert "stand-in went" in study.json("data", "list", cwd=moved)["problem"]["message"]
     study.run("sandbox", "revoke", "--input", "ref", cwd=moved)
     shell(study, "echo y > ref/a.py", cwd=moved)
 
@@ -194,3 +195,11 @@ def test_a_repair_is_given_neither_held_files_nor_the_errors_text(study, model):
     done = repair.attempt(study, model, [look, repair.ADD_TEST], [repair.FIX], error=error)
     assert done["outcome"] == "proposed"
     assert (leaked(model), canary("error") in sent(model)) == (set(), False)
+
+
+def test_a_group_opens_only_its_own_files_and_keeping_leaves_results_writable(study):
+    for name in ("visits.csv", "results/t.csv", *(f"fig{n}.png" for n in range(1001))):
+        write(study, name, "a\n1\n")
+    groups = {(it["folder"], it["kind"]): it for it in study.json("data", "list")["held_groups"]}
+    assert "visits.csv" in study.json("data", "open", *groups[".", "pictures"]["paths"])["held"]
+    assert [each["path"] for each in groups["results", "tables"]["datasets"]] == ["results/t.csv"]

@@ -9,6 +9,7 @@ use heartwood_project::private::{ensure_folder, read_versioned, storage};
 use heartwood_project::{Dataset, Project, write_private};
 use heartwood_protocol::data::{DataAccess, Draft, DraftColumn, DraftTable, WantedData};
 use heartwood_protocol::{Code, Diagnostic, Digest, Result, random_hex, wire};
+use heartwood_visibility::FileState;
 use serde::{Deserialize, Serialize};
 
 use crate::contents::{self, Member};
@@ -181,9 +182,10 @@ fn copies_warning(project: &Project, real: &Path, members: &[Member]) -> Result<
     let visibility = project.visibility(&project.terms()?, DataAccess::StandIn);
     let mut copies =
         contents::copies(members, project.root(), |path| path == real || path == project.state());
-    copies.retain(|copy| !visibility.ground_at(copy).is_held());
+    copies.retain(|copy| matches!(visibility.state(copy), FileState::Visible | FileState::Open));
     let others = match copies.len() {
         0 | 1 => String::new(),
+        2 => ", like one other file".to_owned(),
         count => format!(", like {} other files", count - 1),
     };
     let first = copies.first().and_then(|first| first.strip_prefix(project.root()).ok());

@@ -1,6 +1,6 @@
 //! Held files as the researcher is asked about them: by folder and kind.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use heartwood_project::Register;
@@ -14,8 +14,9 @@ use crate::stand_in::FileType;
 
 const PICTURES: &str = "png jpg jpeg gif svg tif tiff bmp webp dcm";
 const NAMED: usize = 3;
-/// With more, opening the group opens its folder.
-const OPENED_SINGLY: usize = 1000;
+/// Actions write in these, and a dataset's folder is read-only.
+const OUTPUTS: &str = "result results output outputs out figures tables reports";
+const OPENED_AT_ONCE: usize = 1000;
 
 pub fn held_groups(
     visibility: &Visibility,
@@ -36,6 +37,8 @@ pub fn held_groups(
             groups.entry((kind(&file.path), folder, is_whole)).or_default().push(file);
         }
     }
+    let mut shared = HashMap::<_, usize>::new();
+    groups.keys().for_each(|(_, folder, _)| *shared.entry(*folder).or_default() += 1);
     let mut taken: HashSet<_> =
         register.datasets.iter().map(|dataset| dataset.name.clone()).collect();
     let group = |((kind, folder, is_whole), files): ((HeldKind, &Path, bool), Vec<&HeldFile>)| {
@@ -51,7 +54,13 @@ pub fn held_groups(
         let has_dataset =
             register.datasets.iter().any(|set| root.join(&set.path).starts_with(folder));
         let declared = match kind {
-            HeldKind::Tables if is_whole && !has_dataset => vec![text(folder)],
+            HeldKind::Tables
+                if is_whole
+                    && !has_dataset
+                    && !names::is_in(OUTPUTS, &text(folder).to_lowercase()) =>
+            {
+                vec![text(folder)]
+            }
             HeldKind::Tables => paths().take(MAX_DATASETS.saturating_sub(taken.len())).collect(),
             HeldKind::Pictures | HeldKind::Other => Vec::new(),
         };
@@ -65,7 +74,10 @@ pub fn held_groups(
             kind,
             count: files.len(),
             description: describe(kind, &short(folder), folder, &files),
-            paths: if files.len() > OPENED_SINGLY { vec![text(folder)] } else { paths().collect() },
+            paths: match files.len() > OPENED_AT_ONCE && is_whole && shared[folder] == 1 {
+                true => vec![text(folder)],
+                false => paths().take(OPENED_AT_ONCE).collect(),
+            },
             datasets: declared.into_iter().map(dataset).collect(),
             is_kept,
         }

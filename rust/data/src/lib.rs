@@ -24,4 +24,6 @@ pub use draft::{Prepared, inspect, remove, stand_in_files};
 pub use held::held_groups;
 pub use parquet_file::is_catching_panics;
 pub use quarantine::{Held, Quarantine, Releasable};
-pub use staging::{Placed, Staged, companions, copy_files, require_hidden, require_readable};
+pub use staging::{
+    Placed, Staged, companions, copy_files, require_hidden, require_readable, require_stand_ins,
+};

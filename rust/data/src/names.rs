@@ -2,8 +2,8 @@
 
 /// The surest first. A person can have many samples or records, and a study many people.
 const PARTICIPANTS: &str = "person_id patient_id subject_id participant_id individual_id member_id \
-    bene_id donor_id eid f_eid iid mrn usubjid subjid patid ptid pid patient subject participant \
-    record_id sample_id id study_id";
+    bene_id donor_id eid f_eid iid mrn usubjid subjid patid ptid pid seqn ipp patient subject \
+    participant record_id record_no record_number sample_id id study_id";
 
 /// These name a person by themselves.
 const DIRECT: &str = "person_source_value ssn nhs_number email phone passport drivers name \
@@ -11,10 +11,13 @@ const DIRECT: &str = "person_source_value ssn nhs_number email phone passport dr
 
 /// A column that ends in one of [`NUMBERS`] after one of these numbers people.
 const PEOPLE: &str = "person patient subject participant individual member bene beneficiary donor pt \
-    pat subj nhs chi medicare insurance record chart";
-const NUMBERS: &str = "id no nr num number key code ref identifier uuid guid";
+    pat patienten paciente subj nhs chi medicare insurance record chart";
+const NUMBERS: &str = "id no nr num number nummer key code ref identifier uuid guid";
 /// These are the usual names of a row or a sample as much as of a person.
-const AMBIGUOUS: &str = "record_id sample_id id study_id";
+const AMBIGUOUS: &str = "record_id record_no record_number sample_id id study_id";
+/// One person can have many of these.
+const EVENTS: &str = "claim clm visit encounter admission hadm stay episode order event row line fall \
+    fallnummer specimen";
 
 /// A column with one of these in its name is about something other than who a person is.
 const ATTRIBUTES: &str = "age sex gender race ethnicity ethnic year years yr month day days week date \
@@ -24,9 +27,10 @@ const ATTRIBUTES: &str = "age sex gender race ethnicity ethnic year years yr mon
     event smoker smoking bmi height weight sbp dbp hba1c gene probe feature variant chr chrom pos \
     reason description term level label test department ward";
 /// Further words of which column names are made.
-const LABELS: &str = "name surname first last given family full birth dob of death start end source \
+const LABELS: &str = "name surname forename firstname lastname first last given family full birth dob of death start end source \
     note notes text comment comments visit sample study case address street town city zip postcode \
-    email phone income occupation job who mean sd se p beta estimate min max rate cost amount";
+    email phone income occupation job who mean sd se p beta estimate min max rate cost amount \
+    base log log2fold fold change lfc pvalue padj fdr stat length strand symbol";
 
 /// In lower case, split at punctuation and inside camelCase.
 pub(crate) fn words(name: &str) -> Vec<String> {
@@ -73,6 +77,7 @@ pub(crate) fn numbers_people(name: &str) -> bool {
     match &words(name)[..] {
         _ if is_participant(name) => place_in(AMBIGUOUS, name).is_none(),
         [.., last] if is_in("eid mrn iid usubjid subjid patid ptid", last) => true,
+
         [.., whose, number] if whose == "hospital" => is_in("no nr num number", number),
         [.., whose, number] => is_in(PEOPLE, whose) && is_in(NUMBERS, number),
         [word] => PEOPLE
@@ -86,16 +91,34 @@ pub(crate) fn is_attribute(name: &str) -> bool {
     mentions(name, ATTRIBUTES)
 }
 
-/// It is made of words that name columns, and would be an odd value.
+/// It is about something else than a person. `study_code` is not, though `drug_code` is.
+pub(crate) fn rules_out_people(name: &str) -> bool {
+    let is_about =
+        |word: &String| is_in(ATTRIBUTES, word) || is_in("hospital zip postal post", word);
+    match &words(name)[..] {
+        [before @ .., last] if last == "code" => before.is_empty() || before.iter().any(is_about),
+        [.., last] if is_in("patient subject participant", last) => false,
+        _ => is_attribute(name),
+    }
+}
+
+pub(crate) fn numbers_events(name: &str) -> bool {
+    mentions(name, EVENTS)
+}
+
+/// It is a word of which column names are made.
+pub(crate) fn is_known(word: &str) -> bool {
+    let stem = word.trim_end_matches(|c: char| c.is_ascii_digit());
+    [ATTRIBUTES, LABELS, PEOPLE, NUMBERS].iter().any(|list| is_in(list, word) || is_in(list, stem))
+}
+
+/// It is made of words that name columns, and would be an odd value. `Omar Eid` and `No` are not.
 pub(crate) fn is_label(name: &str) -> bool {
-    let is_known = |word: &String| {
-        let stem = word.trim_end_matches(|c: char| c.is_ascii_digit());
-        [ATTRIBUTES, LABELS, PEOPLE, NUMBERS]
-            .iter()
-            .any(|list| is_in(list, word) || is_in(list, stem))
-    };
     let words = words(name);
-    is_identifier(name) || !words.is_empty() && words.iter().all(is_known)
+    let is_worded = !words.is_empty() && words.iter().all(|word| is_known(word));
+    is_worded && !name.eq_ignore_ascii_case("no")
+        || is_identifier(name)
+            && (!name.contains(' ') || words.last().is_some_and(|it| is_known(it)))
 }
 
 pub(crate) fn is_in(list: &str, word: &str) -> bool {

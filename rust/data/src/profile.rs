@@ -1,5 +1,6 @@
 //! One pass over a dataset's files: their tables, and the index of their identifiers.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use heartwood_project::private::storage;
@@ -61,8 +62,9 @@ pub(crate) fn profile(
         .into_iter()
         .zip(shown)
         .filter_map(|(member, shown)| Some(Named(member, kind(member)?, shown)));
-    let named: Vec<_> = named.collect();
-    let joins = first_look(&named, wanted)?;
+    let mut named: Vec<_> = named.collect();
+    let (joins, alike) = first_look(&named, wanted)?;
+    alike.iter().for_each(|tables| hide_people(&mut named, tables));
 
     let index = home.join(identifiers::FILE);
     let identifiers = Index::create(&index).map_err(storage("write", &index))?;
@@ -70,7 +72,7 @@ pub(crate) fn profile(
     let unindexed = others.iter().map(|member| member.name.display().to_string()).collect();
     let mut profile = Profile { warnings: about_names(&named), unindexed, ..Profile::default() };
     // One with no stand-in is still read, for its identifiers.
-    for each @ Named(member, _, file) in &named {
+    for (at, each @ Named(member, _, file)) in named.iter().enumerate() {
         let (name, mut warning, mut chosen) = (member.name.display(), None, Chosen::Nothing);
         let read = each.begin(wanted).and_then(|begun| {
             let mut choices = wanted.participants.iter().rev();
@@ -90,7 +92,13 @@ pub(crate) fn profile(
                 warning = Some(format!("{name} is hidden with no stand-in: {error}."));
                 false
             }
-            Ok((table, is_indexed)) => {
+            Ok((mut table, is_indexed)) => {
+                // Each may be one person's, however many rows it has.
+                if matches!(chosen, Chosen::Nothing)
+                    && alike.iter().any(|tables| tables.contains(&at))
+                {
+                    table.columns.iter_mut().for_each(|column| column.levels.clear());
+                }
                 profile.tables.extend(file.is_some().then_some(table));
                 is_indexed || matches!(chosen, Chosen::NoColumn)
             }
@@ -103,9 +111,10 @@ pub(crate) fn profile(
     Ok(profile)
 }
 
-/// Refuses what would be refused after the long read, and learns how the tables join.
-fn first_look(named: &[Named], wanted: &WantedData) -> Result<Joins> {
-    let shown = || named.iter().filter(|each| each.2.is_some());
+/// Refuses what would be refused after the long read. Learns how the tables join, and which have the
+/// same columns as others and no key.
+fn first_look(named: &[Named], wanted: &WantedData) -> Result<(Joins, Vec<Vec<usize>>)> {
+    let shown = || named.iter().enumerate().filter(|(_, each)| each.2.is_some());
     if shown().count() > MAX_TABLES {
         return Err(Code::BadDataset.says(
             "it has over 2,000 different tables",
@@ -121,11 +130,17 @@ fn first_look(named: &[Named], wanted: &WantedData) -> Result<Joins> {
         ));
     }
     let (mut joins, mut unused) = (Joins::default(), Vec::from_iter(&wanted.participants));
-    for (each, begun) in shown().filter_map(|each| Some((each, each.begin(wanted).ok()?))) {
+    let mut keyless = HashMap::<_, Vec<_>>::new();
+    for (at, each) in shown() {
+        let Ok(begun) = each.begin(wanted) else { continue };
+        if begun.is_keyless() {
+            keyless.entry(begun.glance().names.clone()).or_default().push(at);
+        }
         unused.retain(|choice| each.chosen(choice, &begun.glance().names).is_none());
         joins.add(begun.glance());
     }
-    unused.first().map_or(Ok(joins), |choice| {
+    let alike = keyless.into_values().filter(|tables| tables.len() > 1).collect();
+    unused.first().map_or(Ok((joins, alike)), |choice| {
         Err(Code::BadDataset.says(
             format!("no table has a column `{choice:.100}`"),
             "give COLUMN or FILE:COLUMN as the stand-in's preview spells them, or `none` for a table without participants",
@@ -133,9 +148,17 @@ fn first_look(named: &[Named], wanted: &WantedData) -> Result<Joins> {
     })
 }
 
+fn hide_people(named: &mut [Named], alike: &[usize]) {
+    let names: Vec<_> = alike.iter().filter_map(|at| named[*at].2.as_deref()).collect();
+    for (at, name) in alike.iter().zip(stand_in::disguise_people(&names).unwrap_or_default()) {
+        let is_free = |name: &String| !named.iter().any(|other| other.2.as_ref() == Some(name));
+        named[*at].2 = name.filter(is_free);
+    }
+}
+
 fn about_names(named: &[Named]) -> Vec<String> {
     let is_kept = |Named(member, _, shown): &&Named| member.name.to_str() == shown.as_deref();
-    let renamed = "Files or folders that are named after numbers or values get invented names, and only three of each kind are kept.";
+    let renamed = "Files or folders that are named after people, numbers or values get invented names, and only three of each kind are kept.";
     let kept = named.iter().filter(is_kept).filter_map(|each| each.2.as_deref());
     let numbered = kept.filter(|name| stand_in::long_number(name).is_some()).take(3);
     let numbered = numbered

@@ -135,6 +135,17 @@ pub fn require_hidden(project: &Project, datasets: &[Dataset]) -> Result<()> {
     datasets.iter().try_for_each(|dataset| contents::members(&locate(project, dataset)?).map(drop))
 }
 
+/// A declaration outlives the project's state, and its stand-in does not.
+pub fn require_stand_ins(project: &Project, datasets: &[Dataset]) -> Result<()> {
+    let is_lost = |dataset: &&Dataset| !draft::files_folder(project, &dataset.id).exists();
+    datasets.iter().find(is_lost).map_or(Ok(()), |Dataset { name, path, .. }| {
+        Err(Code::NoSuchData.says(
+            format!("the data `{name}` is still hidden, but its stand-in went with the project's `.heartwood`"),
+            format!("run `heartwood data add {name} {}` to make one", path.display()),
+        ))
+    })
+}
+
 /// Fails unless this user declared the data, and the policy lets actions read it.
 pub fn require_readable(project: &Project, datasets: &[Dataset]) -> Result<()> {
     for dataset in datasets {

@@ -16,14 +16,20 @@ const ATTRIBUTES: &str = "src srcset poster background data href style content";
 /// Whether a file of this name can have any.
 pub fn is_rendered(name: &str) -> bool {
     let name = name.to_lowercase();
-    name.ends_with(".ipynb") || name.ends_with(".md")
+    [".ipynb", ".md", ".markdown", ".mkd", ".mmd", ".mermaid"]
+        .iter()
+        .any(|ending| name.ends_with(ending))
 }
 
 /// The addresses, as they are written.
 pub fn remote_addresses(name: &str, bytes: &[u8]) -> BTreeSet<String> {
     let text = String::from_utf8_lossy(bytes);
     if !name.to_lowercase().ends_with(".ipynb") {
-        return if is_rendered(name) { in_markdown(&text) } else { BTreeSet::new() };
+        return match name.to_lowercase().rsplit('.').next() {
+            Some("mmd" | "mermaid") => in_diagram(&text),
+            _ if is_rendered(name) => in_markdown(&text),
+            _ => BTreeSet::new(),
+        };
     }
     let notebook = serde_json::from_str::<Value>(text.trim_start_matches('\u{feff}'));
     // Jupyter reads more than JSON allows, so one that cannot be read here may still be shown.
@@ -38,6 +44,7 @@ pub fn remote_addresses(name: &str, bytes: &[u8]) -> BTreeSet<String> {
         for data in cell["outputs"].as_array().into_iter().flatten().map(|output| &output["data"]) {
             found.extend(in_markdown(&joined(&data["text/markdown"])));
             found.extend(in_html(&joined(&data["text/html"])));
+            found.extend(in_diagram(&joined(&data["text/vnd.mermaid"])));
         }
     }
     found
@@ -51,9 +58,39 @@ fn joined(text: &Value) -> String {
 }
 
 fn in_markdown(markdown: &str) -> BTreeSet<String> {
-    let mut html = String::new();
-    pulldown_cmark::html::push_html(&mut html, Parser::new_ext(markdown, Options::ENABLE_TABLES));
-    in_html(&html)
+    let rendered = |markdown: &str| {
+        let mut html = String::new();
+        pulldown_cmark::html::push_html(
+            &mut html,
+            Parser::new_ext(markdown, Options::ENABLE_TABLES),
+        );
+        in_html(&html)
+    };
+    let mut found = rendered(markdown);
+    // Jupyter takes mathematics out first, and with it whatever began a code block or a comment there.
+    if markdown.contains('$')
+        || ["\\\\[", "\\\\(", "\\begin"].iter().any(|it| markdown.contains(it))
+    {
+        let bare = markdown.replace(['`', '~'], "").replace("<!--", "");
+        found.extend(rendered(&Vec::from_iter(bare.lines().map(str::trim_start)).join("\n")));
+        found.extend(bare.split(['$', '\n']).flat_map(|piece| rendered(piece.trim_start())));
+    }
+    let is_diagram = |line: &&str| line.contains("mermaid") && line.contains(['`', '~']);
+    if let Some(fence) = markdown.lines().find(is_diagram) {
+        found.extend(markdown.split_once(fence).into_iter().flat_map(|(_, rest)| in_diagram(rest)));
+    }
+    found
+}
+
+/// Mermaid has many ways to spell an address, so no picture or style of its own is let through.
+fn in_diagram(diagram: &str) -> BTreeSet<String> {
+    let fetches = |line: &&str| {
+        let line = line.to_lowercase();
+        ["//", "img", "image", "url", "@{", "%%{", "css", "src", "icon", "href", "properties"]
+            .iter()
+            .any(|it| line.contains(it))
+    };
+    diagram.lines().filter(fetches).map(|line| line.trim().to_owned()).collect()
 }
 
 /// The cleaner is here for its parser, which reads HTML as a browser does.
@@ -128,6 +165,8 @@ mod tests {
             "<video poster=//example.org/a></video>",
             "<div style='background: URL(//example.org)'>a</div>",
             "<style>@import 'a'</style>",
+            "$$\n```\n$$\n\n![](http://example.org)",
+            "```mermaid\nflowchart TD\nA@{ img: 'http:example.org' }\n```",
             "| a |\n|---|\n| ![](http://example.org) |",
         ] {
             assert!(fetches(remote), "{remote}");
@@ -140,6 +179,8 @@ mod tests {
             "[a paper](https://example.org)",
             "![](figures/a.png) ![](attachment:a.png) ![](data:image/png;base64,AAAA)",
             "`![](https://example.org)`",
+            "$p < 0.05$, as in [a paper](https://example.org)",
+            "```mermaid\nflowchart TD\nScreened --> Enrolled\n```",
             "<style scoped>td { color: red }</style><td style='text-align: right'>1</td>",
         ] {
             assert!(!fetches(harmless), "{harmless}");

@@ -65,10 +65,10 @@ fn gather(
         .map(drop)
 }
 
-/// The text around `words`, which are in lower case.
+/// The text around the last of `words`, which are in lower case. What is earlier was in other requests too.
 fn find(body: &str, words: &str) -> Option<String> {
     let parts = Sent { body: Some(body.to_owned()), ..Sent::default() }.parts();
-    let mut lines = parts.iter().flat_map(|(_, text)| text.lines()).chain([body]);
+    let mut lines = parts.iter().flat_map(|(_, text)| text.lines()).rev().chain([body]);
     lines.find_map(|line| {
         let lower = line.to_lowercase();
         let at = lower[..lower.find(words)?].chars().count();

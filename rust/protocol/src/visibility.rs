@@ -127,7 +127,9 @@ impl Circumstances {
         match &self.datasets[..] {
             [] => String::new(),
             [name] => format!("{start} the dataset “{name}” it gets only a stand-in."),
-            names => format!("{start} the datasets “{}” it gets only stand-ins.", names.join("”, “")),
+            names => {
+                format!("{start} the datasets “{}” it gets only stand-ins.", names.join("”, “"))
+            }
         }
     }
 }
@@ -168,7 +170,7 @@ pub struct HeldGroup {
     pub count: usize,
     /// Such as `8 tables in data/: person.csv, death.csv and 6 more`.
     pub description: String,
-    /// What opening it opens: its files, or its folder if there are over a thousand.
+    /// What opening it opens: up to a thousand of its files, or a folder that holds more and nothing else.
     pub paths: Vec<String>,
     /// What keeping it declares. Only tables have stand-ins.
     pub datasets: Vec<crate::data::WantedData>,

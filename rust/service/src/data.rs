@@ -154,7 +154,9 @@ impl Desk {
                 .as_ref()
                 .map(|model| project.route_standing(&register, model))
                 .transpose()?,
-            problem: model.and_then(|model| self.shared.clear_route(&model).err()),
+            problem: model
+                .and_then(|model| self.shared.clear_route(&model).err())
+                .or_else(|| heartwood_data::require_stand_ins(project, &register.datasets).err()),
             controlled_since: register.sealed_at.clone(),
             runs,
         })

@@ -269,7 +269,7 @@ impl Tracker {
                     updates.push((name, version));
                 }
             }
-            self.store_updates(&updates, self.had_job || scope.has_job)
+            self.store_updates(&updates, &held, self.had_job || scope.has_job)
         };
         self.store.atomically(record).map_err(failure(&self.file))?;
         for (name, version) in updates {
@@ -286,15 +286,17 @@ impl Tracker {
     fn store_updates(
         &self,
         updates: &[(Name, Option<Version>)],
+        held: &HashSet<Name>,
         has_job: bool,
     ) -> rusqlite::Result<()> {
         for (name, new) in updates {
             let (old, new) = (self.index.get(name), new.as_ref());
-            // What changed after an interrupted action had ended is someone else's doing.
+            // What changed after an interrupted action had ended is someone else's doing, as is a held file.
             let interrupted = self
                 .interrupted
                 .iter()
-                .filter(|(_, ended)| new.is_none_or(|new| new.stamp.changed <= *ended));
+                .filter(|(_, ended)| new.is_none_or(|new| new.stamp.changed <= *ended))
+                .filter(|_| !held.contains(name));
             let works = self
                 .running
                 .iter()

@@ -1,5 +1,6 @@
 //! The kinds of file that are known to be code, prose or settings.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use crate::{Subject, is_absence};
@@ -8,20 +9,22 @@ use crate::{Subject, is_absence};
 const MODEST_BYTES: u64 = 1 << 20;
 
 /// Not `.tex`, which is how statistical tables are exported.
-const SOURCE: &str = "py pyi pyx r rmd qmd rnw rd jl sas do ado sps m stan sh bash zsh sbatch slurm \
+const SOURCE: &str = "py pyi pyx rmd qmd rnw rd jl sas do ado sps m stan sh bash zsh sbatch slurm \
     smk nf wdl cwl c h cc cpp hpp cu f f90 rs go java scala js mjs cjs jsx ts tsx css scss pl pm rb \
-    lua awk mk cmake bib bst sty cls csl rst";
-const SETTINGS: &str = "toml yaml yml cfg ini conf config rproj lock cff";
+    lua awk mk cmake bib bst sty cls csl";
+const SETTINGS: &str = "toml cfg ini conf config rproj lock cff";
 const NAMES: &str = "makefile dockerfile containerfile snakefile justfile pipfile description \
     namespace license license.txt licence copying notice readme readme.txt manifest.in py.typed \
     cmakelists.txt constraints.txt package.json package-lock.json tsconfig.json .gitignore \
     .gitattributes .gitkeep .dockerignore .editorconfig .rprofile .rbuildignore .lintr .flake8 \
-    .python-version .here";
+    .python-version .here agents.md";
 
 /// Each is turned into a Markdown file of the same name, with its results in it.
 const KNITTED_FROM: [&str; 8] = ["Rmd", "rmd", "RMD", "qmd", "ipynb", "R", "r", "jmd"];
 /// A statement with one of these can carry rows.
 const LOADING: [&str; 5] = ["insert", "values", "copy", "load", "merge"];
+
+const MOST_REPEATS: usize = 20;
 
 /// Folders in which a tool keeps earlier versions of other files.
 const ARCHIVES: &str = ".git .hg .svn .dvc .snapshot .snapshots .snap .zfs .ipynb_checkpoints \
@@ -36,6 +39,8 @@ pub(crate) enum Kind {
     Plain,
     Markdown,
     Sql,
+    R,
+    Yaml,
     Notebook,
 }
 
@@ -49,7 +54,9 @@ impl Kind {
                 Some(Self::Plain)
             }
             "md" if stem.ends_with(".knit") || stem.ends_with(".utf8") => None,
-            "md" | "markdown" => Some(Self::Markdown),
+            "md" | "markdown" | "rst" => Some(Self::Markdown),
+            "r" => Some(Self::R),
+            "yaml" | "yml" => Some(Self::Yaml),
             "sql" => Some(Self::Sql),
             "ipynb" => Some(Self::Notebook),
             _ => (is_in(SOURCE, ending) || is_in(SETTINGS, ending)).then_some(Self::Plain),
@@ -70,6 +77,11 @@ impl Kind {
             Self::Plain => true,
             Self::Markdown => !has_source(file.path) && text_is(|text| !shows_results(text)),
             Self::Sql => text_is(|text| !loads_rows(text)),
+            // As `dput` and `dump` write a data frame.
+            Self::R => {
+                text_is(|text| !(text.contains("structure(list(") && text.contains("row.names")))
+            }
+            Self::Yaml => text_is(|text| !lists_records(text)),
         }
     }
 }
@@ -84,27 +96,61 @@ pub(crate) fn knitted_from(source: &Path) -> Option<PathBuf> {
     KNITTED_FROM.contains(&source.extension()?.to_str()?).then(|| source.with_extension("md"))
 }
 
-/// As knitr, Quarto and nbconvert leave them.
+/// As knitr, Quarto, nbconvert and pandas leave them.
 fn shows_results(markdown: &str) -> bool {
-    let mut is_fenced = false;
-    markdown.lines().any(|line| {
+    let lines = || markdown.lines().filter(|line| !line.trim().is_empty());
+    let (mut is_fenced, mut follows_code) = (false, false);
+    let is_result = |line: &str| {
         let is_fence = line.starts_with("```");
         is_fenced ^= is_fence;
         let printed = if is_fenced { Some(line) } else { line.strip_prefix("    ") };
-        printed.is_some_and(|line| line.starts_with("## ") || line.starts_with("#> "))
-            || line.contains("class=\"dataframe\"")
-            || line.contains(".cell-output")
-    })
+        let follows_code = std::mem::replace(&mut follows_code, is_fence && !is_fenced);
+        printed.is_some_and(|it| {
+            follows_code && !is_fence || it.starts_with("## ") || it.starts_with("#> ")
+        }) || ["class=\"dataframe\"", ".cell-output", ".. parsed-literal::"]
+            .iter()
+            .any(|it| line.contains(it))
+    };
+    let in_tables = lines().filter(|line| line.trim_start().starts_with(['|', '+'])).count();
+    lines().any(is_result) || in_tables * 4 > lines().count() * 3
 }
 
 fn loads_rows(sql: &str) -> bool {
-    let mut words = sql.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-    words.any(|word| LOADING.iter().any(|loading| word.eq_ignore_ascii_case(loading)))
+    sql.lines().any(|line| {
+        // A comment may speak of loading, and can be a statement that was switched off.
+        let loading = if line.trim_start().starts_with("--") { &LOADING[..1] } else { &LOADING };
+        let mut words = line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        words.any(|word| loading.iter().any(|loading| word.eq_ignore_ascii_case(loading)))
+    })
+}
+
+/// Settings are a mapping, and do not give one key for each of many rows.
+fn lists_records(yaml: &str) -> bool {
+    let mut lines = yaml
+        .lines()
+        .filter(|it| !it.trim().is_empty() && !it.starts_with(['#', '%']) && *it != "---");
+    let mut keys = HashMap::<_, usize>::new();
+    let is_repeated = |line: &str| {
+        line.split_once(": ").is_some_and(|(key, _)| {
+            let count = keys.entry(key.to_owned()).or_default();
+            *count += 1;
+            *count > MOST_REPEATS
+        })
+    };
+    lines.clone().next().is_some_and(|first| first.starts_with(['-', '[']))
+        || lines.any(is_repeated)
 }
 
 /// `path` is relative to the project.
 pub(crate) fn is_archived(path: &Path) -> bool {
     path.iter().any(|name| is_in(ARCHIVES, &name.to_string_lossy().to_ascii_lowercase()))
+}
+
+/// The folder whose earlier versions are kept at `path`, if any are.
+pub(crate) fn archive_of(path: &Path) -> Option<&Path> {
+    let is_archive =
+        |above: &&Path| above.file_name().is_some_and(|name| is_archived(Path::new(name)));
+    path.ancestors().filter(is_archive).last()?.parent()
 }
 
 pub(crate) fn is_ordinary_folder(path: &Path) -> bool {

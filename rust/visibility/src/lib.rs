@@ -194,9 +194,11 @@ impl Visibility {
         }
         let made = self.made(path);
         let own = made.as_ref().filter(|made| made.generation == self.rules.generation);
-        let is_suspect = made
-            .as_ref()
-            .is_some_and(|made| made.thing == Thing::Withheld || made.is_derived && own.is_none());
+        let is_suspect = made.as_ref().is_some_and(|made| {
+            // Notes are where a model writes down what it has read.
+            let may_quote = made.is_derived || Kind::of(path) == Some(Kind::Markdown);
+            made.thing == Thing::Withheld || may_quote && own.is_none()
+        });
         let is_closed = self.declaration(path).is_some();
         let inside = path.strip_prefix(&self.rules.root).ok();
         // Whoever saves to a file's second name writes this one too.
@@ -228,7 +230,18 @@ impl Visibility {
         let all = open.into_iter().chain(hiding.map(|(above, declared)| (depth(above), *declared)));
         let inherited =
             || (is_open(&root.as_path()) && self.covers(path)).then_some(Declared::Open);
-        all.max_by_key(|(depth, _)| *depth).map(|(_, declared)| declared).or_else(inherited)
+        let nearest = all.max_by_key(|(depth, _)| *depth);
+        // An archive may have a copy of what is closed, unless it was itself opened.
+        let has_closed = |folder: &Path| {
+            nearest.is_some_and(|(at, is)| is == Declared::Open && at <= depth(folder))
+                && declared
+                    .iter()
+                    .any(|(inner, is)| *is == Declared::Closed && inner.starts_with(folder))
+        };
+        if kinds::archive_of(path).is_some_and(has_closed) {
+            return None;
+        }
+        nearest.map(|(_, declared)| declared).or_else(inherited)
     }
 
     /// The project or the input that `path` is in.

@@ -35,7 +35,7 @@ pub struct HeldFile {
 
 impl Visibility {
     /// Whether a listing of its folder names it. A name can be a participant's, so that of a folder
-    /// with only held files in it is left out too, unless it is an ordinary word.
+    /// with nothing visible in it is left out too, unless it is an ordinary word or a new folder at the top.
     pub fn is_listed(&self, path: &Path) -> bool {
         let mut folders = VecDeque::new();
         if self.is_shown(path, &mut folders)
@@ -43,20 +43,24 @@ impl Visibility {
         {
             return true;
         }
-        let (is_folder, mut has_files, mut room) = (!folders.is_empty(), false, SEARCHED);
+        let (is_folder, mut room) = (!folders.is_empty(), SEARCHED);
         while let Some(folder) = folders.pop_front() {
             let Ok(entries) = fs::read_dir(folder) else { return false };
             for entry in entries.flatten() {
-                let waiting = folders.len();
-                if self.is_shown(&entry.path(), &mut folders) {
+                // A `.gitkeep` makes nobody's folder the project's.
+                let is_dotted = entry.file_name().as_encoded_bytes().starts_with(b".");
+                if !is_dotted && self.is_shown(&entry.path(), &mut folders) {
                     return true;
                 } else if room == 0 {
                     return false;
                 }
-                (has_files, room) = (has_files || folders.len() == waiting, room - 1);
+                room -= 1;
             }
         }
-        is_folder && !has_files
+        let is_numbered =
+            path.file_name().is_some_and(|it| it.as_encoded_bytes().iter().any(u8::is_ascii_digit));
+        let is_at_top = path.parent() == Some(&self.rules.root);
+        is_folder && room == SEARCHED && is_at_top && !is_numbered && self.made(path).is_none()
     }
 
     /// A notebook's name is shown whatever its outputs, since its cells can be read. That also spares

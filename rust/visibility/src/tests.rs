@@ -57,6 +57,15 @@ fn only_what_is_known_to_be_code_prose_or_settings_is_visible() {
         ("Makefile", "", false),
         ("query.sql", "select inserted_at from person", false),
         ("clean.ipynb", &clean, false),
+        ("asked.sql", "-- Load the cohort\nselect 1", false),
+        ("AGENTS.md", "```r\n## load\n```", false),
+        ("codes.md", "# Codes\nThese count.\n|a|\n|-|\n|E11|", false),
+        ("environment.yml", "name: a\ndependencies:\n- pandas", false),
+        ("rows.yaml", "- mrn: 1", true),
+        ("rows.R", "structure(list(mrn = 1), row.names = 1L)", true),
+        ("head.md", "|mrn|\n|-|\n|1|", true),
+        ("export.md", "```python\nprint(x)\n```\n\n    1 Ng 54", true),
+        ("export.rst", ".. parsed-literal::\n\n    1 Ng 54", true),
         ("report.Rmd", "", false),
         ("report.md", "", true),
         ("knitted.md", "```\n## 1 Ng 54\n```", true),
@@ -88,6 +97,11 @@ fn the_most_specific_declaration_wins() {
         .map(|name| study.rules(&declared, 0).state(&study.write(name, "")));
     let held = FileState::Held;
     assert_eq!(states, [FileState::Open, held, held, FileState::Open, FileState::Controlled]);
+
+    let history = study.write(".git/objects/a", "");
+    let opened = [(".", Open), ("a", Closed), (".git", Open)];
+    let states = [&declared[..1], &declared, &opened].map(|it| study.rules(it, 0).state(&history));
+    assert_eq!(states, [FileState::Open, held, FileState::Open]);
 }
 
 #[test]
@@ -96,6 +110,7 @@ fn a_file_is_an_actions_while_it_has_its_bytes_and_nothing_has_been_hidden_since
     study.make("n.csv", "1", true);
     study.make("copy.py", "1", true);
     study.make("typed.py", "1", false);
+    study.make("typed.md", "1", false);
     assert!(!study.is_held("n.csv"));
     study.write("n.csv", "2");
     assert!(study.is_held("n.csv"));
@@ -104,9 +119,9 @@ fn a_file_is_an_actions_while_it_has_its_bytes_and_nothing_has_been_hidden_since
     study.write("other.csv", "1");
     assert!(study.is_held("other.csv"));
 
-    let later =
-        ["n.csv", "copy.py", "typed.py"].map(|name| study.rules(&[], 1).state(&study.path(name)));
-    assert_eq!(later, [FileState::Held, FileState::Held, FileState::Visible]);
+    let later = ["n.csv", "typed.md", "copy.py", "typed.py"]
+        .map(|name| study.rules(&[], 1).state(&study.path(name)));
+    assert_eq!(later, [FileState::Held, FileState::Held, FileState::Held, FileState::Visible]);
 }
 
 #[test]

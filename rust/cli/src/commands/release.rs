@@ -93,7 +93,7 @@ pub(super) fn check(files: &[PathBuf], rule: Rule, output: Output) -> Result<Exi
         if !checker.knows_identifiers() {
             checked
                 .notes
-                .push("No dataset is declared here, so no identifiers were looked for.".to_owned());
+                .push("No identifiers are known here, so none were looked for.".to_owned());
         }
         results.push((name, checked));
     }

@@ -137,6 +137,14 @@ pub(crate) fn draft(draft: &Draft) -> String {
     text += "\n";
     if !draft.tables.is_empty() {
         text += &format!("{}\n", Draft::LEGEND);
+        // The tables may have scrolled away by the time of the question.
+        let kept =
+            draft.columns().filter(|(_, column)| column.is_kept).map(|(_, it)| it.name.as_str());
+        if let kept @ [_, ..] = &Vec::from_iter(kept)[..] {
+            let names = safe::line(&kept.join(", "));
+            text +=
+                &format!("{YELLOW}Real values are kept, as marked above, in: {names}.{YELLOW:#}\n");
+        }
     }
     text.extend(
         draft
@@ -154,8 +162,11 @@ fn table(table: &DraftTable) -> String {
     let mut text = format!("\n  {BOLD}{}{BOLD:#} {DIM}({whose}){DIM:#}\n", safe::line(&table.file));
     let width =
         table.columns.iter().map(|column| column.name.chars().count()).max().unwrap_or(0).min(40);
-    let is_shown =
-        |(at, column): &(usize, &DraftColumn)| *at < SHOWN_COLUMNS || !column.real.is_empty();
+    let is_shown = |(at, column): &(usize, &DraftColumn)| {
+        *at < SHOWN_COLUMNS && !column.examples.is_empty()
+            || !column.real.is_empty()
+            || column.is_renamed && *at < SHOWN_COLUMNS
+    };
     let (shown, rest): (Vec<_>, Vec<_>) = table.columns.iter().enumerate().partition(is_shown);
     for (_, DraftColumn { name, kind, is_renamed, examples, real, is_kept, levels }) in shown {
         let notes = [
@@ -176,7 +187,7 @@ fn table(table: &DraftTable) -> String {
     }
     if let Some(row) = &table.doubted_heading {
         text += &format!(
-            "    {DIM}Its first row, which is not copied: {}{DIM:#}\n",
+            "    {DIM}Not copied from its first row: {}{DIM:#}\n",
             safe::line(&format!("{:.LINE_CHARS$}", row.join(", ")))
         );
     }

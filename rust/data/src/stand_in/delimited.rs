@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::column::{Column, Kind};
 use super::keys::{Glance, Keys};
-use super::{Opening, Pass, header, refuse_too_wide};
+use super::{Opening, Pass, header, refuse_too_wide, samples};
 use crate::identifiers;
 
 const SAMPLE_BYTES: u64 = 2 << 20;
@@ -155,7 +155,7 @@ fn column_names(sample: &Sample, is_headed: bool) -> io::Result<(Opening, bool)>
     let mut names = first.clone();
     names.splice(..0, sample.has_row_names().then(String::new));
     refuse_too_wide(names.len())?;
-    let samples = if is_headed { Vec::new() } else { header::samples(&names, rows) };
+    let samples = if is_headed { Vec::new() } else { samples::find(&names, rows) };
     // Names of samples look like data, so a matrix is known by the columns before them.
     let is_matrix =
         samples.len() >= 2 && samples[0] > 0 && samples.last() == Some(&(names.len() - 1));

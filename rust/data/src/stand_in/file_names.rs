@@ -6,6 +6,8 @@ use std::path::Path;
 
 /// How many of a series get a stand-in.
 const KEPT: usize = 3;
+/// So many tables of one shape, with nothing in them to say whose they are, are a person's each.
+const ONE_EACH: usize = 4;
 
 /// The stand-in's name for each path, or `None` if its series has enough.
 pub(crate) fn disguise(paths: &[&Path]) -> Vec<Option<String>> {
@@ -56,6 +58,25 @@ pub(crate) fn disguise(paths: &[&Path]) -> Vec<Option<String>> {
     };
     let mut shown = HashMap::new();
     paths.iter().map(|path| rename(path, &mut shown)).collect()
+}
+
+/// As [`disguise`], for tables of one shape that have no key. `None` unless they seem named after people.
+pub(crate) fn disguise_people(names: &[&str]) -> Option<Vec<Option<String>>> {
+    let letters: HashSet<_> =
+        names.iter().map(|name| name.replace(|c: char| c.is_ascii_digit(), "")).collect();
+    let invent = |(at, name): (usize, &&str)| {
+        let part = |(depth, part): (usize, &str)| {
+            let ending = super::FileType::of(part).and(part.rfind('.')).map_or(part.len(), |at| {
+                if part.ends_with("gz") { part[..at].rfind('.').unwrap_or(at) } else { at }
+            });
+            match names.iter().all(|other| other.split('/').nth(depth) == Some(part)) {
+                true => part.to_owned(),
+                false => format!("{}{}", 9_000_001 + at, &part[ending..]),
+            }
+        };
+        (at < KEPT).then(|| Vec::from_iter(name.split('/').enumerate().map(part)).join("/"))
+    };
+    (letters.len() >= ONE_EACH).then(|| names.iter().enumerate().map(invent).collect())
 }
 
 /// Five or more digits in a row, unless they look like a date.

@@ -25,6 +25,8 @@ pub(crate) struct Joins {
     tables: HashMap<String, usize>,
     /// The first values of the columns that are named for people.
     people: HashSet<u64>,
+    /// The names of the columns beside those, of which one person can have many values.
+    finer: HashSet<String>,
 }
 
 /// What the researcher has said of one table.
@@ -45,6 +47,8 @@ pub(crate) struct Keys {
     pub indexed: Vec<usize>,
     /// A name or the researcher has said who the people are.
     is_settled: bool,
+    /// Its key is known to number something of which one person can have many.
+    pub is_finer: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -89,7 +93,7 @@ impl Glance {
         Some(match () {
             () if names::numbers_people(name) => Sign::Certain,
             () if names::is_identifier(name) && !names::is_key(name) => Sign::Direct,
-            () if names::is_attribute(name) || self.values(at).next().is_none() => return None,
+            () if names::rules_out_people(name) || self.values(at).next().is_none() => return None,
             () if self.mostly(at, |cell| is_numbering(cell) && is_joined(cell)) => Sign::Joined,
             () if names::is_key(name) => Sign::KeyName,
             () if self.mostly(at, is_measure) => return None,
@@ -111,6 +115,7 @@ impl Joins {
             *self.tables.entry(names::words(name).concat()).or_default() += 1;
             if names::numbers_people(name) {
                 self.people.extend(table.values(at).map(|cell| identifiers::hash(cell.as_bytes())));
+                self.finer.extend(table.names.iter().map(|name| names::words(name).concat()));
             }
         }
     }
@@ -127,7 +132,8 @@ impl Keys {
             let name = &table.names[at];
             let shared = joins.tables.get(&names::words(name).concat()).copied().unwrap_or(1);
             let rank = names::rank(name).unwrap_or(usize::MAX);
-            (Reverse(sign), rank * usize::from(sign == Sign::Certain), Reverse(shared), rank, at)
+            let named = rank * usize::from(sign == Sign::Certain);
+            (Reverse(sign), named, names::numbers_events(name), Reverse(shared), rank, at)
         });
         let participant = match chosen {
             Chosen::Column(at) => Some(at),
@@ -137,19 +143,27 @@ impl Keys {
             }
         };
         let is_settled = counted.first().is_some_and(|best| best.sign >= Sign::Joined);
-        // A column called `id` may only number the rows.
-        let runner_up = counted.iter().find(|it| !is_settled && it.sign == Sign::Values);
+        let is_finer = !is_settled
+            && participant.is_some_and(|at| {
+                let name = &table.names[at];
+                names::numbers_events(name) || joins.finer.contains(&names::words(name).concat())
+            });
         let is_identifying = |Candidate { at, sign }: &&Candidate| match chosen {
             _ if Some(*at) == participant => true,
             Chosen::NoColumn => *sign == Sign::Certain,
-            Chosen::Nothing if runner_up.is_some_and(|it| it.at == *at) => true,
+            // The proposal may be wrong.
+            Chosen::Nothing if !is_settled && *sign >= Sign::Values => {
+                table.mostly(*at, is_numbering)
+                    && !names::mentions(&table.names[*at], "cost amount income zip")
+                    || names::is_identifier(&table.names[*at])
+            }
             _ => *sign >= Sign::Direct || names::is_identifier(&table.names[*at]),
         };
         let indexed = counted.iter().filter(is_identifying).map(|candidate| candidate.at).collect();
         counted.retain(|candidate| !is_settled || candidate.sign > Sign::None);
         let certain = counted.iter().filter(|candidate| candidate.sign == Sign::Certain).count();
         counted.truncate(certain + MOST_CANDIDATES);
-        Self { participant, counted, indexed, is_settled }
+        Self { participant, counted, indexed, is_settled, is_finer }
     }
 
     pub(super) fn watch(&self, at: usize, names: &[String]) -> Watch {
@@ -161,6 +175,7 @@ impl Keys {
     /// For each of `counted`, whether it could still be a person's now that all of it has been seen.
     pub(super) fn plausible<'a>(&self, watch: impl Fn(usize) -> Option<&'a Watch>) -> Vec<bool> {
         let is_plausible = |&Candidate { at, sign }: &Candidate| match watch(at) {
+            Some(watch) if watch.is_empty() && self.participant != Some(at) => false,
             Some(watch) if sign < Sign::Direct && self.participant != Some(at) => {
                 !watch.is_levelled() || !self.is_settled && (sign > Sign::None || !watch.has_few())
             }
@@ -191,6 +206,10 @@ mod tests {
             ("visit_id,whose\n1,AB-1001\n2,AB-1002", Some(1)),
             ("concept_id,concept_name,hospital_code\n201826,Gout,H0001", None),
             ("town,dose\nEly,1.5", None),
+            ("CLM_ID,DESYNPUF_ID\n352726,000ABC00", Some(1)),
+            ("Fallnummer,Patientennummer\n93181243,500000", Some(1)),
+            ("dx,study_code\nx,S1001", Some(1)),
+            ("dx,test_subject\nx,7001", Some(1)),
         ];
         for (table, expected) in cases {
             assert_eq!(

@@ -8,6 +8,7 @@ mod header;
 mod invent;
 mod keys;
 mod parquet;
+mod samples;
 mod watch;
 
 use std::collections::HashMap;
@@ -18,7 +19,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::column::{Column, Kind};
 use self::delimited::Framing;
-pub(crate) use self::file_names::{disguise, long_number};
+pub(crate) use self::file_names::{disguise, disguise_people, long_number};
 pub(crate) use self::invent::Inventor;
 pub(crate) use self::keys::{Chosen, Joins};
 use self::keys::{Glance, Keys};
@@ -36,7 +37,7 @@ pub(crate) struct Table {
     pub file: String,
     pub columns: Vec<Column>,
     pub participant: Option<String>,
-    /// Its first row, if that may be data and was not copied.
+    /// What was not copied of its first row, since that may be data.
     pub doubted: Option<Vec<String>>,
     format: Format,
 }
@@ -104,9 +105,10 @@ impl Opening {
         let rename = |(at, number)| {
             std::mem::replace::<String>(&mut glance.names[at], format!("fake-{number}"))
         };
-        let real = samples.iter().copied().zip(1..).map(rename).collect();
-        let warning = (!samples.is_empty()).then_some(header::SAMPLES);
-        Self { glance, renamed: samples.to_vec(), samples: real, doubted: None, warning }
+        let real: Vec<_> = samples.iter().copied().zip(1..).map(rename).collect();
+        let warning = (!samples.is_empty()).then_some(samples::WARNING);
+        let doubted = warning.map(|_| Vec::clone(&real));
+        Self { glance, renamed: samples.to_vec(), samples: real, doubted, warning }
     }
 }
 
@@ -125,6 +127,11 @@ impl Begun {
 
     pub(crate) fn glance(&self) -> &Glance {
         &self.opening.glance
+    }
+
+    /// Nothing in it says whose row it is.
+    pub(crate) fn is_keyless(&self) -> bool {
+        Keys::of(self.glance(), &Joins::default(), Chosen::Nothing).participant.is_none()
     }
 
     pub(crate) fn warning(&self) -> Option<&'static str> {
@@ -146,8 +153,12 @@ impl Begun {
         // A matrix has its people across, and its rows are something else.
         let is_matrix =
             !samples.is_empty() && !glance.names.iter().any(|name| names::numbers_people(name));
-        let chosen =
-            if is_matrix && matches!(chosen, Chosen::Nothing) { Chosen::NoColumn } else { chosen };
+        let has_no_people = is_matrix && samples::has_features(&glance.names, &glance.rows);
+        let chosen = if has_no_people && matches!(chosen, Chosen::Nothing) {
+            Chosen::NoColumn
+        } else {
+            chosen
+        };
         let (keys, names) = (Keys::of(&glance, joins, chosen), &glance.names);
         let (mut columns, format) = match self.reader {
             Reader::Parquet(reader, path) => {
@@ -158,8 +169,11 @@ impl Begun {
             }
         };
         renamed.into_iter().for_each(|at| columns[at].is_renamed = true);
-        // One person can have a value in any number of a matrix's rows.
-        columns.iter_mut().filter(|_| is_matrix).for_each(|column| column.levels.clear());
+        // One person can have a value in any number of these rows.
+        columns
+            .iter_mut()
+            .filter(|_| is_matrix || keys.is_finer)
+            .for_each(|column| column.levels.clear());
         let participant = keys.participant.map(|at| names[at].clone());
         let is_indexed = !(keys.indexed.is_empty() && samples.is_empty());
         Ok((Table { file, columns, participant, doubted, format }, is_indexed))

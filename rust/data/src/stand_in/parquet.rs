@@ -21,7 +21,7 @@ use super::column::{Column, Kind};
 use super::dates::DateFormat;
 use super::keys::{Glance, Keys};
 use super::watch::Watch;
-use super::{Opening, Pass, header, refuse_too_wide};
+use super::{Opening, Pass, refuse_too_wide, samples};
 use crate::parquet_file::guarded;
 use crate::{identifiers, names};
 
@@ -93,7 +93,7 @@ pub(super) fn begin(path: &Path, is_headed: bool) -> io::Result<(Opening, Reader
             rows[row][at] = String::from_utf8_lossy(cell).into_owned();
         }
     }
-    let mut samples = header::samples(&names, &rows);
+    let mut samples = samples::find(&names, &rows);
     samples.retain(|at| !is_headed && leaves[*at].path().parts().len() == 1);
     Ok((Opening::new(Glance { names, rows }, &samples), reader))
 }

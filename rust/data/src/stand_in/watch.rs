@@ -158,6 +158,10 @@ impl Watch {
         self.levels.is_some()
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.numbers + self.dates + self.texts == 0
+    }
+
     pub(super) fn has_few(&self) -> bool {
         self.levels.as_ref().is_some_and(|levels| levels.len() <= FEW)
     }
@@ -176,7 +180,7 @@ impl Watch {
     }
 
     fn see_new(&mut self, cell: &[u8], owners: &[u64]) {
-        let is_first = self.numbers + self.dates + self.texts == 0;
+        let is_first = self.is_empty();
         match Cell::read(cell) {
             Cell::Missing => return self.missing = self.missing.or(missing(cell)),
             Cell::Number { places, mark, is_code } => {

@@ -9,8 +9,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
-use heartwood_visibility::{Subject, Visibility};
-use rustix::fs::{self, AtFlags, CWD, FileType, Mode, RenameFlags};
+use heartwood_visibility::{Ground, Subject, Visibility};
+use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 
 use super::Result;
@@ -18,6 +18,8 @@ use super::authorship::Before;
 use super::files::Call;
 use super::resolve::Place;
 use crate::Access;
+
+const PYTHON_CACHE: &str = "__pycache__";
 
 impl Call<'_, '_> {
     pub(super) fn make(&self, place: Place, kind: FileType, mode: Mode) -> Result<()> {
@@ -67,7 +69,16 @@ impl Call<'_, '_> {
         self.resolver.admit(object, true)?;
         let path = self.resolver.path_of(&place)?;
         self.leaving(&path)?;
-        fs::unlinkat(folder, name, AtFlags::from_bits_retain(flags.cast_unsigned()))?;
+        let unlink =
+            || fs::unlinkat(folder, name, AtFlags::from_bits_retain(flags.cast_unsigned()));
+        unlink().or_else(|error| match error {
+            Errno::NOTEMPTY => {
+                self.clear_caches(&path);
+                self.meet_first(&path);
+                unlink()
+            }
+            error => Err(error),
+        })?;
         self.resolver.authorship().iter_mut().for_each(|own| own.removed(&path));
         Ok(())
     }
@@ -116,6 +127,7 @@ impl Call<'_, '_> {
                 own.admit(&Subject { path: &from, via: &from, metadata }, true)?;
             }
             if metadata.is_dir() {
+                self.clear_caches(&from);
                 for entry in from.read_dir().map_err(|_| Errno::ACCESS)? {
                     let name = entry.map_err(|_| Errno::ACCESS)?.file_name();
                     waiting.push((from.join(&name), to.join(name)));
@@ -128,6 +140,42 @@ impl Call<'_, '_> {
             moves.extend(self.before(from)?.zip(self.before(to)?));
         }
         self.leaving(old).map(|()| moves)
+    }
+
+    /// Deletes what Python and macOS leave in a folder and make again. It is held and out of sight, so
+    /// it would keep the folder from being moved or removed.
+    fn clear_caches(&self, folder: &Path) {
+        let Some(visibility) = self.resolver.policy.visibility.as_ref() else { return };
+        let clear = |folder: &Path| {
+            let handle = fs::open(folder, OFlags::PATH | OFlags::DIRECTORY, Mode::empty()).ok()?;
+            // No link may have led elsewhere.
+            self.resolver.location(&handle).ok().filter(|real| real == folder)?;
+            for entry in folder.read_dir().ok()?.flatten() {
+                let (path, name) = (entry.path(), entry.file_name());
+                let is_cache = name == ".DS_Store"
+                    || folder.ends_with(PYTHON_CACHE)
+                        && path.extension().is_some_and(|it| it == "pyc");
+                if is_cache && visibility.ground_at(&path) == Ground::Unknown {
+                    let _ = fs::unlinkat(&handle, name, AtFlags::empty());
+                }
+            }
+            Some(handle)
+        };
+        let cache = folder.join(PYTHON_CACHE);
+        if let Some(handle) = clear(folder).filter(|_| !visibility.is_listed(&cache)) {
+            clear(&cache);
+            let _ = fs::unlinkat(handle, PYTHON_CACHE, AtFlags::REMOVEDIR);
+        }
+    }
+
+    /// So that the model is told why a folder that looks empty is not.
+    fn meet_first(&self, folder: &Path) {
+        let first =
+            folder.read_dir().ok().and_then(|mut entries| Some(entries.next()?.ok()?.path()));
+        let found = first.as_deref().and_then(|path| Some((path, path.symlink_metadata().ok()?)));
+        if let (Some((path, metadata)), Some(mut own)) = (&found, self.resolver.authorship()) {
+            let _ = own.admit(&Subject { path, via: path, metadata }, true);
+        }
     }
 
     /// Whether a file that the researcher saves at `path` is judged by its kind.

@@ -149,6 +149,9 @@ impl<'a, S: Surface> Dialogue<'a, S> {
             return true;
         }
         match (line, pending) {
+            _ if is_timely && self.question.is_some() && line.chars().count() == 1 => self.say(
+                "That is not one of the answers above. Type one, or a message for the agent.\n",
+            ),
             ("/data", _) => {
                 let data = self.context.client.data(DataOrder::List);
                 self.surface.print(&data.as_ref().map(render_data::list).unwrap_or_default());
