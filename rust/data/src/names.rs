@@ -91,14 +91,21 @@ pub(crate) fn is_attribute(name: &str) -> bool {
     mentions(name, ATTRIBUTES)
 }
 
-/// It is about something else than a person. `study_code` is not, though `drug_code` is.
-pub(crate) fn rules_out_people(name: &str) -> bool {
+/// It is about something else than a person. `study_code` and `site_pseudonym` are not, though
+/// `drug_code` is. With `is_numbering`, its values are long numbers, which most attributes are not.
+pub(crate) fn rules_out_people(name: &str, is_numbering: bool) -> bool {
     let is_about =
         |word: &String| is_in(ATTRIBUTES, word) || is_in("hospital zip postal post", word);
     match &words(name)[..] {
-        [before @ .., last] if last == "code" => before.is_empty() || before.iter().any(is_about),
-        [.., last] if is_in("patient subject participant", last) => false,
-        _ => is_attribute(name),
+        [before @ .., last] if is_in(NUMBERS, last) && (last == "code" || is_attribute(name)) => {
+            before.is_empty() || before.iter().any(is_about)
+        }
+        _ if is_numbering => mentions(
+            name,
+            "concept date time value quantity count n total pos diagnosis dx procedure",
+        ),
+        [.., last] => is_in(ATTRIBUTES, last) || is_attribute(name) && last.parse::<u32>().is_ok(),
+        [] => false,
     }
 }
 

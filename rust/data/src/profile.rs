@@ -94,9 +94,7 @@ pub(crate) fn profile(
             }
             Ok((mut table, is_indexed)) => {
                 // Each may be one person's, however many rows it has.
-                if matches!(chosen, Chosen::Nothing)
-                    && alike.iter().any(|tables| tables.contains(&at))
-                {
+                if alike.iter().any(|tables| tables.contains(&at)) {
                     table.columns.iter_mut().for_each(|column| column.levels.clear());
                 }
                 profile.tables.extend(file.is_some().then_some(table));
@@ -133,10 +131,11 @@ fn first_look(named: &[Named], wanted: &WantedData) -> Result<(Joins, Vec<Vec<us
     let mut keyless = HashMap::<_, Vec<_>>::new();
     for (at, each) in shown() {
         let Ok(begun) = each.begin(wanted) else { continue };
-        if begun.is_keyless() {
+        let is_not_for_it = |choice: &&String| each.chosen(choice, &begun.glance().names).is_none();
+        if begun.is_keyless() && wanted.participants.iter().all(|choice| is_not_for_it(&choice)) {
             keyless.entry(begun.glance().names.clone()).or_default().push(at);
         }
-        unused.retain(|choice| each.chosen(choice, &begun.glance().names).is_none());
+        unused.retain(is_not_for_it);
         joins.add(begun.glance());
     }
     let alike = keyless.into_values().filter(|tables| tables.len() > 1).collect();

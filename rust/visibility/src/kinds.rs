@@ -78,9 +78,9 @@ impl Kind {
             Self::Markdown => !has_source(file.path) && text_is(|text| !shows_results(text)),
             Self::Sql => text_is(|text| !loads_rows(text)),
             // As `dput` and `dump` write a data frame.
-            Self::R => {
-                text_is(|text| !(text.contains("structure(list(") && text.contains("row.names")))
-            }
+            Self::R => text_is(|text| {
+                !(text.contains("structure(list(") && text.contains("\"data.frame\""))
+            }),
             Self::Yaml => text_is(|text| !lists_records(text)),
         }
     }

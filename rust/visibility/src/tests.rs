@@ -62,7 +62,7 @@ fn only_what_is_known_to_be_code_prose_or_settings_is_visible() {
         ("codes.md", "# Codes\nThese count.\n|a|\n|-|\n|E11|", false),
         ("environment.yml", "name: a\ndependencies:\n- pandas", false),
         ("rows.yaml", "- mrn: 1", true),
-        ("rows.R", "structure(list(mrn = 1), row.names = 1L)", true),
+        ("rows.R", "structure(list(mrn = 1), class = \"data.frame\")", true),
         ("head.md", "|mrn|\n|-|\n|1|", true),
         ("export.md", "```python\nprint(x)\n```\n\n    1 Ng 54", true),
         ("export.rst", ".. parsed-literal::\n\n    1 Ng 54", true),

@@ -6,6 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
+use super::long_number;
 use super::watch::{Cell, Watch, shape};
 use crate::{identifiers, names};
 
@@ -85,18 +86,25 @@ impl Glance {
 
     fn sign(&self, at: usize, joins: &Joins) -> Option<Sign> {
         let name = &self.names[at];
+        let is_date = |cell: &str| matches!(Cell::read(cell.as_bytes()), Cell::Date(_));
         let is_measure = |cell: &str| match Cell::read(cell.as_bytes()) {
             Cell::Number { places, .. } => places > 0 && !cell.ends_with(".0"),
-            read => matches!(read, Cell::Date(_)),
+            _ => is_date(cell),
         };
+        let is_long = |cell: &str| long_number(cell).is_some() && !is_measure(cell);
         let is_joined = |cell: &str| joins.people.contains(&identifiers::hash(cell.as_bytes()));
         Some(match () {
             () if names::numbers_people(name) => Sign::Certain,
             () if names::is_identifier(name) && !names::is_key(name) => Sign::Direct,
-            () if names::rules_out_people(name) || self.values(at).next().is_none() => return None,
+            () if names::rules_out_people(name, self.mostly(at, is_long))
+                || self.values(at).next().is_none() =>
+            {
+                return None;
+            }
             () if self.mostly(at, |cell| is_numbering(cell) && is_joined(cell)) => Sign::Joined,
             () if names::is_key(name) => Sign::KeyName,
-            () if self.mostly(at, is_measure) => return None,
+            () if self.mostly(at, is_date) => return None,
+            () if self.mostly(at, is_measure) => Sign::None,
             () if self.mostly(at, is_numbering) => Sign::Values,
             () => Sign::None,
         })
@@ -208,6 +216,8 @@ mod tests {
             ("town,dose\nEly,1.5", None),
             ("CLM_ID,DESYNPUF_ID\n352726,000ABC00", Some(1)),
             ("Fallnummer,Patientennummer\n93181243,500000", Some(1)),
+            ("dx,trial_label\nx,4471000", Some(1)),
+            ("dx,centre_pseudonym\nx,A123", Some(1)),
             ("dx,study_code\nx,S1001", Some(1)),
             ("dx,test_subject\nx,7001", Some(1)),
         ];

@@ -129,9 +129,10 @@ impl Begun {
         &self.opening.glance
     }
 
-    /// Nothing in it says whose row it is.
+    /// Neither its rows nor its columns say whose it is.
     pub(crate) fn is_keyless(&self) -> bool {
-        Keys::of(self.glance(), &Joins::default(), Chosen::Nothing).participant.is_none()
+        self.opening.samples.is_empty()
+            && Keys::of(self.glance(), &Joins::default(), Chosen::Nothing).participant.is_none()
     }
 
     pub(crate) fn warning(&self) -> Option<&'static str> {
