@@ -1,6 +1,7 @@
 //! Held files as the researcher is asked about them: by folder and kind.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use heartwood_project::Register;
@@ -26,22 +27,32 @@ pub fn held_groups(
     let (root, inputs) = (&visibility.rules.root, &visibility.rules.inputs);
     let short = |path: &'_ Path| path.strip_prefix(root).unwrap_or(path).to_owned();
     let mut groups = BTreeMap::<_, Vec<&HeldFile>>::new();
-    for file in survey.held.iter().filter(|file| file.ground != Ground::Outputs) {
-        let input = inputs.iter().find(|input| file.path.starts_with(input));
-        let whole = input.map_or_else(|| survey.outermost(&file.path, root), PathBuf::as_path);
-        let is_whole = whole != file.path && !survey.readable.contains(whole) && !survey.is_partial;
-        let folder = if is_whole { whole } else { file.path.parent().unwrap_or(root) };
-        if !HeldFile::is_incidental(
-            file.path.strip_prefix(input.unwrap_or(root)).unwrap_or(&file.path),
-        ) {
-            groups.entry((kind(&file.path), folder, is_whole)).or_default().push(file);
+    for siblings in survey.held.chunk_by(|a, b| a.path.parent() == b.path.parent()) {
+        let first = &siblings[0].path;
+        let input = inputs.iter().find(|input| first.starts_with(input));
+        let whole = input.map_or_else(|| survey.outermost(first, root), PathBuf::as_path);
+        let is_whole = whole != first && !survey.readable.contains(whole) && !survey.is_partial;
+        let parent = first.parent().unwrap_or(root);
+        let folder = if is_whole { whole } else { parent };
+        let is_asked = |file: &&HeldFile| {
+            file.ground != Ground::Outputs
+                && !file.path.file_name().is_some_and(|name| HeldFile::is_incidental(name.as_ref()))
+        };
+        if !parent.strip_prefix(input.unwrap_or(root)).is_ok_and(HeldFile::is_incidental) {
+            for file in siblings.iter().filter(is_asked) {
+                groups
+                    .entry((kind(&file.path), folder.as_os_str(), is_whole))
+                    .or_default()
+                    .push(file);
+            }
         }
     }
     let mut shared = HashMap::<_, usize>::new();
     groups.keys().for_each(|(_, folder, _)| *shared.entry(*folder).or_default() += 1);
     let mut taken: HashSet<_> =
         register.datasets.iter().map(|dataset| dataset.name.clone()).collect();
-    let group = |((kind, folder, is_whole), files): ((HeldKind, &Path, bool), Vec<&HeldFile>)| {
+    let group = |((kind, folder, is_whole), files): ((HeldKind, &OsStr, bool), Vec<&HeldFile>)| {
+        let (is_alone, folder) = (shared[folder] == 1, Path::new(folder));
         let text = |path: &Path| {
             Some(short(path).to_string_lossy().into_owned())
                 .filter(|text| !text.is_empty())
@@ -74,7 +85,7 @@ pub fn held_groups(
             kind,
             count: files.len(),
             description: describe(kind, &short(folder), folder, &files),
-            paths: match files.len() > OPENED_AT_ONCE && is_whole && shared[folder] == 1 {
+            paths: match files.len() > OPENED_AT_ONCE && is_whole && is_alone {
                 true => vec![text(folder)],
                 false => paths().take(OPENED_AT_ONCE).collect(),
             },

@@ -154,7 +154,8 @@ impl Tracker {
         own: Option<Own>,
         scope: &Scope,
     ) -> Result<Option<Vec<Change>>> {
-        let is_tracked = if self.running.contains(work) { self.compare(scope) } else { Ok(false) };
+        let is_tracked =
+            if self.running.contains(work) { self.compare_with(scope, true) } else { Ok(false) };
         self.abandon(work);
         if !is_tracked? {
             return Ok(None);
@@ -220,6 +221,11 @@ impl Tracker {
 
     /// Returns false, changing nothing, if the project is too large to track.
     pub(crate) fn compare(&mut self, scope: &Scope) -> Result<bool> {
+        self.compare_with(scope, false)
+    }
+
+    /// With `is_ending`, an unchanged file that was held is not judged again until the next action.
+    fn compare_with(&mut self, scope: &Scope, is_ending: bool) -> Result<bool> {
         let started_at =
             SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as i64);
         let Some(found) = scan::scan(&self.root, &scope.excluded).map_err(failure(&self.file))?
@@ -227,8 +233,9 @@ impl Tracker {
             return Ok(false);
         };
 
+        let is_held = |name: &Name| (scope.is_held)(&self.root.join(OsStr::from_bytes(name)));
         let (mut updates, mut to_copy, mut room) = (Vec::new(), Vec::new(), scope.budget_bytes);
-        let mut known = self.index.iter().peekable();
+        let (mut known, mut held) = (self.index.iter().peekable(), HashSet::new());
         for (name, stamp) in found {
             while let Some((gone, _)) = known.next_if(|(known, _)| **known < name) {
                 updates.push((gone.clone(), None));
@@ -241,15 +248,16 @@ impl Tracker {
                 Some(Copied::As(_)) if stamp.size <= room => room -= stamp.size,
                 Some(Copied::Never) => {}
                 Some(Copied::No) if stamp.kind == Kind::Folder => {}
+                Some(Copied::No) if is_ending && self.held.contains(&name) || is_held(&name) => {
+                    held.insert(name);
+                }
                 _ => to_copy.push((name, stamp)),
             }
         }
         updates.extend(known.map(|(gone, _)| (gone.clone(), None)));
         to_copy.sort_by_key(|(_, stamp)| stamp.size);
 
-        let is_held = |name: &&Name| (scope.is_held)(&self.root.join(OsStr::from_bytes(name)));
-        let held: HashSet<_> =
-            to_copy.iter().map(|(name, _)| name).filter(is_held).cloned().collect();
+        held.extend(to_copy.iter().map(|(name, _)| name).filter(|name| is_held(name)).cloned());
 
         let record = || {
             for (name, stamp) in to_copy {

@@ -28,7 +28,7 @@ pub fn is_marker(path: &Path) -> bool {
 impl Visibility {
     pub(crate) fn is_environment(&self, path: &Path) -> bool {
         let Some(area) = self.area(path) else { return false };
-        let inside = path.strip_prefix(area).unwrap_or(path);
+        let inside = crate::within(path, area).unwrap_or(path);
         let names: Vec<_> = inside.iter().map(|name| name.to_str().unwrap_or_default()).collect();
         let mut prefix = area.to_owned();
         (0..names.len()).any(|at| {

@@ -1,6 +1,7 @@
 //! The kinds of file that are known to be code, prose or settings.
 
 use std::collections::HashMap;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::{Subject, is_absence};
@@ -143,14 +144,16 @@ fn lists_records(yaml: &str) -> bool {
 
 /// `path` is relative to the project.
 pub(crate) fn is_archived(path: &Path) -> bool {
-    path.iter().any(|name| is_in(ARCHIVES, &name.to_string_lossy().to_ascii_lowercase()))
+    let names = path.as_os_str().as_bytes().split(|byte| *byte == b'/');
+    let mut dotted = names.filter(|name| name.starts_with(b"."));
+    dotted.any(|name| is_in(ARCHIVES, &String::from_utf8_lossy(name).to_ascii_lowercase()))
 }
 
 /// The folder whose earlier versions are kept at `path`, if any are.
 pub(crate) fn archive_of(path: &Path) -> Option<&Path> {
     let is_archive =
         |above: &&Path| above.file_name().is_some_and(|name| is_archived(Path::new(name)));
-    path.ancestors().filter(is_archive).last()?.parent()
+    is_archived(path).then(|| path.ancestors().filter(is_archive).last()?.parent())?
 }
 
 pub(crate) fn is_ordinary_folder(path: &Path) -> bool {
@@ -159,5 +162,5 @@ pub(crate) fn is_ordinary_folder(path: &Path) -> bool {
 }
 
 pub(crate) fn is_in(list: &str, word: &str) -> bool {
-    list.split_ascii_whitespace().any(|listed| listed == word)
+    list.contains(word) && list.split_ascii_whitespace().any(|listed| listed == word)
 }

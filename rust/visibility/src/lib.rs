@@ -11,8 +11,10 @@ pub mod notebook;
 mod survey;
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -200,7 +202,7 @@ impl Visibility {
             made.thing == Thing::Withheld || may_quote && own.is_none()
         });
         let is_closed = self.declaration(path).is_some();
-        let inside = path.strip_prefix(&self.rules.root).ok();
+        let inside = within(path, &self.rules.root);
         // Whoever saves to a file's second name writes this one too.
         let is_plain = !is_closed
             && !is_suspect
@@ -221,6 +223,9 @@ impl Visibility {
     /// The most specific one. Those that hide apply in any letter case, as some file systems do.
     fn declaration(&self, path: &Path) -> Option<Declared> {
         let Rules { root, declared, .. } = &self.rules;
+        if declared.is_empty() {
+            return None;
+        }
         let depth = |path: &Path| path.iter().count();
         let is_open = |above: &&Path| declared.get(*above) == Some(&Declared::Open);
         let open = path.ancestors().find(is_open).map(|above| (depth(above), Declared::Open));
@@ -247,7 +252,7 @@ impl Visibility {
     /// The project or the input that `path` is in.
     fn area(&self, path: &Path) -> Option<&Path> {
         let mut areas = [&self.rules.root].into_iter().chain(&self.rules.inputs);
-        areas.find(|area| path.starts_with(area)).map(PathBuf::as_path)
+        areas.find(|area| within(path, area).is_some()).map(PathBuf::as_path)
     }
 
     /// Opens the log now, for a process that is about to lose the right to.
@@ -313,13 +318,23 @@ impl Visibility {
     }
 
     fn key(&self, path: &Path) -> Option<String> {
-        Some(path.strip_prefix(&self.rules.root).ok()?.to_string_lossy().into_owned())
+        Some(within(path, &self.rules.root)?.to_string_lossy().into_owned())
     }
 
     fn log(&self) -> MutexGuard<'_, Log> {
         let mut log = self.log.lock().unwrap_or_else(PoisonError::into_inner);
         log.open(self.rules.log.as_deref());
         log
+    }
+}
+
+/// As `strip_prefix`. Real paths are spelled one way, so their bytes nearly always settle it.
+fn within<'a>(path: &'a Path, folder: &Path) -> Option<&'a Path> {
+    match path.as_os_str().as_bytes().strip_prefix(folder.as_os_str().as_bytes()) {
+        Some([b'/', rest @ ..]) if !matches!(rest, [] | [b'/' | b'.', ..]) => {
+            Some(Path::new(OsStr::from_bytes(rest)))
+        }
+        _ => path.strip_prefix(folder).ok(),
     }
 }
 

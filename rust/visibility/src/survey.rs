@@ -140,14 +140,15 @@ impl Visibility {
             }
         }
         survey.is_partial |= !waiting.is_empty();
-        survey.held.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        survey.held.sort_by_cached_key(|file| order(&file.path));
         survey
     }
 
     /// Where no supervisor saw an action, takes whatever has come since `before` for its work.
     pub fn note_since(&self, before: &Survey) -> io::Result<()> {
-        let was_held =
-            |path: &Path| before.held.binary_search_by(|it| it.path.as_path().cmp(path)).is_ok();
+        let was_held = |path: &Path| {
+            before.held.binary_search_by_key(&order(path), |it| order(&it.path)).is_ok()
+        };
         for HeldFile { path, .. } in before.held.iter().filter(|it| it.path.exists()) {
             if !self.ground_at(path).is_held() {
                 // The action has planted a marker, or taken away the source of a report.
@@ -168,6 +169,15 @@ impl Visibility {
         }
         self.save()
     }
+}
+
+/// Sorts as paths do, with a folder's files together, and is much quicker to compare.
+fn order(path: &Path) -> Vec<u8> {
+    path.as_os_str()
+        .as_encoded_bytes()
+        .iter()
+        .map(|byte| if *byte == b'/' { 0 } else { *byte })
+        .collect()
 }
 
 impl Survey {

@@ -1,6 +1,6 @@
 //! The thread that made a call, and the one copy that is taken of each of its arguments.
 
-use std::cell::OnceCell;
+use std::cell::RefCell;
 use std::os::fd::OwnedFd;
 
 use rustix::fs::{Mode, OFlags};
@@ -19,20 +19,29 @@ pub(super) struct Caller<'a> {
     pub arguments: [u64; 6],
     id: u64,
     listener: &'a Listener,
-    memory: OnceCell<Result<OwnedFd>>,
+    memory: &'a Memory,
+}
+
+/// The memory of the thread that last made a call, which most often makes the next one too.
+#[derive(Default)]
+pub(super) struct Memory(RefCell<Option<(i32, OwnedFd)>>);
+
+impl Memory {
+    /// A thread that runs a program gets other memory.
+    pub(super) fn forget(&self) {
+        self.0.take();
+    }
 }
 
 impl<'a> Caller<'a> {
-    pub(super) fn new(listener: &'a Listener, call: &libc::seccomp_notif) -> Self {
+    pub(super) fn new(
+        listener: &'a Listener,
+        memory: &'a Memory,
+        call: &libc::seccomp_notif,
+    ) -> Self {
+        memory.0.borrow_mut().take_if(|(thread, _)| *thread != call.pid.cast_signed());
         let (thread, number) = (call.pid.cast_signed(), call.data.nr.into());
-        Self {
-            thread,
-            number,
-            arguments: call.data.args,
-            id: call.id,
-            listener,
-            memory: OnceCell::new(),
-        }
+        Self { thread, number, arguments: call.data.args, id: call.id, listener, memory }
     }
 
     /// An argument that the kernel reads as an `int`.
@@ -108,29 +117,40 @@ impl<'a> Caller<'a> {
 
     /// Fills the memory at the address in an argument. Some hosts deny one way, and some the other.
     pub(super) fn write(&self, index: usize, bytes: &[u8]) -> Result<()> {
-        let (path, address) = (format!("/proc/{}/mem", self.thread), self.arguments[index]);
-        let memory = rustix::fs::open(path, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty());
+        let address = self.arguments[index];
         let written = self
-            .confirmed(memory)?
-            .and_then(|memory| rustix::io::pwrite(memory, bytes, address))
+            .with_memory(|memory| rustix::io::pwrite(memory, bytes, address))
             .or_else(|_| crate::sys::write_memory(self.confirmed(self.thread)?, address, bytes));
         if written == Ok(bytes.len()) { Ok(()) } else { Err(Errno::FAULT) }
     }
 
-    /// Through `/proc`, since some containers deny `process_vm_readv`. Stops short at unmapped memory.
+    /// Stops short at unmapped memory.
     fn read(&self, index: usize, length: usize) -> Result<Vec<u8>> {
-        let open = || {
+        let mut bytes = vec![0; length];
+        let read = self.with_memory(|memory| {
+            rustix::io::pread(memory, &mut bytes, self.arguments[index]).map_err(|_| Errno::FAULT)
+        })?;
+        bytes.truncate(read);
+        Ok(bytes)
+    }
+
+    /// Through `/proc`, since some containers deny `process_vm_readv`.
+    fn with_memory(&self, work: impl FnOnce(&OwnedFd) -> Result<usize>) -> Result<usize> {
+        let open = |access| {
             rustix::fs::open(
                 format!("/proc/{}/mem", self.thread),
-                OFlags::RDONLY | OFlags::CLOEXEC,
+                access | OFlags::CLOEXEC,
                 Mode::empty(),
             )
         };
-        let memory = self.memory.get_or_init(open).as_ref().map_err(|error| *error)?;
-        let mut bytes = vec![0; length];
-        let read = rustix::io::pread(memory, &mut bytes, self.arguments[index])
-            .map_err(|_| Errno::FAULT)?;
-        bytes.truncate(read);
-        Ok(bytes)
+        let mut kept = self.memory.0.borrow_mut();
+        let memory = match kept.take() {
+            Some((_, memory)) => memory,
+            None => self.confirmed(open(OFlags::RDWR).or_else(|_| open(OFlags::RDONLY))?)?,
+        };
+        let done = work(&memory);
+        // Memory that has gone reads as empty.
+        *kept = (done != Ok(0)).then_some((self.thread, memory));
+        done
     }
 }

@@ -28,7 +28,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Resource, Rlimit, WaitStatus, getrlimit, setrlimit};
 
 use self::authorship::Authorship;
-use self::caller::Caller;
+use self::caller::{Caller, Memory};
 use self::resolve::Resolver;
 use self::sockets::Sockets;
 use crate::sys::Listener;
@@ -62,6 +62,7 @@ enum Answer {
 pub(crate) struct Supervisor<'a> {
     listener: Arc<Listener>,
     resolver: Resolver<'a>,
+    memory: Memory,
     sockets: Sockets,
     has_verified_an_exec: bool,
     /// No held file has been saved behind one of the program's descriptors.
@@ -86,6 +87,7 @@ impl<'a> Supervisor<'a> {
         Ok(Self {
             listener: Arc::new(listener),
             resolver,
+            memory: Memory::default(),
             is_sound: true,
             sockets: Sockets::new(job.method, proxy),
             has_verified_an_exec: false,
@@ -121,9 +123,14 @@ impl<'a> Supervisor<'a> {
     pub(crate) fn answer_one(&mut self) -> io::Result<Vec<(Pid, WaitStatus)>> {
         // The caller may have been killed since the listener became readable.
         let Ok(call) = self.listener.receive() else { return Ok(Vec::new()) };
-        let caller = Caller::new(&self.listener, &call);
+        let caller = Caller::new(&self.listener, &self.memory, &call);
+        let attach = || {
+            let attached = exec::attach(&caller, &self.resolver);
+            self.memory.forget();
+            attached
+        };
         let answer = match caller.number {
-            libc::SYS_execve | libc::SYS_execveat => match exec::attach(&caller, &self.resolver) {
+            libc::SYS_execve | libc::SYS_execveat => match attach() {
                 Ok(traced) => {
                     self.has_verified_an_exec = true;
                     respond(&self.listener, call.id, Ok(Answer::Proceed));

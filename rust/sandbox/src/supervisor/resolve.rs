@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use heartwood_visibility::{Ground, Subject};
 use rustix::fs::{self, CWD, FileType, Mode, OFlags, ResolveFlags};
-use rustix::io::Errno;
+use rustix::io::{Errno, fcntl_dupfd_cloexec};
 
 use super::Result;
 use super::authorship::Authorship;
@@ -66,12 +66,14 @@ pub(super) struct Resolver<'a> {
     pub has_mounts: bool,
     pub authorship: Option<RefCell<Authorship<'a>>>,
     own_descriptors: OwnedFd,
+    root: OwnedFd,
 }
 
 impl<'a> Resolver<'a> {
     pub(super) fn new(policy: &'a Policy) -> Result<Self> {
         let own_descriptors = fs::open("/proc/self/fd", HANDLE, Mode::empty())?;
-        Ok(Self { policy, has_mounts: false, authorship: None, own_descriptors })
+        let root = fs::open("/", HANDLE, Mode::empty())?;
+        Ok(Self { policy, has_mounts: false, authorship: None, own_descriptors, root })
     }
 
     pub(super) fn authorship(&self) -> Option<RefMut<'_, Authorship<'a>>> {
@@ -118,7 +120,7 @@ impl<'a> Resolver<'a> {
         let mut must_be_folder = path.ends_with(b"/");
         let mut folder = match path.first() {
             None => return Err(Errno::NOENT),
-            Some(b'/') => root()?,
+            Some(b'/') => fcntl_dupfd_cloexec(&self.root, 0)?,
             Some(_) => start(origin)?,
         };
         let (mut names, mut links) = (split(&path), 0);
@@ -150,7 +152,7 @@ impl<'a> Resolver<'a> {
                     Led::Along(target) => {
                         must_be_folder |= is_last && target.ends_with(b"/");
                         if target.starts_with(b"/") {
-                            folder = root()?;
+                            folder = fcntl_dupfd_cloexec(&self.root, 0)?;
                         }
                         names.extend(split(&target));
                         continue;
@@ -298,10 +300,7 @@ impl Object {
     }
 
     pub(super) fn again(&self) -> Result<Self> {
-        Ok(Self {
-            handle: rustix::io::fcntl_dupfd_cloexec(&self.handle, 0)?.into(),
-            kind: self.kind,
-        })
+        Ok(Self { handle: fcntl_dupfd_cloexec(&self.handle, 0)?.into(), kind: self.kind })
     }
 
     pub(super) fn metadata(&self) -> Result<Metadata> {
@@ -312,10 +311,6 @@ impl Object {
     pub(super) fn path(&self) -> String {
         format!("/proc/self/fd/{}", self.handle.as_raw_fd())
     }
-}
-
-fn root() -> Result<OwnedFd> {
-    fs::open("/", HANDLE, Mode::empty())
 }
 
 fn start(Origin { thread, descriptor }: Origin) -> Result<OwnedFd> {

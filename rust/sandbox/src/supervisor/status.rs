@@ -31,9 +31,13 @@ pub(super) fn answer(caller: &Caller, resolver: &Resolver) -> Option<Result<Answ
 
 fn status(place: Place, resolver: &Resolver) -> Result<Stat> {
     let object = place.object.ok_or(Errno::NOENT)?;
-    let (mut status, path) = (fs::fstat(&object.handle)?, &resolver.location(&object.handle)?);
+    let mut status = fs::fstat(&object.handle)?;
     // A descriptor was judged when it was opened.
     let is_named = place.entry.is_some() && !object.kind.is_dir();
+    if resolver.has_mounts && !is_named {
+        return Ok(status);
+    }
+    let path = &resolver.location(&object.handle)?;
     let is_covered = resolver.policy.visibility.as_ref().is_some_and(|it| it.covers(path));
     let secrecy = match resolver.authorship().filter(|_| is_named && is_covered) {
         Some(own)
@@ -62,11 +66,10 @@ fn status(place: Place, resolver: &Resolver) -> Result<Stat> {
             (status.st_ctime, status.st_ctime_nsec) = (0, 0);
         }
     }
-    (status.st_atime, status.st_atime_nsec) = (status.st_mtime, status.st_mtime_nsec);
     Ok(status)
 }
 
-/// The kernel's `struct stat` on x86-64.
+/// The kernel's `struct stat` on x86-64, with the time of change in place of that of access.
 fn encode(status: &Stat) -> Vec<u8> {
     let words = [
         status.st_dev,
@@ -78,8 +81,8 @@ fn encode(status: &Stat) -> Vec<u8> {
         status.st_size.cast_unsigned(),
         status.st_blksize.cast_unsigned(),
         status.st_blocks.cast_unsigned(),
-        status.st_atime.cast_unsigned(),
-        status.st_atime_nsec,
+        status.st_mtime.cast_unsigned(),
+        status.st_mtime_nsec,
         status.st_mtime.cast_unsigned(),
         status.st_mtime_nsec,
         status.st_ctime.cast_unsigned(),
