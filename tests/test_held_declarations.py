@@ -11,6 +11,7 @@ from support.data import cohort, declare, leaked, on_real_data
 from support.gateway import Gateway
 from support.held import canary, sent
 from support.model import say, terminal
+from support.skills import put, skill
 from support.study import exported, payloads, set_policy, settle, shell, write
 from support.turns import act
 from support.workbench import wait_until
@@ -37,6 +38,7 @@ def remembers(workbench, model, **options):
 def test_only_hiding_what_the_model_could_have_read_withdraws_history_and_undo(study, model):
     write(study, "codes.txt", "E11")
     write(study, "log.txt", "")
+    write(study, "data/.gitkeep", "")
     act(study, model, terminal("echo remember me > n.csv"))
     for command in (["open", "codes.txt"], ["close", "log.txt"], ["add", "c", "data", "--yes"]):
         assert not study.json("data", *command)["withdrew"]
@@ -54,6 +56,24 @@ def test_only_hiding_what_the_model_could_have_read_withdraws_history_and_undo(s
     assert [each["paths"] for each in payloads(record, "data.opened")] == [1]
     assert [each["history_withdrawn"] for each in payloads(record, "data.closed")] == [False, True]
     assert b"codes.txt" not in record
+
+
+@pytest.mark.parametrize("opened", ["old/t.csv", "old"])
+def test_what_was_open_elsewhere_is_withdrawn_when_it_is_declared(study, model, opened):
+    table = write(study, "old/t.csv", "remember me\n")
+    study.run("data", "open", opened)
+    act(study, model, terminal("sleep 0.1; cat old/t.csv"))
+    table.rename(study.project / "data/t.csv")
+    assert study.json("data", "add", "c", "data", "--yes")["withdrew"]
+    assert not remembers(study, model)
+    assert not study.json("data", "close", write(study, "new.csv", "a\n"))["withdrew"]
+
+
+def test_a_skill_carries_no_held_file(study):
+    put(study.project / "count-rows", skill("count-rows") | {"assets/people.csv": b"mrn\n"})
+    study.refused("HW-DATA-008", "skills", "inspect-local", "count-rows")
+    study.run("data", "open", "count-rows/assets")
+    study.run("skills", "inspect-local", "count-rows")
 
 
 def test_the_most_specific_declaration_wins(study):

@@ -63,7 +63,12 @@ def test_the_magic_finds_the_project_from_a_folder_in_it(heartwood, model):
 
 @pytest.mark.parametrize(
     ("answers", "standing"),
-    [([""], ([], 0)), (["o"], (["visits.csv"], 0)), (["k", "n"], ([], 0)), (["k", "y"], ([], 1))],
+    [
+        ([""], ([], 0)),
+        (["o"], (["visits.csv"], 0)),
+        (["k", "n"], ([], 0)),
+        (["k", "p age", "y"], ([], 1)),
+    ],
 )
 def test_the_magic_asks_about_held_files_and_flags_changes(fresh, model, answers, standing):
     fresh.setup(model.url, data=None)
@@ -74,6 +79,7 @@ def test_the_magic_asks_about_held_files_and_flags_changes(fresh, model, answers
     outputs = run_all(fresh, notebook(LOAD, typing, "%%heartwood\nGo."))
     assert "These look like data" in outputs[2]
     assert "other programs run this outside the sandbox" in outputs[2]
+    assert ("participant column: age" in outputs[2]) == ("p age" in answers)
     data = fresh.json("data", "list")
     assert (data["open"], len(data["datasets"])) == standing
 

@@ -116,6 +116,8 @@ def stand_in_text(stand_in: StandIn) -> str:
             name = column["name"] + " (invented name)" * column["is_renamed"]
             real = f"  real: {', '.join(column['real'])}" if column["real"] else ""
             lines.append(f"    {name}, {column['kind']}: {', '.join(column['examples'])}{real}")
+        if doubted := table["doubted_heading"]:
+            lines.append(f"    Not copied from its first row: {', '.join(doubted):.300}")
     return "\n".join(map(_line, [*lines, sentences()["legend"], *stand_in.cautions]))
 
 

@@ -16,6 +16,10 @@ from heartwood._session import Session
 from heartwood._view import Entry, View
 
 _QUESTION = "a to allow, r and a reason to reject, or Enter to decide later: "
+_STAND_IN_QUESTION = (
+    "y to use this stand-in, l to see it with the common levels, p COLUMN to change the "
+    "participant column, h if first rows that were not copied are column names, or Enter for none: "
+)
 
 
 class _Arguments(argparse.ArgumentParser):
@@ -74,13 +78,33 @@ def _ask_about_held(data: Data) -> None:
         standing = data.open(*(path for group in groups for path in group.paths))
     elif answer.lower() in ("k", "keep"):
         for name, path in (each for group in groups for each in group.datasets.items()):
-            print(stand_in := data.preview(name, path), flush=True)
-            if (_kernel.answer("Use this stand-in? [y/N] ") or "").lower() not in ("y", "yes"):
+            if not _declare(data, name, path):
                 break
-            data.add(stand_in)
         else:
             standing = [data.keep(group) for group in groups][-1]
     print(standing.sees)
+
+
+def _declare(data: Data, name: str, path: str) -> bool:
+    """Shows the stand-in again after each change, until it is accepted or not."""
+    chosen: dict[str, list[str]] = {"participants": [], "headings": [], "keep_levels": []}
+    while True:
+        print(stand_in := data.preview(name, path, **chosen), flush=True)
+        word, _, column = (_kernel.answer(_STAND_IN_QUESTION) or "").partition(" ")
+        match word.lower(), column.strip():
+            case "y" | "yes", "":
+                data.add(stand_in)
+                return True
+            case "l", "":
+                chosen["keep_levels"] = ["all"]
+            case "h", "":
+                chosen["headings"] += [
+                    it["file"] for it in stand_in.tables if it["doubted_heading"]
+                ]
+            case "p", column if column:
+                chosen["participants"].append(column)
+            case _:
+                return False
 
 
 def _review(session: Session, view: View) -> View:

@@ -1,5 +1,6 @@
 //! Held files in a session: what the model is told of them, and holding them with no supervisor.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use heartwood_project::Register;
@@ -25,7 +26,8 @@ pub(crate) fn briefing(policy: &Policy, register: &Register) -> String {
     let Some(visibility) = policy.visibility.as_ref() else { return String::new() };
     let (survey, root) = (visibility.survey(GLANCED), &visibility.rules.root);
     let groups = heartwood_data::held_groups(visibility, &survey, register);
-    let group = |group: &heartwood_protocol::visibility::HeldGroup| {
+    let mut counts = BTreeMap::<_, usize>::new();
+    for group in &groups {
         let folder = root.join(&group.folder);
         let is_named = folder.ancestors().take_while(|above| above != root).all(|above| {
             !visibility.covers(above)
@@ -36,17 +38,18 @@ pub(crate) fn briefing(policy: &Policy, register: &Register) -> String {
             folder if is_named && folder != "." => format!(" in {folder}/"),
             _ => String::new(),
         };
-        group.kind.counted(group.count) + &place
-    };
+        *counts.entry((group.kind, place)).or_default() += group.count;
+    }
+    let counted = counts.iter().map(|((kind, place), count)| kind.counted(*count) + place);
     let has_git = survey.held.iter().any(|file| file.path == root.join(".git"));
     let git = if has_git { "\n.git is held, so git cannot be used." } else { "" };
-    match groups.len() {
+    match counts.len() {
         0 => git.to_owned(),
         count => format!(
             "\n\nHeld from you, as possibly participants' data: {}. You cannot read or list them. If you need \
              them, do not guess: ask the researcher to keep them from you (`heartwood data add`), which gives \
              you a stand-in, or to open them (`heartwood data open`).{git}",
-            within(GROUPS_BYTES, count, groups.iter().map(group), ", ")
+            within(GROUPS_BYTES, count, counted, ", ")
         ),
     }
 }
@@ -58,7 +61,9 @@ pub(crate) fn refuse(policy: &Policy, file: &ProjectPath, is_on_cells: bool) -> 
     match visibility.map(|it| it.ground_at(&policy.project().join(name))) {
         Some(Ground::Outputs) if is_on_cells => Ok(()),
         Some(Ground::Outputs) => Err(Code::FileHeld.says(
-            format!("`{name}` is held, since it has outputs that no action made"),
+            format!(
+                "`{name}` is held, since it has outputs, pictures or settings that no action made"
+            ),
             "use the notebook tool, which reads and edits its cells",
         )),
         Some(ground) if ground.is_held() => Err(Code::FileHeld.says(

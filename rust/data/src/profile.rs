@@ -69,7 +69,13 @@ pub(crate) fn profile(
     let index = home.join(identifiers::FILE);
     let identifiers = Index::create(&index).map_err(storage("write", &index))?;
     let mut pass = Pass { identifiers, is_cancelled };
-    let unindexed = others.iter().map(|member| member.name.display().to_string()).collect();
+    let is_note =
+        |member: &Member| member.name.ends_with(".gitkeep") || member.name.ends_with(".gitignore");
+    let unindexed = others
+        .iter()
+        .filter(|member| !is_note(member))
+        .map(|member| member.name.display().to_string())
+        .collect();
     let mut profile = Profile { warnings: about_names(&named), unindexed, ..Profile::default() };
     // One with no stand-in is still read, for its identifiers.
     for (at, each @ Named(member, _, file)) in named.iter().enumerate() {

@@ -138,7 +138,8 @@ impl Project {
 
     /// Changes the register so that it hides more. With `withdraws`, a new generation begins.
     pub fn hide(&self, withdraws: bool, change: impl FnOnce(&mut Register)) -> Result<()> {
-        let lapsed = self.register()?.lapsed;
+        let Register { mut lapsed, opened, .. } = self.register()?;
+        lapsed.extend(opened.into_iter().filter(|path| withdraws && self.is_gone(path)));
         self.update_register(|register| {
             register.generation = register.generation() + u32::from(withdraws);
             change(register);
@@ -161,10 +162,29 @@ impl Project {
                 .any(|hidden| self.contains(hidden, path))
         };
         let reaches = |open: &PathBuf| {
-            self.contains(path, open) || self.contains(open, path) && !is_closed(open)
+            // What has gone may have been moved there.
+            self.is_gone(open)
+                || self.contains(path, open)
+                || self.contains(open, path) && !is_closed(open)
         };
         let has_guarded_past = self.trust()?.is_some_and(|trust| trust.has_guarded_past);
         Ok(!has_guarded_past || register.opened.iter().any(reaches))
+    }
+
+    fn is_gone(&self, path: &Path) -> bool {
+        self.root().join(path).symlink_metadata().is_err()
+    }
+
+    /// Fails if any of these files of the project is held from a model that is not approved.
+    pub fn require_unheld(&self, mut files: impl Iterator<Item = PathBuf>) -> Result<()> {
+        let visibility = self.visibility(&self.terms()?, DataAccess::StandIn);
+        let held = files.find(|file| visibility.ground_at(&self.root().join(file)).is_held());
+        held.map_or(Ok(()), |file| {
+            Err(Code::FileHeld.says(
+                format!("`{}` is held from the model, which would read it", file.display()),
+                "take it out, or if the model may read it, open it with `heartwood data open`",
+            ))
+        })
     }
 
     /// The project contains its inputs too.

@@ -2,7 +2,9 @@
 //!
 //! Only hiding what the model could have read withdraws the sessions' history and undo.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
 
 use heartwood_agent::confinement::{self, Confinement, Sight};
 use heartwood_agent::data::{busy, shown};
@@ -16,6 +18,7 @@ use heartwood_sandbox::Access;
 use heartwood_visibility::{Ground, SURVEYED};
 
 const LISTED_HELD: usize = 10_000;
+const MOMENT: Duration = Duration::from_millis(50);
 
 pub(crate) struct Declaring<'a> {
     pub shared: &'a Shared,
@@ -146,10 +149,27 @@ impl Declaring<'_> {
                 .paths()
                 .any(|(inner, access)| inner.starts_with(&real) && access != Access::Hidden);
         let survey = visibility.survey_of(Vec::from_iter(is_reached.then_some(real)), SURVEYED);
+        // Moving a file changes it later than it was made or written.
+        let was_moved = |file: &Path| {
+            let Ok(file) = file.symlink_metadata() else { return false };
+            let changed =
+                UNIX_EPOCH + Duration::new(file.ctime().unsigned_abs(), file.ctime_nsec() as u32);
+            let written = file.created().into_iter().chain(file.modified()).max();
+            written.is_none_or(|written| changed > written + MOMENT)
+        };
+        let has_open_folder = terms
+            .register
+            .opened
+            .iter()
+            .any(|open| !open.as_os_str().is_empty() && project.root().join(open).is_dir());
+        let may_be_from_open = has_open_folder
+            && (survey.held.iter().any(|file| was_moved(&file.path))
+                || was_moved(&project.root().join(path)));
         let has_cells = survey.held.iter().any(|file| file.ground == Ground::Outputs);
         Ok(project.was_open(&terms.register, path)?
             || !survey.readable.is_empty()
             || has_cells
+            || may_be_from_open
             || survey.is_partial)
     }
 

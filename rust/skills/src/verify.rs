@@ -1,6 +1,6 @@
 //! The four ways to come by a [`Skill`], each with its checks, and the approval of one.
 
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
 use heartwood_project::Text;
 use heartwood_project::files::ProjectPath;
@@ -76,10 +76,14 @@ impl Skill {
         let provenance = Provenance::Local { folder: Some(below.to_owned()) };
         let skill =
             folder::read(project.root(), below).and_then(|tree| Self::new(tree, name, provenance));
-        skill.map_err(|error| Diagnostic {
+        let skill = skill.map_err(|error| Diagnostic {
             message: format!("`{below}` cannot be a Skill: {}", error.message),
             ..error
-        })
+        })?;
+        let folder = Path::new(below).components().filter(|it| *it != Component::CurDir);
+        let folder = PathBuf::from_iter(folder);
+        project.require_unheld(skill.paths().map(|file| folder.join(file)))?;
+        Ok(skill)
     }
 
     pub(crate) fn signed(repository: &Repository, entry: &Entry, source: &Source) -> Result<Self> {

@@ -19,7 +19,7 @@ const FIELDS: &str = "cells metadata nbformat nbformat_minor";
 const CELL_FIELDS: &str = "cell_type id metadata source execution_count outputs";
 const METADATA: &str = "kernelspec language_info jupytext authors title celltoolbar toc toc-autonumbering \
     orig_nbformat interpreter vscode tags name collapsed scrolled jupyter editable deletable slideshow \
-    execution ExecuteTime trusted raw_mimetype lines_to_next_cell id";
+    execution ExecuteTime trusted raw_mimetype lines_to_next_cell id colab outputId accelerator pycharm";
 
 pub(crate) fn judge(file: &Subject, made: Option<&Made>) -> Ground {
     let known = made.map_or(&[][..], |made| &made.outputs);

@@ -132,6 +132,9 @@ impl Visibility {
             match ground.state() {
                 FileState::Held => survey.held.push(HeldFile { path, ground }),
                 FileState::Controlled => {}
+                _ if name
+                    .to_str()
+                    .is_some_and(|name| kinds::is_in(".gitkeep .gitignore", name)) => {}
                 FileState::Visible | FileState::Open => {
                     let above = path.ancestors().skip(usize::from(!metadata.is_dir()));
                     let new = above.take_while(|above| !survey.readable.contains(*above));

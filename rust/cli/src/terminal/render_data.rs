@@ -28,12 +28,14 @@ pub(crate) fn list(data: &Data) -> String {
     let grouped: usize = data.held_groups.iter().map(|group| group.count).sum();
     let others = data.held.len().saturating_sub(grouped);
     let others = (others > 0).then(|| {
-        format!("{others} more: history, caches, hidden files or notebooks with your own outputs")
+        format!("History, caches, hidden files or notebooks with your own outputs: {others}")
     });
     let groups = data.held_groups.iter().map(|group| group.description.clone());
     text += &section("Held", Vec::from_iter(groups.chain(others)));
     if data.unanswered().next().is_some() {
-        text += "  To get a stand-in:  heartwood data add NAME PATH\n  To let it read them:  heartwood data open PATH\n";
+        text += "  To get a stand-in:  heartwood data add NAME PATH\n";
+        text +=
+            if data.may_open { "  To let it read them:  heartwood data open PATH\n" } else { "" };
     }
     text += &(section("Open", data.open.clone()) + &section("Closed", data.closed.clone()));
     text += &format!("\n{BOLD}Controlled data{BOLD:#}\n");
