@@ -2,8 +2,7 @@
 
 # Every request to the model carries this, and small models have little context: keep it short.
 AGENTS = """\
-The study is OMOP CDM 5.4 tables: in `$HEARTWOOD_DATA/data/` if there is a stand-in, or in `data/`
-if the researcher opened them. Join them on `person_id`. Key columns:
+OMOP tables are in `$HEARTWOOD_DATA/data/` (or `data/`, if open). Join on `person_id`. Key columns:
 
 - `person.csv`: `gender_concept_id`, `year_of_birth`
 - `observation_period.csv`: `observation_period_start_date`
@@ -13,9 +12,9 @@ if the researcher opened them. Join them on `person_id`. Key columns:
 - `measurement.csv`: `measurement_concept_id`, `measurement_date`, `value_as_number`
 - `death.csv`: `death_date`
 - `concept.csv`: `concept_id`, `concept_name`
-A stand-in has invented ids. Real ones: male 8507, female 8532, type 2 diabetes 201826, metformin
-1503297, HbA1c 3004410. Count distinct `person_id`. Write results to `$HEARTWOOD_OUTPUT` if it is
-set, or else to `results/`.
+
+Find concepts by name, in code. Count distinct `person_id`.
+Write to `$HEARTWOOD_OUTPUT`, or `results/`.
 """
 
 
