@@ -103,16 +103,19 @@ pub(crate) fn meet(shared: &Shared, ledger: &mut Ledger) -> Result<Option<bool>>
     if project.grant(model.service()).is_ok() {
         shared.seal_for(&model)?;
     }
-    let lapsed = project.register()?.lapsed;
-    if !lapsed.is_empty() {
-        let closed =
-            ProjectEvent::DataClosed { paths: shown(&lapsed), withdraws: true, actor: None };
+    let mut register = project.register()?;
+    if !register.lapsed.is_empty() {
+        let closed = ProjectEvent::DataClosed {
+            paths: shown(&register.lapsed),
+            withdraws: true,
+            actor: None,
+        };
         shared.chronicle.record(closed, |project| {
             shared.forget_changes()?;
             project.hide(false, |_| {})
         })?;
+        register = project.register()?;
     }
-    let register = project.register()?;
     // A route that a sealed project refuses is sent nothing, so the past can stay for another.
     let is_shown_stand_ins =
         register.sealed_at.is_none() && !project.is_approved(&register, Some(&model))?;

@@ -253,12 +253,7 @@ impl Prepared {
     }
 
     pub fn kept_columns(&self) -> usize {
-        self.draft
-            .tables
-            .iter()
-            .flat_map(|table| &table.columns)
-            .filter(|column| column.is_kept)
-            .count()
+        self.draft.columns().filter(|(_, column)| column.is_kept).count()
     }
 
     /// Puts the dataset in the register, in place of any of its name.

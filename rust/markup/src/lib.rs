@@ -50,7 +50,8 @@ pub fn remote_addresses(name: &str, bytes: &[u8]) -> BTreeSet<String> {
     found
 }
 
-fn joined(text: &Value) -> String {
+/// A notebook lets a text be one string or a list of its lines.
+pub fn joined(text: &Value) -> String {
     match text.as_array() {
         Some(lines) => lines.iter().filter_map(Value::as_str).collect(),
         None => text.as_str().unwrap_or_default().to_owned(),

@@ -51,7 +51,7 @@ pub struct SentRequest {
     pub purpose: Purpose,
     pub bytes: usize,
     pub controlled_data: DataAccess,
-    /// In a search, the first line that has the words.
+    /// In a search, the last line that has the words.
     pub found: Option<String>,
 }
 

@@ -165,9 +165,8 @@ fn table(table: &DraftTable) -> String {
     let width =
         table.columns.iter().map(|column| column.name.chars().count()).max().unwrap_or(0).min(40);
     let is_shown = |(at, column): &(usize, &DraftColumn)| {
-        *at < SHOWN_COLUMNS && !column.examples.is_empty()
-            || !column.real.is_empty()
-            || column.is_renamed && *at < SHOWN_COLUMNS
+        !column.real.is_empty()
+            || *at < SHOWN_COLUMNS && (column.is_renamed || !column.examples.is_empty())
     };
     let (shown, rest): (Vec<_>, Vec<_>) = table.columns.iter().enumerate().partition(is_shown);
     for (_, DraftColumn { name, kind, is_renamed, examples, real, is_kept, levels }) in shown {

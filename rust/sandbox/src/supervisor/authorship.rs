@@ -130,10 +130,10 @@ impl<'a> Authorship<'a> {
         if is_noted && others.as_ref().is_some_and(is_saved_meanwhile) {
             self.footprint.contested.insert(self.name(&path));
         }
-        let is_derived = made.is_some_and(|made| made.is_derived)
+        let is_derived = made.as_ref().is_some_and(|made| made.is_derived)
             || !self.is_editor && others.is_some_and(|others| others.len() > 0);
         // No other action may take it for the researcher's, even for a moment or after a crash.
-        if is_noted && is_marker(&path) && self.visibility.made(&path).is_none() {
+        if is_noted && is_marker(&path) && made.is_none() {
             self.visibility.note(&path, Thing::Unsettled, false);
             self.visibility.save().map_err(|_| Errno::IO)?;
         }

@@ -85,7 +85,7 @@ impl<'a> Document<'a> {
             let kind = serde_json::from_value(cell["cell_type"].clone()).unwrap_or(CellType::Raw);
             let tags =
                 cell["metadata"].get("tags").map_or(json!({}), |tags| json!({ "tags": tags }));
-            new_cell(kind, &super::reading::joined(&cell["source"]), tags)
+            new_cell(kind, &heartwood_markup::joined(&cell["source"]), tags)
         };
         let cells: Vec<_> = self.values.iter().map(cell).collect();
         json!({ "cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 4 }).to_string()

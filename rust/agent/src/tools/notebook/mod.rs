@@ -5,6 +5,7 @@ mod document;
 mod kernel;
 mod reading;
 
+use heartwood_markup::joined;
 use heartwood_protocol::Digest;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -118,7 +119,7 @@ fn code_of(document: &Document) -> Result<String, EditError> {
     let shown =
         |(index, cell): (usize, &Value)| match (cell.get("outputs"), cell.get("execution_count")) {
             (Some(_), Some(_)) => {
-                Ok(format!("# Cell {index}\n{}\n", reading::joined(&cell["source"]).trim_end()))
+                Ok(format!("# Cell {index}\n{}\n", joined(&cell["source"]).trim_end()))
             }
             _ => Err(EditError::InvalidCell(index)),
         };
@@ -138,7 +139,7 @@ pub(crate) fn kernel(bytes: &[u8]) -> Option<String> {
 /// Of what a review shows: the kernel, and each cell's type and source. `None` if it is no notebook.
 pub(crate) fn gist(bytes: Option<&[u8]>) -> Option<Digest> {
     let document = Document::read(bytes?).ok()?;
-    let cell = |cell: &Value| json!([cell["cell_type"], reading::joined(&cell["source"])]);
+    let cell = |cell: &Value| json!([cell["cell_type"], joined(&cell["source"])]);
     let cells: Vec<_> = document.cells().iter().map(cell).collect();
     Some(Digest::of(json!([document.kernel(), cells]).to_string()))
 }

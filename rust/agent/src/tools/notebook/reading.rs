@@ -1,5 +1,6 @@
 //! A notebook as text: for the model to read, and for a review to compare.
 
+use heartwood_markup::joined;
 use heartwood_protocol::Digest;
 use heartwood_visibility::notebook::digest;
 use serde_json::Value;
@@ -14,14 +15,6 @@ const OUTPUT_BYTES: usize = 2000;
 const MOST_PICTURES: usize = 4;
 /// In base64.
 const PICTURE_BYTES: usize = 1 << 20;
-
-/// The format lets a text be one string or a list of its lines.
-pub(super) fn joined(text: &Value) -> String {
-    match text.as_array() {
-        Some(lines) => lines.iter().filter_map(Value::as_str).collect(),
-        None => text.as_str().unwrap_or_default().to_owned(),
-    }
-}
 
 /// Sources alone, and unnumbered, so that a new cell does not change those after it.
 pub(crate) fn as_text(bytes: &[u8]) -> Option<String> {
