@@ -10,8 +10,20 @@ from typing import TYPE_CHECKING, Any
 from heartwood._error import HeartwoodError
 from heartwood._native import VERSION as _VERSION
 
+_MODULES = ("._view", "._history", "._runs", "._data", "._session")
+
 if TYPE_CHECKING:
     from heartwood._data import Data, DataStanding, HeldGroup, StandIn
+    from heartwood._history import (
+        Change,
+        Provenance,
+        Reproduction,
+        Step,
+        UndoItem,
+        UndoPlan,
+        UsedFile,
+    )
+    from heartwood._runs import CheckedOutput, Finding, Output, Released, Review, Run
     from heartwood._session import Session
     from heartwood._view import Action, Entry, Job, Pending, PlanItem, Proposed, View
 else:
@@ -19,9 +31,8 @@ else:
     def __getattr__(name: str) -> type:
         if name not in __all__:
             raise AttributeError(f"module 'heartwood' has no attribute {name!r}")
-        of_data = ("Data", "DataStanding", "HeldGroup", "StandIn")
-        module = "._session" if name == "Session" else "._data" if name in of_data else "._view"
-        return getattr(importlib.import_module(module, __name__), name)
+        modules = (importlib.import_module(module, __name__) for module in _MODULES)
+        return next(getattr(module, name) for module in modules if hasattr(module, name))
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})
@@ -29,17 +40,30 @@ else:
 
 __all__ = [
     "Action",
+    "Change",
+    "CheckedOutput",
     "Data",
     "DataStanding",
     "Entry",
+    "Finding",
     "HeartwoodError",
     "HeldGroup",
     "Job",
+    "Output",
     "Pending",
     "PlanItem",
     "Proposed",
+    "Provenance",
+    "Released",
+    "Reproduction",
+    "Review",
+    "Run",
     "Session",
     "StandIn",
+    "Step",
+    "UndoItem",
+    "UndoPlan",
+    "UsedFile",
     "View",
     "__version__",
 ]

@@ -1,15 +1,19 @@
-"""What the model may read of the project: held files, opening and closing, and stand-ins."""
+"""What the model may read: held files, stand-ins, runs on the real data, and releases."""
 
 from __future__ import annotations
 
+import base64
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from heartwood import _display
-from heartwood._native import Line, draft_cautions
+from heartwood import _display, _kernel
+from heartwood._client import Client, Update, decode
+from heartwood._error import HeartwoodError
+from heartwood._native import draft_cautions, sentences
+from heartwood._runs import Output, Released, Review, Run
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,7 @@ class DataStanding:
     closed: Sequence[str]
     datasets: Mapping[str, str]
     may_open: bool
+    runs: Sequence[Run]
 
 
 @dataclass(frozen=True)
@@ -52,26 +57,34 @@ class StandIn:
 
 
 class Data:
-    """A session's `data`. Each change is recorded, and returns how the data then stands."""
+    """A session's `data`. Each change is recorded.
 
-    def __init__(self, line: Line) -> None:
-        self._line = line
+    In a notebook, whatever lets the model see more is shown and asked about first.
+    """
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
 
     def list(self) -> DataStanding:
-        """What the model can see, and what is held from it."""
-        return self._standing(kind="list")
+        """What the model can see, what is held from it, and the runs in quarantine."""
+        return _standing(self._client.call("list_data"))
 
     def open(self, *paths: str | os.PathLike[str]) -> DataStanding:
         """Let the model read these files or folders. `"."` is the project."""
-        return self._standing(kind="open", paths=[os.fspath(path) for path in paths])
+        names = [os.fspath(path) for path in paths]
+        self._client.call("check_opening", paths=names)
+        question = f"Let the model read {_display.line(', '.join(names))}?"
+        _kernel.require_yes(lambda: sentences()["opening"], question, "nothing was opened")
+        return self._open(names)
 
     def close(self, *paths: str | os.PathLike[str]) -> DataStanding:
         """Hold these files or folders from the model. `"."` guards the project again."""
-        return self._standing(kind="close", paths=[os.fspath(path) for path in paths])
+        names = [os.fspath(path) for path in paths]
+        return _standing(self._client.call("close_data", paths=names))
 
     def keep(self, group: HeldGroup) -> DataStanding:
         """Note that these files are to stay held, so that nobody is asked about them again."""
-        return self._standing(kind="keep", folder=group.folder, of=group.kind)
+        return _standing(self._client.call("keep_held", folder=group.folder, kind=group.kind))
 
     def preview(
         self,
@@ -83,40 +96,104 @@ class Data:
         keep_levels: Sequence[str] = (),
     ) -> StandIn:
         """Read the data once, and make its stand-in. Nothing is declared until `add`."""
-        wanted = {"name": name, "path": os.fspath(path)}
         chosen = {"participants": _several(participants), "headings": _several(headings)}
-        draft = self._order(kind="inspect", wanted={**wanted, **chosen})["draft"]
+        draft = self._client.call("inspect_data", name=name, path=os.fspath(path), **chosen)
         if levels := _several(keep_levels):
-            draft = self._order(kind="revise", draft=draft["id"], keep_levels=levels)["draft"]
-        cautions = draft_cautions(json.dumps(draft))
-        return StandIn(draft["id"], draft["name"], draft["path"], draft["tables"], cautions)
+            draft = self._client.call("revise_data", draft=draft["id"], keep_levels=levels)
+        return decode(StandIn, draft, cautions=draft_cautions(json.dumps(draft)))
 
-    def add(self, stand_in: StandIn) -> DataStanding:
-        """Declare the data controlled, with exactly this stand-in."""
-        return self._standing(kind="add", draft=stand_in.id)
+    def add(self, data: StandIn | str, path: str | os.PathLike[str] | None = None) -> DataStanding:
+        """Declare data controlled: with exactly this stand-in, or by its name and `path`."""
+        if isinstance(data, str):
+            if path is None:
+                raise HeartwoodError("HW-USAGE-001", "the data has no path", "use add(name, path)")
+            data = self.preview(data, path)
+        _kernel.require_yes(data.__str__, "Use this stand-in?", "the data was not declared")
+        return self._add(data)
 
-    def _order(self, **order: object) -> Any:
-        (response,) = self._line.data(json.dumps(order))
-        return json.loads(response)["answer"]
+    def remove(self, name: str) -> DataStanding:
+        """Declare that a dataset is no longer controlled."""
+        question = f"Remove the dataset {_display.line(name)}?"
+        _kernel.require_yes(lambda: sentences()["removal"], question, "it is still controlled")
+        return _standing(self._client.call("remove_data", name=name))
 
-    def _standing(self, **order: object) -> DataStanding:
-        data = self._order(**order)["data"]
-        return DataStanding(
-            sees=data["sees"]["sentence"],
-            held_groups=[_group(each) for each in data["held_groups"]],
-            datasets=_by_name(data["datasets"]),
-            **{name: data[name] for name in ("held", "open", "closed", "may_open")},
-        )
+    def run(
+        self,
+        *command: str | os.PathLike[str],
+        skills: Sequence[str] = (),
+        timeout: int | None = None,
+        on_output: Callable[[bytes], object] | None = None,
+    ) -> Run:
+        """Run a program with its arguments on the real data, and keep its outputs in quarantine.
+
+        `on_output` is given what it prints, which is real. An interrupt ends it.
+        """
+
+        def show(update: Update) -> None:
+            if on_output:
+                on_output(base64.b64decode(update["base64"]))
+
+        words = [os.fspath(word) for word in command]
+        params = {"command": words, "skills": _several(skills), "timeout": timeout}
+        try:
+            return decode(Run, self._client.follow("run_on_data", show, **params))
+        except KeyboardInterrupt:
+            self._client.call("stop_run")
+            raise
+
+    def review(self, run: Run | str | None = None, *, rule: str | int = "all-of-us") -> Review:
+        """Check the outputs of this run, or of the latest."""
+        return decode(Review, self._client.call("review_run", run=_id(run), rule=str(rule)))
+
+    def read(self, review: Review, output: Output | str) -> bytes:
+        """The first 8 MiB of an output or of its suppressed copy, by itself or its digest."""
+        content = self._client.call("read_output", **_choice(review, output))
+        return base64.b64decode(content["base64"])
+
+    def release(self, review: Review, output: Output | str) -> Released:
+        """Let an output or its suppressed copy into the project, and so to the model."""
+        choice = _choice(review, output)
+
+        def shown() -> str:
+            return _display.release_text(review, choice["sha256"], self.read(review, output))
+
+        typed = (choice["run"], choice["sha256"])
+        _kernel.require_yes(shown, "Release this to the model?", "nothing was released", typed)
+        return decode(Released, self._client.call("release_output", **choice))
+
+    def discard(self, run: Run | str) -> DataStanding:
+        """Delete a run's outputs from the quarantine."""
+        name = str(_id(run))
+        _kernel.require_yes(lambda: _display.line(name), "Delete its outputs?", "they stay", [name])
+        return _standing(self._client.call("discard_run", run=name))
+
+    def _open(self, paths: Sequence[str]) -> DataStanding:
+        return _standing(self._client.call("open_data", paths=paths))
+
+    def _add(self, stand_in: StandIn) -> DataStanding:
+        return _standing(self._client.call("add_data", draft=stand_in.id))
 
 
 def _several(values: Sequence[str]) -> Sequence[str]:
     return [values] if isinstance(values, str) else values
 
 
+def _id(run: Run | str | None) -> str | None:
+    return run.id if isinstance(run, Run) else run
+
+
+def _choice(review: Review, output: Output | str) -> dict[str, str]:
+    sha256 = output.sha256 if isinstance(output, Output) else output
+    return {"run": review.run.id, "sha256": sha256, "rule": review.rule}
+
+
 def _by_name(datasets: Sequence[Mapping[str, str]]) -> Mapping[str, str]:
     return {dataset["name"]: dataset["path"] for dataset in datasets}
 
 
-def _group(fields: dict[str, Any]) -> HeldGroup:
-    plain = {name: fields[name] for name in HeldGroup.__dataclass_fields__}
-    return HeldGroup(**{**plain, "datasets": _by_name(fields["datasets"])})
+def _standing(data: Mapping[str, Any]) -> DataStanding:
+    groups = [
+        decode(HeldGroup, it, datasets=_by_name(it["datasets"])) for it in data["held_groups"]
+    ]
+    sees, datasets = data["sees"]["sentence"], _by_name(data["datasets"])
+    return decode(DataStanding, data, sees=sees, held_groups=groups, datasets=datasets)

@@ -6,26 +6,31 @@ would fetch with whatever the model put in its address.
 
 from __future__ import annotations
 
+import dataclasses
 import html
 import json
 import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from heartwood._native import change_flags, diff_lines, sentences, visible
+from heartwood._native import (
+    caption,
+    change_flags,
+    diff_lines,
+    sentences,
+    status_words,
+    undo_sections,
+    visible,
+)
 
 if TYPE_CHECKING:
     from heartwood._data import HeldGroup, StandIn
+    from heartwood._history import UndoPlan
+    from heartwood._runs import CheckedOutput, Review
     from heartwood._view import Entry, Pending, Proposed, View
 
-_STATUSES = {
-    "idle": "Ready",
-    "running": "Working",
-    "waiting-for-review": "Waiting for your review",
-    "paused": "Paused",
-    "failed": "Stopped by an error",
-}
 _PRINTED_LINES = 20
+_RELEASED_BYTES = 100_000
 
 _CARD = "border: 1px solid #8886; border-radius: 8px; padding: .4em .9em; margin: .4em 0"
 _TEXT = "white-space: pre-wrap; overflow-wrap: anywhere; margin: .4em 0"
@@ -34,7 +39,7 @@ _DIFF = {"added": "background: #2da44e33", "removed": "background: #cf222e33"}
 
 
 def view_text(view: View) -> str:
-    parts = [barred(view.answer, is_code=False) if view.answer else "", _STATUSES[view.status]]
+    parts = [barred(view.answer, is_code=False) if view.answer else "", _status(view)]
     parts += [pending_text(view.pending) if view.pending else "", _error(view)]
     return "\n".join(filter(None, parts))
 
@@ -44,7 +49,7 @@ def view_html(view: View) -> str:
     if view.pending:
         parts.append(pending_html(view.pending))
     else:
-        parts.append(f"<p><small>{_STATUSES[view.status]}</small></p>")
+        parts.append(f"<p><small>{_status(view)}</small></p>")
     if view.error:
         parts.append(_block(str(view.error), _TEXT))
     return _inert("".join(parts))
@@ -52,8 +57,8 @@ def view_html(view: View) -> str:
 
 def pending_text(pending: Pending) -> str:
     def action(number: int, each: Proposed) -> str:
-        lines = [f"{number}. {_line(each.title)} ({each.risk} risk: {_line(each.risk_reason)})"]
-        diff = "\n".join(line for _, line in diff_lines(each.diff or ""))
+        lines = [f"{number}. {line(each.title)} ({each.risk} risk: {line(each.risk_reason)})"]
+        diff = "\n".join(text for _, text in diff_lines(each.diff or ""))
         lines += [barred(text) for text in (each.warning, each.command, diff) if text]
         return "\n".join(lines)
 
@@ -63,7 +68,7 @@ def pending_text(pending: Pending) -> str:
 
 def pending_html(pending: Pending) -> str:
     def action(each: Proposed) -> str:
-        title, reason = (html.escape(_line(text)) for text in (each.title, each.risk_reason))
+        title, reason = (html.escape(line(text)) for text in (each.title, each.risk_reason))
         parts = [f"<b>{title}</b><br><small>{each.risk.title()} risk: {reason}</small>"]
         parts += [_block(each.warning, _TEXT)] if each.warning else []
         parts += [_block(each.command, _CODE, "pre")] if each.command else []
@@ -80,31 +85,27 @@ def entry_text(entry: Entry) -> str:
     details = entry.details
     match entry.kind:
         case "started":
-            return f"▸ {_line(details['title'])}"
+            return f"▸ {line(details['title'])}"
         case "result":
             lines = details["output"].splitlines()
             more = ["…"] if lines[_PRINTED_LINES:] else []
             return barred("\n".join(lines[:_PRINTED_LINES] + more) or details["outcome"])
         case "changes":
             return "\n".join(map(_change, details["changes"]))
-        case "job-ended":
-            return f"▸ {details['job']} {_line(details['detail'])}"
         case "opinion":
             return barred(details["text"], is_code=False)
-        case "retry" | "skill-refused" | "skill-withdrawn":
-            return _line(details["error"]["message"])
-        case "withheld":
-            return sentences()["withdrawn"]
+        case "job-ended" | "retry" | "skill-refused" | "skill-withdrawn" | "withheld":
+            return line(caption(json.dumps({"kind": entry.kind, **details})) or "")
     return ""
 
 
 def _change(change: dict[str, object]) -> str:
     flags = "".join(f" ({flag})" for flag in change_flags(json.dumps(change)))
-    return f"  {change['kind']} {_line(str(change['path']))}{flags}"
+    return f"  {change['kind']} {line(str(change['path']))}{flags}"
 
 
 def question_text(groups: Sequence[HeldGroup]) -> str:
-    lines = (f"  {_line(group.description)}" for group in groups)
+    lines = (f"  {line(group.description)}" for group in groups)
     return "\n".join([sentences()["question"], *lines, sentences()["opening"]])
 
 
@@ -118,7 +119,32 @@ def stand_in_text(stand_in: StandIn) -> str:
             lines.append(f"    {name}, {column['kind']}: {', '.join(column['examples'])}{real}")
         if doubted := table["doubted_heading"]:
             lines.append(f"    Not copied from its first row: {', '.join(doubted):.300}")
-    return "\n".join(map(_line, [*lines, sentences()["legend"], *stand_in.cautions]))
+    return "\n".join(map(line, [*lines, sentences()["legend"], *stand_in.cautions]))
+
+
+def review_text(review: Review) -> str:
+    heading = f"{review.run.id}: {line(review.run.command)} (rule {review.rule})"
+    return "\n".join([heading, *map(_checked, review.outputs), sentences()["checks"]])
+
+
+def release_text(review: Review, sha256: str, content: bytes) -> str:
+    """All that a release lets through, as far as it is text."""
+    own = [_checked(each) for each in review.outputs if each.sha256 == sha256]
+    is_shown = b"\0" not in content and len(content) <= _RELEASED_BYTES
+    body = barred(content.decode(errors="replace")) if is_shown else sentences()["unshown"]
+    return "\n".join([*(own or [sentences()["suppressed"]]), body, sentences()["checks"]])
+
+
+def _checked(output: CheckedOutput) -> str:
+    findings = [f"! {line(each.message)}" for each in output.findings] or [sentences()["clear"]]
+    copy = [f"{sentences()['suppressed']}: {output.suppressed.sha256}"] if output.suppressed else []
+    details = (f"  {text}" for text in (*findings, *map(line, output.notes), *copy))
+    return "\n".join([f"{line(output.name)} {output.sha256}", *details])
+
+
+def undo_text(plan: UndoPlan) -> str:
+    sections = undo_sections(json.dumps(dataclasses.asdict(plan)))
+    return "\n".join(f"{title}:\n  " + "\n  ".join(map(line, paths)) for title, paths in sections)
 
 
 def barred(text: str, *, is_code: bool = True) -> str:
@@ -126,11 +152,15 @@ def barred(text: str, *, is_code: bool = True) -> str:
     return textwrap.indent(visible(text.rstrip("\n"), is_code), "│ ", lambda _: True)
 
 
+def _status(view: View) -> str:
+    return status_words(json.dumps(view.status))
+
+
 def _error(view: View) -> str:
     return visible(str(view.error), False) if view.error else ""
 
 
-def _line(text: str) -> str:
+def line(text: str) -> str:
     return visible(text, True).replace("\n", "<LF>")
 
 
@@ -140,8 +170,8 @@ def _block(text: str, style: str, tag: str = "div") -> str:
 
 def _diff(hunks: str) -> str:
     spans = (
-        f'<span style="{_DIFF.get(kind, "")}">{html.escape(line)}</span>'
-        for kind, line in diff_lines(hunks)
+        f'<span style="{_DIFF.get(kind, "")}">{html.escape(text)}</span>'
+        for kind, text in diff_lines(hunks)
     )
     joined = "\n".join(spans)
     return f'<pre style="{_CODE}">{joined}</pre>'

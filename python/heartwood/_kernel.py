@@ -1,14 +1,16 @@
 """Reviewing in a notebook, where "Run All" runs cells that nobody is reading.
 
-So there, only a person's own keystrokes allow a set: an answer to a question, or its id, typed.
+So there, only a person's own keystrokes decide: an answer to a question, or a random id, typed.
 """
 
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from heartwood import _display
+from heartwood._error import HeartwoodError
 from heartwood._view import Pending
 
 
@@ -23,6 +25,25 @@ def is_in_cell(text: str) -> bool:
     """Whether the source of the cell that is running spells this out."""
     found = shell()
     return bool(found) and text in found.kernel.get_parent().get("content", {}).get("code", "")
+
+
+def require_yes(
+    shown: Callable[[], str], question: str, consequence: str, ids: Sequence[str] = ()
+) -> None:
+    """In a kernel, shows what is at stake and asks, unless the cell spells out all of `ids`."""
+    if not shell() or (ids and all(map(is_in_cell, ids))):
+        return
+    print(shown(), flush=True)
+    if not is_yes(answer(f"{question} [y/N] ")):
+        raise HeartwoodError(
+            "HW-USAGE-002",
+            f"{consequence}, since nobody answered yes",
+            "run this cell by itself, read what it shows, and answer y",
+        )
+
+
+def is_yes(typed: str | None) -> bool:
+    return (typed or "").lower() in ("y", "yes")
 
 
 def ask(pending: Pending, question: str) -> str | None:

@@ -75,7 +75,7 @@ def _ask_about_held(data: Data) -> None:
     to_open = "o to let it read them, " if standing.may_open else ""
     answer = _kernel.answer(f"k to keep them from it, {to_open}or Enter to decide later: ") or ""
     if answer.lower() in ("o", "open"):
-        standing = data.open(*(path for group in groups for path in group.paths))
+        standing = data._open([path for group in groups for path in group.paths])
     elif answer.lower() in ("k", "keep"):
         for name, path in (each for group in groups for each in group.datasets.items()):
             if not _declare(data, name, path):
@@ -93,7 +93,7 @@ def _declare(data: Data, name: str, path: str) -> bool:
         word, _, column = (_kernel.answer(_STAND_IN_QUESTION) or "").partition(" ")
         match word.lower(), column.strip():
             case "y" | "yes", "":
-                data.add(stand_in)
+                data._add(stand_in)
                 return True
             case "l", "":
                 chosen["keep_levels"] = ["all"]

@@ -6,15 +6,15 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from heartwood import _command, _kernel, _view
+from heartwood._client import Client, Update, decode
 from heartwood._data import Data
 from heartwood._error import HeartwoodError
-from heartwood._native import Line
+from heartwood._history import Change, Provenance, Reproduction, Step, UndoPlan
+from heartwood._native import change_flags, check_session_id, step_cautions
 from heartwood._view import Entry, Job, View
 
-_YES = ("y", "yes")
 _LOOK_SECONDS = 0.5
 
 
@@ -39,8 +39,9 @@ class Session:
         _command.require_folder(project)
         self.project = os.path.realpath(project)
         self.session_id = session_id
-        self._line = Line(self.project, _command.executable(), session_id)
-        self.data = Data(self._line)
+        check_session_id(session_id)
+        self._client = Client(self.project)
+        self.data = Data(self._client)
         self._on_text, self._on_entry = on_text, on_entry
         self._seen: View | None = None
 
@@ -86,34 +87,34 @@ class Session:
 
     def view(self) -> View:
         """Where the session stands now, without waiting."""
-        return self._follow(self._line.view())
+        self._seen = _view.view(self._client.call("get_view", session=self.session_id))
+        return self._seen
 
     def transcript(self) -> list[Entry]:
         """Every step so far, oldest first."""
         entries: list[Entry] = []
         before = None
         while True:
-            (response,) = map(json.loads, self._line.history(before))
-            page = response["finding"]["history"]
+            page = self._client.call("get_transcript", session=self.session_id, before=before)
             entries[:0] = map(_view.entry, page["entries"])
             if (before := page["earlier"]) is None:
                 return entries
 
     def watch(self) -> Iterator[Entry]:
         """Each step from now on, whichever interface causes it, until you stop iterating."""
-        updates = map(json.loads, self._line.watch())
+        updates = self._client.updates("watch_session", session=self.session_id)
         next(updates)
         return (_view.entry(each["entry"]) for each in updates if each["type"] == "entry")
 
     def jobs(self) -> list[Job]:
         """The long jobs of the whole project, the latest first."""
-        return [_view.job(each) for each in self._about_jobs(do="list")["jobs"]]
+        return [decode(Job, each) for each in self._client.call("list_jobs")["jobs"]]
 
     def job_log(self, name: str, *, follow: bool = False) -> Iterator[str]:
         """What the job has printed, in pieces. With `follow`, it goes on until the job ends."""
         start = 0
         while True:
-            log = self._about_jobs(do="log", job=name, **{"from": start})["log"]
+            log = self._client.call("read_job_log", job=name, **{"from": start})
             if log["next"] > start:
                 start = log["next"]
                 yield log["text"]
@@ -124,11 +125,50 @@ class Session:
 
     def cancel_job(self, name: str) -> Job:
         """End a job. The cancellation is recorded."""
-        return _view.job(self._about_jobs(do="cancel", job=name)["log"]["job"])
+        return decode(Job, self._client.call("cancel_job", job=name))
 
-    def _about_jobs(self, **order: object) -> Any:
-        (response,) = self._line.jobs(json.dumps(order))
-        return json.loads(response)
+    def changes(self, path: str | os.PathLike[str] | None = None) -> list[Change]:
+        """What this session's actions changed and can still be undone, in all files or in one."""
+        only = None if path is None else self._in_project(path)
+        found = self._client.call("list_changes", session=self.session_id, path=only)["changes"]
+        return [
+            decode(Change, each, flags=change_flags(json.dumps(each)), diff=each.get("diff"))
+            for each in found
+        ]
+
+    def undo_plan(self) -> UndoPlan:
+        """What `undo` would do. Nothing is undone."""
+        return decode(UndoPlan, self._client.call("plan_undo", session=self.session_id))
+
+    def undo(self, set_id: str | None = None, *, skip_edited: bool = False) -> UndoPlan:
+        """Put files back as they were before the last set that changed any, if that is `set_id`.
+
+        In a notebook this shows the plan and asks, unless `set_id` is written out in the cell.
+        """
+        plan = self.undo_plan()
+        set_id = set_id or plan.set
+        # The service refuses any other set, and says why.
+        if set_id == plan.set:
+            _kernel.require_yes(plan.__str__, "Undo this?", "nothing was undone", [set_id])
+        self._send(kind="undo", set=set_id, skip_edited=skip_edited)
+        return plan
+
+    def why(self, path: str | os.PathLike[str]) -> Provenance:
+        """The steps behind a file of the project."""
+        found = self._client.call("explain_file", path=os.fspath(path))
+        steps = [decode(Step, it, cautions=step_cautions(json.dumps(it))) for it in found["steps"]]
+        return decode(Provenance, found, steps=steps)
+
+    def reproduce(self, path: str | os.PathLike[str]) -> Reproduction:
+        """Run those steps again in a copy of the project, and compare the bytes."""
+        try:
+            return decode(Reproduction, self._client.call("reproduce_file", path=os.fspath(path)))
+        except KeyboardInterrupt:
+            self._client.call("stop_reproducing")
+            raise
+
+    def _in_project(self, path: str | os.PathLike[str]) -> str:
+        return os.path.relpath(os.path.join(self.project, path), self.project)
 
     def _allow(self, set_id: str | None) -> View:
         return self._command(kind="allow", set=set_id)
@@ -150,7 +190,7 @@ class Session:
         if pending is None or set_id not in (None, pending.id):
             # The service refuses this, and says why. A set that arrives meanwhile is not it.
             return set_id or "none"
-        if (_kernel.ask(pending, "Allow these actions? [y/N] ") or "").lower() in _YES:
+        if _kernel.is_yes(_kernel.ask(pending, "Allow these actions? [y/N] ")):
             return pending.id
         raise HeartwoodError(
             "HW-USAGE-002",
@@ -158,19 +198,15 @@ class Session:
             f'read them, then answer y, or type their id: allow("{pending.id}")',
         )
 
-    def _command(self, **command: object) -> View:
-        try:
-            return self._follow(self._line.command(json.dumps(command), True))
-        except KeyboardInterrupt:
-            list(self._line.command('{"kind": "pause"}', False))
-            raise
+    def _send(self, **command: object) -> None:
+        self._client.call("send_command", session=self.session_id, command=command)
 
-    def _follow(self, updates: Iterator[str]) -> View:
-        view, streamed = None, b""
-        for update in map(json.loads, updates):
+    def _command(self, **command: object) -> View:
+        streamed = b""
+
+        def show(update: Update) -> None:
+            nonlocal streamed
             match update["type"]:
-                case "view":
-                    view = _view.view(update["view"])
                 # A slow reader can miss pieces. The reply's entry then has the rest.
                 case "text" if update["offset"] == len(streamed):
                     streamed += update["text"].encode()
@@ -178,10 +214,14 @@ class Session:
                 case "entry":
                     self._take(_view.entry(update["entry"]), streamed.decode())
                     streamed = b""
-        if view is None:
-            raise HeartwoodError("HW-SERVICE-002", "the service gave no answer", "try again")
-        self._seen = view
-        return view
+
+        params = {"session": self.session_id, "command": command}
+        try:
+            self._seen = _view.view(self._client.follow("follow_command", show, **params))
+        except KeyboardInterrupt:
+            self._send(kind="pause")
+            raise
+        return self._seen
 
     def _take(self, entry: Entry, streamed: str) -> None:
         if entry.kind == "reply":

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from heartwood import _display
+from heartwood._client import decode
 from heartwood._error import HeartwoodError
 
 Status = Literal["idle", "running", "waiting-for-review", "paused", "failed"]
@@ -93,30 +94,14 @@ class Job:
     ended_at: str | None
 
 
-def job(fields: dict[str, Any]) -> Job:
-    return Job(**{name: fields[name] for name in Job.__dataclass_fields__})
-
-
 def view(fields: dict[str, Any]) -> View:
-    return View(
-        session_id=fields["session_id"],
-        status=fields["status"],
-        answer=fields["answer"],
-        pending=fields["pending"] and _pending(fields["pending"]),
-        actions=[Action(each["tool"], each["state"]) for each in fields["actions"]],
-        plan=[PlanItem(each["title"], each["status"]) for each in fields["plan"]],
-        error=fields["error"] and HeartwoodError(**fields["error"]),
-    )
+    pending, error = fields["pending"], fields["error"]
+    if pending:
+        actions = [decode(Proposed, each | each["preview"]) for each in pending["actions"]]
+        pending = Pending(pending["id"], actions)
+    error = error and HeartwoodError(error["code"], error["message"], error["hint"])
+    return decode(View, fields, pending=pending, error=error)
 
 
 def entry(fields: dict[str, Any]) -> Entry:
     return Entry(fields.pop("sequence"), fields.pop("at"), fields.pop("kind"), fields)
-
-
-def _pending(fields: dict[str, Any]) -> Pending:
-    def proposed(action: dict[str, Any]) -> Proposed:
-        shown = {key: action["preview"][key] for key in ("title", "command", "diff", "warning")}
-        facts = {key: action[key] for key in ("tool", "arguments", "risk", "risk_reason")}
-        return Proposed(**facts, **shown)
-
-    return Pending(fields["id"], [proposed(each) for each in fields["actions"]])

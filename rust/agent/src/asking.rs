@@ -9,7 +9,7 @@ use heartwood_project::{Grant, ModelSettings};
 use heartwood_protocol::data::DataAccess;
 use heartwood_protocol::sent::Splice;
 use heartwood_protocol::{
-    Code, Diagnostic, Digest, Event, ModelCall, Purpose, Result, RouteRule, ToolCallMode,
+    Code, Diagnostic, Digest, Event, ModelCall, NextStep, Purpose, Result, RouteRule, ToolCallMode,
 };
 use tokio::sync::mpsc;
 
@@ -271,7 +271,7 @@ fn clearance(equipment: &Equipment, ledger: &Ledger) -> Result<(Grant, DataAcces
     if chosen.is_some_and(|chosen| chosen.service() != *equipment.route.service()) {
         return Err(Code::TurnCutShort.says(
             "another model was connected during this turn",
-            "run `heartwood resume` to go on with it",
+            NextStep::resume(" to go on with it"),
         ));
     }
     let grant = project.grant(equipment.route.service().clone())?;
@@ -293,10 +293,8 @@ fn clearance(equipment: &Equipment, ledger: &Ledger) -> Result<(Grant, DataAcces
 fn in_turn(error: &ModelError, retry_after: Option<Duration>) -> Diagnostic {
     let mut error = error.diagnostic();
     if let Some(wait) = retry_after.filter(|wait| *wait > LONGEST_WAIT) {
-        error.hint = format!("wait {} minutes, as the service asks", wait.as_secs().div_ceil(60));
+        error = error
+            .instead(format!("wait {} minutes, as the service asks", wait.as_secs().div_ceil(60)));
     }
-    if error.code != Code::ContextFull {
-        error.hint += ", then run `heartwood resume`";
-    }
-    error
+    if error.code == Code::ContextFull { error } else { error.then(NextStep::resume("")) }
 }

@@ -34,6 +34,11 @@ impl Chronicle {
         self.record(event, |_| Ok(()))
     }
 
+    /// Tells whoever watches that the model or the terms have changed.
+    pub fn announce(&self) {
+        self.changes.send_replace(());
+    }
+
     pub fn choose_model(&self, model: &ModelSettings, actor: &Actor) -> Result<()> {
         let (source, origin, actor) = (model.source, model.base_url.origin(), actor.clone());
         let chosen = ProjectEvent::ModelChosen { source, origin, model: model.id.clone(), actor };

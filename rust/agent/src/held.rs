@@ -5,7 +5,7 @@ use std::path::Path;
 
 use heartwood_project::Register;
 use heartwood_project::files::ProjectPath;
-use heartwood_protocol::{Code, Diagnostic, Result};
+use heartwood_protocol::{Code, Diagnostic, NextStep, Result};
 use heartwood_sandbox::{Job, Method, Policy};
 use heartwood_visibility::{Ground, SURVEYED, Survey, Visibility};
 
@@ -88,8 +88,7 @@ pub(crate) fn require_none(visibility: &Visibility) -> Result<()> {
     (held.is_empty() && !is_partial).then_some(()).ok_or_else(|| {
         Code::DataUnhidden.says(
             "this project has files that may be data, and they cannot be held from the model, since no sandbox is proven here",
-            "run `heartwood sandbox check` to see why; if the model may read everything here, run `heartwood data open .`",
-        )
+            "run `heartwood sandbox check` to see why").or(NextStep::OpenProject)
     })
 }
 

@@ -11,12 +11,13 @@ use heartwood_project::{Journal, Store};
 use heartwood_protocol::provenance::{Environment, Trace};
 use heartwood_protocol::{
     Action, ActionId, ActionState, Actor, ApprovalPolicy, Basis, Code, CommandId, Decider, Digest,
-    Event, JobName, Outcome, Result, SandboxTier, SessionId, SetId, Stamped, Status, Verdict, View,
+    Event, JobName, NextStep, Outcome, Result, SandboxTier, SessionId, SetId, Stamped, Status,
+    Verdict, View,
 };
 use heartwood_undo::Work;
 
 use crate::Shared;
-use crate::audience::{Audience, Listener};
+use crate::audience::{Subscriber, Subscribers};
 use crate::budget::Spending;
 use crate::conversation::Conversation;
 use crate::stuck::Progress;
@@ -46,7 +47,7 @@ pub(crate) struct Started {
 pub(crate) struct Ledger {
     journal: Journal<Event>,
     state: State,
-    pub audience: Audience,
+    pub subscribers: Subscribers,
     /// The self-test proved that no action can send a decision.
     is_sandbox_proven: bool,
 }
@@ -89,7 +90,7 @@ impl Ledger {
         let mut ledger = Self {
             journal,
             state,
-            audience: Audience::default(),
+            subscribers: Subscribers::default(),
             is_sandbox_proven: report.is_proven(),
         };
         if !recovery.is_empty() {
@@ -139,13 +140,12 @@ impl Ledger {
         Ok(result)
     }
 
-    pub(crate) fn watch(&mut self, listener: Listener) {
-        self.audience.watch(listener, &self.state.view, self.journal.length());
+    pub(crate) fn watch(&mut self, watcher: Subscriber<()>) {
+        self.subscribers.watch(watcher, &self.state.view, self.journal.length());
     }
 
-    /// The audience, with the view to show it.
-    pub(crate) fn stage(&mut self) -> (&mut Audience, &View) {
-        (&mut self.audience, &self.state.view)
+    pub(crate) fn follow(&mut self, follower: Subscriber<View>) {
+        self.subscribers.follow(follower, &self.state.view);
     }
 
     pub(crate) fn commit(&mut self, events: Vec<Event>) -> Result<()> {
@@ -155,11 +155,11 @@ impl Ledger {
         });
         for event in self.journal.commit(events)? {
             if let Some(entry) = self.state.apply(&event) {
-                self.audience.entry(entry);
+                self.subscribers.entry(entry);
             }
         }
         if self.state.view.status != status || shows {
-            self.audience.view_changed(&self.state.view);
+            self.subscribers.view_changed(&self.state.view);
         }
         Ok(())
     }
@@ -182,8 +182,7 @@ impl Ledger {
                 }
                 None => "no actions are waiting for review".to_owned(),
             };
-            return Err(Code::WrongState
-                .says(message, "run `heartwood status` to see where the session stands"));
+            return Err(Code::WrongState.says(message, NextStep::ShowStatus));
         };
         let (set, actions) = (pending.id.clone(), pending.actions.clone());
         self.settle(vec![receipt], &set, &actions, verdict, reason, Decider::Person(actor))
@@ -317,7 +316,7 @@ impl State {
         let cause = if self.view.actions.iter().any(|action| action.state == ActionState::Running) {
             Code::OutcomeUnknown.says(
                 "Heartwood ended while an action was running, so its outcome is unknown; it will not be repeated",
-                "run `heartwood resume`: the agent is told, and can check what the action left behind",
+                NextStep::resume(": the agent is told, and can check what the action left behind"),
             )
         } else if is_foreign {
             cut_short(
@@ -342,7 +341,7 @@ impl State {
 }
 
 pub(crate) fn cut_short(why: &str) -> heartwood_protocol::Diagnostic {
-    Code::TurnCutShort.says(why, "run `heartwood resume` to go on")
+    Code::TurnCutShort.says(why, NextStep::resume(" to go on"))
 }
 
 impl Approved {

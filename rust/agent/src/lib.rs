@@ -43,13 +43,13 @@ mod workcopy;
 mod workshop;
 
 pub use asking::model_call;
-pub use audience::{BACKLOG, Listener};
+pub use audience::{BACKLOG, ReplyTo, Subscriber};
 pub use chronicle::Chronicle;
 pub use engine::{Bench, subscription};
 pub use jobs::{Jobs, job_main};
 pub use local::{LocalModel, Served};
 pub use real_run::{RealRun, Unfinished};
-pub use session::{Caller, Order, Session};
+pub use session::{Caller, Order, Session, Submitted};
 pub use shared::Shared;
 pub use tools::file_tool_main;
 pub use workcopy::is_installation;

@@ -4,22 +4,24 @@
 //! from holding up any other session or client.
 
 use std::sync::Arc;
+use std::thread::JoinHandle;
 
 use heartwood_models::Redactor;
 use heartwood_protocol::notice::Notice;
-use heartwood_protocol::wire::Response;
 use heartwood_protocol::{
-    Actor, Code, Command, CommandId, Diagnostic, Digest, Event, Handover, MAX_MESSAGE_BYTES,
-    Outcome, Result, SessionId, SetId, Specialist, Status, Verdict, View,
+    Actor, Change, Code, Command, CommandId, Diagnostic, Digest, Event, Handover,
+    MAX_MESSAGE_BYTES, NextStep, Outcome, Result, SessionId, SetId, Specialist, Status, UndoPlan,
+    Verdict, View,
 };
 use tokio::sync::mpsc;
 
-use crate::audience::{self, Listener};
+use crate::audience::{ReplyTo, Subscriber};
 use crate::batch::Batch;
 use crate::equipment::Equipment;
 use crate::ledger::{Ledger, cut_short};
 use crate::shared::Running;
 use crate::turn::Turn;
+use crate::waiting::block_on;
 use crate::{Shared, data, jobs, specialist, undo};
 
 const MAX_NAME_CHARS: usize = 200;
@@ -27,31 +29,50 @@ const WITHDRAWN: &str =
     "Not run: the researcher paused before this action started, and sent a new message.";
 
 /// Who sent a command, as the service found, and what they handed over.
+#[derive(Clone)]
 pub struct Caller {
     pub actor: Actor,
     pub handover: Handover,
 }
 
+/// A command, with its id and its sender.
+pub struct Submitted {
+    pub id: CommandId,
+    pub command: Command,
+    pub caller: Caller,
+}
+
+/// What a session's thread is asked, and where the answer goes.
 pub enum Order {
-    Command {
-        id: CommandId,
-        command: Command,
-        caller: Box<Caller>,
-        follow: bool,
-    },
-    View,
-    Watch,
-    PlanUndo,
-    Changes {
-        path: Option<String>,
-    },
+    Command(Box<Submitted>, ReplyTo<()>),
+    Follow(Box<Submitted>, Subscriber<View>),
+    View(ReplyTo<View>),
+    Watch(Subscriber<()>),
+    PlanUndo(ReplyTo<UndoPlan>),
+    /// To all files, or to one.
+    Changes(Option<String>, ReplyTo<Vec<Change>>),
     /// Closes the session, unless a turn is running.
-    Close,
+    Close(ReplyTo<()>),
+}
+
+impl Order {
+    pub fn refuse(self, error: Diagnostic) {
+        match self {
+            Self::Command(_, reply)
+            | Self::Watch(Subscriber { reply, .. })
+            | Self::Close(reply) => drop(reply.send(Err(error))),
+            Self::Follow(_, Subscriber { reply, .. }) | Self::View(reply) => {
+                drop(reply.send(Err(error)))
+            }
+            Self::PlanUndo(reply) => drop(reply.send(Err(error))),
+            Self::Changes(_, reply) => drop(reply.send(Err(error))),
+        }
+    }
 }
 
 /// A handle on a session's thread. Dropping it stops the turn and closes the session.
 pub struct Session {
-    inbox: mpsc::UnboundedSender<(Order, Listener)>,
+    inbox: mpsc::UnboundedSender<Order>,
 }
 
 struct Worker {
@@ -62,66 +83,78 @@ struct Worker {
 }
 
 impl Session {
-    /// Opens the session for a first order, whose listener hears if it cannot be opened. The thread
-    /// is returned so that the service can wait for its last commit.
+    /// Opens the session for a first order, which is refused if it cannot be opened. The thread is
+    /// returned so that the service can wait for its last commit.
     pub fn open(
         shared: Arc<Shared>,
         id: SessionId,
         first: Order,
-        listener: Listener,
-    ) -> std::io::Result<(Self, std::thread::JoinHandle<()>)> {
-        let (inbox, mut orders) = mpsc::unbounded_channel();
-        let _ = inbox.send((first, listener));
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let thread = std::thread::Builder::new().name("session".into()).spawn(move || {
-            let ended = runtime.block_on(async {
-                let ledger = Ledger::open(&shared, &id)?;
-                let mut worker = Worker { shared, ledger, turn: Turn::default(), running: None };
-                let ended = worker.serve(&mut orders).await;
-                orders.close();
-                ended.inspect_err(|error| worker.ledger.audience.dismiss(error.clone()))
-            });
-            orders.close();
-            let why = ended.err().unwrap_or_else(closed);
-            while let Ok((_, listener)) = orders.try_recv() {
-                let _ = listener.try_send(why.clone().into());
+    ) -> Option<(Self, JoinHandle<()>)> {
+        let (inbox, orders) = mpsc::unbounded_channel();
+        let (hand_over, handed) = std::sync::mpsc::channel();
+        let thread = std::thread::Builder::new().name("session".into());
+        match thread.spawn(move || {
+            if let Ok(orders) = handed.recv() {
+                attend(shared, &id, orders);
             }
-            // A name lookup that hangs must not keep the session from closing.
-            runtime.shutdown_background();
-        })?;
-        Ok((Self { inbox }, thread))
+        }) {
+            Ok(thread) => {
+                let _ = (inbox.send(first), hand_over.send(orders));
+                Some((Self { inbox }, thread))
+            }
+            Err(error) => {
+                first.refuse(Code::CannotStartService.says(
+                    format!("cannot open the session: {error}"),
+                    "run `heartwood stop` to close the other sessions, then try again",
+                ));
+                None
+            }
+        }
     }
 
     /// Gives the order back if the session has closed. Opening it again recovers it.
-    pub fn send(&self, order: Order, listener: Listener) -> Result<(), (Order, Listener)> {
-        self.inbox.send((order, listener)).map_err(|unsent| unsent.0)
+    pub fn send(&self, order: Order) -> Result<(), Order> {
+        self.inbox.send(order).map_err(|unsent| unsent.0)
+    }
+}
+
+/// The life of a session's thread. The orders that are left at its end are refused.
+fn attend(shared: Arc<Shared>, id: &SessionId, mut orders: mpsc::UnboundedReceiver<Order>) {
+    let ended = block_on(async {
+        let ledger = Ledger::open(&shared, id)?;
+        let mut worker = Worker { shared, ledger, turn: Turn::default(), running: None };
+        let ended = worker.serve(&mut orders).await;
+        orders.close();
+        ended.inspect_err(|error| worker.ledger.subscribers.dismiss(error))
+    });
+    orders.close();
+    let why = ended.flatten().err().unwrap_or_else(closed);
+    while let Ok(order) = orders.try_recv() {
+        order.refuse(why.clone());
     }
 }
 
 fn closed() -> Diagnostic {
-    Code::SessionBusy.says("the session was closed or deleted just now", "run the command again")
+    Code::SessionBusy.says("the session was closed or deleted just now", NextStep::Reopen)
 }
 
 impl Worker {
     /// Fails when a step of the turn cannot be recorded. The work is then dropped, which ends a
     /// running action, and the next opening settles the record as it would after a crash.
-    async fn serve(
-        &mut self,
-        orders: &mut mpsc::UnboundedReceiver<(Order, Listener)>,
-    ) -> Result<()> {
+    async fn serve(&mut self, orders: &mut mpsc::UnboundedReceiver<Order>) -> Result<()> {
         loop {
             tokio::select! {
                 biased;
                 order = orders.recv() => match order {
                     None => return self.wind_down().await,
-                    Some((Order::Close, listener)) if self.running.is_none() => {
+                    Some(Order::Close(reply)) if self.running.is_none() => {
                         orders.close();
-                        let _ = listener.try_send(Response::Done);
+                        let _ = reply.send(Ok(()));
                         return Err(closed());
                     }
-                    Some((order, listener)) => {
+                    Some(order) => {
                         self.take_up_jobs()?;
-                        self.obey(order, listener)?
+                        self.obey(order)?
                     },
                 },
                 news = self.turn.news() => {
@@ -160,64 +193,58 @@ impl Worker {
         self.ledger.view().status == Status::Running
     }
 
-    fn obey(&mut self, order: Order, listener: Listener) -> Result<()> {
-        let refusal = match order {
-            Order::View => {
-                audience::show(&listener, self.ledger.view());
-                return Ok(());
+    fn obey(&mut self, order: Order) -> Result<()> {
+        match order {
+            Order::View(reply) => self.answer(reply, Ok(self.ledger.view().clone())),
+            Order::Watch(watcher) => {
+                self.ledger.watch(watcher);
+                Ok(())
             }
-            Order::Watch => {
-                self.ledger.watch(listener);
-                return Ok(());
+            Order::PlanUndo(reply) => self.answer(reply, undo::plan(&self.shared, &self.ledger)),
+            Order::Changes(path, reply) => {
+                let session = &self.ledger.view().session_id;
+                self.answer(
+                    reply,
+                    self.shared.with_tracker(|tracker| tracker.changes(session, path.as_deref())),
+                )
             }
-            Order::PlanUndo => match undo::plan(&self.shared, &self.ledger) {
-                Ok(plan) => {
-                    audience::answer(&listener, Response::UndoPlan { plan });
-                    return Ok(());
+            Order::Close(reply) => self.answer(
+                reply,
+                Err(Code::SessionBusy.says(
+                    "the session is in the middle of a turn",
+                    NextStep::Pause { now: false },
+                )),
+            ),
+            Order::Command(submitted, reply) => {
+                let done = self.command(*submitted);
+                self.answer(reply, done.map(drop))
+            }
+            Order::Follow(submitted, follower) => match self.command(*submitted).transpose() {
+                Some(ended) => self.answer(follower.reply, ended),
+                None => {
+                    self.ledger.follow(follower);
+                    Ok(())
                 }
-                Err(refusal) => refusal,
             },
-            Order::Changes { path } => match self.shared.with_tracker(|tracker| {
-                tracker.changes(&self.ledger.view().session_id, path.as_deref())
-            }) {
-                Ok(changes) => {
-                    audience::answer(&listener, Response::Changes { changes });
-                    return Ok(());
-                }
-                Err(refusal) => refusal,
-            },
-            Order::Close => Code::SessionBusy
-                .says("the session is in the middle of a turn", "run `heartwood pause` first"),
-            Order::Command { id, command, caller, follow } => {
-                match self.command(id, command, &caller) {
-                    Ok(earlier) => {
-                        let (audience, view) = self.ledger.stage();
-                        match earlier {
-                            _ if !follow => drop(listener.try_send(Response::Done)),
-                            Some(earlier) => audience::show(&listener, &earlier),
-                            None => audience.follow(listener, view),
-                        }
-                        return Ok(());
-                    }
-                    Err(refusal) => refusal,
-                }
-            }
-        };
-        let refusal = refusal.in_session(&self.ledger.view().session_id);
-        let _ = listener.try_send(refusal.clone().into());
+        }
+    }
+
+    /// Fails if the session has to be opened anew.
+    fn answer<T>(&self, reply: ReplyTo<T>, answer: Result<T>) -> Result<()> {
+        let answer =
+            answer.map_err(|error| error.for_command(&self.ledger.view().session_id.command()));
         // The file may be mended or restored, which only a fresh opening would notice.
-        let is_unwritable = matches!(refusal.code, Code::CannotRecord | Code::DamagedRecord);
-        if is_unwritable && !self.is_running() { Err(refusal) } else { Ok(()) }
+        let is_unwritable = |error: &&Diagnostic| {
+            matches!(error.code, Code::CannotRecord | Code::DamagedRecord) && !self.is_running()
+        };
+        let fault = answer.as_ref().err().filter(is_unwritable).cloned();
+        let _ = reply.send(answer);
+        fault.map_or(Ok(()), Err)
     }
 
     /// A command that fails has changed nothing, and its id stays unused. A repeat returns
     /// its first result, unless that is the view as it is or is still to come.
-    fn command(
-        &mut self,
-        id: CommandId,
-        command: Command,
-        caller: &Caller,
-    ) -> Result<Option<View>> {
+    fn command(&mut self, Submitted { id, command, caller }: Submitted) -> Result<Option<View>> {
         let digest = Digest::of(heartwood_protocol::wire::line(&command));
         match self.ledger.command(&id) {
             Some(first) if *first == digest => {
@@ -241,7 +268,7 @@ impl Worker {
             digest,
             actor: caller.actor.clone(),
         };
-        self.carry_out(command, receipt, caller).map(|()| None)
+        self.carry_out(command, receipt, &caller).map(|()| None)
     }
 
     fn carry_out(&mut self, command: Command, receipt: Event, caller: &Caller) -> Result<()> {
@@ -330,7 +357,7 @@ impl Worker {
         if status == Status::WaitingForReview {
             return Err(Code::WrongState.says(
                 "actions are waiting for your review, so this message was not sent",
-                "run `heartwood allow`, or `heartwood reject --reason TEXT` to say what to do instead",
+                NextStep::Decide,
             ));
         }
         let equipment = self.equip(caller, status != Status::Running)?;

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use heartwood_protocol::{Code, Diagnostic, Event};
+use heartwood_protocol::{Code, Diagnostic, Event, NextStep};
 
 /// A cycle of this many steps is a loop once it has come round this many times.
 const LOOPS: [(usize, usize); 3] = [(1, 4), (2, 3), (3, 3)];
@@ -79,20 +79,17 @@ impl Progress {
         if self.steps_since_sense >= MALFORMED_REPLIES {
             Some(Code::ModelNonsense.says(
                 format!("the model's last {MALFORMED_REPLIES} replies held only malformed tool calls"),
-                "run `heartwood resume` to try again, or connect a more capable model with `heartwood setup`",
-            ))
+                NextStep::resume(" to try again")).or("connect a more capable model with `heartwood setup`"))
         } else if self.steps_since_review >= PLANNING_REPLIES || LOOPS.iter().any(repeats) {
             Some(Code::Stuck.says(
                 "the agent is stuck: it keeps repeating the same actions with the same results",
-                "tell it what to try instead, or run `heartwood resume` to let it go on",
-            ))
+                "tell it what to try instead").or(NextStep::resume(" to let it go on")))
         } else if self.steps >= step_limit as usize {
             Some(Code::StepLimit.says(
                 format!(
                     "the agent has taken {step_limit} steps without finishing, which is the limit"
                 ),
-                "run `heartwood resume` to allow as many again, or raise `limits.steps_per_turn`",
-            ))
+                NextStep::resume(" to allow as many again")).or("raise `limits.steps_per_turn`"))
         } else {
             None
         }

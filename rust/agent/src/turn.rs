@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use heartwood_models::{Failure, ModelError, Reply};
 use heartwood_protocol::engine::Engine;
-use heartwood_protocol::{ActionId, Diagnostic, Event, Result, Status};
+use heartwood_protocol::{ActionId, Diagnostic, Event, NextStep, Result, Status};
 use heartwood_skills::{Reach, Skill};
 use tokio::sync::oneshot;
 
@@ -92,7 +92,7 @@ impl Turn {
         let Some(equipment) = &mut self.equipment else { return Ok(()) };
         match news {
             News::Text { offset, text } => {
-                ledger.audience.text(offset, &text);
+                ledger.subscribers.text(offset, &text);
                 Ok(())
             }
             News::Result(
@@ -234,9 +234,9 @@ impl Turn {
         Ok(())
     }
 
-    fn fail(&mut self, mut error: Diagnostic, ledger: &mut Ledger) -> Result<()> {
+    fn fail(&mut self, error: Diagnostic, ledger: &mut Ledger) -> Result<()> {
         self.asker.rest();
-        error.hint += ", then run `heartwood resume`";
+        let error = error.then(NextStep::resume(""));
         ledger.commit(vec![Event::TurnFailed { error }])
     }
 

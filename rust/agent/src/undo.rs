@@ -1,6 +1,6 @@
 //! A session's `undo`: plan it, record it, and only then carry it out.
 
-use heartwood_protocol::{Actor, Code, Event, Result, SetId, Status, UndoPlan, UndoStep};
+use heartwood_protocol::{Actor, Code, Event, NextStep, Result, SetId, Status, UndoPlan, UndoStep};
 use heartwood_undo::{Scope, Tracker};
 
 use crate::Shared;
@@ -74,7 +74,7 @@ fn track<T>(shared: &Shared, work: impl FnOnce(&mut Tracker, &Scope) -> Result<T
 fn refuse_while_running(shared: &Shared, ledger: &Ledger) -> Result<()> {
     match ledger.view().status {
         Status::Running => {
-            Err(Code::SessionBusy.says("the agent is working", "run `heartwood pause` first"))
+            Err(Code::SessionBusy.says("the agent is working", NextStep::Pause { now: false }))
         }
         // It could take a script or a folder from under one.
         _ => shared.jobs.refuse_during("undo", None),

@@ -192,6 +192,6 @@ fn sandbox(payload: &Value) -> String {
 fn change(kind: &str, payload: &Value) -> String {
     let mut payload = payload.clone();
     payload.as_object_mut().map(|fields| fields.remove("actor"));
-    let (title, details) = heartwood_protocol::wording::describe(kind, &payload);
+    let (title, details) = heartwood_protocol::audit_words::describe(kind, &payload);
     if details.is_empty() { title.to_owned() } else { format!("{title} ({details})") }
 }

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use heartwood_agent::{file_tool_main, job_main};
 use heartwood_protocol::wire::{
-    ERRAND_ARGUMENT, JOB_ARGUMENT, KEEPER_ARGUMENT, SERVICE_ARGUMENT, TAKE_OVER_ARGUMENT,
+    JOB_ARGUMENT, KEEPER_ARGUMENT, SERVICE_ARGUMENT, STANDALONE_ARGUMENT, TAKE_OVER_ARGUMENT,
 };
 use heartwood_sandbox::{LAUNCHER_ARGUMENT, SWEEPER_ARGUMENT, launcher_main, sweeper_main};
 
@@ -19,7 +19,7 @@ fn main() -> ExitCode {
         Some(SERVICE_ARGUMENT) => {
             heartwood_service::service_main(word(2) == Some(TAKE_OVER_ARGUMENT))
         }
-        Some(ERRAND_ARGUMENT) => heartwood_service::errand_main(),
+        Some(STANDALONE_ARGUMENT) => heartwood_service::standalone_main(),
         Some(JOB_ARGUMENT) => job_main(word(2)),
         Some(KEEPER_ARGUMENT) => heartwood_inference::keeper_main(),
         Some(SWEEPER_ARGUMENT) => {

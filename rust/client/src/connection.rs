@@ -6,14 +6,14 @@ use std::os::unix::net::{SocketAddr, UnixStream};
 use std::path::Path;
 use std::time::Duration;
 
-use heartwood_protocol::wire::{self, ADDRESS_FILE, Address, Hello, Request, Response};
-use heartwood_protocol::{Code, Diagnostic, Digest, Result, STATE_DIR};
+use heartwood_protocol::methods::Request;
+use heartwood_protocol::wire::{self, ADDRESS_FILE, Address, Greeting, Hello, gone};
+use heartwood_protocol::{Code, Digest, Result, STATE_DIR};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{Mode, OFlags};
 use rustix::net::sockopt::socket_peercred;
 use serde::Serialize;
-
-use crate::Responses;
+use serde::de::DeserializeOwned;
 
 /// How long a service may take to answer a greeting.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -42,13 +42,12 @@ impl Connection {
         Some(socket_peercred(self.0.get_ref()).ok()?.pid.as_raw_pid().cast_unsigned())
     }
 
-    pub(crate) fn ask(mut self, request: &Request) -> Result<Responses> {
-        self.send(request)?;
-        Ok(Responses(Some(self)))
+    pub(crate) fn ask(mut self, request: &Request) -> Result<Self> {
+        self.send(request).map(|()| self)
     }
 
     /// `None` if the service went without answering.
-    pub(crate) fn greet(&mut self, hello: &Hello) -> Result<Option<Response>> {
+    pub(crate) fn greet(&mut self, hello: &Hello) -> Result<Option<Greeting>> {
         let is_sent = self.send(hello).is_ok();
         if is_sent && !self.is_ready(PATIENCE) {
             let pid = self.peer().map(|pid| format!(" ({pid})")).unwrap_or_default();
@@ -72,16 +71,9 @@ impl Connection {
         self.0.get_mut().write_all(&wire::line(message)).map_err(|_| gone())
     }
 
-    pub(crate) fn receive(&mut self) -> Result<Response> {
+    pub(crate) fn receive<T: DeserializeOwned>(&mut self) -> Result<T> {
         let mut line = Vec::new();
         self.0.read_until(b'\n', &mut line).map_err(|_| gone())?;
         serde_json::from_slice(&line).map_err(|_| gone())
     }
-}
-
-pub(crate) fn gone() -> Diagnostic {
-    Code::ServiceGone.says(
-        "the connection to the project service ended",
-        "nothing that was recorded is lost: run `heartwood status` to see where the session stands",
-    )
 }

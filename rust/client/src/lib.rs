@@ -3,24 +3,19 @@
 //! A client reads one file of the project's state, the service's address, and writes none.
 
 mod connection;
-mod data;
-mod evidence;
-mod jobs;
-mod repair;
+mod responses;
+mod sequences;
 mod start;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use heartwood_protocol::local::{LocalFinding, LocalInquiry, LocalOrder, LocalStatus};
-use heartwood_protocol::skills::{SkillOrder, SkillReview, Skills};
-use heartwood_protocol::wire::{Errand, Hello, Request, Response, Startup};
-use heartwood_protocol::{
-    Code, Forgotten, Handover, KeySource, ListedModel, Receipt, Result, SandboxReport,
-    ServiceChoice, Survey, VERSION,
-};
+use heartwood_protocol::methods::{DescribeService, Method, Place, Request, ServiceInfo};
+use heartwood_protocol::wire::{Greeting, Hello, Response, Startup, Update, gone};
+use heartwood_protocol::{Code, Handover, Result, VERSION};
 
 use crate::connection::Connection;
+pub use crate::responses::Responses;
 
 /// How long to wait for a service that someone else is starting or that is ending.
 const HANDOFF: Duration = Duration::from_secs(20);
@@ -34,18 +29,7 @@ pub struct Client {
     pub may_start: bool,
 }
 
-/// The responses to one request, up to its end. A failure is the last item.
-pub struct Responses(Option<Connection>);
-
-/// A service that is running.
-#[derive(Clone, Debug)]
-pub struct ServiceInfo {
-    pub pid: u32,
-    pub held_key: Option<KeySource>,
-    pub sandbox: SandboxReport,
-}
-
-enum Greeting {
+enum Reached {
     Absent,
     Welcome(Connection),
     /// The service has ended.
@@ -58,151 +42,58 @@ impl Client {
         Self { root: root.to_owned(), executable: executable.to_owned(), handover, may_start: true }
     }
 
-    pub fn request(&self, request: &Request) -> Result<Responses> {
-        if !self.may_start {
-            return self.request_if_running(request)?.ok_or_else(connection::gone);
+    pub fn call<M: Method>(&self, request: M) -> Result<M::Reply> {
+        self.send(&Request::new(&request))?.reply()
+    }
+
+    /// As [`Self::call`], and shows each update on the way.
+    pub fn follow<M: Method>(&self, request: M, mut show: impl FnMut(Update)) -> Result<M::Reply> {
+        let mut responses = self.send(&Request::new(&request))?;
+        responses.try_for_each(|update| update.map(&mut show))?;
+        responses.reply()
+    }
+
+    /// For a caller that reads updates at its own pace, or passes the reply on unread.
+    pub fn send(&self, request: &Request) -> Result<Responses> {
+        match request.place()? {
+            Place::Service if self.may_start => self.send_to_service(request),
+            Place::Service => self.send_if_running(request)?.ok_or_else(gone),
+            Place::RunningService(idle) => {
+                let responses = self.send_if_running(request)?;
+                Ok(responses.unwrap_or_else(|| Responses::only(Response::Reply(idle()))))
+            }
+            Place::Standalone => {
+                start::standalone(&self.executable, &self.root, request, &self.handover)
+                    .map(Responses::only)
+            }
         }
+    }
+
+    fn send_to_service(&self, request: &Request) -> Result<Responses> {
         let give_up = Instant::now() + HANDOFF;
         while Instant::now() < give_up {
             match self.greet(false)? {
-                Greeting::Welcome(connection) => return connection.ask(request),
-                Greeting::Left => {}
-                Greeting::Absent => self.start(false)?,
+                Reached::Welcome(connection) => {
+                    return connection.ask(request).map(Responses::coming);
+                }
+                Reached::Left => {}
+                Reached::Absent => self.start(false)?,
             }
         }
         Err(no_answer())
     }
 
-    /// As [`Self::request`], but `None` rather than starting or replacing a service.
-    pub fn request_if_running(&self, request: &Request) -> Result<Option<Responses>> {
+    /// `None` rather than starting or replacing a service.
+    pub fn send_if_running(&self, request: &Request) -> Result<Option<Responses>> {
         let is_suitable = Connection::find(&self.root).is_some_and(|(_, address)| {
             address.version == VERSION && address.profile == self.handover.profile
         });
         match is_suitable.then(|| self.greet(false)).transpose()? {
-            Some(Greeting::Welcome(connection)) => connection.ask(request).map(Some),
+            Some(Reached::Welcome(connection)) => {
+                connection.ask(request).map(Responses::coming).map(Some)
+            }
             _ => Ok(None),
         }
-    }
-
-    /// Sends a request that has one response, and returns what `pick` takes from it.
-    pub fn ask<T>(&self, request: &Request, pick: impl FnOnce(Response) -> Option<T>) -> Result<T> {
-        self.request(request)?.next().transpose()?.and_then(pick).ok_or_else(connection::gone)
-    }
-
-    /// Does the errand, and describes the folder. It needs no service, and starts none.
-    pub fn survey(&self, errand: &Errand) -> Result<Survey> {
-        match start::errand(&self.executable, &self.root, errand)? {
-            Response::Survey { survey } => Ok(*survey),
-            _ => Err(connection::gone()),
-        }
-    }
-
-    /// Asks the service if one is running, since it may hold the key.
-    pub fn list_models(&self, service: ServiceChoice) -> Result<Vec<ListedModel>> {
-        let response =
-            match self.request_if_running(&Request::ListModels { service: service.clone() })? {
-                Some(mut responses) => responses.next().ok_or_else(connection::gone)??,
-                None => {
-                    let errand = Errand::ListModels { service, handover: self.handover.clone() };
-                    start::errand(&self.executable, &self.root, &errand)?
-                }
-            };
-        if let Response::Models { models } = response {
-            Ok(models)
-        } else {
-            Err(connection::gone())
-        }
-    }
-
-    /// Needs no service, and starts none.
-    pub fn inquire_local(&self, inquiry: LocalInquiry) -> Result<LocalFinding> {
-        let errand = Errand::Local { inquiry, handover: self.handover.for_runtimes() };
-        match start::errand(&self.executable, &self.root, &errand)? {
-            Response::LocalFinding { finding } => Ok(*finding),
-            _ => Err(connection::gone()),
-        }
-    }
-
-    /// Shows each status that answers the order, and returns the last.
-    pub fn order_local(
-        &self,
-        order: LocalOrder,
-        mut show: impl FnMut(&LocalStatus),
-    ) -> Result<LocalStatus> {
-        let starts = matches!(order, LocalOrder::Do { .. } | LocalOrder::Start { .. });
-        let request = Request::Local { order };
-        // Where there is no service, nothing is running that could be shown or stopped.
-        let responses =
-            if starts { Some(self.request(&request)?) } else { self.request_if_running(&request)? };
-        let mut last = LocalStatus::default();
-        for response in responses.into_iter().flatten() {
-            if let Response::Local { status } = response? {
-                show(&status);
-                last = *status;
-            }
-        }
-        Ok(last)
-    }
-
-    /// For an order that is answered by the list.
-    pub fn skills(&self, order: SkillOrder) -> Result<Skills> {
-        self.ask(&Request::Skills { order }, |response| match response {
-            Response::Skills { skills } => Some(skills),
-            _ => None,
-        })
-    }
-
-    /// For one that is answered by a Skill.
-    pub fn skill(&self, order: SkillOrder) -> Result<SkillReview> {
-        self.ask(&Request::Skills { order }, |response| match response {
-            Response::Skill { skill } => Some(*skill),
-            _ => None,
-        })
-    }
-
-    pub fn validate_model(&self) -> Result<Receipt> {
-        self.ask(&Request::ValidateModel, |response| match response {
-            Response::Validated { receipt } => Some(receipt),
-            _ => None,
-        })
-    }
-
-    /// Returns the code to enter, or `None` once that has been done.
-    pub fn sign_in(&self, begins: bool) -> Result<Option<heartwood_protocol::engine::DeviceCode>> {
-        self.ask(&Request::SignIn { begins }, |response| match response {
-            Response::SignIn { waiting } => Some(waiting),
-            _ => None,
-        })
-    }
-
-    /// Works whatever the running service's tier or policy, and where none can start.
-    pub fn forget_key(&self) -> Result<Forgotten> {
-        let running = Connection::find(&self.root).map(|(_, address)| address.profile);
-        let mut guest = self.clone();
-        running.iter().for_each(|profile| guest.handover.profile.clone_from(profile));
-        let response = match guest.request(&Request::ForgetKey) {
-            Ok(mut responses) => responses.next().ok_or_else(connection::gone)??,
-            Err(error) if running.is_none() && error.code != Code::OtherHost => {
-                start::errand(&self.executable, &self.root, &Errand::ForgetKey)
-                    .map_err(|_| error)?
-            }
-            Err(error) => return Err(error),
-        };
-        if let Response::Forgotten { outcome } = response {
-            Ok(outcome)
-        } else {
-            Err(connection::gone())
-        }
-    }
-
-    /// Sends a request whose only answer is that it was done.
-    pub fn order(&self, request: &Request) -> Result<()> {
-        self.request(request)?.try_for_each(|response| response.map(drop))
-    }
-
-    /// Describes the service, starting it if need be.
-    pub fn describe(&self) -> Result<ServiceInfo> {
-        described(self.request(&Request::Describe)?)
     }
 
     /// The process that serves the project, if one does, without starting or replacing it. It is
@@ -214,14 +105,15 @@ impl Client {
         }
         let mut guest = self.clone();
         guest.handover.profile = address.profile;
-        let Greeting::Welcome(connection) = guest.greet(false)? else { return Ok(None) };
-        described(connection.ask(&Request::Describe)?)
-            .map(|service| Some((service.pid, Some(service))))
+        let Reached::Welcome(connection) = guest.greet(false)? else { return Ok(None) };
+        let asked = connection.ask(&Request::new(&DescribeService {}))?;
+        let service: ServiceInfo = Responses::coming(asked).reply()?;
+        Ok(Some((service.pid, Some(service))))
     }
 
     /// Ends the service on this host and waits until it has gone. Says whether there was one.
     pub fn stop(&self) -> Result<bool> {
-        Ok(matches!(self.greet(true)?, Greeting::Left))
+        Ok(matches!(self.greet(true)?, Reached::Left))
     }
 
     /// Takes the project from another host, and leaves it free for any host.
@@ -230,9 +122,9 @@ impl Client {
         self.stop().map(drop)
     }
 
-    fn greet(&self, stop: bool) -> Result<Greeting> {
+    fn greet(&self, stop: bool) -> Result<Reached> {
         let Some((mut connection, address)) = Connection::find(&self.root) else {
-            return Ok(Greeting::Absent);
+            return Ok(Reached::Absent);
         };
         let hello = Hello {
             token: address.token,
@@ -241,14 +133,14 @@ impl Client {
             handover: self.handover.clone(),
         };
         match connection.greet(&hello)? {
-            Some(Response::Welcome) => Ok(Greeting::Welcome(connection)),
-            Some(Response::Failed { error }) => Err(error),
-            Some(_) => {
-                let _ = connection.receive();
-                Ok(Greeting::Left)
+            Some(Greeting::Welcome) => Ok(Reached::Welcome(connection)),
+            Some(Greeting::Failed { error }) => Err(error),
+            Some(Greeting::Leaving) => {
+                let _ = connection.receive::<Greeting>();
+                Ok(Reached::Left)
             }
             // It was ending as we came. No request has been sent, so trying again is safe.
-            None => Ok(Greeting::Left),
+            None => Ok(Reached::Left),
         }
     }
 
@@ -259,38 +151,6 @@ impl Client {
             Startup::Failed { error } => return Err(error),
         }
         Ok(())
-    }
-}
-
-impl Responses {
-    /// Waits no longer than `patience` for the next response to begin, and says whether it has.
-    pub fn is_ready(&self, patience: Duration) -> bool {
-        self.0.as_ref().is_none_or(|connection| connection.is_ready(patience))
-    }
-}
-
-impl Iterator for Responses {
-    type Item = Result<Response>;
-
-    fn next(&mut self) -> Option<Result<Response>> {
-        let mut connection = self.0.take()?;
-        match connection.receive() {
-            Ok(Response::Done) => None,
-            Ok(Response::Failed { error }) | Err(error) => Some(Err(error)),
-            Ok(response) => {
-                self.0 = Some(connection);
-                Some(Ok(response))
-            }
-        }
-    }
-}
-
-fn described(mut responses: Responses) -> Result<ServiceInfo> {
-    match responses.next().transpose()? {
-        Some(Response::Service { pid, held_key, sandbox }) => {
-            Ok(ServiceInfo { pid, held_key, sandbox })
-        }
-        _ => Err(connection::gone()),
     }
 }
 

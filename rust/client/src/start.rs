@@ -1,12 +1,13 @@
-//! Starting a service process, or one that runs an errand.
+//! Starting a service process, or one that answers a standalone method.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use heartwood_protocol::methods::Request;
 use heartwood_protocol::wire::{
-    self, ERRAND_ARGUMENT, Errand, Response, SERVICE_ARGUMENT, Startup, TAKE_OVER_ARGUMENT,
+    self, Response, SERVICE_ARGUMENT, STANDALONE_ARGUMENT, Startup, TAKE_OVER_ARGUMENT,
 };
 use heartwood_protocol::{Code, Diagnostic, Handover, Platform, Result};
 
@@ -27,16 +28,22 @@ pub(crate) fn service(executable: &Path, root: &Path, take_over: bool) -> Result
     serde_json::from_str(&line).map_err(|_| silent())
 }
 
-pub(crate) fn errand(executable: &Path, root: &Path, errand: &Errand) -> Result<Response> {
+pub(crate) fn standalone(
+    executable: &Path,
+    root: &Path,
+    request: &Request,
+    handover: &Handover,
+) -> Result<Response> {
     let mut command = command(executable, root)?;
     let mut child =
-        command.arg(ERRAND_ARGUMENT).stdin(Stdio::piped()).spawn().map_err(cannot_start)?;
-    let _ = child.stdin.take().expect("it is piped").write_all(&wire::line(errand));
+        command.arg(STANDALONE_ARGUMENT).stdin(Stdio::piped()).spawn().map_err(cannot_start)?;
+    let _ = child
+        .stdin
+        .take()
+        .expect("it is piped")
+        .write_all(&wire::line(&(request, handover.for_runtimes())));
     let output = child.wait_with_output().map_err(cannot_start)?;
-    match serde_json::from_slice(&output.stdout).map_err(|_| silent())? {
-        Response::Failed { error } => Err(error),
-        response => Ok(response),
-    }
+    serde_json::from_slice(&output.stdout).map_err(|_| silent())
 }
 
 fn command(executable: &Path, root: &Path) -> Result<Command> {

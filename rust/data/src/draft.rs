@@ -1,13 +1,12 @@
 //! Declaring data: a draft for the researcher to look at, and then its stand-in.
 
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fs, io};
 
 use heartwood_project::private::{ensure_folder, read_versioned, storage};
 use heartwood_project::{Dataset, Project, write_private};
-use heartwood_protocol::data::{DataAccess, Draft, DraftColumn, DraftTable, WantedData};
+use heartwood_protocol::data::{DataAccess, Draft, DraftColumn, DraftTable, NewDataset};
 use heartwood_protocol::{Code, Diagnostic, Digest, Result, random_hex, wire};
 use heartwood_visibility::FileState;
 use serde::{Deserialize, Serialize};
@@ -54,7 +53,7 @@ pub(crate) fn files_folder(project: &Project, id: &str) -> PathBuf {
 /// Reads the data once. It gives up soon after `is_cancelled` says so.
 pub fn inspect(
     project: &Project,
-    wanted: &WantedData,
+    wanted: &NewDataset,
     is_cancelled: &dyn Fn() -> bool,
 ) -> Result<Prepared> {
     let real = project.admit_data(&project.typed_path(&wanted.path))?;

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use heartwood_project::Register;
-use heartwood_protocol::data::WantedData;
+use heartwood_protocol::data::NewDataset;
 use heartwood_protocol::visibility::{HeldGroup, HeldKind};
 use heartwood_visibility::{Declared, Ground, HeldFile, Survey, Visibility};
 
@@ -75,10 +75,10 @@ pub fn held_groups(
             HeldKind::Tables => paths().take(MAX_DATASETS.saturating_sub(taken.len())).collect(),
             HeldKind::Pictures | HeldKind::Other => Vec::new(),
         };
-        let dataset = |path: String| WantedData {
+        let dataset = |path: String| NewDataset {
             name: free_name(&path, &mut taken),
             path,
-            ..WantedData::default()
+            ..NewDataset::default()
         };
         HeldGroup {
             folder: text(folder),

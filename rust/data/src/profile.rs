@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use heartwood_project::private::storage;
-use heartwood_protocol::data::WantedData;
+use heartwood_protocol::data::NewDataset;
 use heartwood_protocol::{Code, Result};
 
 use crate::contents::Member;
@@ -31,7 +31,7 @@ impl Named<'_> {
         self.0.name.to_str().is_some_and(is_it) || self.2.as_deref().is_some_and(is_it)
     }
 
-    fn begin(&self, wanted: &WantedData) -> std::io::Result<Begun> {
+    fn begin(&self, wanted: &NewDataset) -> std::io::Result<Begun> {
         let is_headed = wanted.headings.iter().any(|file| file == "all" || self.is_called(file));
         Begun::new(&self.0.path, self.1, is_headed)
     }
@@ -49,7 +49,7 @@ impl Named<'_> {
 
 pub(crate) fn profile(
     members: &[Member],
-    wanted: &WantedData,
+    wanted: &NewDataset,
     home: &Path,
     is_cancelled: &dyn Fn() -> bool,
 ) -> Result<Profile> {
@@ -117,7 +117,7 @@ pub(crate) fn profile(
 
 /// Refuses what would be refused after the long read. Learns how the tables join, and which have the
 /// same columns as others and no key.
-fn first_look(named: &[Named], wanted: &WantedData) -> Result<(Joins, Vec<Vec<usize>>)> {
+fn first_look(named: &[Named], wanted: &NewDataset) -> Result<(Joins, Vec<Vec<usize>>)> {
     let shown = || named.iter().enumerate().filter(|(_, each)| each.2.is_some());
     if shown().count() > MAX_TABLES {
         return Err(Code::BadDataset.says(

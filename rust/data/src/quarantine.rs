@@ -11,7 +11,7 @@ use heartwood_project::{Project, now, write_private};
 use heartwood_protocol::data::{
     Output, OutputReview, RELEASED_FOLDER, Released, Rule, Run, RunReview,
 };
-use heartwood_protocol::{Code, Diagnostic, Digest, Result, random_hex, wire};
+use heartwood_protocol::{Code, Diagnostic, Digest, NextStep, Result, random_hex, wire};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
@@ -74,10 +74,7 @@ impl<'a> Quarantine<'a> {
         let run = self.runs()?.into_iter().find(|run| id.is_none_or(|id| run.id == id));
         let named = id.map(|id| format!(" `{id:.40}`")).unwrap_or_default();
         run.map(|run| Held { project: self.0, run }).ok_or_else(|| {
-            Code::NoSuchData.says(
-                format!("the quarantine holds no run{named}"),
-                "run `heartwood data list` to see those that it holds",
-            )
+            Code::NoSuchData.says(format!("the quarantine holds no run{named}"), NextStep::ListData)
         })
     }
 

@@ -1,13 +1,12 @@
 //! What a sandbox needs in order to show the data, or to hide it and show its stand-in.
 
-use std::fs;
-use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use heartwood_project::private::storage;
 use heartwood_project::{Dataset, Project};
-use heartwood_protocol::{Code, Diagnostic, Result};
+use heartwood_protocol::{Code, Diagnostic, NextStep, Result};
 use walkdir::WalkDir;
 
 use crate::{contents, draft};
@@ -166,6 +165,6 @@ fn locate(project: &Project, dataset: &Dataset) -> Result<PathBuf> {
 fn astray(Dataset { name, path, .. }: &Dataset, what: &str) -> Diagnostic {
     Code::DataUnhidden.says(
         format!("the controlled data `{name}`, at {}, {what}", path.display()),
-        format!("declare where it is with `heartwood data add {name} PATH`, or if it is gone, run `heartwood data remove {name}`"),
+        NextStep::DeclareAgain { name: name.clone() },
     )
 }

@@ -1,13 +1,16 @@
 //! The parts of a request that handlers take. Each fails with a diagnostic, as axum's own do not.
 
 use axum::body::Bytes;
-use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
+use axum::extract::{FromRequest, FromRequestParts, Path, Request};
+use axum::http::Uri;
 use axum::http::request::Parts;
 use heartwood_protocol::{Code, SessionId};
 use serde::de::DeserializeOwned;
+use url::form_urlencoded;
 
 use crate::failure::{Answer, Failure};
 
+/// The query, but for the `project` that every route takes.
 pub(crate) struct Params<T>(pub T);
 
 /// JSON, whatever its declared type. An empty body counts as `{}`.
@@ -20,9 +23,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Answer<Self> {
-        let Query(params) =
-            Query::try_from_uri(&parts.uri).map_err(|error| malformed("query", error))?;
-        Ok(Self(params))
+        query(own_query(&parts.uri).as_bytes()).map(Self)
     }
 }
 
@@ -32,9 +33,7 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
     async fn from_request(request: Request, state: &S) -> Answer<Self> {
         let body =
             Bytes::from_request(request, state).await.map_err(|error| malformed("body", error))?;
-        let json = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
-        let json = if json.is_empty() { b"{}" } else { json };
-        serde_json::from_slice(json).map(Self).map_err(|error| malformed("body", error))
+        json(&body).map(Self)
     }
 }
 
@@ -45,6 +44,23 @@ impl<S: Send + Sync> FromRequestParts<S> for Session {
         let id = Path::<String>::from_request_parts(parts, state).await;
         Ok(Self(id.map_err(|error| malformed("path", error))?.parse()?))
     }
+}
+
+pub(crate) fn json<T: DeserializeOwned>(body: &[u8]) -> Answer<T> {
+    let json = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    let json = if json.is_empty() { b"{}" } else { json };
+    serde_json::from_slice(json).map_err(|error| malformed("body", error))
+}
+
+pub(crate) fn query<T: DeserializeOwned>(query: &[u8]) -> Answer<T> {
+    serde_urlencoded::from_bytes(query).map_err(|error| malformed("query", error))
+}
+
+pub(crate) fn own_query(uri: &Uri) -> String {
+    let pairs = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
+    form_urlencoded::Serializer::new(String::new())
+        .extend_pairs(pairs.filter(|(name, _)| name != "project"))
+        .finish()
 }
 
 pub(crate) fn malformed(part: &str, why: impl ToString) -> Failure {

@@ -8,9 +8,9 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use heartwood_protocol::wire::{Request, Response};
+use heartwood_protocol::methods::{Request, WatchSession};
 use heartwood_protocol::{
-    Code, Diagnostic, Happening, Result, SessionId, Status, View, random_hex,
+    Code, Diagnostic, EntryKind, Result, SessionId, Status, View, random_hex, wire,
 };
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -172,7 +172,7 @@ impl Follower {
 
     /// Returns once nobody has looked for a while, having left the list of feeds.
     fn follow(&mut self, project: &Project) -> Result<()> {
-        let watch = Request::Watch { session: self.key.1.clone() };
+        let watch = Request::new(&WatchSession { session: self.key.1.clone() });
         let absent = || match project.client.service() {
             Ok(Some(_)) => Code::OtherVersion.says(
                 "Heartwood is at work in this project with another version, sandbox tier or policy",
@@ -180,14 +180,14 @@ impl Follower {
             ),
             _ => stopped(),
         };
-        let mut responses = project.client.request_if_running(&watch)?.ok_or_else(absent)?;
+        let mut responses = project.client.send_if_running(&watch)?.ok_or_else(absent)?;
         let (mut last_wanted, mut draft_due) = (Instant::now(), None::<Instant>);
         loop {
             if responses.is_ready(
                 draft_due.map_or(TICK, |due| due.saturating_duration_since(Instant::now())),
             ) {
                 let response = responses.next().ok_or_else(stopped)??;
-                if matches!(response, Response::Text { .. }) {
+                if matches!(response, wire::Update::Text { .. }) {
                     draft_due.get_or_insert_with(|| Instant::now() + DRAFT_INTERVAL);
                 }
                 self.take(response);
@@ -207,31 +207,35 @@ impl Follower {
         }
     }
 
-    fn take(&mut self, response: Response) {
+    fn take(&mut self, response: wire::Update) {
         match response {
-            Response::Position { next } => self.change(|feed| {
+            wire::Update::Position { next } => self.change(|feed| {
                 (feed.epoch, feed.covers_from, feed.next) = (random_hex(8), next, next);
             }),
-            Response::Entry { entry } => {
+            wire::Update::Entry { entry } => {
                 let html = conversation::entry(&entry);
                 let ends_draft =
-                    matches!(entry.happening, Happening::Reply { .. } | Happening::Retry { .. });
+                    matches!(entry.kind, EntryKind::Reply { .. } | EntryKind::Retry { .. });
                 self.change_and_end_draft(ends_draft, |feed| feed.push(entry.sequence, html));
             }
-            Response::View { view } => {
+            wire::Update::View { view } => {
                 self.view = Some(view);
                 self.show_standing();
             }
-            Response::Local { status } => {
+            wire::Update::Local { status } => {
                 self.stage = status.runtime.stage.is_starting().then_some(status.runtime.detail);
                 // A card that waits for review must not be replaced under the reader's hand.
                 if self.view.as_ref().is_some_and(|view| view.status == Status::Running) {
                     self.show_standing();
                 }
             }
-            Response::Text { offset: 0, text } => self.draft = text,
-            Response::Text { offset, text } if offset == self.draft.len() => self.draft += &text,
-            Response::ProjectChanged => self.change(|feed| feed.project_changed = feed.revision),
+            wire::Update::Text { offset: 0, text } => self.draft = text,
+            wire::Update::Text { offset, text } if offset == self.draft.len() => {
+                self.draft += &text
+            }
+            wire::Update::ProjectChanged => {
+                self.change(|feed| feed.project_changed = feed.revision)
+            }
             _ => {}
         }
     }

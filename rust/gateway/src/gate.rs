@@ -12,6 +12,7 @@ use heartwood_ingress::{Ingress, MAX_BODY_BYTES, Origin, Refusal};
 use heartwood_protocol::Diagnostic;
 
 use crate::failure::Failure;
+use crate::headers::{PAGE_HEADER, content_policy, referrer_policy};
 use crate::listen::Connection;
 use crate::{Shared, live, pages};
 
@@ -27,7 +28,7 @@ pub(crate) async fn guard(
     let accepts = request.headers().get(ACCEPT).and_then(|accept| accept.to_str().ok());
     let is_navigation = accepts.is_some_and(|accept| accept.starts_with("text/html"))
         && !request.uri().path().contains("/api/");
-    let wants_html = is_navigation || request.headers().contains_key(pages::PAGE_HEADER);
+    let wants_html = is_navigation || request.headers().contains_key(PAGE_HEADER);
     let is_page = request.uri().path() == "/";
 
     let (origin, mut response) = match admit(ingress, &connection, request).await {
@@ -89,17 +90,4 @@ async fn admit(
     let origin = admitted.origin.clone();
     parts.extensions.insert(admitted);
     Ok((origin, Request::from_parts(parts, Body::from(body))))
-}
-
-/// Where the origin is not known, `'self'` also stands for its WebSockets in today's browsers.
-pub(crate) fn content_policy(origin: Option<&Origin>) -> String {
-    let socket = origin.map(|origin| format!(" {}", origin.websocket())).unwrap_or_default();
-    format!(
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
-         connect-src 'self'{socket}; base-uri 'none'; form-action 'none'"
-    )
-}
-
-pub(crate) fn referrer_policy(ingress: &Ingress) -> &'static str {
-    if ingress.needs_referrer() { "same-origin" } else { "no-referrer" }
 }

@@ -10,6 +10,7 @@ mod extract;
 mod failure;
 mod feed;
 mod gate;
+mod headers;
 mod listen;
 mod live;
 mod pages;

@@ -10,4 +10,4 @@ mod site;
 pub use meter::Meter;
 pub use models::{Download, Manifest, Store, inspect_bundle};
 pub use runtime::{Cleared, Launch, News, install, install_openhands, keeper_main};
-pub use site::{Site, answer};
+pub use site::Site;

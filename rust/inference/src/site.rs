@@ -8,14 +8,13 @@ use heartwood_planner::{Environment, Machine, Needs, Wish, catalog, fit};
 use heartwood_project::private::{ensure_folder, storage};
 use heartwood_project::{Project, Stores};
 use heartwood_protocol::local::{
-    Fit, Hardware, LocalFinding, LocalInquiry, Managed, ManagedModel, ModelCard, Placement,
-    Prospect, Runtime, size,
+    Fit, Hardware, Managed, ManagedModel, ModelCard, Placement, Prospect, Runtime, size,
 };
 use heartwood_protocol::{Code, Handover, Result};
 
 use crate::runtime::allocation::Request;
 use crate::runtime::slurm::Cluster;
-use crate::{Download, Launch, Manifest, Store};
+use crate::{Manifest, Store};
 
 /// The wheel links CUDA 13.
 const LEAST_DRIVER: u32 = 580;
@@ -33,23 +32,6 @@ pub(crate) struct Spot {
     pub words: String,
     pub is_before_ampere: bool,
     pub request: Option<Request>,
-}
-
-pub fn answer(
-    project: &Project,
-    handover: &Handover,
-    inquiry: LocalInquiry,
-) -> Result<LocalFinding> {
-    let (site, store) = (Site::new(handover), Store::new(project));
-    Ok(match inquiry {
-        LocalInquiry::Managed => LocalFinding::Managed(site.managed(&store)?),
-        LocalInquiry::Download { wanted } => {
-            LocalFinding::Download(Download::plan(&site, &store, wanted)?.shown)
-        }
-        LocalInquiry::Start { placement } => {
-            LocalFinding::Start(Launch::plan(&site, &store, &placement)?.shown)
-        }
-    })
 }
 
 impl Site {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use heartwood_protocol::{Api, Code, Diagnostic, KeySource, ModelSource};
+use heartwood_protocol::{Api, Code, Diagnostic, KeySource, ModelSource, NextStep};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ModelError {
@@ -37,6 +37,10 @@ pub enum ModelError {
     /// The cause is in the words of our own system or TLS library.
     #[error("cannot reach the model service: {0}")]
     Unreachable(String),
+    #[error("cannot reach the model service: {0}")]
+    BadCertificate(String),
+    #[error("cannot reach the model service: the proxy made no connection ({0})")]
+    NoTunnel(String),
     #[error("the model service reported a fault of its own")]
     ServiceFault,
     #[error("the model's reply was cut off")]
@@ -135,44 +139,43 @@ impl ModelError {
         let causes = || std::iter::successors(Some(first), |error| error.source()).skip(1);
         let cause = causes().last().unwrap_or(first).to_string();
         // A certificate's names are the server's own words.
-        Self::Unreachable(match cause.contains("certificate") {
+        match cause.contains("certificate") {
             true if cause.contains("UnknownIssuer") => {
-                "its certificate has an unknown issuer".to_owned()
+                Self::BadCertificate("its certificate has an unknown issuer".to_owned())
             }
             true if cause.contains("not valid for") => {
-                "its certificate is for another name".to_owned()
+                Self::BadCertificate("its certificate is for another name".to_owned())
             }
+            true => Self::BadCertificate(format!("{cause:.200}")),
             false if causes().any(|cause| cause.to_string().contains("tunnel")) => {
-                format!("the proxy made no connection ({cause:.200})")
+                Self::NoTunnel(format!("{cause:.200}"))
             }
-            _ => format!("{cause:.200}"),
-        })
+            false => Self::Unreachable(format!("{cause:.200}")),
+        }
     }
 
     /// Whether the same request may well succeed in a moment.
     pub fn is_passing(&self) -> bool {
-        match self {
-            Self::Unreachable(why) => !why.contains("certificate"),
-            other => matches!(other, Self::RateLimited | Self::ServiceFault | Self::CutOff),
-        }
+        matches!(
+            self,
+            Self::Unreachable(_)
+                | Self::NoTunnel(_)
+                | Self::RateLimited
+                | Self::ServiceFault
+                | Self::CutOff
+        )
     }
 
     /// What happened and what to do, outside a turn.
     pub fn diagnostic(&self) -> Diagnostic {
         use ModelError as E;
         let give_key = |source: &ModelSource| match source {
-            ModelSource::OpenaiSubscription => "run `heartwood models sign-in`".to_owned(),
-            _ => format!(
-                "set {} to a working key, or enter one with `heartwood setup`",
-                source.key_variable()
-            ),
+            ModelSource::OpenaiSubscription => NextStep::SignIn,
+            _ => NextStep::EnterKey { variable: source.key_variable().to_owned() },
         };
         let mend_key = |source, key: &KeySource| match key {
             KeySource::Environment | KeySource::SignIn => give_key(source),
-            KeySource::Entered | KeySource::Keyring => {
-                "run `heartwood models forget`, and enter a working key with `heartwood setup`"
-                    .into()
-            }
+            KeySource::Entered | KeySource::Keyring => NextStep::ReplaceKey,
             KeySource::File | KeySource::Identity => {
                 "ask whoever administers Heartwood here to renew it".into()
             }
@@ -187,24 +190,24 @@ impl ModelError {
             E::OutOfCredit => (Code::ModelRateLimit, "check the account's credit or budget".into()),
             E::NotFound | E::Redirected => (
                 Code::ModelRefusedRequest,
-                "check the model's name and base URL (it often ends in /v1) with `heartwood setup`".into(),
+                NextStep::CheckAddress,
             ),
             E::Refused(_) | E::StaleReasoning | E::NoEncryptedReasoning | E::UnsignedCall => (
                 Code::ModelRefusedRequest,
-                "check the model's name; if it has no tool support, run `heartwood setup --tool-calls text`".into(),
+                NextStep::CheckToolCalls,
             ),
             E::Filtered => (Code::ModelRefusedRequest, "put the request in other words, in a new session if need be".into()),
-            E::Unreachable(why) if why.contains("certificate") => (
+            E::BadCertificate(_) => (
                 Code::ModelUnavailable,
                 "set SSL_CERT_FILE to your institution's certificates and run `heartwood stop`".into(),
             ),
-            E::Unreachable(why) if why.starts_with("the proxy") => (
+            E::NoTunnel(_) => (
                 Code::ModelUnavailable,
                 "check HTTPS_PROXY, and that the proxy allows this service; after a change, run `heartwood stop`".into(),
             ),
             E::Unreachable(_) => (
                 Code::ModelUnavailable,
-                "check that the service is running at the address that `heartwood doctor` shows".into(),
+                NextStep::CheckModelRuns,
             ),
             E::ServiceFault | E::CutOff => (Code::ModelUnavailable, "wait a moment".into()),
             E::Nonsense(_) if *self != crate::stream::NOT_THE_API => (Code::ModelNonsense, "if it happens again, connect another model".into()),

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use heartwood_protocol::data::DataAccess;
 use heartwood_protocol::visibility::{Circumstances, Sees};
-use heartwood_protocol::{Code, Permission, ProjectEvent, Result, wire};
+use heartwood_protocol::{Code, NextStep, Permission, ProjectEvent, Result, wire};
 use heartwood_visibility::{Declared, LOG_HEADER, Rules, Visibility};
 use serde::{Deserialize, Serialize};
 
@@ -66,10 +66,7 @@ impl Project {
             // What has gone can still be closed.
             _ if terms.register.opened.contains(&inside(&spelled)) && !typed.is_empty() => spelled,
             _ => {
-                return Err(refuse(
-                    "does not exist",
-                    "run `heartwood data list` to see what is held",
-                ));
+                return Err(refuse("does not exist", "").instead(NextStep::ListHeld));
             }
         };
         let around = terms

@@ -1,8 +1,7 @@
 //! A session's transcript and a chain's records, a page at a time from the end.
 
-use heartwood_protocol::{
-    Event, Finding, History, Result, SessionId, SessionSummary, Status, View,
-};
+use heartwood_protocol::methods::Records;
+use heartwood_protocol::{Event, History, Result, SessionId, SessionSummary, Status, View};
 use serde::de::DeserializeOwned;
 
 use crate::{Project, Store};
@@ -74,14 +73,14 @@ fn tail(store: &Store<Event>, before: Option<u64>, events: u64) -> Result<(Histo
     Ok((History { entries, earlier, next }, view))
 }
 
-pub fn records(store: &Store<impl DeserializeOwned>, before: Option<u64>) -> Result<Finding> {
+pub fn records(store: &Store<impl DeserializeOwned>, before: Option<u64>) -> Result<Records> {
     let Some(pages) = store.pages()? else {
-        return Ok(Finding::Records { records: Vec::new(), earlier: None });
+        return Ok(Records { records: Vec::new(), earlier: None });
     };
     let end = pages.length()?.min(before.unwrap_or(u64::MAX));
     let start = end.saturating_sub(PAGE_RECORDS);
     let page = pages.read(start..end)?;
     let records =
         page.iter().filter_map(|(_, record)| serde_json::from_slice(record).ok()).collect();
-    Ok(Finding::Records { records, earlier: (start > 0).then_some(start) })
+    Ok(Records { records, earlier: (start > 0).then_some(start) })
 }

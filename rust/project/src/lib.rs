@@ -44,7 +44,7 @@ pub use lease::{Host, Lease};
 pub use private::write_private;
 pub use python_state::PythonState;
 pub use routes::{Grant, Service, Supply};
-pub use settings::{Limits, ModelSettings, Settings};
+pub use settings::{Limits, ModelSettings, Settings, no_model};
 pub use state::{Project, Standing};
 pub use terms::Terms;
 pub use text::Text;

@@ -1,7 +1,8 @@
 //! What models were sent, from the sessions' records.
 
 use heartwood_protocol::data::RELEASED_FOLDER;
-use heartwood_protocol::sent::{Mark, MarkSource, Sent, SentRequest, WantedSent};
+use heartwood_protocol::methods::ListSent;
+use heartwood_protocol::sent::{Mark, MarkSource, Sent, SentRequest};
 use heartwood_protocol::{Code, Digest, Event, Result, SessionId};
 
 use crate::files::ProjectPath;
@@ -12,7 +13,7 @@ const RELEASES: usize = 1000;
 /// Of one release.
 const MARKED_LINES: usize = 2000;
 
-pub fn sent(project: &Project, wanted: &WantedSent) -> Result<Sent> {
+pub fn sent(project: &Project, wanted: &ListSent) -> Result<Sent> {
     let sessions = match (&wanted.session, wanted.number) {
         (None, None) => records::sessions(project)?,
         (session, _) => vec![session.clone().unwrap_or_default()],
@@ -36,7 +37,7 @@ pub fn sent(project: &Project, wanted: &WantedSent) -> Result<Sent> {
 fn gather(
     project: &Project,
     session: &SessionId,
-    wanted: &WantedSent,
+    wanted: &ListSent,
     sent: &mut Sent,
 ) -> Result<()> {
     let words = wanted.search.as_deref().map(str::trim).filter(|words| !words.is_empty());

@@ -139,6 +139,11 @@ impl Limits {
     }
 }
 
+pub fn no_model() -> heartwood_protocol::Diagnostic {
+    Code::NoModel
+        .says("no model is connected to this project", "run `heartwood setup` to connect one")
+}
+
 impl Settings {
     pub(crate) fn parse(text: &str, file: &Path) -> Result<Self> {
         let settings: Self = toml_file::parse(text, file)?;
@@ -159,12 +164,7 @@ impl Settings {
     }
 
     pub fn require_model(&self) -> Result<&ModelSettings> {
-        self.model.as_ref().ok_or_else(|| {
-            Code::NoModel.says(
-                "no model is connected to this project",
-                "run `heartwood setup` to connect one",
-            )
-        })
+        self.model.as_ref().ok_or_else(no_model)
     }
 
     pub fn require_local_model(&self) -> Result<&ModelSettings> {

@@ -23,21 +23,6 @@ pub struct Change {
     pub diff: Option<String>,
 }
 
-impl Change {
-    pub const FETCHES: &str =
-        "opening this in JupyterLab fetches an address from the internet: read it as text first";
-
-    /// What the researcher has to know of it, in words.
-    pub fn flags(&self) -> Vec<&'static str> {
-        let flags = [
-            (self.runs_later, "other programs run this outside the sandbox: read it first"),
-            (self.fetches, Self::FETCHES),
-            (!self.restorable, "undo has no copy"),
-        ];
-        flags.into_iter().filter_map(|(is_set, flag)| is_set.then_some(flag)).collect()
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum ChangeKind {
@@ -71,6 +56,12 @@ pub enum UndoStep {
     MayBeOnlyCopy,
     /// A job or another session's action was running, and may have made the change.
     Uncertain,
+}
+
+impl UndoPlan {
+    pub fn has_edited(&self) -> bool {
+        self.files.iter().any(|item| item.step == UndoStep::Edited)
+    }
 }
 
 impl UndoStep {

@@ -109,13 +109,3 @@ pub enum ApprovalPolicy {
     /// The actions could change only a repair's copy of the project.
     RepairCopy,
 }
-
-impl ApprovalPolicy {
-    /// As it follows "allowed by".
-    pub fn words(self) -> &'static str {
-        match self {
-            Self::AutoApproveLowRisk => "your setting for low-risk actions",
-            Self::RepairCopy => "the policy for a repair's copy",
-        }
-    }
-}

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::visibility::{HeldGroup, HeldKind, Sees};
+use crate::visibility::{HeldGroup, Sees};
 use crate::{Code, Diagnostic, Digest};
 
 /// Where an action finds each dataset, in a folder of its name.
@@ -44,87 +44,9 @@ impl DataAccess {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "kebab-case", deny_unknown_fields)]
-pub enum DataOrder {
-    List,
-    /// Reads the data, and declares nothing yet.
-    Inspect {
-        wanted: WantedData,
-    },
-    /// Makes the draft's stand-in again, with these columns' levels.
-    Revise {
-        draft: String,
-        keep_levels: Vec<String>,
-    },
-    /// Without `keep_levels`, the stand-in is the very one that was last shown.
-    Add {
-        draft: String,
-        keep_levels: Option<Vec<String>>,
-    },
-    Remove {
-        name: String,
-    },
-    Open {
-        paths: Vec<String>,
-    },
-    Close {
-        paths: Vec<String>,
-    },
-    /// Notes that a group of held files is to stay held, so that nobody is asked again.
-    Keep {
-        folder: String,
-        of: HeldKind,
-    },
-    /// `route` is as [`RouteStanding`] showed it.
-    ApproveRoute {
-        route: String,
-    },
-    RevokeRoute,
-    /// Makes the project controlled, if its route is approved and it has data.
-    Seal,
-    Run {
-        command: Vec<String>,
-        skills: Vec<String>,
-        timeout: Option<u64>,
-    },
-    StopRun,
-    /// Without `run`, the latest.
-    Review {
-        run: Option<String>,
-        rule: Rule,
-    },
-    Release {
-        run: String,
-        sha256: Digest,
-        rule: Rule,
-    },
-    Discard {
-        run: String,
-    },
-    /// The start of an output or of its suppressed copy.
-    Show {
-        run: String,
-        sha256: Digest,
-        rule: Rule,
-    },
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum DataAnswer {
-    Data(Data),
-    Draft(Draft),
-    Printed { is_error: bool, base64: String },
-    Run(Run),
-    Review(RunReview),
-    Released(Released),
-    Content { base64: String, is_whole: bool },
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct WantedData {
+pub struct NewDataset {
     pub name: String,
     /// A file or folder, inside the project or outside it.
     pub path: String,
@@ -150,7 +72,7 @@ pub struct Data {
     pub closed: Vec<String>,
     /// The policy allows opening.
     pub may_open: bool,
-    /// The order that this answers hid something which the model could have read.
+    /// The request that this answers hid something which the model could have read.
     pub withdrew: bool,
     pub datasets: Vec<ListedDataset>,
     /// Null until a model is connected.
@@ -165,7 +87,7 @@ pub struct Data {
 
 impl Data {
     /// The next dataset that keeping the held files from the model would declare.
-    pub fn next_to_declare(&self) -> Option<&WantedData> {
+    pub fn next_to_declare(&self) -> Option<&NewDataset> {
         self.unanswered().flat_map(|group| &group.datasets).next()
     }
     /// The groups that the researcher has yet to be asked about.
@@ -193,13 +115,6 @@ pub struct RouteStanding {
     pub may_be_approved: bool,
 }
 
-impl RouteStanding {
-    pub const ONE_WAY: &str = "This cannot be taken back. Once the model can read the real data, any \
-        file or conversation here may hold it, so the whole project is controlled from then on: other \
-        models and all network access are refused. Approve a model only if your data use agreement \
-        allows it.";
-}
-
 /// A stand-in that waits for the researcher.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Draft {
@@ -222,20 +137,6 @@ impl Draft {
     pub fn columns(&self) -> impl Iterator<Item = (&DraftTable, &DraftColumn)> {
         self.tables.iter().flat_map(|table| table.columns.iter().map(move |column| (table, column)))
     }
-
-    /// All that the researcher should know before accepting it.
-    pub fn cautions(&self) -> Vec<String> {
-        let named = &self.unindexed[..self.unindexed.len().min(10)];
-        let more = if named.len() < self.unindexed.len() { ", and others" } else { "" };
-        let notes = [
-            (self.hidden_files > 0).then(|| format!("Files that are hidden with no stand-in: {}.", self.hidden_files)),
-            (!named.is_empty()).then(|| format!("No participant identifiers are known for {}{more}, so outputs are not checked for theirs.", named.join(", "))),
-            self.withdraws.then(|| "The model could have read some of this, so afterwards it is sent nothing from before, and earlier changes can no longer be undone.".to_owned()),
-        ];
-        self.warnings.iter().cloned().chain(notes.into_iter().flatten()).collect()
-    }
-    pub const LEGEND: &str = "What is marked real comes from your data, and so do the names of files and \
-        columns unless they are marked invented. All other values are invented, as is the number of rows.";
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -249,13 +150,6 @@ pub struct DraftTable {
     /// Its first row may hold column names, and is not copied until the researcher says so.
     pub doubted_heading: Option<Vec<String>>,
     pub columns: Vec<DraftColumn>,
-}
-
-impl DraftTable {
-    /// What a level has to be shared by.
-    pub fn sharers(&self) -> &'static str {
-        if self.participant.is_some() { "21 or more participants" } else { "21 or more rows" }
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -332,11 +226,6 @@ pub struct Checked {
     pub notes: Vec<String>,
 }
 
-impl Checked {
-    pub const LIMITS: &str = "The checks only advise. They can miss what identifies someone, and they \
-        do not compare one output with another. You decide what is safe to share.";
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Concern {
     pub kind: ConcernKind,
@@ -388,12 +277,6 @@ impl Rule {
     /// What every count has to be a multiple of.
     pub fn rounding(self) -> Option<u64> {
         (self == Self::OpenSafely).then_some(5)
-    }
-
-    pub fn describe(self) -> String {
-        let rounding = self.rounding().map(|to| format!(", and the rest rounded to {to}"));
-        let (least, most) = self.small().into_inner();
-        format!("no count from {least} to {most}{}", rounding.unwrap_or_default())
     }
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::SessionId;
+use crate::{NextStep, join_steps};
 
 pub type Result<T, E = Diagnostic> = std::result::Result<T, E>;
 
@@ -16,7 +16,11 @@ pub struct Diagnostic {
     #[schema(value_type = String, example = "HW-AGENT-005")]
     pub code: Code,
     pub message: String,
+    /// What to do next, on the command line.
     pub hint: String,
+    /// The same as values. Absent where `hint` is only advice. Later versions add other steps.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub next: Vec<NextStep>,
 }
 
 /// The exit statuses of the `heartwood` command.
@@ -214,21 +218,52 @@ codes! {
 }
 
 impl Code {
+    /// The word between `HW-` and its number.
+    pub fn family(self) -> &'static str {
+        self.as_str().split('-').nth(1).unwrap_or_default()
+    }
+
     /// A failure of this kind: what happened, then what to do next.
-    pub fn says(self, message: impl Into<String>, hint: impl Into<String>) -> Diagnostic {
-        Diagnostic { code: self, message: message.into(), hint: hint.into() }
+    pub fn says(self, message: impl Into<String>, next: impl Into<NextStep>) -> Diagnostic {
+        Diagnostic { code: self, message: message.into(), hint: String::new(), next: Vec::new() }
+            .instead(next)
     }
 }
 
 impl Diagnostic {
-    /// Makes the commands in the hint act on this session.
-    pub fn in_session(mut self, session: &SessionId) -> Self {
-        for verb in ["allow", "reject", "pause", "resume", "status"] {
-            self.hint = self
-                .hint
-                .replace(&format!("`heartwood {verb}"), &format!("`{} {verb}", session.command()));
+    pub fn then(self, step: impl Into<NextStep>) -> Self {
+        let steps = [self.steps(), vec![step.into()]].concat();
+        self.with(steps)
+    }
+
+    pub fn or(self, step: impl Into<NextStep>) -> Self {
+        self.then(NextStep::Or).then(step)
+    }
+
+    pub fn instead(self, step: impl Into<NextStep>) -> Self {
+        self.with(vec![step.into()])
+    }
+
+    pub fn steps(&self) -> Vec<NextStep> {
+        if self.next.is_empty() { vec![self.hint.as_str().into()] } else { self.next.clone() }
+    }
+
+    /// Makes the commands in the hint start with `heartwood`, which names a session.
+    pub fn for_command(self, heartwood: &str) -> Self {
+        let hint = match self.next.is_empty() {
+            // Format version 1 stored a paused turn's hint as text alone.
+            true => self.hint.replace("`heartwood resume", &format!("`{heartwood} resume")),
+            false => join_steps(&self.next, |step| step.on_command_line(heartwood)),
+        };
+        Self { hint, ..self }
+    }
+
+    fn with(self, mut next: Vec<NextStep>) -> Self {
+        let hint = join_steps(&next, |step| step.on_command_line("heartwood"));
+        if matches!(next[..], [NextStep::Advice { .. }]) {
+            next.clear();
         }
-        self
+        Self { hint, next, ..self }
     }
 }
 

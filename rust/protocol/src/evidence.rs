@@ -76,6 +76,11 @@ pub struct Sealed {
     pub signer: Identity,
 }
 
+impl Sealed {
+    pub const DEVELOPMENT: &str = "A development signer signed it. That is not independent evidence, because the \
+        researcher can reach such a key and sign another history.";
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Published {
     pub path: String,
@@ -127,43 +132,6 @@ pub struct Loss {
     pub found_records: u64,
     /// The same in a sentence, with the likely cause.
     pub message: String,
-}
-
-/// What is done about a project's evidence in a process of its own. Where a session is optional,
-/// its absence means the project's own chain.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "kebab-case", deny_unknown_fields)]
-pub enum EvidenceErrand {
-    Signers,
-    CreateLocalSigner,
-    Checkpoint {
-        session: Option<SessionId>,
-        output: String,
-        claims: Claims,
-    },
-    /// Of one session or of all, and of the project's chain.
-    Verify {
-        session: Option<SessionId>,
-    },
-    /// The same chains.
-    Report {
-        session: Option<SessionId>,
-    },
-    Losses,
-    /// Only if the losses are still these. No service may be running.
-    Accept {
-        losses: Vec<Loss>,
-    },
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Evidence {
-    Signers(Signers),
-    Published(Published),
-    Verification(Verification),
-    Report(Box<crate::report::Report>),
-    Losses(Vec<Loss>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

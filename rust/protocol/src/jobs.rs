@@ -56,19 +56,3 @@ pub struct JobLog {
     /// Give it as `from` for what follows.
     pub next: u64,
 }
-
-/// A job goes by its name, or by as much of the name's start as tells it from the others.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(tag = "do", rename_all = "kebab-case", deny_unknown_fields)]
-pub enum JobOrder {
-    List,
-    /// Without `job`, the latest. Without `from`, the end of the log.
-    Log {
-        job: Option<String>,
-        from: Option<u64>,
-    },
-    /// Answered by the log, once the job has ended or has been given some seconds to.
-    Cancel {
-        job: String,
-    },
-}

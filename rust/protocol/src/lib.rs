@@ -8,16 +8,19 @@ mod command;
 mod confinement;
 pub mod data;
 mod diagnostic;
-pub mod diff;
+
+pub mod audit_words;
 pub mod engine;
 mod event;
 pub mod evidence;
 mod handover;
 mod id;
-mod inquiry;
 pub mod jobs;
+mod listing;
 pub mod local;
+pub mod methods;
 mod model;
+mod next_step;
 pub mod notice;
 mod overview;
 mod plan;
@@ -34,7 +37,6 @@ mod transcript;
 mod view;
 pub mod visibility;
 pub mod wire;
-pub mod wording;
 
 pub use action::{Action, ActionState, Basis, Outcome, Preview, Risk, Tool};
 pub use change::{Change, ChangeKind, UndoItem, UndoPlan, UndoStep};
@@ -50,17 +52,18 @@ pub use handover::{Handover, Profile, pasted_key, without_login};
 pub use id::{
     ActionId, ClaimId, CommandId, Digest, Hasher, JobName, RepairId, SessionId, SetId, random_hex,
 };
-pub use inquiry::{FileKind, Finding, History, Inquiry, Listed, Listing, SessionSummary};
+pub use listing::{FileKind, History, Listed, Listing, SessionSummary};
 pub use model::{
     Api, Forgotten, KeySource, ListedModel, ModelCall, ModelChoice, ModelSource, Offer, Purpose,
     Receipt, RouteRule, ServiceChoice, ToolCallMode, Usage, UsageTotal,
 };
+pub use next_step::{NextStep, join_steps};
 pub use overview::{CredentialBoundary, FolderStanding, Overview, Survey};
 pub use plan::{PlanItem, PlanStatus};
 pub use platform::Platform;
 pub use project_event::ProjectEvent;
 pub use specialist::{ListedSpecialist, Specialist};
-pub use transcript::{Entry, Happening};
+pub use transcript::{Entry, EntryKind};
 pub use view::{ActionSummary, Pending, StartedJob, Status, View};
 
 /// The version of this build. A client and a service work together only when theirs are equal.

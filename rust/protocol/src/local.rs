@@ -40,14 +40,6 @@ impl Runtime {
             format!("run `heartwood runtime install {}`", self.name()),
         )
     }
-
-    /// What installing it involves.
-    pub fn installation(self) -> &'static str {
-        match self {
-            Self::LlamaCpp => "conda-forge's build for CPUs, a download of about 200 MB",
-            Self::Vllm => "vLLM and PyTorch from your package index, about 10 GB on disk",
-        }
-    }
 }
 
 /// Who has seen the model work.
@@ -58,16 +50,6 @@ pub enum Evidence {
     ReportedByOthers,
     #[default]
     Untested,
-}
-
-impl Evidence {
-    pub fn words(self) -> &'static str {
-        match self {
-            Self::RunByUs => "run by us",
-            Self::ReportedByOthers => "reported by others",
-            Self::Untested => "untested",
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -144,7 +126,7 @@ pub struct Managed {
 /// A model to fetch.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Wanted {
+pub struct DownloadRequest {
     /// A name in the catalog, or a repository as OWNER/NAME.
     pub model: String,
     pub revision: Option<String>,
@@ -161,7 +143,7 @@ pub struct DownloadPlan {
     #[serde(flatten)]
     pub prospect: Prospect,
     /// Resolved to a commit, so that a download of it gets what this plan shows.
-    pub wanted: Wanted,
+    pub wanted: DownloadRequest,
     pub hub: String,
     pub files: Vec<String>,
     /// What is still to be fetched: nothing where the user has a verified copy.
@@ -190,7 +172,7 @@ pub struct Import {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "kind", rename_all = "kebab-case", deny_unknown_fields)]
 pub enum Task {
-    Download { wanted: Wanted },
+    Download { wanted: DownloadRequest },
     Import { import: Import },
     Export { model: String, path: String },
     Remove { model: String },
@@ -301,42 +283,6 @@ pub struct LocalStatus {
     pub runtime: RuntimeStatus,
 }
 
-/// With `follow`, answered by the status as it changes, until the work has ended.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(tag = "order", rename_all = "kebab-case", deny_unknown_fields)]
-pub enum LocalOrder {
-    Status,
-    Do {
-        task: Task,
-        follow: bool,
-    },
-    Cancel,
-    /// `agreed` is the request to Slurm that the researcher was shown. No other is made.
-    Start {
-        placement: Placement,
-        agreed: Option<Vec<String>>,
-        follow: bool,
-    },
-    Stop,
-}
-
-/// A question that needs no service, and changes nothing.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(tag = "about", rename_all = "kebab-case", deny_unknown_fields)]
-pub enum LocalInquiry {
-    Managed,
-    Download { wanted: Wanted },
-    Start { placement: Placement },
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum LocalFinding {
-    Managed(Managed),
-    Download(DownloadPlan),
-    Start(StartPlan),
-}
-
 impl Prospect {
     pub fn words(&self) -> String {
         match &self.obstacle {
@@ -346,33 +292,7 @@ impl Prospect {
     }
 }
 
-impl Progress {
-    pub fn words(&self) -> String {
-        match self.total_bytes {
-            0 => self.step.clone(),
-            total => format!("{}: {} of {}", self.step, size(self.done_bytes), size(total)),
-        }
-    }
-}
-
 impl DownloadPlan {
-    pub fn transfer(&self) -> String {
-        let then = if self.converts { ", then converted for llama.cpp" } else { "" };
-        match self.download_bytes {
-            0 => "nothing, since you have a verified copy".to_owned(),
-            bytes => format!("{} from {}{then}", size(bytes), self.hub),
-        }
-    }
-
-    pub fn space(&self) -> String {
-        let free = if self.free_bytes == u64::MAX {
-            String::new()
-        } else {
-            format!(", of {} free", size(self.free_bytes))
-        };
-        format!("up to {} more in this project{free}", size(self.disk_bytes))
-    }
-
     /// A model that is meant for another computer need only fit the disk.
     pub fn require_possible(&self) -> Result<()> {
         let is_for_here = self.wanted.for_runtime.is_none() && self.disk_bytes > 0;
@@ -388,9 +308,6 @@ impl StartPlan {
 }
 
 impl Allocation {
-    pub const EXPOSURE: &str =
-        "Your work crosses the cluster's own network unencrypted, as a job's output does.";
-
     pub fn needs_consent(&self) -> Diagnostic {
         Code::NeedsAllocation.says(
             format!("the model needs an allocation that you have not agreed to: {}", self.words()),
@@ -415,16 +332,6 @@ impl Allocation {
             self.minutes / 60,
             self.minutes % 60
         )
-    }
-}
-
-impl Hardware {
-    pub fn words(&self) -> String {
-        let kinds = self.gpus.chunk_by(|a, b| a.name == b.name).map(|same| {
-            format!("{} × {} ({})", same.len(), same[0].name, size(same[0].memory_bytes))
-        });
-        let gpus = Some(kinds.collect::<Vec<_>>().join(", ")).filter(|gpus| !gpus.is_empty());
-        format!("{} of memory, {}", size(self.memory_bytes), gpus.as_deref().unwrap_or("no GPU"))
     }
 }
 

@@ -20,25 +20,12 @@ pub enum Notice {
     Test {},
 }
 
-/// Each is answered by [`Notifications`].
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(tag = "do", rename_all = "kebab-case", deny_unknown_fields)]
-pub enum NoticeOrder {
-    Show,
-    /// Also draws a new secret.
-    Set {
-        url: String,
-    },
-    Off,
-    Test,
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Notifications {
     /// Of the URL, whose path may be a secret. Null while they are off.
     pub origin: Option<String>,
     /// What tells this project's notifications from another's.
     pub project: String,
-    /// Only in the answer to [`NoticeOrder::Set`].
+    /// Only in the reply that sets the URL.
     pub secret: Option<String>,
 }

@@ -142,61 +142,6 @@ pub struct RedPath {
     pub reason: String,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(tag = "do", rename_all = "kebab-case", deny_unknown_fields)]
-pub enum RepairOrder {
-    /// `None` switches repair off.
-    Configure {
-        settings: Option<RepairSettings>,
-    },
-    /// Replaces the webhook's token with the one that has this digest.
-    SetToken {
-        sha256: Digest,
-    },
-    List,
-    Show {
-        id: String,
-    },
-    /// Notes the error. With `is_webhook`, one that is known already is not noted again.
-    Queue {
-        fault: Fault,
-        is_webhook: bool,
-    },
-    /// Answered as it goes, for as long as the connection lasts. `approve` lets an amber one through.
-    Run {
-        id: String,
-        approve: bool,
-    },
-    Stop,
-    /// Only if it is still the proposal that was shown.
-    Apply {
-        id: String,
-        proposal_sha256: Digest,
-    },
-    Discard {
-        id: String,
-    },
-    /// Runs the data checks and records the publication, which the client then carries out.
-    BeginPublishing {
-        id: String,
-        proposal_sha256: Digest,
-        origin: String,
-    },
-    NotePublished {
-        id: String,
-        address: String,
-    },
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum RepairAnswer {
-    List(RepairList),
-    Repair(Box<Repair>),
-    /// Each file's path, and its new bytes in base64.
-    Files(Vec<(String, String)>),
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct RepairList {
     /// Null while repair is off.
@@ -228,38 +173,6 @@ impl Lane {
     }
 }
 
-impl RepairOutcome {
-    pub fn words(self) -> &'static str {
-        match self {
-            Self::Queued => "Queued",
-            Self::Running => "Running",
-            Self::NeedsApproval => "Needs your approval",
-            Self::Refused => "Refused",
-            Self::Failed => "Failed",
-            Self::Proposed => "Ready for review",
-            Self::Applied => "Applied",
-        }
-    }
-}
-
-impl Seal {
-    /// Labels and values, for people.
-    pub fn lines(&self) -> [(&'static str, String); 5] {
-        let answered = if self.answered_by.is_empty() {
-            "it did not say".to_owned()
-        } else {
-            self.answered_by.join(", ")
-        };
-        [
-            ("Asked", format!("{} at {}", self.model, self.endpoint)),
-            ("Answered by", answered),
-            ("Sandbox", self.sandbox.name().to_owned()),
-            ("Base", format!("{:.23}", self.base_sha256)),
-            ("Proposal", format!("{:.23}", self.proposal_sha256)),
-        ]
-    }
-}
-
 impl std::fmt::Display for Frame {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.path)?;
@@ -277,17 +190,5 @@ impl Gate {
             Self::OldTests => "The tests as they were also pass with the fix",
             Self::Canary => "A failure planted in the new test is noticed",
         }
-    }
-}
-
-impl Fault {
-    /// Its last type, and where.
-    pub fn title(&self) -> String {
-        let own = self.frames.iter().rfind(|frame| !frame.path.starts_with('/'));
-        let place = own
-            .or(self.frames.last())
-            .map(|frame| format!(" in {}", frame.path))
-            .unwrap_or_default();
-        format!("{}{place}", self.types.last().map_or("An error of no known type", String::as_str))
     }
 }

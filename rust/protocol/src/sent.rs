@@ -55,16 +55,6 @@ pub struct SentRequest {
     pub found: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct WantedSent {
-    /// Without it, every session's requests are listed, and `number` counts in the default one.
-    pub session: Option<SessionId>,
-    /// The request whose body is wanted.
-    pub number: Option<usize>,
-    /// Lists only the requests that hold this, in any letter case.
-    pub search: Option<String>,
-}
-
 /// Text in a request that comes from the real data.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Mark {
@@ -118,8 +108,6 @@ impl SentRequest {
 }
 
 impl Sent {
-    pub const MARKS: &str = "Real values are marked: the lines of outputs that you released, and the levels that you kept in a stand-in.";
-
     /// All of `text` in pieces, each with its source if it is marked.
     pub fn marked<'a>(&self, text: &'a str) -> Vec<(&'a str, Option<MarkSource>)> {
         let mut places: Vec<_> = self

@@ -5,8 +5,6 @@ use utoipa::ToSchema;
 
 use crate::{Diagnostic, Digest};
 
-const UNDECLARED: &str = "undeclared";
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum SkillOrigin {
@@ -20,37 +18,13 @@ pub enum SkillOrigin {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "from", rename_all = "kebab-case", deny_unknown_fields)]
-pub enum WantedSkill {
+pub enum SkillLocator {
     /// `source` is needed only where several offer the name.
     Source { name: String, source: Option<String> },
     /// A folder in the project.
     Local { path: String },
     /// The one that is installed or bundled.
     Project { name: String },
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "kebab-case", deny_unknown_fields)]
-pub enum SkillOrder {
-    List,
-    /// Without `source`, all of them.
-    Refresh {
-        source: Option<String>,
-    },
-    Inspect {
-        skill: WantedSkill,
-    },
-    Install {
-        skill: WantedSkill,
-        tree_sha256: String,
-    },
-    /// Records that the researcher saw this content, and said no.
-    Decline {
-        tree_sha256: Digest,
-    },
-    Remove {
-        name: String,
-    },
 }
 
 /// Which Skill exactly, as the record names it.
@@ -151,76 +125,4 @@ pub struct Skills {
     pub sources: Vec<SkillSource>,
     /// Why the registry of sources cannot be read.
     pub problem: Option<Diagnostic>,
-}
-
-impl SkillOrigin {
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Bundled => "bundled",
-            Self::Signed => "signed",
-            Self::Local => "local, unreviewed",
-        }
-    }
-}
-
-impl SkillReview {
-    pub const LIMITS: &str = "A Skill is instructions for the agent, and can steer it. It grants no \
-        permission: whatever it runs is reviewed and sandboxed like any other action.";
-
-    /// What is shown, each with its name.
-    pub fn terms(&self) -> Vec<(&'static str, String)> {
-        let Declared { tools, requires_network, phi_risk, dataset_types, platforms, .. } =
-            &self.declared;
-        let stated = |text: Option<&str>| text.unwrap_or(UNDECLARED).to_owned();
-        let list = |items: &Option<Vec<String>>| match items.as_deref() {
-            Some([]) => "none".to_owned(),
-            items => stated(items.map(|items| items.join(", ")).as_deref()),
-        };
-        let network = requires_network.map(|needed| {
-            if needed { "needed, and not granted by installing" } else { "not needed" }
-        });
-        let data = phi_risk.as_deref().map(|risk| match risk {
-            "none" => "reads no health data",
-            "reads-phi" => "reads health data",
-            "writes-outside-boundary" => {
-                "means to write outside the project, which the sandbox refuses"
-            }
-            other => other,
-        });
-        let approval = match self.controlled_data_approved {
-            true => "approved by this deployment, for exactly this digest",
-            false => "not approved by this deployment",
-        };
-        let mut terms = vec![
-            ("Description", self.description.clone()),
-            ("Summary", stated(self.declared.approval_summary.as_deref())),
-            ("Source", self.provenance()),
-            ("Version", stated(self.version.as_deref())),
-            ("Licence", stated(self.license.as_deref())),
-            ("Tools", list(tools)),
-            ("Network", stated(network)),
-            ("Data", stated(data)),
-            ("Dataset types", list(dataset_types)),
-            ("Platforms", list(platforms)),
-        ];
-        terms.extend(self.compatibility.clone().map(|needs| ("Needs", needs)));
-        terms.push(("Controlled data", approval.to_owned()));
-        terms.push(("Digest", self.tree_sha256.to_string()));
-        terms
-    }
-
-    fn provenance(&self) -> String {
-        let source = self.source.as_deref();
-        match (self.origin, self.source_repository.as_ref().zip(self.source_revision.as_ref())) {
-            (SkillOrigin::Bundled, _) => "bundled with Heartwood".to_owned(),
-            (SkillOrigin::Local, _) => {
-                format!("{}: unreviewed", source.unwrap_or("a local folder"))
-            }
-            (SkillOrigin::Signed, built) => {
-                let built =
-                    built.map(|(repository, commit)| format!(", from {repository} at {commit}"));
-                format!("signed by {}{}", source.unwrap_or_default(), built.unwrap_or_default())
-            }
-        }
-    }
 }

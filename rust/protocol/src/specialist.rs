@@ -29,9 +29,6 @@ impl Specialist {
         Self::ReproducibilityReviewer,
     ];
 
-    pub const LIMITS: &str = "A specialist is your connected model with other instructions. It sees \
-        the question and the latest part of the session, has no tools, and answers once. It can be wrong.";
-
     pub fn name(self) -> &'static str {
         match self {
             Self::ResearchPlanner => "research-planner",

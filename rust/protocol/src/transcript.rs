@@ -16,33 +16,100 @@ pub struct Entry {
     pub sequence: u64,
     pub at: String,
     #[serde(flatten)]
-    pub happening: Happening,
+    pub kind: EntryKind,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
-pub enum Happening {
-    Message { text: String },
-    Reply { text: String },
-    Proposal { set: Pending },
-    Decision { set: SetId, verdict: Verdict, reason: Option<String>, actor: Decider, proven: bool },
-    Started { action: ActionId, title: String, command: Option<String> },
-    Result { action: ActionId, outcome: Outcome, output: String },
-    Changes { action: ActionId, count: usize, changes: Vec<Change> },
-    Denials { action: ActionId, denials: Vec<Denial> },
-    JobEnded { job: JobName, state: JobState, detail: String, output: String },
-    Undo { set: SetId, count: usize, actor: Actor },
-    Plan { items: Vec<PlanItem> },
-    SkillLoaded { skill: SkillIdentity },
-    SkillRefused { error: Diagnostic },
-    SkillWithdrawn { skill: SkillIdentity, error: Diagnostic },
-    Question { specialist: Specialist, text: String, by_agent: bool },
-    Opinion { specialist: Specialist, text: String, usage: Option<Usage> },
-    Unanswered { why: String },
-    Retry { error: Diagnostic, attempt: u32, attempts: u32, wait_ms: u64 },
+pub enum EntryKind {
+    Message {
+        text: String,
+    },
+    Reply {
+        text: String,
+    },
+    Proposal {
+        set: Pending,
+    },
+    Decision {
+        set: SetId,
+        verdict: Verdict,
+        reason: Option<String>,
+        actor: Decider,
+        proven: bool,
+    },
+    Started {
+        action: ActionId,
+        title: String,
+        command: Option<String>,
+    },
+    Result {
+        action: ActionId,
+        outcome: Outcome,
+        output: String,
+        /// It was a run on the real data, and `output` is only the notice of that.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        quarantined: bool,
+    },
+    Changes {
+        action: ActionId,
+        count: usize,
+        changes: Vec<Change>,
+    },
+    Denials {
+        action: ActionId,
+        denials: Vec<Denial>,
+    },
+    JobEnded {
+        job: JobName,
+        state: JobState,
+        detail: String,
+        output: String,
+    },
+    Undo {
+        set: SetId,
+        count: usize,
+        actor: Actor,
+    },
+    Plan {
+        items: Vec<PlanItem>,
+    },
+    SkillLoaded {
+        skill: SkillIdentity,
+    },
+    SkillRefused {
+        error: Diagnostic,
+    },
+    SkillWithdrawn {
+        skill: SkillIdentity,
+        error: Diagnostic,
+    },
+    Question {
+        specialist: Specialist,
+        text: String,
+        by_agent: bool,
+    },
+    Opinion {
+        specialist: Specialist,
+        text: String,
+        usage: Option<Usage>,
+    },
+    Unanswered {
+        why: String,
+    },
+    Retry {
+        error: Diagnostic,
+        attempt: u32,
+        attempts: u32,
+        wait_ms: u64,
+    },
     Shortened,
     Withheld,
-    Paused { cause: Option<Diagnostic> },
+    Paused {
+        cause: Option<Diagnostic>,
+    },
     Resumed,
-    Failure { error: Diagnostic },
+    Failure {
+        error: Diagnostic,
+    },
 }

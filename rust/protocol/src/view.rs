@@ -7,8 +7,8 @@ use utoipa::ToSchema;
 
 use crate::engine::Engine;
 use crate::{
-    Action, ActionId, ActionState, Diagnostic, Entry, Event, Happening, JobName, Outcome, PlanItem,
-    PlanStatus, Purpose, SandboxTier, SessionId, SetId, Stamped, UsageTotal, Verdict,
+    Action, ActionId, ActionState, Diagnostic, Entry, EntryKind, Event, JobName, Outcome, PlanItem,
+    PlanStatus, Purpose, SandboxTier, SessionId, SetId, Stamped, Tool, UsageTotal, Verdict,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -116,11 +116,11 @@ impl View {
     /// Takes in the next event, and returns what it adds to the transcript.
     pub fn apply(&mut self, stamped: &Stamped<Event>) -> Option<Entry> {
         self.updated_at = Some(stamped.occurred_at.clone());
-        let happening = self.reduce(&stamped.event)?;
-        Some(Entry { sequence: stamped.sequence, at: stamped.occurred_at.clone(), happening })
+        let kind = self.reduce(&stamped.event)?;
+        Some(Entry { sequence: stamped.sequence, at: stamped.occurred_at.clone(), kind })
     }
 
-    fn reduce(&mut self, event: &Event) -> Option<Happening> {
+    fn reduce(&mut self, event: &Event) -> Option<EntryKind> {
         match event {
             Event::CommandReceived { .. } | Event::ModelDenied(_) | Event::ReasoningDropped => None,
             Event::ModelRequested(call) => {
@@ -134,11 +134,11 @@ impl View {
                 None
             }
             &Event::ModelRetrying { ref error, attempt, attempts, wait_ms } => {
-                Some(Happening::Retry { error: error.clone(), attempt, attempts, wait_ms })
+                Some(EntryKind::Retry { error: error.clone(), attempt, attempts, wait_ms })
             }
             Event::Planned { plan, .. } => {
                 self.plan = plan.clone()?;
-                Some(Happening::Plan { items: self.plan.clone() })
+                Some(EntryKind::Plan { items: self.plan.clone() })
             }
             Event::SkillAsked { .. } | Event::PicturesDrawn { .. } | Event::Traced { .. } => None,
             Event::JobNamed { action, job, .. } => {
@@ -151,21 +151,21 @@ impl View {
                     self.enter(Status::Running, None);
                 }
                 let (job, detail, output) = (job.clone(), detail.clone(), output.clone());
-                Some(Happening::JobEnded { job, state: *state, detail, output })
+                Some(EntryKind::JobEnded { job, state: *state, detail, output })
             }
             Event::SkillLoaded { skill, .. } => {
-                Some(Happening::SkillLoaded { skill: skill.clone() })
+                Some(EntryKind::SkillLoaded { skill: skill.clone() })
             }
-            Event::SkillRefused { error } => Some(Happening::SkillRefused { error: error.clone() }),
+            Event::SkillRefused { error } => Some(EntryKind::SkillRefused { error: error.clone() }),
             Event::SkillWithdrawn { skill, error } => {
-                Some(Happening::SkillWithdrawn { skill: skill.clone(), error: error.clone() })
+                Some(EntryKind::SkillWithdrawn { skill: skill.clone(), error: error.clone() })
             }
             &Event::SpecialistAsked { specialist, ref question, ref call } => {
                 self.is_consulting = call.is_none();
                 if self.is_consulting {
                     self.enter(Status::Running, None);
                 }
-                Some(Happening::Question {
+                Some(EntryKind::Question {
                     specialist,
                     text: question.clone(),
                     by_agent: call.is_some(),
@@ -176,21 +176,21 @@ impl View {
                 if self.is_consulting {
                     self.answer = Some(text.clone());
                 }
-                Some(Happening::Opinion { specialist, text: text.clone(), usage: receipt.usage })
+                Some(EntryKind::Opinion { specialist, text: text.clone(), usage: receipt.usage })
             }
-            Event::ConsultationDropped { why } => Some(Happening::Unanswered { why: why.clone() }),
+            Event::ConsultationDropped { why } => Some(EntryKind::Unanswered { why: why.clone() }),
             Event::UserMessage { text } => {
                 if self.plan.iter().all(|item| item.status == PlanStatus::Done) {
                     self.plan.clear();
                 }
                 self.enter(Status::Running, None);
-                Some(Happening::Message { text: text.clone() })
+                Some(EntryKind::Message { text: text.clone() })
             }
             Event::ModelReplied { text, receipt, .. } => {
                 self.usage.entry(self.purpose).or_default().add(receipt.usage.unwrap_or_default());
                 self.open.clear();
                 self.answer = (!text.is_empty()).then(|| text.clone());
-                Some(Happening::Reply { text: text.clone() })
+                Some(EntryKind::Reply { text: text.clone() })
             }
             Event::ActionProposed { action, .. } => {
                 let state = ActionState::AwaitingReview;
@@ -208,7 +208,7 @@ impl View {
                 let set =
                     Pending { id: set.clone(), actions: self.open.clone(), sandbox: *sandbox };
                 self.pending = Some(set.clone());
-                Some(Happening::Proposal { set })
+                Some(EntryKind::Proposal { set })
             }
             Event::ReviewDecided { set, actions, verdict, reason, actor, proven } => {
                 self.enter(Status::Running, None);
@@ -217,7 +217,7 @@ impl View {
                     Verdict::Rejected => ActionState::Rejected,
                 };
                 actions.iter().for_each(|&action| self.mark(action, state));
-                Some(Happening::Decision {
+                Some(EntryKind::Decision {
                     set: set.clone(),
                     verdict: *verdict,
                     reason: reason.clone(),
@@ -229,44 +229,46 @@ impl View {
                 self.mark(*action, ActionState::Running);
                 let preview = &self.open.iter().find(|open| open.id == *action)?.preview;
                 let (title, command) = (preview.title.clone(), preview.command.clone());
-                Some(Happening::Started { action: *action, title, command })
+                Some(EntryKind::Started { action: *action, title, command })
             }
             Event::ActionFinished { action, outcome, output } => {
                 self.mark(*action, (*outcome).into());
-                self.open.retain(|open| open.id != *action);
+                let finished = self.open.extract_if(.., |open| open.id == *action).next();
+                let is_real_run = finished.is_some_and(|it| it.tool == Tool::DataRun.name());
                 if matches!(outcome, Outcome::Failed | Outcome::NotRun) {
                     self.jobs.retain(|job| job.action != *action);
                 }
-                Some(Happening::Result {
+                Some(EntryKind::Result {
                     action: *action,
                     outcome: *outcome,
                     output: output.clone(),
+                    quarantined: is_real_run && *outcome == Outcome::Succeeded,
                 })
             }
-            Event::FilesChanged { action, count, changes } => Some(Happening::Changes {
+            Event::FilesChanged { action, count, changes } => Some(EntryKind::Changes {
                 action: *action,
                 count: *count,
                 changes: changes.clone(),
             }),
             Event::EgressDenied { action, denials } => {
-                Some(Happening::Denials { action: *action, denials: denials.clone() })
+                Some(EntryKind::Denials { action: *action, denials: denials.clone() })
             }
             Event::Undone { set, count, actor, .. } => {
-                Some(Happening::Undo { set: set.clone(), count: *count, actor: actor.clone() })
+                Some(EntryKind::Undo { set: set.clone(), count: *count, actor: actor.clone() })
             }
-            Event::HistoryShortened { .. } => Some(Happening::Shortened),
+            Event::HistoryShortened { .. } => Some(EntryKind::Shortened),
             Event::HistoryWithheld { had_history, .. } => {
                 self.plan.clear();
                 self.enter(Status::Idle, None);
-                had_history.then_some(Happening::Withheld)
+                had_history.then_some(EntryKind::Withheld)
             }
             Event::Paused { cause } => {
                 self.enter(Status::Paused, cause.clone());
-                Some(Happening::Paused { cause: cause.clone() })
+                Some(EntryKind::Paused { cause: cause.clone() })
             }
             Event::Resumed => {
                 self.enter(Status::Running, None);
-                Some(Happening::Resumed)
+                Some(EntryKind::Resumed)
             }
             Event::TurnEnded => {
                 self.enter(Status::Idle, None);
@@ -274,7 +276,7 @@ impl View {
             }
             Event::TurnFailed { error } => {
                 self.enter(Status::Failed, Some(error.clone()));
-                Some(Happening::Failure { error: error.clone() })
+                Some(EntryKind::Failure { error: error.clone() })
             }
             Event::Renamed { name } => {
                 self.name = Some(name.clone());
@@ -285,7 +287,7 @@ impl View {
 
     fn enter(&mut self, status: Status, error: Option<Diagnostic>) {
         self.status = status;
-        self.error = error.map(|error| error.in_session(&self.session_id));
+        self.error = error.map(|error| error.for_command(&self.session_id.command()));
         self.pending = None;
     }
 

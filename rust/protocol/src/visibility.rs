@@ -3,8 +3,6 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Action, Tool};
-
 /// How a project is set up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -142,25 +140,6 @@ fn places(count: usize) -> String {
     }
 }
 
-/// Who will see the output of these actions, if they are allowed.
-pub fn who_sees_output(actions: &[Action]) -> &'static str {
-    let real = actions.iter().filter(|action| action.tool == Tool::DataRun.name()).count();
-    match real {
-        0 => "The model sees the output.",
-        _ if real == actions.len() => "Only you see the output, until you release it.",
-        _ => "Only you see the output of a run on the real data. The model sees that of the rest.",
-    }
-}
-
-/// What becomes of a dataset's files when it is no longer declared.
-pub const AFTER_REMOVAL: &str = "Its files stay where they are, and its stand-in goes. They are then \
-    held like any other files, unless you have opened them or the project.";
-pub const AFTER_OPENING: &str = "Whatever the model reads is sent to its service, and cannot be taken \
-    back. Open only what your data use agreement lets you share with it.";
-pub const IN_QUARANTINE: &str = "The model is told only that the run is over.";
-pub const WITHDRAWN: &str = "Something that the model could have read is now hidden, so it is sent \
-    nothing from before, and earlier changes can no longer be undone.";
-
 /// Held files of one kind in one folder.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct HeldGroup {
@@ -173,7 +152,7 @@ pub struct HeldGroup {
     /// What opening it opens: up to a thousand of its files, or a folder that holds more and nothing else.
     pub paths: Vec<String>,
     /// What keeping it declares. Only tables have stand-ins.
-    pub datasets: Vec<crate::data::WantedData>,
+    pub datasets: Vec<crate::data::NewDataset>,
     /// The researcher has said that it is to stay held.
     pub is_kept: bool,
 }
@@ -184,11 +163,6 @@ pub enum HeldKind {
     Tables,
     Pictures,
     Other,
-}
-
-impl HeldGroup {
-    pub const QUESTION: &str =
-        "These look like data. Keep them from the model (recommended), or may it read them?";
 }
 
 impl HeldKind {

@@ -1,24 +1,15 @@
 //! The conversation on the service's socket: one JSON value per line, each way.
 //!
-//! A connection carries a [`Hello`] and its answer, then one [`Request`] and its [`Response`]s,
-//! the last of which is `Done` or `Failed`. Only the greeting, its answers and the [`Address`]
-//! must keep their shape between versions.
+//! A connection carries a [`Hello`] and its [`Greeting`], then one
+//! [`Request`](crate::methods::Request) and its [`Response`]s. Only the first two and the
+//! [`Address`] must keep their shape between versions.
 
 use serde::{Deserialize, Serialize};
 
-use crate::data::{DataAnswer, DataOrder};
-use crate::evidence::{Evidence, EvidenceErrand, Sealed};
-use crate::jobs::{Job, JobLog, JobOrder};
-use crate::local::{LocalFinding, LocalInquiry, LocalOrder, LocalStatus};
-use crate::notice::{NoticeOrder, Notifications};
-use crate::provenance::{Provenance, Reproduction};
-use crate::repair::{RepairAnswer, RepairOrder};
-use crate::skills::{SkillOrder, SkillReview, Skills};
-use crate::{
-    Change, Command, CommandId, Denial, Diagnostic, Entry, Finding, Forgotten, Handover, Inquiry,
-    KeySource, ListedModel, ModelChoice, Overview, Profile, Receipt, SandboxReport, ServiceChoice,
-    SessionId, Survey, TermsChange, UndoPlan, View,
-};
+use crate::local::LocalStatus;
+use crate::methods::Json;
+use crate::repair::Repair;
+use crate::{Code, Diagnostic, Entry, Handover, Profile, Result, View};
 
 /// Where, below the state folder, a running service leaves its [`Address`].
 pub const ADDRESS_FILE: &str = "runtime/service.json";
@@ -29,8 +20,8 @@ pub const SERVICE_ARGUMENT: &str = "__service";
 /// The second argument, if the service may displace one on another host.
 pub const TAKE_OVER_ARGUMENT: &str = "--take-over";
 
-/// The first argument that has the executable read one [`Errand`], and write its one [`Response`].
-pub const ERRAND_ARGUMENT: &str = "__errand";
+/// The first argument that has the executable answer one standalone method, on its standard streams.
+pub const STANDALONE_ARGUMENT: &str = "__standalone";
 
 /// The first argument that turns the executable into the keeper of a local model.
 pub const KEEPER_ARGUMENT: &str = "__runtime";
@@ -70,31 +61,6 @@ pub enum Startup {
     },
 }
 
-/// What is done in a folder that has no service, and perhaps can have none.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "kebab-case", deny_unknown_fields)]
-pub enum Errand {
-    Survey,
-    /// Makes the folder a project, unless the model that is to follow would be refused.
-    Confirm {
-        model: Option<ModelChoice>,
-        remember: bool,
-    },
-    ListModels {
-        service: ServiceChoice,
-        handover: Handover,
-    },
-    /// Deletes the saved key, for when no service can start.
-    ForgetKey,
-    Local {
-        inquiry: LocalInquiry,
-        handover: Handover,
-    },
-    Evidence {
-        errand: EvidenceErrand,
-    },
-}
-
 #[derive(Serialize, Deserialize)]
 pub struct Hello {
     pub token: String,
@@ -107,183 +73,29 @@ pub struct Hello {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "kebab-case", deny_unknown_fields)]
-pub enum Request {
-    /// With `follow`, answered by updates until the session next rests, ending in that view.
-    Command {
-        session: SessionId,
-        id: CommandId,
-        command: Command,
-        follow: bool,
-    },
-    /// Answered by the view.
-    View {
-        session: SessionId,
-    },
-    /// Answered by the position and the view's outline, and then by updates for as long as the
-    /// connection lasts.
-    Watch {
-        session: SessionId,
-    },
-    /// Stores the model, which also confirms its endpoint.
-    ChooseModel {
-        model: ModelChoice,
-        /// Also saves its key in the keyring.
-        remember: bool,
-    },
-    ListModels {
-        service: ServiceChoice,
-    },
-    ValidateModel,
-    /// Answered by [`Response::SignIn`]. Unless it `begins`, it waits a little for the last code.
-    SignIn {
-        begins: bool,
-    },
-    ForgetKey,
-    DeleteSession {
-        session: SessionId,
-    },
-    ChangeTerms {
-        change: TermsChange,
-    },
-    /// Records what the proxy of a `sandbox run` refused.
-    ReportDenials {
-        denials: Vec<Denial>,
-    },
-    /// `None` is the registry's default.
-    ChooseSigner {
-        profile: Option<String>,
-    },
-    /// Records a checkpoint that has been published.
-    ReportCheckpoint {
-        checkpoint: Box<Sealed>,
-    },
-    /// Answered by the changes, to all files or to one.
-    Changes {
-        session: SessionId,
-        path: Option<String>,
-    },
-    /// Answered by the plan. Nothing is undone.
-    PlanUndo {
-        session: SessionId,
-    },
-    /// Answered by [`Response::Service`].
-    Describe,
-    Overview,
-    Inquire {
-        inquiry: Inquiry,
-    },
-    Local {
-        order: LocalOrder,
-    },
-    /// Answered by [`Response::Skill`] for an order that names content, else by [`Response::Skills`].
-    Skills {
-        order: SkillOrder,
-    },
-    Data {
-        order: DataOrder,
-    },
-    Jobs {
-        order: JobOrder,
-    },
-    Repair {
-        order: RepairOrder,
-    },
-    Notify {
-        order: NoticeOrder,
-    },
-    Why {
-        path: String,
-    },
-    /// It lasts for as long as the connection does, or until [`Request::StopReproducing`].
-    Reproduce {
-        path: String,
-    },
-    StopReproducing,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "kebab-case")]
-pub enum Response {
+pub enum Greeting {
     Welcome,
     /// The service is ending, because it was asked to or to make way for the client's version.
     Leaving,
     Failed {
         error: Diagnostic,
     },
-    Done,
-    Service {
-        pid: u32,
-        /// Of the key in its memory, if that is for the project's model.
-        held_key: Option<KeySource>,
-        sandbox: SandboxReport,
-    },
-    Changes {
-        changes: Vec<Change>,
-    },
-    UndoPlan {
-        plan: UndoPlan,
-    },
-    Overview {
-        overview: Overview,
-    },
-    /// `None` once the researcher is signed in.
-    SignIn {
-        waiting: Option<crate::engine::DeviceCode>,
-    },
-    Survey {
-        survey: Box<Survey>,
-    },
-    Models {
-        models: Vec<ListedModel>,
-    },
-    Validated {
-        receipt: Receipt,
-    },
-    Forgotten {
-        outcome: Forgotten,
-    },
-    Finding {
-        finding: Finding,
-    },
-    Evidence {
-        evidence: Box<Evidence>,
-    },
-    Skill {
-        skill: Box<SkillReview>,
-    },
-    Skills {
-        skills: Skills,
-    },
-    Data {
-        answer: Box<DataAnswer>,
-    },
-    /// The latest first.
-    Jobs {
-        jobs: Vec<Job>,
-    },
-    Repair {
-        answer: RepairAnswer,
-    },
-    Notifications {
-        notifications: Notifications,
-    },
-    JobLog {
-        log: Box<JobLog>,
-    },
-    Provenance {
-        provenance: Box<Provenance>,
-    },
-    Reproduction {
-        reproduction: Box<Reproduction>,
-    },
-    LocalFinding {
-        finding: Box<LocalFinding>,
-    },
-    /// Also sent to whoever watches or follows a session, when the runtime's part of it changes.
-    Local {
-        status: Box<LocalStatus>,
-    },
+}
+
+/// Any number of updates, and then a reply or a failure.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Response {
+    Update(Update),
+    Reply(Json),
+    Failed(Diagnostic),
+}
+
+/// What a client is told while its request is under way.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+pub enum Update {
     /// No entry that follows has a lower sequence number, and none from there on is left out.
     Position {
         next: u64,
@@ -303,12 +115,32 @@ pub enum Response {
         offset: usize,
         text: String,
     },
+    /// Also sent to whoever watches or follows a session, when the runtime's part of it changes.
+    Local {
+        status: Box<LocalStatus>,
+    },
+    /// A piece of what a run on the real data prints.
+    Printed {
+        is_error: bool,
+        base64: String,
+    },
+    /// After each step of an attempt.
+    Repair {
+        repair: Box<Repair>,
+    },
 }
 
-impl From<Diagnostic> for Response {
-    fn from(error: Diagnostic) -> Self {
-        Self::Failed { error }
+impl From<Result<Json>> for Response {
+    fn from(reply: Result<Json>) -> Self {
+        reply.map_or_else(Self::Failed, Self::Reply)
     }
+}
+
+pub fn gone() -> Diagnostic {
+    Code::ServiceGone.says(
+        "the connection to the project service ended",
+        "nothing that was recorded is lost: run `heartwood status` to see where the session stands",
+    )
 }
 
 /// One message as a line.

@@ -17,7 +17,7 @@ use heartwood_protocol::{Code, Diagnostic, Digest, RepairId, Result};
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 
-use crate::{credentials, desk, trace};
+use crate::{credentials, repairs, trace};
 
 pub const PATH: &str = "/hook/";
 const MAX_BODY: usize = 1 << 20;
@@ -42,7 +42,7 @@ pub fn listen(project: &Project, address: SocketAddr) -> Result<TcpListener> {
             "remove it from there; `heartwood repair publish` needs a token only while it runs",
         ));
     }
-    project.unattended()?.repair.ok_or_else(desk::off)?;
+    project.unattended()?.repair.ok_or_else(repairs::off)?;
     TcpListener::bind(address).map_err(cannot_listen)
 }
 

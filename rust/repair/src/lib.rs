@@ -15,16 +15,16 @@ macro_rules! regex {
 }
 
 mod credentials;
-mod desk;
 pub mod forge;
 mod gate;
 mod harvest;
 pub mod hook;
 mod lanes;
+mod repairs;
 mod store;
 mod tally;
 mod territory;
 pub mod trace;
 
-pub use desk::Repairs;
 pub use lanes::survey;
+pub use repairs::Repairs;

@@ -3,21 +3,16 @@
 //! The first client starts it. It ends when it is told to, when it has been idle for a while, and
 //! when another host takes the project over.
 
+mod actor;
 mod connection;
-mod data;
-mod declaring;
-mod errand;
-mod evidence;
-mod inquiry;
-mod jobs;
+mod handlers;
 mod local;
 mod log;
-mod models;
 mod notify;
-mod repair;
 mod service;
-mod skills;
+mod standalone;
 mod startup;
+mod threads;
 
-pub use errand::errand_main;
+pub use standalone::standalone_main;
 pub use startup::service_main;

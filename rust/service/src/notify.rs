@@ -1,15 +1,14 @@
 //! Notifications, signed as Standard Webhooks. They go to the one URL that the researcher set, if the
 //! policy still allows it, and each is on the project's record before it leaves.
 
-use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use heartwood_agent::Chronicle;
-use heartwood_project::unattended::{Callback, Outbound, is_loopback};
-use heartwood_protocol::notice::{Notice, NoticeOrder, Notifications};
-use heartwood_protocol::{Actor, Code, ProjectEvent, Result, VERSION, random_hex};
+use heartwood_project::unattended::{Outbound, is_loopback};
+use heartwood_protocol::notice::Notice;
+use heartwood_protocol::{Code, ProjectEvent, Result, VERSION, random_hex};
 use hmac::{Hmac, KeyInit, Mac};
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Url, blocking, redirect};
@@ -22,6 +21,10 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// Before the second attempt, and before the third.
 const WAITS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(10)];
 
+pub(crate) fn new_secret() -> String {
+    format!("{SECRET_PREFIX}{}", BASE64_STANDARD.encode(random_hex(24)))
+}
+
 /// Delivers them in order, until the service ends. Nothing waits for it.
 pub(crate) fn deliver_all(chronicle: &Chronicle, notices: Receiver<Notice>) {
     for notice in notices {
@@ -31,47 +34,7 @@ pub(crate) fn deliver_all(chronicle: &Chronicle, notices: Receiver<Notice>) {
     }
 }
 
-pub(crate) fn obey(
-    chronicle: &Arc<Chronicle>,
-    order: NoticeOrder,
-    actor: Actor,
-) -> Result<Notifications> {
-    let project = &chronicle.project;
-    let change = |callback: Option<Callback>| {
-        let changed = ProjectEvent::NotificationsChanged {
-            origin: callback.as_ref().and_then(origin),
-            actor,
-        };
-        chronicle.record(changed, |project| {
-            project.update_unattended(|settings| settings.callback = callback)
-        })
-    };
-    let mut secret = None;
-    match order {
-        NoticeOrder::Show => {}
-        NoticeOrder::Set { url } => {
-            let url = project.admit_outbound(Outbound::Notifications, &url)?.into();
-            let drawn =
-                secret.insert(format!("{SECRET_PREFIX}{}", BASE64_STANDARD.encode(random_hex(24))));
-            change(Some(Callback { url, secret: drawn.clone() }))?;
-        }
-        NoticeOrder::Off => change(None)?,
-        NoticeOrder::Test if project.unattended()?.callback.is_none() => {
-            return Err(
-                Code::NotDelivered.says("notifications are off", "run `heartwood notify set URL`")
-            );
-        }
-        NoticeOrder::Test => deliver(chronicle, &Notice::Test {}, &[])?,
-    }
-    let origin = project.unattended()?.callback.as_ref().and_then(origin);
-    Ok(Notifications { origin, project: project.tag(), secret })
-}
-
-fn origin(callback: &Callback) -> Option<String> {
-    Some(Url::parse(&callback.url).ok()?.origin().ascii_serialization())
-}
-
-fn deliver(chronicle: &Chronicle, notice: &Notice, waits: &[Duration]) -> Result<()> {
+pub(crate) fn deliver(chronicle: &Chronicle, notice: &Notice, waits: &[Duration]) -> Result<()> {
     let project = &chronicle.project;
     let Some(callback) = project.unattended()?.callback else { return Ok(()) };
     let url = project.admit_outbound(Outbound::Notifications, &callback.url)?;

@@ -1,30 +1,29 @@
-//! What the service does for a request: it passes it to a session, or acts for the project.
+//! What the service holds between requests: its open sessions, its clients, and whether it is needed.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use heartwood_agent::{Bench, Caller, Chronicle, Listener, Order, Session, Shared};
+use heartwood_agent::{Bench, Order, ReplyTo, Session, Shared};
 use heartwood_models::Keys;
-use heartwood_project::{Limits, Settings, records};
-use heartwood_protocol::data::DataAccess;
-use heartwood_protocol::skills::SkillOrder;
-use heartwood_protocol::wire::{Request, Response};
-use heartwood_protocol::{
-    Actor, Code, Finding, Inquiry, Overview, Profile, ProjectEvent, Result, ReviewMode, SessionId,
-    TermsChange,
-};
+use heartwood_project::{Grant, Limits};
+use heartwood_protocol::wire::gone;
+use heartwood_protocol::{Code, Handover, KeySource, Profile, Result, SessionId};
 use heartwood_repair::Repairs;
-use tokio::sync::{Notify, mpsc, watch};
+use tokio::sync::{Notify, oneshot, watch};
 
 use crate::local::Local;
-use crate::{data, inquiry, models, notify, skills};
+use crate::{log, threads};
+
+/// How often the jobs' folders are looked at. Slurm is asked far less often.
+const LOOK: Duration = Duration::from_millis(500);
 
 pub(crate) struct Service {
     pub shared: Arc<Shared>,
-    pub chronicle: Arc<Chronicle>,
+
     pub local: Local,
     pub repairs: Arc<Repairs>,
     pub signing_in: Bench,
@@ -48,7 +47,7 @@ impl Service {
         Self {
             repairs: Arc::new(Repairs::new(Arc::clone(&shared))),
             shared,
-            chronicle: Arc::clone(&local.chronicle),
+
             local,
             signing_in: Bench::default(),
             token,
@@ -63,228 +62,89 @@ impl Service {
         }
     }
 
-    pub(crate) async fn handle(&self, request: Request, caller: Caller, listener: Listener) {
-        let answer = |response| drop(listener.try_send(response));
-        let done = match request {
-            Request::Command { session, id, command, follow } => {
-                return self.pass(
-                    &session,
-                    Order::Command { id, command, caller: Box::new(caller), follow },
-                    listener,
-                );
-            }
-            Request::View { session } => return self.pass(&session, Order::View, listener),
-            Request::Watch { session } => return self.pass(&session, Order::Watch, listener),
-            Request::PlanUndo { session } => {
-                // Planning copies files, and has to know the key to leave out those that hold it.
-                if let Ok(Settings { model: Some(model), .. }) = self.shared.project.settings() {
-                    self.shared.keys.accept(&model.service(), &caller.handover);
-                }
-                return self.pass(&session, Order::PlanUndo, listener);
-            }
-            Request::Changes { session, path } => {
-                return self.pass(&session, Order::Changes { path }, listener);
-            }
-            Request::Local { order } => return self.local.obey(order, caller, listener),
-            Request::Data { order } => {
-                return data::obey(
-                    Arc::clone(&self.shared),
-                    Arc::clone(&self.stop_runs),
-                    order,
-                    caller,
-                    listener,
-                );
-            }
-            Request::Reproduce { path } => return self.reproduce(path, caller, listener).await,
-            Request::StopReproducing => {
-                self.stop_reproducing.notify_waiters();
-                Ok(())
-            }
-            Request::Repair { order } => return self.repair(order, caller, listener),
-            Request::Notify { order } => {
-                let chronicle = Arc::clone(&self.chronicle);
-                let obeyed = aside(move || notify::obey(&chronicle, order, caller.actor)).await;
-                obeyed.map(|notifications| answer(Response::Notifications { notifications }))
-            }
-            Request::Why { path } => self.why(path).await.map(answer),
-            Request::Jobs { order } => self.jobs(order, caller.actor).await.map(answer),
-            Request::ChangeTerms { change } => self.change_terms(change, caller),
-            Request::ReportDenials { denials } => {
-                self.record(ProjectEvent::EgressDenied { denials, actor: caller.actor })
-            }
-            Request::ChooseSigner { profile } => {
-                let chosen =
-                    ProjectEvent::SignerChosen { profile: profile.clone(), actor: caller.actor };
-                self.chronicle.record(chosen, |project| project.choose_signer(profile.as_deref()))
-            }
-            Request::ReportCheckpoint { checkpoint } => self.record(ProjectEvent::Checkpointed {
-                chain: checkpoint.id,
-                records: checkpoint.records,
-                head: checkpoint.head,
-                key: checkpoint.signer.public_key_sha256,
-                actor: caller.actor,
-            }),
-            Request::ChooseModel { model, remember } => {
-                self.choose_model(&model, remember, caller).await
-            }
-            Request::ListModels { service } => {
-                models::list(&self.shared.project, &self.shared.keys, &service, &caller.handover)
-                    .await
-                    .map(answer)
-            }
-            Request::ValidateModel => self.validate_model(caller).await.map(answer),
-            Request::SignIn { begins } => self.sign_in(begins, caller.actor).await.map(answer),
-            Request::ForgetKey => self.forget_key(caller).await.map(answer),
-            Request::DeleteSession { session } => self.delete(session, caller.actor).await,
-            Request::Overview => {
-                self.overview(&caller).map(|overview| answer(Response::Overview { overview }))
-            }
-            Request::Inquire { inquiry } => {
-                self.inquire(inquiry).await.map(|finding| answer(Response::Finding { finding }))
-            }
-            Request::Skills { order } => self.skills(order, caller.actor).await.map(answer),
-            Request::Describe => {
-                let model = self.shared.project.settings().ok().and_then(|settings| settings.model);
-                // A terminal hands over a key that was typed, and then keeps no copy.
-                if let Some(model) = model
-                    .as_ref()
-                    .filter(|model| caller.handover.entered_key(&model.base_url.origin()).is_some())
-                {
-                    self.shared.keys.accept(&model.service(), &caller.handover);
-                    self.announce_change();
-                }
-                answer(Response::Service {
-                    pid: std::process::id(),
-                    held_key: model
-                        .and_then(|model| Some(self.shared.keys.given(&model.service())?.0)),
-                    sandbox: self.shared.sandbox.report.clone(),
-                });
-                Ok(())
-            }
-        };
-        let _ = listener.try_send(done.map_or_else(Response::from, |()| Response::Done));
+    pub(crate) async fn ask<T>(
+        &self,
+        id: &SessionId,
+        order: impl FnOnce(ReplyTo<T>) -> Order,
+    ) -> Result<T> {
+        let (reply, replied) = oneshot::channel();
+        self.pass(id, order(reply));
+        replied.await.map_err(|_| gone())?
     }
 
     /// Gives the order to the session, opening it first if it is not open.
-    pub(crate) fn pass(&self, id: &SessionId, order: Order, listener: Listener) {
+    pub(crate) fn pass(&self, id: &SessionId, order: Order) {
         if id.is_of_repair() {
-            return drop(listener.try_send(of_repair(id).into()));
+            return order.refuse(of_repair(id));
         }
         let mut sessions = self.sessions.borrow_mut();
         let unsent = match sessions.get(id) {
-            Some((session, _)) => session.send(order, listener),
-            None => Err((order, listener)),
+            Some((session, _)) => session.send(order),
+            None => Err(order),
         };
-        let Err((order, listener)) = unsent else { return };
-        if self.is_leaving() {
-            return;
-        }
-        match Session::open(Arc::clone(&self.shared), id.clone(), order, listener.clone()) {
-            Ok(opened) => drop(sessions.insert(id.clone(), opened)),
-            Err(error) => {
-                let error = Code::CannotStartService.says(
-                    format!("cannot open the session: {error}"),
-                    "run `heartwood stop` to close the other sessions, then try again",
-                );
-                let _ = listener.try_send(error.into());
-            }
-        }
-    }
-
-    fn overview(&self, caller: &Caller) -> Result<Overview> {
-        let (terms, sandbox) = (self.shared.project.terms()?, self.shared.sandbox.report.clone());
-        let grant = self.grant().ok();
-        let credential_source =
-            grant.as_ref().and_then(|grant| self.key_source(grant, &caller.handover));
-        let boundary =
-            grant.map(|grant| Keys::boundary(&grant, credential_source, sandbox.is_proven()));
-        let model = self.shared.project.settings().ok().and_then(|settings| settings.model);
-        let is_approved = self.shared.project.is_approved(&terms.register, model.as_ref())?;
-        Ok(Overview {
-            sees: self.shared.project.model_sees(sandbox.is_proven())?,
-            controlled_data: if is_approved || terms.register.sealed_at.is_some() {
-                DataAccess::Real
-            } else {
-                terms.register.access(false)
-            },
-            credential_boundary: boundary.unwrap_or_default(),
-            credential_source,
-            engine: self.shared.project.engine()?.engine,
-            review: terms.review,
-            review_in_force: if sandbox.is_proven() {
-                terms.review
-            } else {
-                ReviewMode::AskEveryTime
-            },
-            permissions: terms.permissions,
-            sandbox,
-        })
-    }
-
-    async fn inquire(&self, inquiry: Inquiry) -> Result<Finding> {
-        let project = self.shared.project.clone();
-        let open: Vec<_> = self.sessions.borrow().keys().cloned().collect();
-        aside(move || inquiry::answer(&project, &open, inquiry)).await
-    }
-
-    async fn skills(&self, order: SkillOrder, actor: Actor) -> Result<Response> {
-        let chronicle = Arc::clone(&self.chronicle);
-        aside(move || skills::obey(&chronicle, order, actor)).await
-    }
-
-    fn change_terms(&self, change: TermsChange, caller: Caller) -> Result<()> {
-        let change = self.shared.project.check_change(change)?;
-        let has_key =
-            self.grant().is_ok_and(|grant| self.key_source(&grant, &caller.handover).is_some());
-        if change == TermsChange::Review(ReviewMode::AutoApproveLowRisk)
-            && has_key
-            && !self.shared.sandbox.report.is_proven()
+        if let Err(order) = unsent
+            && !self.is_leaving()
         {
-            return Err(Code::KeyNotIsolated.says(
-                "actions cannot be approved automatically, because no sandbox keeps them from the model key",
-                "run `heartwood sandbox check` to see why",
-            ));
+            sessions.extend(
+                Session::open(Arc::clone(&self.shared), id.clone(), order)
+                    .map(|opened| (id.clone(), opened)),
+            );
         }
-        let event = ProjectEvent::TermsChanged { change: change.clone(), actor: caller.actor };
-        self.chronicle
-            .record(event, |project| project.change_terms(&change))
-            .map(|()| self.announce_change())
     }
 
-    async fn delete(&self, session: SessionId, actor: Actor) -> Result<()> {
-        let store = records::existing(&self.shared.project, &session)?;
-        self.repairs.refuse_while_running(&session)?;
-        // Another client may open the session again while it closes, so close until it is closed.
+    pub(crate) fn open_sessions(&self) -> Vec<SessionId> {
+        self.sessions.borrow().keys().cloned().collect()
+    }
+
+    /// Another client may open the session again while it closes, so this closes it until it is closed.
+    pub(crate) async fn close_session(&self, id: &SessionId) -> Result<()> {
         loop {
-            self.shared.jobs.refuse_during("deleting the session", Some(&session))?;
-            let (listener, mut answer) = mpsc::channel(1);
-            let sent = self
-                .sessions
-                .borrow()
-                .get(&session)
-                .map(|(open, _)| open.send(Order::Close, listener));
-            let Some(Ok(())) = sent else { break };
-            if let Some(Response::Failed { error }) = answer.recv().await {
-                return Err(error);
+            self.shared.jobs.refuse_during("deleting the session", Some(id))?;
+            let (reply, closed) = oneshot::channel();
+            let sent =
+                self.sessions.borrow().get(id).map(|(open, _)| open.send(Order::Close(reply)));
+            let Some(Ok(())) = sent else { return Ok(()) };
+            closed.await.unwrap_or(Ok(()))?;
+        }
+    }
+
+    pub(crate) async fn follow_jobs(self: Rc<Self>) {
+        while !self.is_leaving() {
+            if self.shared.jobs.needs_survey() && self.shared.lease.check().is_ok() {
+                self.report_jobs().await;
+                let shared = Arc::clone(&self.shared);
+                if let Err(error) = threads::blocking(move || shared.jobs.survey()).await {
+                    log::note(&format!("cannot settle a job: {}", error.code));
+                }
+            }
+            tokio::time::sleep(LOOK).await;
+        }
+    }
+
+    /// A session takes up its jobs' results before it obeys any order, and also when it is opened.
+    pub(crate) async fn report_jobs(&self) {
+        for (job, session) in self.shared.jobs.unreported() {
+            let (reply, replied) = oneshot::channel();
+            self.pass(&session, Order::View(reply));
+            // One that cannot be opened now will look for itself when it can.
+            if replied.await.is_ok() {
+                self.shared.jobs.reported(&job);
             }
         }
-        let head = records::last_hash(&store)?;
-        self.record(ProjectEvent::SessionDeleted { session: session.clone(), head, actor })?;
-        records::delete(&self.shared.project, &store, &self.shared.lease)?;
-        self.shared.jobs.forget_session(&session)?;
-        self.shared.with_tracker(|tracker| tracker.forget_session(&session))
     }
 
-    pub(crate) fn record(&self, event: ProjectEvent) -> Result<()> {
-        self.chronicle.note(event)
+    /// For the project's model.
+    pub(crate) fn grant(&self) -> Result<Grant> {
+        let project = &self.shared.project;
+        project.grant(project.settings()?.require_model()?.service())
     }
 
-    pub(crate) fn announce_change(&self) {
-        self.chronicle.changes.send_replace(());
-    }
-
-    pub(crate) fn changes(&self) -> watch::Receiver<()> {
-        self.chronicle.changes.subscribe()
+    pub(crate) fn key_source(&self, grant: &Grant, handover: &Handover) -> Option<KeySource> {
+        Keys::source(
+            grant,
+            self.shared.keys.given(&grant.service).map(|(source, _)| source),
+            handover,
+        )
     }
 
     pub(crate) fn visit(&self) -> Visit<'_> {
@@ -358,14 +218,6 @@ fn of_repair(session: &SessionId) -> heartwood_protocol::Diagnostic {
         format!("`{session}` is the record of a repair, and takes no commands"),
         format!("read it with `{} replay`", session.command()),
     )
-}
-
-/// On another thread, so that slow storage holds up no other client.
-pub(crate) async fn aside<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    let done = tokio::task::spawn_blocking(work).await;
-    done.map_err(|_| Code::ServiceGone.says("the service could not finish reading", "try again"))?
 }
 
 impl Drop for Visit<'_> {

@@ -12,7 +12,7 @@ use heartwood_agent::{Chronicle, Shared, tier};
 use heartwood_project::{Host, Lease, Project, Store, write_private};
 use heartwood_protocol::wire::{self, Address, Startup};
 use heartwood_protocol::{
-    Code, Diagnostic, Digest, Handover, ProjectEvent, Result, SandboxReport, VERSION, random_hex,
+    Code, Digest, Handover, ProjectEvent, Result, SandboxReport, VERSION, random_hex,
 };
 use heartwood_sandbox::process;
 use tokio::net::UnixListener;
@@ -20,7 +20,8 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::local::Local;
 use crate::service::Service;
-use crate::{connection, log, notify};
+use crate::threads::cannot_start;
+use crate::{actor, connection, log, notify};
 
 /// How often the service looks whether it is idle, and whether it still holds the project.
 const TICK: Duration = Duration::from_millis(500);
@@ -140,7 +141,7 @@ fn record_arrival(
     let mut journal = Store::project(project).open(Arc::clone(lease), |stamped| {
         is_recorded |= matches!(stamped.event, ProjectEvent::Confirmed { confirmation: recorded, .. } if recorded == confirmation);
     })?;
-    let actor = connection::parent;
+    let actor = actor::parent;
     let taken = lease.displaced.clone().map(|from_host| ProjectEvent::TakenOver {
         from_host,
         to_host: host.name,
@@ -189,11 +190,4 @@ fn listen(name: &str) -> io::Result<UnixListener> {
 
 fn announce(startup: &Startup) {
     let _ = io::stdout().write_all(&wire::line(startup));
-}
-
-pub(crate) fn cannot_start(error: io::Error) -> Diagnostic {
-    Code::CannotStartService.says(
-        format!("cannot start the project service: {error}"),
-        "check the limits on processes and open files (`ulimit -a`), then try again",
-    )
 }

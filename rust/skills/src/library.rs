@@ -9,7 +9,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use heartwood_project::private::{ensure_folder, storage, sync_folder_of};
 use heartwood_project::{Approval, Project};
-use heartwood_protocol::skills::{SkillOrigin, SkillReview, WantedSkill};
+use heartwood_protocol::skills::{SkillLocator, SkillOrigin, SkillReview};
 use heartwood_protocol::{Code, Diagnostic, Digest, Result};
 
 use crate::catalog::Entry;
@@ -45,11 +45,11 @@ impl Library<'_> {
         Ok(self.sources(id)?.into_iter().map(refresh).collect())
     }
 
-    pub fn find(&self, wanted: &WantedSkill) -> Result<Skill> {
+    pub fn find(&self, wanted: &SkillLocator) -> Result<Skill> {
         match wanted {
-            WantedSkill::Source { name, source } => self.fetch(name, source.as_deref()),
-            WantedSkill::Project { name } => self.activate(name, Reach::Offline),
-            WantedSkill::Local { path } => {
+            SkillLocator::Source { name, source } => self.fetch(name, source.as_deref()),
+            SkillLocator::Project { name } => self.activate(name, Reach::Offline),
+            SkillLocator::Local { path } => {
                 let skill = Skill::local(self.0, path)?;
                 self.refuse_revoked(skill.name(), skill.digest()).map(|()| skill)
             }
@@ -171,7 +171,7 @@ impl Library<'_> {
         if !memory.signed.contains(tree_sha256.hex()) {
             let why =
                 format!("the root that `{id}` has now is not known to have signed this version");
-            return Err(Diagnostic { hint: "install it again".to_owned(), ..withdrawn(&why) });
+            return Err(withdrawn(&why).instead("install it again"));
         }
         refuse_revoked_entry(entry)?;
         let skill = Skill::installed(&self.store(), approval, Some((&source, entry)))?;

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use heartwood_project::private::{Kind, ensure_folder, present, read_versioned, storage};
 use heartwood_project::{User, write_private};
-use heartwood_protocol::{Code, Diagnostic, Digest, Result, wire};
+use heartwood_protocol::{Code, Diagnostic, Digest, NextStep, Result, wire};
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::Catalog;
@@ -62,7 +62,7 @@ impl Memory {
             None => Err(self.problem.clone().unwrap_or_else(|| {
                 Code::SourceUnavailable.says(
                     format!("{} has not been read yet", title(source)),
-                    "run `heartwood skills refresh`",
+                    NextStep::RefreshSkills,
                 )
             })),
         }
@@ -84,13 +84,15 @@ impl Memory {
             return Ok(Self::default());
         }
         read_versioned(file)?.ok_or_else(|| {
-            Code::Storage.says(
-                format!(
-                    "{} is damaged, so a rollback or a revocation could be missed",
-                    file.display()
-                ),
-                "delete it, then run `heartwood skills refresh`",
-            )
+            Code::Storage
+                .says(
+                    format!(
+                        "{} is damaged, so a rollback or a revocation could be missed",
+                        file.display()
+                    ),
+                    "delete it",
+                )
+                .then(NextStep::RefreshSkills)
         })
     }
 

@@ -7,7 +7,7 @@ use std::fs;
 use std::path::Path;
 
 use heartwood_project::private::storage;
-use heartwood_protocol::{Code, Diagnostic, Digest, Result};
+use heartwood_protocol::{Code, Diagnostic, Digest, NextStep, Result};
 use tough::error::Error;
 use tough::schema::Target;
 use tough::{IntoVec, RepositoryLoader, TargetName, TransportErrorKind};
@@ -154,10 +154,13 @@ fn keep(folder: &Path, datastore: &mut Datastore) {
 }
 
 pub(crate) fn expired(title: &str, what: &str) -> Diagnostic {
-    Code::SourceExpired.says(
-        format!("{title} has {what} that has expired, so a revocation could have been missed"),
-        "check this computer's clock and run `heartwood skills refresh`; if that fails, ask its publisher to sign it again",
-    )
+    Code::SourceExpired
+        .says(
+            format!("{title} has {what} that has expired, so a revocation could have been missed"),
+            "check this computer's clock",
+        )
+        .then(NextStep::RefreshSkills)
+        .or("ask its publisher to sign it again")
 }
 
 fn verdict(title: &str, error: &Error) -> Diagnostic {
@@ -215,8 +218,10 @@ fn verdict(title: &str, error: &Error) -> Diagnostic {
 
 fn unreachable(title: &str, error: &(dyn std::error::Error + 'static)) -> Diagnostic {
     let cause = std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error);
-    Code::SourceUnavailable.says(
-        format!("{title} cannot be reached: {:.200}", cause.to_string()),
-        "check the connection and its place in the registry, then run `heartwood skills refresh`",
-    )
+    Code::SourceUnavailable
+        .says(
+            format!("{title} cannot be reached: {:.200}", cause.to_string()),
+            "check the connection and its place in the registry",
+        )
+        .then(NextStep::RefreshSkills)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use heartwood_protocol::{Code, Result, SessionId, UndoItem, UndoPlan, UndoStep};
+use heartwood_protocol::{Code, NextStep, Result, SessionId, UndoItem, UndoPlan, UndoStep};
 
 use crate::scan::{self, Kind, Name, Version, same};
 use crate::tracker::failure;
@@ -27,10 +27,9 @@ impl Tracker {
     /// The plan for the session's last set that changed anything.
     pub fn plan_undo(&mut self, session: &SessionId, scope: &Scope) -> Result<Undo> {
         if !self.running.is_empty() {
-            return Err(Code::SessionBusy.says(
-                "an action is running in this project",
-                "wait for it, or run `heartwood pause --now`",
-            ));
+            return Err(Code::SessionBusy
+                .says("an action is running in this project", "wait for it")
+                .or(NextStep::Pause { now: true }));
         }
         let nothing = |why: &str| {
             Code::NothingToUndo.says(why, "run `heartwood changes` to see what is tracked")

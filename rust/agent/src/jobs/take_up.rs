@@ -3,7 +3,7 @@
 
 use heartwood_protocol::jobs::JobState;
 use heartwood_protocol::notice::Notice;
-use heartwood_protocol::{ActionState, Code, Event, Result, StartedJob, Status};
+use heartwood_protocol::{ActionState, Code, Event, NextStep, Result, StartedJob, Status};
 
 use crate::Shared;
 use crate::ledger::Ledger;
@@ -24,7 +24,7 @@ pub(crate) fn take_up(shared: &Shared, ledger: &mut Ledger, can_go_on: bool) -> 
         let paused = (continues && !can_go_on).then(|| Event::Paused {
             cause: Some(Code::JobEnded.says(
                 format!("{name} {detail}, and the agent has not been told yet"),
-                "run `heartwood resume` to go on",
+                NextStep::resume(" to go on"),
             )),
         });
         let traced = end.trace.map(|trace| ledger.traced(action, trace, &redactor));

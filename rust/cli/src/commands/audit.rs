@@ -3,8 +3,10 @@
 use std::path::Path;
 
 use heartwood_audit::{Bundle, PublicKey, Tally};
+use heartwood_present as present;
 use heartwood_project::{now, records, verification};
 use heartwood_protocol::evidence::{Claims, PROJECT_CHAIN, Sealed, Verified};
+use heartwood_protocol::methods::ListLosses;
 use heartwood_protocol::report::Report;
 use heartwood_protocol::{Code, Exit, Result, SessionId};
 use serde_json::json;
@@ -38,8 +40,8 @@ pub(super) fn run(
         Audit::VerifyCheckpoint { bundle, public_key } => {
             let (bundle, key) = open(&bundle, public_key.as_deref())?;
             let sealed = bundle.verify(&key, |_| {})?.summary();
-            output.either(&json!({ "valid": true, "checkpoint": sealed, "notes": sealed.limits() }), || {
-                format!("The checkpoint is valid.\n{}{}\n", render::sealed(&sealed), sealed.limits().join("\n"))
+            output.either(&json!({ "valid": true, "checkpoint": sealed, "notes": present::audit::limits(&sealed) }), || {
+                format!("The checkpoint is valid.\n{}{}\n", render::sealed(&sealed), present::audit::limits(&sealed).join("\n"))
             });
             Ok(())
         }
@@ -106,9 +108,9 @@ fn checkpoint(context: &Context, arguments: Checkpoint) -> Result<()> {
         retain_until: arguments.retain_until,
     };
     let chain = chain(context, arguments.project);
-    let mut published =
+    let published =
         heartwood_signer::checkpoint(&context.project, chain, &arguments.output, &claims)?;
-    context.client.record_checkpoint(&mut published);
+    let published = context.client.record_checkpoint(published);
     context.output.either(&published, || {
         format!(
             "Wrote a checkpoint to {}\n{}",
@@ -139,7 +141,7 @@ fn report_on_checkpoint((bundle, key): (Bundle, PublicKey)) -> Report {
         Ok(sealed) => {
             let Sealed { id, records, head, .. } = sealed.clone();
             report.verified.push(Verified { id, records, head, end_checked: true });
-            report.notes = sealed.limits();
+            report.notes = present::audit::limits(&sealed);
             (report.checkpoint, report.findings) = (Some(sealed), tally.finish());
         }
         Err(error) => report.failures.push(error),
@@ -162,8 +164,8 @@ fn show_report(report: &Report, file: Option<&Path>, output: Output) -> Result<E
     Ok(if report.failures.is_empty() { Exit::Done } else { Exit::CheckFailed })
 }
 
-fn accept_loss(Context { project, client, output, .. }: &Context, yes: bool) -> Result<()> {
-    let losses = verification::losses(project)?;
+fn accept_loss(Context { client, output, .. }: &Context, yes: bool) -> Result<()> {
+    let losses = client.call(ListLosses {})?.losses;
     output.text(
         &losses.iter().map(|loss| format!("- {}\n", safe::line(&loss.message))).collect::<String>(),
     );

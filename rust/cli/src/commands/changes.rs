@@ -1,14 +1,13 @@
 //! `changes` and `undo`.
 
-use heartwood_protocol::wire::{Request, Response};
+use heartwood_present::Label;
+use heartwood_present::changes::{NAMED, undo_sections};
+use heartwood_protocol::methods::{ListChanges, PlanUndo};
 use heartwood_protocol::{Change, Code, Command, Exit, Result, UndoPlan, UndoStep};
 use serde_json::json;
 
-use super::{Context, turn};
+use super::Context;
 use crate::terminal::{confirm, render, safe};
-
-/// How many names of each kind an undo lists.
-const LISTED: usize = 30;
 
 pub(super) fn list(context: &Context, file: Option<String>) -> Result<Exit> {
     let changes = fetch(context, file.as_deref())?;
@@ -24,7 +23,7 @@ pub(super) fn listing(context: &Context) -> Result<String> {
 }
 
 fn fetch(context: &Context, file: Option<&str>) -> Result<Vec<Change>> {
-    context.project.settings()?;
+    context.require_settings()?;
     let path = file.map(|file| {
         let path = std::path::Path::new(file);
         let relative = path
@@ -33,11 +32,7 @@ fn fetch(context: &Context, file: Option<&str>) -> Result<Vec<Change>> {
             .unwrap_or(path);
         relative.to_string_lossy().trim_end_matches('/').to_owned()
     });
-    let request = Request::Changes { session: context.session.clone(), path };
-    match context.client.request(&request)?.next().transpose()? {
-        Some(Response::Changes { changes }) => Ok(changes),
-        _ => Err(turn::no_answer()),
-    }
+    Ok(context.client.call(ListChanges { session: context.session.clone(), path })?.changes)
 }
 
 fn words(changes: &[Change], file: Option<&str>) -> String {
@@ -60,20 +55,14 @@ fn words(changes: &[Change], file: Option<&str>) -> String {
 }
 
 pub(super) fn plan(context: &Context) -> Result<UndoPlan> {
-    context.project.settings()?;
-    let request = Request::PlanUndo { session: context.session.clone() };
-    let Some(Response::UndoPlan { plan }) = context.client.request(&request)?.next().transpose()?
-    else {
-        return Err(turn::no_answer());
-    };
-    Ok(plan)
+    context.require_settings()?;
+    context.client.call(PlanUndo { session: context.session.clone() })
 }
 
 pub(super) fn undo(context: &Context, yes: bool, skip_edited: bool) -> Result<Exit> {
     let plan = plan(context)?;
     context.output.text(&describe(&plan));
-    let will_be_refused =
-        !skip_edited && plan.files.iter().any(|item| item.step == UndoStep::Edited);
+    let will_be_refused = !skip_edited && plan.has_edited();
     if !(yes || will_be_refused || (!context.output.json && confirm("\nUndo this?"))) {
         let error = Code::NeedsConsent
             .says("the undo was not confirmed, so nothing was changed", "add `--yes` to undo it");
@@ -93,9 +82,7 @@ pub(super) fn undo(context: &Context, yes: bool, skip_edited: bool) -> Result<Ex
 
 /// Returns what to say of it.
 pub(super) fn carry_out(context: &Context, plan: &UndoPlan, skip_edited: bool) -> Result<String> {
-    context
-        .client
-        .order(&context.command(Command::Undo { set: plan.set.clone(), skip_edited }, false)?)?;
+    context.client.call(context.command(Command::Undo { set: plan.set.clone(), skip_edited })?)?;
     Ok(match plan.files.iter().any(|item| item.step.acts()) {
         true => format!(
             "\nUndone. What was taken away stays in .heartwood/cache/undone/{} for five undos.\n",
@@ -106,36 +93,12 @@ pub(super) fn carry_out(context: &Context, plan: &UndoPlan, skip_edited: bool) -
 }
 
 pub(super) fn describe(plan: &UndoPlan) -> String {
-    let kinds = [
-        (UndoStep::Restore, "Put back as it was"),
-        (UndoStep::Remove, "Removed, since the actions made it"),
-        (
-            UndoStep::NotKept,
-            "CANNOT be restored: it was too large to keep a copy of, or held the key",
-        ),
-        (
-            UndoStep::MayBeOnlyCopy,
-            "Kept, since it may be all that is left of what cannot be restored",
-        ),
-        (UndoStep::Edited, "Left alone, since it has changed again"),
-        (UndoStep::Uncertain, "Left alone, since a job or another session was at work at the time"),
-    ];
-    let section = |(step, heading): (UndoStep, &str)| {
-        let paths: Vec<_> = plan
-            .files
-            .iter()
-            .filter(|item| item.step == step)
-            .map(|item| format!("  {}\n", safe::line(&item.path)))
-            .collect();
-        let more = if paths.len() > LISTED {
-            format!("  and {} more\n", paths.len() - LISTED)
-        } else {
-            String::new()
-        };
-        (!paths.is_empty())
-            .then(|| format!("\n{heading}:\n{}{more}", paths[..paths.len().min(LISTED)].concat()))
+    let section = |(step, paths): (UndoStep, Vec<&str>)| {
+        let named = paths.iter().take(NAMED).map(|path| format!("  {}\n", safe::line(path)));
+        let more = (paths.len() > NAMED).then(|| format!("  and {} more\n", paths.len() - NAMED));
+        format!("\n{}:\n{}", step.words(), String::from_iter(named.chain(more)))
     };
-    let sections: String = kinds.into_iter().filter_map(section).collect();
+    let sections: String = undo_sections(plan).into_iter().map(section).collect();
     let sections =
         if sections.is_empty() { "\nEverything is as it was already.\n" } else { &sections };
     format!("Undoing the last set of actions that changed files ({}).\n{sections}", plan.set)

@@ -9,8 +9,7 @@ use std::io::{self, IsTerminal, Write};
 use heartwood_agent::confinement::{self, Confinement, Ran, Sight};
 use heartwood_agent::tier;
 use heartwood_agent::waiting::{self, block_on};
-use heartwood_protocol::data::DataOrder;
-use heartwood_protocol::wire::Request;
+use heartwood_protocol::methods::{ReportDenials, SealProject};
 use heartwood_protocol::{Code, Exit, Result, SandboxTier};
 use heartwood_sandbox::{Ending, Input, Job, Method, Program, Stream, Warden};
 use heartwood_skills::{Library, Reach, Skill};
@@ -40,7 +39,7 @@ pub(super) fn run(context: &Context, command: Vec<String>, skills: &[String]) ->
     let ran = confine(context, command, &skills, || Input::Pipe(&input), output)?;
     ran.denials.iter().for_each(|denial| terminal::warn(&denial.to_string()));
     if !ran.denials.is_empty() && context.project.confirmation().is_ok() {
-        context.client.order(&Request::ReportDenials { denials: ran.denials.clone() })?;
+        context.client.call(ReportDenials { denials: ran.denials.clone() })?;
     }
     let status = match ran.ending {
         Ending::Exited { status, .. } => status,
@@ -90,7 +89,7 @@ pub(super) fn confine<'a>(
     let (model, register) =
         (project.settings().ok().and_then(|settings| settings.model), project.register()?);
     if register.needs_seal(project.is_approved(&register, model.as_ref())?) {
-        context.client.data(DataOrder::Seal)?;
+        context.client.call(SealProject {})?;
     }
     block_on(async {
         let _inside = waiting::when(|| project.enter_with_others(), std::future::pending()).await?;

@@ -3,10 +3,15 @@
 use std::io::{self, IsTerminal};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use heartwood_project::sent;
-use heartwood_protocol::data::{DataOrder, Draft, RouteStanding, WantedData};
-use heartwood_protocol::sent::WantedSent;
-use heartwood_protocol::visibility::{AFTER_OPENING, AFTER_REMOVAL};
+use heartwood_present as present;
+use heartwood_present::data::{AFTER_OPENING, AFTER_REMOVAL};
+use heartwood_project::{no_model, sent};
+use heartwood_protocol::data::{Draft, NewDataset};
+use heartwood_protocol::methods::{
+    ApproveRoute, CheckOpening, CloseData, DiscardRun, ListData, ListSent, OpenData, RemoveData,
+    RevokeRoute, RunOnData,
+};
+use heartwood_protocol::wire::Update;
 use heartwood_protocol::{Code, Exit, Result};
 use serde_json::json;
 
@@ -24,16 +29,16 @@ pub(super) fn run(
         return release::check(&files, checks.rule, output);
     }
     let context = &context()?;
-    context.project.settings()?;
-    let show =
-        |order| context.client.data(order).map(|data| output.either(&data, || render::list(&data)));
+    context.require_settings()?;
+    let client = &context.client;
+    let show = |data| output.either(&data, || render::list(&data));
     match command {
         Data::Add(wanted) => add(context, wanted)?,
-        Data::List => show(DataOrder::List)?,
+        Data::List => show(client.call(ListData {})?),
         // The command is the declaration, so a script needs no `--yes`.
         Data::Open { paths, yes } => {
-            context.project.require_may_open()?;
-            context.project.declarable(&paths)?;
+            // Nobody is asked about what would be refused.
+            client.call(CheckOpening { paths: paths.clone() })?;
             let what = if paths == ["."] {
                 "every file in this project".to_owned()
             } else {
@@ -44,32 +49,29 @@ pub(super) fn run(
                 yes || !can_ask(context) || terminal::confirm(&question),
                 "nothing was opened",
             )?;
-            show(DataOrder::Open { paths })?
+            show(client.call(OpenData { paths })?)
         }
-        Data::Close { paths } => show(DataOrder::Close { paths })?,
+        Data::Close { paths } => show(client.call(CloseData { paths })?),
         Data::Remove { name, yes } => {
             let question = format!("{AFTER_REMOVAL}\nRemove the dataset `{}`?", safe::line(&name));
             require(
                 yes || can_ask(context) && terminal::confirm(&question),
                 "the dataset is still controlled",
             )?;
-            show(DataOrder::Remove { name })?
+            show(client.call(RemoveData { name })?)
         }
-        Data::ApproveRoute { revoke: true, .. } => show(DataOrder::RevokeRoute)?,
+        Data::ApproveRoute { revoke: true, .. } => show(client.call(RevokeRoute {})?),
         Data::ApproveRoute { yes, .. } => {
-            show(DataOrder::ApproveRoute { route: confirm_route(context, yes)? })?
+            show(client.call(ApproveRoute { route: confirm_route(context, yes)? })?)
         }
         Data::Run { skill, timeout, command } => {
-            return on_real_data(
-                context,
-                DataOrder::Run { command, skills: skill, timeout: timeout.map(u64::from) },
-            );
+            return on_real_data(context, RunOnData { command, skills: skill, timeout });
         }
         Data::Release { id, sha256, checks } => release::run(context, id, sha256, checks.rule)?,
-        Data::Discard { id } => show(DataOrder::Discard { run: id })?,
+        Data::Discard { id } => show(client.call(DiscardRun { run: id })?),
         Data::Sent { number, search } => {
             let session = context.global.session_id.is_some().then(|| context.session.clone());
-            let wanted = WantedSent { session, number, search };
+            let wanted = ListSent { session, number, search };
             let sent = sent::sent(&context.project, &wanted)?;
             output.either(&sent, || render::sent(&sent, wanted.search.is_some()));
         }
@@ -104,10 +106,11 @@ fn add(context: &Context, add: Add) -> Result<()> {
     context
         .output
         .text("Reading the data once, to learn its columns. Nothing leaves this computer.\n");
-    let wanted = WantedData { name, path, stand_in, participants, headings };
+    let wanted = NewDataset { name, path, stand_in, participants, headings };
     let mut drafting = Drafting::new(context, wanted, keep_levels)?;
     context.output.text(&render::draft(&drafting.draft));
-    let cautions = if context.output.json { drafting.draft.cautions() } else { Vec::new() };
+    let cautions =
+        if context.output.json { present::data::cautions(&drafting.draft) } else { Vec::new() };
     cautions
         .into_iter()
         .chain(drafting::approval_warning(context)?)
@@ -164,7 +167,7 @@ fn ask_for_levels(draft: &Draft) -> Vec<String> {
     }
     let offered = draft.columns().filter(|(_, column)| !column.levels.is_empty());
     let ticked = offered.map(|(table, column)| {
-        (format!("{}:{}", table.file, column.name), table.sharers(), &column.levels)
+        (format!("{}:{}", table.file, column.name), present::data::sharers(table), &column.levels)
     });
     let ticked = ticked.filter(|(name, sharers, levels)| {
         terminal::confirm(&safe::line(&format!(
@@ -176,11 +179,9 @@ fn ask_for_levels(draft: &Draft) -> Vec<String> {
 }
 
 fn confirm_route(context: &Context, yes: bool) -> Result<String> {
-    let settings = context.project.settings()?;
-    let standing =
-        context.project.route_standing(&context.project.register()?, settings.require_model()?)?;
+    let standing = context.client.call(ListData {})?.route.ok_or_else(no_model)?;
     if standing.may_be_approved {
-        terminal::warn(RouteStanding::ONE_WAY);
+        terminal::warn(present::data::ONE_WAY);
         let question = format!("Approve {} for controlled data?", safe::line(&standing.route));
         require(
             yes || can_ask(context) && terminal::confirm(&question),
@@ -190,9 +191,10 @@ fn confirm_route(context: &Context, yes: bool) -> Result<String> {
     Ok(standing.route)
 }
 
-fn on_real_data(context: &Context, order: DataOrder) -> Result<Exit> {
+fn on_real_data(context: &Context, request: RunOnData) -> Result<Exit> {
     let mut kept = [Vec::new(), Vec::new()];
-    let run = context.client.run_on_data(order, |base64, is_error| {
+    let run = context.client.follow(request, |update| {
+        let Update::Printed { is_error, base64 } = update else { return };
         let bytes = BASE64_STANDARD.decode(base64).unwrap_or_default();
         match (context.output.json, is_error) {
             (true, _) => kept[usize::from(is_error)].extend(bytes),

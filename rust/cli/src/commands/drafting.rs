@@ -1,14 +1,16 @@
 //! A stand-in that the researcher looks at, changes and accepts, in `data add` or in a conversation.
 
+use heartwood_present as present;
 use heartwood_protocol::Result;
-use heartwood_protocol::data::{Data, DataOrder, Draft, RouteStanding, WantedData};
+use heartwood_protocol::data::{Data, Draft, NewDataset};
+use heartwood_protocol::methods::{AddData, InspectData, ListData, ReviseData};
 
 use super::Context;
 use crate::terminal::{render, render_data};
 
 #[derive(Clone)]
 pub(super) struct Drafting {
-    wanted: WantedData,
+    wanted: NewDataset,
     keep_levels: Vec<String>,
     pub draft: Draft,
 }
@@ -24,12 +26,14 @@ pub(super) enum Change {
 impl Drafting {
     pub(super) fn new(
         context: &Context,
-        wanted: WantedData,
+        wanted: NewDataset,
         keep_levels: Vec<String>,
     ) -> Result<Self> {
-        let mut draft = context.client.inspect_data(wanted.clone())?;
+        let mut draft = context.client.call(InspectData(wanted.clone()))?;
         if !keep_levels.is_empty() {
-            draft = context.client.revise_data(draft.id, keep_levels.clone())?;
+            draft = context
+                .client
+                .call(ReviseData { draft: draft.id, keep_levels: keep_levels.clone() })?;
         }
         Ok(Self { wanted, keep_levels, draft })
     }
@@ -41,7 +45,10 @@ impl Drafting {
             Change::Participant(column) => wanted.participants.push(column),
             Change::Headings(files) => wanted.headings.extend(files),
             Change::Levels(columns) => {
-                self.draft = context.client.revise_data(self.draft.id.clone(), columns.clone())?;
+                self.draft = context.client.call(ReviseData {
+                    draft: self.draft.id.clone(),
+                    keep_levels: columns.clone(),
+                })?;
                 self.keep_levels = columns;
                 return Ok(());
             }
@@ -66,9 +73,8 @@ impl Drafting {
     }
 
     pub(super) fn accept(&self, context: &Context) -> Result<(Data, String)> {
-        let data = context
-            .client
-            .data(DataOrder::Add { draft: self.draft.id.clone(), keep_levels: None })?;
+        let data =
+            context.client.call(AddData { draft: self.draft.id.clone(), keep_levels: None })?;
         Ok((
             data,
             format!(
@@ -80,13 +86,12 @@ impl Drafting {
 }
 
 pub(super) fn approval_warning(context: &Context) -> Result<Option<String>> {
-    let (project, register) = (&context.project, context.project.register()?);
-    let standing = project.settings()?.model.map(|model| project.route_standing(&register, &model));
-    let is_approved = standing.transpose()?.is_some_and(|standing| standing.is_approved);
+    let is_approved =
+        context.client.call(ListData {})?.route.is_some_and(|route| route.is_approved);
     Ok(is_approved.then(|| {
         format!(
             "The connected model is approved, so it will read the real data. {}",
-            RouteStanding::ONE_WAY
+            present::data::ONE_WAY
         )
     }))
 }

@@ -2,7 +2,7 @@
 
 use heartwood_project::Project;
 use heartwood_protocol::engine::{DeviceCode, Engine, SUBSCRIPTION_WARNING};
-use heartwood_protocol::wire::Request;
+use heartwood_protocol::methods::{ChangeTerms, SignIn};
 use heartwood_protocol::{Exit, Result, TermsChange};
 use serde_json::json;
 
@@ -24,7 +24,7 @@ pub(super) fn run(
     let Context { project, client, .. } = context()?;
     if let Some(args::Engine::Use { engine }) = command {
         project.settings()?;
-        client.order(&Request::ChangeTerms { change: TermsChange::Engine(engine) })?;
+        client.call(ChangeTerms(TermsChange::Engine(engine)))?;
     }
     let choice = project.engine()?;
     cramped(&project).iter().for_each(|warning| terminal::warn(warning));
@@ -64,13 +64,13 @@ pub(super) fn cramped(project: &Project) -> Option<String> {
 /// The code goes to standard error, which is shown under `--json` too.
 pub(super) fn sign_in(context: &Context) -> Result<()> {
     terminal::warn(SUBSCRIPTION_WARNING);
-    if let Some(DeviceCode { url, code }) = context.client.sign_in(true)? {
+    if let Some(DeviceCode { url, code }) = context.client.call(SignIn { wait: false })?.waiting {
         let mut gauge = terminal::Gauge::default();
         gauge.say(&format!("Open {} and enter the code {}", safe::line(&url), safe::line(&code)));
         gauge.say(
             "Signing in accepts OpenAI's terms of use. Give the code to nobody. Waiting for you",
         );
-        while context.client.sign_in(false)?.is_some() {}
+        while context.client.call(SignIn { wait: true })?.waiting.is_some() {}
     }
     context.output.text(
         "You are signed in, in all your projects. `heartwood models forget` signs you out.\n",

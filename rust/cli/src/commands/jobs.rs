@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use heartwood_protocol::jobs::JobOrder;
+use heartwood_protocol::methods::{CancelJob, ListJobs, ReadJobLog};
 use heartwood_protocol::{Exit, Result};
 use serde_json::json;
 
@@ -14,15 +14,15 @@ use crate::terminal::render_jobs;
 const LOOK: Duration = Duration::from_millis(500);
 
 pub(super) fn run(context: &Context, command: Option<Jobs>) -> Result<Exit> {
-    context.project.settings()?;
+    context.require_settings()?;
     match command.unwrap_or(Jobs::List) {
         Jobs::List => {
-            let jobs = context.client.jobs()?;
-            context.output.either(&json!({ "jobs": jobs }), || render_jobs::list(&jobs));
+            let list = context.client.call(ListJobs {})?;
+            context.output.either(&list, || render_jobs::list(&list.jobs));
         }
         Jobs::Log { job, follow } => log(context, job, follow)?,
         Jobs::Cancel { job } => {
-            let job = context.client.job(JobOrder::Cancel { job })?.job;
+            let job = context.client.call(CancelJob { job })?;
             context.output.either(&json!({ "job": job }), || render_jobs::standing(&job));
         }
     }
@@ -33,7 +33,7 @@ pub(super) fn run(context: &Context, command: Option<Jobs>) -> Result<Exit> {
 fn log(context: &Context, mut job: Option<String>, follow: bool) -> Result<()> {
     let (mut whole, mut from, mut shown) = (String::new(), 0, None);
     let job = loop {
-        let part = context.client.job(JobOrder::Log { job, from: Some(from) })?;
+        let part = context.client.call(ReadJobLog { job, from: Some(from) })?;
         match context.output.json {
             true => whole += &part.text,
             false => pass_on(std::io::stdout(), part.text.as_bytes()),
@@ -58,12 +58,14 @@ fn log(context: &Context, mut job: Option<String>, follow: bool) -> Result<()> {
 
 /// What follows `/jobs` in a conversation.
 pub(super) fn typed(context: &Context, words: &str) -> Result<String> {
-    let order = match words.split_whitespace().collect::<Vec<_>>()[..] {
-        [] | ["list"] => return Ok(render_jobs::list(&context.client.jobs()?)),
-        ["log"] => JobOrder::Log { job: None, from: None },
-        ["log", job] => JobOrder::Log { job: Some(job.to_owned()), from: None },
-        ["cancel", job] => JobOrder::Cancel { job: job.to_owned() },
+    let job = match words.split_whitespace().collect::<Vec<_>>()[..] {
+        [] | ["list"] => return Ok(render_jobs::list(&context.client.call(ListJobs {})?.jobs)),
+        ["log"] => None,
+        ["log", job] => Some(job.to_owned()),
+        ["cancel", job] => {
+            Some(context.client.call(CancelJob { job: job.to_owned() })?.name.to_string())
+        }
         _ => return Ok("Type /jobs, /jobs log JOB or /jobs cancel JOB.\n".to_owned()),
     };
-    context.client.job(order).map(|log| render_jobs::latest_lines(&log))
+    context.client.call(ReadJobLog { job, from: None }).map(|log| render_jobs::latest_lines(&log))
 }

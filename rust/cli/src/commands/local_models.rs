@@ -3,12 +3,15 @@
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use heartwood_inference::{Download, Meter, Site, Store};
-use heartwood_protocol::local::{LocalOrder, Managed, Task, TaskOutcome, Wanted};
+use heartwood_inference::{Meter, Site};
+use heartwood_present as present;
+use heartwood_protocol::local::{DownloadRequest, Managed, Task, TaskOutcome};
+use heartwood_protocol::methods::{CancelTask, ListManagedModels, PlanDownload, RunTask};
+use heartwood_protocol::wire::{Update, gone};
 use heartwood_protocol::{Code, Exit, Result};
 use serde_json::json;
 
-use super::{Context, turn};
+use super::Context;
 use crate::args::{LocalModels, Which};
 use crate::terminal::{self, Gauge, Output, confirm, render_local, safe};
 
@@ -35,7 +38,7 @@ impl Consent {
 }
 
 pub(super) fn run(context: &Context, command: LocalModels) -> Result<Exit> {
-    let (output, store) = (context.output, Store::new(&context.project));
+    let output = context.output;
     let chosen = || context.project.settings()?.require_local_model().map(|model| model.id.clone());
     let outcome = match command {
         LocalModels::Managed => {
@@ -45,13 +48,13 @@ pub(super) fn run(context: &Context, command: LocalModels) -> Result<Exit> {
             return Ok(Exit::Done);
         }
         LocalModels::Inspect { model, which } => {
-            let plan = Download::plan(&context.site(), &store, wanted(model, which))?.shown;
+            let plan = context.client.call(PlanDownload(wanted(model, which)))?;
             plan.warnings.iter().for_each(|warning| terminal::warn(warning));
             output.either(&plan, || render_local::download(&plan));
             return Ok(Exit::Done);
         }
         LocalModels::Download { model, which, yes } => {
-            context.project.settings()?;
+            context.require_settings()?;
             download(
                 context,
                 wanted(model.map_or_else(chosen, Ok)?, which),
@@ -97,7 +100,7 @@ pub(super) fn meter() -> Meter {
 }
 
 pub(super) fn managed(context: &Context) -> Result<Managed> {
-    let managed = context.site().managed(&Store::new(&context.project))?;
+    let managed = context.client.call(ListManagedModels {})?;
     managed.warnings.iter().for_each(|warning| terminal::warn(warning));
     Ok(managed)
 }
@@ -111,8 +114,12 @@ pub(super) fn report(outcome: &TaskOutcome, output: Output) {
 }
 
 /// Shows the plan, and asks unless nothing has to be fetched.
-pub(super) fn download(context: &Context, wanted: Wanted, consent: Consent) -> Result<TaskOutcome> {
-    let plan = Download::plan(&context.site(), &Store::new(&context.project), wanted)?.shown;
+pub(super) fn download(
+    context: &Context,
+    wanted: DownloadRequest,
+    consent: Consent,
+) -> Result<TaskOutcome> {
+    let plan = context.client.call(PlanDownload(wanted))?;
     context.output.text(&format!("\n{}\n", render_local::download(&plan)));
     plan.require_possible()?;
     plan.warnings.iter().for_each(|warning| terminal::warn(warning));
@@ -121,7 +128,7 @@ pub(super) fn download(context: &Context, wanted: Wanted, consent: Consent) -> R
             format!(
                 "{} was not downloaded, because you have not agreed to that: {}",
                 plan.card.id,
-                plan.transfer()
+                present::local::transfer(&plan)
             ),
             "run `heartwood models download`, which asks; a script adds `--yes-download`",
         ));
@@ -132,20 +139,21 @@ pub(super) fn download(context: &Context, wanted: Wanted, consent: Consent) -> R
 }
 
 pub(super) fn carry_out(context: &Context, task: Task) -> Result<TaskOutcome> {
-    context.project.settings()?;
+    context.require_settings()?;
     let (client, mut gauge) = (context.client.clone(), Gauge::default());
-    let cancel = move || drop(client.order_local(LocalOrder::Cancel, |_| {}));
+    let cancel = move || drop(client.call(CancelTask {}));
     let status = terminal::interruptible(cancel, || {
-        let order = LocalOrder::Do { task, follow: true };
-        context.client.order_local(order, |status| {
-            status.task.progress.iter().for_each(|progress| gauge.show(progress))
+        context.client.follow(RunTask(task), |update| {
+            if let Update::Local { status } = update {
+                status.task.progress.iter().for_each(|progress| gauge.show(progress));
+            }
         })
     });
-    status?.task.outcome.ok_or_else(turn::no_answer)
+    status?.task.outcome.ok_or_else(gone)
 }
 
-fn wanted(model: String, Which { revision, file, for_runtime }: Which) -> Wanted {
-    Wanted { model, revision, file, for_runtime }
+fn wanted(model: String, Which { revision, file, for_runtime }: Which) -> DownloadRequest {
+    DownloadRequest { model, revision, file, for_runtime }
 }
 
 impl Context {

@@ -62,6 +62,11 @@ impl Context {
             global,
         })
     }
+
+    /// Fails with the reason if this is no project yet, or its settings are broken. It starts nothing.
+    fn require_settings(&self) -> Result<()> {
+        self.project.settings().map(drop)
+    }
 }
 
 pub(crate) fn run(arguments: &[OsString]) -> Exit {

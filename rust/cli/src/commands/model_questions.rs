@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal};
 use heartwood_inference::Store;
 use heartwood_models::Keys;
 use heartwood_project::{Endpoint, Grant, ModelSettings, has_session_bus};
+use heartwood_protocol::methods::Models;
 use heartwood_protocol::{KeySource, ModelSource, Offer, Result, ServiceChoice};
 
 use super::setup::{self, needs_consent};
@@ -52,7 +53,7 @@ pub(super) fn ask_model(
                 base_url: Some(base_url.clone()),
                 api: Some(api),
             }) {
-                Ok(models) => {
+                Ok(Models { models }) => {
                     terminal::print(&models::names(&models));
                     listed = models;
                 }

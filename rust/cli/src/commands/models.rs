@@ -1,6 +1,7 @@
 //! `models`: which are allowed, which a service has, and the connected one's key.
 
 use heartwood_project::{ModelSettings, Standing};
+use heartwood_protocol::methods::ValidateModel;
 use heartwood_protocol::{
     Code, Exit, KeySource, ListedModel, ModelSource, Offer, Result, ServiceChoice,
 };
@@ -18,7 +19,7 @@ pub(super) fn run(context: &mut Context, command: Models) -> Result<Exit> {
             context.project.confirmation()?;
             // Otherwise the address could be one that was written into the settings, and never seen.
             if connection.address.base_url.is_none() {
-                context.project.settings()?;
+                context.require_settings()?;
             }
             let (model_source, model_id) = (Some(source), Some(model));
             return setup::run(
@@ -36,7 +37,8 @@ pub(super) fn run(context: &mut Context, command: Models) -> Result<Exit> {
         }
         Models::Validate => {
             let settings = context.project.settings()?;
-            let (model, receipt) = (settings.require_model()?, context.client.validate_model()?);
+            let (model, receipt) =
+                (settings.require_model()?, context.client.call(ValidateModel {})?);
             let report = json!({ "valid": true, "answered_by": receipt.answered_by, "usage": receipt.usage });
             context.output.either(&report, || {
                 let name =
@@ -46,7 +48,7 @@ pub(super) fn run(context: &mut Context, command: Models) -> Result<Exit> {
         }
         Models::Local(command) => return local_models::run(context, command),
         Models::SignIn => {
-            context.project.settings()?;
+            context.require_settings()?;
             super::engine::sign_in(context)?;
             context.output.either(&json!({ "signed_in": true }), String::new);
         }
@@ -97,8 +99,8 @@ fn refresh(
         }
         None => ServiceChoice { source: source.unwrap_or(ModelSource::Custom), base_url, api },
     };
-    let models = context.client.list_models(service)?;
-    context.output.either(&json!({ "models": models }), || names(&models));
+    let list = context.client.list_models(service)?;
+    context.output.either(&list, || names(&list.models));
     Ok(())
 }
 

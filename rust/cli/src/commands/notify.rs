@@ -1,20 +1,21 @@
 //! `notify`.
 
-use heartwood_protocol::notice::{NoticeOrder, Notifications};
+use heartwood_protocol::methods::{GetNotifications, SetNotifications, TestNotifications};
+use heartwood_protocol::notice::Notifications;
 use heartwood_protocol::{Exit, Result, safe};
 
 use super::Context;
 use crate::args::Notify;
 
 pub(super) fn run(context: &Context, command: Option<Notify>) -> Result<Exit> {
-    context.project.settings()?;
+    context.require_settings()?;
     let is_test = matches!(command, Some(Notify::Test));
-    let found = context.client.notifications(match command {
-        None => NoticeOrder::Show,
-        Some(Notify::Set { url }) => NoticeOrder::Set { url },
-        Some(Notify::Test) => NoticeOrder::Test,
-        Some(Notify::Off) => NoticeOrder::Off,
-    })?;
+    let found = match command {
+        None => context.client.call(GetNotifications {}),
+        Some(Notify::Set { url }) => context.client.call(SetNotifications { url: Some(url) }),
+        Some(Notify::Test) => context.client.call(TestNotifications {}),
+        Some(Notify::Off) => context.client.call(SetNotifications { url: None }),
+    }?;
     let Notifications { origin, project, secret } = &found;
     context.output.either(&found, || match origin.as_deref().map(safe::line) {
         None => "Notifications are off. `heartwood notify set URL` switches them on.\n".to_owned(),

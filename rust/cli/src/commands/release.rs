@@ -8,6 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use heartwood_data::{Checker, MAX_CHECKED_BYTES};
 use heartwood_project::{Project, Text, User, enclosing_project};
 use heartwood_protocol::data::{Checked, Output as Held, OutputReview, Rule, RunReview};
+use heartwood_protocol::methods::{OutputChoice, ReadOutput, ReleaseOutput, ReviewRun};
 use heartwood_protocol::{Code, Digest, Exit, Result};
 use serde_json::json;
 
@@ -22,15 +23,20 @@ pub(super) fn run(
     rule: Rule,
 ) -> Result<()> {
     if let Some(id) = id.as_ref().filter(|_| !digests.is_empty()) {
-        let released =
-            digests.into_iter().map(|digest| context.client.release(id.clone(), digest, rule));
+        let released = digests.into_iter().map(|digest| {
+            context.client.call(ReleaseOutput(OutputChoice {
+                run: id.clone(),
+                sha256: digest,
+                rule,
+            }))
+        });
         let released = released.collect::<Result<Vec<_>>>()?;
         context.output.either(&json!({ "released": released }), || {
             released.iter().map(render::released).collect()
         });
         return Ok(());
     }
-    let review = context.client.review_run(id, rule)?;
+    let review = context.client.call(ReviewRun { run: id, rule })?;
     if context.output.json {
         context.output.either(&review, String::new);
         return Ok(());
@@ -49,11 +55,9 @@ pub(super) fn run(
             output.filter(|_| is_asking && terminal::confirm(&question))
         });
         if let Some(chosen) = chosen {
-            terminal::print(&render::released(&context.client.release(
-                run.clone(),
-                chosen.sha256.clone(),
-                rule,
-            )?));
+            terminal::print(&render::released(
+                &context.client.call(ReleaseOutput(review.choose(chosen)))?,
+            ));
         }
     }
     if !is_asking && !review.outputs.is_empty() {
@@ -67,8 +71,7 @@ pub(super) fn run(
 /// One output with its findings, and its suppressed copy.
 pub(super) fn shown(context: &Context, review: &RunReview, each: &OutputReview) -> Result<String> {
     let content = |output: &Held| -> Result<String> {
-        let (base64, _) =
-            context.client.output(review.run.id.clone(), output.sha256.clone(), review.rule)?;
+        let base64 = context.client.call(ReadOutput(review.choose(output)))?.base64;
         let text = Text::decode_start(&BASE64_STANDARD.decode(base64).unwrap_or_default());
         Ok(render::content(text.map(|text| text.content).as_deref(), &review.folder, output))
     };

@@ -7,10 +7,12 @@ use std::path::Path;
 
 use heartwood_project::Project;
 use heartwood_protocol::data::DataAccess;
-use heartwood_protocol::jobs::JobOrder;
-use heartwood_protocol::repair::{
-    Fault, Repair, RepairOrder, RepairOutcome, RepairProposal, RepairSettings,
+use heartwood_protocol::methods::{
+    ApplyRepair, ConfigureRepair, DiscardRepair, ExportRepair, ListLanes, ListRepairs,
+    NotePullRequest, QueueRepair, ReadJobLog, RunRepair, SetWebhookToken, ShowRepair,
 };
+use heartwood_protocol::repair::{Fault, Repair, RepairOutcome, RepairProposal, RepairSettings};
+use heartwood_protocol::wire::Update;
 use heartwood_protocol::{Code, Digest, Exit, Result, random_hex};
 use heartwood_repair::forge::Forge;
 use heartwood_repair::{hook, trace};
@@ -22,44 +24,45 @@ use crate::args::{self, Publication, Source};
 use crate::terminal::{complain, confirm, render_repair, safe};
 
 pub(super) fn run(context: &Context, command: args::Repair) -> Result<Exit> {
-    let Context { project, client, output, .. } = context;
-    project.settings()?;
+    let Context { client, output, .. } = context;
+    context.require_settings()?;
     let lanes = || {
-        heartwood_repair::survey(project)
+        client
+            .call(ListLanes {})
             .map(|lanes| output.either(&lanes, || render_repair::lanes(&lanes)))
     };
     match command {
         args::Repair::Setup { tests, test_path, green, amber } => {
-            client.repairs(RepairOrder::Configure {
+            client.call(ConfigureRepair {
                 settings: Some(RepairSettings { tests, test_path, green, amber }),
             })?;
             lanes()?;
         }
         args::Repair::Off => {
-            client.repairs(RepairOrder::Configure { settings: None }).and_then(|_| lanes())?
+            client.call(ConfigureRepair { settings: None }).and_then(|()| lanes())?
         }
         args::Repair::Lanes => lanes()?,
         args::Repair::Run { source, approve } => return attempt(context, source, approve),
         args::Repair::List => {
-            let list = client.repairs(RepairOrder::List)?;
+            let list = client.call(ListRepairs {})?;
             output.either(&list, || render_repair::list(&list));
         }
         args::Repair::Show { id } => {
-            let repair = client.repair(RepairOrder::Show { id })?;
+            let repair = client.call(ShowRepair { id })?;
             output
                 .either(&repair, || render_repair::whole(&repair) + &render_repair::next(&repair));
         }
         args::Repair::Apply { id, yes } => {
             let (repair, proposal) =
                 reviewed(context, id, yes, "Write these files into the project?")?;
-            let repair = client.repair(RepairOrder::Apply {
+            let repair = client.call(ApplyRepair {
                 id: repair.id.to_string(),
                 proposal_sha256: proposal.seal.proposal_sha256,
             })?;
             output.either(&repair, || format!("\nApplied {}.\n", repair.id));
         }
         args::Repair::Discard { id } => {
-            let list = client.repairs(RepairOrder::Discard { id })?;
+            let list = client.call(DiscardRepair { id })?;
             output.either(&list, || "Discarded.\n".to_owned());
         }
         args::Repair::Publish(publication) => publish(context, publication)?,
@@ -80,24 +83,25 @@ fn attempt(
     let Context { client, output, .. } = context;
     let one = |id: String| {
         let mut shown = None;
-        let repair = client.follow_repair(RepairOrder::Run { id, approve }, |repair| {
-            output.text(&render_repair::progress(repair, shown.replace(repair.evidence.len())));
+        let repair = client.follow(RunRepair { id, approve }, |update| {
+            if let Update::Repair { repair } = update {
+                output
+                    .text(&render_repair::progress(&repair, shown.replace(repair.evidence.len())));
+            }
         })?;
         output.text(&(render_repair::proposal(&repair) + &render_repair::next(&repair)));
         repair.error.iter().for_each(|error| complain(error, true));
         Result::<_>::Ok(repair)
     };
     let queue = |fault| {
-        client
-            .repair(RepairOrder::Queue { fault, is_webhook: false })
-            .map(|repair| repair.id.to_string())
+        client.call(QueueRepair { fault, is_webhook: false }).map(|repair| repair.id.to_string())
     };
     let repair = match (id, error, job) {
         (Some(id), ..) => one(id)?,
         (_, Some(file), _) => one(queue(fault_in_file(&context.project, &file)?)?)?,
         (.., Some(job)) => one(queue(fault_of_job(context, job)?)?)?,
         _ => {
-            let all = client.repairs(RepairOrder::List)?.repairs.into_iter().rev();
+            let all = client.call(ListRepairs {})?.repairs.into_iter().rev();
             let queued = all.filter(|repair| repair.outcome == RepairOutcome::Queued);
             let repairs =
                 queued.map(|repair| one(repair.id.to_string())).collect::<Result<Vec<_>>>()?;
@@ -142,7 +146,7 @@ fn refuse_readable(project: &Project, file: &Path) -> Result<()> {
 }
 
 fn fault_of_job(context: &Context, job: String) -> Result<Fault> {
-    let log = context.client.job(JobOrder::Log { job: Some(job), from: None })?;
+    let log = context.client.call(ReadJobLog { job: Some(job), from: None })?;
     trace::read(log.text.as_bytes(), &format!("the log of {}", log.job.name))
 }
 
@@ -153,7 +157,7 @@ fn reviewed(
     yes: bool,
     question: &str,
 ) -> Result<(Repair, RepairProposal)> {
-    let repair = context.client.repair(RepairOrder::Show { id })?;
+    let repair = context.client.call(ShowRepair { id })?;
     let proposal = repair.proposal.clone().ok_or_else(|| {
         Code::WrongState.says(
             format!("{} has no proposal", repair.id),
@@ -184,16 +188,14 @@ fn publish(
     let (repair, proposal) =
         reviewed(context, id, yes, &format!("Send these files to {}?", safe::line(&repository)))?;
     let (id, proposal_sha256) = (repair.id.to_string(), proposal.seal.proposal_sha256.clone());
-    let files = context.client.repair_files(RepairOrder::BeginPublishing {
+    let files = context.client.call(ExportRepair {
         id: id.clone(),
         proposal_sha256,
         origin: repository,
     })?;
     let address = forge.open_draft(&repair, &proposal, &files, base.as_deref())?;
     context.output.text(&format!("\nOpened a draft pull request: {}\n", safe::line(&address)));
-    context
-        .output
-        .either(&context.client.repair(RepairOrder::NotePublished { id, address })?, String::new);
+    context.output.either(&context.client.call(NotePullRequest { id, address })?, String::new);
     Ok(())
 }
 
@@ -211,15 +213,14 @@ fn serve(context: &Context, address: SocketAddr) -> Result<()> {
         format!("{place}\nErrors are only queued; `heartwood repair run --queued` attempts them. Ctrl-C ends this.\n")
     });
     let client = context.client.clone();
-    let queue = move |fault| {
-        client.repair(RepairOrder::Queue { fault, is_webhook: true }).map(|repair| repair.id)
-    };
+    let queue =
+        move |fault| client.call(QueueRepair { fault, is_webhook: true }).map(|repair| repair.id);
     hook::serve(context.project.clone(), listener, Box::new(queue))
 }
 
 /// Returns the path of the webhook's address. Only the token's digest leaves this process.
 fn draw_token(context: &Context) -> Result<String> {
     let token = random_hex(24);
-    context.client.repairs(RepairOrder::SetToken { sha256: Digest::of(&token) })?;
+    context.client.call(SetWebhookToken { sha256: Digest::of(&token) })?;
     Ok(format!("{}{token}", hook::PATH))
 }

@@ -1,10 +1,15 @@
 //! `runtime`: installing what runs a local model, and starting it here or through Slurm.
 
-use heartwood_inference::{Launch, Meter, Site, Store};
+use heartwood_inference::{Meter, Site, Store};
+use heartwood_present as present;
 use heartwood_project::{Deployment, Project, User};
 use heartwood_protocol::local::{
-    LocalOrder, LocalStatus, Placement, Runtime, Stage, StartPlan, Task, TaskOutcome, Wanted,
+    DownloadRequest, LocalStatus, Placement, Runtime, Stage, StartPlan, Task, TaskOutcome,
 };
+use heartwood_protocol::methods::{
+    AwaitRuntime, GetLocalStatus, PlanStart, StartRuntime, StopRuntime,
+};
+use heartwood_protocol::wire::Update;
 use heartwood_protocol::{Code, Exit, Handover, Result};
 
 use super::Context;
@@ -13,7 +18,6 @@ use crate::args::{Runtime as Command, Start};
 use crate::terminal::{self, Gauge, Output, render_local, safe};
 
 pub(super) fn run(context: &Context, command: Command) -> Result<Exit> {
-    let order = |order| context.client.order_local(order, |_| {});
     let status = match command {
         Command::Install { runtime } => return install(runtime, context.output),
         Command::Start(Start { dry_run: true, placement, .. }) => {
@@ -28,8 +32,8 @@ pub(super) fn run(context: &Context, command: Command) -> Result<Exit> {
             equip(context, download, install)?;
             start(context, placement.into(), allocate)?
         }
-        Command::Status => order(LocalOrder::Status)?,
-        Command::Stop => order(LocalOrder::Stop)?,
+        Command::Status => context.client.call(GetLocalStatus {})?,
+        Command::Stop => context.client.call(StopRuntime {})?,
     };
     context.output.either(&status, || render_local::status(&status));
     Ok(Exit::Done)
@@ -70,8 +74,7 @@ pub(super) fn install_with(
 }
 
 fn plan(context: &Context, placement: &Placement) -> Result<StartPlan> {
-    Launch::plan(&context.site(), &Store::new(&context.project), placement)
-        .map(|launch| launch.shown)
+    context.client.call(PlanStart(placement.clone()))
 }
 
 /// Fetches the project's model and its runtime, where they are missing. Each is agreed to by itself.
@@ -83,8 +86,11 @@ pub(super) fn equip(context: &Context, download: Consent, install: Consent) -> R
     let runtime = match store.find(&model)? {
         Some(own) => Some(own.runtime),
         None => {
-            let outcome =
-                local_models::download(context, Wanted { model, ..Wanted::default() }, download)?;
+            let outcome = local_models::download(
+                context,
+                DownloadRequest { model, ..DownloadRequest::default() },
+                download,
+            )?;
             context.output.text(&format!("{}\n", safe::line(&outcome.summary)));
             outcome.model.map(|card| card.runtime)
         }
@@ -95,7 +101,7 @@ pub(super) fn equip(context: &Context, download: Consent, install: Consent) -> R
     if install.to(&format!(
         "\nThe model needs {}: {}.\nInstall it in your own folder?",
         runtime.title(),
-        runtime.installation()
+        present::local::installation(&runtime)
     )) {
         let outcome = local_models::carry_out(context, Task::Install { runtime })?;
         outcome.warnings.iter().for_each(|warning| terminal::warn(warning));
@@ -116,7 +122,7 @@ pub(super) fn prepare(context: &Context, is_equipped: bool) -> Result<()> {
 }
 
 fn is_running(context: &Context) -> Result<bool> {
-    let stage = context.client.order_local(LocalOrder::Status, |_| {})?.runtime.stage;
+    let stage = context.client.call(GetLocalStatus {})?.runtime.stage;
     Ok(stage == Stage::Ready || stage.is_starting())
 }
 
@@ -140,16 +146,15 @@ fn start(context: &Context, placement: Placement, allocate: Consent) -> Result<L
     }
     let (client, mut gauge) = (context.client.clone(), Gauge::default());
     let (told, was_interrupted) = std::sync::mpsc::channel();
-    let stop = move || drop((told.send(()), client.order_local(LocalOrder::Stop, |_| {})));
+    let stop = move || drop((told.send(()), client.call(StopRuntime {})));
     let started = terminal::interruptible(stop, || {
-        context.client.order_local(
-            LocalOrder::Start { placement, agreed, follow: true },
-            |status| {
-                if status.runtime.stage.is_starting() {
-                    gauge.say(&status.runtime.detail);
-                }
-            },
-        )
+        context.client.follow(AwaitRuntime(StartRuntime { placement, agreed }), |update| {
+            if let Update::Local { status } = update
+                && status.runtime.stage.is_starting()
+            {
+                gauge.say(&status.runtime.detail);
+            }
+        })
     });
     match was_interrupted.try_recv() {
         Ok(()) => Err(Code::Interrupted.says(

@@ -1,12 +1,11 @@
 //! `sandbox check`, `show`, `allow` and `revoke`, and `actions`.
 
 use heartwood_agent::confinement::{self, Confinement, Sight};
-use heartwood_agent::tier;
-use heartwood_agent::waiting;
+use heartwood_agent::{tier, waiting};
 use heartwood_project::Project;
-use heartwood_protocol::wire::Request;
+use heartwood_protocol::methods::{ChangeTerms, GetOverview};
 use heartwood_protocol::{
-    Code, Exit, Handover, Permission, Result, ReviewMode, SandboxReport, TermsChange,
+    Code, Exit, Handover, Overview, Permission, Result, SandboxReport, TermsChange,
 };
 use serde_json::json;
 
@@ -105,7 +104,7 @@ fn change(
     Relaxation { input, mut host, preset, gpu }: Relaxation,
     verb: fn(Permission) -> TermsChange,
 ) -> Result<Exit> {
-    context.project.settings()?;
+    context.require_settings()?;
     for preset in preset {
         host.extend(presets::hosts(context, preset)?);
     }
@@ -123,22 +122,17 @@ fn change(
             "An action can send anything that it can read to an allowed host. Revoke it when you are done.",
         );
     }
-    changes
-        .into_iter()
-        .try_for_each(|change| context.client.order(&Request::ChangeTerms { change }))?;
+    changes.into_iter().try_for_each(|change| context.client.call(ChangeTerms(change)))?;
     show(context)
 }
 
 pub(super) fn actions(context: &Context, command: Option<Actions>) -> Result<Exit> {
-    context.project.settings()?;
+    context.require_settings()?;
     if let Some(Actions::Set { mode }) = command {
-        context.client.order(&Request::ChangeTerms { change: TermsChange::Review(mode) })?;
+        context.client.call(ChangeTerms(TermsChange::Review(mode)))?;
     }
-    let chosen = context.project.terms()?.review;
-    let in_force = match context.client.describe()?.sandbox.is_proven() {
-        true => chosen,
-        false => ReviewMode::AskEveryTime,
-    };
+    let Overview { review: chosen, review_in_force: in_force, .. } =
+        context.client.call(GetOverview {})?;
     context.output.either(&json!({ "mode": chosen, "in_force": in_force }), || {
         let caveat = if chosen == in_force {
             ""

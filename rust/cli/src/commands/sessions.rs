@@ -1,8 +1,8 @@
 //! `replay` and `sessions`.
 
 use heartwood_project::records;
-use heartwood_protocol::wire::Request;
-use heartwood_protocol::{Code, Command, CommandId, Entry, Exit, Result, SessionId, View};
+use heartwood_protocol::methods::{DeleteSession, GetView, SendCommand};
+use heartwood_protocol::{Code, Command, Entry, Exit, Result, SessionId, View};
 use serde::Serialize;
 use serde_json::json;
 
@@ -39,7 +39,7 @@ pub(super) fn replay(context: &Context) -> Result<Exit> {
 fn current(context: &Context, id: &SessionId, transcript: &mut Vec<Entry>) -> Result<View> {
     let view = records::replay(&context.project, id, |entry| transcript.push(entry))?;
     if view.status != heartwood_protocol::Status::Running
-        || context.client.order(&Request::View { session: id.clone() }).is_err()
+        || context.client.call(GetView { session: id.clone() }).is_err()
     {
         return Ok(view);
     }
@@ -58,12 +58,7 @@ pub(super) fn run(context: &Context, command: Sessions) -> Result<Exit> {
         Sessions::Rename { id, name } => {
             let session = existing(id)?;
             let command = Command::Rename { name: name.clone() };
-            context.client.order(&Request::Command {
-                session: session.clone(),
-                id: CommandId::random(),
-                command,
-                follow: false,
-            })?;
+            context.client.call(SendCommand::new(&session, command))?;
             context.output.either(&json!({ "session_id": session, "name": name.trim() }), || {
                 format!("Session {session} is now named {}.\n", safe::line(name.trim()))
             });
@@ -78,7 +73,7 @@ pub(super) fn run(context: &Context, command: Sessions) -> Result<Exit> {
                     "add `--yes` to delete it",
                 ));
             }
-            context.client.order(&Request::DeleteSession { session: session.clone() })?;
+            context.client.call(DeleteSession { session: session.clone() })?;
             context.output.either(&json!({ "deleted": session }), || {
                 format!("Deleted {session}. The project's files are untouched.\n")
             });

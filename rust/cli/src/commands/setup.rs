@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use heartwood_inference::Store;
 use heartwood_project::{ModelSettings, Standing};
+use heartwood_protocol::methods::{ChooseModel, DescribeService};
 use heartwood_protocol::visibility::Guarding;
-use heartwood_protocol::wire::Request;
 use heartwood_protocol::{Code, Exit, ModelChoice, ModelSource, Result};
 use serde_json::json;
 
@@ -138,10 +138,11 @@ pub(super) fn guide(context: &mut Context, arguments: Setup, offer_change: bool)
             .output
             .text(&format!("The Python Heartwood's state is kept, unchanged, in {name}.\n"));
     }
-    // Without a model, starting the service is still what records the confirmation.
-    context.client.order(&model.as_ref().map_or(Request::Describe, |model| {
-        Request::ChooseModel { model: model.choice(), remember }
-    }))?;
+    match &model {
+        Some(model) => context.client.call(ChooseModel { model: model.choice(), remember })?,
+        // Starting the service is what records the confirmation.
+        None => drop(context.client.call(DescribeService {})?),
+    }
     arguments.data.map(|data| context.client.set_guarding(data)).transpose()?;
     if model.as_ref().is_some_and(|model| model.source == ModelSource::OpenaiSubscription) {
         let step = match context.project.openhands() {

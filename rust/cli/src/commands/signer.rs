@@ -1,7 +1,7 @@
 //! `signer` and `audit signer`: the user's own signer, and the project's choice among all.
 
 use heartwood_project::User;
-use heartwood_protocol::wire::Request;
+use heartwood_protocol::methods::ChooseSigner;
 use heartwood_protocol::{ClaimId, Exit, Result};
 use heartwood_signer::{LocalSigner, Registry, Wishes};
 use serde_json::json;
@@ -66,9 +66,8 @@ pub(super) fn choose(
     context: impl FnOnce() -> Result<Context>,
 ) -> Result<()> {
     let user = User::from_environment()?;
-    let choose = |context: Context, profile| {
-        context.client.order(&Request::ChooseSigner { profile }).map(|()| context)
-    };
+    let choose =
+        |context: Context, profile| context.client.call(ChooseSigner { profile }).map(|()| context);
     let context = match choice {
         // The registry can be read from any folder.
         SignerChoice::List => context().ok(),

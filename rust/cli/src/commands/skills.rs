@@ -2,8 +2,10 @@
 
 use std::io::{self, IsTerminal};
 
+use heartwood_client::Client;
 use heartwood_project::User;
-use heartwood_protocol::skills::{SkillOrder, SkillOrigin, SkillReview, WantedSkill};
+use heartwood_protocol::methods::{DeclineSkill, InstallSkill, RefreshSkills, RemoveSkill};
+use heartwood_protocol::skills::{SkillLocator, SkillOrigin, SkillReview};
 use heartwood_protocol::{Code, Command, Exit, Result, Specialist};
 use heartwood_skills::{Library, Publication};
 use serde_json::json;
@@ -32,15 +34,15 @@ pub(super) fn run(
             }
             show(skill)
         }
-        Skills::InspectLocal { path } => show(review(&context()?, &WantedSkill::Local { path })?),
+        Skills::InspectLocal { path } => show(review(&context()?, &SkillLocator::Local { path })?),
         Skills::Install { offered: Offered { name, source }, consent } => {
-            install(&context()?, WantedSkill::Source { name, source }, consent)?
+            install(&context()?, SkillLocator::Source { name, source }, consent)?
         }
         Skills::InstallLocal { path, consent } => {
-            install(&context()?, WantedSkill::Local { path }, consent)?
+            install(&context()?, SkillLocator::Local { path }, consent)?
         }
         Skills::Remove { name } => {
-            let skills = order(&context()?, SkillOrder::Remove { name: name.clone() })?;
+            let skills = confirmed(&context()?)?.call(RemoveSkill { name: name.clone() })?;
             output.either(&skills, || format!("Removed `{}`.\n", safe::line(&name)));
         }
     }
@@ -63,12 +65,11 @@ pub(super) fn specialists(
     Ok(Exit::Done)
 }
 
-fn order(context: &Context, order: SkillOrder) -> Result<heartwood_protocol::skills::Skills> {
-    context.project.confirmation()?;
-    context.client.skills(order)
+fn confirmed(context: &Context) -> Result<&Client> {
+    context.project.confirmation().map(|_| &context.client)
 }
 
-fn review(context: &Context, wanted: &WantedSkill) -> Result<SkillReview> {
+fn review(context: &Context, wanted: &SkillLocator) -> Result<SkillReview> {
     let library = Library(&context.project);
     library.review(&library.find(wanted)?)
 }
@@ -79,22 +80,22 @@ fn inspect(
     Offered { name, source }: Offered,
     installed: bool,
 ) -> Result<SkillReview> {
-    let held = || review(context, &WantedSkill::Project { name: name.clone() });
+    let held = || review(context, &SkillLocator::Project { name: name.clone() });
     if installed {
         return held();
     }
     let may_be_held = source.is_none();
-    review(context, &WantedSkill::Source { name: name.clone(), source }).or_else(
-        |error| match error.code {
+    review(context, &SkillLocator::Source { name: name.clone(), source }).or_else(|error| {
+        match error.code {
             Code::NoSuchSkill if may_be_held => held(),
             Code::SourceUnavailable if may_be_held => held().map_err(|_| error),
             _ => Err(error),
-        },
-    )
+        }
+    })
 }
 
 fn refresh(context: &Context, only: Option<String>) -> Result<()> {
-    let skills = order(context, SkillOrder::Refresh { source: only.clone() })?;
+    let skills = confirmed(context)?.call(RefreshSkills { source: only.clone() })?;
     let read =
         skills.sources.iter().filter(|source| only.as_ref().is_none_or(|id| *id == source.id));
     if let Some(problem) = read.filter_map(|source| source.problem.clone()).next() {
@@ -105,11 +106,11 @@ fn refresh(context: &Context, only: Option<String>) -> Result<()> {
     Ok(())
 }
 
-fn install(context: &Context, skill: WantedSkill, consent: Consent) -> Result<()> {
+fn install(context: &Context, skill: SkillLocator, consent: Consent) -> Result<()> {
     context.project.confirmation()?;
     let was_shown = consent.expected_tree_sha256.is_none();
     let tree_sha256 = consent.expected_tree_sha256.map_or_else(|| ask(context, &skill), Ok)?;
-    let skill = context.client.skill(SkillOrder::Install { skill, tree_sha256 })?;
+    let skill = context.client.call(InstallSkill { skill, tree_sha256 })?;
     skill.warnings.iter().filter(|_| !was_shown).for_each(|warning| terminal::warn(warning));
     context.output.either(&skill, || {
         let label = if skill.origin == SkillOrigin::Local { ", as unreviewed" } else { "" };
@@ -122,7 +123,7 @@ fn install(context: &Context, skill: WantedSkill, consent: Consent) -> Result<()
 }
 
 /// Shows the Skill, and returns the digest that was approved.
-fn ask(context: &Context, wanted: &WantedSkill) -> Result<String> {
+fn ask(context: &Context, wanted: &SkillLocator) -> Result<String> {
     let skill = review(context, wanted)?;
     let SkillReview { name, tree_sha256, .. } = &skill;
     context.output.text(&render::review(&skill));
@@ -130,7 +131,7 @@ fn ask(context: &Context, wanted: &WantedSkill) -> Result<String> {
         if terminal::confirm(&format!("\nInstall `{name}`?")) {
             return Ok(tree_sha256.to_string());
         }
-        context.client.skills(SkillOrder::Decline { tree_sha256: tree_sha256.clone() })?;
+        context.client.call(DeclineSkill { tree_sha256: tree_sha256.clone() })?;
     }
     Err(Code::NeedsConsent.says(
         format!("`{name}` was not installed, since you have not approved it"),

@@ -1,39 +1,33 @@
 //! One command to a session, followed until the session rests.
 
+use heartwood_present as present;
 use heartwood_project::records;
-use heartwood_protocol::wire::{Request, Response};
-use heartwood_protocol::{Code, Command, CommandId, Exit, Happening, Result, Status, View};
+use heartwood_protocol::methods::{FollowCommand, GetView, SendCommand};
+use heartwood_protocol::wire::Update;
+use heartwood_protocol::{Code, Command, CommandId, Exit, Result, Status, View};
 
 use super::Context;
 use crate::terminal::{self, Transcript, render};
 
 impl Context {
     pub(super) fn view(&self) -> Result<View> {
-        match self
-            .client
-            .request(&Request::View { session: self.session.clone() })?
-            .next()
-            .transpose()?
-        {
-            Some(Response::View { view }) => Ok(*view),
-            _ => Err(no_answer()),
-        }
+        self.client.call(GetView { session: self.session.clone() })
     }
 
-    pub(super) fn command(&self, command: Command, follow: bool) -> Result<Request> {
+    pub(super) fn command(&self, command: Command) -> Result<SendCommand> {
         let id = self
             .global
             .command_id
             .as_deref()
             .map_or_else(|| Ok(CommandId::random()), str::parse)?;
-        Ok(Request::Command { session: self.session.clone(), id, command, follow })
+        Ok(SendCommand { session: self.session.clone(), id, command })
     }
 }
 
 pub(super) fn send(context: &Context, command: Command) -> Result<Exit> {
     // A slip in the settings must not keep anyone from stopping the agent.
     if !matches!(command, Command::Pause { .. }) {
-        context.project.settings()?;
+        context.require_settings()?;
     }
     if context.global.session_id.is_some()
         && !matches!(command, Command::Prompt { .. } | Command::Consult { .. })
@@ -42,27 +36,25 @@ pub(super) fn send(context: &Context, command: Command) -> Result<Exit> {
     }
     pause_on_interrupt(context);
     let mut transcript = Transcript::brief();
-    let mut view = None;
-    for response in context.client.request(&context.command(command, true)?)? {
-        match response.inspect_err(|_| context.output.text(&transcript.end_line()))? {
-            Response::Text { offset, text } => context.output.text(&transcript.text(offset, &text)),
+    let view = context.client.follow(FollowCommand(context.command(command)?), |update| {
+        context.output.text(&match update {
+            Update::Text { offset, text } => transcript.text(offset, &text),
             // These are part of the view that follows.
-            Response::Entry { entry } if is_restated(&entry.happening) => {
-                context.output.text(&transcript.end_line())
+            Update::Entry { entry } if present::transcript::is_restated(&entry.kind) => {
+                transcript.end_line()
             }
-            Response::Entry { entry } => context.output.text(&transcript.entry(&entry)),
-            Response::Local { status } => context.output.text(&transcript.stage(&status.runtime)),
-            Response::View { view: resting } => view = Some(resting),
-            _ => {}
-        }
-    }
-    let view = view.ok_or_else(no_answer)?;
+            Update::Entry { entry } => transcript.entry(&entry),
+            Update::Local { status } => transcript.stage(&status.runtime),
+            _ => String::new(),
+        })
+    });
+    let view = view.inspect_err(|_| context.output.text(&transcript.end_line()))?;
     show(context, &view, !transcript.has_reply());
     Ok(if view.status == Status::Failed { Exit::Failed } else { Exit::Done })
 }
 
 pub(super) fn status(context: &Context) -> Result<Exit> {
-    context.project.settings()?;
+    context.require_settings()?;
     let view = context.view()?;
     context.output.text(
         &(render::session_line(&view)
@@ -73,13 +65,6 @@ pub(super) fn status(context: &Context) -> Result<Exit> {
     );
     show(context, &view, true);
     Ok(Exit::Done)
-}
-
-pub(super) fn is_restated(happening: &Happening) -> bool {
-    matches!(
-        happening,
-        Happening::Proposal { .. } | Happening::Paused { .. } | Happening::Failure { .. }
-    )
 }
 
 fn show(context: &Context, view: &View, with_answer: bool) {
@@ -98,26 +83,19 @@ fn show(context: &Context, view: &View, with_answer: bool) {
 fn pause_on_interrupt(context: &Context) {
     let (client, output, session) =
         (context.client.clone(), context.output, context.session.clone());
-    let command = Command::Pause { now: false };
-    let pause = Request::Command {
-        session: context.session.clone(),
-        id: CommandId::random(),
-        command,
-        follow: false,
-    };
+    let pause = SendCommand::new(&session, Command::Pause { now: false });
     terminal::exit_on_second_interrupt();
     terminal::on_interrupt(move || {
-        output.interrupt(|| match client.order(&pause) {
+        output.interrupt(|| match client.call(pause.clone()) {
             Ok(()) => Code::Interrupted.says(
                 "interrupted: the agent is paused, though an action that had started will finish",
-                "run `heartwood resume` to go on, or `heartwood pause --now` to end that action").in_session(&session),
+                format!(
+                    "run `{0} resume` to go on, or `{0} pause --now` to end that action",
+                    session.command()
+                ),
+            ),
             Err(error) => Code::Interrupted
                 .says(format!("interrupted, but the pause failed: {}", error.message), error.hint),
         })
     });
-}
-
-pub(super) fn no_answer() -> heartwood_protocol::Diagnostic {
-    Code::ServiceGone
-        .says("the project service gave no answer", "run `heartwood stop`, then try again")
 }

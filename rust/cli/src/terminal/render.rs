@@ -4,12 +4,13 @@
 use std::path::Path;
 
 use anstyle::{AnsiColor, Style};
+use heartwood_present as present;
+use heartwood_present::{Label, Tone};
 use heartwood_project::ModelSettings;
 use heartwood_protocol::visibility::Sees;
 use heartwood_protocol::{
-    Action, Actor, Change, ChangeKind, Decider, Diagnostic, FileKind, Listed, Pending, PlanItem,
-    PlanStatus, Purpose, ReviewMode, Risk, SandboxTier, SessionId, Status, Usage, UsageTotal,
-    VERSION, View,
+    Action, Change, Diagnostic, FileKind, Listed, Pending, PlanItem, PlanStatus, Purpose,
+    ReviewMode, SandboxTier, SessionId, Status, Usage, UsageTotal, VERSION, View,
 };
 use serde::Serialize;
 
@@ -77,13 +78,11 @@ pub(crate) fn review_mode(mode: ReviewMode) -> &'static str {
 }
 
 pub(crate) fn change(change: &Change) -> String {
-    let verb = match change.kind {
-        ChangeKind::Made => "made",
-        ChangeKind::Changed => "changed",
-        ChangeKind::Removed => "removed",
-    };
-    let flags: String =
-        change.flags().iter().map(|flag| format!(" {RED}({flag}){RED:#}")).collect();
+    let verb = change.kind.words().to_lowercase();
+    let flags: String = present::changes::flags(change)
+        .iter()
+        .map(|flag| format!(" {RED}({flag}){RED:#}"))
+        .collect();
     format!("   {DIM}{verb:<8}{DIM:#}{}{flags}\n", safe::line(&change.path))
 }
 
@@ -122,24 +121,25 @@ pub(crate) fn session_line(view: &View) -> String {
 }
 
 pub(super) fn time(at: &str) -> String {
-    safe::line(&at.replace('T', " ").replace('Z', " UTC"))
+    safe::line(&present::text::time(at))
 }
 
-pub(super) fn person(actor: &Actor) -> String {
-    actor.user.as_deref().map_or_else(|| format!("user {}", actor.uid), safe::line)
+pub(super) fn gist(command: &str) -> String {
+    let (first, is_cut) = present::text::gist(command, 60);
+    safe::line(&first) + if is_cut { " ..." } else { "" }
 }
 
-pub(super) fn decider(decider: &Decider) -> String {
-    match decider {
-        Decider::Person(actor) => person(actor),
-        Decider::Policy { policy } => policy.words().to_owned(),
+pub(super) fn colour(tone: Tone) -> Style {
+    match tone {
+        Tone::Plain => Style::new(),
+        Tone::Good => GREEN,
+        Tone::Caution => YELLOW,
+        Tone::Bad => RED,
     }
 }
 
-/// Enough of a command to know it again.
-pub(super) fn gist(command: &str) -> String {
-    let first = format!("{:.60}", command.trim().lines().next().unwrap_or_default());
-    safe::line(&first) + if first.len() < command.trim().len() { " ..." } else { "" }
+pub(super) fn label(value: &impl Label) -> String {
+    format!("{0}{1}{0:#}", colour(value.tone()), value.words())
 }
 
 pub(crate) fn jobs(view: &View) -> String {
@@ -157,7 +157,11 @@ pub(crate) fn plan(items: &[PlanItem]) -> String {
         format!("  {style}[{mark}] {}{style:#}\n", safe::line(&item.title))
     };
     let lines: String = items.iter().map(line).collect();
-    if items.is_empty() { lines } else { format!("\n{BOLD}The agent's plan{BOLD:#}\n{lines}") }
+    if items.is_empty() {
+        lines
+    } else {
+        format!("\n{BOLD}{}{BOLD:#}\n{lines}", present::transcript::PLAN)
+    }
 }
 
 pub(crate) fn usage(view: &View) -> String {
@@ -236,10 +240,7 @@ pub(crate) fn echo(line: &str) -> String {
 }
 
 pub(super) fn review(set: &Pending) -> String {
-    let heading = match set.actions.len() {
-        1 => "Review this action".to_owned(),
-        count => format!("Review these {count} actions, which run in order"),
-    };
+    let heading = present::transcript::review_heading(set);
     let confined = if set.sandbox == SandboxTier::None { "unsandboxed" } else { "sandboxed" };
     let numbered = || (1..).zip(&set.actions);
     let mut text = format!("\n{BOLD}{heading}{BOLD:#} {DIM}({}, {confined}){DIM:#}\n", set.id);
@@ -258,14 +259,10 @@ pub(super) fn review(set: &Pending) -> String {
 }
 
 fn card(number: usize, Action { preview, risk, risk_reason, .. }: &Action) -> String {
-    let (colour, risk) = match risk {
-        Risk::Low => (GREEN, "Low"),
-        Risk::Medium => (YELLOW, "Medium"),
-        Risk::High => (RED, "High"),
-    };
     let mut text = format!(
-        "\n{BOLD}{number}. {}{BOLD:#}\n   {colour}{risk} risk{colour:#}: {}\n",
+        "\n{BOLD}{number}. {}{BOLD:#}\n   {}: {}\n",
         safe::line(&preview.title),
+        label(risk),
         safe::line(risk_reason)
     );
     text.extend(
@@ -286,13 +283,13 @@ fn card(number: usize, Action { preview, risk, risk_reason, .. }: &Action) -> St
 }
 
 pub(crate) fn diff(hunks: &str) -> String {
-    let show = |line: heartwood_protocol::diff::Line| match line.kind {
+    let show = |line: present::diff::Line| match line.kind {
         "place" => format!("   {DIM}{}{DIM:#}\n", line.text),
         "added" => barred(&line.text, GREEN),
         "removed" => barred(&line.text, RED),
         _ => barred(&line.text, Style::new()),
     };
-    heartwood_protocol::diff::lines(hunks).into_iter().map(show).collect()
+    present::diff::lines(hunks).into_iter().map(show).collect()
 }
 
 pub(super) fn barred(line: &str, style: Style) -> String {

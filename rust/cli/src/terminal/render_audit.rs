@@ -1,9 +1,11 @@
 //! Verifications, checkpoints, signers and reports, as text.
 
+use heartwood_present as present;
+use heartwood_present::audit::Table;
 use heartwood_protocol::evidence::{
     Sealed, SignerMode, SignerProfile, Signers, Verification, Verified, chain_title,
 };
-use heartwood_protocol::report::{Report, Table};
+use heartwood_protocol::report::Report;
 use unicode_width::UnicodeWidthStr;
 
 use super::safe;
@@ -29,7 +31,9 @@ pub(crate) fn verification(verified: &Verification, extended: Option<&Sealed>) -
 }
 
 pub(crate) fn sealed(sealed: &Sealed) -> String {
-    sealed.terms().map(|(name, value)| format!("  {name:<12} {}\n", safe::line(&value))).concat()
+    present::audit::terms(sealed)
+        .map(|(name, value)| format!("  {name:<12} {}\n", safe::line(&value)))
+        .concat()
 }
 
 pub(crate) fn signers(signers: &Signers) -> String {
@@ -66,11 +70,11 @@ pub(crate) fn verdict(report: &Report) -> String {
     let failures = report.failures.iter().map(|error| {
         format!("  {}\n    {}\n", safe::line(&error.to_string()), safe::line(&error.hint))
     });
-    format!("{}.\n{}", report.verdict(), failures.collect::<String>())
+    format!("{}.\n{}", present::audit::verdict(report), failures.collect::<String>())
 }
 
 pub(crate) fn report(report: &Report) -> String {
-    let tables: String = report.tables().iter().map(table).collect();
+    let tables: String = present::audit::tables(report).iter().map(table).collect();
     format!("{}{}{tables}", verdict(report), lines(&report.notes))
 }
 

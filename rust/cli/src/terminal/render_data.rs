@@ -3,14 +3,15 @@
 use std::borrow::Cow;
 
 use anstyle::Style;
-
+use heartwood_present as present;
+use heartwood_present::data::{AFTER_OPENING, WITHDRAWN};
 use heartwood_protocol::data::{
     Checked, Data, Draft, DraftColumn, DraftTable, Output, OutputReview, Released, Rule, Run,
     RunReview,
 };
 use heartwood_protocol::local::size;
 use heartwood_protocol::sent::{MarkSource, Sent, SentRequest};
-use heartwood_protocol::visibility::{AFTER_OPENING, HeldGroup, WITHDRAWN};
+use heartwood_protocol::visibility::HeldGroup;
 
 use super::render::{self, BOLD, DIM, GREEN, RED, YELLOW};
 use super::safe;
@@ -97,7 +98,7 @@ pub(crate) fn question(groups: &[HeldGroup], may_open: bool) -> String {
         format!(", or {BOLD}o{BOLD:#} to let it read them{one}.\n{DIM}{AFTER_OPENING}{DIM:#}");
     format!(
         "\n{BOLD}{}{BOLD:#}\n{}Type {BOLD}k{BOLD:#} to keep them from it and get a stand-in{}\n{DIM}Until you answer, they stay held.{DIM:#}\n",
-        HeldGroup::QUESTION,
+        present::data::HELD_QUESTION,
         (1..).zip(groups).map(line).collect::<String>(),
         if may_open { &open } else { ". The policy here does not allow opening them." },
     )
@@ -138,7 +139,7 @@ pub(crate) fn draft(draft: &Draft) -> String {
     );
     text += "\n";
     if !draft.tables.is_empty() {
-        text += &format!("{}\n", Draft::LEGEND);
+        text += &format!("{}\n", present::data::LEGEND);
         // The tables may have scrolled away by the time of the question.
         let kept =
             draft.columns().filter(|(_, column)| column.is_kept).map(|(_, it)| it.name.as_str());
@@ -149,8 +150,7 @@ pub(crate) fn draft(draft: &Draft) -> String {
         }
     }
     text.extend(
-        draft
-            .cautions()
+        present::data::cautions(draft)
             .iter()
             .map(|caution| format!("{YELLOW}{}{YELLOW:#}\n", safe::line(caution))),
     );
@@ -216,8 +216,8 @@ pub(crate) fn review(RunReview { run, rule, .. }: &RunReview) -> String {
         run.id,
         command(run),
         safe::line(&standing(run)),
-        rule.describe(),
-        Checked::LIMITS
+        present::data::rule_terms(rule),
+        present::data::CHECKS_ADVISE
     )
 }
 
@@ -232,7 +232,7 @@ pub(crate) fn output(OutputReview { output, checked, .. }: &OutputReview, conten
 }
 
 pub(crate) fn copy(copy: &Output, content: &str) -> String {
-    format!("A suppressed copy, with no findings {DIM}{}{DIM:#}\n{content}", copy.sha256)
+    format!("{} {DIM}{}{DIM:#}\n{content}", present::data::SUPPRESSED_COPY, copy.sha256)
 }
 
 /// `text` is `None` for a file that is not text.
@@ -247,7 +247,8 @@ pub(crate) fn content(text: Option<&str>, folder: &str, output: &Output) -> Stri
         || lines().any(|line| line.chars().count() > LINE_CHARS)
     {
         shown += &format!(
-            "  {YELLOW}Not all of it is shown. Look at it in the browser, or open {}/{}{YELLOW:#}\n",
+            "  {YELLOW}{}, or open {}/{}{YELLOW:#}\n",
+            present::data::NOT_ALL_SHOWN,
             safe::line(folder),
             output.name
         );
@@ -261,7 +262,7 @@ fn findings(Checked { findings, notes }: &Checked) -> String {
         .map(|concern| format!("  {RED}! {}{RED:#}\n", safe::line(&concern.message)))
         .collect();
     if findings.is_empty() {
-        text += &format!("  {GREEN}The checks found nothing.{GREEN:#}\n");
+        text += &format!("  {GREEN}{}{GREEN:#}\n", present::data::NOTHING_FOUND);
     }
     text.extend(notes.iter().map(|note| format!("  {DIM}{note}{DIM:#}\n")));
     text
@@ -278,8 +279,8 @@ pub(crate) fn checks(results: &[(Cow<str>, Checked)], rule: Rule) -> String {
     format!(
         "{}\nRule {rule}: {}.\n{}\n",
         each.collect::<String>(),
-        rule.describe(),
-        Checked::LIMITS
+        present::data::rule_terms(&rule),
+        present::data::CHECKS_ADVISE
     )
 }
 
@@ -302,7 +303,7 @@ pub(crate) fn sent(sent: &Sent, is_search: bool) -> String {
         return format!(
             "{}{}\nWith `--json`, `body` is the request byte for byte.\n",
             String::from_iter(parts),
-            Sent::MARKS
+            present::data::MARKS
         );
     }
     let Some(last) = sent.requests.last() else {

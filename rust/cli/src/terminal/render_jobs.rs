@@ -1,21 +1,18 @@
 //! Jobs, as lines.
 
 use anstyle::Style;
-use heartwood_protocol::JobName;
-use heartwood_protocol::jobs::{Job, JobLog, JobPlace, JobState};
+use heartwood_present as present;
+use heartwood_present::Label;
+use heartwood_protocol::jobs::{Job, JobLog};
 
-use super::render::{self, BOLD, DIM, GREEN, RED, YELLOW};
+use super::render::{self, BOLD, DIM};
 use super::safe;
 
 const LATEST_LINES: usize = 20;
 
 pub(crate) fn list(jobs: &[Job]) -> String {
     let entry = |job: &Job| {
-        let place = match (&job.slurm_id, job.place) {
-            (Some(id), _) => format!("Slurm job {}", safe::line(id)),
-            (None, JobPlace::Slurm) => "Slurm".to_owned(),
-            (None, JobPlace::Local) => "local".to_owned(),
-        };
+        let place = safe::line(&present::jobs::place(job));
         let (at, gist) = (render::time(&job.submitted_at), render::gist(&job.command));
         format!(
             "{}   {gist}\n   {DIM}{place}, submitted {at} in {}{DIM:#}\n",
@@ -25,24 +22,15 @@ pub(crate) fn list(jobs: &[Job]) -> String {
     };
     match jobs {
         [] => {
-            "There are no jobs. The agent can propose one for work that takes hours.\n".to_owned()
+            format!("{}\n", present::jobs::NONE)
         }
         jobs => jobs.iter().map(entry).collect::<Vec<_>>().join("\n"),
     }
 }
 
 pub(crate) fn standing(job: &Job) -> String {
-    sentence(&job.name, job.state, &job.detail) + "\n"
-}
-
-pub(super) fn sentence(name: &JobName, state: JobState, detail: &str) -> String {
-    let colour = match state {
-        JobState::Succeeded => GREEN,
-        JobState::Failed => RED,
-        JobState::Cancelled | JobState::OutcomeUnknown => YELLOW,
-        JobState::Queued | JobState::Running => Style::new(),
-    };
-    format!("{BOLD}{name}{BOLD:#} {colour}{}{colour:#}.", safe::line(detail))
+    let colour = render::colour(job.state.tone());
+    format!("{BOLD}{}{BOLD:#} {colour}{}{colour:#}.\n", job.name, safe::line(&job.detail))
 }
 
 pub(crate) fn latest_lines(log: &JobLog) -> String {

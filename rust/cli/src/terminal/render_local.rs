@@ -1,5 +1,7 @@
 //! How local models, and the plans for them, look.
 
+use heartwood_present as present;
+use heartwood_present::Label;
 use heartwood_protocol::local::{
     Allocation, DownloadPlan, LocalStatus, Managed, ManagedModel, ModelCard, Stage, StartPlan, size,
 };
@@ -39,7 +41,7 @@ pub(crate) fn managed(managed: &Managed) -> String {
         .map(|partition| format!("Slurm partition {}\n", safe::line(partition)));
     format!(
         "This computer has {}.\n{}{}",
-        safe::line(&managed.hardware.words()),
+        safe::line(&present::local::hardware(&managed.hardware)),
         partitions.collect::<String>(),
         (1..).zip(&managed.models).map(row).collect::<String>()
     )
@@ -72,8 +74,8 @@ pub(crate) fn card(card: &ModelCard) -> String {
 pub(crate) fn download(plan: &DownloadPlan) -> String {
     card(&plan.card)
         + &rows(&[
-            ("Download", plan.transfer()),
-            ("Disk", plan.space()),
+            ("Download", present::local::transfer(plan)),
+            ("Disk", present::local::space(plan)),
             ("Here", plan.prospect.words()),
         ])
 }
@@ -101,7 +103,7 @@ pub(crate) fn allocation(allocation: &Allocation) -> String {
     format!(
         "\nThe model needs {}.\nThat counts against your share of the cluster until Heartwood gives it back.\n{}\nThe request is:\n\n  {}\n",
         safe::line(&allocation.words()),
-        Allocation::EXPOSURE,
+        present::local::EXPOSURE,
         safe::line(&allocation.command.join(" "))
     )
 }
@@ -112,6 +114,9 @@ pub(crate) fn status(LocalStatus { task, runtime }: &LocalStatus) -> String {
         Stage::Stopped => "No local model is running.".to_owned(),
         _ => format!("{}{job}. {}", runtime.model.as_deref().unwrap_or_default(), runtime.detail),
     };
-    let working = task.progress.as_ref().map(|progress| safe::line(&progress.words()) + "\n");
+    let working = task
+        .progress
+        .as_ref()
+        .map(|progress| safe::line(&present::local::progress(progress)) + "\n");
     format!("{}\n{}", safe::line(&running), working.unwrap_or_default())
 }

@@ -1,6 +1,7 @@
 //! Where a file came from, and how its reproduction went, as lines.
 
 use anstyle::Style;
+use heartwood_present as present;
 use heartwood_protocol::provenance::{Provenance, Reproduction, Step, Used};
 
 use super::render::{self, BOLD, DIM, GREEN, RED, YELLOW};
@@ -11,32 +12,24 @@ const LISTED: usize = 15;
 const GAP: &str = "               ";
 
 pub(crate) fn why(Provenance { file, steps, released_by, .. }: &Provenance) -> String {
-    let standing = match file.changed_since {
-        true => format!(
-            "{YELLOW}has been changed or removed since{YELLOW:#} the last step below wrote it"
-        ),
-        false => "is as the last step below wrote it".to_owned(),
-    };
+    let colour = if file.changed_since { YELLOW } else { Style::new() };
+    let standing = format!("{colour}{}{colour:#}", present::provenance::standing(file));
     let mut text = format!(
         "{BOLD}{}{BOLD:#} {standing} {DIM}({}){DIM:#}.\n",
         safe::line(&file.path),
-        file.short_digest()
+        present::provenance::short_digest(file)
     );
     text.extend((1..).zip(steps).map(|(number, each)| step(number, each)));
     text.extend(
         released_by
             .iter()
-            .map(|actor| format!("\nReleased from the quarantine by {}.\n", render::person(actor))),
+            .map(|actor| format!("\n{}\n", safe::line(&present::provenance::released_by(actor)))),
     );
     text
 }
 
 fn step(number: usize, step: &Step) -> String {
-    let place = step
-        .session_id
-        .as_ref()
-        .zip(step.action)
-        .map(|(session, action)| format!(", action {} of {session}", action.0));
+    let place = present::provenance::place(step).map(|place| format!(", {place}"));
     let mut text = format!(
         "\n{BOLD}{number}. {}{BOLD:#} {DIM}({}{}){DIM:#}\n",
         safe::line(&step.title),
@@ -51,14 +44,21 @@ fn step(number: usize, step: &Step) -> String {
     );
     let request = step.request.iter().flat_map(|request| request.lines()).map(safe::line);
     text += &field("Request", request.collect());
-    text += &field("Allowed by", vec![render::decider(&step.approver)]);
-    text += &field("Code", step.code.iter().map(used).collect());
-    text += &field("Inputs", step.inputs.iter().map(used).collect());
+    text += &field("Allowed by", vec![safe::line(&present::transcript::decider(&step.approver))]);
+    for (label, files) in present::provenance::files(step) {
+        text += &field(label, files.iter().map(used).collect());
+    }
     text += &field(
         "Environment",
-        step.environment.iter().map(|found| safe::line(&found.summary())).collect(),
+        step.environment
+            .iter()
+            .map(|found| safe::line(&present::provenance::environment(found)))
+            .collect(),
     );
-    text.extend(step.cautions().map(|caution| format!("   {YELLOW}{caution}{YELLOW:#}\n")));
+    text.extend(
+        present::provenance::cautions(step)
+            .map(|caution| format!("   {YELLOW}{caution}{YELLOW:#}\n")),
+    );
     text
 }
 
@@ -79,7 +79,11 @@ fn used(file: &Used) -> String {
     } else {
         String::new()
     };
-    format!("{} {DIM}{}{DIM:#}{changed}", safe::line(&file.path), file.short_digest())
+    format!(
+        "{} {DIM}{}{DIM:#}{changed}",
+        safe::line(&file.path),
+        present::provenance::short_digest(file)
+    )
 }
 
 pub(crate) fn about_to_run(provenance: &Provenance) -> String {

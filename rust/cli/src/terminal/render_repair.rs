@@ -1,8 +1,10 @@
 //! Repairs and their lanes, as lines.
 
 use anstyle::Style;
+use heartwood_present as present;
+use heartwood_present::Label;
 use heartwood_protocol::repair::{
-    Lane, Lanes, Repair, RepairList, RepairOutcome, RepairProposal, TestRun,
+    Lanes, Repair, RepairList, RepairOutcome, RepairProposal, TestRun,
 };
 
 use super::render::{self, BOLD, DIM, GREEN, RED, YELLOW};
@@ -40,7 +42,7 @@ pub(crate) fn list(RepairList { settings, repairs }: &RepairList) -> String {
             "{}  {:<20} {}  {DIM}{}{DIM:#}\n",
             repair.id,
             repair.outcome.words(),
-            render::gist(&repair.fault.title()),
+            render::gist(&present::repair::title(&repair.fault)),
             render::time(&repair.created_at)
         )
     };
@@ -85,8 +87,7 @@ pub(crate) fn proposal(repair: &Repair) -> String {
     let summary = summary.iter().map(|summary| {
         format!("\nIn the model's own words, which nothing has checked:\n{}", tail(summary))
     });
-    let seal = seal
-        .lines()
+    let seal = present::repair::seal(seal)
         .map(|(label, value)| format!("{DIM}{label:<12}{DIM:#}{}\n", safe::line(&value)));
     files.chain(summary).chain(["\n".to_owned()]).chain(seal).collect()
 }
@@ -111,14 +112,10 @@ pub(crate) fn next(Repair { id, outcome, pull_request, .. }: &Repair) -> String 
 }
 
 fn heading(Repair { id, fault, lane, lane_reason, .. }: &Repair) -> String {
-    let colour = match lane {
-        Lane::Green => GREEN,
-        Lane::Amber => YELLOW,
-        Lane::Red => RED,
-    };
+    let colour = render::colour(lane.tone());
     format!(
         "{BOLD}{id}{BOLD:#}: {}\nIts lane is {colour}{}{colour:#}: {}.\n",
-        render::gist(&fault.title()),
+        render::gist(&present::repair::title(fault)),
         lane.name(),
         safe::line(lane_reason)
     )

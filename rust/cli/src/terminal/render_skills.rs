@@ -1,6 +1,7 @@
 //! How Skills and specialists look. A Skill's own text stays on its line, or behind a bar.
 
 use anstyle::Style;
+use heartwood_present as present;
 use heartwood_protocol::skills::{ListedSkill, Script, SkillReview, SkillSource, Skills};
 use heartwood_protocol::{Diagnostic, Specialist};
 use heartwood_skills::Published;
@@ -28,7 +29,7 @@ fn listed(skill: &ListedSkill) -> String {
     let by = skill.source.as_ref().map(|source| format!(" by {source}")).unwrap_or_default();
     let version =
         skill.version.as_ref().map(|version| format!(" {version:.30}")).unwrap_or_default();
-    let facts = safe::line(&format!("{version} ({}{by})", skill.origin.label()));
+    let facts = safe::line(&format!("{version} ({}{by})", present::skills::origin(skill.origin)));
     let cut = if skill.description.chars().count() > 200 { " ..." } else { "" };
     let about = Some(&skill.description).filter(|text| !text.is_empty());
     let about = about.map(|text| format!("    {}{cut}\n", safe::line(&format!("{text:.200}"))));
@@ -86,13 +87,15 @@ pub(crate) fn review(skill: &SkillReview) -> String {
     let held = if skill.is_installed { " (in this project)" } else { "" };
     text += &format!("\n{BOLD}The Skill `{}`{BOLD:#}{held}\n", skill.name);
     text.extend(
-        skill.terms().iter().map(|(name, value)| format!("  {name:<16}{}\n", safe::line(value))),
+        present::skills::terms(skill)
+            .iter()
+            .map(|(name, value)| format!("  {name:<16}{}\n", safe::line(value))),
     );
     text += "\n";
     text.extend(
         skill.warnings.iter().map(|warning| format!("{YELLOW}{}{YELLOW:#}\n", safe::line(warning))),
     );
-    text + SkillReview::LIMITS + "\n"
+    text + present::skills::LIMITS + "\n"
 }
 
 pub(crate) fn published(published: &Published) -> String {
@@ -115,5 +118,5 @@ pub(crate) fn specialists() -> String {
     let row = |specialist: Specialist| {
         format!("  {:<26}{}\n", specialist.name(), specialist.listed().description)
     };
-    format!("{}\n{}\n", Specialist::ALL.map(row).concat(), Specialist::LIMITS)
+    format!("{}\n{}\n", Specialist::ALL.map(row).concat(), present::skills::SPECIALIST_LIMITS)
 }

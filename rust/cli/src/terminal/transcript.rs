@@ -1,12 +1,11 @@
 //! A session's entries and streamed text as one flow of lines.
 
-use heartwood_protocol::data::QUARANTINED;
+use heartwood_present as present;
 use heartwood_protocol::local::{RuntimeStatus, Stage};
-use heartwood_protocol::visibility::{IN_QUARANTINE, WITHDRAWN};
-use heartwood_protocol::{Entry, Happening, Outcome, Verdict};
+use heartwood_protocol::{Entry, EntryKind};
 
-use super::render::{self, BOLD, DIM, GREEN, RED, YELLOW};
-use super::{render_jobs, safe};
+use super::render::{self, BOLD, DIM, YELLOW};
+use super::safe;
 
 /// How many lines from each end of an output are shown while the session runs.
 const END_LINES: usize = 8;
@@ -80,24 +79,25 @@ impl Transcript {
         } else {
             String::new()
         };
-        let text = match &entry.happening {
-            Happening::Reply { text } => return self.reply(text),
-            Happening::Message { text } => {
+        let caption = present::transcript::caption(&entry.kind).map(|caption| {
+            let (style, title, rest) = (
+                render::colour(caption.tone),
+                safe::line(&caption.title),
+                safe::line(&caption.rest()),
+            );
+            format!("{style}{title}{style:#}{rest}{when}\n")
+        });
+        let caption = caption.unwrap_or_default();
+        let text = match &entry.kind {
+            EntryKind::Reply { text } => return self.reply(text),
+            EntryKind::Message { text } => {
                 format!("\n{BOLD}You{BOLD:#}{when}\n  {}\n", render::indented(text))
             }
-            Happening::Proposal { set } => render::review(set),
-            Happening::Decision { verdict, reason, actor, proven, .. } => {
-                let verdict = if *verdict == Verdict::Allowed { "Allowed" } else { "Rejected" };
-                let who = render::decider(actor);
-                let proof =
-                    if self.is_whole && !proven { " (unproven: there was no sandbox)" } else { "" };
-                let reason = reason
-                    .as_ref()
-                    .map(|reason| format!("  {}\n", render::indented(reason)))
-                    .unwrap_or_default();
-                format!("\n{verdict} by {who}{proof}.{when}\n{reason}")
+            EntryKind::Proposal { set } => render::review(set),
+            EntryKind::Decision { reason: Some(text), .. } | EntryKind::Question { text, .. } => {
+                format!("\n{caption}  {}\n", render::indented(text))
             }
-            Happening::Started { title, command, .. } => {
+            EntryKind::Started { title, command, .. } => {
                 self.is_acting = true;
                 let command = command
                     .as_ref()
@@ -105,83 +105,36 @@ impl Transcript {
                     .unwrap_or_default();
                 format!("\n{BOLD}{}{BOLD:#}{command}\n", safe::line(title))
             }
-            Happening::Result { output, .. } if output == QUARANTINED => {
+            EntryKind::Result { quarantined: true, .. } => {
                 self.is_acting = false;
-                format!("   {YELLOW}In quarantine.{YELLOW:#} {IN_QUARANTINE}\n")
+                format!("   {caption}")
             }
-            Happening::Result { outcome, output, .. } => {
+            EntryKind::Result { outcome, output, .. } => {
                 let gap = if std::mem::take(&mut self.is_acting) { "" } else { "\n" };
-                let (colour, word) = match outcome {
-                    Outcome::Succeeded => (GREEN, "Done"),
-                    Outcome::Failed => (RED, "Failed"),
-                    Outcome::NotRun => (YELLOW, "Not run"),
-                    Outcome::Unknown => (YELLOW, "Outcome unknown"),
-                };
-                format!("{gap}{}   {colour}{word}{colour:#}\n", self.output(output))
+                format!("{gap}{}   {}\n", self.output(output), render::label(outcome))
             }
-            Happening::Changes { count, changes, .. } => {
-                // Whatever is flagged comes first, and is never left out.
-                let flagged = changes.iter().filter(|change| !change.flags().is_empty()).count();
+            EntryKind::Changes { count, changes, .. } => {
                 let shown = if self.is_whole {
-                    changes.len()
+                    changes
                 } else {
-                    changes.len().min(flagged.max(END_LINES))
+                    present::changes::first(changes, END_LINES)
                 };
-                let more = if *count > shown {
-                    format!(
-                        "   {DIM}and {} more; `heartwood changes` lists them{DIM:#}\n",
-                        count - shown
-                    )
-                } else {
-                    String::new()
-                };
-                changes[..shown].iter().map(render::change).collect::<String>() + &more
+                let more = count.checked_sub(shown.len()).filter(|more| *more > 0);
+                let more = more.map(|more| {
+                    format!("   {DIM}and {more} more; `heartwood changes` lists them{DIM:#}\n")
+                });
+                shown.iter().map(render::change).chain(more).collect()
             }
-            Happening::Denials { denials, .. } => denials
+            EntryKind::Denials { denials, .. } => denials
                 .iter()
                 .map(|denial| format!("   {YELLOW}{}{YELLOW:#}\n", safe::line(&denial.to_string())))
                 .collect(),
-            Happening::Undo { set, count, actor } => {
-                format!(
-                    "\n{} undid {set}: {count} files and folders.{when}\n",
-                    render::person(actor)
-                )
+            EntryKind::JobEnded { output, .. } => format!("\n{caption}{}", self.output(output)),
+            EntryKind::Plan { items } => render::plan(items),
+            EntryKind::SkillWithdrawn { error, .. } => {
+                format!("\n{caption}   hint: {}\n", safe::line(&error.hint))
             }
-            Happening::JobEnded { job, state, detail, output } => {
-                format!(
-                    "\n{}{when}\n{}",
-                    render_jobs::sentence(job, *state, detail),
-                    self.output(output)
-                )
-            }
-            Happening::Plan { items } => render::plan(items),
-            Happening::SkillLoaded { skill } => {
-                format!(
-                    "\n{BOLD}Loaded the Skill {}{BOLD:#} ({}){when}\n",
-                    safe::line(&skill.name),
-                    skill.origin.label()
-                )
-            }
-            Happening::SkillRefused { error } => {
-                format!(
-                    "\n{YELLOW}A Skill was not loaded:{YELLOW:#} {}{when}\n",
-                    safe::line(&error.to_string())
-                )
-            }
-            Happening::SkillWithdrawn { error, .. } => format!(
-                "\n{RED}A Skill was withdrawn:{RED:#} {}{when}\n   hint: {}\n",
-                safe::line(&error.to_string()),
-                safe::line(&error.hint)
-            ),
-            Happening::Question { specialist, text, by_agent } => {
-                let who = if *by_agent { "The agent asks" } else { "You ask" };
-                format!(
-                    "\n{BOLD}{who} the {}{BOLD:#}{when}\n  {}\n",
-                    specialist.title().to_lowercase(),
-                    render::indented(text)
-                )
-            }
-            Happening::Opinion { specialist, text, usage } => {
+            EntryKind::Opinion { specialist, text, usage } => {
                 self.has_reply = true;
                 let usage = usage
                     .map_or("The service did not count its tokens\n".to_owned(), |usage| {
@@ -193,26 +146,7 @@ impl Transcript {
                     render::indented(text)
                 )
             }
-            Happening::Unanswered { why } => {
-                format!("\n{YELLOW}The specialist was not asked:{YELLOW:#} {}\n", safe::line(why))
-            }
-            Happening::Retry { error, attempt, attempts, wait_ms } => format!(
-                "\n{YELLOW}Trying again in {} s ({attempt} of {attempts}):{YELLOW:#} {}{when}\n",
-                wait_ms.div_ceil(1000),
-                safe::line(&error.to_string())
-            ),
-            Happening::Shortened => format!(
-                "\n{DIM}The model's window is filling, so earlier steps are left out of what it is sent.{DIM:#}\n"
-            ),
-            Happening::Withheld => format!("\n{YELLOW}{WITHDRAWN}{YELLOW:#}\n"),
-            Happening::Paused { cause: None } => format!("\nPaused.{when}\n"),
-            Happening::Paused { cause: Some(cause) } => {
-                format!("\nPaused: {}{when}\n", safe::line(&cause.to_string()))
-            }
-            Happening::Resumed => format!("\nResumed.{when}\n"),
-            Happening::Failure { error } => {
-                format!("\n{RED}Failed:{RED:#} {}{when}\n", safe::line(&error.to_string()))
-            }
+            _ => format!("\n{caption}"),
         };
         self.end_line() + &text
     }
@@ -229,9 +163,7 @@ impl Transcript {
     }
 
     fn output(&self, output: &str) -> String {
-        // The word below the output says as much.
-        let lines: Vec<_> =
-            output.strip_suffix("[exit status 0]").unwrap_or(output).lines().collect();
+        let lines: Vec<_> = present::transcript::printed(output).lines().collect();
         let barred = |lines: &[&str]| {
             lines.iter().map(|line| render::barred(line, anstyle::Style::new())).collect::<String>()
         };

@@ -1,114 +1,81 @@
-//! Verifying, exporting, reporting on and checkpointing the record.
+//! Exporting, reporting on and checkpointing the record, and accepting a loss.
 
 use axum::Json;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use heartwood_protocol::SessionId;
-use heartwood_protocol::evidence::{Claims, Loss, PROJECT_CHAIN, Published, Verification};
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
+use heartwood_protocol::evidence::{PROJECT_CHAIN, Published};
+use heartwood_protocol::methods::{AuditReport, ExportAudit, Losses, MakeCheckpoint, Route, Verb};
 
-use crate::Shared;
+use super::description::{JsonApi, Shape};
 use crate::extract::{Body, Params};
 use crate::failure::Answer;
-use crate::project::{Project, Which};
+use crate::project::Project;
 
-pub(super) fn routes() -> OpenApiRouter<Shared> {
-    OpenApiRouter::new()
-        .routes(routes!(verify_audit))
-        .routes(routes!(export_audit))
-        .routes(routes!(audit_report))
-        .routes(routes!(make_checkpoint))
-        .routes(routes!(list_losses, accept_losses))
+pub(super) fn offer(api: &mut JsonApi) {
+    let route = |name, verb, path, doc| Route { name, area: "audit", verb, path, doc };
+
+    let doc = "Export a session's record, or without `session` the project's own
+        It holds no message, command, file name or output, and is sent only if all of it verifies.";
+    api.offer(
+        &route("export_audit", Verb::Get, "/api/audit/export", doc),
+        &Shape::of::<ExportAudit>(),
+        &Shape::text("application/x-ndjson"),
+        export_audit,
+    );
+
+    let doc = "Report on a session, or on every session, and on the project
+        A record that fails verification has a report too, which says so first.";
+    api.offer(
+        &route("audit_report", Verb::Get, "/api/audit/report", doc),
+        &Shape::of::<AuditReport>(),
+        &Shape::text("text/html"),
+        audit_report,
+    );
+
+    let doc = "Have a record signed by the project's signer, and publish it";
+    api.offer(
+        &route("make_checkpoint", Verb::Post, "/api/audit/checkpoint", doc),
+        &Shape::of::<MakeCheckpoint>(),
+        &Shape::of::<Published>(),
+        make_checkpoint,
+    );
+
+    let doc = "Record the losses, exactly as they were listed, so that work can go on
+        This ends the project's service.";
+    api.offer(
+        &route("accept_losses", Verb::Post, "/api/audit/losses", doc),
+        &Shape::of::<Losses>(),
+        &Shape::of::<Losses>(),
+        accept_losses,
+    );
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-struct Chain {
-    #[param(value_type = Option<String>)]
-    session: Option<SessionId>,
-}
-
-/// Check a session's record, or every session's, and the project's
-#[utoipa::path(get, path = "/api/audit/verify", tag = "audit", params(Chain, Which),
-    responses((status = OK, description = "Every chain is intact", body = Verification)))]
-async fn verify_audit(
-    project: Project,
-    Params(Chain { session }): Params<Chain>,
-) -> Answer<Json<Verification>> {
-    project.work(|project| project.verification(session).map(Json)).await
-}
-
-/// Export a session's record, or without `session` the project's own
-///
-/// It holds no message, command, file name or output, and is sent only if all of it verifies.
-#[utoipa::path(get, path = "/api/audit/export", tag = "audit", params(Chain, Which),
-    responses((status = OK, description = "One record on each line", body = String, content_type = "application/x-ndjson")))]
 async fn export_audit(
     project: Project,
-    Params(Chain { session }): Params<Chain>,
+    Params(request): Params<ExportAudit>,
 ) -> Answer<impl IntoResponse> {
-    let name = format!("{}.jsonl", session.as_ref().map_or(PROJECT_CHAIN, SessionId::as_str));
-    let lines = project.work(|project| project.export(session)).await?;
+    let name =
+        format!("{}.jsonl", request.session.as_ref().map_or(PROJECT_CHAIN, SessionId::as_str));
+    let lines = project.call(request).await?;
     Ok(download("application/x-ndjson", &name, lines))
 }
 
-/// Report on a session, or on every session, and on the project
-///
-/// A record that fails verification has a report too, which says so first.
-#[utoipa::path(get, path = "/api/audit/report", tag = "audit", params(Chain, Which),
-    responses((status = OK, description = "One self-contained page", body = String, content_type = "text/html")))]
 async fn audit_report(
     project: Project,
-    Params(Chain { session }): Params<Chain>,
+    Params(request): Params<AuditReport>,
 ) -> Answer<impl IntoResponse> {
-    let page = project
-        .work(|project| project.report(session).map(|report| crate::report_page(&report)))
-        .await?;
+    let page = crate::report_page(&project.call(request).await?);
     Ok(download("text/html", "audit-report.html", page))
 }
 
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct NewCheckpoint {
-    /// Without it, the project's own record is signed.
-    pub session: Option<SessionId>,
-    /// A new folder, outside every project, on the gateway's host.
-    pub output: String,
-    #[serde(flatten)]
-    pub claims: Claims,
-}
-
-/// Have a record signed by the project's signer, and publish it
-#[utoipa::path(post, path = "/api/audit/checkpoint", tag = "audit", params(Which), request_body = NewCheckpoint,
-    responses((status = OK, description = "It is published", body = Published)))]
 async fn make_checkpoint(
     project: Project,
-    Body(wanted): Body<NewCheckpoint>,
+    Body(wanted): Body<MakeCheckpoint>,
 ) -> Answer<Json<Published>> {
-    project.work(|project| project.checkpoint(wanted).map(Json)).await
+    project.work(|project| project.client.make_checkpoint(wanted).map(Json)).await
 }
 
-#[derive(Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct Losses {
-    losses: Vec<Loss>,
-}
-
-/// List the records that no longer reach their noted ends
-#[utoipa::path(get, path = "/api/audit/losses", tag = "audit", params(Which),
-    responses((status = OK, description = "The losses", body = Losses)))]
-async fn list_losses(project: Project) -> Answer<Json<Losses>> {
-    project.work(|project| project.losses().map(|losses| Json(Losses { losses }))).await
-}
-
-/// Record the losses, exactly as they were listed, so that work can go on
-///
-/// This ends the project's service.
-#[utoipa::path(post, path = "/api/audit/losses", tag = "audit", params(Which), request_body = Losses,
-    responses((status = OK, description = "Those that were accepted", body = Losses)))]
 async fn accept_losses(project: Project, Body(shown): Body<Losses>) -> Answer<Json<Losses>> {
     project
         .work(|project| project.client.accept_losses(shown.losses.clone()).map(|()| Json(shown)))

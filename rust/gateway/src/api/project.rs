@@ -1,33 +1,74 @@
 //! Setting a project up, its terms, and its service.
 
 use axum::Json;
-use heartwood_protocol::engine::DeviceCode;
+use heartwood_protocol::methods::{
+    ChangeTerms, ChooseModel, ConfirmFolder, DescribeService, Models, Route, Verb,
+};
 use heartwood_protocol::visibility::Guarding;
-use heartwood_protocol::wire::{Errand, Request};
 use heartwood_protocol::{
-    Api, Code, FolderStanding, Forgotten, ListedModel, ModelChoice, ModelSource, Overview, Receipt,
-    Result, ServiceChoice, Survey, TermsChange,
+    Api, Code, FolderStanding, Forgotten, ModelChoice, ModelSource, Overview, Result,
+    ServiceChoice, Survey, TermsChange,
 };
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
-use crate::Shared;
+use super::description::{JsonApi, Shape};
 use crate::extract::Body;
 use crate::failure::Answer;
-use crate::project::{Project, Which};
+use crate::project::Project;
 
-pub(super) fn routes() -> OpenApiRouter<Shared> {
-    OpenApiRouter::new()
-        .routes(routes!(get_project))
-        .routes(routes!(set_up))
-        .routes(routes!(list_models))
-        .routes(routes!(validate_model))
-        .routes(routes!(sign_in))
-        .routes(routes!(forget_key))
-        .routes(routes!(change_terms))
-        .routes(routes!(stop))
+pub(super) fn offer(api: &mut JsonApi) {
+    let route = |name, verb, path, doc| Route { name, area: "project", verb, path, doc };
+
+    let doc = "Describe the project";
+    api.offer(
+        &route("get_project", Verb::Get, "/api/project", doc),
+        &Shape::of::<()>(),
+        &Shape::of::<ProjectState>(),
+        get_project,
+    );
+
+    let doc = "Confirm the folder as a project, and connect a model
+        As `heartwood setup --yes`, which confirms the model's address too.";
+    api.offer(
+        &route("set_up", Verb::Post, "/api/project/setup", doc),
+        &Shape::of::<Setup>(),
+        &Shape::of::<ProjectState>(),
+        set_up,
+    );
+
+    let doc = "Ask a service for its models";
+    api.offer(
+        &route("list_models", Verb::Post, "/api/project/models", doc),
+        &Shape::of::<Service>(),
+        &Shape::of::<Models>(),
+        list_models,
+    );
+
+    let doc =
+        "Drop the key from memory and from the keyring, or sign out, and end any request under way";
+    api.offer(
+        &route("forget_key", Verb::Post, "/api/project/forget", doc),
+        &Shape::of::<()>(),
+        &Shape::of::<Forgotten>(),
+        forget_key,
+    );
+
+    let doc = "Change the review mode, the engine, or what actions may reach";
+    api.offer(
+        &route("change_terms", Verb::Post, "/api/project/terms", doc),
+        &Shape::of::<TermsChange>(),
+        &Shape::of::<ProjectState>(),
+        change_terms,
+    );
+
+    let doc = "End the project's service, and any action that it is running";
+    api.offer(
+        &route("stop", Verb::Post, "/api/project/stop", doc),
+        &Shape::of::<Stop>(),
+        &Shape::of::<Stopped>(),
+        stop,
+    );
 }
 
 #[derive(Serialize, ToSchema)]
@@ -44,9 +85,6 @@ fn state(project: &Project) -> Result<Json<ProjectState>> {
     Ok(Json(ProjectState { protection: protection.transpose()?, survey }))
 }
 
-/// Describe the project
-#[utoipa::path(get, path = "/api/project", tag = "project", params(Which),
-    responses((status = OK, description = "The project", body = ProjectState)))]
 async fn get_project(project: Project) -> Answer<Json<ProjectState>> {
     project.work(|project| state(&project)).await
 }
@@ -65,11 +103,6 @@ struct Setup {
     data: Option<Guarding>,
 }
 
-/// Confirm the folder as a project, and connect a model
-///
-/// As `heartwood setup --yes`, which confirms the model's address too.
-#[utoipa::path(post, path = "/api/project/setup", tag = "project", params(Which), request_body = Setup,
-    responses((status = OK, description = "The project as it is now", body = ProjectState)))]
 async fn set_up(
     mut project: Project,
     Body(Setup { model, key, remember, data }): Body<Setup>,
@@ -84,10 +117,11 @@ async fn set_up(
         (_, None) => {}
     }
     let work = move |project: Project| {
-        project.client.survey(&Errand::Confirm { model: model.clone(), remember })?;
-        project.client.order(
-            &model.map_or(Request::Describe, |model| Request::ChooseModel { model, remember }),
-        )?;
+        project.client.call(ConfirmFolder { model: model.clone(), remember })?;
+        match model {
+            Some(model) => project.client.call(ChooseModel { model, remember })?,
+            None => drop(project.client.call(DescribeService {})?),
+        }
         data.map(|data| project.client.set_guarding(data)).transpose()?;
         state(&project)
     };
@@ -105,14 +139,6 @@ struct Service {
     key: Option<String>,
 }
 
-#[derive(Serialize, ToSchema)]
-struct Models {
-    models: Vec<ListedModel>,
-}
-
-/// Ask a service for its models
-#[utoipa::path(post, path = "/api/project/models", tag = "project", params(Which), request_body = Service,
-    responses((status = OK, description = "In the service's own order", body = Models)))]
 async fn list_models(
     mut project: Project,
     Body(Service { source, base_url, api, key }): Body<Service>,
@@ -127,57 +153,19 @@ async fn list_models(
         }
         project.client.list_models(ServiceChoice { source, base_url, api })
     };
-    let models = project.work(work).await?;
-    Ok(Json(Models { models }))
+    project.work(work).await.map(Json)
 }
 
-/// Send the model one fixed sentence, to see that it answers
-#[utoipa::path(post, path = "/api/project/validate", tag = "project", params(Which),
-    responses((status = OK, description = "It answered", body = Receipt)))]
-async fn validate_model(project: Project) -> Answer<Json<Receipt>> {
-    project.work(|project| project.client.validate_model().map(Json)).await
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct SignIn {
-    /// Wait a few seconds for the last code to be entered, instead of drawing one.
-    #[serde(default)]
-    wait: bool,
-}
-
-#[derive(Serialize, ToSchema)]
-struct SigningIn {
-    /// Null once you are signed in.
-    waiting: Option<DeviceCode>,
-}
-
-/// Sign in with ChatGPT
-#[utoipa::path(post, path = "/api/project/sign-in", tag = "project", params(Which), request_body = SignIn,
-    responses((status = OK, description = "The code to enter, if it is still wanted", body = SigningIn)))]
-async fn sign_in(project: Project, Body(SignIn { wait }): Body<SignIn>) -> Answer<Json<SigningIn>> {
-    project
-        .work(move |project| Ok(Json(SigningIn { waiting: project.client.sign_in(!wait)? })))
-        .await
-}
-
-/// Drop the key from memory and from the keyring, or sign out, and end any request under way
-#[utoipa::path(post, path = "/api/project/forget", tag = "project", params(Which),
-    responses((status = OK, description = "What was forgotten, and what remains", body = Forgotten)))]
 async fn forget_key(project: Project) -> Answer<Json<Forgotten>> {
     project.work(|project| project.client.forget_key().map(Json)).await
 }
 
-/// Change the review mode, the engine, or what actions may reach
-#[utoipa::path(post, path = "/api/project/terms", tag = "project", params(Which), request_body = TermsChange,
-    responses((status = OK, description = "The project as it is now", body = ProjectState)))]
 async fn change_terms(
     project: Project,
     Body(change): Body<TermsChange>,
 ) -> Answer<Json<ProjectState>> {
-    let work = |project: Project| {
-        project.client.order(&Request::ChangeTerms { change }).and_then(|()| state(&project))
-    };
+    let work =
+        |project: Project| project.client.call(ChangeTerms(change)).and_then(|()| state(&project));
     project.work(work).await
 }
 
@@ -195,13 +183,10 @@ struct Stopped {
     took_over: bool,
 }
 
-/// End the project's service, and any action that it is running
-#[utoipa::path(post, path = "/api/project/stop", tag = "project", params(Which), request_body = Stop,
-    responses((status = OK, description = "What was done", body = Stopped)))]
 async fn stop(project: Project, Body(Stop { take_over }): Body<Stop>) -> Answer<Json<Stopped>> {
     let work = move |Project { client, .. }| {
-        let took_over =
-            take_over && client.describe().is_err_and(|error| error.code == Code::OtherHost);
+        let took_over = take_over
+            && client.call(DescribeService {}).is_err_and(|error| error.code == Code::OtherHost);
         let stopped = if took_over { client.take_over().map(|()| false) } else { client.stop() }?;
         Ok(Json(Stopped { stopped, took_over }))
     };

@@ -2,7 +2,8 @@
 
 use askama::Template;
 use heartwood_protocol::SessionId;
-use heartwood_protocol::wording::describe;
+use heartwood_protocol::audit_words::describe;
+use heartwood_protocol::methods::{ListRecords, Records};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -12,7 +13,7 @@ use crate::extract::Params;
 use crate::project::Project;
 
 #[derive(Deserialize)]
-pub(super) struct Wanted {
+pub(super) struct ActivityQuery {
     #[serde(default)]
     session: SessionId,
     /// The project's own chain, and not the session's.
@@ -40,14 +41,12 @@ struct Row {
 
 pub(super) async fn list(
     project: Project,
-    Params(Wanted { session, of_project, before }): Params<Wanted>,
+    Params(ActivityQuery { session, of_project, before }): Params<ActivityQuery>,
 ) -> Page {
-    let work = move |project: Project| {
-        let (records, earlier) = project.records((!of_project).then_some(session), before)?;
-        let rows = records.iter().rev().map(row).collect();
-        Ok(render(&Activity { of_project, is_latest: before.is_none(), rows, earlier }))
-    };
-    project.work(work).await
+    let request = ListRecords { session: (!of_project).then_some(session), before };
+    let Records { records, earlier } = project.call(request).await?;
+    let rows = records.iter().rev().map(row).collect();
+    Ok(render(&Activity { of_project, is_latest: before.is_none(), rows, earlier }))
 }
 
 fn row(record: &Value) -> Row {

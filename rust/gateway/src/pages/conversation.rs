@@ -1,14 +1,15 @@
 //! The transcript, and what the session waits for.
 
 use askama::Template;
-use heartwood_protocol::visibility::{IN_QUARANTINE, WITHDRAWN, who_sees_output};
+use heartwood_present as present;
+use heartwood_present::Label;
+use heartwood_protocol::methods::GetTranscript;
 use heartwood_protocol::{
-    Change, ChangeKind, Code, DenialReason, Diagnostic, Entry, Happening, History, Outcome,
-    SandboxTier, SessionId, Status, Verdict, View, safe,
+    Change, ChangeKind, Code, DenialReason, Diagnostic, Entry, EntryKind, History, Outcome,
+    SandboxTier, SessionId, Status, View, safe,
 };
 use serde::{Deserialize, Serialize};
 
-use super::wording::{self, Worded};
 use super::{Page, render};
 use crate::content::{Visible, image, markdown};
 use crate::extract::Params;
@@ -75,7 +76,7 @@ pub(crate) fn ended(error: &Diagnostic) -> String {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Wanted {
+pub(super) struct HistoryQuery {
     #[serde(default)]
     session: SessionId,
     before: Option<u64>,
@@ -83,28 +84,24 @@ pub(super) struct Wanted {
 
 pub(super) async fn history(
     project: Project,
-    Params(Wanted { session, before }): Params<Wanted>,
+    Params(HistoryQuery { session, before }): Params<HistoryQuery>,
 ) -> Page {
     project
-        .work(move |project| Ok(render(&Transcript { page: project.history(session, before)? })))
+        .work(move |project| {
+            Ok(render(&Transcript {
+                page: project.client.call(GetTranscript { session, before })?,
+            }))
+        })
         .await
 }
 
-/// The badge beside an output says as much as its last line.
 fn printed(output: &str) -> String {
-    output.strip_suffix("[exit status 0]").unwrap_or(output).trim_end().as_output()
+    present::transcript::printed(output).trim_end().as_output()
 }
 
-/// Enough of a command to know it again.
 fn gist(command: &str) -> String {
-    let first = format!("{:.100}", command.trim().lines().next().unwrap_or_default());
-    first.as_line() + if first.len() < command.trim().len() { " …" } else { "" }
-}
-
-/// Whatever is flagged comes first, and is never left out.
-fn listed(changes: &[Change]) -> &[Change] {
-    let flagged = changes.iter().filter(|change| !change.flags().is_empty()).count();
-    &changes[..changes.len().min(flagged.max(LISTED_CHANGES))]
+    let (first, is_cut) = present::text::gist(command, 100);
+    first.as_line() + if is_cut { " …" } else { "" }
 }
 
 fn plots(changes: &[Change]) -> impl Iterator<Item = &str> {

@@ -3,19 +3,20 @@
 use askama::Template;
 use axum::response::Html;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use heartwood_present as present;
+use heartwood_present::Label;
 use heartwood_protocol::data::{
-    Checked, Concern, Data, DataOrder, Draft, Output, OutputReview, RouteStanding, Rule, RunReview,
-    WantedData,
+    Concern, Data, Draft, NewDataset, Output, OutputReview, Rule, RunReview,
 };
 use heartwood_protocol::local::size;
-use heartwood_protocol::sent::{Sent, WantedSent};
-use heartwood_protocol::visibility::{AFTER_REMOVAL, HeldGroup};
+use heartwood_protocol::methods::{
+    InspectData, ListData, ListSent, OutputContent, ReadOutput, ReviewRun, ReviseData,
+};
+use heartwood_protocol::sent::Sent;
 use heartwood_protocol::{Result, SessionId};
 use serde::Deserialize;
 
-use super::wording::{self, Worded};
 use super::{Page, render};
-use crate::api::{Revision, WantedReview};
 use crate::content::table::Table;
 use crate::content::{Visible, image};
 use crate::extract::{Body, Params};
@@ -35,7 +36,7 @@ struct Panel {
 }
 
 pub(super) async fn panel(project: Project) -> Page {
-    project.work(|project| Ok(render(&Panel { data: project.client.data(DataOrder::List)? }))).await
+    Ok(render(&Panel { data: project.call(ListData {}).await? }))
 }
 
 #[derive(Template)]
@@ -45,19 +46,16 @@ struct StandIn {
     is_route_approved: bool,
 }
 
-pub(super) async fn stand_in(project: Project, Body(wanted): Body<WantedData>) -> Page {
-    project.work(|project| preview(project.client.inspect_data(wanted)?, &project)).await
+pub(super) async fn stand_in(project: Project, Body(wanted): Body<NewDataset>) -> Page {
+    project.work(|project| preview(project.client.call(InspectData(wanted))?, &project)).await
 }
 
-pub(super) async fn revise(
-    project: Project,
-    Body(Revision { draft, keep_levels }): Body<Revision>,
-) -> Page {
-    project.work(|project| preview(project.client.revise_data(draft, keep_levels)?, &project)).await
+pub(super) async fn revise(project: Project, Body(request): Body<ReviseData>) -> Page {
+    project.work(|project| preview(project.client.call(request)?, &project)).await
 }
 
 fn preview(draft: Draft, project: &Project) -> Result<Html<String>> {
-    let route = project.client.data(DataOrder::List)?.route;
+    let route = project.client.call(ListData {})?.route;
     Ok(render(&StandIn { draft, is_route_approved: route.is_some_and(|route| route.is_approved) }))
 }
 
@@ -69,9 +67,7 @@ struct Question {
 
 /// Nothing, unless there are held files that the researcher has yet to be asked about.
 pub(super) async fn question(project: Project) -> Page {
-    project
-        .work(|project| Ok(render(&Question { data: project.client.data(DataOrder::List)? })))
-        .await
+    Ok(render(&Question { data: project.call(ListData {}).await? }))
 }
 
 fn json(paths: &[String]) -> String {
@@ -98,17 +94,24 @@ enum Content {
     Nothing,
 }
 
+#[derive(Deserialize)]
+pub(super) struct ReleaseQuery {
+    run: Option<String>,
+    #[serde(default)]
+    rule: Rule,
+}
+
 pub(super) async fn release(
     project: Project,
-    Params(WantedReview { run, rule }): Params<WantedReview>,
+    Params(ReleaseQuery { run, rule }): Params<ReleaseQuery>,
 ) -> Page {
     let work = move |project: Project| {
-        let (review, mut room) = (&project.client.review_run(run, rule)?, PAGE_BYTES);
+        let (review, mut room) = (&project.client.call(ReviewRun { run, rule })?, PAGE_BYTES);
         let mut show =
             |output: &Output| match room.checked_sub(output.bytes).map(|left| room = left) {
                 Some(()) => project
                     .client
-                    .output(review.run.id.clone(), output.sha256.clone(), rule)
+                    .call(ReadOutput(review.choose(output)))
                     .map(|content| Shown::new(&output.name, content)),
                 None => Ok(Shown { content: Content::Nothing, is_whole: false }),
             };
@@ -121,7 +124,8 @@ pub(super) async fn release(
 }
 
 impl Shown {
-    fn new(name: &str, (base64, is_whole): (String, bool)) -> Self {
+    fn new(name: &str, OutputContent { base64, truncated }: OutputContent) -> Self {
+        let is_whole = !truncated;
         if let Some(media) = image::media_type(name).filter(|_| is_whole) {
             return Self { content: Content::Image(image::address(media, &base64)), is_whole };
         }
@@ -166,16 +170,6 @@ fn is_flagged(findings: &[Concern], row: usize, column: usize) -> bool {
     findings.iter().any(|concern| (concern.row, concern.column) == (Some(row), Some(column)))
 }
 
-fn rule_title(rule: &Rule) -> &'static str {
-    match rule {
-        Rule::AllOfUs => "All of Us",
-        Rule::Cms => "CMS",
-        Rule::OpenSafely => "OpenSAFELY",
-        Rule::Acro => "ACRO",
-        Rule::Threshold(_) => "A threshold",
-    }
-}
-
 #[derive(Template)]
 #[template(path = "sent.html")]
 struct WhatWasSent {
@@ -186,7 +180,7 @@ struct WhatWasSent {
 
 /// The page sends its own session with every request, so the one to look in has another name.
 #[derive(Deserialize)]
-pub(super) struct WantedRequest {
+pub(super) struct SentQuery {
     of: Option<SessionId>,
     number: Option<usize>,
     search: Option<String>,
@@ -194,10 +188,10 @@ pub(super) struct WantedRequest {
 
 pub(super) async fn sent(
     project: Project,
-    Params(WantedRequest { of, number, search }): Params<WantedRequest>,
+    Params(SentQuery { of, number, search }): Params<SentQuery>,
 ) -> Page {
     let work = move |project: Project| {
-        let sent = project.sent(WantedSent { session: of, number, search: search.clone() })?;
+        let sent = project.client.call(ListSent { session: of, number, search: search.clone() })?;
         Ok(render(&WhatWasSent {
             sent,
             number: number.unwrap_or_default(),

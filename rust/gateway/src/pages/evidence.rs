@@ -1,13 +1,16 @@
 //! Verification, checkpoints and lost entries, and the report that is handed to a reviewer.
 
 use askama::Template;
+use heartwood_present as present;
 use heartwood_protocol::evidence::{
     Loss, Published, SignerMode, Signers, Verification, chain_title,
 };
+use heartwood_protocol::methods::{
+    CreateLocalSigner, ListLosses, ListSigners, MakeCheckpoint, VerifyAudit,
+};
 use heartwood_protocol::report::Report;
 
-use super::{Page, render, wording};
-use crate::api::NewCheckpoint;
+use super::{Page, render};
 use crate::content::Visible;
 use crate::extract::Body;
 use crate::project::Project;
@@ -19,7 +22,7 @@ struct Verdict {
 }
 
 pub(super) async fn verify(project: Project) -> Page {
-    project.work(|project| Ok(render(&Verdict { chains: project.verification(None)? }))).await
+    Ok(render(&Verdict { chains: project.call(VerifyAudit { session: None }).await? }))
 }
 
 #[derive(Template)]
@@ -29,11 +32,11 @@ struct Form {
 }
 
 pub(super) async fn form(project: Project) -> Page {
-    project.work(|project| Ok(render(&Form { signers: project.signers()? }))).await
+    Ok(render(&Form { signers: project.call(ListSigners {}).await? }))
 }
 
 pub(super) async fn create_signer(project: Project) -> Page {
-    project.work(|project| Ok(render(&Form { signers: project.create_local_signer()? }))).await
+    Ok(render(&Form { signers: project.call(CreateLocalSigner {}).await? }))
 }
 
 #[derive(Template)]
@@ -42,8 +45,10 @@ struct Done {
     published: Published,
 }
 
-pub(super) async fn checkpoint(project: Project, Body(wanted): Body<NewCheckpoint>) -> Page {
-    project.work(|project| Ok(render(&Done { published: project.checkpoint(wanted)? }))).await
+pub(super) async fn checkpoint(project: Project, Body(wanted): Body<MakeCheckpoint>) -> Page {
+    project
+        .work(|project| Ok(render(&Done { published: project.client.make_checkpoint(wanted)? })))
+        .await
 }
 
 #[derive(Template)]
@@ -59,7 +64,7 @@ impl Losses {
 }
 
 pub(super) async fn losses(project: Project) -> Page {
-    project.work(|project| Ok(render(&Losses { losses: project.losses()? }))).await
+    Ok(render(&Losses { losses: project.call(ListLosses {}).await?.losses }))
 }
 
 #[derive(Template)]

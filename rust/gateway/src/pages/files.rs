@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 
 use askama::Template;
 use heartwood_markup::{is_rendered, remote_addresses};
-use heartwood_protocol::{Change, Code, Diagnostic, FileKind, Listing, Result};
+use heartwood_present as present;
+use heartwood_protocol::methods::{ListFiles, ReadBase64, ReadText};
+use heartwood_protocol::{Code, Diagnostic, FileKind, Listing, Result};
 use serde::Deserialize;
 
-use super::{Page, render, wording};
+use super::{Page, render};
 use crate::content::highlight::Highlighter;
 use crate::content::notebook::{Notebook, Part};
 use crate::content::table::Table;
@@ -21,7 +23,7 @@ const TABLE_BYTES: u64 = 2 << 20;
 const NOTEBOOK_BYTES: u64 = 16 << 20;
 
 #[derive(Deserialize)]
-pub(super) struct Wanted {
+pub(super) struct FileQuery {
     #[serde(default)]
     path: String,
     /// Show the source of what would be rendered.
@@ -61,11 +63,13 @@ struct Fetches {
 }
 
 /// What to ask before the file is opened in JupyterLab. Nothing, unless it would fetch something.
-pub(super) async fn fetches(project: Project, Params(Wanted { path, .. }): Params<Wanted>) -> Page {
+pub(super) async fn fetches(
+    project: Project,
+    Params(FileQuery { path, .. }): Params<FileQuery>,
+) -> Page {
     let work = move |project: Project| {
-        let text =
-            is_rendered(&path).then(|| project.text(literal(&path), NOTEBOOK_BYTES).ok()).flatten();
-        let addresses = text.map(|(_, text, _)| remote_addresses(&path, text.as_bytes()));
+        let text = is_rendered(&path).then(|| text(&project, &path, NOTEBOOK_BYTES).ok()).flatten();
+        let addresses = text.map(|(text, _)| remote_addresses(&path, text.as_bytes()));
         Ok(render(&Fetches { addresses: addresses.unwrap_or_default(), path }))
     };
     project.work(work).await
@@ -73,7 +77,7 @@ pub(super) async fn fetches(project: Project, Params(Wanted { path, .. }): Param
 
 pub(super) async fn show(
     project: Project,
-    Params(Wanted { path, as_text }): Params<Wanted>,
+    Params(FileQuery { path, as_text }): Params<FileQuery>,
 ) -> Page {
     let work = move |project: Project| {
         // A model may link to a file by its absolute path.
@@ -83,7 +87,7 @@ pub(super) async fn show(
             .and_then(|path| path.to_str());
         let path =
             inside.unwrap_or(&path).trim_start_matches("./").trim_end_matches('/').to_owned();
-        let content = match project.listing(literal(&path)) {
+        let content = match project.client.call(ListFiles { path: literal(&path) }) {
             Ok(mut listing) => {
                 listing.entries.sort_by_cached_key(|entry| {
                     (entry.kind != FileKind::Folder, entry.name.to_lowercase())
@@ -102,15 +106,25 @@ fn literal(path: &str) -> String {
     if path.starts_with('~') { format!("./{path}") } else { path.to_owned() }
 }
 
+/// Up to `limit` bytes of the file, and whether that is all.
+fn text(project: &Project, path: &str, limit: u64) -> Result<(String, bool)> {
+    project
+        .client
+        .call(ReadText { path: literal(path), limit })
+        .map(|file| (file.text, !file.truncated))
+}
+
 fn file(project: &Project, path: &str, as_text: bool) -> Result<Content> {
     let extension = path.rsplit(['.', '/']).next().unwrap_or_default().to_lowercase();
-    let read =
-        |limit| project.text(literal(path), limit).map(|(_, text, is_whole)| (text, is_whole));
+    let read = |limit| text(project, path, limit);
     let mut note = None;
     match (image::media_type(path), extension.as_str()) {
         _ if as_text => {}
         (Some(media), _) => {
-            return Ok(Content::Image(image::address(media, &project.base64(literal(path))?)));
+            return Ok(Content::Image(image::address(
+                media,
+                &project.client.call(ReadBase64 { path: literal(path) })?,
+            )));
         }
         (_, "csv" | "tsv" | "tab") => {
             let (text, is_whole) = read(TABLE_BYTES)?;
@@ -149,11 +163,17 @@ struct Plot {
     address: Result<String>,
 }
 
-pub(super) async fn plot(project: Project, Params(Wanted { path, .. }): Params<Wanted>) -> Page {
+pub(super) async fn plot(
+    project: Project,
+    Params(FileQuery { path, .. }): Params<FileQuery>,
+) -> Page {
     let work = |project: Project| {
         let media = image::media_type(&path)
             .ok_or_else(|| Code::NotText.says("that is not a picture", "open it under Files"))?;
-        let address = project.base64(path.clone()).map(|base64| image::address(media, &base64));
+        let address = project
+            .client
+            .call(ReadBase64 { path: path.clone() })
+            .map(|base64| image::address(media, &base64));
         Ok(render(&Plot { path, address }))
     };
     project.work(work).await

@@ -7,11 +7,12 @@ use askama::Template;
 use axum::Json;
 use axum::extract::State;
 use axum::response::Html;
+use heartwood_present as present;
 use heartwood_protocol::{Code, Diagnostic, Result, STATE_DIR, safe};
 use serde::{Deserialize, Serialize};
 
 use super::files::{Crumb, crumbs, join};
-use super::{Page, render, wording};
+use super::{Page, render};
 use crate::content::Visible;
 use crate::extract::Body;
 use crate::failure::Answer;

@@ -1,10 +1,12 @@
 //! The Jobs panel.
 
 use askama::Template;
-use heartwood_protocol::jobs::{Job, JobLog, JobOrder, JobPlace};
+use heartwood_present as present;
+use heartwood_present::Label;
+use heartwood_protocol::jobs::{Job, JobLog};
+use heartwood_protocol::methods::{ListJobs, ReadJobLog};
 use serde::Deserialize;
 
-use super::wording::Worded;
 use super::{Page, render};
 use crate::content::Visible;
 use crate::extract::Params;
@@ -13,7 +15,7 @@ use crate::project::Project;
 const LISTED: usize = 100;
 
 #[derive(Deserialize)]
-pub(super) struct Wanted {
+pub(super) struct JobsQuery {
     job: Option<String>,
 }
 
@@ -35,13 +37,13 @@ impl Panel {
     }
 }
 
-pub(super) async fn panel(project: Project, Params(Wanted { job }): Params<Wanted>) -> Page {
+pub(super) async fn panel(project: Project, Params(JobsQuery { job }): Params<JobsQuery>) -> Page {
     let work = |project: Project| {
-        let mut jobs = project.client.jobs()?;
+        let mut jobs = project.client.call(ListJobs {})?.jobs;
         jobs.sort_by_key(|job| job.state.has_ended());
         jobs.truncate(LISTED);
         let job = job.or_else(|| Some(jobs.first()?.name.to_string()));
-        let log = job.map(|job| project.client.job(JobOrder::Log { job: Some(job), from: None }));
+        let log = job.map(|job| project.client.call(ReadJobLog { job: Some(job), from: None }));
         Ok(render(&Panel { jobs, log: log.transpose()? }))
     };
     project.work(work).await

@@ -1,14 +1,17 @@
 //! The panel for local models, and the two plans that it asks consent to.
 
 use askama::Template;
+use heartwood_present as present;
+use heartwood_present::Label;
+use heartwood_protocol::ModelSource;
 use heartwood_protocol::local::{
-    DownloadPlan, LocalOrder, LocalStatus, Managed, ManagedModel, Placement, Stage, StartPlan,
-    Task, Wanted, size,
+    DownloadPlan, DownloadRequest, LocalStatus, Managed, ManagedModel, Placement, Stage, StartPlan,
+    Task, size,
 };
-use heartwood_protocol::{ModelSource, Result};
+use heartwood_protocol::methods::{GetLocalStatus, ListManagedModels, PlanDownload, PlanStart};
 use serde_json::json;
 
-use super::{Page, render, wording};
+use super::{Page, render};
 use crate::content::Visible;
 use crate::extract::Body;
 use crate::project::Project;
@@ -42,15 +45,11 @@ struct Launching {
     placement: Placement,
 }
 
-fn status(project: &Project) -> Result<LocalStatus> {
-    project.client.order_local(LocalOrder::Status, |_| {})
-}
-
 pub(super) async fn panel(project: Project) -> Page {
     let work = |project: Project| {
         // In this order, so that a task which ends in between is still shown as under way.
-        let status = &status(&project)?;
-        let (survey, managed) = (project.survey()?, &project.managed()?);
+        let status = &project.client.call(GetLocalStatus {})?;
+        let (survey, managed) = (project.survey()?, &project.client.call(ListManagedModels {})?);
         let model = survey.model.as_ref().filter(|model| model.source == ModelSource::Heartwood);
         let chosen = model.map(|model| {
             (
@@ -65,19 +64,17 @@ pub(super) async fn panel(project: Project) -> Page {
 }
 
 pub(super) async fn standing(project: Project) -> Page {
-    project.work(|project| Ok(render(&Standing { status: &status(&project)? }))).await
+    Ok(render(&Standing { status: &project.call(GetLocalStatus {}).await? }))
 }
 
-pub(super) async fn download(project: Project, Body(wanted): Body<Wanted>) -> Page {
-    project.work(|project| Ok(render(&Downloading { plan: project.download_plan(wanted)? }))).await
+pub(super) async fn download(project: Project, Body(wanted): Body<DownloadRequest>) -> Page {
+    Ok(render(&Downloading { plan: project.call(PlanDownload(wanted)).await? }))
 }
 
 pub(super) async fn launch(project: Project, Body(placement): Body<Placement>) -> Page {
-    let work = |project: Project| {
-        let plan = project.start_plan(placement.clone())?;
-        plan.require_runtime().map(|()| render(&Launching { plan, placement }))
-    };
-    project.work(work).await
+    let plan = project.call(PlanStart(placement.clone())).await?;
+    plan.require_runtime()?;
+    Ok(render(&Launching { plan, placement }))
 }
 
 impl Downloading {

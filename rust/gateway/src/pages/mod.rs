@@ -16,7 +16,6 @@ mod provenance;
 mod repairs;
 mod sessions;
 mod skills;
-mod wording;
 
 use askama::Template;
 use axum::extract::State;
@@ -24,17 +23,14 @@ use axum::response::Html;
 use axum::routing::{get, post};
 use axum::{Extension, Router};
 use heartwood_ingress::{Admitted, Ingress};
+use heartwood_present as present;
 use heartwood_protocol::{Diagnostic, SessionId};
 use serde::Deserialize;
 
 pub use self::evidence::report_page;
 use crate::content::Visible;
 use crate::failure::Answer;
-use crate::{Shared, gate};
-
-/// The page's script sends it, to have failures worded for the page. With the value `passive`, the
-/// researcher did not ask for the request, so it must not start a service that they have stopped.
-pub(crate) const PAGE_HEADER: &str = "x-heartwood-page";
+use crate::{Shared, headers};
 
 type Page = Answer<Html<String>>;
 
@@ -100,8 +96,10 @@ struct Shell {
 pub(crate) fn shell(ingress: &Ingress, request: Option<&Admitted>) -> Html<String> {
     render(&Shell {
         base: request.map(|request| request.page_base.clone()).unwrap_or_default(),
-        content_policy: gate::content_policy(request.and_then(|request| request.origin.as_ref())),
-        referrer_policy: gate::referrer_policy(ingress),
+        content_policy: headers::content_policy(
+            request.and_then(|request| request.origin.as_ref()),
+        ),
+        referrer_policy: headers::referrer_policy(ingress),
         is_direct: ingress.is_direct(),
     })
 }

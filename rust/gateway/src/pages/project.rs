@@ -3,14 +3,14 @@
 use askama::Template;
 use axum::extract::State;
 use axum::response::Html;
-
+use heartwood_present as present;
+use heartwood_present::Label;
 use heartwood_protocol::engine::Engine;
 use heartwood_protocol::{
     Api, Code, CredentialBoundary, Diagnostic, FolderStanding, ModelSource, Offer, Overview,
     Permission, Result, ReviewMode, SandboxTier, Survey, ToolCallMode, VERSION,
 };
 
-use super::wording::{self, Worded};
 use super::{Page, folders, render};
 use crate::content::Visible;
 use crate::project::Project;

@@ -1,10 +1,11 @@
 //! Where a file came from, and how its reproduction went. Both are part of the Changes panel.
 
 use askama::Template;
-use heartwood_protocol::provenance::{Provenance, Reproduction, Step, Used};
+use heartwood_present as present;
+use heartwood_protocol::methods::{ExplainFile, ReproduceFile};
+use heartwood_protocol::provenance::{Provenance, Reproduction};
 
-use super::{Page, render, wording};
-use crate::api::WantedFile;
+use super::{Page, render};
 use crate::content::Visible;
 use crate::extract::{Body, Params};
 use crate::project::Project;
@@ -18,12 +19,13 @@ struct Why {
     found: Provenance,
 }
 
-fn files(step: &Step) -> impl Iterator<Item = (&'static str, &[Used])> {
-    [("Code", &step.code[..]), ("Inputs", &step.inputs[..])].into_iter()
+#[derive(serde::Deserialize)]
+pub(super) struct WhyQuery {
+    path: String,
 }
 
-pub(super) async fn why(project: Project, Params(WantedFile { path }): Params<WantedFile>) -> Page {
-    project.work(|project| Ok(render(&Why { found: project.client.why(path)? }))).await
+pub(super) async fn why(project: Project, Params(WhyQuery { path }): Params<WhyQuery>) -> Page {
+    Ok(render(&Why { found: project.call(ExplainFile { path }).await? }))
 }
 
 #[derive(Template)]
@@ -32,9 +34,6 @@ struct Reproduced {
     found: Reproduction,
 }
 
-pub(super) async fn reproduce(
-    project: Project,
-    Body(WantedFile { path }): Body<WantedFile>,
-) -> Page {
-    project.work(|project| Ok(render(&Reproduced { found: project.client.reproduce(path)? }))).await
+pub(super) async fn reproduce(project: Project, Body(request): Body<ReproduceFile>) -> Page {
+    Ok(render(&Reproduced { found: project.call(request).await? }))
 }

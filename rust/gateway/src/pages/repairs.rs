@@ -1,17 +1,19 @@
 //! The Repairs panel.
 
 use askama::Template;
-use heartwood_protocol::repair::{Lane, Repair, RepairList, RepairOrder, RepairOutcome};
+use heartwood_present as present;
+use heartwood_present::Label;
+use heartwood_protocol::methods::ListRepairs;
+use heartwood_protocol::repair::{Lane, Repair, RepairList, RepairOutcome};
 use serde::Deserialize;
 
-use super::wording::Worded;
 use super::{Page, render};
 use crate::content::Visible;
 use crate::extract::Params;
 use crate::project::Project;
 
 #[derive(Deserialize)]
-pub(super) struct Wanted {
+pub(super) struct RepairsQuery {
     id: Option<String>,
 }
 
@@ -35,19 +37,9 @@ impl Panel {
     }
 }
 
-fn tone(outcome: &RepairOutcome) -> &'static str {
-    match outcome {
-        RepairOutcome::Queued | RepairOutcome::Applied => "plain",
-        RepairOutcome::Running | RepairOutcome::Proposed => "good",
-        RepairOutcome::NeedsApproval => "caution",
-        RepairOutcome::Refused | RepairOutcome::Failed => "bad",
-    }
-}
-
-pub(super) async fn panel(project: Project, Params(Wanted { id }): Params<Wanted>) -> Page {
-    project
-        .work(|project| {
-            Ok(render(&Panel { list: project.client.repairs(RepairOrder::List)?, wanted: id }))
-        })
-        .await
+pub(super) async fn panel(
+    project: Project,
+    Params(RepairsQuery { id }): Params<RepairsQuery>,
+) -> Page {
+    Ok(render(&Panel { list: project.call(ListRepairs {}).await?, wanted: id }))
 }

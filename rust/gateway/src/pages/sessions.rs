@@ -1,9 +1,11 @@
 //! The list of sessions.
 
 use askama::Template;
+use heartwood_present as present;
+use heartwood_present::Label;
+use heartwood_protocol::methods::ListSessions;
 use heartwood_protocol::{SessionId, SessionSummary};
 
-use super::wording::{self, Worded};
 use super::{InSession, Page, render};
 use crate::content::Visible;
 use crate::extract::Params;
@@ -20,9 +22,8 @@ pub(super) async fn list(
     project: Project,
     Params(InSession { session }): Params<InSession>,
 ) -> Page {
-    project
-        .work(|project| Ok(render(&Sessions { current: session, sessions: project.sessions()? })))
-        .await
+    let sessions = project.call(ListSessions {}).await?.sessions;
+    Ok(render(&Sessions { current: session, sessions }))
 }
 
 fn title(session: &SessionSummary) -> String {

@@ -1,10 +1,12 @@
 //! The Skills panel, and the review of one Skill.
 
 use askama::Template;
+use heartwood_present as present;
+use heartwood_present::Label;
 use heartwood_protocol::Specialist;
-use heartwood_protocol::skills::{SkillOrder, SkillOrigin, SkillReview, Skills, WantedSkill};
+use heartwood_protocol::methods::{InspectSkill, InstallSkill, ListSkills};
+use heartwood_protocol::skills::{SkillLocator, SkillOrigin, SkillReview, Skills};
 
-use super::wording::{self, Worded};
 use super::{Page, render};
 use crate::content::Visible;
 use crate::extract::Body;
@@ -17,9 +19,7 @@ struct Panel {
 }
 
 pub(super) async fn panel(project: Project) -> Page {
-    project
-        .work(|project| Ok(render(&Panel { skills: project.client.skills(SkillOrder::List)? })))
-        .await
+    Ok(render(&Panel { skills: project.call(ListSkills {}).await? }))
 }
 
 #[derive(Template)]
@@ -30,12 +30,8 @@ struct Review {
     request: String,
 }
 
-pub(super) async fn review(project: Project, Body(wanted): Body<WantedSkill>) -> Page {
-    let work = move |project: Project| {
-        let skill = project.client.skill(SkillOrder::Inspect { skill: wanted.clone() })?;
-        let request =
-            serde_json::json!({ "skill": wanted, "tree_sha256": skill.tree_sha256 }).to_string();
-        Ok(render(&Review { skill, request }))
-    };
-    project.work(work).await
+pub(super) async fn review(project: Project, Body(wanted): Body<SkillLocator>) -> Page {
+    let skill = project.call(InspectSkill(wanted.clone())).await?;
+    let request = InstallSkill { skill: wanted, tree_sha256: skill.tree_sha256.to_string() };
+    Ok(render(&Review { skill, request: serde_json::json!(request).to_string() }))
 }

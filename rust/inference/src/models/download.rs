@@ -6,7 +6,7 @@ use std::path::Path;
 
 use heartwood_planner::{Description, Files, Folder};
 use heartwood_project::private::{ensure_folder, storage};
-use heartwood_protocol::local::{DownloadPlan, Runtime, Wanted};
+use heartwood_protocol::local::{DownloadPlan, DownloadRequest, Runtime};
 use heartwood_protocol::{Code, Digest, Result};
 
 use super::convert::Conversion;
@@ -31,8 +31,9 @@ enum Origin {
 }
 
 impl Download {
-    pub fn plan(site: &Site, store: &Store, wanted: Wanted) -> Result<Self> {
-        let is_plain = wanted == Wanted { model: wanted.model.clone(), ..Wanted::default() };
+    pub fn plan(site: &Site, store: &Store, wanted: DownloadRequest) -> Result<Self> {
+        let is_plain =
+            wanted == DownloadRequest { model: wanted.model.clone(), ..DownloadRequest::default() };
         if let Some(own) = store.list()?.into_iter().find(|own| is_plain && own.id == wanted.model)
         {
             let description = store.describe(&own)?;
@@ -70,7 +71,7 @@ impl Download {
     fn known(
         site: &Site,
         store: &Store,
-        wanted: &Wanted,
+        wanted: &DownloadRequest,
         address: &Address,
     ) -> Result<Option<Self>> {
         let own = store.list()?.into_iter().filter(|own| own.is_downloaded).map(|own| (own, true));
@@ -97,7 +98,7 @@ impl Download {
     fn new(
         site: &Site,
         store: &Store,
-        wanted: Wanted,
+        wanted: DownloadRequest,
         (manifest, description): (Manifest, Description),
         origin: Origin,
     ) -> Result<Self> {
@@ -139,9 +140,9 @@ impl Download {
         }
         let wanted = match (&origin, &manifest.source) {
             (Origin::Project, _) | (_, None) => {
-                Wanted { model: manifest.id.clone(), ..Wanted::default() }
+                DownloadRequest { model: manifest.id.clone(), ..DownloadRequest::default() }
             }
-            (_, Some(source)) => Wanted {
+            (_, Some(source)) => DownloadRequest {
                 model: source.clone(),
                 revision: manifest.revision.clone(),
                 file: manifest.file.clone(),
@@ -173,7 +174,7 @@ impl Download {
     pub fn run(
         site: &Site,
         store: &Store,
-        wanted: Wanted,
+        wanted: DownloadRequest,
         meter: &Meter,
     ) -> Result<(Manifest, DownloadPlan)> {
         let source = Address::of(&wanted).map_or(wanted.model.clone(), |address| address.source);

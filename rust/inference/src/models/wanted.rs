@@ -1,7 +1,7 @@
 //! A model's name as people give it, turned into a place on the hub.
 
 use heartwood_planner::catalog;
-use heartwood_protocol::local::{Runtime, Wanted};
+use heartwood_protocol::local::{DownloadRequest, Runtime};
 use heartwood_protocol::{Code, Result};
 
 use super::Manifest;
@@ -17,11 +17,11 @@ pub(super) struct Address {
 
 impl Address {
     pub(super) fn of_name(name: &str) -> Result<Self> {
-        Self::of(&Wanted { model: name.to_owned(), ..Wanted::default() })
+        Self::of(&DownloadRequest { model: name.to_owned(), ..DownloadRequest::default() })
     }
 
     /// Takes a catalog id, `OWNER/NAME[@REVISION][:FILE]`, or the link to a model's page or file.
-    pub(super) fn of(wanted: &Wanted) -> Result<Self> {
+    pub(super) fn of(wanted: &DownloadRequest) -> Result<Self> {
         let name = wanted.model.trim();
         let (source, revision, file) = match name
             .split_once("huggingface.co/")

@@ -8,11 +8,10 @@ mod task;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
-use heartwood_agent::{Caller, Chronicle, Listener};
+use heartwood_agent::Chronicle;
 use heartwood_inference::Meter;
 use heartwood_protocol::Result;
-use heartwood_protocol::local::{LocalOrder, LocalStatus, RuntimeStatus};
-use heartwood_protocol::wire::Response;
+use heartwood_protocol::local::{LocalStatus, RuntimeStatus};
 use tokio::sync::watch;
 
 #[derive(Clone)]
@@ -41,51 +40,8 @@ impl Local {
         Self { chronicle: Arc::new(chronicle), status: watch::Sender::default(), task, run }
     }
 
-    pub(crate) fn obey(&self, order: LocalOrder, caller: Caller, listener: Listener) {
-        let (this, mut changes) = (self.clone(), self.status.subscribe());
-        // Whoever joins work that is under way is told how far it is.
-        changes.mark_changed();
-        tokio::task::spawn_local(async move {
-            let mut work = std::pin::pin!(this.carry_out(order, caller));
-            let tell = async |response| drop(listener.send(response).await);
-            let now = || Response::Local { status: Box::new(this.status.borrow().clone()) };
-            let done = loop {
-                tokio::select! {
-                    biased;
-                    done = &mut work => break done,
-                    _ = changes.changed() => tell(now()).await,
-                    () = listener.closed() => return,
-                }
-            };
-            tell(now()).await;
-            tell(done.map_or_else(Response::from, |()| Response::Done)).await;
-        });
-    }
-
-    async fn carry_out(&self, order: LocalOrder, caller: Caller) -> Result<()> {
-        match order {
-            LocalOrder::Status => Ok(()),
-            LocalOrder::Do { task, follow } => {
-                let ending = self.begin(task, caller)?;
-                if follow { ending.await } else { Ok(()) }
-            }
-            LocalOrder::Cancel => {
-                self.cancel().await;
-                Ok(())
-            }
-            LocalOrder::Start { placement, agreed, follow } => {
-                let ready = self.start(
-                    &caller.handover,
-                    placement,
-                    agreed.map(|request| (request, caller.actor)),
-                )?;
-                if follow { ready.await.map(drop) } else { Ok(()) }
-            }
-            LocalOrder::Stop => {
-                self.stop().await;
-                Ok(())
-            }
-        }
+    pub(crate) fn status(&self) -> watch::Receiver<LocalStatus> {
+        self.status.subscribe()
     }
 
     /// A model that is ready and unused keeps nothing alive, so that its memory or allocation is given back.
@@ -131,7 +87,7 @@ impl Worker {
         let meter = Arc::new(meter);
         let own = Arc::clone(&meter);
         let thread = std::thread::Builder::new().spawn(move || work(&own));
-        Ok(Self { meter, thread: thread.map_err(crate::startup::cannot_start)? })
+        Ok(Self { meter, thread: thread.map_err(crate::threads::cannot_start)? })
     }
 }
 

@@ -49,7 +49,7 @@ impl LocalModel for Local {
 
 impl Local {
     /// The future ends when the model answers. One that is running already is left where it is.
-    pub(super) fn start(
+    pub(crate) fn start(
         &self,
         handover: &Handover,
         placement: Placement,
@@ -213,7 +213,7 @@ impl Local {
     }
 
     /// Returns once nothing of it is left.
-    pub(super) async fn stop(&self) {
+    pub(crate) async fn stop(&self) {
         let phase = locked(&self.run).as_ref().map(|run| {
             run.worker.meter.cancel();
             run.phase.clone()

@@ -17,7 +17,7 @@ pub(super) struct Underway {
 
 impl Local {
     /// Asking for the task that is under way joins it. The future is its end.
-    pub(super) fn begin(
+    pub(crate) fn begin(
         &self,
         task: Task,
         caller: Caller,
@@ -48,7 +48,7 @@ impl Local {
                     this.status.send_modify(|status| {
                         status.task = TaskStatus { progress: None, outcome, error }
                     });
-                    this.chronicle.changes.send_replace(());
+                    this.chronicle.announce();
                     ended.send_replace(Some(done.map(drop)));
                 };
                 let worker = Worker::spawn(Meter::new(report), work);
@@ -68,7 +68,7 @@ impl Local {
         })
     }
 
-    pub(super) async fn cancel(&self) {
+    pub(crate) async fn cancel(&self) {
         let underway = locked(&self.task).as_ref().map(|underway| {
             underway.worker.meter.cancel();
             // A read from a slow hub can take a while to notice.

@@ -3,18 +3,16 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use heartwood_protocol::data::{DataOrder, QUARANTINED};
+use heartwood_present as present;
+use heartwood_protocol::methods::{ExplainFile, ListData, ListSkills, ReproduceFile, SendCommand};
 use heartwood_protocol::visibility::HeldKind;
-use heartwood_protocol::wire::{Request, Response};
+use heartwood_protocol::wire::Update;
 use heartwood_protocol::{
-    Command, CommandId, Happening, Result, SetId, Specialist, Status, UndoPlan, UndoStep, Verdict,
-    View,
+    Command, EntryKind, Result, SetId, Specialist, Status, UndoPlan, Verdict, View,
 };
-use heartwood_skills::Library;
 
-use super::KEY_FAULTS;
 use super::question::{Question, Step};
-use crate::commands::{Context, changes, jobs, turn};
+use crate::commands::{Context, changes, jobs};
 use crate::terminal::{Surface, Transcript, render, render_data, render_provenance, render_skills};
 
 const HELP: &str = "
@@ -88,36 +86,36 @@ impl<'a, S: Surface> Dialogue<'a, S> {
         }
     }
 
-    pub(super) fn update(&mut self, update: Response) {
+    pub(super) fn update(&mut self, update: Update) {
         let is_first = !self.has_view;
-        if let Response::Entry { entry } = &update {
-            self.has_run |= matches!(&entry.happening, Happening::Result { output, .. } if output == QUARANTINED);
+        if let Update::Entry { entry } = &update {
+            self.has_run |= matches!(&entry.kind, EntryKind::Result { quarantined: true, .. });
         }
         match update {
-            Response::Text { offset, text } => {
+            Update::Text { offset, text } => {
                 self.surface.print(&self.transcript.text(offset, &text))
             }
-            Response::Entry { entry } => match &entry.happening {
-                Happening::Message { text } if self.echo.take_if(|echo| echo == text).is_some() => {
+            Update::Entry { entry } => match &entry.kind {
+                EntryKind::Message { text } if self.echo.take_if(|echo| echo == text).is_some() => {
                 }
-                Happening::Undo { .. } if self.view.status != Status::Running => {}
-                happening if turn::is_restated(happening) => {
+                EntryKind::Undo { .. } if self.view.status != Status::Running => {}
+                kind if present::transcript::is_restated(kind) => {
                     self.surface.print(&self.transcript.end_line())
                 }
-                Happening::JobEnded { .. } if self.view.status != Status::Running => {
+                EntryKind::JobEnded { .. } if self.view.status != Status::Running => {
                     let text = self.transcript.entry(&entry);
                     self.say(&text)
                 }
                 _ => self.surface.print(&self.transcript.entry(&entry)),
             },
-            Response::Local { status } if self.view.status == Status::Running => {
+            Update::Local { status } if self.view.status == Status::Running => {
                 self.surface.print(&self.transcript.stage(&status.runtime))
             }
             // Only the name, the plan or the jobs have changed.
-            Response::View { view } if !is_first && view.status == self.view.status => {
+            Update::View { view } if !is_first && view.status == self.view.status => {
                 self.view = *view
             }
-            Response::View { view } => {
+            Update::View { view } => {
                 if self.view.pending.is_some() {
                     self.decided_at = Instant::now();
                 }
@@ -153,7 +151,7 @@ impl<'a, S: Surface> Dialogue<'a, S> {
                 "That is not one of the answers above. Type one, or a message for the agent.\n",
             ),
             ("/data", _) => {
-                let data = self.context.client.data(DataOrder::List);
+                let data = self.context.client.call(ListData {});
                 self.surface.print(&data.as_ref().map(render_data::list).unwrap_or_default());
                 self.take(data.map(|data| Question::about_held(&data)))
             }
@@ -168,7 +166,7 @@ impl<'a, S: Surface> Dialogue<'a, S> {
             }
             ("/changes", _) => self.report(changes::listing(self.context)),
             ("/skills", _) => {
-                let skills = Library(&self.context.project).list();
+                let skills = self.context.client.call(ListSkills {});
                 self.report(skills.map(|skills| render_skills::list(&skills)))
             }
             _ if word == "/consult" => self.consult(rest),
@@ -177,7 +175,7 @@ impl<'a, S: Surface> Dialogue<'a, S> {
                 self.say(&format!("Name the file: {word} results/figure.png\n"))
             }
             _ if word == "/why" => {
-                let found = self.context.client.why(rest.to_owned());
+                let found = self.context.client.call(ExplainFile { path: rest.to_owned() });
                 self.report(found.map(|found| render_provenance::why(&found)))
             }
             _ if word == "/reproduce" => self.reproduce(rest.to_owned()),
@@ -194,7 +192,7 @@ impl<'a, S: Surface> Dialogue<'a, S> {
             ("/undo yes", _) => match self.undoing.take() {
                 Some(plan) => {
                     // Edits are skipped only if some were shown as left alone.
-                    let skips = plan.files.iter().any(|item| item.step == UndoStep::Edited);
+                    let skips = plan.has_edited();
                     self.report(changes::carry_out(self.context, &plan, skips));
                 }
                 None => self.say("Type /undo first, to see what it would do.\n"),
@@ -282,7 +280,7 @@ impl<'a, S: Surface> Dialogue<'a, S> {
         } else if std::mem::take(&mut self.has_run) {
             return Question::about_latest_run(self.context, Default::default());
         }
-        let data = self.context.client.data(DataOrder::List)?;
+        let data = self.context.client.call(ListData {})?;
         let groups = data.unanswered().map(|group| (group.folder.clone(), group.kind));
         let new: Vec<_> = groups.filter(|group| !self.asked.contains(group)).collect();
         let step = if new.is_empty() { Step::default() } else { Question::about_held(&data) };
@@ -293,12 +291,15 @@ impl<'a, S: Surface> Dialogue<'a, S> {
     /// A person can go on meanwhile. A script waits, since it may end with this line.
     fn reproduce(&mut self, file: String) {
         let (client, courier) = (self.context.client.clone(), Arc::clone(&self.courier));
-        match client.why(file.clone()) {
+        match client.call(ExplainFile { path: file.clone() }) {
             Ok(found) => self.surface.print(&render_provenance::about_to_run(&found)),
             Err(error) => return self.report(Err(error)),
         }
-        let work =
-            move || client.reproduce(file).map(|found| render_provenance::reproduction(&found));
+        let work = move || {
+            client
+                .call(ReproduceFile { path: file })
+                .map(|found| render_provenance::reproduction(&found))
+        };
         match self.is_typed {
             true => drop(std::thread::spawn(move || courier(work()))),
             false => self.report(work()),
@@ -332,13 +333,7 @@ impl<'a, S: Surface> Dialogue<'a, S> {
 
     fn send(&mut self, command: Command) -> bool {
         self.has_asked_to_pause &= matches!(command, Command::Pause { .. });
-        let request = Request::Command {
-            session: self.view.session_id.clone(),
-            id: CommandId::random(),
-            command,
-            follow: false,
-        };
-        let sent = self.context.client.order(&request);
+        let sent = self.context.client.call(SendCommand::new(&self.view.session_id, command));
         match &sent {
             Ok(()) => {
                 (self.view.status, self.view.pending, self.question) = (Status::Running, None, None)
@@ -357,16 +352,7 @@ impl<'a, S: Surface> Dialogue<'a, S> {
         self.surface.print(&self.transcript.end_line());
         self.surface.show_standing(&self.view);
         if let Some(error) = &self.view.error {
-            let hint = match error.code {
-                code if KEY_FAULTS.contains(&code) => {
-                    "type /exit, run `heartwood` again with a working key, then type /resume"
-                        .to_owned()
-                }
-                _ => error.hint.replace(
-                    &format!("run `{} resume`", self.view.session_id.command()),
-                    "type /resume",
-                ),
-            };
+            let hint = present::hint::in_conversation(error, &self.view.session_id);
             self.surface.complain(
                 &error.code.says(&error.message, hint),
                 self.view.status == Status::Failed,

@@ -5,8 +5,9 @@ use std::thread;
 use std::time::Instant;
 
 use heartwood_client::Responses;
-use heartwood_protocol::wire::{Request, Response};
-use heartwood_protocol::{Exit, Finding, Happening, Inquiry, Result, Status};
+use heartwood_protocol::methods::GetTranscript;
+use heartwood_protocol::wire::Update;
+use heartwood_protocol::{EntryKind, Exit, Result, Status};
 use signal_hook::consts::{SIGHUP, SIGTERM};
 use signal_hook::iterator::Signals;
 
@@ -18,7 +19,7 @@ use crate::terminal::{self, Surface, Transcript, render};
 enum Input {
     Terminal(Event, Instant),
     Wish(Wish),
-    Update(Result<Response>),
+    Update(Result<Update>),
     Report(Result<String>),
 }
 
@@ -30,7 +31,7 @@ pub(super) fn run(
     mut updates: Responses,
 ) -> Result<Exit> {
     let mut screen = Screen::new(context.project.root(), model, console.width());
-    if let Some(Response::Position { next }) = updates.next().transpose()? {
+    if let Some(Update::Position { next }) = updates.next().transpose()? {
         screen.print(&past(context, next)?);
     }
     screen.print(banner);
@@ -63,7 +64,7 @@ pub(super) fn run(
                     Ok(update) => update,
                     Err(error) => break Err(error),
                 };
-                is_stale |= matches!(update, Response::Entry { .. } | Response::View { .. });
+                is_stale |= matches!(update, Update::Entry { .. } | Update::View { .. });
                 dialogue.update(update);
                 None
             }
@@ -114,14 +115,12 @@ fn listen(updates: Responses, sender: mpsc::Sender<Input>) {
 
 /// The last page of what happened before the record numbered `next`.
 fn past(context: &Context, next: u64) -> Result<String> {
-    let inquiry = Inquiry::History { session: context.session.clone(), before: Some(next) };
-    let history = context.client.ask(&Request::Inquire { inquiry }, |response| match response {
-        Response::Finding { finding: Finding::History(history) } => Some(history),
-        _ => None,
-    })?;
+    let history = context
+        .client
+        .call(GetTranscript { session: context.session.clone(), before: Some(next) })?;
     let (mut transcript, mut entries) = (Transcript::brief(), history.entries);
     // A set that still waits is shown after the banner.
-    entries.pop_if(|last| matches!(last.happening, Happening::Proposal { .. }));
+    entries.pop_if(|last| matches!(last.kind, EntryKind::Proposal { .. }));
     let earlier =
         history.earlier.map(|_| "`heartwood replay` shows what came before.\n".to_owned());
     Ok(earlier.into_iter().chain(entries.iter().map(|entry| transcript.entry(entry))).collect())

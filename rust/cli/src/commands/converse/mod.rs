@@ -7,16 +7,15 @@ mod full_screen;
 mod plain;
 mod question;
 
+use heartwood_present as present;
 use heartwood_project::{ModelSettings, Standing};
-use heartwood_protocol::wire::Request;
-use heartwood_protocol::{Code, Exit, Result, ReviewMode};
+use heartwood_protocol::methods::{DescribeService, GetOverview, Request, WatchSession};
+use heartwood_protocol::{Exit, Overview, Result};
 
 use super::{Context, model_questions, runtime, setup};
 use crate::args::Setup;
 use crate::terminal::screen::Console;
 use crate::terminal::{self, render};
-
-const KEY_FAULTS: [Code; 3] = [Code::KeyMissing, Code::KeyMalformed, Code::ModelRefusedKey];
 
 pub(super) fn run(context: &mut Context, is_plain: bool) -> Result<Exit> {
     let is_ready = matches!(context.project.standing()?, Standing::Confirmed(settings) if settings.model.is_some());
@@ -35,18 +34,14 @@ pub(super) fn run(context: &mut Context, is_plain: bool) -> Result<Exit> {
     if is_ready && !model.is_local() {
         see_to_key(context, model)?;
     }
-    let updates = context.client.request(&Request::Watch { session: context.session.clone() })?;
+    let updates =
+        context.client.send(&Request::new(&WatchSession { session: context.session.clone() }))?;
     let warning = context.project.durability_warning().filter(|_| is_ready);
-    let sandbox = context.client.describe()?.sandbox;
+    context.client.call(DescribeService {})?;
     // The service has it now. Sending it again would undo `models forget`.
     context.client.handover.drop_entered_key();
-    let review = if sandbox.is_proven() {
-        context.project.terms()?.review
-    } else {
-        ReviewMode::AskEveryTime
-    };
-    let sees = context.project.model_sees(sandbox.is_proven())?;
-    let (root, terms) = (context.project.root(), (sandbox.tier, review));
+    let Overview { sandbox, review_in_force, sees, .. } = context.client.call(GetOverview {})?;
+    let (root, terms) = (context.project.root(), (sandbox.tier, review_in_force));
     let banner = render::banner(root, model, &context.session, terms, &sees, warning);
     match (!is_plain).then(Console::take).flatten() {
         Some(console) => full_screen::run(context, console, &model.id, &banner, updates),
@@ -58,12 +53,16 @@ pub(super) fn run(context: &mut Context, is_plain: bool) -> Result<Exit> {
 /// is asked for only once it has been missed.
 fn see_to_key(context: &mut Context, model: &ModelSettings) -> Result<()> {
     let grant = context.project.grant(model.service())?;
-    if context.view()?.error.is_some_and(|error| KEY_FAULTS.contains(&error.code))
+    if context.view()?.error.is_some_and(|error| present::hint::needs_key(&error))
         && !grant.supply.has_key()
     {
         model_questions::enter_key(context, &grant);
     } else if !model.base_url.is_loopback() || model.source.address().is_some() {
-        model_questions::ask_key(context, &grant, context.client.describe()?.held_key);
+        model_questions::ask_key(
+            context,
+            &grant,
+            context.client.call(DescribeService {})?.held_key,
+        );
     }
     Ok(())
 }

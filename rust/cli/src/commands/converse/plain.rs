@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Instant;
 
 use heartwood_client::Responses;
-use heartwood_protocol::wire::Response;
+use heartwood_protocol::wire::Update;
 use heartwood_protocol::{Exit, Result, Status};
 
 use super::dialogue::{Dialogue, is_exit};
@@ -18,7 +18,7 @@ enum Input {
     /// With the moment when its typing began; `None` at the end of input.
     Line(Option<(String, Instant)>),
     Interrupt,
-    Update(Result<Response>),
+    Update(Result<Update>),
     Report(Result<String>),
 }
 
@@ -32,7 +32,7 @@ pub(super) fn run(context: &Context, banner: &str, updates: Responses) -> Result
     let is_typed = keyboard.is_some();
     thread::spawn(move || read_lines(&lines, is_typed));
     thread::spawn(move || {
-        let updates = updates.filter(|update| !matches!(update, Ok(Response::Position { .. })));
+        let updates = updates.filter(|update| !matches!(update, Ok(Update::Position { .. })));
         updates.map(Input::Update).try_for_each(|update| sender.send(update).ok())
     });
 
@@ -43,7 +43,7 @@ pub(super) fn run(context: &Context, banner: &str, updates: Responses) -> Result
             Ok(Input::Line(line)) => lines.push_back(line),
             Ok(Input::Update(update)) => {
                 let update = update?;
-                if let (Response::View { view }, false) = (&update, dialogue.has_view) {
+                if let (Update::View { view }, false) = (&update, dialogue.has_view) {
                     terminal::print(&view.answer.as_deref().map(render::reply).unwrap_or_default());
                 }
                 dialogue.update(update);

@@ -4,7 +4,8 @@
 //! asked about stays hidden.
 
 use heartwood_protocol::Result;
-use heartwood_protocol::data::{Data, DataOrder, Rule, RunReview};
+use heartwood_protocol::data::{Data, Rule, RunReview};
+use heartwood_protocol::methods::{KeepHeld, ListData, OpenData, ReleaseOutput, ReviewRun};
 use heartwood_protocol::visibility::HeldGroup;
 
 use crate::commands::drafting::{Change, Drafting};
@@ -50,7 +51,7 @@ impl Question {
     }
 
     pub(super) fn about_latest_run(context: &Context, rule: Rule) -> Result<Step> {
-        let review = context.client.review_run(None, rule)?;
+        let review = context.client.call(ReviewRun { run: None, rule })?;
         let heading = format!("\n{}", render::review(&review));
         Ok(about_output(context, Box::new(review), 0, Vec::new())?.after(&heading))
     }
@@ -70,7 +71,7 @@ impl Question {
                     ),
                 };
                 let paths = chosen.iter().flat_map(|group| group.paths.clone()).collect();
-                let opened = context.client.data(DataOrder::Open { paths });
+                let opened = context.client.call(OpenData { paths });
                 opened
                     .map(|data| Self::about_held(&data).after(&format!("{}\n", data.sees.sentence)))
             }
@@ -100,11 +101,7 @@ impl Question {
                     _ => each.suppressed.as_ref(),
                 };
                 let release = |chosen: &heartwood_protocol::data::Output| {
-                    context.client.release(
-                        review.run.id.clone(),
-                        chosen.sha256.clone(),
-                        review.rule,
-                    )
+                    context.client.call(ReleaseOutput(review.choose(chosen)))
                 };
                 chosen.map(release).transpose().and_then(|done| {
                     let said = done.as_ref().map_or("Not released.\n".to_owned(), render::released);
@@ -120,7 +117,7 @@ impl Question {
 
 /// Shows the next stand-in. When there is none left, the rest is noted as kept.
 fn keep(context: &Context) -> Result<Step> {
-    let data = context.client.data(DataOrder::List)?;
+    let data = context.client.call(ListData {})?;
     if let Some(wanted) = data.next_to_declare() {
         return about_stand_in(
             context,
@@ -128,7 +125,7 @@ fn keep(context: &Context) -> Result<Step> {
         );
     }
     for group in data.unanswered() {
-        context.client.data(DataOrder::Keep { folder: group.folder.clone(), of: group.kind })?;
+        context.client.call(KeepHeld { folder: group.folder.clone(), kind: group.kind })?;
     }
     Ok(Step::default().after(&format!("{}\n", data.sees.sentence)))
 }

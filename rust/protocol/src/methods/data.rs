@@ -1,0 +1,155 @@
+//! Held files, datasets, runs on the real data, and their outputs.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::data::{NewDataset, Output, Rule, RunReview};
+use crate::visibility::HeldKind;
+use crate::{Digest, SessionId};
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ListData {}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct InspectData(pub NewDataset);
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ReviseData {
+    pub draft: String,
+    /// Each is `all`, `COLUMN` or `FILE:COLUMN`.
+    pub keep_levels: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AddData {
+    pub draft: String,
+    /// Each is `all`, `COLUMN` or `FILE:COLUMN`. Without them, the stand-in is the one last shown.
+    pub keep_levels: Option<Vec<String>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RemoveData {
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OpenData {
+    /// `.` is the project.
+    pub paths: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CloseData {
+    /// `.` is the project.
+    pub paths: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct KeepHeld {
+    pub folder: String,
+    pub kind: HeldKind,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ApproveRoute {
+    /// As `GET /api/data` showed it.
+    pub route: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RevokeRoute {}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SealProject {}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RunOnData {
+    /// A program and its arguments.
+    pub command: Vec<String>,
+    #[serde(default)]
+    pub skills: Vec<String>,
+    /// In seconds.
+    pub timeout: Option<u32>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StopRun {}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ReviewRun {
+    /// By default, the latest.
+    pub run: Option<String>,
+    /// `all-of-us`, which is the default, `cms`, `opensafely`, `acro` or a number.
+    #[serde(default)]
+    #[schema(value_type = Option<String>)]
+    pub rule: Rule,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ReadOutput(pub OutputChoice);
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ReleaseOutput(pub OutputChoice);
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OutputChoice {
+    pub run: String,
+    /// Of an output, or of its suppressed copy under the rule.
+    pub sha256: Digest,
+    /// `all-of-us`, which is the default, `cms`, `opensafely`, `acro` or a number.
+    #[serde(default)]
+    #[schema(value_type = Option<String>)]
+    pub rule: Rule,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct OutputContent {
+    pub base64: String,
+    /// The output is longer than this.
+    pub truncated: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DiscardRun {
+    pub run: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ListSent {
+    /// Without it, every session's requests are listed, and `number` counts in the default one.
+    #[schema(value_type = Option<String>)]
+    pub session: Option<SessionId>,
+    /// The request whose body is wanted.
+    pub number: Option<usize>,
+    /// Lists only the requests that hold this, in any letter case.
+    pub search: Option<String>,
+}
+
+impl RunReview {
+    /// One of its outputs, or the suppressed copy of one.
+    pub fn choose(&self, output: &Output) -> OutputChoice {
+        OutputChoice { run: self.run.id.clone(), sha256: output.sha256.clone(), rule: self.rule }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CheckOpening {
+    pub paths: Vec<String>,
+}

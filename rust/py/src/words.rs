@@ -1,0 +1,80 @@
+//! What a notebook shows in the same words as the other interfaces.
+
+use std::collections::HashMap;
+
+use heartwood_present as present;
+use heartwood_present::Label;
+use heartwood_protocol::data::Draft;
+use heartwood_protocol::{Change, EntryKind, Status, UndoPlan, UndoStep, safe};
+use pyo3::prelude::*;
+
+use crate::parse;
+
+/// Spells out the characters that would hide or reorder text, and keeps its line breaks.
+#[pyfunction]
+pub(crate) fn visible(text: &str, is_code: bool) -> String {
+    match is_code {
+        true => text.split('\n').map(safe::code).collect::<Vec<_>>().join("\n"),
+        false => safe::prose(text),
+    }
+}
+
+/// Each line that a reviewer reads, after its kind.
+#[pyfunction]
+pub(crate) fn diff_lines(hunks: &str) -> Vec<(&'static str, String)> {
+    present::diff::lines(hunks).into_iter().map(|line| (line.kind, line.text)).collect()
+}
+
+/// What the researcher has to know of a change, in words.
+#[pyfunction]
+pub(crate) fn change_flags(change: &str) -> PyResult<Vec<&'static str>> {
+    parse(change).map(|change: Change| present::changes::flags(&change))
+}
+
+/// What the researcher should know before accepting a stand-in.
+#[pyfunction]
+pub(crate) fn draft_cautions(draft: &str) -> PyResult<Vec<String>> {
+    parse(draft).map(|draft: Draft| present::data::cautions(&draft))
+}
+
+/// Sentences that every interface shows alike.
+#[pyfunction]
+pub(crate) fn sentences() -> HashMap<&'static str, &'static str> {
+    HashMap::from([
+        ("question", present::data::HELD_QUESTION),
+        ("opening", present::data::AFTER_OPENING),
+        ("legend", present::data::LEGEND),
+        ("removal", present::data::AFTER_REMOVAL),
+        ("checks", present::data::CHECKS_ADVISE),
+        ("clear", present::data::NOTHING_FOUND),
+        ("suppressed", present::data::SUPPRESSED_COPY),
+        ("unshown", present::data::NOT_ALL_SHOWN),
+    ])
+}
+
+/// A step of the transcript in one line, if its kind has one.
+#[pyfunction]
+pub(crate) fn caption(entry: &str) -> PyResult<Option<String>> {
+    let caption = present::transcript::caption(&parse::<EntryKind>(entry)?);
+    Ok(caption.map(|caption| format!("{}{}", caption.title, caption.rest())))
+}
+
+#[pyfunction]
+pub(crate) fn status_words(status: &str) -> PyResult<&'static str> {
+    parse(status).map(|status: Status| status.words())
+}
+
+#[pyfunction]
+pub(crate) fn step_cautions(step: &str) -> PyResult<Vec<&'static str>> {
+    parse(step).map(|step| present::provenance::cautions(&step).collect())
+}
+
+#[pyfunction]
+pub(crate) fn undo_sections(plan: &str) -> PyResult<Vec<(&'static str, Vec<String>)>> {
+    let owned = |(step, paths): (UndoStep, Vec<&str>)| {
+        (step.words(), paths.into_iter().map(str::to_owned).collect())
+    };
+    parse(plan).map(|plan: UndoPlan| {
+        present::changes::undo_sections(&plan).into_iter().map(owned).collect()
+    })
+}

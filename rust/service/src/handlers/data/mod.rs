@@ -1,0 +1,192 @@
+//! Held files and controlled data. Reading or running can take hours, so each request has a thread.
+
+mod declaring;
+mod runs;
+mod standing;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use heartwood_data::{Prepared, Quarantine};
+use heartwood_project::sent;
+use heartwood_protocol::Result;
+use heartwood_protocol::data::{Data, Draft, Released, Run, RunReview};
+use heartwood_protocol::methods::{
+    AddData, ApproveRoute, CheckOpening, CloseData, DiscardRun, Handle, InspectData, KeepHeld,
+    ListData, ListSent, OpenData, OutputContent, ReadOutput, ReleaseOutput, RemoveData, ReviewRun,
+    ReviseData, RevokeRoute, RunOnData, SealProject, StopRun,
+};
+use heartwood_protocol::sent::Sent;
+
+use super::{Call, Work};
+
+const SHOWN_BYTES: usize = 8 << 20;
+
+impl Handle<ListData> for Call {
+    async fn handle(self, _: ListData) -> Result<Data> {
+        self.detached(|work| work.list_data()).await
+    }
+}
+
+impl Handle<InspectData> for Call {
+    async fn handle(self, InspectData(dataset): InspectData) -> Result<Draft> {
+        self.detached(move |work| {
+            let is_cancelled = || work.updates.is_closed();
+            work.preview(heartwood_data::inspect(&work.shared.project, &dataset, &is_cancelled)?)
+        })
+        .await
+    }
+}
+
+impl Handle<ReviseData> for Call {
+    async fn handle(self, ReviseData { draft, keep_levels }: ReviseData) -> Result<Draft> {
+        self.detached(move |work| {
+            let _alone = lock_drafts();
+            work.preview(Prepared::new(&work.shared.project, &draft, Some(&keep_levels))?)
+        })
+        .await
+    }
+}
+
+impl Handle<AddData> for Call {
+    async fn handle(self, AddData { draft, keep_levels }: AddData) -> Result<Data> {
+        self.hide_data(move |work| {
+            let _alone = lock_drafts();
+            work.add(Prepared::new(&work.shared.project, &draft, keep_levels.as_deref())?)
+        })
+        .await
+    }
+}
+
+impl Handle<RemoveData> for Call {
+    async fn handle(self, RemoveData { name }: RemoveData) -> Result<Data> {
+        self.change_data(move |work| work.remove(&name)).await
+    }
+}
+
+impl Handle<OpenData> for Call {
+    async fn handle(self, OpenData { paths }: OpenData) -> Result<Data> {
+        self.change_data(move |work| work.open(&paths)).await
+    }
+}
+
+impl Handle<CheckOpening> for Call {
+    async fn handle(self, CheckOpening { paths }: CheckOpening) -> Result<()> {
+        self.blocking(move |work| work.openable(&paths).map(drop)).await
+    }
+}
+
+impl Handle<CloseData> for Call {
+    async fn handle(self, CloseData { paths }: CloseData) -> Result<Data> {
+        self.hide_data(move |work| work.close(&paths)).await
+    }
+}
+
+impl Handle<KeepHeld> for Call {
+    async fn handle(self, KeepHeld { folder, kind }: KeepHeld) -> Result<Data> {
+        self.change_data(move |work| work.keep(folder, kind)).await
+    }
+}
+
+impl Handle<ApproveRoute> for Call {
+    async fn handle(self, ApproveRoute { route }: ApproveRoute) -> Result<Data> {
+        self.change_data(move |work| work.approve(Some(&route))).await
+    }
+}
+
+impl Handle<RevokeRoute> for Call {
+    async fn handle(self, _: RevokeRoute) -> Result<Data> {
+        self.change_data(|work| work.approve(None)).await
+    }
+}
+
+impl Handle<SealProject> for Call {
+    async fn handle(self, _: SealProject) -> Result<Data> {
+        self.change_data(|Work { shared, .. }| {
+            shared.seal_for(shared.project.settings()?.require_model()?)
+        })
+        .await
+    }
+}
+
+impl Handle<RunOnData> for Call {
+    async fn handle(self, request: RunOnData) -> Result<Run> {
+        let stop = Arc::clone(&self.service.stop_runs);
+        self.detached(move |work| work.run(request, &stop)).await
+    }
+}
+
+impl Handle<StopRun> for Call {
+    async fn handle(self, _: StopRun) -> Result<Data> {
+        self.service.stop_runs.notify_waiters();
+        self.change_data(|_| Ok(())).await
+    }
+}
+
+impl Handle<ReviewRun> for Call {
+    async fn handle(self, ReviewRun { run, rule }: ReviewRun) -> Result<RunReview> {
+        self.detached(move |work| {
+            Quarantine(&work.shared.project).open(run.as_deref())?.review(rule)
+        })
+        .await
+    }
+}
+
+impl Handle<ReadOutput> for Call {
+    async fn handle(self, ReadOutput(output): ReadOutput) -> Result<OutputContent> {
+        self.detached(move |work| {
+            let run = Quarantine(&work.shared.project).open(Some(&output.run))?;
+            let content = run.find(&output.sha256, output.rule)?.content;
+            let base64 = BASE64_STANDARD.encode(&content[..content.len().min(SHOWN_BYTES)]);
+            Ok(OutputContent { base64, truncated: content.len() > SHOWN_BYTES })
+        })
+        .await
+    }
+}
+
+impl Handle<ReleaseOutput> for Call {
+    async fn handle(self, ReleaseOutput(output): ReleaseOutput) -> Result<Released> {
+        self.detached(|work| work.release(output)).await
+    }
+}
+
+impl Handle<DiscardRun> for Call {
+    async fn handle(self, DiscardRun { run }: DiscardRun) -> Result<Data> {
+        self.change_data(move |work| work.discard(&run)).await
+    }
+}
+
+impl Handle<ListSent> for Call {
+    async fn handle(self, request: ListSent) -> Result<Sent> {
+        self.blocking(move |work| sent::sent(&work.shared.project, &request)).await
+    }
+}
+
+impl Call {
+    /// Tells the watchers of the change, and replies with how the data then stands.
+    async fn change_data(
+        self,
+        change: impl FnOnce(&Work) -> Result<()> + Send + 'static,
+    ) -> Result<Data> {
+        self.hide_data(|work| change(work).map(|()| false)).await
+    }
+
+    /// The same, for a change that says whether it hid something which the model could have read.
+    async fn hide_data(
+        self,
+        change: impl FnOnce(&Work) -> Result<bool> + Send + 'static,
+    ) -> Result<Data> {
+        self.detached(|work| {
+            let withdrew = change(&work)?;
+            work.shared.chronicle.announce();
+            Ok(Data { withdrew, ..work.list_data()? })
+        })
+        .await
+    }
+}
+
+/// A draft must not be made again while it is being declared.
+fn lock_drafts() -> MutexGuard<'static, ()> {
+    static DRAFTS: Mutex<()> = Mutex::new(());
+    DRAFTS.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,81 @@
+//! How the project's data stands, and whether its model may read the real data.
+
+use heartwood_agent::data;
+use heartwood_data::Quarantine;
+use heartwood_protocol::data::{Data, ListedDataset};
+use heartwood_protocol::{Code, ProjectEvent, Result};
+
+use crate::handlers::Work;
+
+impl Work {
+    pub(super) fn list_data(&self) -> Result<Data> {
+        let project = &self.shared.project;
+        let (register, model) = (project.register()?, project.settings()?.model);
+        let datasets = register.datasets.iter().map(|dataset| ListedDataset {
+            name: dataset.name.clone(),
+            path: dataset.path.to_string_lossy().into_owned(),
+            files: heartwood_data::stand_in_files(project, dataset),
+            has_own_stand_in: dataset.has_own_stand_in,
+        });
+        let no_run = project.enter_with_others();
+        let mut runs = Quarantine(project).runs()?;
+        for run in runs.iter_mut().skip(no_run.is_none().into()) {
+            run.ending.get_or_insert_with(|| {
+                "was cut short when Heartwood ended, and left nothing".to_owned()
+            });
+        }
+        drop(no_run);
+        let (held, held_groups) = self.held()?;
+        Ok(Data {
+            sees: project.model_sees(self.shared.sandbox.report.is_proven())?,
+            held,
+            held_groups,
+            open: data::shown(&register.opened),
+            closed: data::shown(&register.closed),
+            may_open: project.require_may_open().is_ok(),
+            withdrew: false,
+            datasets: datasets.collect(),
+            route: model
+                .as_ref()
+                .map(|model| project.route_standing(&register, model))
+                .transpose()?,
+            problem: model
+                .and_then(|model| self.shared.clear_route(&model).err())
+                .or_else(|| heartwood_data::require_stand_ins(project, &register.datasets).err()),
+            controlled_since: register.sealed_at.clone(),
+            runs,
+        })
+    }
+
+    /// Approves the connected model if it is the one that was `shown`, and else takes its approval back.
+    pub(super) fn approve(&self, shown: Option<&str>) -> Result<()> {
+        let (project, settings) = (&self.shared.project, self.shared.project.settings()?);
+        let model = settings.require_model()?;
+        let standing = project.route_standing(&project.register()?, model)?;
+        if shown.is_some_and(|shown| shown != standing.route) {
+            return Err(Code::WrongState.says(
+                "another model has been connected since, so nothing was approved",
+                "look again at which model it is",
+            ));
+        } else if shown.is_some() && !standing.may_be_approved {
+            return Err(Code::Forbidden.says(
+                format!("the policy here does not let {} be approved for controlled data", standing.route),
+                "go on with the stand-in, or ask whoever administers Heartwood here which models are approved",
+            ));
+        }
+        if shown.is_some() {
+            self.shared.jobs.refuse_during("approving a model", None)?;
+        }
+        let (is_approved, is_listed) = (shown.is_some(), standing.is_listed);
+        let event = ProjectEvent::RouteApproved {
+            origin: model.base_url.origin(),
+            model: model.id.clone(),
+            is_approved,
+            is_listed,
+            actor: self.caller.actor.clone(),
+        };
+        self.shared
+            .chronicle
+            .record(event, |project| project.set_route_approval(model, is_approved))
+    }
+}
