@@ -6,7 +6,7 @@ mod terminal;
 
 use std::process::ExitCode;
 
-use heartwood_agent::{file_tool_main, job_main};
+use heartwood_exec::{file_tool_main, job_main};
 use heartwood_protocol::wire::{
     JOB_ARGUMENT, KEEPER_ARGUMENT, SERVICE_ARGUMENT, STANDALONE_ARGUMENT, TAKE_OVER_ARGUMENT,
 };

@@ -41,7 +41,7 @@ impl Responses {
     }
 
     pub(crate) fn reply<T: DeserializeOwned>(mut self) -> Result<T> {
-        serde_json::from_str(self.json()?.get()).map_err(|_| gone())
+        serde_json::from_slice(self.json()?.get().as_bytes()).map_err(|_| gone())
     }
 }
 

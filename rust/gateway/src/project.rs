@@ -8,6 +8,7 @@ use heartwood_client::Client;
 use heartwood_protocol::methods::{GetOverview, Method, SurveyFolder};
 use heartwood_protocol::{Code, Diagnostic, Overview, Result, Survey};
 use serde::Deserialize;
+use tokio::sync::oneshot;
 
 use crate::failure::{Answer, Failure};
 use crate::headers::PAGE_HEADER;
@@ -47,9 +48,13 @@ impl FromRequestParts<Shared> for Project {
 pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Answer<T> {
-    let failed =
-        |_| Code::ServiceGone.says("the gateway could not finish this request", "try again");
-    Ok(tokio::task::spawn_blocking(work).await.map_err(failed)??)
+    let (reply, replied) = oneshot::channel();
+    // Boxed, so that the task is compiled once and not for each caller.
+    let task: Box<dyn FnOnce() + Send> = Box::new(|| drop(reply.send(work())));
+    tokio::task::spawn_blocking(task);
+    Ok(replied.await.map_err(|_| {
+        Code::ServiceGone.says("the gateway could not finish this request", "try again")
+    })??)
 }
 
 impl Project {

@@ -295,3 +295,11 @@ impl Project {
         })
     }
 }
+
+/// Declared paths as a person writes them.
+pub fn shown_paths(paths: &[PathBuf]) -> Vec<String> {
+    let shown = |path: &PathBuf| {
+        if path.as_os_str().is_empty() { ".".to_owned() } else { path.display().to_string() }
+    };
+    paths.iter().map(shown).collect()
+}

@@ -36,6 +36,7 @@ pub mod verification;
 pub use approvals::Approval;
 pub use boundary::enclosing_project;
 pub use controlled::{Dataset, Register, Turnstile};
+pub use declarations::shown_paths;
 pub use deployment::Deployment;
 pub use endpoint::Endpoint;
 pub use host_rule::HostRule;

@@ -4,7 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use heartwood_agent::{Checkup, Shared, Workcopy, Workshop};
+use heartwood_agent::{Checkup, Workcopy, Workshop};
+use heartwood_exec::Shared;
 use heartwood_project::files::ProjectPath;
 use heartwood_protocol::data::DataAccess;
 use heartwood_protocol::repair::{

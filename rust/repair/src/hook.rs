@@ -57,7 +57,7 @@ pub fn serve(project: Project, listener: TcpListener, queue: Box<Queue>) -> Resu
         )
         .await
     };
-    heartwood_agent::waiting::block_on(serving)?.map_err(cannot_listen)
+    heartwood_exec::waiting::block_on(serving)?.map_err(cannot_listen)
 }
 
 async fn answer(State(door): State<Arc<Door>>, request: Request) -> Response {

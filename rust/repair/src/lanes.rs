@@ -142,7 +142,7 @@ pub fn survey(project: &Project) -> Result<Lanes> {
             let path = entry.as_str();
             let is_skipped = ["__pycache__", ".git"].contains(&&*listed.name)
                 || data.iter().any(|data| data == Path::new(path))
-                || heartwood_agent::is_installation(&project.root().join(path));
+                || heartwood_exec::trace::is_installation(&project.root().join(path));
             let shown = format!("{path}{}", if is_folder { "/" } else { "" });
             match territory::of_file(&shown, tests, Path::new(path).starts_with(test_path)) {
                 _ if is_skipped => {}

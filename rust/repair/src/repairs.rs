@@ -3,8 +3,9 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use heartwood_agent::{Caller, Shared, Workshop};
+use heartwood_agent::Workshop;
 use heartwood_data::Checker;
+use heartwood_exec::{Caller, Shared};
 use heartwood_project::files::ProjectPath;
 use heartwood_project::unattended::Outbound;
 use heartwood_protocol::data::Rule;

@@ -7,7 +7,7 @@ use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
-use heartwood_agent::Caller;
+use heartwood_exec::Caller;
 use heartwood_protocol::methods::{Json, Request, dispatch};
 use heartwood_protocol::wire::{self, Greeting, Hello, MAX_REQUEST_BYTES, Response, Update};
 use heartwood_protocol::{Actor, Code, Diagnostic, Result, VERSION};

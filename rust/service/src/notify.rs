@@ -5,7 +5,7 @@ use std::sync::mpsc::Receiver;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use heartwood_agent::Chronicle;
+use heartwood_exec::Chronicle;
 use heartwood_project::unattended::{Outbound, is_loopback};
 use heartwood_protocol::notice::Notice;
 use heartwood_protocol::{Code, ProjectEvent, Result, VERSION, random_hex};

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use heartwood_agent::{Bench, Order, ReplyTo, Session, Shared};
+use heartwood_agent::{Bench, Order, ReplyTo, Session};
+use heartwood_exec::Shared;
 use heartwood_models::Keys;
 use heartwood_project::{Grant, Limits};
 use heartwood_protocol::wire::gone;

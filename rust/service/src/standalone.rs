@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use heartwood_agent::waiting::block_on;
+use heartwood_exec::waiting::block_on;
 use heartwood_project::Project;
 use heartwood_protocol::methods::dispatch_standalone;
 use heartwood_protocol::wire::{self, Response};

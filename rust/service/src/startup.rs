@@ -8,7 +8,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use heartwood_agent::{Chronicle, Shared, tier};
+use heartwood_exec::launch::tier;
+use heartwood_exec::{Chronicle, Shared};
 use heartwood_project::{Host, Lease, Project, Store, write_private};
 use heartwood_protocol::wire::{self, Address, Startup};
 use heartwood_protocol::{

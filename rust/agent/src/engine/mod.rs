@@ -9,6 +9,8 @@ mod worker;
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use heartwood_exec::Shared;
+use heartwood_exec::launch::confinement::WorkerReach;
 use heartwood_models::{Message, Reply, ToolCall, ToolSpec};
 use heartwood_project::engine::{EngineChoice, not_allowed};
 use heartwood_protocol::Result;
@@ -17,11 +19,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub use self::worker::Bench;
-pub(crate) use self::worker::Reach;
 use self::worker::{Worker, failed, misspoke};
-use crate::conversation::Conversation;
-use crate::equipment::Equipment;
-use crate::tools;
+use crate::context::conversation::Conversation;
+use crate::context::prompt::SystemPrompt;
+use crate::tools::{self, Offer};
 
 const SOURCE: &str = include_str!("conversation.py");
 
@@ -79,14 +80,15 @@ pub(crate) fn of(
 
 pub(crate) fn compose(
     bench: &Bench,
-    equipment: &Equipment,
+    shared: &Arc<Shared>,
+    (prompt, offer): (&SystemPrompt, Offer),
     conversation: &Conversation,
 ) -> impl Future<Output = Result<Composed>> + use<> {
-    let (shared, specs) = (Arc::clone(&equipment.runner.shared), tools::specs(equipment.offer));
+    let (shared, specs) = (Arc::clone(shared), tools::specs(offer));
     let history: Vec<_> = conversation.messages().into_iter().map(Cow::into_owned).collect();
     let order = json!({
-        "instructions": equipment.system_prompt.for_openhands,
-        "skills": equipment.system_prompt.skills,
+        "instructions": prompt.for_openhands,
+        "skills": prompt.skills,
         "tools": specs,
         "history": history.iter().map(said).collect::<Vec<_>>(),
     });
@@ -101,7 +103,7 @@ pub(crate) fn compose(
         let (Request { version, system, messages, tools }, worker) = match answered {
             Some(answered) => answered,
             None => {
-                let mut worker = Worker::start(&shared, SOURCE, &[], Reach::default())?;
+                let mut worker = Worker::start(&shared, SOURCE, &[], WorkerReach::default())?;
                 (worker.ask(&order).await?, worker)
             }
         };

@@ -3,6 +3,8 @@
 
 use std::time::Duration;
 
+use heartwood_exec::Shared;
+use heartwood_exec::launch::confinement::WorkerReach;
 use heartwood_models::{Failure, ModelError, Reply, ReplyStream, Route};
 use heartwood_project::Grant;
 use heartwood_project::private::ensure_folder;
@@ -11,8 +13,7 @@ use heartwood_protocol::{Api, Code, KeySource, ModelSource, Result, ToolCallMode
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::worker::{Bench, PATIENCE, Reach, Worker, misspoke};
-use crate::Shared;
+use super::worker::{Bench, PATIENCE, Worker, misspoke};
 
 const SOURCE: &str = include_str!("subscription.py");
 const ISSUER: &str = "https://auth.openai.com";
@@ -123,8 +124,11 @@ fn start(shared: &Shared, Grant { service, .. }: &Grant) -> Result<Worker> {
     shared.project.openhands()?;
     let folder = shared.project.sign_in_folder()?;
     ensure_folder(&folder)?;
-    let reach =
-        Reach { folder: Some(folder), hosts: hosts.into_iter().flatten().collect(), is_listed };
+    let reach = WorkerReach {
+        folder: Some(folder),
+        hosts: hosts.into_iter().flatten().collect(),
+        is_listed,
+    };
     Worker::start(
         shared,
         SOURCE,

@@ -2,21 +2,18 @@
 
 use std::cell::{Cell, RefCell};
 use std::io::Write;
-use std::path::PathBuf;
 use std::rc::Rc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use heartwood_project::HostRule;
+use heartwood_exec::Shared;
+use heartwood_exec::launch::confinement::{Confinement, WorkerReach};
+use heartwood_exec::waiting::block_on;
 use heartwood_protocol::{Code, Diagnostic, Result, wire};
 use heartwood_sandbox::{Caps, Input, Job, Program, Stream, Warden};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
-
-use crate::Shared;
-use crate::confinement::Confinement;
-use crate::waiting::block_on;
 
 /// The SDK takes seconds to load, and on a cluster's storage minutes.
 pub(super) const PATIENCE: Duration = Duration::from_secs(600);
@@ -34,16 +31,6 @@ const QUIET: [(&str, &str); 7] = [
     ("OPENHANDS_SUPPRESS_BANNER", "1"),
     ("LOG_LEVEL", "CRITICAL"),
 ];
-
-/// What a worker has beyond the system, its own environment and a scratch folder.
-#[derive(Default)]
-pub(crate) struct Reach {
-    /// It works there, and can write.
-    pub folder: Option<PathBuf>,
-    pub hosts: Vec<HostRule>,
-    /// The policy named the hosts, so they may be on a private network.
-    pub is_listed: bool,
-}
 
 /// Dropping it ends the process.
 pub(super) struct Worker {
@@ -73,7 +60,7 @@ impl Worker {
         shared: &Shared,
         source: &str,
         arguments: &[String],
-        reach: Reach,
+        reach: WorkerReach,
     ) -> Result<Self> {
         if !shared.sandbox.report.is_proven() {
             return Err(heartwood_project::engine::needs_sandbox());

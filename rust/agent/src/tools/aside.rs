@@ -2,13 +2,13 @@
 //! the project's, so they are not actions and have no review.
 
 use heartwood_models::{Redactor, ToolCall, ToolSpec};
-use heartwood_protocol::{Asked, Event, Specialist};
+use heartwood_protocol::{Asked, Code, Diagnostic, Event, Specialist};
 use serde_json::{Value, json};
-
-use crate::specialist;
 
 pub(crate) const SKILL: &str = "invoke_skill";
 pub(crate) const SPECIALIST: &str = "consult_specialist";
+
+const QUESTION_CHARS: usize = 4000;
 
 enum Aside<'a> {
     Skill(&'a str),
@@ -71,7 +71,7 @@ fn read<'a>(tool: &str, arguments: &'a Value) -> Option<Result<Aside<'a>, String
             )
         };
         let specialist = Specialist::named(text("specialist")?).ok_or_else(names)?;
-        let question = specialist::question(text("question")?).map_err(|error| error.message)?;
+        let question = question(text("question")?).map_err(|error| error.message)?;
         Ok(Aside::Consultation(specialist, question))
     };
     match tool {
@@ -79,4 +79,15 @@ fn read<'a>(tool: &str, arguments: &'a Value) -> Option<Result<Aside<'a>, String
         SPECIALIST => Some(consultation()),
         _ => None,
     }
+}
+
+pub(crate) fn question(text: &str) -> Result<&str, Diagnostic> {
+    Some(text.trim())
+        .filter(|text| (1..=QUESTION_CHARS).contains(&text.chars().count()))
+        .ok_or_else(|| {
+            Code::BadInput.says(
+                "a question to a specialist must have 1 to 4,000 characters",
+                "ask briefly: it sees the latest part of the session too",
+            )
+        })
 }

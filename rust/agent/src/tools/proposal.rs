@@ -2,18 +2,17 @@
 
 use std::collections::hash_map::{Entry, HashMap};
 
+use heartwood_exec::action::notebook::{self, CellEdit};
+use heartwood_exec::action::{Call, Edit, EditError, FileCall, Operation};
+use heartwood_exec::launch::held::{self, refuse_hidden};
 use heartwood_models::{Redactor, ToolCall};
-
 use heartwood_project::files::ProjectPath;
-use heartwood_protocol::{Action, ActionId, Basis, Code, Diagnostic, Digest, Preview, Risk};
-use heartwood_sandbox::Policy;
+use heartwood_protocol::{Action, ActionId, Basis, Diagnostic, Digest, Preview, Risk};
 use heartwood_undo::{file_diff, text_diff};
 use serde_json::json;
 
-use super::edit::EditError;
-use super::notebook::{self, CellEdit};
-use super::{Call, Edit, FileCall, Operation, RISK_ARGUMENT};
-use crate::risk::{self, Rating, Situation};
+use super::RISK_ARGUMENT;
+use crate::tools::risk::{self, Rating, Situation};
 
 pub(crate) struct Proposal {
     pub action: Action,
@@ -52,7 +51,7 @@ pub(crate) fn propose(
     let mut forecast = Forecast { situation, files: HashMap::new(), follows_command: false };
     let proposal = |(number, mut call): (usize, ToolCall)| {
         call.arguments.iter_mut().for_each(|arguments| redactor.json(arguments));
-        let read = Call::read(&call);
+        let read = super::read(&call);
         let (arguments, assessment) = match &read {
             Ok(call) => (call.arguments(), forecast.assess(call)),
             Err(_) => (
@@ -81,25 +80,6 @@ pub(crate) fn propose(
         }
     };
     (first.0..).zip(calls).map(proposal).collect()
-}
-
-/// An edit's preview is made outside the sandbox, where the real data lies.
-pub(crate) fn refuse_hidden(
-    policy: &Policy,
-    file: &ProjectPath,
-    operation: &Operation,
-) -> Result<(), Diagnostic> {
-    crate::held::refuse(policy, file, operation.is_of_notebook_tool())?;
-    match policy.conceals(&policy.project().join(file.as_str())) {
-        true => Err(Code::ReservedPath.says(
-            format!(
-                "`{}` is controlled data or may hold it, so it cannot be changed",
-                file.as_str()
-            ),
-            "write to another file",
-        )),
-        false => Ok(()),
-    }
 }
 
 fn with_kernel(notebook: Option<&[u8]>) -> String {
@@ -206,8 +186,8 @@ impl Forecast<'_> {
         let path = file.as_str().to_owned();
         match call.operation {
             // A view runs in the sandbox, which may show a stand-in there.
-            Operation::View { .. } => crate::held::refuse(self.situation.policy, &file, false)?,
-            Operation::Read { .. } => crate::held::refuse(self.situation.policy, &file, true)?,
+            Operation::View { .. } => held::refuse(self.situation.policy, &file, false)?,
+            Operation::Read { .. } => held::refuse(self.situation.policy, &file, true)?,
             _ => refuse_hidden(self.situation.policy, &file, &call.operation)?,
         }
         let cells = match call.operation.is_on_cells() {

@@ -1,5 +1,6 @@
 //! What the model is told about the tools.
 
+use heartwood_exec::run::Runner;
 use heartwood_models::ToolSpec;
 use heartwood_protocol::Tool;
 use heartwood_protocol::data::DataAccess;
@@ -15,6 +16,17 @@ pub(crate) struct Offer {
     pub has_browser: bool,
     /// The work is in a copy of the project.
     pub is_for_copy: bool,
+}
+
+impl Offer {
+    pub(crate) fn new(runner: &Runner, data: DataAccess) -> Self {
+        Self {
+            data,
+            has_browser: runner.has_browser(),
+            is_for_copy: false,
+            has_slurm: runner.has_slurm(),
+        }
+    }
 }
 
 pub(crate) fn specs(Offer { data, has_slurm, has_browser, is_for_copy }: Offer) -> Vec<ToolSpec> {

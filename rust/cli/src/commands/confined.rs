@@ -6,9 +6,9 @@
 use std::cell::RefCell;
 use std::io::{self, IsTerminal, Write};
 
-use heartwood_agent::confinement::{self, Confinement, Ran, Sight};
-use heartwood_agent::tier;
-use heartwood_agent::waiting::{self, block_on};
+use heartwood_exec::launch::confinement::{self, Confinement, Ran, Sight};
+use heartwood_exec::launch::tier;
+use heartwood_exec::waiting::{self, block_on};
 use heartwood_protocol::methods::{ReportDenials, SealProject};
 use heartwood_protocol::{Code, Exit, Result, SandboxTier};
 use heartwood_sandbox::{Ending, Input, Job, Method, Program, Stream, Warden};

@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use heartwood_agent::confinement;
+use heartwood_exec::launch::confinement;
 use heartwood_inference::{Site, Store};
 use heartwood_models::{Keys, ModelError};
 use heartwood_project::{Grant, Host, Lease, ModelSettings, Project, Standing, records};
@@ -201,7 +201,7 @@ impl Report {
         else {
             return Ok(());
         };
-        heartwood_agent::data::clear_route(project, &model, is_confined)?;
+        heartwood_exec::launch::clearance::clear_route(project, &model, is_confined)?;
         self.note("data", Health::Ok, project.model_sees(is_confined)?.sentence);
         Ok(())
     }

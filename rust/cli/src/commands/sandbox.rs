@@ -1,7 +1,8 @@
 //! `sandbox check`, `show`, `allow` and `revoke`, and `actions`.
 
-use heartwood_agent::confinement::{self, Confinement, Sight};
-use heartwood_agent::{tier, waiting};
+use heartwood_exec::launch::confinement::{self, Confinement, Sight};
+use heartwood_exec::launch::tier;
+use heartwood_exec::waiting;
 use heartwood_project::Project;
 use heartwood_protocol::methods::{ChangeTerms, GetOverview};
 use heartwood_protocol::{

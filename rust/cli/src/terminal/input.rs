@@ -1,7 +1,6 @@
 //! Reading from the researcher.
 
 use std::io::{self, BufRead, IsTerminal};
-
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, Once, PoisonError};
 

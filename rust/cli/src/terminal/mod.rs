@@ -18,10 +18,10 @@ mod transcript;
 use std::io::{ErrorKind, Write};
 use std::sync::{Mutex, PoisonError};
 
+pub(crate) use heartwood_protocol::safe;
 use heartwood_protocol::{Code, Diagnostic, Exit};
 use serde::Serialize;
 
-pub(crate) use heartwood_protocol::safe;
 pub(crate) use input::{
     answer_to, ask, confirm, exit_on_second_interrupt, interruptible, is_yes, on_interrupt,
     read_line,

@@ -17,24 +17,21 @@ use crate::project::Project;
 type Parse = fn(&[u8]) -> Answer<Request>;
 
 impl Routes for JsonApi {
-    fn add<M: Method<Reply: ToSchema> + ToSchema>(&mut self, route: Route) {
-        let (request, reply) = (Shape::of::<M>(), Shape::of::<M::Reply>());
-        let parse: Parse = match route.verb {
-            _ if request.is_empty() => {
-                |_| extract::json::<M>(b"").map(|request| Request::new(&request))
-            }
-            Verb::Post => |body| extract::json::<M>(body).map(|request| Request::new(&request)),
-            Verb::Get | Verb::Delete => {
-                |query| extract::query::<M>(query).map(|request| Request::new(&request))
-            }
-        };
-        self.pass_on(&route, parse, &request, &reply);
+    fn with_body<M: Method<Reply: ToSchema> + ToSchema>(&mut self, route: Route) {
+        let parse: Parse = |body| extract::json::<M>(body).map(|request| Request::new(&request));
+        self.pass_on(&route, parse, &Shape::of::<M>(), &Shape::of::<M::Reply>());
+    }
+
+    fn with_query<M: Method<Reply: ToSchema> + ToSchema>(&mut self, route: Route) {
+        let parse: Parse = |query| extract::query::<M>(query).map(|request| Request::new(&request));
+        self.pass_on(&route, parse, &Shape::of::<M>(), &Shape::of::<M::Reply>());
     }
 }
 
 impl JsonApi {
     fn pass_on(&mut self, route: &Route, parse: Parse, request: &Shape, reply: &Shape) {
-        let (verb, names_session) = (route.verb, route.path.contains("{id}"));
+        let (verb, names_session, takes_nothing) =
+            (route.verb, route.path.contains("{id}"), request.is_empty());
         let handler = move |State(gateway): State<Shared>, request: HttpRequest| async move {
             let (mut parts, body) = request.into_parts();
             let project = Project::from_request_parts(&mut parts, &gateway).await?;
@@ -44,6 +41,7 @@ impl JsonApi {
                 query += &format!("&session={session}");
             }
             let given = match verb {
+                _ if takes_nothing => Bytes::new(),
                 Verb::Post => Bytes::from_request(HttpRequest::from_parts(parts, body), &gateway)
                     .await
                     .map_err(|error| malformed("body", error))?,

@@ -4,6 +4,9 @@
 //! The client's call, the service's dispatch, the JSON routes and their description all follow from
 //! that row. A row without a handler does not compile.
 
+#[macro_use]
+mod row;
+
 mod audit;
 mod data;
 mod files;
@@ -18,7 +21,6 @@ mod sessions;
 mod skills;
 mod table;
 
-use methods;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
@@ -82,7 +84,8 @@ pub enum Verb {
 
 /// Is shown each method that has a route.
 pub trait Routes {
-    fn add<M: Method<Reply: ToSchema> + ToSchema>(&mut self, route: Route);
+    fn with_body<M: Method<Reply: ToSchema> + ToSchema>(&mut self, route: Route);
+    fn with_query<M: Method<Reply: ToSchema> + ToSchema>(&mut self, route: Route);
 }
 
 /// A request or a reply, as it is passed on.
@@ -107,7 +110,7 @@ impl Request {
     }
 
     async fn answer<M: Method>(&self, handler: impl Handle<M>) -> Result<Json> {
-        let request = serde_json::from_str(self.params.get()).map_err(malformed)?;
+        let request = serde_json::from_slice(self.params.get().as_bytes()).map_err(malformed)?;
         handler.handle(request).await.map(|reply| json(&reply))
     }
 
@@ -123,51 +126,4 @@ pub fn malformed(error: serde_json::Error) -> Diagnostic {
 
 fn json(value: &impl Serialize) -> Json {
     to_raw_value(value).expect("requests and replies have string keys")
-}
-
-/// Each section is the function that dispatches its methods, their place, and their rows by area.
-macro_rules! methods {
-    ($($dispatch:ident in $place:ident {$($area:literal {$(
-        $(#[doc = $doc:literal])*
-        $name:ident: $request:ident => $reply:ty $(, $verb:ident $path:literal)? $(, else $idle:expr)?;
-    )*})*})*) => {
-        $($($(
-            $(#[doc = $doc])*
-            impl Method for $request {
-                const NAME: &str = stringify!($name);
-                type Reply = $reply;
-            }
-        )*)*)*
-
-        pub const METHODS: &[(&str, Place)] =
-            &[$($($((stringify!($name), methods!(@place $place $($idle)?)),)*)*)*];
-
-        $(pub async fn $dispatch<H>(handler: H, request: &Request) -> Result<Json>
-        where
-            H: $($(Handle<$request> +)*)*
-        {
-            match request.method.as_str() {
-                $($(stringify!($name) => request.answer::<$request>(handler).await,)*)*
-                _ => Err(request.unknown()),
-            }
-        })*
-
-        pub fn routes(routes: &mut impl Routes) {
-            $($($(
-                methods!(@route routes $area $name $request [$($doc)*] $($verb $path)?);
-            )*)*)*
-        }
-    };
-    (@place $place:ident) => { Place::$place };
-    (@place Service $idle:expr) => { Place::RunningService(|| json(&$idle)) };
-    (@route $routes:ident $area:literal $name:ident $request:ident [$($doc:literal)*] $($verb:ident $path:literal)?) => {
-        let _doc = concat!($($doc, "\n"),*);
-        $($routes.add::<$request>(Route {
-            name: stringify!($name),
-            area: $area,
-            verb: Verb::$verb,
-            path: $path,
-            doc: _doc,
-        });)?
-    };
 }

@@ -87,7 +87,7 @@ impl Call {
     fn start_runtime(
         &self,
         StartRuntime { placement, agreed }: StartRuntime,
-    ) -> Result<impl Future<Output = Result<heartwood_agent::Served>>> {
+    ) -> Result<impl Future<Output = Result<heartwood_exec::Served>>> {
         let agreed = agreed.map(|request| (request, self.caller.actor.clone()));
         self.service.local.start(&self.caller.handover, placement, agreed)
     }

@@ -19,14 +19,14 @@ mod skills;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use heartwood_agent::{Caller, Shared};
+use heartwood_exec::{Caller, Shared};
 use heartwood_project::Project;
-use heartwood_protocol::wire::{Update, gone};
+use heartwood_protocol::wire::Update;
 use heartwood_protocol::{Handover, Result};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 
 use crate::service::Service;
-use crate::threads::{self, cannot_start};
+use crate::threads;
 
 /// One request to the service.
 pub(crate) struct Call {
@@ -51,7 +51,6 @@ pub(crate) struct Standalone {
 }
 
 impl Call {
-    /// For work on storage. A service that ends waits for it.
     async fn blocking<T: Send + 'static>(
         self,
         work: impl FnOnce(Work) -> Result<T> + Send + 'static,
@@ -60,15 +59,12 @@ impl Call {
         threads::blocking(|| work(sent)).await
     }
 
-    /// For work that can take hours. A service that ends takes it along, as a crash would.
     async fn detached<T: Send + 'static>(
         self,
         work: impl FnOnce(Work) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (sent, (reply, replied)) = (self.into_work(), oneshot::channel());
-        let thread = std::thread::Builder::new().name("request".into());
-        thread.spawn(|| drop(reply.send(work(sent)))).map_err(cannot_start)?;
-        replied.await.map_err(|_| gone())?
+        let sent = self.into_work();
+        threads::detached(|| work(sent)).await
     }
 
     fn into_work(self) -> Work {

@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use heartwood_agent::{Bench, LocalModel, confinement, model_call, subscription};
+use heartwood_agent::{Bench, model_call, subscription};
+use heartwood_exec::LocalModel;
+use heartwood_exec::launch::confinement;
 use heartwood_inference::Store;
 use heartwood_models::{Keys, Message, ModelError, Prompt, Route, Tuning, keyring};
 use heartwood_planner::catalog;

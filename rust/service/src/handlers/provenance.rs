@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use heartwood_agent::provenance;
-use heartwood_agent::waiting::block_on;
+use heartwood_exec::provenance;
+use heartwood_exec::waiting::block_on;
 use heartwood_protocol::Result;
 use heartwood_protocol::methods::{ExplainFile, Handle, ReproduceFile, StopReproducing};
 use heartwood_protocol::provenance::{Provenance, Reproduction};

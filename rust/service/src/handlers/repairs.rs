@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use heartwood_agent::waiting::block_on;
+use heartwood_exec::waiting::block_on;
 use heartwood_protocol::Result;
 use heartwood_protocol::methods::{
     ApplyRepair, ConfigureRepair, DiscardRepair, ExportRepair, Handle, ListLanes, ListRepairs,

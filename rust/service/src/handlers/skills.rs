@@ -1,6 +1,6 @@
 //! The project's Skills.
 
-use heartwood_agent::Chronicle;
+use heartwood_exec::Chronicle;
 use heartwood_protocol::methods::{
     DeclineSkill, Handle, InspectSkill, InstallSkill, ListSkills, RefreshSkills, RemoveSkill,
 };

@@ -8,7 +8,7 @@ mod task;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
-use heartwood_agent::Chronicle;
+use heartwood_exec::Chronicle;
 use heartwood_inference::Meter;
 use heartwood_protocol::Result;
 use heartwood_protocol::local::{LocalStatus, RuntimeStatus};

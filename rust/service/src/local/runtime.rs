@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::pin::Pin;
 
-use heartwood_agent::{LocalModel, Served};
+use heartwood_exec::{LocalModel, Served};
 use heartwood_inference::{Launch, Meter, News, Site, Store};
 use heartwood_project::ModelSettings;
 use heartwood_protocol::local::{Placement, Progress, RuntimeStatus, Stage};

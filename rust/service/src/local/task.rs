@@ -1,6 +1,6 @@
 //! Downloading, importing, exporting and removing a model, and installing a runtime.
 
-use heartwood_agent::Caller;
+use heartwood_exec::Caller;
 use heartwood_inference::{Download, Manifest, Meter, Site, Store};
 use heartwood_project::ModelSettings;
 use heartwood_protocol::local::{Progress, Task, TaskOutcome, TaskStatus};

@@ -11,7 +11,6 @@ use std::path::Path;
 use std::time::Instant;
 
 use heartwood_protocol::{Diagnostic, Status, View};
-pub(crate) use ratatui::crossterm::event::Event;
 use ratatui::crossterm::event::{KeyCode, KeyModifiers};
 
 pub(crate) use self::console::Console;
@@ -19,6 +18,7 @@ use self::draft::Draft;
 use self::files::Files;
 use self::page::Page;
 use super::{Surface, render, safe};
+pub(crate) use ratatui::crossterm::event::Event;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Tab {

@@ -6,10 +6,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
-use heartwood_agent::confinement::{self, Confinement, Sight};
-use heartwood_agent::data::{busy, shown};
 use heartwood_data::Prepared;
-use heartwood_project::Turnstile;
+use heartwood_exec::busy;
+use heartwood_exec::launch::confinement::{self, Confinement, Sight};
+use heartwood_project::{Turnstile, shown_paths};
 use heartwood_protocol::data::{DataAccess, Draft};
 use heartwood_protocol::visibility::{HeldGroup, HeldKind};
 use heartwood_protocol::{Code, NextStep, ProjectEvent, Result};
@@ -78,8 +78,10 @@ impl Work {
 
     pub(super) fn open(&self, typed: &[String]) -> Result<()> {
         let paths = self.openable(typed)?;
-        let opened =
-            ProjectEvent::DataOpened { paths: shown(&paths), actor: self.caller.actor.clone() };
+        let opened = ProjectEvent::DataOpened {
+            paths: shown_paths(&paths),
+            actor: self.caller.actor.clone(),
+        };
         self.shared.chronicle.record(opened, |project| project.open_to_model(&paths))
     }
 
@@ -95,7 +97,7 @@ impl Work {
         }
         let actor = Some(self.caller.actor.clone());
         self.shared.chronicle.record(
-            ProjectEvent::DataClosed { paths: shown(&paths), withdraws, actor },
+            ProjectEvent::DataClosed { paths: shown_paths(&paths), withdraws, actor },
             |project| {
                 self.withdraw_undo(withdraws)?;
                 project.close_to_model(&paths, withdraws).map(|()| withdraws)

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use heartwood_agent::data::busy;
-use heartwood_agent::waiting::block_on;
-use heartwood_agent::{RealRun, Unfinished};
 use heartwood_data::{Checker, Quarantine};
+use heartwood_exec::busy;
+use heartwood_exec::run::{RealRun, Unfinished};
+use heartwood_exec::waiting::block_on;
 use heartwood_protocol::data::{Released, Run};
 use heartwood_protocol::methods::{OutputChoice, RunOnData};
 use heartwood_protocol::wire::Update;

@@ -1,7 +1,7 @@
 //! How the project's data stands, and whether its model may read the real data.
 
-use heartwood_agent::data;
 use heartwood_data::Quarantine;
+use heartwood_project::shown_paths;
 use heartwood_protocol::data::{Data, ListedDataset};
 use heartwood_protocol::{Code, ProjectEvent, Result};
 
@@ -30,8 +30,8 @@ impl Work {
             sees: project.model_sees(self.shared.sandbox.report.is_proven())?,
             held,
             held_groups,
-            open: data::shown(&register.opened),
-            closed: data::shown(&register.closed),
+            open: shown_paths(&register.opened),
+            closed: shown_paths(&register.closed),
             may_open: project.require_may_open().is_ok(),
             withdrew: false,
             datasets: datasets.collect(),

@@ -1,0 +1,83 @@
+//! What the system prompt says of held files and controlled data.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use heartwood_project::{Project, Register};
+use heartwood_protocol::data::{DATA_VARIABLE, DataAccess, OUTPUT_VARIABLE};
+use heartwood_sandbox::Policy;
+
+use crate::context::prompt::within;
+
+/// The prompt is made for every turn, and needs no exact count.
+const GLANCED: usize = 20_000;
+const GROUPS_BYTES: usize = 300;
+const FILES_BYTES: usize = 600;
+
+/// It names no held file, since a name can be a participant's.
+pub(crate) fn held(policy: &Policy, register: &Register) -> String {
+    let Some(visibility) = policy.visibility.as_ref() else { return String::new() };
+    let (survey, root) = (visibility.survey(GLANCED), &visibility.rules.root);
+    let groups = heartwood_data::held_groups(visibility, &survey, register);
+    let mut counts = BTreeMap::<_, usize>::new();
+    for group in &groups {
+        let folder = root.join(&group.folder);
+        let is_named = folder.ancestors().take_while(|above| above != root).all(|above| {
+            !visibility.covers(above)
+                || visibility.rules.inputs.iter().any(|input| input == above)
+                || visibility.is_listed(above)
+        });
+        let place = match group.folder.replace(char::is_control, "?") {
+            folder if is_named && folder != "." => format!(" in {folder}/"),
+            _ => String::new(),
+        };
+        *counts.entry((group.kind, place)).or_default() += group.count;
+    }
+    let counted = counts.iter().map(|((kind, place), count)| kind.counted(*count) + place);
+    let has_git = survey.held.iter().any(|file| file.path == root.join(".git"));
+    let git = if has_git { "\n.git is held, so git cannot be used." } else { "" };
+    match counts.len() {
+        0 => git.to_owned(),
+        count => format!(
+            "\n\nHeld from you, as possibly participants' data: {}. You cannot read or list them. If you need \
+             them, do not guess: ask the researcher to keep them from you (`heartwood data add`), which gives \
+             you a stand-in, or to open them (`heartwood data open`).{git}",
+            within(GROUPS_BYTES, count, counted, ", ")
+        ),
+    }
+}
+
+/// `released` lists the outputs that the researcher has let through.
+pub(crate) fn datasets(
+    project: &Project,
+    register: &Register,
+    access: DataAccess,
+    released: &str,
+) -> String {
+    let line = |dataset: &heartwood_project::Dataset| {
+        let files = heartwood_data::stand_in_files(project, dataset);
+        let names = files.iter().map(|name| name.replace(char::is_control, "?"));
+        let path = Path::display(&dataset.path).to_string().replace(char::is_control, "?");
+        format!(
+            "\n- ${DATA_VARIABLE}/{}/ (declared at {path}): {}",
+            dataset.name,
+            within(FILES_BYTES, files.len(), names, ", ")
+        )
+    };
+    let datasets: String = register.datasets.iter().map(line).collect();
+    let released = if released.is_empty() {
+        String::new()
+    } else {
+        format!("\nResults on the real data that the researcher has released: {released}")
+    };
+    match access {
+        _ if register.datasets.is_empty() => String::new(),
+        DataAccess::Real => format!("\n\nControlled data, real and read-only:{datasets}"),
+        _ => format!(
+            "\n\nThe real data is controlled, and hidden from you. Commands find a stand-in with the same files, \
+             columns and types, and invented values: never report its numbers as findings. Write a script that \
+             reads only from these folders, and writes aggregate tables or plots only to ${OUTPUT_VARIABLE}. Test it \
+             with terminal, then run it on the real data with data_run.{datasets}{released}"
+        ),
+    }
+}

@@ -1,0 +1,195 @@
+//! One open session: it takes commands one at a time, on a thread of its own.
+//!
+//! Commits and previews block, on cluster storage sometimes for seconds. A thread each keeps that
+//! from holding up any other session or client.
+
+mod commands;
+mod driver;
+mod history;
+mod jobs;
+mod unattended;
+mod undo;
+
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use heartwood_exec::waiting::block_on;
+use heartwood_exec::{Caller, Shared};
+use heartwood_protocol::{
+    Change, Code, Command, CommandId, Diagnostic, NextStep, Result, SessionId, UndoPlan, View,
+};
+use tokio::sync::mpsc;
+
+use self::driver::Driver;
+pub use self::unattended::{Checkup, Workcopy, Workshop};
+use crate::ledger::{ReplyTo, Subscriber, cut_short};
+
+/// A command, with its id and its sender.
+pub struct Submitted {
+    pub id: CommandId,
+    pub command: Command,
+    pub caller: Caller,
+}
+
+/// What a session's thread is asked, and where the answer goes.
+pub enum Order {
+    Command(Box<Submitted>, ReplyTo<()>),
+    Follow(Box<Submitted>, Subscriber<View>),
+    View(ReplyTo<View>),
+    Watch(Subscriber<()>),
+    PlanUndo(ReplyTo<UndoPlan>),
+    /// To all files, or to one.
+    Changes(Option<String>, ReplyTo<Vec<Change>>),
+    /// Closes the session, unless a turn is running.
+    Close(ReplyTo<()>),
+}
+
+impl Order {
+    pub fn refuse(self, error: Diagnostic) {
+        match self {
+            Self::Command(_, reply)
+            | Self::Watch(Subscriber { reply, .. })
+            | Self::Close(reply) => drop(reply.send(Err(error))),
+            Self::Follow(_, Subscriber { reply, .. }) | Self::View(reply) => {
+                drop(reply.send(Err(error)))
+            }
+            Self::PlanUndo(reply) => drop(reply.send(Err(error))),
+            Self::Changes(_, reply) => drop(reply.send(Err(error))),
+        }
+    }
+}
+
+/// A handle on a session's thread. Dropping it stops the turn and closes the session.
+pub struct Session {
+    inbox: mpsc::UnboundedSender<Order>,
+}
+
+impl Session {
+    /// Opens the session for a first order, which is refused if it cannot be opened. The thread is
+    /// returned so that the service can wait for its last commit.
+    pub fn open(
+        shared: Arc<Shared>,
+        id: SessionId,
+        first: Order,
+    ) -> Option<(Self, JoinHandle<()>)> {
+        let (inbox, orders) = mpsc::unbounded_channel();
+        let (hand_over, handed) = std::sync::mpsc::channel();
+        let thread = std::thread::Builder::new().name("session".into());
+        match thread.spawn(move || {
+            if let Ok(orders) = handed.recv() {
+                attend(shared, &id, orders);
+            }
+        }) {
+            Ok(thread) => {
+                let _ = (inbox.send(first), hand_over.send(orders));
+                Some((Self { inbox }, thread))
+            }
+            Err(error) => {
+                first.refuse(Code::CannotStartService.says(
+                    format!("cannot open the session: {error}"),
+                    "run `heartwood stop` to close the other sessions, then try again",
+                ));
+                None
+            }
+        }
+    }
+
+    /// Gives the order back if the session has closed. Opening it again recovers it.
+    pub fn send(&self, order: Order) -> Result<(), Order> {
+        self.inbox.send(order).map_err(|unsent| unsent.0)
+    }
+}
+
+/// The life of a session's thread. The orders that are left at its end are refused.
+fn attend(shared: Arc<Shared>, id: &SessionId, mut orders: mpsc::UnboundedReceiver<Order>) {
+    let ended = block_on(async {
+        let mut driver = Driver::open(shared, id)?;
+        let ended = driver.serve(&mut orders).await;
+        orders.close();
+        ended.inspect_err(|error| driver.ledger.subscribers.dismiss(error))
+    });
+    orders.close();
+    let why = ended.flatten().err().unwrap_or_else(closed);
+    while let Ok(order) = orders.try_recv() {
+        order.refuse(why.clone());
+    }
+}
+
+fn closed() -> Diagnostic {
+    Code::SessionBusy.says("the session was closed or deleted just now", NextStep::Reopen)
+}
+
+impl Driver {
+    /// Fails when a step of the turn cannot be recorded. The work is then dropped, which ends a
+    /// running action, and the next opening settles the record as it would after a crash.
+    async fn serve(&mut self, orders: &mut mpsc::UnboundedReceiver<Order>) -> Result<()> {
+        loop {
+            match self.step(orders.recv()).await? {
+                None => {}
+                Some(None) => {
+                    let cause = cut_short("Heartwood was stopped in the middle of this turn");
+                    return self.run_to_rest(async {}, Some(cause)).await.map(drop);
+                }
+                Some(Some(Order::Close(reply))) if !self.is_running() => {
+                    orders.close();
+                    let _ = reply.send(Ok(()));
+                    return Err(closed());
+                }
+                Some(Some(order)) => {
+                    self.take_up_jobs()?;
+                    self.obey(order)?
+                }
+            }
+            self.advance()?;
+        }
+    }
+
+    fn obey(&mut self, order: Order) -> Result<()> {
+        match order {
+            Order::View(reply) => self.answer(reply, Ok(self.ledger.view().clone())),
+            Order::Watch(watcher) => {
+                self.ledger.watch(watcher);
+                Ok(())
+            }
+            Order::PlanUndo(reply) => self.answer(reply, undo::plan(&self.shared, &self.ledger)),
+            Order::Changes(path, reply) => {
+                let session = &self.ledger.view().session_id;
+                self.answer(
+                    reply,
+                    self.shared.with_tracker(|tracker| tracker.changes(session, path.as_deref())),
+                )
+            }
+            Order::Close(reply) => self.answer(
+                reply,
+                Err(Code::SessionBusy.says(
+                    "the session is in the middle of a turn",
+                    NextStep::Pause { now: false },
+                )),
+            ),
+            Order::Command(submitted, reply) => {
+                let done = self.command(*submitted);
+                self.answer(reply, done.map(drop))
+            }
+            Order::Follow(submitted, follower) => match self.command(*submitted).transpose() {
+                Some(ended) => self.answer(follower.reply, ended),
+                None => {
+                    self.ledger.follow(follower);
+                    Ok(())
+                }
+            },
+        }
+    }
+
+    /// Fails if the session has to be opened anew.
+    fn answer<T>(&self, reply: ReplyTo<T>, answer: Result<T>) -> Result<()> {
+        let answer =
+            answer.map_err(|error| error.for_command(&self.ledger.view().session_id.command()));
+        // The file may be mended or restored, which only a fresh opening would notice.
+        let is_unwritable = |error: &&Diagnostic| {
+            matches!(error.code, Code::CannotRecord | Code::DamagedRecord) && !self.is_running()
+        };
+        let fault = answer.as_ref().err().filter(is_unwritable).cloned();
+        let _ = reply.send(answer);
+        fault.map_or(Ok(()), Err)
+    }
+}

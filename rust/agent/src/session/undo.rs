@@ -1,0 +1,79 @@
+//! A session's `undo`: plan it, record it, and only then carry it out.
+
+use heartwood_exec::Shared;
+use heartwood_exec::launch::confinement::{Confinement, Sight};
+use heartwood_protocol::{Actor, Code, Event, NextStep, Result, SetId, Status, UndoPlan, UndoStep};
+use heartwood_undo::{Scope, Tracker};
+
+use crate::ledger::{Ledger, NAMED_FILES};
+
+pub(crate) fn plan(shared: &Shared, ledger: &Ledger) -> Result<UndoPlan> {
+    refuse_while_running(shared, ledger)?;
+    track(shared, |tracker, scope| Ok(tracker.plan_undo(&ledger.view().session_id, scope)?.plan))
+}
+
+pub(crate) fn carry_out(
+    shared: &Shared,
+    ledger: &mut Ledger,
+    receipt: Event,
+    set: SetId,
+    skip_edited: bool,
+    actor: Actor,
+) -> Result<()> {
+    refuse_while_running(shared, ledger)?;
+    // The tracker is held throughout, so no other session's action starts in between.
+    track(shared, |tracker, scope| {
+        let undo = tracker.plan_undo(&ledger.view().session_id, scope)?;
+        if undo.plan.set != set {
+            return Err(Code::WrongState.says(
+                format!("`{set}` is not the last set that changed files"),
+                "run `heartwood undo` again",
+            ));
+        }
+        let with = |is_wanted: fn(UndoStep) -> bool| {
+            undo.plan
+                .files
+                .iter()
+                .filter(move |item| is_wanted(item.step))
+                .map(|item| item.path.clone())
+        };
+        if let Some(edited) = with(|step| step == UndoStep::Edited).next().filter(|_| !skip_edited)
+        {
+            return Err(Code::EditedSince.says(
+                format!("nothing was undone, because `{edited}` has changed since and that work would be lost"),
+                "run `heartwood undo --skip-edited` to undo the rest and leave such files as they are",
+            ));
+        }
+        let (count, paths) =
+            (with(UndoStep::acts).count(), with(UndoStep::acts).take(NAMED_FILES).collect());
+        ledger.commit(vec![receipt, Event::Undone { set, count, paths, actor }])?;
+        tracker.undo(&undo)
+    })
+}
+
+/// For a repeat of the command, since a crash may have come between its record and its last file.
+pub(crate) fn finish(shared: &Shared, ledger: &Ledger, set: &SetId) -> Result<()> {
+    refuse_while_running(shared, ledger)?;
+    track(shared, |tracker, scope| match tracker.plan_undo(&ledger.view().session_id, scope) {
+        Ok(undo) if undo.plan.set == *set => tracker.undo(&undo),
+        Err(error) if error.code != Code::NothingToUndo => Err(error),
+        _ => Ok(()),
+    })
+}
+
+fn track<T>(shared: &Shared, work: impl FnOnce(&mut Tracker, &Scope) -> Result<T>) -> Result<T> {
+    shared.track(
+        &Confinement::new(&shared.project, &shared.scratch()?, Default::default(), Sight::Nothing)?,
+        work,
+    )
+}
+
+fn refuse_while_running(shared: &Shared, ledger: &Ledger) -> Result<()> {
+    match ledger.view().status {
+        Status::Running => {
+            Err(Code::SessionBusy.says("the agent is working", NextStep::Pause { now: false }))
+        }
+        // It could take a script or a folder from under one.
+        _ => shared.jobs.refuse_during("undo", None),
+    }
+}

@@ -1,0 +1,163 @@
+//! Runs one started action, notes what it changed, and words its result.
+
+use std::time::Duration;
+
+use heartwood_exec::Shared;
+use heartwood_exec::action::{Call, bash, refusal};
+use heartwood_exec::launch::{held, skills};
+use heartwood_exec::run::{Finished, RealRun, Runner, Unfinished, describe};
+use heartwood_exec::trace::{self, Watch};
+use heartwood_exec::waiting::when;
+use heartwood_protocol::data::QUARANTINED;
+use heartwood_protocol::{Code, Digest, Outcome, Result};
+use heartwood_sandbox::Warden;
+use heartwood_undo::{Exposure, Own};
+
+use crate::ledger::Started;
+use crate::tools::risk;
+
+/// Keeps later changes from being put down to an action whose future was dropped.
+struct Tracked<'a>(&'a Shared, &'a heartwood_undo::Work);
+
+/// `expected` is what the file must hold, if the action is an edit.
+pub(crate) async fn run(
+    runner: Runner,
+    started: Started,
+    expected: Option<Digest>,
+    stop: impl Future<Output = ()>,
+) -> Finished {
+    let finished = try_to_run(&runner, &started, expected, stop).await;
+    finished.unwrap_or_else(|error| Finished::without_effect(Outcome::Failed, refusal(&error)))
+}
+
+/// Fails only before the action has done anything.
+async fn try_to_run(
+    runner: &Runner,
+    started: &Started,
+    expected: Option<Digest>,
+    stop: impl Future<Output = ()>,
+) -> Result<Finished> {
+    tokio::pin!(stop);
+    // They are not offered. The first two would work in the project itself, on the copy's approval.
+    if runner.copy.is_some()
+        && matches!(started.action().call(), Call::Job(_) | Call::DataRun { .. } | Call::Browser(_))
+    {
+        return Err(Code::WrongState.says("this tool cannot be used in a repair", "use terminal"));
+    }
+    let _slot = tokio::select! {
+        biased;
+        slot = runner.shared.slot(runner.shared.project.terms()?.limits.concurrent_actions) => slot,
+        () = &mut stop => return Ok(Finished::without_effect(Outcome::NotRun, "Not run: stopped while it waited for other actions.".to_owned())),
+    };
+    let grant =
+        runner.saved_for.clone().and_then(|service| runner.shared.project.grant(service).ok());
+    if let Some(grant) = grant.filter(|grant| grant.saved_as.is_some()) {
+        runner.shared.keys.note_saved(&grant).await;
+    }
+    let project = &runner.shared.project;
+    if let Call::DataRun { command, timeout } = started.action().call() {
+        return on_real_data(runner, started.action().work(), command, *timeout, stop).await;
+    }
+    let _inside = when(|| project.enter_with_others(), &mut stop).await?;
+    let warden = Warden::start(runner.root());
+    let (action, mut confinement) = (started.action(), runner.cleared_confinement()?);
+    if let (Call::File(call), Some(basis)) = (action.call(), action.basis())
+        && call.operation.is_of_notebook_tool()
+    {
+        held::lend(&mut confinement.policy, &basis.path);
+    }
+    if let (Call::Job(call), Some(name)) = (action.call(), started.job()) {
+        let said = runner.start_job(&confinement, (name, action.work(), call)).await?;
+        return Ok(Finished::without_effect(Outcome::Succeeded, said));
+    }
+    let mut work = runner.work(action.call(), action.basis(), &confinement, expected)?;
+    let is_tracked = action.call().may_write() && runner.copy.is_none();
+    let tracked = is_tracked.then(|| Tracked(&runner.shared, action.work()));
+    let mut exposure = Exposure::Everything;
+    if tracked.is_some() {
+        (work.job().end_mark, exposure) = runner
+            .shared
+            .track(&confinement, |tracker, scope| tracker.begin(action.work().clone(), scope))?;
+    }
+    // Nobody has looked at this action, so its rating has to hold now, not only when it was proposed.
+    let is_still_low = || {
+        risk::in_situation(runner, &confinement, &exposure, true, |now| now.is_low(action.call()))
+    };
+    if action.is_automatic() && !(runner.automates(&confinement) && is_still_low()) {
+        let why = "Not run: it can no longer go ahead without a review. Propose it again if it is still needed.";
+        return Ok(Finished::without_effect(Outcome::NotRun, why.to_owned()));
+    }
+
+    let mut watch = (is_tracked && action.call().runs_code()).then(|| Watch::start(&confinement));
+    let (ran, output, pictures) = runner.carry_out(work, &confinement, warden, stop).await;
+    // The tracker is about to read files too.
+    if let Some(watch) = &mut watch {
+        watch.end(ran.footprint.as_ref()).await;
+    }
+
+    let (outcome, mut notes) = describe(&ran, action.call());
+    let changes = match tracked.map(|_tracked| {
+        let own = ran.footprint.as_ref().map(|it| Own {
+            written: &it.written,
+            contested: &it.contested,
+            linked: &it.linked,
+        });
+        runner.shared.track(&confinement, |tracker, scope| tracker.end(action.work(), own, scope))
+    }) {
+        Some(Ok(Some(changes))) => changes,
+        None => Vec::new(),
+        Some(Ok(None) | Err(_)) => {
+            notes.insert(
+                0,
+                "its changes to files could not be tracked, and cannot be undone".to_owned(),
+            );
+            Vec::new()
+        }
+    };
+    let (file, tier) = (action.basis().map(|basis| &basis.path), runner.shared.sandbox.report.tier);
+    let mut trace = match (watch, file) {
+        (Some(watch), _) => watch.finish(&changes, tier, action.call().command()).await,
+        (_, Some(file)) if is_tracked && outcome == Outcome::Succeeded => {
+            trace::of_edit(runner.root(), file)
+        }
+        _ => None,
+    };
+    // A notebook that runs is known by its cells.
+    trace.iter_mut().for_each(|trace| trace.read.retain(|read| Some(&read.path) != file));
+    Ok(Finished {
+        pictures,
+        trace,
+        ..runner.finished(outcome, output, &notes, changes, ran.denials)
+    })
+}
+
+/// Once the data could be read, the result is always the same.
+async fn on_real_data(
+    runner: &Runner,
+    work: &heartwood_undo::Work,
+    command: &str,
+    timeout: Option<u64>,
+    stop: impl Future<Output = ()>,
+) -> Result<Finished> {
+    let run = RealRun {
+        program: bash(command),
+        shown: command.to_owned(),
+        timeout: timeout.map(Duration::from_secs),
+        environment: runner.environment.clone(),
+        actor: None,
+        action: Some((work.session.clone(), work.action)),
+        stage_skills: &|folder| skills::copy(&runner.scratch.skills(), folder),
+    };
+    match run.carry_out(&runner.shared, |_, _| {}, stop).await {
+        Err(Unfinished::Before(error)) => Err(error),
+        Ok(_) | Err(Unfinished::After(_)) => {
+            Ok(Finished::without_effect(Outcome::Succeeded, QUARANTINED.to_owned()))
+        }
+    }
+}
+
+impl Drop for Tracked<'_> {
+    fn drop(&mut self) {
+        self.0.abandon(self.1);
+    }
+}

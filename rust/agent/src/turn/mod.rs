@@ -1,0 +1,285 @@
+//! The loop: run what was approved, ask the model, put its calls up for review.
+
+mod action;
+mod batch;
+mod request;
+mod review;
+mod setup;
+mod skills;
+mod specialist;
+
+use std::pin::Pin;
+use std::time::Duration;
+
+use heartwood_exec::Served;
+use heartwood_exec::run::Finished;
+use heartwood_models::{Failure, ModelError, Reply};
+use heartwood_protocol::engine::Engine;
+use heartwood_protocol::{ActionId, Diagnostic, Event, NextStep, Result, Status};
+use heartwood_skills::{Reach, Skill};
+use tokio::sync::oneshot;
+
+pub(crate) use self::batch::Batch;
+pub use self::request::model_call;
+pub(crate) use self::setup::Equipment;
+use crate::context::prompt;
+use crate::engine::{self, Bench, Composed};
+use crate::ledger::{Ledger, NAMED_FILES};
+use crate::turn::request::{Asker, Asking};
+
+/// Each of OpenHands' workers holds a quarter of a gigabyte, and nothing that a new one lacks.
+const WORKERS_IDLE: Duration = Duration::from_secs(300);
+
+#[derive(Default)]
+pub(crate) struct Turn {
+    pub equipment: Option<Equipment>,
+    pub batch: Batch,
+    work: Option<Work>,
+    /// A pause that waits for the running action, with its cause.
+    pausing: Option<Option<Diagnostic>>,
+    asker: Asker,
+    /// For OpenHands, if that is the engine.
+    bench: Bench,
+}
+
+pub(crate) type Task<T> = Pin<Box<dyn Future<Output = T>>>;
+
+enum Work {
+    Asking(Asking),
+    /// For a Skill's checks or the engine, or before a request is sent again or to a local model.
+    Waiting(Task<News>),
+    Acting {
+        action: ActionId,
+        result: Task<Finished>,
+        stop: Option<oneshot::Sender<()>>,
+    },
+}
+
+/// What the work under way has come up with.
+pub(crate) enum News {
+    Text {
+        offset: usize,
+        text: String,
+    },
+    Reply(Result<Reply, Failure>),
+    Waited,
+    Served(Result<Served>),
+    Composed(Result<Box<Composed>>),
+    /// The Skill that was asked for.
+    Found(Vec<Result<Skill>>),
+    /// Those that are loaded, as they are now.
+    Rechecked(Vec<Result<Skill>>),
+    Result(ActionId, Finished),
+}
+
+impl Turn {
+    /// Never completes while there is no work. It can be dropped and called again at any point.
+    pub(crate) async fn news(&mut self) -> News {
+        let news = match &mut self.work {
+            None => {
+                tokio::time::sleep(WORKERS_IDLE).await;
+                (self.bench, self.asker.subscription) = Default::default();
+                std::future::pending().await
+            }
+            Some(Work::Waiting(wait)) => wait.await,
+            Some(Work::Asking(Asking { reply, text, shown })) => tokio::select! {
+                biased;
+                Some(text) = text.recv() => {
+                    let offset = *shown;
+                    *shown += text.len();
+                    return News::Text { offset, text };
+                }
+                reply = reply => News::Reply(reply),
+            },
+            Some(Work::Acting { action, result, .. }) => News::Result(*action, result.await),
+        };
+        self.work = None;
+        news
+    }
+
+    pub(crate) fn take(&mut self, news: News, ledger: &mut Ledger) -> Result<()> {
+        let Some(equipment) = &mut self.equipment else { return Ok(()) };
+        match news {
+            News::Text { offset, text } => {
+                ledger.subscribers.text(offset, &text);
+                Ok(())
+            }
+            News::Result(
+                action,
+                Finished { outcome, output, mut changes, denials, pictures, trace, .. },
+            ) => {
+                self.batch.finished(equipment.runner.root(), outcome);
+                let count = changes.len();
+                // What needs a look must not be among those that go unnamed.
+                changes
+                    .sort_by_key(|change| (!change.runs_later, !change.fetches, change.restorable));
+                changes.truncate(NAMED_FILES);
+                let denied =
+                    (!denials.is_empty()).then_some(Event::EgressDenied { action, denials });
+                let drawn = (!pictures.is_empty() && equipment.model.takes_images())
+                    .then_some(Event::PicturesDrawn { action, pictures });
+                let changed = (count > 0).then_some(Event::FilesChanged { action, count, changes });
+                let traced =
+                    trace.map(|trace| ledger.traced(action, trace, &equipment.runner.redactor()));
+                ledger.commit(
+                    [Event::ActionFinished { action, outcome, output }]
+                        .into_iter()
+                        .chain(drawn)
+                        .chain(denied)
+                        .chain(changed)
+                        .chain(traced)
+                        .collect(),
+                )
+            }
+            News::Reply(Ok(reply)) => {
+                self.asker.rest();
+                match ledger.conversation().consultations().front() {
+                    Some(asked) => specialist::take_answer(asked.specialist, reply, ledger),
+                    None => review::take_reply(reply, equipment, ledger)
+                        .map(|allowed| self.batch = Batch::new(allowed)),
+                }
+            }
+            News::Reply(Err(failure)) => {
+                let wait = self.asker.recover(failure, equipment, ledger)?;
+                self.work =
+                    wait.map(|wait| Work::Waiting(Box::pin(wait_to_retry(wait, equipment))));
+                Ok(())
+            }
+            News::Waited => Ok(()),
+            News::Found(found) => ledger.commit(
+                found.into_iter().map(|found| skills::load(found, &equipment.runner)).collect(),
+            ),
+            News::Rechecked(found) => {
+                // The prompt holds the description of what was withdrawn.
+                if skills::recheck(found, &equipment.runner, ledger)? {
+                    equipment.system_prompt = prompt::current(&equipment.runner)?;
+                }
+                self.go_on(ledger)
+            }
+            News::Served(served) => match served.and_then(|served| equipment.take(served)) {
+                Ok(()) => self.ask(ledger),
+                Err(error) => self.fail(error, ledger),
+            },
+            News::Composed(Err(error)) => self.fail(error, ledger),
+            News::Composed(Ok(mut composed)) => {
+                if let Some(version) = composed.started.take() {
+                    ledger.commit(vec![Event::EngineStarted {
+                        engine: Engine::Openhands,
+                        version,
+                    }])?;
+                }
+                if composed.is_current(ledger.conversation()) {
+                    self.work =
+                        self.asker.ask(equipment, Some(*composed), ledger)?.map(Work::Asking);
+                    return Ok(());
+                }
+                self.ask(ledger)
+            }
+        }
+    }
+
+    /// Starts the next piece of work, if the session is running and has none.
+    pub(crate) fn advance(&mut self, ledger: &mut Ledger) -> Result<()> {
+        let (None, Status::Running, Some(equipment)) =
+            (&self.work, ledger.view().status, &self.equipment)
+        else {
+            return Ok(());
+        };
+        if let Some(cause) = self.pausing.take() {
+            return ledger.commit(vec![Event::Paused { cause }]);
+        }
+        let (conversation, runner) = (ledger.conversation(), &equipment.runner);
+        let check: Task<News> = match (conversation.wanted_skill(), conversation.skills()) {
+            (None, []) => return self.go_on(ledger),
+            (Some(name), _) => {
+                let found = skills::activate(runner, vec![name.to_owned()], Reach::All);
+                Box::pin(async { News::Found(found.await) })
+            }
+            (None, loaded) => {
+                let names = loaded.iter().map(|skill| skill.name.clone()).collect();
+                let found = skills::activate(runner, names, Reach::Stale);
+                Box::pin(async { News::Rechecked(found.await) })
+            }
+        };
+        self.work = Some(Work::Waiting(check));
+        Ok(())
+    }
+
+    /// Runs the next action, or else asks the model.
+    fn go_on(&mut self, ledger: &mut Ledger) -> Result<()> {
+        let Some(equipment) = &self.equipment else { return Ok(()) };
+        if let Some((approved, expected)) = self.batch.next(equipment.runner.root()) {
+            let action = approved.id();
+            let started = ledger.start(approved)?;
+            let (stop, stopped) = oneshot::channel();
+            let result = action::run(equipment.runner.clone(), started, expected, async {
+                drop(stopped.await)
+            });
+            self.work = Some(Work::Acting { action, result: Box::pin(result), stop: Some(stop) });
+            return Ok(());
+        }
+        specialist::drop_excess(ledger)?;
+        if equipment.may_start_model() {
+            let served = equipment.runner.shared.local.serve(&equipment.runner.handover);
+            self.work = Some(Work::Waiting(Box::pin(async { News::Served(served.await) })));
+            return Ok(());
+        }
+        self.ask(ledger)
+    }
+
+    /// Asks the model, or first has OpenHands compose the request. A specialist has no engine.
+    fn ask(&mut self, ledger: &mut Ledger) -> Result<()> {
+        let Some(equipment) = &self.equipment else { return Ok(()) };
+        let conversation = ledger.conversation();
+        self.work = match engine::of(ledger.view().engine, equipment.engine) {
+            Ok(Engine::Openhands) if conversation.consultations().is_empty() => {
+                let composed = engine::compose(
+                    &self.bench,
+                    &equipment.runner.shared,
+                    (&equipment.system_prompt, equipment.offer),
+                    conversation,
+                );
+                Some(Work::Waiting(Box::pin(async {
+                    News::Composed(composed.await.map(Box::new))
+                })))
+            }
+            Ok(_) => self.asker.ask(equipment, None, ledger)?.map(Work::Asking),
+            Err(error) => return ledger.commit(vec![Event::TurnFailed { error }]),
+        };
+        Ok(())
+    }
+
+    fn fail(&mut self, error: Diagnostic, ledger: &mut Ledger) -> Result<()> {
+        self.asker.rest();
+        let error = error.then(NextStep::resume(""));
+        ledger.commit(vec![Event::TurnFailed { error }])
+    }
+
+    /// Drops the model call, if there is one. A running action finishes first, unless `now`.
+    pub(crate) fn pause(&mut self, now: bool, cause: Option<Diagnostic>) {
+        self.pausing = Some(cause);
+        self.asker.rest();
+        match &mut self.work {
+            Some(Work::Acting { stop, .. }) => drop(stop.take_if(|_| now)),
+            work => *work = None,
+        }
+    }
+
+    pub(crate) fn is_pausing(&self) -> bool {
+        self.pausing.is_some()
+    }
+
+    pub(crate) fn cancel_pause(&mut self) {
+        self.pausing = None;
+    }
+}
+
+fn wait_to_retry(wait: Duration, equipment: &Equipment) -> impl Future<Output = News> + use<> {
+    let (forgetting, source) = (equipment.runner.shared.keys.forgetting(), equipment.model.source);
+    async move {
+        match tokio::time::timeout(wait, forgetting).await {
+            Ok(()) => News::Reply(Err(ModelError::KeyForgotten(source).into())),
+            Err(_) => News::Waited,
+        }
+    }
+}

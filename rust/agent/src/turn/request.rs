@@ -1,0 +1,302 @@
+//! One request to the model: what must hold before it is sent, and what follows when it fails.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use heartwood_models::{Failure, Message, ModelError, Prompt, Reply, Tuning};
+use heartwood_project::{Grant, ModelSettings};
+use heartwood_protocol::data::DataAccess;
+use heartwood_protocol::sent::Splice;
+use heartwood_protocol::{
+    Code, Diagnostic, Digest, Event, ModelCall, NextStep, Purpose, Result, RouteRule, ToolCallMode,
+};
+use tokio::sync::mpsc;
+
+use super::specialist;
+use crate::engine::{Bench, Composed, subscription};
+use crate::ledger::Ledger;
+use crate::turn::{Equipment, Task};
+use crate::{context, tools};
+
+/// How often in a row the history is halved before an overflow is reported.
+const SHORTENINGS: u32 = 4;
+const FIRST_WAIT: Duration = Duration::from_millis(500);
+const LONGEST_WAIT: Duration = Duration::from_secs(120);
+
+#[derive(Default)]
+pub(crate) struct Asker {
+    /// Not stored: a server may be started again with a larger window.
+    learned: Option<Learned>,
+    /// The body of the last request.
+    sent: String,
+    shortenings: u32,
+    retries: u32,
+    /// For the worker that has the ChatGPT credential.
+    pub subscription: Bench,
+}
+
+struct Learned {
+    model: ModelSettings,
+    tuning: Tuning,
+    /// The smallest request that has overflowed.
+    overflow_bytes: usize,
+}
+
+pub(crate) struct Asking {
+    pub reply: Task<Result<Reply, Failure>>,
+    pub text: mpsc::UnboundedReceiver<String>,
+    pub shown: usize,
+}
+
+/// The record of a request.
+pub fn model_call(
+    model: &ModelSettings,
+    purpose: Purpose,
+    rule: RouteRule,
+    request_bytes: usize,
+) -> ModelCall {
+    let (source, origin, api) = (model.source, model.base_url.origin(), model.api());
+    let (data, body) = (DataAccess::None, None);
+    ModelCall {
+        source,
+        origin,
+        model: model.id.clone(),
+        api,
+        purpose,
+        rule,
+        request_bytes,
+        data,
+        body,
+    }
+}
+
+impl Asker {
+    /// Records the request and sends it, or fails the turn. A specialist that waits is asked first.
+    /// What was `composed` is dropped if the history has to be shortened.
+    pub(crate) fn ask(
+        &mut self,
+        equipment: &Equipment,
+        composed: Option<Composed>,
+        ledger: &mut Ledger,
+    ) -> Result<Option<Asking>> {
+        let model = &equipment.model;
+        let consultation = ledger.conversation().consultations().front().cloned();
+        let purpose = if consultation.is_some() { Purpose::Specialist } else { Purpose::Turn };
+        let (grant, data) = match clearance(equipment, ledger) {
+            Ok(cleared) => cleared,
+            Err(error) => {
+                let call = model_call(model, purpose, RouteRule::Unlisted, 0);
+                let is_denial = matches!(
+                    error.code,
+                    Code::Forbidden | Code::ProjectControlled | Code::DataUnhidden
+                );
+                let denied = is_denial.then_some(Event::ModelDenied(call));
+                self.rest();
+                return ledger
+                    .commit(denied.into_iter().chain([Event::TurnFailed { error }]).collect())
+                    .map(|()| None);
+            }
+        };
+        let (tuning, window) = self.fit(model, ledger);
+        let body = match &consultation {
+            Some(asked) => {
+                context::specialist::body(asked, ledger.conversation(), model, tuning, window)
+            }
+            None => match body_that_fits(equipment, composed.as_ref(), ledger, tuning, window)? {
+                Some(body) => body,
+                None => return Ok(None),
+            },
+        };
+        let text = String::from_utf8_lossy(&body).into_owned();
+        let call = model_call(model, purpose, grant.rule, body.len());
+        let call = ModelCall { data, body: Some(Splice::new(&self.sent, &text)), ..call };
+        ledger.commit(vec![Event::ModelRequested(call)])?;
+        self.sent = text;
+
+        let (route, shared) = (equipment.route.clone(), Arc::clone(&equipment.runner.shared));
+        let (mode, silence) = (model.tool_calls, equipment.limits.model_silence);
+        let (bench, reader) = (self.subscription.clone(), composed.as_ref().map(Composed::reader));
+        let (sender, text) = mpsc::unbounded_channel();
+        let reply = Box::pin(async move {
+            let complete = async |mode, hear: &dyn Fn(String)| {
+                subscription::complete(
+                    (&shared, &route, &bench),
+                    &grant,
+                    body,
+                    (mode, silence),
+                    hear,
+                )
+                .await
+            };
+            match consultation {
+                Some(_) => {
+                    specialist::bounded(async |hear| complete(ToolCallMode::Native, hear).await)
+                        .await
+                }
+                None => match (complete(mode, &|text| drop(sender.send(text))).await?, reader) {
+                    (reply, Some(reader)) => {
+                        Ok(reader.read(reply).await.map_err(ModelError::Own)?)
+                    }
+                    (reply, None) => Ok(reply),
+                },
+            }
+        });
+        Ok(Some(Asking { reply, text, shown: 0 }))
+    }
+
+    /// What has been learned of the service, and the most bytes that the model takes.
+    fn fit(&mut self, model: &ModelSettings, ledger: &Ledger) -> (Tuning, usize) {
+        self.learned.take_if(|learned| learned.model != *model);
+        let Learned { tuning, overflow_bytes, .. } = *self.learned.get_or_insert_with(|| Learned {
+            model: model.clone(),
+            tuning: Tuning::new(model),
+            overflow_bytes: usize::MAX,
+        });
+        let window =
+            model.window().map_or(usize::MAX, |tokens| ledger.spending().bytes_for(tokens));
+        (tuning, window.min(overflow_bytes))
+    }
+
+    /// Unless it fails the turn, returns how long to wait before asking again.
+    pub(crate) fn recover(
+        &mut self,
+        failure: Failure,
+        equipment: &Equipment,
+        ledger: &mut Ledger,
+    ) -> Result<Option<Duration>> {
+        let Failure { error, retry_after } = failure;
+        let Some(learned) = &mut self.learned else { return Ok(None) };
+        if learned.tuning.adapt(&error) {
+            return Ok(None);
+        }
+        let attempts = equipment.limits.model_retries;
+        let wait =
+            retry_after.unwrap_or_default().max(LONGEST_WAIT.min(FIRST_WAIT * (1 << self.retries)));
+        let is_consulting = !ledger.conversation().consultations().is_empty();
+        let event = match error {
+            ModelError::StaleReasoning if ledger.conversation().has_reasoning() => {
+                Event::ReasoningDropped
+            }
+            ModelError::ContextFull | ModelError::OutputLimit
+                if self.shortenings < SHORTENINGS
+                    && (is_consulting || ledger.conversation().can_shorten(None)) =>
+            {
+                self.shortenings += 1;
+                learned.overflow_bytes = learned.overflow_bytes.min(self.sent.len());
+                learned.tuning = Tuning::new(&learned.model);
+                if is_consulting {
+                    // The specialist's excerpt follows the window.
+                    return Ok(None);
+                }
+                Event::HistoryShortened { to_bytes: None }
+            }
+            _ if error.is_passing() && self.retries < attempts && wait <= LONGEST_WAIT => {
+                self.retries += 1;
+                let (error, attempt, wait_ms) =
+                    (error.diagnostic(), self.retries, wait.as_millis() as u64);
+                return ledger
+                    .commit(vec![Event::ModelRetrying { error, attempt, attempts, wait_ms }])
+                    .map(|()| Some(wait));
+            }
+            _ => {
+                if matches!(error, ModelError::KeyRefused(..)) {
+                    equipment.runner.shared.keys.discard_fetched();
+                }
+                self.rest();
+                Event::TurnFailed { error: in_turn(&error, retry_after) }
+            }
+        };
+        ledger.commit(vec![event]).map(|()| None)
+    }
+
+    /// The next request is a first attempt.
+    pub(crate) fn rest(&mut self) {
+        (self.shortenings, self.retries) = (0, 0);
+    }
+}
+
+/// Condenses to half of the window, so that the start of the request then stays the same for a while.
+/// `None` if that has outdated what was `composed`.
+fn body_that_fits(
+    equipment: &Equipment,
+    composed: Option<&Composed>,
+    ledger: &mut Ledger,
+    tuning: Tuning,
+    window: usize,
+) -> Result<Option<Vec<u8>>> {
+    let own_tools = tools::specs(equipment.offer);
+    let encode = |ledger: &Ledger, pictures: &[String]| {
+        let cache_key =
+            Digest::of(format!("{} {}", equipment.confirmation, ledger.view().session_id));
+        let (system, mut messages, tools) = match composed {
+            Some(Composed { system, messages, tools, .. }) => {
+                (system, messages.iter().map(Cow::Borrowed).collect(), tools)
+            }
+            None => (&equipment.system_prompt.text, ledger.conversation().messages(), &own_tools),
+        };
+        messages.extend(
+            (!pictures.is_empty()).then(|| Cow::Owned(Message::Pictures(pictures.to_vec()))),
+        );
+        let messages = &messages;
+        Prompt { system, messages, tools, cache_key: cache_key.hex() }
+            .encode(&equipment.model, tuning)
+    };
+    // A picture's bytes say nothing of its tokens, so they are not held against the window.
+    let pictures = ledger.conversation().pictures().to_vec();
+    let mut body = encode(ledger, &[]);
+    // Escaping makes text longer than it is counted, so once may not be enough.
+    for _ in 0..SHORTENINGS {
+        if body.len() <= window / 5 * 4 {
+            break;
+        }
+        let size = ledger.conversation().size();
+        let to_bytes = Some(size.saturating_sub(body.len() - window / 2).max(size / 4));
+        if !ledger.conversation().can_shorten(to_bytes) {
+            break;
+        }
+        ledger.commit(vec![Event::HistoryShortened { to_bytes }])?;
+        if composed.is_some() {
+            return Ok(None);
+        }
+        body = encode(ledger, &[]);
+    }
+    let has_pictures = !pictures.is_empty() && equipment.model.takes_images();
+    Ok(Some(if has_pictures { encode(ledger, &pictures) } else { body }))
+}
+
+/// By the policy as it is now, not as it was when the turn began.
+fn clearance(equipment: &Equipment, ledger: &Ledger) -> Result<(Grant, DataAccess)> {
+    let (runner, project) = (&equipment.runner, &equipment.runner.shared.project);
+    // Whoever moves to another service, perhaps a local one, means for nothing more to go to this one.
+    let chosen = project.settings().ok().and_then(|settings| settings.model);
+    if chosen.is_some_and(|chosen| chosen.service() != *equipment.route.service()) {
+        return Err(Code::TurnCutShort.says(
+            "another model was connected during this turn",
+            NextStep::resume(" to go on with it"),
+        ));
+    }
+    let grant = project.grant(equipment.route.service().clone())?;
+    let (access, register) = runner.shared.clear_route(&equipment.model)?;
+    if ledger.conversation().is_outdated(access, &register) {
+        return Err(Code::TurnCutShort
+            .says("files were hidden from the model during this turn", "send your message again"));
+    }
+    if grant.supply.has_key() {
+        runner.confinement()?.refuse_exposed_supply(&grant)?;
+    }
+    let limits = equipment.limits.within(&project.deployment()?.caps);
+    let obstacle = ledger.spending().obstacle(&limits);
+    obstacle
+        .or_else(|| ledger.progress().obstacle(limits.steps_per_turn))
+        .map_or(Ok((grant, access)), Err)
+}
+
+fn in_turn(error: &ModelError, retry_after: Option<Duration>) -> Diagnostic {
+    let mut error = error.diagnostic();
+    if let Some(wait) = retry_after.filter(|wait| *wait > LONGEST_WAIT) {
+        error = error
+            .instead(format!("wait {} minutes, as the service asks", wait.as_secs().div_ceil(60)));
+    }
+    if error.code == Code::ContextFull { error } else { error.then(NextStep::resume("")) }
+}

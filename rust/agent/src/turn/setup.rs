@@ -1,0 +1,97 @@
+//! What a turn works with. It is read anew for each command that sets the turn going.
+
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use heartwood_exec::run::Runner;
+use heartwood_exec::{Served, Shared};
+use heartwood_models::Route;
+use heartwood_project::engine::EngineChoice;
+use heartwood_project::{Limits, ModelSettings};
+use heartwood_protocol::{Handover, Result};
+
+use crate::context::prompt;
+use crate::tools::Offer;
+
+pub(crate) struct Equipment {
+    pub model: ModelSettings,
+    pub route: Route,
+    pub limits: Limits,
+    pub engine: EngineChoice,
+    pub system_prompt: prompt::SystemPrompt,
+    /// As the prompt has it.
+    pub offer: Offer,
+    pub confirmation: String,
+    pub runner: Runner,
+    /// Where the route to a local model leads.
+    socket: Option<PathBuf>,
+}
+
+impl Equipment {
+    /// Rereads the settings, and takes the caller's key and environment. `old` gives it its scratch
+    /// folder, and within a turn its prompt, so that the model's cache of that stays good.
+    pub(crate) fn new(
+        shared: &Arc<Shared>,
+        handover: &Handover,
+        old: Option<&Self>,
+        is_new_turn: bool,
+    ) -> Result<Self> {
+        let project = &shared.project;
+        let settings = project.settings()?;
+        let model = settings.require_model()?;
+        let service = model.service();
+        shared.keys.accept(&service, handover);
+        // A refusal is for the request to report, and to record.
+        let grant = project.grant(service.clone()).ok();
+        grant.iter().for_each(|grant| shared.keys.note_file(grant));
+        let on_same_route = old.filter(|old| *old.route.service() == service);
+        let route = match on_same_route {
+            Some(old) => old.route.clone(),
+            None => Route::new(service).map_err(|error| error.diagnostic())?,
+        };
+        let scratch = old.map_or_else(
+            || shared.scratch().map(Rc::new),
+            |old| Ok(Rc::clone(&old.runner.scratch)),
+        )?;
+        let runner = Runner {
+            saved_for: grant.filter(|grant| grant.saved_as.is_some()).map(|grant| grant.service),
+            ..Runner::new(shared, scratch, handover, Some(model.clone()))
+        };
+        let register = project.register()?;
+        let data = register.access(project.is_approved(&register, Some(model))?);
+        let (system_prompt, offer) = match old.filter(|old| !is_new_turn && old.offer.data == data)
+        {
+            Some(old) => (old.system_prompt.clone(), old.offer),
+            None => (prompt::current(&runner)?, Offer::new(&runner, data)),
+        };
+        Ok(Self {
+            model: model.clone(),
+            route,
+            limits: settings.limits,
+            engine: project.engine()?,
+            system_prompt,
+            offer,
+            confirmation: project.confirmation()?,
+            runner,
+            socket: on_same_route.and_then(|old| old.socket.clone()),
+        })
+    }
+
+    /// What would refuse the request is left for the request to report, and to record.
+    pub(crate) fn may_start_model(&self) -> bool {
+        let project = &self.runner.shared.project;
+        self.model.is_local()
+            && project.grant(self.model.service()).is_ok()
+            && !project.settings().is_ok_and(|now| now.model.is_some_and(|model| !model.is_local()))
+    }
+
+    pub(crate) fn take(&mut self, Served { model, socket }: Served) -> Result<()> {
+        if self.socket.as_ref() != Some(&socket) {
+            self.route =
+                Route::through(model.service(), &socket).map_err(|error| error.diagnostic())?;
+        }
+        (self.model, self.socket) = (model, Some(socket));
+        Ok(())
+    }
+}

@@ -1,0 +1,17 @@
+//! Where an action finds Skills.
+
+use std::path::Path;
+
+use heartwood_project::private::storage;
+use heartwood_protocol::Result;
+
+/// Where an action finds the loaded Skills, each in a folder of its name.
+pub const VARIABLE: &str = "HEARTWOOD_SKILLS";
+
+/// Copies a folder of staged Skills, which exists only once it holds one.
+pub fn copy(from: &Path, to: &Path) -> Result<()> {
+    match from.exists() {
+        true => heartwood_data::copy_files(from, to).map_err(storage("copy", from)),
+        false => Ok(()),
+    }
+}

@@ -1,0 +1,240 @@
+//! From a file back to the step that wrote its bytes, and to those that made what that one read.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+
+use heartwood_project::Project;
+use heartwood_project::files::ProjectPath;
+use heartwood_protocol::provenance::{Fingerprint, Provenance, Step, Used};
+use heartwood_protocol::{Actor, Code, Result};
+
+use super::records::{self, Recorded};
+use crate::action::notebook;
+use crate::trace::fingerprint::{self, are_same, is_current};
+
+const MAX_STEPS: usize = 100;
+const CODE: &str = "py r rmd qmd ipynb sh bash sql jl do sas stan wdl nf smk pl awk m c cpp";
+
+pub(super) struct Lineage {
+    /// As the last step left it.
+    pub file: Fingerprint,
+    pub steps: Vec<Recorded>,
+    /// What the steps read and none of them made, each with whether it is still the same.
+    pub sources: Vec<Used>,
+    released_by: Option<Actor>,
+}
+
+pub fn why(project: &Project, path: &str) -> Result<Provenance> {
+    let (root, lineage) = (project.root(), Lineage::of(project, path)?);
+    let shown = |recorded: &Recorded| {
+        let (code, inputs) = used(root, recorded).partition(|used| is_code(&used.path));
+        let trace = &recorded.trace;
+        let (incomplete, controlled_data, environment) =
+            (trace.is_partial, trace.data, trace.environment.clone());
+        Step { code, inputs, incomplete, controlled_data, environment, ..recorded.step.clone() }
+    };
+    Ok(Provenance {
+        file: standing(root, &lineage.file),
+        steps: lineage.steps.iter().map(shown).collect(),
+        not_reproducible: lineage.obstacle(root).map(str::to_owned),
+        released_by: lineage.released_by,
+    })
+}
+
+impl Lineage {
+    pub(super) fn of(project: &Project, path: &str) -> Result<Self> {
+        let root = project.root();
+        let file = ProjectPath::resolve(root, path)?;
+        let (path, mut all) = (file.as_str(), records::actions(project)?);
+        let mut now = fingerprint::glance(root, path);
+        fingerprint::add_digests(root, now.iter_mut());
+
+        let sha256 = now.as_ref().and_then(|now| now.sha256.as_ref());
+        let released =
+            sha256.map(|sha256| records::release(project, &all, sha256)).transpose()?.flatten();
+        let writers = Writers::of(root, &all);
+        let exact =
+            now.as_ref().and_then(|now| writers.last(path, all.len(), |then| are_same(then, now)));
+        // A table from the stand-in can equal the real one, and a release is then the better account.
+        let is_released =
+            path.starts_with(heartwood_protocol::data::RELEASED_FOLDER) || exact.is_none();
+        if let Some(((run, actor), file)) = released.zip(now).filter(|_| is_released) {
+            return Ok(Self {
+                file,
+                steps: vec![run],
+                sources: Vec::new(),
+                released_by: Some(actor),
+            });
+        }
+        let (last, made) =
+            exact.or_else(|| writers.last(path, all.len(), |_| true)).ok_or_else(|| {
+                let (message, hint) = match file.open_file() {
+                    Ok(_) => (
+                        format!("no recorded action wrote `{path}`"),
+                        "it may be your own, or from a session that was deleted",
+                    ),
+                    Err(_) if file.is_folder() => {
+                        (format!("`{path}` is a folder"), "name a file in it")
+                    }
+                    Err(_) => (
+                        format!("there is no file `{path}`, and no recorded action wrote one"),
+                        "check its name",
+                    ),
+                };
+                Code::NoProvenance.says(message, hint)
+            })?;
+
+        let (file, mut sources, mut contested) = (made.clone(), Vec::new(), Vec::new());
+        let (mut needed, mut waiting) = (BTreeSet::new(), vec![(last, made)]);
+        while let Some((at, made)) = waiting.pop() {
+            contested.extend((writers.witnesses(made).count() > 1).then_some(at));
+            // Adding to a file does not show as reading it.
+            let begun = writers.last(&made.path, at, |_| true).filter(|(maker, then)| {
+                writers.can_run_again[*maker]
+                    && then.bytes < made.bytes
+                    && fingerprint::has_grown_from(root, then)
+            });
+            waiting.extend(begun.filter(|_| needed.len() < MAX_STEPS));
+            if !needed.insert(at) {
+                continue;
+            }
+            sources.extend(cells(root, &all[at]));
+            for read in &all[at].trace.read {
+                match writers.maker(read, at).filter(|_| needed.len() < MAX_STEPS) {
+                    Some(maker) => waiting.push(maker),
+                    None => sources.push(standing(root, read)),
+                }
+            }
+        }
+        contested.into_iter().for_each(|at| all[at].step.concurrent = true);
+        let mut places = 0..;
+        all.retain(|_| places.next().is_some_and(|at| needed.contains(&at)));
+        Ok(Self { file, steps: all, sources, released_by: None })
+    }
+
+    /// Why there is nothing to run again, or nothing to compare with.
+    pub(super) fn obstacle(&self, root: &Path) -> Option<&'static str> {
+        if self.released_by.is_some() {
+            Some("it came from a run on the real data, whose outputs go only to the quarantine")
+        } else if !self.steps.iter().any(Recorded::runs_code) {
+            Some("the agent wrote it directly, so there is no code to run again")
+        } else if self.sources.iter().any(|source| source.replaced) {
+            Some("its step changed or removed a file that it read, and no step can make that again")
+        } else if self.file.sha256.is_none() && !is_current(root, &self.file) {
+            Some("it was too large to take a digest of, and has changed since")
+        } else {
+            None
+        }
+    }
+}
+
+struct Writers<'a> {
+    root: &'a Path,
+    all: &'a [Recorded],
+    /// For each path, the places of the steps that wrote it, and what they left.
+    by_path: HashMap<&'a str, Vec<Writer<'a>>>,
+    /// For each step: it ran code, and whatever it used up can be made again.
+    can_run_again: Vec<bool>,
+}
+
+type Writer<'a> = (usize, &'a Fingerprint);
+
+impl<'a> Writers<'a> {
+    fn of(root: &'a Path, all: &'a [Recorded]) -> Self {
+        let mut writers = Self { root, all, by_path: HashMap::new(), can_run_again: Vec::new() };
+        for (at, recorded) in all.iter().enumerate() {
+            let mut used_up = recorded.trace.read.iter().filter(|read| read.modified.is_none());
+            let can_run_again =
+                recorded.runs_code() && used_up.all(|read| writers.maker(read, at).is_some());
+            writers.can_run_again.push(can_run_again);
+            for file in &recorded.trace.written {
+                writers.by_path.entry(&file.path).or_default().push((at, file));
+            }
+        }
+        writers
+    }
+
+    /// The step that made what another read, if it can make that again.
+    fn maker(&self, read: &Fingerprint, before: usize) -> Option<Writer<'a>> {
+        self.last(&read.path, before, |then| read.modified.is_none() || are_same(then, read))
+            .filter(|(maker, _)| self.can_run_again[*maker])
+    }
+
+    /// Steps that overlap see each other's writes. Of those, one that names the file is taken.
+    fn last(
+        &self,
+        path: &str,
+        before: usize,
+        fits: impl Fn(&Fingerprint) -> bool,
+    ) -> Option<Writer<'a>> {
+        let last =
+            *self.by_path.get(path)?.iter().rfind(|(at, file)| *at < before && fits(file))?;
+        let mut rivals: Vec<_> = self.witnesses(last.1).filter(|(at, _)| *at < before).collect();
+        if rivals.len() > 1 {
+            rivals.retain(|(at, _)| self.names(&self.all[*at], path));
+        }
+        rivals.pop().or(Some(last))
+    }
+
+    /// The steps that saw this very write.
+    fn witnesses(&self, file: &'a Fingerprint) -> impl Iterator<Item = Writer<'a>> {
+        let writers = self.by_path.get(file.path.as_str()).into_iter().flatten().copied();
+        writers.filter(move |(_, other)| *other == file)
+    }
+
+    /// Whether the step edits the file, or its command or a script that this names has the file's name.
+    fn names(&self, recorded: &Recorded, path: &str) -> bool {
+        let (name, command) = (name(path), recorded.step.command.as_deref().unwrap_or_default());
+        let scripts = recorded
+            .trace
+            .read
+            .iter()
+            .filter(|read| is_code(&read.path) && command.contains(self::name(&read.path)));
+        let text = |script: &Fingerprint| {
+            ProjectPath::resolve(self.root, &script.path).ok()?.excerpt(1 << 20).ok()
+        };
+        recorded.basis.as_ref().is_some_and(|basis| basis.path == path)
+            || command.contains(name)
+            || scripts.filter_map(text).any(|script| script.text.contains(name))
+    }
+}
+
+fn name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
+}
+
+fn used<'a>(root: &'a Path, recorded: &'a Recorded) -> impl Iterator<Item = Used> + 'a {
+    cells(root, recorded)
+        .into_iter()
+        .chain(recorded.trace.read.iter().map(|read| standing(root, read)))
+}
+
+/// A notebook that ran is known by its cells, since the run itself changes the rest.
+fn cells(root: &Path, recorded: &Recorded) -> Option<Used> {
+    let basis = recorded.basis.as_ref().filter(|_| recorded.runs_code())?;
+    let now = ProjectPath::resolve(root, &basis.path).and_then(|file| file.read()).ok().flatten();
+    let changed_since = notebook::gist(now.as_deref()) != basis.cells;
+    Some(Used {
+        path: basis.path.clone(),
+        sha256: basis.cells.clone(),
+        changed_since,
+        replaced: false,
+    })
+}
+
+fn standing(root: &Path, then: &Fingerprint) -> Used {
+    Used {
+        path: then.path.clone(),
+        sha256: then.sha256.clone(),
+        changed_since: then.modified.is_some() && !is_current(root, then),
+        replaced: then.modified.is_none(),
+    }
+}
+
+fn is_code(path: &str) -> bool {
+    let name = name(path).to_lowercase();
+    let is_listed =
+        |(_, extension): (&str, &str)| CODE.split(' ').any(|listed| listed == extension);
+    name.rsplit_once('.').is_some_and(is_listed)
+        || ["makefile", "snakefile"].contains(&name.as_str())
+}

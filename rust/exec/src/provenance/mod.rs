@@ -1,0 +1,9 @@
+//! Where a file came from: traces lead back from a file to its steps, and those can be run again in a
+//! copy.
+
+mod lineage;
+mod records;
+mod reproduce;
+
+pub use self::lineage::why;
+pub use self::reproduce::reproduce;

@@ -1,0 +1,183 @@
+//! The steps that left a trace, gathered from the verified records.
+
+use std::collections::HashMap;
+
+use heartwood_project::{Project, Store, records};
+use heartwood_protocol::jobs::JobState;
+use heartwood_protocol::provenance::{Environment, Step, Trace};
+use heartwood_protocol::{
+    Action, ActionId, Actor, Basis, Decider, Digest, Event, JobName, Outcome, ProjectEvent, Result,
+    SessionId, Verdict,
+};
+
+use crate::action::Call;
+
+#[derive(Clone)]
+pub(super) struct Recorded {
+    /// Without its code and inputs, which depend on how the files are now.
+    pub step: Step,
+    /// `None` for a run that the researcher started.
+    pub call: Option<Call>,
+    pub basis: Option<Basis>,
+    pub trace: Trace,
+}
+
+/// What one session's events have said so far.
+#[derive(Default)]
+struct Reader {
+    request: Option<String>,
+    /// The turn is over, so the next message is a new request.
+    is_resting: bool,
+    proposed: HashMap<ActionId, (Action, Option<Basis>)>,
+    allowed: HashMap<ActionId, Recorded>,
+    environment: Option<Environment>,
+    jobs: HashMap<JobName, ActionId>,
+}
+
+/// Every action that was started, in that order.
+pub(super) fn actions(project: &Project) -> Result<Vec<Recorded>> {
+    let mut all = Vec::new();
+    for session in records::sessions(project)? {
+        let (mut reader, mut latest) = (Reader::default(), String::new());
+        let mut order = HashMap::new();
+        Store::session(project, &session)?.events(|stamped| {
+            // Within a session the order stands, whatever the clock did.
+            latest = stamped.occurred_at.clone().max(std::mem::take(&mut latest));
+            if let Event::ActionStarted { action, .. } = stamped.event {
+                order.insert(action, (latest.clone(), stamped.sequence));
+            }
+            reader.take(&session, stamped.occurred_at, stamped.event);
+        })?;
+        all.extend(
+            reader
+                .allowed
+                .into_iter()
+                .filter_map(|(id, recorded)| Some((order.remove(&id)?, recorded))),
+        );
+    }
+    all.sort_by(|a, b| a.0.cmp(&b.0));
+    Ok(all.into_iter().map(|(_, recorded)| recorded).collect())
+}
+
+impl Reader {
+    fn take(&mut self, session: &SessionId, at: String, event: Event) {
+        match event {
+            Event::UserMessage { text } => {
+                let earlier = self.request.take().filter(|_| !self.is_resting);
+                self.request =
+                    Some(earlier.map_or(text.clone(), |earlier| format!("{earlier}\n{text}")));
+                self.is_resting = false;
+            }
+            Event::TurnEnded | Event::HistoryWithheld { .. } => self.is_resting = true,
+            Event::ActionProposed { action, basis, .. } => {
+                drop(self.proposed.insert(action.id, (action, basis)))
+            }
+            Event::ReviewDecided { actions, verdict, actor, proven, .. } => {
+                let decided = actions.iter().filter_map(|id| self.proposed.remove(id));
+                for (action, basis) in decided.filter(|_| verdict == Verdict::Allowed) {
+                    let step = Step {
+                        session_id: Some(session.clone()),
+                        action: Some(action.id),
+                        request: self.request.clone(),
+                        ..step(action.preview.title, action.preview.command, actor.clone(), proven)
+                    };
+                    let call = Call::from_arguments(&action.tool, &action.arguments).ok();
+                    self.allowed
+                        .insert(action.id, Recorded { step, call, basis, trace: Trace::default() });
+                }
+            }
+            Event::ActionStarted { action, .. } => {
+                self.allowed.entry(action).and_modify(|recorded| recorded.step.at = at);
+            }
+            Event::ActionFinished { action, outcome, .. } => {
+                self.allowed
+                    .entry(action)
+                    .and_modify(|recorded| recorded.step.failed = outcome != Outcome::Succeeded);
+            }
+            Event::JobNamed { action, job, .. } => drop(self.jobs.insert(job, action)),
+            Event::JobEnded { job, state, .. } => {
+                if let Some(recorded) =
+                    self.jobs.get(&job).and_then(|action| self.allowed.get_mut(action))
+                {
+                    (recorded.step.failed, recorded.step.concurrent) =
+                        (state != JobState::Succeeded, true);
+                }
+            }
+            Event::Traced { action, mut trace } => {
+                self.environment = trace.environment.take().or(self.environment.take());
+                if let Some(recorded) = self.allowed.get_mut(&action) {
+                    trace.environment = self.environment.clone().filter(|_| recorded.runs_code());
+                    recorded.trace = trace;
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Recorded {
+    pub(super) fn runs_code(&self) -> bool {
+        self.call.as_ref().is_none_or(|call| call.runs_code() || !matches!(call, Call::File(_)))
+    }
+}
+
+/// The run on the real data whose released output has this digest, and who released that.
+pub(super) fn release(
+    project: &Project,
+    actions: &[Recorded],
+    wanted: &Digest,
+) -> Result<Option<(Recorded, Actor)>> {
+    let (mut runs, mut found) = (HashMap::new(), None);
+    Store::project(project).events(|stamped| match stamped.event {
+        ProjectEvent::DataRunStarted { run, command, actor, action } => {
+            let own = actor.map(|actor| Recorded {
+                step: Step {
+                    at: stamped.occurred_at,
+                    ..step(
+                        "Run on the real data".to_owned(),
+                        Some(command),
+                        Decider::Person(actor),
+                        true,
+                    )
+                },
+                call: None,
+                basis: None,
+                trace: Trace::default(),
+            });
+            let is_it = |recorded: &&Recorded| {
+                recorded.step.session_id.clone().zip(recorded.step.action) == action
+            };
+            runs.extend(
+                own.or_else(|| actions.iter().find(is_it).cloned()).map(|recorded| (run, recorded)),
+            );
+        }
+        ProjectEvent::DataRunTraced { run, trace } => {
+            drop(runs.entry(run).and_modify(|recorded: &mut Recorded| recorded.trace = trace))
+        }
+        ProjectEvent::OutputReleased { run, sha256, actor, .. } if sha256 == *wanted => {
+            found = runs.get(&run).cloned().map(|recorded| (recorded, actor));
+        }
+        _ => {}
+    })?;
+    Ok(found)
+}
+
+fn step(title: String, command: Option<String>, approver: Decider, proven: bool) -> Step {
+    Step {
+        session_id: None,
+        action: None,
+        request: None,
+        at: String::new(),
+        title,
+        command,
+        approver,
+        proven,
+        code: Vec::new(),
+        inputs: Vec::new(),
+        incomplete: false,
+        failed: false,
+        concurrent: false,
+        controlled_data: Default::default(),
+        environment: None,
+    }
+}

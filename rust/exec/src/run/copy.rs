@@ -1,0 +1,150 @@
+//! A copy of the project for work that must leave the project as it is.
+//!
+//! Whatever an action could not write, and whatever is too large to copy, is a link to the original.
+//! The sandbox then decides what that shows, as it does for any action: a dataset's link leads to its
+//! stand-in, or to nothing. A held file is left out, name and all.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Component, Path};
+
+use heartwood_project::files::ProjectPath;
+use heartwood_project::private::storage;
+use heartwood_protocol::{Basis, Code, Digest, FileKind, Listed, Outcome, Result};
+use heartwood_sandbox::{Access, Ending, Policy, Warden};
+
+use crate::action::{Call, notebook};
+use crate::run::{Finished, Runner, describe};
+use crate::trace::is_installation;
+
+const MAX_ENTRIES: usize = 200_000;
+/// The largest file that is copied, and the most that is copied in all.
+const COPIED_BYTES: (u64, u64) = (64 << 20, 1 << 30);
+
+/// Moves the runner into a new copy. `left_out` and `kept` are as [`make`] takes them.
+pub fn enter(runner: Runner, left_out: &BTreeSet<&str>, kept: &BTreeSet<&str>) -> Result<Runner> {
+    let copy = runner.scratch.project_copy();
+    make(&runner.cleared_confinement()?.policy, &copy, left_out, kept)?;
+    Ok(Runner { copy: Some(copy), ..runner })
+}
+
+/// Runs a call in the runner's copy, on a decision that the caller has recorded. A notebook runs
+/// with the cells that it has now. It fails if `stop` completes, which is then not polled again.
+pub async fn run(runner: &Runner, call: &Call, stop: impl Future<Output = ()>) -> Result<Finished> {
+    assert!(runner.copy.is_some(), "only the ledger starts work in the project itself");
+    let confinement = runner.cleared_confinement()?;
+    let _slot = runner.shared.slot(confinement.terms.limits.concurrent_actions).await;
+    let basis = |path: &str| {
+        let file = ProjectPath::resolve(runner.root(), path).ok()?;
+        let now = file.read().ok()?;
+        let (digest, cells) = (now.as_ref().map(Digest::of), notebook::gist(now.as_deref()));
+        Some(Basis { path: file.as_str().to_owned(), digest, cells })
+    };
+    let basis = if let Call::File(call) = call { basis(&call.path) } else { None };
+    let expected = basis.as_ref().and_then(|basis| basis.digest.clone());
+    let work = match runner.work(call, basis.as_ref(), &confinement, expected) {
+        Ok(work) => work,
+        Err(error) => return Ok(Finished::without_effect(Outcome::Failed, error.to_string())),
+    };
+    let mut is_stopped = false;
+    let stop = async {
+        stop.await;
+        is_stopped = true;
+    };
+    let (ran, output, _) =
+        runner.carry_out(work, &confinement, Warden::start(runner.root()), stop).await;
+    let (outcome, notes) = describe(&ran, call);
+    let has_exited = matches!(ran.ending, Ending::Exited { .. });
+    match is_stopped {
+        true => Err(crate::waiting::stopped()),
+        false => Ok(Finished {
+            has_exited,
+            ..runner.finished(outcome, output, &notes, Vec::new(), Vec::new())
+        }),
+    }
+}
+
+/// Makes `copy`, without the files and folders that are `left_out`, unless they are or hold what is `kept`.
+fn make(
+    policy: &Policy,
+    copy: &Path,
+    left_out: &BTreeSet<&str>,
+    kept: &BTreeSet<&str>,
+) -> Result<()> {
+    let root = policy.project();
+    let is_wanted = |path: &str| {
+        let is_left_out = Path::new(path)
+            .ancestors()
+            .any(|above| above.to_str().is_some_and(|above| left_out.contains(above)));
+        !is_left_out
+            || kept
+                .range(path..)
+                .take_while(|kept| kept.starts_with(path))
+                .any(|kept| Path::new(kept).starts_with(path))
+    };
+    let (mut folders, mut files, mut entries) =
+        (vec![ProjectPath::resolve(root, ".")?], Vec::new(), 0);
+    fs::create_dir(copy).map_err(storage("create", copy))?;
+    while let Some(folder) = folders.pop() {
+        // One that cannot be listed stays empty.
+        for listed in folder.list(MAX_ENTRIES + 1).unwrap_or_default() {
+            entries += 1;
+            if entries > MAX_ENTRIES {
+                return Err(Code::Storage.says(
+                    format!("the project has over {MAX_ENTRIES} files and folders, which is too many to copy"),
+                    "declare its data as an input, with `heartwood sandbox allow --input FOLDER`",
+                ));
+            }
+            let entry = folder.entry(&listed);
+            let (real, new) = (root.join(entry.as_str()), copy.join(entry.as_str()));
+            let made = match listed {
+                _ if !is_wanted(entry.as_str()) || listed.name == "__pycache__" => Ok(()),
+                _ if !policy.lists(&real) || policy.holds(&real) => Ok(()),
+                _ if policy.access(&real) != Access::Write => symlink(&real, &new),
+                Listed { kind: FileKind::Folder, .. } if is_installation(&real) => {
+                    symlink(&real, &new)
+                }
+                Listed { kind: FileKind::Folder, .. } => {
+                    fs::create_dir(&new).map(|()| folders.push(entry))
+                }
+                Listed { kind: FileKind::Link, .. } => {
+                    symlink(inner_target(&real, entry.as_str()).unwrap_or(real), &new)
+                }
+                Listed { bytes: Some(bytes), .. } => {
+                    files.push((bytes, entry));
+                    Ok(())
+                }
+                Listed { bytes: None, .. } => Ok(()),
+            };
+            made.map_err(storage("create", &new))?;
+        }
+    }
+    files.sort_by_key(|(bytes, _)| *bytes);
+    let (largest, mut room) = COPIED_BYTES;
+    for (bytes, file) in files {
+        let new = copy.join(file.as_str());
+        let made = match file.open_file().ok().filter(|_| bytes <= largest.min(room)) {
+            Some(original) => duplicate(&original, bytes, &new).map(|()| room -= bytes),
+            None => symlink(root.join(file.as_str()), &new),
+        };
+        made.map_err(storage("write", &new))?;
+    }
+    Ok(())
+}
+
+/// With its time, which `make` goes by.
+fn duplicate(original: &File, bytes: u64, new: &Path) -> io::Result<()> {
+    let (metadata, mut file) = (original.metadata()?, File::create_new(new)?);
+    io::copy(&mut original.take(bytes), &mut file)?;
+    file.set_modified(metadata.modified()?)?;
+    file.set_permissions(fs::Permissions::from_mode(metadata.permissions().mode() & 0o777))
+}
+
+/// The target of a link that would stay inside the copy.
+fn inner_target(link: &Path, relative: &str) -> Option<std::path::PathBuf> {
+    let target = link.read_link().ok().filter(|target| target.is_relative())?;
+    let steps_up = target.components().filter(|part| *part == Component::ParentDir).count();
+    (steps_up < Path::new(relative).iter().count()).then_some(target)
+}

@@ -1,0 +1,8 @@
+//! What an action read and wrote, and in which environment, noted as it runs.
+
+pub mod environment;
+pub(crate) mod fingerprint;
+mod watch;
+
+pub use self::fingerprint::of_edit;
+pub use self::watch::{Watch, is_installation};

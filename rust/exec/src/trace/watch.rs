@@ -1,0 +1,314 @@
+//! Noting which files are opened while an action runs, with inotify.
+//!
+//! That works alike in every sandbox tier and costs the action nothing. It does not say who opened
+//! a file, so where no supervisor says that, whatever else this host does in the project meanwhile is
+//! counted too.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::io::{self, PipeReader, PipeWriter};
+use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use heartwood_protocol::data::DataAccess;
+use heartwood_protocol::provenance::{Fingerprint, Trace};
+use heartwood_protocol::{Change, ChangeKind, SandboxTier};
+use heartwood_sandbox::{Access, Footprint};
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+use tokio::sync::oneshot;
+
+use super::{environment, fingerprint};
+use crate::launch::confinement::Confinement;
+
+/// Older kernels give a user 8,192 watches in all.
+const MAX_FOLDERS: usize = 1500;
+const MAX_ENTRIES: usize = 100_000;
+/// Of each kind, in one trace.
+const MAX_FILES: usize = 1000;
+/// Between two reads of the queue, in which the kernel merges repeated events.
+const REST: Duration = Duration::from_millis(2);
+const BYTECODE: &str = "__pycache__";
+
+pub struct Watch {
+    root: PathBuf,
+    data: DataAccess,
+    variables: BTreeMap<String, String>,
+    /// Closing the first has the second answered. `None` if the project cannot be watched.
+    thread: Option<(PipeWriter, oneshot::Receiver<Seen>)>,
+    seen: Option<Seen>,
+}
+
+#[derive(Default)]
+struct Seen {
+    /// Each as it was when it was first read.
+    read: BTreeMap<String, Fingerprint>,
+    written: BTreeSet<String>,
+    folders: BTreeSet<String>,
+    is_partial: bool,
+    /// What it chose to read could spell out the data, so no file's access time may show that.
+    is_secret: bool,
+}
+
+struct Listener {
+    queue: OwnedFd,
+    root: PathBuf,
+    folders: HashMap<i32, PathBuf>,
+    seen: Seen,
+}
+
+impl Watch {
+    /// Watches what the sandbox shows of the project, its inputs and its data.
+    pub fn start(confinement: &Confinement) -> Self {
+        let root = confinement.policy.project().to_owned();
+        let listen = || {
+            let mut listener = Listener::new(confinement)?;
+            let ((stopped, stop), (sender, seen)) = (io::pipe()?, oneshot::channel());
+            // Closing the queue takes the kernel many milliseconds, so that comes after the answer.
+            std::thread::Builder::new()
+                .name("watch".into())
+                .spawn(move || drop(sender.send(listener.listen(&stopped))))?;
+            io::Result::Ok((stop, seen))
+        };
+        Self {
+            thread: listen().ok(),
+            seen: None,
+            root,
+            data: confinement.data,
+            variables: confinement.variables().clone(),
+        }
+    }
+
+    /// `None` if nothing was written. `command` is `None` for a notebook.
+    pub async fn finish(
+        self,
+        changes: &[Change],
+        sandbox: SandboxTier,
+        command: Option<&str>,
+    ) -> Option<Trace> {
+        let Self { root, data, variables, .. } = &self;
+        let (root, data, variables) = (root.clone(), *data, variables.clone());
+        let mut seen = self.stop().await;
+        for change in
+            changes.iter().filter(|change| change.kind != ChangeKind::Removed && seen.is_partial)
+        {
+            seen.written.insert(change.path.clone());
+        }
+        if seen.written.is_empty() && seen.folders.is_empty() {
+            return None;
+        }
+        let has_r = command.is_none_or(environment::names_r)
+            || seen.read.keys().any(|path| environment::names_r(path));
+        let work = move || {
+            let mut trace = seen.settle(&root, data);
+            trace.environment = Some(environment::describe(&variables, sandbox, has_r));
+            Some(trace).filter(|trace| !trace.written.is_empty())
+        };
+        tokio::task::spawn_blocking(work).await.ok()?
+    }
+
+    /// For a run that can write nothing in the project.
+    pub(crate) async fn finish_reading(self, sandbox: SandboxTier) -> Trace {
+        let (root, data) = (self.root.clone(), self.data);
+        let environment = Some(environment::describe(&self.variables, sandbox, true));
+        let seen = Seen {
+            written: BTreeSet::new(),
+            folders: BTreeSet::new(),
+            is_secret: true,
+            ..self.stop().await
+        };
+        Trace { environment, ..seen.settle(&root, data) }
+    }
+
+    /// The files of the project that were read and not written.
+    pub async fn names_read(self) -> Vec<String> {
+        let Seen { read, written, .. } = self.stop().await;
+        read.into_keys().filter(|path| !written.contains(path) && !path.starts_with('/')).collect()
+    }
+
+    /// What is opened after this is not the action's doing.
+    pub async fn end(&mut self, footprint: Option<&Footprint>) {
+        if let Some((stop, seen)) = self.thread.take() {
+            drop(stop);
+            self.seen = seen.await.ok();
+        }
+        if let Some((seen, footprint)) = self.seen.as_mut().zip(footprint) {
+            seen.keep_own(footprint);
+        }
+    }
+
+    async fn stop(mut self) -> Seen {
+        self.end(None).await;
+        self.seen.unwrap_or_else(|| Seen { is_partial: true, ..Seen::default() })
+    }
+}
+
+impl Listener {
+    fn new(confinement: &Confinement) -> io::Result<Self> {
+        let (policy, terms) = (&confinement.policy, &confinement.terms);
+        let root = policy.project().to_owned();
+        let queue = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
+        let datasets = terms.register.datasets.iter().map(|dataset| dataset.path.as_path());
+        let outside = terms
+            .inputs()
+            .chain(datasets)
+            .filter(|path| path.is_absolute() && !path.starts_with(&root));
+        let mut waiting: VecDeque<_> =
+            [root.as_path()].into_iter().chain(outside).map(Path::to_owned).collect();
+        let (mut listener, mut entries) =
+            (Self { queue, root, folders: HashMap::new(), seen: Seen::default() }, 0);
+        let events = WatchFlags::CLOSE | WatchFlags::MODIFY | WatchFlags::CREATE | WatchFlags::MOVE;
+        while let Some(folder) = waiting.pop_front() {
+            if policy.access(&folder) == Access::Hidden {
+                continue;
+            }
+            let watch =
+                inotify::add_watch(&listener.queue, &folder, events | WatchFlags::DONT_FOLLOW);
+            let Some(watch) = watch.ok().filter(|_| listener.folders.len() < MAX_FOLDERS) else {
+                listener.seen.is_partial = true;
+                break;
+            };
+            for entry in std::fs::read_dir(&folder)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .take(MAX_ENTRIES - entries)
+            {
+                entries += 1;
+                if entry.file_type().is_ok_and(|kind| kind.is_dir()) && !is_ignored(&entry.path()) {
+                    waiting.push_back(entry.path());
+                }
+            }
+            listener.seen.is_partial |= entries == MAX_ENTRIES;
+            listener.folders.insert(watch, folder);
+        }
+        Ok(listener)
+    }
+
+    fn listen(&mut self, stopped: &PipeReader) -> Seen {
+        let rest = Timespec::try_from(REST).ok();
+        loop {
+            let mut ready =
+                [PollFd::new(stopped, PollFlags::IN), PollFd::new(&self.queue, PollFlags::IN)];
+            let _ = rustix::event::poll(&mut ready, None);
+            let is_over =
+                rustix::event::poll(&mut ready[..1], rest.as_ref()).is_ok_and(|ready| ready > 0);
+            self.drain();
+            if is_over {
+                return std::mem::take(&mut self.seen);
+            }
+        }
+    }
+
+    fn drain(&mut self) {
+        let mut buffer = [MaybeUninit::uninit(); 16 << 10];
+        let mut events = inotify::Reader::new(&self.queue, &mut buffer);
+        while let Ok(event) = events.next() {
+            self.seen.is_partial |= event.events().contains(ReadFlags::QUEUE_OVERFLOW);
+            let Some(watched) = self.folders.get(&event.wd()) else { continue };
+            // An input can be one file, whose events have no name.
+            let file = match event.file_name().map(|name| name.to_str()) {
+                Some(Ok(name)) => watched.join(name),
+                Some(Err(_)) => continue,
+                None => watched.clone(),
+            };
+            self.seen.note(&self.root, &file, event.events());
+        }
+    }
+}
+
+impl Seen {
+    fn keep_own(&mut self, Footprint { read, written, .. }: &Footprint) {
+        let sources: BTreeSet<_> =
+            read.iter().filter_map(|path| source_of_bytecode(path.as_ref())).collect();
+        let is_own = |path: &String| {
+            read.contains(path) || written.contains(path) || sources.contains(Path::new(path))
+        };
+        // A dataset outside the project is no part of a footprint.
+        self.read.retain(|path, _| is_own(path) || path.starts_with('/'));
+        self.written.retain(|path| written.contains(path));
+        self.folders.retain(|path| written.contains(path));
+    }
+    fn note(&mut self, root: &Path, file: &Path, events: ReadFlags) {
+        let is_write =
+            events.intersects(ReadFlags::MODIFY | ReadFlags::CREATE | ReadFlags::MOVED_TO);
+        let source = source_of_bytecode(file);
+        let file = source.as_deref().unwrap_or(file);
+        let Some(path) = file.strip_prefix(root).unwrap_or(file).to_str() else { return };
+        if self.read.len() + self.written.len() + self.folders.len() >= MAX_ENTRIES {
+            self.is_partial = true;
+        } else if events.contains(ReadFlags::ISDIR) {
+            self.folders.extend((is_write && file.starts_with(root)).then(|| path.to_owned()));
+        } else if is_write && source.is_none() {
+            self.written.extend(file.starts_with(root).then(|| path.to_owned()));
+        } else if !self.written.contains(path) && !self.read.contains_key(path) {
+            let found = fingerprint::glance(root, path);
+            // Bytecode can outlast its source.
+            let found = found.or_else(|| source.is_none().then(|| fingerprint::unknown(path)));
+            self.read.extend(found.map(|found| (path.to_owned(), found)));
+        }
+    }
+
+    fn settle(mut self, root: &Path, data: DataAccess) -> Trace {
+        self.folders
+            .retain(|folder| !is_ignored(&root.join(folder)) && !folder.ends_with(BYTECODE));
+        // Nothing was watching inside these.
+        let inside = self.folders.iter().flat_map(|folder| {
+            let is_wanted = |entry: &walkdir::DirEntry| {
+                entry.file_name() != BYTECODE && !is_ignored(entry.path())
+            };
+            walkdir::WalkDir::new(root.join(folder))
+                .follow_root_links(false)
+                .into_iter()
+                .filter_entry(is_wanted)
+        });
+        let inside = inside
+            .flatten()
+            .take(MAX_ENTRIES)
+            .filter_map(|entry| Some(entry.path().strip_prefix(root).ok()?.to_str()?.to_owned()));
+        self.written.extend(inside.collect::<Vec<_>>());
+
+        let as_read = |(path, found): (String, Fingerprint)| match self.written.contains(&path)
+            || fingerprint::glance(root, &path).is_none()
+        {
+            true => fingerprint::unknown(&path),
+            false => found,
+        };
+        let mut read: Vec<_> = self.read.into_iter().map(as_read).collect();
+        let mut written: Vec<_> = self
+            .written
+            .iter()
+            .filter_map(|path| fingerprint::glance(root, path))
+            .take(MAX_FILES + 1)
+            .collect();
+        let is_partial = self.is_partial || read.len().max(written.len()) > MAX_FILES;
+        read.truncate(MAX_FILES);
+        written.truncate(MAX_FILES);
+        let may_read = |file: &&mut Fingerprint| {
+            !self.is_secret || fingerprint::can_read_unnoticed(&root.join(&file.path))
+        };
+        fingerprint::add_digests(root, read.iter_mut().chain(&mut written).filter(may_read));
+        let folders = self.folders.into_iter().take(MAX_FILES).collect();
+        Trace { read, written, folders, is_partial, data, environment: None }
+    }
+}
+
+/// What is in these belongs to the environment or to a tool, and is no input.
+fn is_ignored(folder: &Path) -> bool {
+    [".git", ".ipynb_checkpoints"].iter().any(|name| folder.ends_with(name))
+        || is_installation(folder)
+}
+
+/// Python opens `__pycache__/helper.cpython-310.pyc` in place of `helper.py`.
+fn source_of_bytecode(file: &Path) -> Option<PathBuf> {
+    let folder = file.parent().filter(|folder| folder.ends_with(BYTECODE))?;
+    let module = file.file_name()?.to_str()?.split('.').next()?;
+    Some(folder.with_file_name(format!("{module}.py")))
+}
+
+/// Python, conda, R or Node packages, of which there are too many to copy or to watch.
+pub fn is_installation(folder: &Path) -> bool {
+    ["node_modules", "renv/library"].iter().any(|name| folder.ends_with(name))
+        || ["pyvenv.cfg", "conda-meta"].iter().any(|sign| folder.join(sign).exists())
+}
