@@ -11,6 +11,7 @@ import os
 import shutil
 import subprocess
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
@@ -57,8 +58,10 @@ def _stage_executable() -> None:
 
 
 def _stage() -> None:
-    _stage_executable()
-    heartwood_jupyter_files.stage(_PREFIX)
+    with ThreadPoolExecutor() as beside:
+        jupyter_files = beside.submit(heartwood_jupyter_files.stage, _PREFIX)
+        _stage_executable()
+        jupyter_files.result()
     if _GLIBC:
         tag = f"manylinux_{_GLIBC.replace('.', '_')}"
         os.environ["MATURIN_PEP517_ARGS"] = f"--zig --target {_TARGET} --compatibility {tag}"
