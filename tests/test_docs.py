@@ -10,7 +10,7 @@ from support.model import terminal
 from support.turns import act
 
 CHECKOUT = Path(__file__).parents[1]
-PAGES = [*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md")]
+PAGES = [*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/**/*.md")]
 
 
 def anchors(page):
@@ -31,7 +31,7 @@ def test_every_link_leads_somewhere():
 def test_every_test_that_is_named_exists():
     files = [*CHECKOUT.glob("tests/test_*.py"), *CHECKOUT.glob("rust/**/*.rs")]
     defined = set(re.findall(r"(?:def|fn) (\w+)", "".join(map(Path.read_text, files))))
-    pages = [CHECKOUT / "docs" / name for name in ("security.md", "architecture.md")]
+    pages = [CHECKOUT / "docs/reference" / name for name in ("security.md", "architecture.md")]
     named = set(
         re.findall(r"`(test_\w+|[a-z]+(?:_[a-z]+){4,})`", "".join(map(Path.read_text, pages)))
     )
@@ -40,7 +40,7 @@ def test_every_test_that_is_named_exists():
 
 def test_every_error_code_is_explained():
     known = re.findall(r"HW-[A-Z]+-\d+", (CHECKOUT / "rust/protocol/src/diagnostic.rs").read_text())
-    explained = (CHECKOUT / "docs/errors.md").read_text()
+    explained = (CHECKOUT / "docs/reference/errors.md").read_text()
     assert [code for code in known if code not in explained] == []
 
 
@@ -56,7 +56,7 @@ def test_the_tutorials_commands_work(fresh, model):
     (output,) = fresh.json("data", "release", run)["outputs"]
     fresh.run("data", "release", run, "--sha256", output["sha256"])
     lines = re.findall(
-        r"^heartwood (.+)", (CHECKOUT / "docs/tutorial.md").read_text(), re.MULTILINE
+        r"^heartwood (.+)", (CHECKOUT / "docs/guides/tutorial.md").read_text(), re.MULTILINE
     )
     assert len(lines) == 5
     for words in (shlex.split(line, comments=True) for line in lines):

@@ -345,7 +345,7 @@ class TestSystemPolicy:
 
 
 def test_the_documented_example_is_a_policy_that_does_what_it_says(fresh, model):
-    page = (Path(__file__).parents[1] / "docs/policy.md").read_text()
+    page = (Path(__file__).parents[1] / "docs/operators/policy.md").read_text()
     file = set_routes(fresh)
     file.write_text(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1])
     assert diagnose(fresh)["policy"] == {"file": str(file), "platform": "terra"}

@@ -1,7 +1,7 @@
 //! The audit chain: content-free records, each bound by hash to the one before it and to the
 //! full event that it describes, and the signed checkpoints that pin them.
 //!
-//! The formats are the Python Heartwood's, byte for byte; `docs/audit-formats.md` specifies them.
+//! The formats are the Python Heartwood's, byte for byte; `docs/reference/audit-formats.md` specifies them.
 //! Nothing here knows a project or the network, and nothing here holds a private key.
 
 mod canonical;

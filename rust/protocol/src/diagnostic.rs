@@ -279,7 +279,7 @@ mod tests {
 
     #[test]
     fn every_code_is_documented_once_with_its_exit_status() {
-        let page = include_str!("../../../docs/errors.md");
+        let page = include_str!("../../../docs/reference/errors.md");
         for code in Code::ALL {
             let row = format!("| `{code}` | {} |", code.exit() as u8);
             assert_eq!(page.matches(&row).count(), 1, "{row}");

@@ -1,6 +1,6 @@
 //! The signed catalog, and what a Skill has to be to stand in one.
 //!
-//! The format is the Python Heartwood's; `docs/skill-sources.md` specifies it. The publisher and
+//! The format is the Python Heartwood's; `docs/operators/skill-sources.md` specifies it. The publisher and
 //! the verifier hold a Skill to the same rules, by making its [`Claims`] here.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -181,7 +181,7 @@ impl Claims {
         Self::strictly(tree, definition).map_err(|why| {
             Code::SkillNotAllowed.says(
                 format!("the Skill `{}` {why}, which a signed Skill may not", definition.name),
-                "its author has to change that, as docs/skill-sources.md describes",
+                "its author has to change that, as docs/operators/skill-sources.md describes",
             )
         })
     }
