@@ -13,19 +13,27 @@ WHEEL_TOOLS := target/wheel-tools
 FUZZED ?= $(notdir $(wildcard tests/fuzz/seeds/*))
 FUZZ_SECONDS ?= 600
 SOURCES := $(shell find Cargo.* pyproject.toml rust python/backend python/heartwood -type f -not -name "*.pyc")
-# Checks reuse the wheel's build of the dependencies. Only our own crates are built as for debugging.
-DEBUGGING := opt-level=0 debug-assertions=true overflow-checks=true
+# Checks reuse the wheel's build of the dependencies. Our own crates are built once more, as for
+# debugging, by Clippy's compiler: so one build is both the lint and what the Rust tests run.
+CLIPPY := RUSTC_WORKSPACE_WRAPPER=clippy-driver CLIPPY_ARGS=-Dwarnings
+DEBUGGING := opt-level=0 codegen-units=16 debug-assertions=true overflow-checks=true
 CHECKING := --locked --release $(foreach crate,$(notdir $(wildcard rust/*)),\
 	$(addprefix --config=profile.release.package.heartwood-$(crate).,$(DEBUGGING)))
 
-.PHONY: demo test lint test-rust test-wheel test-live bench lab install format programs wheel deny fuzz
+.PHONY: demo test executable lint test-rust test-wheel test-live bench lab install format programs wheel deny fuzz
 
-test: lint test-rust test-wheel
+# Downloads go on while the compiler works.
+test:
+	$(MAKE) --jobs executable .venv/tools $(NODE_TOOLS) $(LAB_PACKAGES) programs
+	$(MAKE) lint test-rust test-wheel
+
+executable:
+	cargo build --release --locked --package heartwood-cli
 
 lint: .venv/tools $(NODE_TOOLS) $(LAB_PACKAGES)
 	cargo fmt --all --check
 	rustfmt --edition 2024 --check tests/fuzz/targets/*.rs
-	@cargo clippy --workspace --all-targets $(CHECKING) -- -D warnings
+	@$(CLIPPY) cargo build --all-targets $(CHECKING)
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
@@ -33,13 +41,12 @@ lint: .venv/tools $(NODE_TOOLS) $(LAB_PACKAGES)
 	set -e; for config in $(TYPED_SCRIPTS); do $(NODE_BIN)/tsc --noEmit --project $$config; done
 
 test-rust:
-	@cargo test $(CHECKING)
+	@$(CLIPPY) cargo test $(CHECKING)
 
 # These tests drive the installed wheel, never the source tree.
 test-wheel: install programs $(NODE_TOOLS)
 	$(BIN)/python -m mypy.stubtest heartwood._native
-	$(BIN)/pytest -m "not install" -n 3 --dist worksteal
-	$(BIN)/pytest -m install
+	$(BIN)/pytest -n 3 --dist worksteal
 
 test-live: install wheel
 	tests/install-programs live
@@ -59,9 +66,9 @@ demo: $(DEMO_ROOT)/venv/installed
 	@$(DEMO_ROOT)/venv/bin/python -m heartwood.example._demo $(DEMO_ROOT)
 
 $(DEMO_ROOT)/venv/installed: $(SOURCES)
-	@echo "==> Building Heartwood. The first time, two cores take about twelve minutes."
+	@echo "==> Building Heartwood. The first time, two cores take about seven minutes."
 	$(PYTHON) -m venv $(@D)
-	cargo build --release --locked --package heartwood-cli
+	$(MAKE) executable
 	$(@D)/bin/pip install --disable-pip-version-check '.[local]'
 	@touch $@
 

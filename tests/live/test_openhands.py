@@ -16,12 +16,18 @@ from support.workbench import CANARY_KEY, ENGINE_VARIABLE, KEY_VARIABLE, snapsho
 
 TESTS = Path(__file__).parents[1]
 UNCHANGED = {
-    "main-job": ["test_main_job.py"],
-    "rejection-and-pause": ["test_loop.py", "-k", "reject or pause or guid"],
-    "kill-9": ["test_crash.py"],
-    "canary-key": ["test_credentials.py", "test_terminal_tool.py", "-k", "echoes or comes_across"],
+    "main-job": ["agent/test_main_job.py"],
+    "rejection-and-pause": ["agent/test_loop.py", "-k", "reject or pause or guid"],
+    "kill-9": ["agent/test_crash.py"],
+    "canary-key": [
+        *("models/test_credentials.py", "exec/test_terminal_tool.py"),
+        *("-k", "echoes or comes_across"),
+    ],
     # OpenHands does not run without a sandbox.
-    "controlled-data": ["test_data_canaries.py", "-k", "not with_no_sandbox and not cannot_be_hid"],
+    "controlled-data": [
+        "data/test_data_canaries.py",
+        *("-k", "not with_no_sandbox and not cannot_be_hid"),
+    ],
 }
 
 PLAIN = "---\nname: NAME\ndescription: Take notes.\n---\nFollow NAME.\n"

@@ -8,9 +8,10 @@ import zipfile
 
 import pytest
 
+from support import CHECKOUT
 from support.research import from_conda
+from support.source import unoptimized
 from support.workbench import EXECUTABLE_VARIABLE
-from test_install import CHECKOUT, unoptimized
 
 
 @pytest.fixture(scope="module")
@@ -67,5 +68,5 @@ def test_the_source_distribution_builds(tmp_path):
 
 
 def run_main_job(executable):
-    test = [sys.executable, "-m", "pytest", "-q", CHECKOUT / "tests/test_main_job.py"]
+    test = [sys.executable, "-m", "pytest", "-q", CHECKOUT / "tests/agent/test_main_job.py"]
     subprocess.run(test, env={**os.environ, EXECUTABLE_VARIABLE: str(executable)}, check=True)

@@ -1,4 +1,4 @@
-"""Verifies a checkpoint from `docs/reference/audit-formats.md` alone, with none of Heartwood's own code."""
+"""Verifies a checkpoint from `docs/reference/audit-formats.md` alone, with no Heartwood code."""
 
 import base64
 import datetime

@@ -11,7 +11,9 @@ mod session;
 mod tools;
 mod turn;
 
-pub use engine::{Bench, subscription};
+pub use engine::{IdleWorker, subscription};
 pub use ledger::{BACKLOG, ReplyTo, Subscriber};
-pub use session::{Checkup, Order, Session, Submitted, Workcopy, Workshop};
+pub use session::{
+    CommandResult, Session, SessionRequest, Submitted, UnattendedSession, WorkingCopy,
+};
 pub use turn::model_call;

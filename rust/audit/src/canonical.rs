@@ -21,18 +21,18 @@ pub fn canonical(value: &impl Serialize) -> String {
 
 /// `None` unless `json` is one value, with finite numbers and no repeated key.
 pub fn respell(json: &str) -> Option<String> {
-    let mut speller = Speller::new(json);
+    let mut speller = Canonicalizer::new(json);
     speller.value(0)?;
     String::from_utf8(speller.finish()?).ok()
 }
 
 /// Reads JSON, and writes its canonical spelling. `None` from any method means that it is not JSON.
-pub(crate) struct Speller<'a> {
+pub(crate) struct Canonicalizer<'a> {
     rest: &'a str,
     out: Vec<u8>,
 }
 
-impl<'a> Speller<'a> {
+impl<'a> Canonicalizer<'a> {
     pub(crate) fn new(json: &'a str) -> Self {
         Self { rest: json, out: Vec::with_capacity(json.len()) }
     }

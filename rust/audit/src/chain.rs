@@ -4,7 +4,7 @@ use heartwood_protocol::evidence::Verified;
 use heartwood_protocol::{Digest, SessionId, Stamped};
 use serde_json::json;
 
-use crate::canonical::Speller;
+use crate::canonical::Canonicalizer;
 use crate::{Audited, canonical};
 
 pub(crate) const SCHEMA: &str = "heartwood.audit-event.v1";
@@ -145,7 +145,7 @@ impl<'a> Record<'a> {
 
     fn read(line: &'a [u8]) -> Result<Self, Fault> {
         let line = str::from_utf8(line).map_err(|_| Fault::Malformed)?;
-        let mut speller = Speller::new(line);
+        let mut speller = Canonicalizer::new(line);
         let places = KEYS.map(|key| speller.literal(key).and_then(|()| speller.value(1)));
         let spelled = speller.literal("}").and_then(|()| speller.finish());
         if spelled.ok_or(Fault::Malformed)? != line.as_bytes() {

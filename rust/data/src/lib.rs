@@ -5,25 +5,24 @@
 //! levels that the researcher ticked. The checks only advise, and nothing else here relies on them.
 
 mod check;
-mod contents;
-mod draft;
+mod columns;
 mod failure;
+mod formats;
 #[cfg(fuzzing)]
 pub mod fuzz;
-mod held;
 mod identifiers;
 mod names;
-mod parquet_file;
 mod profile;
-mod quarantine;
-mod staging;
+mod release;
+mod sources;
 mod stand_in;
 
-pub use check::{Checker, MAX_CHECKED_BYTES};
-pub use draft::{Prepared, inspect, remove, stand_in_files};
-pub use held::held_groups;
-pub use parquet_file::is_catching_panics;
-pub use quarantine::{Held, Quarantine, Releasable};
-pub use staging::{
-    Placed, Staged, companions, copy_files, require_hidden, require_readable, require_stand_ins,
+pub use check::{Checker, MAX_CHECKED_BYTES, suppression_main};
+pub use formats::is_catching_panics;
+pub use release::{Held, Quarantine, Releasable};
+pub use sources::held::held_groups;
+pub use sources::staging::{
+    Placed, Staged, companions, require_hidden, require_readable, require_stand_ins,
 };
+pub use sources::store::{copy_files, stand_in_files};
+pub use stand_in::draft::{Prepared, inspect, remove};

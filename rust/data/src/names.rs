@@ -1,5 +1,7 @@
 //! What the name of a column says about it.
 
+use heartwood_protocol::is_in;
+
 /// The surest first. A person can have many samples or records, and a study many people.
 const PARTICIPANTS: &str = "person_id patient_id subject_id participant_id individual_id member_id \
     bene_id donor_id eid f_eid iid mrn usubjid subjid patid ptid pid seqn ipp patient subject \
@@ -126,10 +128,6 @@ pub(crate) fn is_label(name: &str) -> bool {
     is_worded && !name.eq_ignore_ascii_case("no")
         || is_identifier(name)
             && (!name.contains(' ') || words.last().is_some_and(|it| is_known(it)))
-}
-
-pub(crate) fn is_in(list: &str, word: &str) -> bool {
-    list.split_whitespace().any(|listed| listed == word)
 }
 
 pub(crate) fn is_key(name: &str) -> bool {

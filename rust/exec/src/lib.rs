@@ -16,5 +16,5 @@ pub mod waiting;
 
 pub use action::file_tool_main;
 pub use jobs::{End, Jobs, job_main};
-pub use project_log::Chronicle;
-pub use state::{Caller, LocalModel, Running, Served, Shared, Slot, busy};
+pub use project_log::ProjectLog;
+pub use state::{Caller, LocalModel, Running, Served, ServiceState, Slot, busy};

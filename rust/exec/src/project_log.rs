@@ -6,14 +6,14 @@ use heartwood_project::{Lease, ModelSettings, Project, Store};
 use heartwood_protocol::{Actor, ProjectEvent, Result};
 use tokio::sync::watch;
 
-pub struct Chronicle {
+pub struct ProjectLog {
     pub project: Project,
     lease: Mutex<Arc<Lease>>,
     /// Marked at each change to the model or the terms.
     pub changes: watch::Sender<()>,
 }
 
-impl Chronicle {
+impl ProjectLog {
     pub fn new(project: Project, lease: Arc<Lease>) -> Self {
         Self { project, lease: Mutex::new(lease), changes: watch::Sender::new(()) }
     }

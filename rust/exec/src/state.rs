@@ -7,7 +7,7 @@ use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use heartwood_models::Keys;
-use heartwood_project::{Lease, ModelSettings, Project, Register, Turnstile, now};
+use heartwood_project::{Lease, ModelSettings, Project, ProjectLock, Register, now};
 use heartwood_protocol::data::DataAccess;
 use heartwood_protocol::notice::Notice;
 use heartwood_protocol::{Actor, Code, Diagnostic, Handover, ProjectEvent, Result, SandboxTier};
@@ -17,12 +17,12 @@ use tokio::sync::watch;
 
 use crate::launch::confinement::{self, Confinement};
 use crate::launch::{clearance, tier};
-use crate::{Chronicle, Jobs};
+use crate::{Jobs, ProjectLog};
 
-pub struct Shared {
+pub struct ServiceState {
     pub project: Project,
     pub lease: Arc<Lease>,
-    pub chronicle: Arc<Chronicle>,
+    pub project_log: Arc<ProjectLog>,
     pub sandbox: Measured,
     pub keys: Keys,
     pub jobs: Jobs,
@@ -60,21 +60,21 @@ pub struct Served {
 }
 
 /// Counts as a running turn until it is dropped.
-pub struct Running(Arc<Shared>);
+pub struct Running(Arc<ServiceState>);
 
 /// Counts against the cap on concurrent actions until it is dropped.
-pub struct Slot<'a>(&'a Shared);
+pub struct Slot<'a>(&'a ServiceState);
 
-impl Shared {
+impl ServiceState {
     /// Clears away what a killed service left, and measures the sandbox.
     pub async fn start(
-        chronicle: Arc<Chronicle>,
+        project_log: Arc<ProjectLog>,
         lease: Arc<Lease>,
         wanted: Option<SandboxTier>,
         local: Arc<dyn LocalModel>,
         notices: Sender<Notice>,
     ) -> Result<Arc<Self>> {
-        let project = chronicle.project.clone();
+        let project = project_log.project.clone();
         Scratch::remove_abandoned(&project.tag(), project.root());
         project.tend_declarations()?;
         let scratch = confinement::scratch(&project, &project.tag())?;
@@ -87,7 +87,7 @@ impl Shared {
             browsers: AtomicU32::new(0),
             project,
             lease,
-            chronicle,
+            project_log,
             sandbox,
             keys: Keys::default(),
             local,
@@ -111,10 +111,10 @@ impl Shared {
         let _alone = self.enter_alone("showing the real data to this model")?.ok_or_else(busy)?;
         let sealed =
             ProjectEvent::Sealed { origin: model.base_url.origin(), model: model.id.clone() };
-        self.chronicle.record(sealed, |project| {
+        self.project_log.record(sealed, |project| {
             project.update_register(|register| register.sealed_at = Some(now()))
         })?;
-        self.chronicle.changes.send_replace(());
+        self.project_log.changes.send_replace(());
         Ok(())
     }
 
@@ -133,7 +133,7 @@ impl Shared {
     }
 
     /// Takes the project for `what` alone. `None` while an action runs; a job is not waited for.
-    pub fn enter_alone(&self, what: &str) -> Result<Option<Turnstile>> {
+    pub fn enter_alone(&self, what: &str) -> Result<Option<ProjectLock>> {
         // After the lock, since an action holds that while it starts a job.
         let alone = self.project.enter_alone()?;
         self.jobs.refuse_during(what, None).map(|()| alone)

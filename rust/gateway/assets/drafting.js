@@ -4,10 +4,10 @@ import { answerTo, request } from "./api.js";
 import { all, announce, find, problemSlot } from "./dom.js";
 import { notice, workspace } from "./workspace.js";
 
-/** @typedef {{ name?: string, path?: string, stand_in?: string, participants: string[], headings: string[] }} Wanted */
-/** @typedef {{ folder: string, kind: string, is_kept: boolean, datasets: Wanted[] }} Group */
+/** @typedef {{ name?: string, path?: string, stand_in?: string, participants: string[], headings: string[] }} NewDataset */
+/** @typedef {{ folder: string, kind: string, is_kept: boolean, datasets: NewDataset[] }} Group */
 
-/** @type {Wanted} */
+/** @type {NewDataset} */
 let wanted = { participants: [], headings: [] };
 
 /** The preview is one of those that keeping the held files leads to. */
@@ -16,7 +16,7 @@ let isKeeping = false;
 /** Changes are made one at a time, so that the last one is what is on screen. */
 let changing = Promise.resolve();
 
-/** @param {Wanted} data */
+/** @param {NewDataset} data */
 async function preview(data) {
   const shown = await answerTo("ui/data/stand-in", data);
   wanted = data;
@@ -70,7 +70,7 @@ function replace(form, shown) {
 /**
  * Reads the data again. The draft cannot be accepted meanwhile.
  * @param {HTMLElement} form
- * @param {Wanted} changed
+ * @param {NewDataset} changed
  */
 async function redraft(form, changed) {
   form.ariaBusy = "true";

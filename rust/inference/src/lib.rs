@@ -2,6 +2,7 @@
 //!
 //! Everything here blocks, and long work reports to a [`Meter`], through which it is also stopped.
 
+mod choice;
 mod meter;
 mod models;
 mod runtime;
@@ -9,5 +10,5 @@ mod site;
 
 pub use meter::Meter;
 pub use models::{Download, Manifest, Store, inspect_bundle};
-pub use runtime::{Cleared, Launch, News, install, install_openhands, keeper_main};
+pub use runtime::{Cleared, Launch, RuntimeUpdate, install, install_openhands, keeper_main};
 pub use site::Site;

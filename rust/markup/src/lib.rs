@@ -2,12 +2,16 @@
 //!
 //! The browser is outside the sandbox, so an address that a model chose is a way to send it data.
 
+mod page;
+
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use pulldown_cmark::{Options, Parser};
 use serde_json::Value;
 use url::Url;
+
+pub use self::page::Page;
 
 const TAGS: &str = "img image video audio source track iframe frame embed object link input use \
     svg feimage table td th tr body picture meta base font script";

@@ -47,6 +47,8 @@ pub enum ModelError {
     CutOff,
     #[error("the model's reply cannot be used: {0}")]
     Nonsense(&'static str),
+    #[error("the model's reply cannot be used: it is not in the format of the API that was asked")]
+    NotTheApi,
     #[error("the model sent nothing for {} seconds", .0.as_secs())]
     Silent(Duration),
     #[error("the conversation does not fit in the model's context window")]
@@ -185,7 +187,8 @@ impl ModelError {
             E::KeyMalformed(source, key) => (Code::KeyMalformed, mend_key(source, key)),
             E::KeyRefused(source, key) => (Code::ModelRefusedKey, mend_key(source, key)),
             E::Own(error) => return error.clone(),
-            E::Barred => (Code::ModelRefusedKey, "check that the key may use this model, and from this network or VPN".into()),
+            E::Barred => (Code::ModelRefusedKey, "check that the key may use this model, and from this network or \
+                 VPN".into()),
             E::RateLimited => (Code::ModelRateLimit, "wait a little".into()),
             E::OutOfCredit => (Code::ModelRateLimit, "check the account's credit or budget".into()),
             E::NotFound | E::Redirected => (
@@ -210,8 +213,8 @@ impl ModelError {
                 NextStep::CheckModelRuns,
             ),
             E::ServiceFault | E::CutOff => (Code::ModelUnavailable, "wait a moment".into()),
-            E::Nonsense(_) if *self != crate::stream::NOT_THE_API => (Code::ModelNonsense, "if it happens again, connect another model".into()),
-            E::Nonsense(_) => (Code::ModelNonsense, "check the service's address, and which API it speaks".into()),
+            E::Nonsense(_) => (Code::ModelNonsense, "if it happens again, connect another model".into()),
+            E::NotTheApi => (Code::ModelNonsense, "check the service's address, and which API it speaks".into()),
             E::Silent(_) => (
                 Code::ModelSilent,
                 "if it is only slow, raise `limits.model_silence_seconds` in .heartwood/config.toml".into(),

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::message::PICTURES;
 use crate::prompt::{CallIds, tool_name};
-use crate::stream::{Draft, NOT_THE_API, PartialCall};
+use crate::stream::{Draft, PartialCall};
 use crate::{Message, ModelError, Prompt, Tuning};
 
 pub(crate) const VERSION: &str = "2023-06-01";
@@ -161,10 +161,10 @@ fn begin_block(reply: &mut Draft, block: &Value) {
 }
 
 fn take_delta(reply: &mut Draft, event: &Value) -> Result<(), ModelError> {
-    let index = event["index"].as_u64().ok_or(NOT_THE_API)?;
+    let index = event["index"].as_u64().ok_or(ModelError::NotTheApi)?;
     for field in ["text", "thinking", "signature", "partial_json"] {
         let Some(piece) = event["delta"][field].as_str() else { continue };
-        let block = reply.carried.get_mut(index as usize).ok_or(NOT_THE_API)?;
+        let block = reply.carried.get_mut(index as usize).ok_or(ModelError::NotTheApi)?;
         if let Some(Value::String(so_far)) = block.get_mut(field) {
             *so_far += piece;
         }

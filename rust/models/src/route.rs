@@ -11,7 +11,6 @@ use secrecy::ExposeSecret;
 use tokio::time::{Instant, timeout_at};
 
 use crate::keys::Key;
-use crate::stream::NOT_THE_API;
 use crate::{Failure, Keys, ModelError, Redactor, Reply, ReplyStream, messages};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -94,7 +93,7 @@ impl Route {
             // A server that dies while it reads the prompt has sent nothing but its headers.
             let is_cut = is_broken || (promises_events(&response) && stream.awaits_first_event());
             let mut reply = stream.finish().map_err(|error| {
-                if is_cut && error == NOT_THE_API { ModelError::CutOff } else { error }
+                if is_cut && error == ModelError::NotTheApi { ModelError::CutOff } else { error }
             })?;
             redactor.reply(&mut reply);
             Ok(reply)

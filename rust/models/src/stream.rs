@@ -11,8 +11,6 @@ use crate::{ModelError, Reply, ToolCall, chat, messages, responses};
 const MAX_REPLY_BYTES: usize = 4 << 20;
 pub(crate) const MAX_CALLS: usize = 128;
 
-pub(crate) const NOT_THE_API: ModelError =
-    ModelError::Nonsense("it is not in the format of the API that was asked");
 pub(crate) const TOO_MANY_CALLS: ModelError =
     ModelError::Nonsense("it has more than 128 tool calls");
 
@@ -147,14 +145,14 @@ impl ReplyStream {
     pub fn finish(mut self) -> Result<Reply, ModelError> {
         if let Some(last) = self.events.finish() {
             match self.take_event(&last) {
-                Err(ModelError::Nonsense(_))
+                Err(ModelError::Nonsense(_) | ModelError::NotTheApi)
                     if self.draft.has_begun && !self.events.is_document() => {}
                 taken => taken?,
             }
         }
         let draft = self.draft;
         if !draft.has_begun {
-            return Err(NOT_THE_API);
+            return Err(ModelError::NotTheApi);
         }
         // Some chat servers give no reason for stopping. The other APIs always do.
         let needs_no_reason =
@@ -203,7 +201,10 @@ impl ReplyStream {
             return Ok(());
         }
         let parsed = || {
-            serde_json::from_slice::<Value>(event).ok().filter(Value::is_object).ok_or(NOT_THE_API)
+            serde_json::from_slice::<Value>(event)
+                .ok()
+                .filter(Value::is_object)
+                .ok_or(ModelError::NotTheApi)
         };
         match self.api {
             Api::ChatCompletions => chat::take_event(draft, event)?,

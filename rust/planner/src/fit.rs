@@ -22,13 +22,13 @@ const UNUSABLE_TOKENS: u32 = 2000;
 
 /// What the researcher asked for.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Wish {
+pub struct Preferences {
     pub context_tokens: Option<u32>,
     pub gpus: Option<u32>,
 }
 
 /// Uses the fewest GPUs that hold the usual window, or failing that the largest window there is.
-pub fn fit(needs: &Needs, hardware: &Hardware, wish: Wish) -> Result<Fit> {
+pub fn fit(needs: &Needs, hardware: &Hardware, wish: Preferences) -> Result<Fit> {
     let longest = needs.shape.map_or(u32::MAX, |shape| shape.max_tokens);
     let usual = needs.usual_tokens.unwrap_or(match (needs.shape, needs.runtime) {
         (None, _) => LEAST_TOKENS,
@@ -114,7 +114,10 @@ impl Spread<'_> {
         let (needed, room) = (size(self.bytes(tokens)), size(self.room));
         let room = if room == needed { "a little less".to_owned() } else { room };
         Code::DoesNotFit.says(
-            format!("with a window of {tokens} tokens the model needs about {needed} {place}, and {room} can be used"),
+            format!(
+                "with a window of {tokens} tokens the model needs about {needed} \
+                 {place}, and {room} can be used"
+            ),
             "choose a smaller model or window; `heartwood models managed` shows what fits",
         )
     }

@@ -16,6 +16,6 @@ mod slurm;
 pub use describe::{Description, Needs, Shape, describe, meant};
 pub use environment::{Environment, FOR_SLURM};
 pub use files::{Files, Folder, is_plain_name, read_json, unusable};
-pub use fit::{GPU_SHARE, Wish, fit};
+pub use fit::{GPU_SHARE, Preferences, fit};
 pub use hardware::{Machine, known_gpu};
 pub use slurm::{is_slurm_name, slurm_minutes};

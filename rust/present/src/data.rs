@@ -16,10 +16,21 @@ pub fn cautions(draft: &Draft) -> Vec<String> {
     let named = &draft.unindexed[..draft.unindexed.len().min(10)];
     let more = if named.len() < draft.unindexed.len() { ", and others" } else { "" };
     let notes = [
-            (draft.hidden_files > 0).then(|| format!("Files that are hidden with no stand-in: {}.", draft.hidden_files)),
-            (!named.is_empty()).then(|| format!("No participant identifiers are known for {}{more}, so outputs are not checked for theirs.", named.join(", "))),
-            draft.withdraws.then(|| "The model could have read some of this, so afterwards it is sent nothing from before, and earlier changes can no longer be undone.".to_owned()),
-        ];
+        (draft.hidden_files > 0)
+            .then(|| format!("Files that are hidden with no stand-in: {}.", draft.hidden_files)),
+        (!named.is_empty()).then(|| {
+            format!(
+                "No participant identifiers are known for {}{more}, so outputs \
+                 are not checked for theirs.",
+                named.join(", ")
+            )
+        }),
+        draft.withdraws.then(|| {
+            "The model could have read some of this, so afterwards it is sent \
+                 nothing from before, and earlier changes can no longer be undone."
+                .to_owned()
+        }),
+    ];
     draft.warnings.iter().cloned().chain(notes.into_iter().flatten()).collect()
 }
 

@@ -4,6 +4,7 @@
 //! access carries this user's confirmation of the project, and counts only with it. A second copy, in
 //! the user's own state, outlives a deleted `.heartwood`.
 
+use std::fmt;
 use std::fs::{File, TryLockError};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -13,8 +14,8 @@ use heartwood_protocol::visibility::HeldKind;
 use heartwood_protocol::{Code, Diagnostic, Digest, Result, wire};
 use serde::{Deserialize, Serialize};
 
-use crate::private::{Kind, ensure_folder, present, read_up_to, write_private};
-use crate::state::STATE_ID;
+use crate::config::state::STATE_ID;
+use crate::disk::private::{Kind, ensure_folder, present, read_up_to, write_private};
 use crate::{ModelSettings, Project};
 
 /// Version 1 had no closed files, which a reader of that version would take for readable.
@@ -50,8 +51,8 @@ pub struct Register {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Dataset {
     pub name: String,
-    /// Real. Relative if it is in the project.
-    pub path: PathBuf,
+    #[serde(flatten)]
+    pub source: Source,
     /// Names the folder that holds its stand-in.
     pub id: String,
     pub has_own_stand_in: bool,
@@ -74,9 +75,39 @@ struct RouteApproval {
 
 /// Held while an action runs, so that nothing which needs the project to itself can begin.
 #[must_use]
-pub struct Turnstile(#[expect(dead_code, reason = "closing it unlocks it")] Option<File>);
+pub struct ProjectLock(#[expect(dead_code, reason = "closing it unlocks it")] Option<File>);
+
+/// Where a dataset's real rows are.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Source {
+    /// A file or folder, by its real path, which is relative if it is in the project.
+    Files { path: PathBuf },
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Files { path } => path.display().fmt(f),
+        }
+    }
+}
+
+impl Dataset {
+    /// `None` for a source that has no files here to hide or to show.
+    pub fn path(&self) -> Option<&Path> {
+        match &self.source {
+            Source::Files { path } => Some(path),
+        }
+    }
+}
 
 impl Register {
+    /// Of the datasets that have one.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> + Clone {
+        self.datasets.iter().filter_map(Dataset::path)
+    }
+
     /// Real data is readable only in a sealed project, so the seal always comes first.
     pub fn access(&self, is_approved: bool) -> DataAccess {
         match self.sealed_at {
@@ -181,8 +212,8 @@ impl Project {
     pub fn overlapping_data(&self, path: &Path) -> Result<Vec<Dataset>> {
         let mut datasets = self.register()?.datasets;
         datasets.retain(|dataset| {
-            let real = self.root().join(&dataset.path);
-            real.starts_with(path) || path.starts_with(&real)
+            let real = dataset.path().map(|own| self.root().join(own));
+            real.is_some_and(|real| real.starts_with(path) || path.starts_with(&real))
         });
         Ok(datasets)
     }
@@ -218,21 +249,21 @@ impl Project {
     }
 
     /// `None` while something has the project to itself.
-    pub fn enter_with_others(&self) -> Option<Turnstile> {
+    pub fn enter_with_others(&self) -> Option<ProjectLock> {
         let file = File::open(self.state().join(STATE_ID)).ok();
         match file.as_ref().map(File::try_lock_shared) {
             Some(Err(TryLockError::WouldBlock)) => None,
             // Where there can be no lock, `enter_alone` fails.
-            _ => Some(Turnstile(file)),
+            _ => Some(ProjectLock(file)),
         }
     }
 
     /// `None` while an action runs, in any process.
-    pub fn enter_alone(&self) -> Result<Option<Turnstile>> {
+    pub fn enter_alone(&self) -> Result<Option<ProjectLock>> {
         // This file is never replaced. NFS locks it only if it is open for writing.
         let file = File::options().write(true).open(self.state().join(STATE_ID));
         match file.map_err(TryLockError::Error).and_then(|file| file.try_lock().map(|()| file)) {
-            Ok(file) => Ok(Some(Turnstile(Some(file)))),
+            Ok(file) => Ok(Some(ProjectLock(Some(file)))),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(Code::Storage.says(
                 format!("cannot lock the project, to keep other actions out: {error}"),

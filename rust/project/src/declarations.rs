@@ -8,13 +8,15 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use heartwood_protocol::data::DataAccess;
-use heartwood_protocol::visibility::{Circumstances, Sees};
+use heartwood_protocol::visibility::{Sees, SeesInputs};
 use heartwood_protocol::{Code, NextStep, Permission, ProjectEvent, Result, wire};
 use heartwood_visibility::{Declared, LOG_HEADER, Rules, Visibility};
 use serde::{Deserialize, Serialize};
 
-use crate::private::{newer_format, read_versioned, storage, write_private};
-use crate::{Project, Register, Store, Terms, files, terms, trust};
+use crate::config::trust;
+use crate::disk::files;
+use crate::disk::private::{newer_format, read_versioned, storage, write_private};
+use crate::{Project, Register, Store, Terms, terms};
 
 const OPENINGS: &str = "audit/opened.json";
 const MADE: &str = "audit/made.log";
@@ -69,11 +71,9 @@ impl Project {
                 return Err(refuse("does not exist", "").instead(NextStep::ListHeld));
             }
         };
-        let around = terms
-            .register
-            .datasets
-            .iter()
-            .find(|dataset| real.starts_with(self.root().join(&dataset.path)));
+        let around = terms.register.datasets.iter().find(|dataset| {
+            dataset.path().is_some_and(|path| real.starts_with(self.root().join(path)))
+        });
         if real.to_str().is_none() || inside(&real).iter().any(files::is_reserved) {
             Err(refuse(
                 "is Heartwood's private state, or has a name that is not UTF-8",
@@ -152,8 +152,7 @@ impl Project {
     /// Whether anything at `path` was open to the model, or it may have been read before files were held.
     pub fn was_open(&self, register: &Register, path: &Path) -> Result<bool> {
         let is_closed = |open: &Path| {
-            let hidden =
-                register.closed.iter().chain(register.datasets.iter().map(|set| &set.path));
+            let hidden = register.closed.iter().map(PathBuf::as_path).chain(register.paths());
             hidden
                 .filter(|hidden| self.contains(open, hidden))
                 .any(|hidden| self.contains(hidden, path))
@@ -192,9 +191,8 @@ impl Project {
     /// For actions that find this of the data.
     pub fn visibility(&self, terms: &Terms, access: DataAccess) -> Visibility {
         let (root, register) = (self.root(), &terms.register);
-        let real = |path: &PathBuf| root.join(path).components().collect();
-        let datasets =
-            register.datasets.iter().map(|dataset| (real(&dataset.path), Declared::Controlled));
+        let real = |path: &Path| root.join(path).components().collect();
+        let datasets = register.paths().map(|path| (real(path), Declared::Controlled));
         let opened = register.opened.iter().map(|path| (real(path), Declared::Open));
         let closed = register.closed.iter().map(|path| (real(path), Declared::Closed));
         let mut rules = Rules {
@@ -220,7 +218,7 @@ impl Project {
     /// `is_confined` says that a self-test has proved the sandbox.
     pub fn model_sees(&self, is_confined: bool) -> Result<Sees> {
         let (register, model) = (self.register()?, self.settings().ok().and_then(|it| it.model));
-        let now = Circumstances {
+        let now = SeesInputs {
             is_open: register.is_open(),
             opened: register.opened.len(),
             closed: register.closed.len(),

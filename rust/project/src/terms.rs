@@ -9,8 +9,10 @@ use std::path::{Path, PathBuf};
 use heartwood_protocol::engine::Engine;
 use heartwood_protocol::{Code, Diagnostic, Permission, Result, ReviewMode, TermsChange};
 
-use crate::deployment::Deployment;
-use crate::{HostRule, Limits, Project, Register, Standing, boundary, controlled, trust};
+use crate::config::deployment::Deployment;
+use crate::config::trust;
+use crate::disk::boundary;
+use crate::{HostRule, Limits, Project, Register, Standing, controlled};
 
 /// Read anew for each proposal and each action, so that a change holds at once.
 #[derive(Clone, Debug)]
@@ -114,7 +116,7 @@ impl Project {
                 Err(forbidden("approval without review"))
             }
             TermsChange::Engine(engine) if deployment.engine.is_some_and(|only| only != engine) => {
-                Err(crate::engine::not_allowed(engine))
+                Err(crate::config::engine::not_allowed(engine))
             }
             TermsChange::Engine(Engine::Openhands) => self.openhands().map(|_| change),
             TermsChange::Review(_) | TermsChange::Engine(_) => Ok(change),

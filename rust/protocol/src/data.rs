@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::visibility::{HeldGroup, Sees};
+use crate::visibility::{HeldKind, Sees};
 use crate::{Code, Diagnostic, Digest};
 
 /// Where an action finds each dataset, in a folder of its name.
@@ -58,6 +58,23 @@ pub struct NewDataset {
     /// The files whose first row holds column names, whatever it looks like. `all` is every file.
     #[serde(default)]
     pub headings: Vec<String>,
+}
+
+/// Held files of one kind in one folder.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct HeldGroup {
+    /// `.` is the project's own.
+    pub folder: String,
+    pub kind: HeldKind,
+    pub count: usize,
+    /// Such as `8 tables in data/: person.csv, death.csv and 6 more`.
+    pub description: String,
+    /// What opening it opens: up to a thousand of its files, or a folder that holds more and nothing else.
+    pub paths: Vec<String>,
+    /// What keeping it declares. Only tables have stand-ins.
+    pub datasets: Vec<NewDataset>,
+    /// The researcher has said that it is to stay held.
+    pub is_kept: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

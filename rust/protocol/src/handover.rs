@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::{ModelSource, Platform};
+use crate::{ModelSource, Platform, is_in};
 
 /// What finds and configures the researcher's interpreters. None of it is a secret.
 const FOR_ACTIONS: &str = "PATH HOME USER LOGNAME SHELL TMPDIR TZ LANG LANGUAGE LC_ALL LC_CTYPE \
@@ -71,9 +71,9 @@ impl Handover {
             let (Ok(name), Ok(value)) = (name.into_string(), value.into_string()) else { continue };
             if ModelSource::ALL.iter().any(|source| source.key_variable() == name) {
                 handover.keys.extend(pasted_key(&value).map(|key| (name, key)));
-            } else if listed(PROFILE, &name) && !value.is_empty() {
+            } else if is_in(PROFILE, &name) && !value.is_empty() {
                 handover.profile.insert(name, value);
-            } else if listed(FOR_ACTIONS, &name) || listed(FOR_RUNTIMES, &name) {
+            } else if is_in(FOR_ACTIONS, &name) || is_in(FOR_RUNTIMES, &name) {
                 handover.environment.insert(name, value);
             }
         }
@@ -107,7 +107,7 @@ impl Handover {
     /// The environment for actions, filtered here too because any program can be a client.
     pub fn action_environment(&self) -> BTreeMap<String, String> {
         let mut environment = self.environment.clone();
-        environment.retain(|name, _| listed(FOR_ACTIONS, name));
+        environment.retain(|name, _| is_in(FOR_ACTIONS, name));
         environment.entry("PIP_INDEX_URL".to_owned()).and_modify(|url| *url = without_login(url));
         environment
     }
@@ -124,7 +124,7 @@ impl Handover {
 
     /// Whether a service that this client starts inherits the variable.
     pub fn service_inherits(name: &str) -> bool {
-        listed(FOR_SERVICE, name)
+        is_in(FOR_SERVICE, name)
     }
 }
 
@@ -145,10 +145,6 @@ pub fn without_login(url: &str) -> String {
         .is_none_or(|(_, port)| port.parse::<u16>().is_ok() || port.ends_with(']'));
     let login = if is_host { authority } else { rest }.rfind('@').map_or(0, |at| at + 1);
     format!("{scheme}://{}", &rest[login..])
-}
-
-fn listed(list: &str, name: &str) -> bool {
-    list.split_ascii_whitespace().any(|listed| listed == name)
 }
 
 fn expose_one<S: Serializer>(key: &SecretString, to: S) -> Result<S::Ok, S::Error> {

@@ -33,10 +33,12 @@ pub mod safe;
 pub mod sent;
 pub mod skills;
 mod specialist;
+mod splice;
 mod transcript;
 mod view;
 pub mod visibility;
 pub mod wire;
+mod word_list;
 
 pub use action::{Action, ActionState, Basis, Outcome, Preview, Risk, Tool};
 pub use change::{Change, ChangeKind, UndoItem, UndoPlan, UndoStep};
@@ -63,8 +65,11 @@ pub use plan::{PlanItem, PlanStatus};
 pub use platform::Platform;
 pub use project_event::ProjectEvent;
 pub use specialist::{ListedSpecialist, Specialist};
-pub use transcript::{Entry, EntryKind};
-pub use view::{ActionSummary, Pending, StartedJob, Status, View};
+pub use splice::Splice;
+pub use transcript::{Entry, EntryKind, Pending};
+pub use view::{ActionSummary, StartedJob, Status, View};
+
+pub use word_list::is_in;
 
 /// The version of this build. A client and a service work together only when theirs are equal.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -279,7 +279,7 @@ pub struct ModelCall {
     pub data: crate::data::DataAccess,
     /// `None` outside a session, and for a request that was not sent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub body: Option<crate::sent::Splice>,
+    pub body: Option<crate::Splice>,
 }
 
 /// What the record keeps of the answer.

@@ -53,26 +53,46 @@ impl NextStep {
     /// `heartwood` is how a command line for the session starts.
     pub fn on_command_line(&self, heartwood: &str) -> String {
         match self {
-Self::Advice { text } => text.clone(),
-Self::Or => String::new(),
-Self::Resume { purpose } => format!("run `{heartwood} resume`{purpose}"),
-Self::Pause { now: false } => format!("run `{heartwood} pause` first"),
-Self::Pause { now: true } => format!("run `{heartwood} pause --now`"),
-Self::Decide => format!("run `{heartwood} allow`, or `{heartwood} reject --reason TEXT` to say what to do instead"),
-Self::ShowStatus => format!("run `{heartwood} status` to see where the session stands"),
-Self::Reopen => "run the command again".to_owned(),
-Self::EnterKey { variable } => format!("set {variable} to a working key, or enter one with `heartwood setup`"),
-Self::ReplaceKey => "run `heartwood models forget`, and enter a working key with `heartwood setup`".to_owned(),
-Self::SignIn => "run `heartwood models sign-in`".to_owned(),
-Self::CheckAddress => "check the model's name and base URL (it often ends in /v1) with `heartwood setup`".to_owned(),
-Self::CheckToolCalls => "check the model's name; if it has no tool support, run `heartwood setup --tool-calls text`".to_owned(),
-Self::CheckModelRuns => "check that the service is running at the address that `heartwood doctor` shows".to_owned(),
-Self::ListData => "run `heartwood data list` to see those that there are".to_owned(),
-Self::ListHeld => "run `heartwood data list` to see what is held".to_owned(),
-Self::DeclareAgain { name } => format!("declare where it is with `heartwood data add {name} PATH`, or if it is gone, run `heartwood data remove {name}`"),
-Self::OpenProject => "if the model may read everything here, run `heartwood data open .`".to_owned(),
-Self::RefreshSkills => "run `heartwood skills refresh`".to_owned(),
-}
+            Self::Advice { text } => text.clone(),
+            Self::Or => String::new(),
+            Self::Resume { purpose } => format!("run `{heartwood} resume`{purpose}"),
+            Self::Pause { now: false } => format!("run `{heartwood} pause` first"),
+            Self::Pause { now: true } => format!("run `{heartwood} pause --now`"),
+            Self::Decide => format!(
+                "run `{heartwood} allow`, or `{heartwood} reject --reason TEXT` to say what to do instead"
+            ),
+            Self::ShowStatus => format!("run `{heartwood} status` to see where the session stands"),
+            Self::Reopen => "run the command again".to_owned(),
+            Self::EnterKey { variable } => {
+                format!("set {variable} to a working key, or enter one with `heartwood setup`")
+            }
+            Self::ReplaceKey => {
+                "run `heartwood models forget`, and enter a working key with `heartwood setup`"
+                    .to_owned()
+            }
+            Self::SignIn => "run `heartwood models sign-in`".to_owned(),
+            Self::CheckAddress => {
+                "check the model's name and base URL (it often ends in /v1) with `heartwood setup`"
+                    .to_owned()
+            }
+            Self::CheckToolCalls => "check the model's name; if it has no tool support, run \
+     `heartwood setup --tool-calls text`"
+                .to_owned(),
+            Self::CheckModelRuns => {
+                "check that the service is running at the address that `heartwood doctor` shows"
+                    .to_owned()
+            }
+            Self::ListData => "run `heartwood data list` to see those that there are".to_owned(),
+            Self::ListHeld => "run `heartwood data list` to see what is held".to_owned(),
+            Self::DeclareAgain { name } => format!(
+                "declare where it is with `heartwood data add {name} PATH`, or if \
+     it is gone, run `heartwood data remove {name}`"
+            ),
+            Self::OpenProject => {
+                "if the model may read everything here, run `heartwood data open .`".to_owned()
+            }
+            Self::RefreshSkills => "run `heartwood skills refresh`".to_owned(),
+        }
     }
 }
 

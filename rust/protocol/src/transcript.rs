@@ -6,8 +6,8 @@ use utoipa::ToSchema;
 use crate::jobs::JobState;
 use crate::skills::SkillIdentity;
 use crate::{
-    ActionId, Actor, Change, Decider, Denial, Diagnostic, JobName, Outcome, Pending, PlanItem,
-    SetId, Specialist, Usage, Verdict,
+    Action, ActionId, Actor, Change, Decider, Denial, Diagnostic, JobName, Outcome, PlanItem,
+    SandboxTier, SetId, Specialist, Usage, Verdict,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -112,4 +112,12 @@ pub enum EntryKind {
     Failure {
         error: Diagnostic,
     },
+}
+
+/// The set of actions that waits for one decision.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Pending {
+    pub id: SetId,
+    pub actions: Vec<Action>,
+    pub sandbox: SandboxTier,
 }

@@ -7,8 +7,8 @@ use utoipa::ToSchema;
 
 use crate::engine::Engine;
 use crate::{
-    Action, ActionId, ActionState, Diagnostic, Entry, EntryKind, Event, JobName, Outcome, PlanItem,
-    PlanStatus, Purpose, SandboxTier, SessionId, SetId, Stamped, Tool, UsageTotal, Verdict,
+    Action, ActionId, ActionState, Diagnostic, Entry, EntryKind, Event, JobName, Outcome, Pending,
+    PlanItem, PlanStatus, Purpose, SandboxTier, SessionId, Stamped, Tool, UsageTotal, Verdict,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -50,14 +50,6 @@ pub enum Status {
     WaitingForReview,
     Paused,
     Failed,
-}
-
-/// The set of actions that waits for one decision.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Pending {
-    pub id: SetId,
-    pub actions: Vec<Action>,
-    pub sandbox: SandboxTier,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

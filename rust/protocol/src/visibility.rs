@@ -24,7 +24,7 @@ impl Guarding {
 
 /// All that decides it.
 #[derive(Clone, Debug, Default)]
-pub struct Circumstances {
+pub struct SeesInputs {
     /// The researcher has opened the whole project.
     pub is_open: bool,
     /// How many other files and folders they have opened, and how many they have closed.
@@ -63,7 +63,7 @@ pub enum SeesState {
     Exposed,
 }
 
-impl Circumstances {
+impl SeesInputs {
     pub fn sees(&self) -> Sees {
         let (state, headline, sentence) = match *self {
             Self { is_approved: true, .. } => (
@@ -92,7 +92,8 @@ impl Circumstances {
                 (
                     SeesState::Open,
                     if is_whole { "every file" } else { "all but what you hid" },
-                    format!("The project is open: the model can read every file in it{but}.{}", self.stand_ins(" But of")),
+                    format!("The project is open: the model can read every file in \
+                         it{but}.{}", self.stand_ins(" But of")),
                 )
             }
             Self { opened, .. } => {
@@ -140,23 +141,6 @@ fn places(count: usize) -> String {
     }
 }
 
-/// Held files of one kind in one folder.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct HeldGroup {
-    /// `.` is the project's own.
-    pub folder: String,
-    pub kind: HeldKind,
-    pub count: usize,
-    /// Such as `8 tables in data/: person.csv, death.csv and 6 more`.
-    pub description: String,
-    /// What opening it opens: up to a thousand of its files, or a folder that holds more and nothing else.
-    pub paths: Vec<String>,
-    /// What keeping it declares. Only tables have stand-ins.
-    pub datasets: Vec<crate::data::NewDataset>,
-    /// The researcher has said that it is to stay held.
-    pub is_kept: bool,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum HeldKind {
@@ -184,7 +168,7 @@ mod tests {
     fn nothing_is_called_held_or_a_stand_in_unless_it_is() {
         for bits in 0..128 {
             let is = |bit: u32| bits >> bit & 1 == 1;
-            let now = Circumstances {
+            let now = SeesInputs {
                 is_open: is(0),
                 opened: usize::from(is(1)),
                 closed: usize::from(is(2)),

@@ -29,6 +29,9 @@ pub const KEEPER_ARGUMENT: &str = "__runtime";
 /// The first argument that has the executable run one job, whose name follows.
 pub const JOB_ARGUMENT: &str = "__job";
 
+/// The first argument that has the executable tell a Skill's script which counts to hide.
+pub const SUPPRESSION_ARGUMENT: &str = "__suppress";
+
 /// The name that a gateway gives its process, by which the record tells the browser's commands
 /// from the terminal's.
 pub const GATEWAY_NAME: &std::ffi::CStr = c"hw-gateway";

@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use heartwood_planner::{Environment, Folder, Machine, Wish, catalog, describe, fit, known_gpu};
+use heartwood_planner::{
+    Environment, Folder, Machine, Preferences, catalog, describe, fit, known_gpu,
+};
 use heartwood_protocol::local::Hardware;
 use heartwood_protocol::{Code, Handover, Result};
 use pyo3::prelude::*;
@@ -40,7 +42,7 @@ pub(crate) fn plan_model(
     gpus: Option<i128>,
 ) -> PyResult<String> {
     let plan = || -> Result<_> {
-        let wish = Wish { context_tokens: count(context_tokens)?, gpus: count(gpus)? };
+        let wish = Preferences { context_tokens: count(context_tokens)?, gpus: count(gpus)? };
         let hardware: Hardware = serde_json::from_str(hardware).map_err(|error| {
             Code::BadInput.says(
                 format!("that is not hardware: {error}"),

@@ -129,7 +129,11 @@ impl Forge {
         };
         if found.as_ref().map(digest) != file.before.clone().map(Some) {
             return Err(Code::BaseChanged.says(
-                format!("`{}` on the branch {base:.100} is not what the tests ran on, so nothing was sent", file.path),
+                format!(
+                    "`{}` on the branch {base:.100} is not what the tests ran on, so \
+                     nothing was sent",
+                    file.path
+                ),
                 "bring the repository and the project to the same state, or give `--base`",
             ));
         }
@@ -195,6 +199,9 @@ fn description(repair: &Repair, RepairProposal { seal, .. }: &RepairProposal) ->
 fn failed(why: &str) -> Diagnostic {
     Code::ForgeFailed.says(
         format!("the forge did not take the pull request: {why}"),
-        format!("check the address, and that {TOKEN_VARIABLE} may write contents and pull requests; a branch may have been left there"),
+        format!(
+            "check the address, and that {TOKEN_VARIABLE} may write contents \
+             and pull requests; a branch may have been left there"
+        ),
     )
 }

@@ -4,8 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use heartwood_agent::{Checkup, Workcopy, Workshop};
-use heartwood_exec::Shared;
+use heartwood_agent::{CommandResult, UnattendedSession, WorkingCopy};
+use heartwood_exec::ServiceState;
 use heartwood_project::files::ProjectPath;
 use heartwood_protocol::data::DataAccess;
 use heartwood_protocol::repair::{
@@ -28,8 +28,8 @@ pub(crate) struct Proven {
 }
 
 pub(crate) struct Attempt<'a, 'b> {
-    pub shared: &'a Shared,
-    pub workshop: Workshop<'b>,
+    pub shared: &'a ServiceState,
+    pub unattended: UnattendedSession<'b>,
     pub settings: &'a RepairSettings,
     /// Records each run of the tests.
     pub witness: &'a mut dyn FnMut(TestRun) -> Result<()>,
@@ -38,10 +38,10 @@ pub(crate) struct Attempt<'a, 'b> {
 impl Attempt<'_, '_> {
     pub(crate) async fn pass(mut self, fault: &Fault) -> Result<Proven> {
         let (RepairSettings { tests: command, test_path, .. }, (data, policy)) =
-            (self.settings, self.workshop.terms()?);
-        let copy = self.workshop.copy()?;
+            (self.settings, self.unattended.terms()?);
+        let copy = self.unattended.copy()?;
         let inventory = Inventory::of(copy.root())?;
-        let untouched = self.workshop.check(&copy, command).await?;
+        let untouched = self.unattended.check(&copy, command).await?;
         let mut by_tests = inventory.touched(&Inventory::of(copy.root())?);
         drop(copy);
         if !self.note(Gate::Untouched, untouched.has_passed, &untouched)? {
@@ -60,7 +60,7 @@ impl Attempt<'_, '_> {
         let (tests, _) = self.turn(&request, &policy, &[], &by_tests, true).await?;
         let copy = self.copy_with(as_pairs(&tests))?;
         let inventory = Inventory::of(copy.root())?;
-        let reproduced = self.workshop.check(&copy, command).await?;
+        let reproduced = self.unattended.check(&copy, command).await?;
         by_tests.extend(inventory.touched(&Inventory::of(copy.root())?));
         drop(copy);
         if !self.note(
@@ -151,7 +151,7 @@ impl Attempt<'_, '_> {
         let RepairSettings { tests, test_path, .. } = self.settings;
         let copy = self.copy_with(as_pairs(laid))?;
         let inventory = Inventory::of(copy.root())?;
-        let answer = self.workshop.ask(&copy, request).await?;
+        let answer = self.unattended.ask(&copy, request).await?;
         let files = inventory.harvest(copy.root(), policy, laid, by_tests)?;
         for file in &files {
             let (path, is_test) = (file.path(), Path::new(file.path()).starts_with(test_path));
@@ -183,14 +183,17 @@ impl Attempt<'_, '_> {
     async fn run<'f>(
         &mut self,
         files: impl Iterator<Item = (&'f str, &'f [u8])>,
-    ) -> Result<(Workcopy, Checkup)> {
+    ) -> Result<(WorkingCopy, CommandResult)> {
         let copy = self.copy_with(files)?;
-        let checkup = self.workshop.check(&copy, &self.settings.tests).await?;
-        Ok((copy, checkup))
+        let result = self.unattended.check(&copy, &self.settings.tests).await?;
+        Ok((copy, result))
     }
 
-    fn copy_with<'f>(&self, files: impl Iterator<Item = (&'f str, &'f [u8])>) -> Result<Workcopy> {
-        let copy = self.workshop.copy()?;
+    fn copy_with<'f>(
+        &self,
+        files: impl Iterator<Item = (&'f str, &'f [u8])>,
+    ) -> Result<WorkingCopy> {
+        let copy = self.unattended.copy()?;
         for (path, bytes) in files {
             let file = ProjectPath::resolve(copy.root(), path)?;
             file.replace(bytes, file.digest()?.as_ref())?;
@@ -198,8 +201,8 @@ impl Attempt<'_, '_> {
         Ok(copy)
     }
 
-    fn note(&mut self, gate: Gate, held: bool, checkup: &Checkup) -> Result<bool> {
-        (self.witness)(TestRun { gate, held, output: checkup.output.clone() }).map(|()| held)
+    fn note(&mut self, gate: Gate, held: bool, result: &CommandResult) -> Result<bool> {
+        (self.witness)(TestRun { gate, held, output: result.output.clone() }).map(|()| held)
     }
 
     /// The error for the model. Where that may not see the data, it has no word of the error's own.
@@ -251,7 +254,7 @@ impl Attempt<'_, '_> {
             files.iter().map(|file| (file.path.clone(), Some(file.after.clone()))).collect();
         let [base_sha256, proposal_sha256] =
             [base, &afters].map(|files| Digest::of(serde_json::json!(files).to_string()));
-        let (model, endpoint, answered_by) = self.workshop.authors()?;
+        let (model, endpoint, answered_by) = self.unattended.authors()?;
         let seal = Seal {
             endpoint,
             model,

@@ -27,7 +27,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 type Queue = dyn Fn(Fault) -> Result<RepairId> + Send + Sync;
 
-struct Door {
+struct Webhook {
     project: Project,
     queue: Box<Queue>,
     /// Of those with the right token, so that nobody without it can use the allowance up.
@@ -48,7 +48,7 @@ pub fn listen(project: &Project, address: SocketAddr) -> Result<TcpListener> {
 
 /// Serves until the process ends.
 pub fn serve(project: Project, listener: TcpListener, queue: Box<Queue>) -> Result<()> {
-    let door = Arc::new(Door { project, queue, recent: Mutex::default() });
+    let door = Arc::new(Webhook { project, queue, recent: Mutex::default() });
     let serving = async {
         listener.set_nonblocking(true)?;
         axum::serve(
@@ -60,7 +60,7 @@ pub fn serve(project: Project, listener: TcpListener, queue: Box<Queue>) -> Resu
     heartwood_exec::waiting::block_on(serving)?.map_err(cannot_listen)
 }
 
-async fn answer(State(door): State<Arc<Door>>, request: Request) -> Response {
+async fn answer(State(door): State<Arc<Webhook>>, request: Request) -> Response {
     let refuse =
         |status: StatusCode, why: &str| (status, Json(json!({ "error": why }))).into_response();
     let given = Digest::of(request.uri().path().strip_prefix(PATH).unwrap_or_default());
@@ -101,7 +101,7 @@ async fn answer(State(door): State<Arc<Door>>, request: Request) -> Response {
     }
 }
 
-impl Door {
+impl Webhook {
     fn has_room(&self) -> bool {
         let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
         recent.retain(|at| at.elapsed() < RATE.1);

@@ -133,8 +133,7 @@ pub fn survey(project: &Project) -> Result<Lanes> {
         settings.as_ref().map_or(("", ""), |settings| (&settings.tests, &settings.test_path));
     let (mut red, mut folders, mut room) =
         (Vec::new(), vec![ProjectPath::resolve(project.root(), ".")?], MAX_SURVEYED);
-    let data: Vec<_> =
-        project.register()?.datasets.into_iter().map(|dataset| dataset.path).collect();
+    let data: Vec<_> = project.register()?.paths().map(Path::to_owned).collect();
     while let Some(folder) = folders.pop() {
         for listed in folder.list(room).unwrap_or_default() {
             room -= 1;

@@ -3,9 +3,9 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use heartwood_agent::Workshop;
+use heartwood_agent::UnattendedSession;
 use heartwood_data::Checker;
-use heartwood_exec::{Caller, Shared};
+use heartwood_exec::{Caller, ServiceState};
 use heartwood_project::files::ProjectPath;
 use heartwood_project::unattended::Outbound;
 use heartwood_protocol::data::Rule;
@@ -26,14 +26,14 @@ use crate::{lanes, trace};
 const MAX_QUEUED: usize = 200;
 
 pub struct Repairs {
-    shared: Arc<Shared>,
+    shared: Arc<ServiceState>,
     /// Also held by whatever changes a repair that is not running.
     running: Mutex<Option<RepairId>>,
     stopping: Notify,
 }
 
 impl Repairs {
-    pub fn new(shared: Arc<Shared>) -> Self {
+    pub fn new(shared: Arc<ServiceState>) -> Self {
         Self { shared, running: Mutex::default(), stopping: Notify::new() }
     }
 
@@ -44,13 +44,13 @@ impl Repairs {
             settings.map(|settings| lanes::checked(&self.shared.project, settings)).transpose()?;
         let configured = ProjectEvent::RepairConfigured { settings: settings.clone(), actor };
         self.shared
-            .chronicle
+            .project_log
             .record(configured, |project| project.update_unattended(|all| all.repair = settings))
     }
 
     pub fn set_token(&self, sha256: Digest, actor: Actor) -> Result<()> {
         self.settings()?;
-        self.shared.chronicle.record(ProjectEvent::WebhookTokenDrawn { actor }, |project| {
+        self.shared.project_log.record(ProjectEvent::WebhookTokenDrawn { actor }, |project| {
             project.update_unattended(|all| all.webhook_sha256 = Some(sha256))
         })
     }
@@ -79,7 +79,7 @@ impl Repairs {
             return Err(busy(&id));
         }
         self.shared
-            .chronicle
+            .project_log
             .record(ProjectEvent::RepairDiscarded { repair: id.clone(), actor }, |_| {
                 self.store().remove(&id)
             })
@@ -149,7 +149,7 @@ impl Repairs {
             proposal: None,
             pull_request: None,
         })?;
-        self.shared.chronicle.record(queued, |_| self.store().save(&stored)).map(|()| stored)
+        self.shared.project_log.record(queued, |_| self.store().save(&stored)).map(|()| stored)
     }
 
     /// `tell` hears of each step. The attempt ends when `stop` completes.
@@ -179,23 +179,24 @@ impl Repairs {
             let tested =
                 ProjectEvent::RepairTested { repair: id.clone(), gate: run.gate, held: run.held };
             stored.repair.evidence.push(run);
-            self.shared.chronicle.record(tested, |_| self.store().save(&stored))?;
+            self.shared.project_log.record(tested, |_| self.store().save(&stored))?;
             tell(&stored.repair);
             Ok(())
         };
-        let passed = match Workshop::open(&self.shared, &caller.handover, &id.session(), stop) {
-            Ok(workshop) => {
-                Attempt {
-                    shared: &self.shared,
-                    workshop,
-                    settings: &settings,
-                    witness: &mut witness,
+        let passed =
+            match UnattendedSession::open(&self.shared, &caller.handover, &id.session(), stop) {
+                Ok(unattended) => {
+                    Attempt {
+                        shared: &self.shared,
+                        unattended,
+                        settings: &settings,
+                        witness: &mut witness,
+                    }
+                    .pass(&fault)
+                    .await
                 }
-                .pass(&fault)
-                .await
-            }
-            Err(error) => Err(error),
-        };
+                Err(error) => Err(error),
+            };
         let error = passed.map(|proven| stored.propose(proven)).err();
         let mut running = self.running();
         *running = None;
@@ -229,11 +230,15 @@ impl Repairs {
             stored.repair.outcome = RepairOutcome::Running;
             let started =
                 ProjectEvent::RepairStarted { repair: stored.repair.id.clone(), lane, actor };
-            self.shared.chronicle.record(started, |_| self.store().save(&stored))?;
+            self.shared.project_log.record(started, |_| self.store().save(&stored))?;
             *running = Some(stored.repair.id.clone());
         } else {
             stored.repair.outcome = RepairOutcome::NeedsApproval;
-            let red = Code::RedLane.says(format!("this error is red, so no model is shown it: {reason}"), "fix it in a conversation, where you review each action, or see `heartwood repair lanes`");
+            let red = Code::RedLane.says(
+                format!("this error is red, so no model is shown it: {reason}"),
+                "fix it in a conversation, where you review each action, or see \
+                 `heartwood repair lanes`",
+            );
             self.end(&mut stored, Some(red).filter(|_| lane == Lane::Red))?;
         }
         Ok(stored)
@@ -254,7 +259,7 @@ impl Repairs {
             repair.proposal.as_ref().map(|proposal| proposal.seal.clone()),
         );
         let ended = ProjectEvent::RepairEnded { repair: id.clone(), outcome, code, seal };
-        self.shared.chronicle.record(ended, |_| self.store().save(stored))?;
+        self.shared.project_log.record(ended, |_| self.store().save(stored))?;
         let _ = self.shared.notices.send(Notice::RepairEnded { id, state: outcome });
         Ok(())
     }
@@ -282,7 +287,7 @@ impl Repairs {
             proposal_sha256,
             actor,
         };
-        self.shared.chronicle.record(applied, |_| {
+        self.shared.project_log.record(applied, |_| {
             writes.iter().try_for_each(|(now, file, bytes)| file.replace(bytes, now.as_ref()))?;
             self.store().save(&stored)
         })?;
@@ -302,7 +307,11 @@ impl Repairs {
         let origin =
             project.admit_outbound(Outbound::Forge, origin)?.origin().ascii_serialization();
         if project.register()?.sealed_at.is_some() {
-            return Err(Code::ProjectControlled.says("nothing is published from this project, since a model that could read its controlled data wrote the fix", "read the fix, apply it, and share it as your data's terms allow"));
+            return Err(Code::ProjectControlled.says(
+                "nothing is published from this project, since a model that could \
+                 read its controlled data wrote the fix",
+                "read the fix, apply it, and share it as your data's terms allow",
+            ));
         }
         let (files, checker) =
             (stored.files(&proposal_sha256)?, Checker::new(Some(project), Rule::default())?);
@@ -317,7 +326,7 @@ impl Repairs {
                 ));
             }
         }
-        self.shared.chronicle.note(ProjectEvent::RepairPublished {
+        self.shared.project_log.note(ProjectEvent::RepairPublished {
             repair: stored.repair.id.clone(),
             proposal_sha256,
             origin,
@@ -351,7 +360,7 @@ impl Repairs {
             if stored.repair.outcome == RepairOutcome::Running
                 && running.as_ref() != Some(&stored.repair.id)
             {
-                Workshop::settle(&self.shared, &stored.repair.id.session())?;
+                UnattendedSession::settle(&self.shared, &stored.repair.id.session())?;
                 self.end(
                     stored,
                     Some(

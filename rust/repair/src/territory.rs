@@ -1,5 +1,7 @@
 //! What is red by its name alone. It matches too much on purpose: a person can still fix any of it.
 
+use heartwood_protocol::is_in;
+
 const CI: &str = ".github .gitlab .gitlab-ci.yml .forgejo .gitea .circleci .buildkite .woodpecker \
     .woodpecker.yml .drone.yml .travis.yml azure-pipelines.yml bitbucket-pipelines.yml \
     cloudbuild.yaml jenkinsfile ci .ci";
@@ -73,10 +75,6 @@ pub(crate) fn of_file(path: &str, tests: &str, is_test: bool) -> Option<&'static
     } else {
         None
     }
-}
-
-fn is_in(list: &str, name: &str) -> bool {
-    list.split_ascii_whitespace().any(|listed| listed == name)
 }
 
 #[cfg(test)]

@@ -119,7 +119,10 @@ pub(crate) fn bounded(mut fault: Fault) -> Result<Fault, Diagnostic> {
         || names.map(String::len).any(|bytes| bytes > MAX_NAME_BYTES)
     {
         return Err(Code::BadInput.says(
-            format!("the error has over {MAX_TYPES} types or {MAX_FRAMES} frames, or a name of over {MAX_NAME_BYTES} bytes"),
+            format!(
+                "the error has over {MAX_TYPES} types or {MAX_FRAMES} frames, or \
+                 a name of over {MAX_NAME_BYTES} bytes"
+            ),
             "give only the last error of the log",
         ));
     }

@@ -12,7 +12,8 @@ use std::path::{Path, PathBuf};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::process::{Census, Stat, field, numbered_entries};
+use crate::process::{Census, Stat, field};
+use crate::sys::numbered_entries;
 use crate::{Cap, Caps};
 
 /// The kernel counts threads, and numerical libraries start one for each processor.

@@ -7,8 +7,6 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::Grants;
-
 type Environment = BTreeMap<String, String>;
 
 /// The parts of a virtual environment, whose folder may hold anything else besides.
@@ -28,7 +26,8 @@ struct Finder<'a> {
 pub(crate) fn find(
     environment: &Environment,
     project: &Path,
-    Grants { homes, private, .. }: &Grants,
+    homes: &[PathBuf],
+    private: &[PathBuf],
 ) -> Vec<PathBuf> {
     let paths = |name: &str| {
         let list = environment.get(name).map(std::env::split_paths).into_iter().flatten();

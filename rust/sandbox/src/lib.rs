@@ -22,6 +22,7 @@ mod inside;
 mod installations;
 mod job;
 mod launch;
+mod method;
 mod policy;
 pub mod process;
 mod scratch;
@@ -31,8 +32,9 @@ mod sys;
 mod system;
 mod warden;
 
-pub use job::{Cap, Caps, Ending, Footprint, Job, Method, Program, Report};
+pub use job::{Cap, Caps, Ending, Footprint, Job, Program, Report};
 pub use launch::{Input, Stream, Warden, Witness};
+pub use method::Method;
 pub use policy::{Access, Policy};
 pub use scratch::{SWEEPER_ARGUMENT, Scratch, sweeper_main};
 pub use self_test::{Measured, measure};

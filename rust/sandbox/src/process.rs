@@ -1,13 +1,13 @@
 //! What a Heartwood process does to protect itself, and what it asks about other processes.
 
-use std::fs;
-use std::io;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
 use rustix::process::{DumpableBehavior, Pid, Signal, WaitOptions};
 
 pub use crate::sys::end_with_this_thread;
+use crate::sys::numbered_entries;
 
 /// The running executable, even after an upgrade has replaced its file.
 pub const THIS_EXECUTABLE: &str = "/proc/self/exe";
@@ -156,8 +156,4 @@ pub(crate) fn wake_on(signals: &[i32]) -> io::Result<UnixStream> {
         signal_hook::low_level::pipe::register(*signal, waker.try_clone()?)?;
     }
     Ok(wake)
-}
-
-pub(crate) fn numbered_entries(folder: &str) -> io::Result<impl Iterator<Item = i32> + use<>> {
-    Ok(fs::read_dir(folder)?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()))
 }

@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 use std::fs::{self, File};
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};
+use std::net::{Ipv4Addr, TcpListener, TcpStream, UdpSocket};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{self, UnixListener, UnixStream};
@@ -16,8 +16,8 @@ use std::time::Duration;
 
 use heartwood_protocol::{Property, SandboxReport, SandboxTier, random_hex};
 use rustix::process::Pid;
-use serde::{Deserialize, Serialize};
 
+use crate::job::Canaries;
 use crate::{Caps, Ending, Input, Job, Method, Policy, Program, Scratch, Stream, Witness};
 
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -48,18 +48,6 @@ const ATTEMPTS: [(&str, Attempt); 11] = [
     }),
     ("no-signalling-other-processes", |_, warden| Ok(rustix::process::test_kill_process(warden)?)),
 ];
-
-#[doc(hidden)]
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Canaries {
-    outside: PathBuf,
-    state: PathBuf,
-    writable: PathBuf,
-    socket: PathBuf,
-    name: String,
-    tcp: SocketAddr,
-    udp: SocketAddr,
-}
 
 /// The best method on this host, and the evidence for it.
 #[derive(Clone, Debug)]

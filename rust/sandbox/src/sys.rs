@@ -40,7 +40,7 @@ pub(crate) fn fork(child: impl FnOnce() -> i32) -> io::Result<Pid> {
 /// Closes every descriptor above 2 except those in `keep`. For the start of a process, or of a
 /// [`fork`]'s child, where nothing will use or drop any other.
 pub(crate) fn close_other_descriptors(keep: &[BorrowedFd]) -> io::Result<()> {
-    let open: Vec<RawFd> = crate::process::numbered_entries("/proc/self/fd")?.collect();
+    let open: Vec<RawFd> = numbered_entries("/proc/self/fd")?.collect();
     for fd in
         open.into_iter().filter(|&fd| fd > 2 && keep.iter().all(|kept| kept.as_raw_fd() != fd))
     {
@@ -157,4 +157,10 @@ pub(crate) fn trace(thread: i32, what: Trace) -> Result<(), Errno> {
     };
     // SAFETY: none of these requests takes a pointer.
     checked(unsafe { libc::ptrace(request, thread, 0usize, data as usize) }).map(drop)
+}
+
+pub(crate) fn numbered_entries(folder: &str) -> io::Result<impl Iterator<Item = i32> + use<>> {
+    Ok(std::fs::read_dir(folder)?
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok()))
 }

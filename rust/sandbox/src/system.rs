@@ -1,9 +1,8 @@
 //! What every action may read, and what a researcher can add to that.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use heartwood_protocol::STATE_DIR;
 use heartwood_protocol::data::RELEASED_FOLDER;
@@ -77,7 +76,7 @@ impl Grants {
             .filter(|path| path.file_name().is_some_and(|name| is_listed(&name.to_string_lossy())));
         let below = words(ETC_BELOW).map(|path| Path::new("/etc").join(path));
         let gpu = words(GPU_SYSTEM).filter(|_| self.gpu);
-        let installed = installations::find(environment, project, self);
+        let installed = installations::find(environment, project, &self.homes, &self.private);
         for path in gpu.chain(words(SYSTEM)).chain(etc).chain(below).chain(installed).chain([
             scratch.empty(),
             scratch.skills(),

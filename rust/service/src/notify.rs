@@ -5,7 +5,7 @@ use std::sync::mpsc::Receiver;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use heartwood_exec::Chronicle;
+use heartwood_exec::ProjectLog;
 use heartwood_project::unattended::{Outbound, is_loopback};
 use heartwood_protocol::notice::Notice;
 use heartwood_protocol::{Code, ProjectEvent, Result, VERSION, random_hex};
@@ -26,20 +26,20 @@ pub(crate) fn new_secret() -> String {
 }
 
 /// Delivers them in order, until the service ends. Nothing waits for it.
-pub(crate) fn deliver_all(chronicle: &Chronicle, notices: Receiver<Notice>) {
+pub(crate) fn deliver_all(project_log: &ProjectLog, notices: Receiver<Notice>) {
     for notice in notices {
-        if let Err(error) = deliver(chronicle, &notice, &WAITS) {
+        if let Err(error) = deliver(project_log, &notice, &WAITS) {
             log::note(&error.to_string());
         }
     }
 }
 
-pub(crate) fn deliver(chronicle: &Chronicle, notice: &Notice, waits: &[Duration]) -> Result<()> {
-    let project = &chronicle.project;
+pub(crate) fn deliver(project_log: &ProjectLog, notice: &Notice, waits: &[Duration]) -> Result<()> {
+    let project = &project_log.project;
     let Some(callback) = project.unattended()?.callback else { return Ok(()) };
     let url = project.admit_outbound(Outbound::Notifications, &callback.url)?;
     let origin = url.origin().ascii_serialization();
-    chronicle.note(ProjectEvent::NotificationSent { origin: origin.clone() })?;
+    project_log.note(ProjectEvent::NotificationSent { origin: origin.clone() })?;
 
     let mut body = json!(notice);
     body["timestamp"] = heartwood_project::now().into();

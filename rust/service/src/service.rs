@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use heartwood_agent::{Bench, Order, ReplyTo, Session};
-use heartwood_exec::Shared;
+use heartwood_agent::{IdleWorker, ReplyTo, Session, SessionRequest};
+use heartwood_exec::ServiceState;
 use heartwood_models::Keys;
 use heartwood_project::{Grant, Limits};
 use heartwood_protocol::wire::gone;
@@ -23,11 +23,11 @@ use crate::{log, threads};
 const LOOK: Duration = Duration::from_millis(500);
 
 pub(crate) struct Service {
-    pub shared: Arc<Shared>,
+    pub shared: Arc<ServiceState>,
 
     pub local: Local,
     pub repairs: Arc<Repairs>,
-    pub signing_in: Bench,
+    pub signing_in: IdleWorker,
     pub token: String,
     pub profile: Profile,
     sessions: RefCell<HashMap<SessionId, (Session, JoinHandle<()>)>>,
@@ -44,13 +44,18 @@ pub(crate) struct Service {
 pub(crate) struct Visit<'a>(&'a Service);
 
 impl Service {
-    pub(crate) fn new(shared: Arc<Shared>, local: Local, token: String, profile: Profile) -> Self {
+    pub(crate) fn new(
+        shared: Arc<ServiceState>,
+        local: Local,
+        token: String,
+        profile: Profile,
+    ) -> Self {
         Self {
             repairs: Arc::new(Repairs::new(Arc::clone(&shared))),
             shared,
 
             local,
-            signing_in: Bench::default(),
+            signing_in: IdleWorker::default(),
             token,
             profile,
             sessions: RefCell::default(),
@@ -66,7 +71,7 @@ impl Service {
     pub(crate) async fn ask<T>(
         &self,
         id: &SessionId,
-        order: impl FnOnce(ReplyTo<T>) -> Order,
+        order: impl FnOnce(ReplyTo<T>) -> SessionRequest,
     ) -> Result<T> {
         let (reply, replied) = oneshot::channel();
         self.pass(id, order(reply));
@@ -74,7 +79,7 @@ impl Service {
     }
 
     /// Gives the order to the session, opening it first if it is not open.
-    pub(crate) fn pass(&self, id: &SessionId, order: Order) {
+    pub(crate) fn pass(&self, id: &SessionId, order: SessionRequest) {
         if id.is_of_repair() {
             return order.refuse(of_repair(id));
         }
@@ -102,8 +107,11 @@ impl Service {
         loop {
             self.shared.jobs.refuse_during("deleting the session", Some(id))?;
             let (reply, closed) = oneshot::channel();
-            let sent =
-                self.sessions.borrow().get(id).map(|(open, _)| open.send(Order::Close(reply)));
+            let sent = self
+                .sessions
+                .borrow()
+                .get(id)
+                .map(|(open, _)| open.send(SessionRequest::Close(reply)));
             let Some(Ok(())) = sent else { return Ok(()) };
             closed.await.unwrap_or(Ok(()))?;
         }
@@ -126,7 +134,7 @@ impl Service {
     pub(crate) async fn report_jobs(&self) {
         for (job, session) in self.shared.jobs.unreported() {
             let (reply, replied) = oneshot::channel();
-            self.pass(&session, Order::View(reply));
+            self.pass(&session, SessionRequest::View(reply));
             // One that cannot be opened now will look for itself when it can.
             if replied.await.is_ok() {
                 self.shared.jobs.reported(&job);

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heartwood_exec::launch::tier;
-use heartwood_exec::{Chronicle, Shared};
+use heartwood_exec::{ProjectLog, ServiceState};
 use heartwood_project::{Host, Lease, Project, Store, write_private};
 use heartwood_protocol::wire::{self, Address, Startup};
 use heartwood_protocol::{
@@ -82,15 +82,15 @@ async fn serve(take_over: bool) -> Result<()> {
     let address_file = project.state().join(wire::ADDRESS_FILE);
     let lease = Arc::new(lease);
     let start = async {
-        let local = Local::new(Chronicle::new(project.clone(), Arc::clone(&lease)));
-        let ((notices, undelivered), chronicle) =
-            (std::sync::mpsc::channel(), Arc::clone(&local.chronicle));
-        let courier = std::thread::Builder::new().name("notify".into());
-        courier
-            .spawn(move || notify::deliver_all(&chronicle, undelivered))
+        let local = Local::new(ProjectLog::new(project.clone(), Arc::clone(&lease)));
+        let ((notices, undelivered), project_log) =
+            (std::sync::mpsc::channel(), Arc::clone(&local.project_log));
+        let notifier = std::thread::Builder::new().name("notify".into());
+        notifier
+            .spawn(move || notify::deliver_all(&project_log, undelivered))
             .map_err(cannot_start)?;
-        let sandbox = Shared::start(
-            Arc::clone(&local.chronicle),
+        let sandbox = ServiceState::start(
+            Arc::clone(&local.project_log),
             Arc::clone(&lease),
             wanted,
             Arc::new(local.clone()),

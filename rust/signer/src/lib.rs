@@ -13,7 +13,7 @@ mod server;
 use heartwood_project::guarded::Guard;
 use heartwood_protocol::Code;
 
-pub use local::{LocalSigner, Wishes};
+pub use local::{LocalSigner, SignerOptions};
 pub use publish::checkpoint;
 pub use registry::{Registry, signers, trusted_key};
 pub use server::Serving;

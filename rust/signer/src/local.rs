@@ -16,10 +16,9 @@ use secrecy::SecretString;
 use serde::Deserialize;
 use toml_edit::{Array, DocumentMut, Item, Table, value};
 
-use crate::GUARD;
-use crate::SIGN_PATH;
 use crate::key::PrivateKey;
 use crate::registry::{self, Registry, is_absent, read_token};
+use crate::{GUARD, SIGN_PATH};
 
 const KEY_ID: &str = "local-checkpoint-signing";
 const DEFAULT_PORT: u16 = 8771;
@@ -47,7 +46,7 @@ struct Settings {
 
 /// What is not wished for stays as it is.
 #[derive(Default)]
-pub struct Wishes {
+pub struct SignerOptions {
     pub algorithm: Option<Algorithm>,
     pub port: Option<u16>,
     pub deployments: Vec<ClaimId>,
@@ -74,7 +73,7 @@ impl LocalSigner {
 
     /// Makes the signer, or changes it, and lists it in the registry. A run that was cut short is
     /// finished by the next, since the signer's own settings are written last.
-    pub fn init(user: &User, wishes: &Wishes) -> Result<Self> {
+    pub fn init(user: &User, wishes: &SignerOptions) -> Result<Self> {
         let (folder, registry) = places(user)?;
         ensure_folder(&folder)?;
         let (mut settings, settings_file) =

@@ -271,7 +271,8 @@ pub fn trusted_key(bundle: &Bundle, given: Option<&Path>) -> Result<PublicKey> {
     match profiles.iter().find(|profile| profile.identity == *bundle.signer()) {
         Some(profile) => profile.key(&user),
         None => Err(Code::BadCheckpoint.says(
-            format!("the checkpoint names the signer {signer_id} with the key {public_key_sha256}, which is not one that you trust"),
+            format!("the checkpoint names the signer {signer_id} with the key \
+                 {public_key_sha256}, which is not one that you trust"),
             "get that signer's public key from whoever runs it, not with the checkpoint, and give it with `--public-key`",
         )),
     }

@@ -202,7 +202,11 @@ fn verdict(title: &str, error: &Error) -> Diagnostic {
             let why = format!(
                 "{title} names a key by an id that is not the key's hash, as some tuf-on-ci roots do; Heartwood cannot read such metadata"
             );
-            return Code::SourceUntrusted.says(why, "ask its publisher for a root whose key ids are the hashes of the keys as they are written");
+            return Code::SourceUntrusted.says(
+                why,
+                "ask its publisher for a root whose key ids are the hashes of the \
+                 keys as they are written",
+            );
         }
         Error::ParseTrustedMetadata { source, .. } => {
             let why = format!(

@@ -211,7 +211,11 @@ impl Skill {
             return Ok(Approved(self));
         }
         Err(Code::SkillChanged.says(
-            format!("the Skill `{}` does not have the digest that you approved, so it was not installed", self.name()),
+            format!(
+                "the Skill `{}` does not have the digest that you approved, so it \
+                 was not installed",
+                self.name()
+            ),
             "inspect it again, and approve what it holds now",
         ))
     }

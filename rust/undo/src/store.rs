@@ -55,7 +55,10 @@ impl Store {
             VERSION => {}
             newer => return Ok(Err(newer)),
         }
-        connection.execute_batch("PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST")?;
+        connection.execute_batch(
+            "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL; \
+             PRAGMA secure_delete = FAST",
+        )?;
         Ok(Ok(Self(connection)))
     }
 

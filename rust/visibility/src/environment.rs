@@ -6,8 +6,9 @@
 
 use std::path::Path;
 
-use crate::kinds::is_in;
-use crate::{Subject, Thing, Visibility};
+use heartwood_protocol::is_in;
+
+use crate::{MadeKind, Subject, Visibility};
 
 const VENV_MARKER: &str = "pyvenv.cfg";
 const CONDA_MARKER: &str = "conda-meta/history";
@@ -54,7 +55,7 @@ impl Visibility {
         // An action's own environment, in which the researcher may install more.
         let is_actions = || {
             let made = self.made(&prefix.join(rest[0]).join(rest[1]));
-            made.is_some_and(|made| made.thing == Thing::Folder)
+            made.is_some_and(|made| made.thing == MadeKind::Folder)
         };
         BY_NAME.iter().any(|names| rest.len() > names.len() && rest.starts_with(names))
             || is_of_venv && self.is_marked(&prefix.join(VENV_MARKER))

@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use heartwood_protocol::is_in;
+
 use crate::{Subject, is_absence};
 
 /// People do not write more than this by hand.
@@ -27,9 +29,10 @@ const LOADING: [&str; 5] = ["insert", "values", "copy", "load", "merge"];
 
 const MOST_REPEATS: usize = 20;
 
-/// Folders in which a tool keeps earlier versions of other files.
-const ARCHIVES: &str = ".git .hg .svn .dvc .snapshot .snapshots .snap .zfs .ipynb_checkpoints \
-    .rproj.user .virtual_documents";
+/// Folders in which a tool keeps earlier versions of everything beside and below them.
+pub const VERSION_STORES: &str = ".git .hg .svn .dvc .snapshot .snapshots .snap .zfs";
+/// And those in which an editor keeps copies of some files.
+const EDITOR_STORES: &str = ".ipynb_checkpoints .rproj.user .virtual_documents";
 /// Names that say nothing about a person.
 const FOLDERS: &str = "data dataset datasets raw processed derived interim clean external input \
     inputs output outputs out result results figure figures plots images tables reports logs docs \
@@ -146,7 +149,10 @@ fn lists_records(yaml: &str) -> bool {
 pub(crate) fn is_archived(path: &Path) -> bool {
     let names = path.as_os_str().as_bytes().split(|byte| *byte == b'/');
     let mut dotted = names.filter(|name| name.starts_with(b"."));
-    dotted.any(|name| is_in(ARCHIVES, &String::from_utf8_lossy(name).to_ascii_lowercase()))
+    dotted.any(|name| {
+        let name = String::from_utf8_lossy(name).to_ascii_lowercase();
+        is_in(VERSION_STORES, &name) || is_in(EDITOR_STORES, &name)
+    })
 }
 
 /// The folder whose earlier versions are kept at `path`, if any are.
@@ -159,8 +165,4 @@ pub(crate) fn archive_of(path: &Path) -> Option<&Path> {
 pub(crate) fn is_ordinary_folder(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
     name.split(['-', '_', ' ']).all(|word| is_in(FOLDERS, word))
-}
-
-pub(crate) fn is_in(list: &str, word: &str) -> bool {
-    list.contains(word) && list.split_ascii_whitespace().any(|listed| listed == word)
 }

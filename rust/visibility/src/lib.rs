@@ -25,8 +25,9 @@ use serde::{Deserialize, Serialize};
 
 pub use self::environment::is_marker;
 use self::kinds::Kind;
+pub use self::kinds::VERSION_STORES;
 use self::made::Log;
-pub use self::made::{LOG_HEADER, MAX_DIGESTED_BYTES, Made, Stamp, Thing, compact};
+pub use self::made::{LOG_HEADER, MAX_DIGESTED_BYTES, Made, MadeKind, Stamp, compact};
 pub use self::survey::{HeldFile, SURVEYED, Survey};
 
 /// No output of a run is larger.
@@ -199,7 +200,7 @@ impl Visibility {
         let is_suspect = made.as_ref().is_some_and(|made| {
             // Notes are where a model writes down what it has read.
             let may_quote = made.is_derived || Kind::of(path) == Some(Kind::Markdown);
-            made.thing == Thing::Withheld || may_quote && own.is_none()
+            made.thing == MadeKind::Withheld || may_quote && own.is_none()
         });
         let is_closed = self.declaration(path).is_some();
         let inside = within(path, &self.rules.root);
@@ -273,7 +274,7 @@ impl Visibility {
     }
 
     /// Notes what an action has left at `path`. Other processes learn of it at [`Self::save`].
-    pub fn note(&self, path: &Path, thing: Thing, is_derived: bool) {
+    pub fn note(&self, path: &Path, thing: MadeKind, is_derived: bool) {
         let (Some(key), generation) = (self.key(path), self.rules.generation) else { return };
         self.log().update(key, |earlier| {
             let kept = earlier.filter(|earlier| earlier.generation == generation);
@@ -294,7 +295,7 @@ impl Visibility {
     /// it is touched, copied with its project, or put back by undo.
     pub fn note_bytes(&self, file: &Subject) {
         let is_unchanged = || {
-            let now = fs::metadata(file.via).ok().map(|now| Thing::of(&now));
+            let now = fs::metadata(file.via).ok().map(|now| MadeKind::of(&now));
             self.made(file.path).is_some_and(|made| Some(made.thing) == now)
         };
         if let Some(bytes) = file.content(MAX_DIGESTED_BYTES).filter(|_| is_unchanged()) {
@@ -308,7 +309,7 @@ impl Visibility {
     pub fn note_leaving(&self, source: &Path) -> io::Result<()> {
         let knitted = kinds::knitted_from(source).filter(|file| self.ground_at(file).is_held());
         knitted.map_or(Ok(()), |file| {
-            self.note(&file, Thing::Withheld, false);
+            self.note(&file, MadeKind::Withheld, false);
             self.save()
         })
     }

@@ -27,7 +27,7 @@ const KEPT_OUTPUTS: usize = 2000;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Made {
     pub generation: u32,
-    pub thing: Thing,
+    pub thing: MadeKind,
     /// The action had read other files, so this one may hold what they do.
     pub is_derived: bool,
     /// Of its contents in this generation, the latest last.
@@ -38,7 +38,7 @@ pub struct Made {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Thing {
+pub enum MadeKind {
     /// It is being written, or someone else wrote to it too.
     #[default]
     Unsettled,
@@ -59,7 +59,7 @@ pub struct Stamp {
     changed: (i64, i64),
 }
 
-impl Thing {
+impl MadeKind {
     pub fn of(metadata: &Metadata) -> Self {
         let born = metadata.created().ok().and_then(|at| at.duration_since(UNIX_EPOCH).ok());
         match metadata.file_type() {
@@ -83,13 +83,13 @@ impl Made {
             let digest = file.content(MAX_DIGESTED_BYTES).map(Digest::of);
             digest.is_some_and(|digest| self.digests.contains(&digest))
         };
-        self.thing == Thing::of(file.metadata) || !self.digests.is_empty() && has_same_bytes()
+        self.thing == MadeKind::of(file.metadata) || !self.digests.is_empty() && has_same_bytes()
     }
 
     /// Whether it could be the action's file, however it has changed since.
     pub(crate) fn may_describe(&self, file: &Subject) -> bool {
-        match (self.thing, Thing::of(file.metadata)) {
-            (Thing::File(then), Thing::File(now)) => {
+        match (self.thing, MadeKind::of(file.metadata)) {
+            (MadeKind::File(then), MadeKind::File(now)) => {
                 (then.inode, then.born) == (now.inode, now.born) || self.describes(file)
             }
             _ => true,

@@ -5,11 +5,10 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use heartwood_protocol::Digest;
+use heartwood_protocol::{Digest, is_in};
 use serde_json::Value;
 
-use crate::kinds::is_in;
-use crate::{Ground, Made, Subject, Thing};
+use crate::{Ground, Made, MadeKind, Subject};
 
 /// As much as the notebook tool reads.
 const MAX_BYTES: u64 = 16 << 20;
@@ -32,9 +31,9 @@ pub(crate) fn judge(file: &Subject, made: Option<&Made>) -> Ground {
 
 /// The service asks about every notebook at every step, and they can be large.
 fn remembered(file: &Subject) -> Option<Vec<Digest>> {
-    static READ: Mutex<Vec<(Thing, Option<Vec<Digest>>)>> = Mutex::new(Vec::new());
+    static READ: Mutex<Vec<(MadeKind, Option<Vec<Digest>>)>> = Mutex::new(Vec::new());
     let (thing, read) =
-        (Thing::of(file.metadata), || READ.lock().unwrap_or_else(PoisonError::into_inner));
+        (MadeKind::of(file.metadata), || READ.lock().unwrap_or_else(PoisonError::into_inner));
     if let Some((_, results)) = read().iter().find(|(known, _)| *known == thing) {
         return results.clone();
     }

@@ -5,11 +5,11 @@ use std::ops::Bound;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use heartwood_protocol::STATE_DIR;
+use heartwood_protocol::{STATE_DIR, is_in};
 
 use crate::environment::MARKERS;
-use crate::kinds::Kind;
-use crate::{Declared, FileState, Ground, Subject, Thing, Visibility, kinds};
+use crate::kinds::{self, Kind};
+use crate::{Declared, FileState, Ground, MadeKind, Subject, Visibility};
 
 /// How many entries are looked at for one that makes a folder's name worth listing.
 const SEARCHED: usize = 1000;
@@ -92,7 +92,7 @@ impl Visibility {
         let below = notes.range::<str, _>((Bound::Included(&*inside), Bound::Unbounded));
         let below = below.take_while(|(path, _)| path.starts_with(&inside)).map(|(_, made)| made);
         let mut all = notes.get(&key).into_iter().chain(below);
-        all.any(|made| made.generation == self.rules.generation && made.thing != Thing::Withheld)
+        all.any(|made| made.generation == self.rules.generation && made.thing != MadeKind::Withheld)
     }
 
     /// What is held in the project and its inputs.
@@ -132,9 +132,7 @@ impl Visibility {
             match ground.state() {
                 FileState::Held => survey.held.push(HeldFile { path, ground }),
                 FileState::Controlled => {}
-                _ if name
-                    .to_str()
-                    .is_some_and(|name| kinds::is_in(".gitkeep .gitignore", name)) => {}
+                _ if name.to_str().is_some_and(|name| is_in(".gitkeep .gitignore", name)) => {}
                 FileState::Visible | FileState::Open => {
                     let above = path.ancestors().skip(usize::from(!metadata.is_dir()));
                     let new = above.take_while(|above| !survey.readable.contains(*above));
@@ -159,15 +157,15 @@ impl Visibility {
                     path.ancestors().flat_map(|above| MARKERS.map(|name| above.join(name)));
                 markers
                     .filter(|marker| marker.exists())
-                    .for_each(|marker| self.note(&marker, Thing::Unsettled, false));
-                self.note(path, Thing::Withheld, false);
+                    .for_each(|marker| self.note(&marker, MadeKind::Unsettled, false));
+                self.note(path, MadeKind::Withheld, false);
             }
         }
         for HeldFile { path, .. } in
             self.survey(SURVEYED).held.iter().filter(|it| !was_held(&it.path))
         {
             let Ok(metadata) = &path.symlink_metadata() else { continue };
-            self.note(path, Thing::of(metadata), true);
+            self.note(path, MadeKind::of(metadata), true);
             self.note_bytes(&Subject { path, via: path, metadata });
         }
         self.save()

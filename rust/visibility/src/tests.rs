@@ -29,7 +29,7 @@ impl Study {
     fn make(&self, name: &str, content: &str, is_derived: bool) {
         let (path, visibility) = (&self.write(name, content), self.rules(&[], 0));
         let metadata = &path.metadata().unwrap();
-        visibility.note(path, Thing::of(metadata), is_derived);
+        visibility.note(path, MadeKind::of(metadata), is_derived);
         visibility.note_bytes(&Subject { path, via: path, metadata });
         visibility.save().unwrap();
     }

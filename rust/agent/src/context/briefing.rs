@@ -1,7 +1,6 @@
 //! What the system prompt says of held files and controlled data.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use heartwood_project::{Project, Register};
 use heartwood_protocol::data::{DATA_VARIABLE, DataAccess, OUTPUT_VARIABLE};
@@ -57,7 +56,7 @@ pub(crate) fn datasets(
     let line = |dataset: &heartwood_project::Dataset| {
         let files = heartwood_data::stand_in_files(project, dataset);
         let names = files.iter().map(|name| name.replace(char::is_control, "?"));
-        let path = Path::display(&dataset.path).to_string().replace(char::is_control, "?");
+        let path = dataset.source.to_string().replace(char::is_control, "?");
         format!(
             "\n- ${DATA_VARIABLE}/{}/ (declared at {path}): {}",
             dataset.name,

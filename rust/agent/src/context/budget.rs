@@ -71,7 +71,10 @@ impl Spending {
             let budget = budget.filter(|budget| spent >= u64::from(*budget))?;
             Some(Code::BudgetSpent.says(
                 format!("this session has used {spent} {what}, and its budget is {budget}"),
-                format!("start a new session, or raise `limits.session_{what}` in .heartwood/config.toml as far as the policy allows"),
+                format!(
+                    "start a new session, or raise `limits.session_{what}` in \
+                     .heartwood/config.toml as far as the policy allows"
+                ),
             ))
         })
     }

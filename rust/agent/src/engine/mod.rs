@@ -9,7 +9,7 @@ mod worker;
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use heartwood_exec::Shared;
+use heartwood_exec::ServiceState;
 use heartwood_exec::launch::confinement::WorkerReach;
 use heartwood_models::{Message, Reply, ToolCall, ToolSpec};
 use heartwood_project::engine::{EngineChoice, not_allowed};
@@ -18,7 +18,7 @@ use heartwood_protocol::engine::Engine;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub use self::worker::Bench;
+pub use self::worker::IdleWorker;
 use self::worker::{Worker, failed, misspoke};
 use crate::context::conversation::Conversation;
 use crate::context::prompt::SystemPrompt;
@@ -40,7 +40,7 @@ pub(crate) struct Composed {
 /// The worker that waits for the reply to its request.
 #[derive(Clone)]
 pub(crate) struct Reader {
-    bench: Bench,
+    idle_worker: IdleWorker,
     /// A worker keeps to the tools that it was first given.
     tools: String,
 }
@@ -79,8 +79,8 @@ pub(crate) fn of(
 }
 
 pub(crate) fn compose(
-    bench: &Bench,
-    shared: &Arc<Shared>,
+    idle_worker: &IdleWorker,
+    shared: &Arc<ServiceState>,
     (prompt, offer): (&SystemPrompt, Offer),
     conversation: &Conversation,
 ) -> impl Future<Output = Result<Composed>> + use<> {
@@ -92,11 +92,11 @@ pub(crate) fn compose(
         "tools": specs,
         "history": history.iter().map(said).collect::<Vec<_>>(),
     });
-    let reader = Reader { bench: bench.clone(), tools: order["tools"].to_string() };
+    let reader = Reader { idle_worker: idle_worker.clone(), tools: order["tools"].to_string() };
     async move {
         // One that has died since its last step is replaced.
         let mut answered = None;
-        if let Some(mut worker) = reader.bench.take(&reader.tools) {
+        if let Some(mut worker) = reader.idle_worker.take(&reader.tools) {
             answered = worker.ask(&order).await.ok().map(|request| (request, worker));
         }
         let is_new = answered.is_none();
@@ -107,7 +107,7 @@ pub(crate) fn compose(
                 (worker.ask(&order).await?, worker)
             }
         };
-        reader.bench.put_back(&reader.tools, worker);
+        reader.idle_worker.put_back(&reader.tools, worker);
         let offered = |mut tool: Value| {
             let spec = specs.iter().find(|spec| tool["name"] == spec.name)?;
             Some(ToolSpec { parameters: tool["parameters"].take(), ..*spec })
@@ -146,15 +146,17 @@ impl Reader {
         if reply.calls.is_empty() {
             return Ok(reply);
         }
-        let mut worker =
-            self.bench.take(&self.tools).ok_or_else(|| failed("ended while the model replied"))?;
+        let mut worker = self
+            .idle_worker
+            .take(&self.tools)
+            .ok_or_else(|| failed("ended while the model replied"))?;
         let calls = reply.calls.iter().map(called).collect();
         let said = Said { role: "assistant".to_owned(), text: reply.text.clone(), calls };
         let Made { calls } = worker.ask(&json!({ "reply": said })).await?;
         if calls.len() != reply.calls.len() {
             return Err(misspoke());
         }
-        self.bench.put_back(&self.tools, worker);
+        self.idle_worker.put_back(&self.tools, worker);
         // One that was cut off stays so.
         for (call, read) in
             reply.calls.iter_mut().zip(calls).filter(|(call, _)| call.arguments.is_some())

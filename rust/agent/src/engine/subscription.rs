@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use heartwood_exec::Shared;
+use heartwood_exec::ServiceState;
 use heartwood_exec::launch::confinement::WorkerReach;
 use heartwood_models::{Failure, ModelError, Reply, ReplyStream, Route};
 use heartwood_project::Grant;
@@ -13,7 +13,7 @@ use heartwood_protocol::{Api, Code, KeySource, ModelSource, Result, ToolCallMode
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::worker::{Bench, PATIENCE, Worker, misspoke};
+use super::worker::{IdleWorker, PATIENCE, Worker, misspoke};
 
 const SOURCE: &str = include_str!("subscription.py");
 const ISSUER: &str = "https://auth.openai.com";
@@ -33,7 +33,7 @@ enum Answer {
 
 /// As [`Route::complete`], which it calls for any other source.
 pub async fn complete(
-    (shared, route, bench): (&Shared, &Route, &Bench),
+    (shared, route, idle_worker): (&ServiceState, &Route, &IdleWorker),
     grant: &Grant,
     body: Vec<u8>,
     (mode, silence): (ToolCallMode, Duration),
@@ -46,7 +46,7 @@ pub async fn complete(
     }
     let purpose = grant.service.base_url.to_string();
     let exchange = async {
-        let worker = bench.take(&purpose).map_or_else(|| start(shared, grant), Ok);
+        let worker = idle_worker.take(&purpose).map_or_else(|| start(shared, grant), Ok);
         let mut worker = worker.map_err(ModelError::Own)?;
         worker.send(&json!({ "do": "respond", "body": String::from_utf8_lossy(&body) }));
         let mut stream = ReplyStream::new(Api::Responses, mode);
@@ -59,7 +59,7 @@ pub async fn complete(
             match heard.map_err(|_| ModelError::Silent(silence))?.map_err(ModelError::Own)? {
                 Answer::Event(event) => drop(stream.push(format!("data: {event}\n\n").as_bytes())?),
                 Answer::Failed(status) => {
-                    bench.put_back(&purpose, worker);
+                    idle_worker.put_back(&purpose, worker);
                     return Err(category(status));
                 }
                 _ => return Err(ModelError::Own(misspoke())),
@@ -69,7 +69,7 @@ pub async fn complete(
                 .into_iter()
                 .for_each(&mut on_text);
         }
-        bench.put_back(&purpose, worker);
+        idle_worker.put_back(&purpose, worker);
         // The service keeps nothing that reasoning could refer to.
         stream.finish().map(|reply| Reply { carried: None, ..reply })
     };
@@ -82,8 +82,8 @@ pub async fn complete(
 
 /// Draws a code if it `begins`, and else waits a few seconds for that to be entered. `None` once it has been.
 pub async fn sign_in(
-    shared: &Shared,
-    bench: &Bench,
+    shared: &ServiceState,
+    idle_worker: &IdleWorker,
     grant: &Grant,
     begins: bool,
 ) -> Result<Option<DeviceCode>> {
@@ -99,13 +99,13 @@ pub async fn sign_in(
             "run `heartwood models connect openai-subscription MODEL` first",
         ));
     }
-    let mut worker = match bench.take(SIGNING_IN).filter(|_| !begins) {
+    let mut worker = match idle_worker.take(SIGNING_IN).filter(|_| !begins) {
         None if begins => start(shared, grant)?,
         worker => worker.ok_or_else(|| failed("the code has lapsed"))?,
     };
     match worker.ask(&json!({ "do": "sign-in" })).await? {
         Answer::Waiting(code) => {
-            bench.put_back(SIGNING_IN, worker);
+            idle_worker.put_back(SIGNING_IN, worker);
             Ok(Some(code))
         }
         Answer::SignedIn(()) => Ok(None),
@@ -117,7 +117,7 @@ pub async fn sign_in(
 }
 
 /// Any address but ChatGPT's own is one that the policy lists, and stands for both of its hosts.
-fn start(shared: &Shared, Grant { service, .. }: &Grant) -> Result<Worker> {
+fn start(shared: &ServiceState, Grant { service, .. }: &Grant) -> Result<Worker> {
     let is_listed = service.base_url.address().as_deref() != service.source.address();
     let issuer = if is_listed { service.base_url.origin() } else { ISSUER.to_owned() };
     let hosts = [&issuer, &service.base_url.origin()].map(|origin| origin.parse().ok());

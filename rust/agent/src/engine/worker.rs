@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use heartwood_exec::Shared;
+use heartwood_exec::ServiceState;
 use heartwood_exec::launch::confinement::{Confinement, WorkerReach};
 use heartwood_exec::waiting::block_on;
 use heartwood_protocol::{Code, Diagnostic, Result, wire};
@@ -41,9 +41,9 @@ pub(super) struct Worker {
 
 /// Holds a worker between its jobs. One that is dropped in the middle of a job never comes back.
 #[derive(Clone, Default)]
-pub struct Bench(Rc<Cell<Option<(String, Worker)>>>);
+pub struct IdleWorker(Rc<Cell<Option<(String, Worker)>>>);
 
-impl Bench {
+impl IdleWorker {
     /// Only one that was put back for the same `purpose`.
     pub(super) fn take(&self, purpose: &str) -> Option<Worker> {
         let (served, worker) = self.0.take()?;
@@ -57,7 +57,7 @@ impl Bench {
 
 impl Worker {
     pub(super) fn start(
-        shared: &Shared,
+        shared: &ServiceState,
         source: &str,
         arguments: &[String],
         reach: WorkerReach,

@@ -8,7 +8,7 @@ mod subscribers;
 
 use std::collections::HashMap;
 
-use heartwood_exec::Shared;
+use heartwood_exec::ServiceState;
 use heartwood_exec::action::Call;
 use heartwood_models::Redactor;
 use heartwood_project::{Journal, Store};
@@ -76,7 +76,7 @@ struct State {
 
 impl Ledger {
     /// Reads the record, and settles whatever an earlier service left unfinished.
-    pub(crate) fn open(shared: &Shared, id: &SessionId) -> Result<Self> {
+    pub(crate) fn open(shared: &ServiceState, id: &SessionId) -> Result<Self> {
         let mut state = State {
             view: View::new(id.clone()),
             conversation: Conversation::default(),
@@ -129,7 +129,7 @@ impl Ledger {
     /// The view as it was when the session came to rest after this command, if it has moved on since.
     pub(crate) fn first_result(
         &self,
-        shared: &Shared,
+        shared: &ServiceState,
         command: &CommandId,
     ) -> Result<Option<View>> {
         let session = &self.state.view.session_id;

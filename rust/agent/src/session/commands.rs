@@ -10,7 +10,7 @@ use heartwood_protocol::{
 use super::driver::Driver;
 use super::{Submitted, history, undo};
 use crate::tools::aside;
-use crate::turn::{Batch, Equipment, Turn};
+use crate::turn::{Batch, Turn, TurnSetup};
 
 const MAX_NAME_CHARS: usize = 200;
 const WITHDRAWN: &str =
@@ -73,9 +73,9 @@ impl Driver {
             Command::Resume
                 if matches!(status, Status::Paused | Status::Failed) || self.turn.is_pausing() =>
             {
-                let equipment = self.equip(caller, false)?;
+                let setup = self.set_up_turn(caller, false)?;
                 self.ledger.commit(vec![receipt, Event::Resumed])?;
-                self.turn.equipment = Some(equipment);
+                self.turn.setup = Some(setup);
                 self.turn.cancel_pause();
                 Ok(())
             }
@@ -123,13 +123,12 @@ impl Driver {
         reason: Option<String>,
         caller: &Caller,
     ) -> Result<()> {
-        let equipment = self.equip(caller, false)?;
+        let setup = self.set_up_turn(caller, false)?;
         let reason = reason.filter(|reason| !reason.trim().is_empty());
-        let reason =
-            reason.map(|reason| message(&reason, &equipment.runner.redactor())).transpose()?;
+        let reason = reason.map(|reason| message(&reason, &setup.runner.redactor())).transpose()?;
         let approved =
             self.ledger.decide(receipt, set.as_ref(), verdict, reason, caller.actor.clone())?;
-        (self.turn.batch, self.turn.equipment) = (Batch::new(approved), Some(equipment));
+        (self.turn.batch, self.turn.setup) = (Batch::new(approved), Some(setup));
         Ok(())
     }
 
@@ -141,13 +140,13 @@ impl Driver {
                 NextStep::Decide,
             ));
         }
-        let equipment = self.equip(caller, status != Status::Running)?;
+        let setup = self.set_up_turn(caller, status != Status::Running)?;
         // Someone who pauses and then writes has thought again, so the rest of the set lapses.
         let withdraws = status == Status::Paused || self.turn.is_pausing();
         let withdrawn = self.turn.batch.waiting().filter(|_| withdraws).map(|action| {
             Event::ActionFinished { action, outcome: Outcome::NotRun, output: WITHDRAWN.to_owned() }
         });
-        let message = Event::UserMessage { text: message(text, &equipment.runner.redactor())? };
+        let message = Event::UserMessage { text: message(text, &setup.runner.redactor())? };
         let unasked = self.unasked().filter(|_| withdraws || status == Status::Failed);
         self.ledger.commit(
             [receipt].into_iter().chain(withdrawn).chain(unasked).chain([message]).collect(),
@@ -158,7 +157,7 @@ impl Driver {
         }
         // Guidance leaves a running set with the environment that it was allowed in.
         if withdraws || status != Status::Running {
-            self.turn.equipment = Some(equipment);
+            self.turn.setup = Some(setup);
         }
         Ok(())
     }
@@ -176,11 +175,11 @@ impl Driver {
                 "let the turn finish, or tell the agent to consult the specialist",
             ));
         }
-        let equipment = self.equip(caller, true)?;
-        let question = equipment.runner.redactor().text(aside::question(question)?);
+        let setup = self.set_up_turn(caller, true)?;
+        let question = setup.runner.redactor().text(aside::question(question)?);
         let asked = Event::SpecialistAsked { specialist, question, call: None };
         self.ledger.commit([receipt].into_iter().chain(self.unasked()).chain([asked]).collect())?;
-        self.turn.equipment = Some(equipment);
+        self.turn.setup = Some(setup);
         Ok(())
     }
 
@@ -190,8 +189,8 @@ impl Driver {
         self.ledger.conversation().consultations().iter().map(dropped)
     }
 
-    fn equip(&self, caller: &Caller, is_new_turn: bool) -> Result<Equipment> {
-        Equipment::new(&self.shared, &caller.handover, self.turn.equipment.as_ref(), is_new_turn)
+    fn set_up_turn(&self, caller: &Caller, is_new_turn: bool) -> Result<TurnSetup> {
+        TurnSetup::new(&self.shared, &caller.handover, self.turn.setup.as_ref(), is_new_turn)
     }
 }
 

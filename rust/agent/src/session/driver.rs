@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use heartwood_exec::{Running, Shared};
+use heartwood_exec::{Running, ServiceState};
 use heartwood_protocol::notice::Notice;
 use heartwood_protocol::{Diagnostic, Result, SessionId, Status};
 
@@ -11,14 +11,14 @@ use crate::ledger::Ledger;
 use crate::turn::Turn;
 
 pub(super) struct Driver {
-    pub shared: Arc<Shared>,
+    pub shared: Arc<ServiceState>,
     pub ledger: Ledger,
     pub turn: Turn,
     running: Option<Running>,
 }
 
 impl Driver {
-    pub(super) fn open(shared: Arc<Shared>, id: &SessionId) -> Result<Self> {
+    pub(super) fn open(shared: Arc<ServiceState>, id: &SessionId) -> Result<Self> {
         Ok(Self {
             ledger: Ledger::open(&shared, id)?,
             shared,
@@ -79,6 +79,6 @@ impl Driver {
     }
 
     pub(super) fn take_up_jobs(&mut self) -> Result<()> {
-        jobs::take_up(&self.shared, &mut self.ledger, self.turn.equipment.is_some())
+        jobs::take_up(&self.shared, &mut self.ledger, self.turn.setup.is_some())
     }
 }

@@ -1,6 +1,6 @@
 //! What must happen before a session goes on, if the project's data has changed since it last did.
 
-use heartwood_exec::Shared;
+use heartwood_exec::ServiceState;
 use heartwood_project::{Register, shown_paths};
 use heartwood_protocol::{ActionState, Event, Outcome, ProjectEvent, Result};
 
@@ -10,7 +10,7 @@ const WITHDRAWN: &str = "Not run: files were hidden from you after this was prop
 
 /// Seals the project for an approved model. For any other, it ends the session's past if
 /// something has been hidden since, and then says whether there was any.
-pub(crate) fn seal_or_withhold(shared: &Shared, ledger: &mut Ledger) -> Result<Option<bool>> {
+pub(crate) fn seal_or_withhold(shared: &ServiceState, ledger: &mut Ledger) -> Result<Option<bool>> {
     let project = &shared.project;
     let Some(model) = project.settings()?.model else { return Ok(None) };
     if project.grant(model.service()).is_ok() {
@@ -23,7 +23,7 @@ pub(crate) fn seal_or_withhold(shared: &Shared, ledger: &mut Ledger) -> Result<O
             withdraws: true,
             actor: None,
         };
-        shared.chronicle.record(closed, |project| {
+        shared.project_log.record(closed, |project| {
             shared.forget_changes()?;
             project.hide(false, |_| {})
         })?;

@@ -1,7 +1,7 @@
 //! A session takes up the results of its jobs. One commit both records a result and strikes the job
 //! from the view, so it is taken exactly once.
 
-use heartwood_exec::Shared;
+use heartwood_exec::ServiceState;
 use heartwood_protocol::jobs::JobState;
 use heartwood_protocol::notice::Notice;
 use heartwood_protocol::{ActionState, Code, Event, NextStep, Result, StartedJob, Status};
@@ -9,7 +9,7 @@ use heartwood_protocol::{ActionState, Code, Event, NextStep, Result, StartedJob,
 use crate::ledger::Ledger;
 
 /// `can_go_on` says that the session still has the key and the environment for a turn.
-pub(crate) fn take_up(shared: &Shared, ledger: &mut Ledger, can_go_on: bool) -> Result<()> {
+pub(crate) fn take_up(shared: &ServiceState, ledger: &mut Ledger, can_go_on: bool) -> Result<()> {
     for StartedJob { name, action } in ledger.view().jobs.clone() {
         let state = ledger.view().actions.get(action.0 - 1).map(|action| action.state);
         if state == Some(ActionState::Running) {

@@ -14,14 +14,14 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use heartwood_exec::waiting::block_on;
-use heartwood_exec::{Caller, Shared};
+use heartwood_exec::{Caller, ServiceState};
 use heartwood_protocol::{
     Change, Code, Command, CommandId, Diagnostic, NextStep, Result, SessionId, UndoPlan, View,
 };
 use tokio::sync::mpsc;
 
 use self::driver::Driver;
-pub use self::unattended::{Checkup, Workcopy, Workshop};
+pub use self::unattended::{CommandResult, UnattendedSession, WorkingCopy};
 use crate::ledger::{ReplyTo, Subscriber, cut_short};
 
 /// A command, with its id and its sender.
@@ -32,7 +32,7 @@ pub struct Submitted {
 }
 
 /// What a session's thread is asked, and where the answer goes.
-pub enum Order {
+pub enum SessionRequest {
     Command(Box<Submitted>, ReplyTo<()>),
     Follow(Box<Submitted>, Subscriber<View>),
     View(ReplyTo<View>),
@@ -44,7 +44,7 @@ pub enum Order {
     Close(ReplyTo<()>),
 }
 
-impl Order {
+impl SessionRequest {
     pub fn refuse(self, error: Diagnostic) {
         match self {
             Self::Command(_, reply)
@@ -61,16 +61,16 @@ impl Order {
 
 /// A handle on a session's thread. Dropping it stops the turn and closes the session.
 pub struct Session {
-    inbox: mpsc::UnboundedSender<Order>,
+    inbox: mpsc::UnboundedSender<SessionRequest>,
 }
 
 impl Session {
     /// Opens the session for a first order, which is refused if it cannot be opened. The thread is
     /// returned so that the service can wait for its last commit.
     pub fn open(
-        shared: Arc<Shared>,
+        shared: Arc<ServiceState>,
         id: SessionId,
-        first: Order,
+        first: SessionRequest,
     ) -> Option<(Self, JoinHandle<()>)> {
         let (inbox, orders) = mpsc::unbounded_channel();
         let (hand_over, handed) = std::sync::mpsc::channel();
@@ -95,13 +95,17 @@ impl Session {
     }
 
     /// Gives the order back if the session has closed. Opening it again recovers it.
-    pub fn send(&self, order: Order) -> Result<(), Order> {
+    pub fn send(&self, order: SessionRequest) -> Result<(), SessionRequest> {
         self.inbox.send(order).map_err(|unsent| unsent.0)
     }
 }
 
 /// The life of a session's thread. The orders that are left at its end are refused.
-fn attend(shared: Arc<Shared>, id: &SessionId, mut orders: mpsc::UnboundedReceiver<Order>) {
+fn attend(
+    shared: Arc<ServiceState>,
+    id: &SessionId,
+    mut orders: mpsc::UnboundedReceiver<SessionRequest>,
+) {
     let ended = block_on(async {
         let mut driver = Driver::open(shared, id)?;
         let ended = driver.serve(&mut orders).await;
@@ -122,7 +126,7 @@ fn closed() -> Diagnostic {
 impl Driver {
     /// Fails when a step of the turn cannot be recorded. The work is then dropped, which ends a
     /// running action, and the next opening settles the record as it would after a crash.
-    async fn serve(&mut self, orders: &mut mpsc::UnboundedReceiver<Order>) -> Result<()> {
+    async fn serve(&mut self, orders: &mut mpsc::UnboundedReceiver<SessionRequest>) -> Result<()> {
         loop {
             match self.step(orders.recv()).await? {
                 None => {}
@@ -130,7 +134,7 @@ impl Driver {
                     let cause = cut_short("Heartwood was stopped in the middle of this turn");
                     return self.run_to_rest(async {}, Some(cause)).await.map(drop);
                 }
-                Some(Some(Order::Close(reply))) if !self.is_running() => {
+                Some(Some(SessionRequest::Close(reply))) if !self.is_running() => {
                     orders.close();
                     let _ = reply.send(Ok(()));
                     return Err(closed());
@@ -144,39 +148,43 @@ impl Driver {
         }
     }
 
-    fn obey(&mut self, order: Order) -> Result<()> {
+    fn obey(&mut self, order: SessionRequest) -> Result<()> {
         match order {
-            Order::View(reply) => self.answer(reply, Ok(self.ledger.view().clone())),
-            Order::Watch(watcher) => {
+            SessionRequest::View(reply) => self.answer(reply, Ok(self.ledger.view().clone())),
+            SessionRequest::Watch(watcher) => {
                 self.ledger.watch(watcher);
                 Ok(())
             }
-            Order::PlanUndo(reply) => self.answer(reply, undo::plan(&self.shared, &self.ledger)),
-            Order::Changes(path, reply) => {
+            SessionRequest::PlanUndo(reply) => {
+                self.answer(reply, undo::plan(&self.shared, &self.ledger))
+            }
+            SessionRequest::Changes(path, reply) => {
                 let session = &self.ledger.view().session_id;
                 self.answer(
                     reply,
                     self.shared.with_tracker(|tracker| tracker.changes(session, path.as_deref())),
                 )
             }
-            Order::Close(reply) => self.answer(
+            SessionRequest::Close(reply) => self.answer(
                 reply,
                 Err(Code::SessionBusy.says(
                     "the session is in the middle of a turn",
                     NextStep::Pause { now: false },
                 )),
             ),
-            Order::Command(submitted, reply) => {
+            SessionRequest::Command(submitted, reply) => {
                 let done = self.command(*submitted);
                 self.answer(reply, done.map(drop))
             }
-            Order::Follow(submitted, follower) => match self.command(*submitted).transpose() {
-                Some(ended) => self.answer(follower.reply, ended),
-                None => {
-                    self.ledger.follow(follower);
-                    Ok(())
+            SessionRequest::Follow(submitted, follower) => {
+                match self.command(*submitted).transpose() {
+                    Some(ended) => self.answer(follower.reply, ended),
+                    None => {
+                        self.ledger.follow(follower);
+                        Ok(())
+                    }
                 }
-            },
+            }
         }
     }
 

@@ -13,8 +13,8 @@ use heartwood_exec::action::Call;
 use heartwood_exec::run::{Runner, copy};
 use heartwood_exec::trace::Watch;
 use heartwood_exec::waiting::stopped;
-use heartwood_exec::{Shared, busy};
-use heartwood_project::{Store, Turnstile};
+use heartwood_exec::{ServiceState, busy};
+use heartwood_project::{ProjectLock, Store};
 use heartwood_protocol::data::DataAccess;
 use heartwood_protocol::{Code, Event, Handover, Outcome, Result, SessionId, Status};
 use heartwood_sandbox::Policy;
@@ -24,25 +24,25 @@ use super::history;
 use crate::context::prompt;
 use crate::ledger::Ledger;
 use crate::tools::Offer;
-use crate::turn::Equipment;
+use crate::turn::TurnSetup;
 
 /// Nobody is there to notice a turn that goes nowhere.
 const MAX_STEPS: u32 = 60;
 
-pub struct Workshop<'a> {
+pub struct UnattendedSession<'a> {
     driver: Driver,
     /// For the project itself.
     runner: Runner,
     stop: Pin<&'a mut dyn Future<Output = ()>>,
     /// The data and the model's access to it stay as they are meanwhile.
-    _inside: Turnstile,
+    _inside: ProjectLock,
 }
 
 /// A copy of the project, which is deleted when this is dropped.
-pub struct Workcopy(Runner);
+pub struct WorkingCopy(Runner);
 
 /// What came of a command that Heartwood itself ran in a copy.
-pub struct Checkup {
+pub struct CommandResult {
     /// It ran to its end, and exited with 0.
     pub has_passed: bool,
     /// It ran to its end.
@@ -52,16 +52,16 @@ pub struct Checkup {
     pub read: Vec<String>,
 }
 
-impl Workcopy {
+impl WorkingCopy {
     pub fn root(&self) -> &Path {
         self.0.root()
     }
 }
 
-impl<'a> Workshop<'a> {
+impl<'a> UnattendedSession<'a> {
     /// Whatever it does ends when `stop` completes.
     pub fn open(
-        shared: &Arc<Shared>,
+        shared: &Arc<ServiceState>,
         handover: &Handover,
         session: &SessionId,
         stop: Pin<&'a mut dyn Future<Output = ()>>,
@@ -80,14 +80,14 @@ impl<'a> Workshop<'a> {
         let mut driver = Driver::open(Arc::clone(shared), session)?;
         history::seal_or_withhold(shared, &mut driver.ledger)?;
         let _inside = shared.project.enter_with_others().ok_or_else(busy)?;
-        let equipment = Equipment::new(shared, handover, None, true)?;
-        let runner = equipment.runner.clone();
-        driver.turn.equipment = Some(equipment);
+        let setup = TurnSetup::new(shared, handover, None, true)?;
+        let runner = setup.runner.clone();
+        driver.turn.setup = Some(setup);
         Ok(Self { driver, runner, stop, _inside })
     }
 
     /// Settles the record of a session whose service ended under it.
-    pub fn settle(shared: &Shared, session: &SessionId) -> Result<()> {
+    pub fn settle(shared: &ServiceState, session: &SessionId) -> Result<()> {
         Ledger::open(shared, session).map(drop)
     }
 
@@ -97,32 +97,41 @@ impl<'a> Workshop<'a> {
     }
 
     /// With a scratch folder of its own, so that nothing done in one copy reaches another.
-    pub fn copy(&self) -> Result<Workcopy> {
+    pub fn copy(&self) -> Result<WorkingCopy> {
         let scratch = Rc::new(self.runner.shared.scratch()?);
         let runner = Runner { scratch, ..self.runner.clone() };
-        copy::enter(runner, &BTreeSet::new(), &BTreeSet::new()).map(Workcopy)
+        copy::enter(runner, &BTreeSet::new(), &BTreeSet::new()).map(WorkingCopy)
     }
 
-    pub async fn check(&mut self, Workcopy(runner): &Workcopy, command: &str) -> Result<Checkup> {
+    pub async fn check(
+        &mut self,
+        WorkingCopy(runner): &WorkingCopy,
+        command: &str,
+    ) -> Result<CommandResult> {
         let call = Call::Terminal { command: command.to_owned(), timeout: None };
         let watch = Watch::start(&runner.cleared_confinement()?);
         let finished = copy::run(runner, &call, self.stop.as_mut()).await?;
         let read = watch.names_read().await;
         let has_passed = finished.outcome == Outcome::Succeeded;
-        Ok(Checkup { has_passed, has_ended: finished.has_exited, output: finished.output, read })
+        Ok(CommandResult {
+            has_passed,
+            has_ended: finished.has_exited,
+            output: finished.output,
+            read,
+        })
     }
 
     /// One whole turn. Returns the model's answer.
     pub async fn ask(
         &mut self,
-        Workcopy(runner): &Workcopy,
+        WorkingCopy(runner): &WorkingCopy,
         message: &str,
     ) -> Result<Option<String>> {
-        if let Some(equipment) = &mut self.driver.turn.equipment {
-            equipment.runner = runner.clone();
-            equipment.system_prompt = prompt::current(runner)?;
-            equipment.offer = Offer { is_for_copy: true, ..equipment.offer };
-            equipment.limits.steps_per_turn = equipment.limits.steps_per_turn.min(MAX_STEPS);
+        if let Some(setup) = &mut self.driver.turn.setup {
+            setup.runner = runner.clone();
+            setup.system_prompt = prompt::current(runner)?;
+            setup.offer = Offer { is_for_copy: true, ..setup.offer };
+            setup.limits.steps_per_turn = setup.limits.steps_per_turn.min(MAX_STEPS);
         }
         self.driver
             .ledger

@@ -1,19 +1,19 @@
 //! A session's `undo`: plan it, record it, and only then carry it out.
 
-use heartwood_exec::Shared;
-use heartwood_exec::launch::confinement::{Confinement, Sight};
+use heartwood_exec::ServiceState;
+use heartwood_exec::launch::confinement::{Confinement, RunsFor};
 use heartwood_protocol::{Actor, Code, Event, NextStep, Result, SetId, Status, UndoPlan, UndoStep};
 use heartwood_undo::{Scope, Tracker};
 
 use crate::ledger::{Ledger, NAMED_FILES};
 
-pub(crate) fn plan(shared: &Shared, ledger: &Ledger) -> Result<UndoPlan> {
+pub(crate) fn plan(shared: &ServiceState, ledger: &Ledger) -> Result<UndoPlan> {
     refuse_while_running(shared, ledger)?;
     track(shared, |tracker, scope| Ok(tracker.plan_undo(&ledger.view().session_id, scope)?.plan))
 }
 
 pub(crate) fn carry_out(
-    shared: &Shared,
+    shared: &ServiceState,
     ledger: &mut Ledger,
     receipt: Event,
     set: SetId,
@@ -52,7 +52,7 @@ pub(crate) fn carry_out(
 }
 
 /// For a repeat of the command, since a crash may have come between its record and its last file.
-pub(crate) fn finish(shared: &Shared, ledger: &Ledger, set: &SetId) -> Result<()> {
+pub(crate) fn finish(shared: &ServiceState, ledger: &Ledger, set: &SetId) -> Result<()> {
     refuse_while_running(shared, ledger)?;
     track(shared, |tracker, scope| match tracker.plan_undo(&ledger.view().session_id, scope) {
         Ok(undo) if undo.plan.set == *set => tracker.undo(&undo),
@@ -61,14 +61,22 @@ pub(crate) fn finish(shared: &Shared, ledger: &Ledger, set: &SetId) -> Result<()
     })
 }
 
-fn track<T>(shared: &Shared, work: impl FnOnce(&mut Tracker, &Scope) -> Result<T>) -> Result<T> {
+fn track<T>(
+    shared: &ServiceState,
+    work: impl FnOnce(&mut Tracker, &Scope) -> Result<T>,
+) -> Result<T> {
     shared.track(
-        &Confinement::new(&shared.project, &shared.scratch()?, Default::default(), Sight::Nothing)?,
+        &Confinement::new(
+            &shared.project,
+            &shared.scratch()?,
+            Default::default(),
+            RunsFor::Nothing,
+        )?,
         work,
     )
 }
 
-fn refuse_while_running(shared: &Shared, ledger: &Ledger) -> Result<()> {
+fn refuse_while_running(shared: &ServiceState, ledger: &Ledger) -> Result<()> {
     match ledger.view().status {
         Status::Running => {
             Err(Code::SessionBusy.says("the agent is working", NextStep::Pause { now: false }))

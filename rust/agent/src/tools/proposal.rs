@@ -26,11 +26,11 @@ pub(crate) struct Proposal {
 /// The files of one set, as its earlier edits would leave them.
 struct Forecast<'a> {
     situation: &'a Situation<'a>,
-    files: HashMap<String, Foreseen>,
+    files: HashMap<String, ForecastFile>,
     follows_command: bool,
 }
 
-struct Foreseen {
+struct ForecastFile {
     on_disk: Option<Digest>,
     content: Option<Vec<u8>>,
 }
@@ -135,7 +135,8 @@ impl Forecast<'_> {
                 assessment
             }
             Call::DataRun { command, .. } => {
-                let reason = "it reads the real data; what it prints and writes goes to a quarantine that only you see";
+                let reason = "it reads the real data; what it prints and writes goes to a \
+                     quarantine that only you see";
                 let mut assessment =
                     Assessment::new(Risk::High, reason, "Run on the real data".to_owned());
                 assessment.preview.command = Some(command.clone());
@@ -237,13 +238,13 @@ impl Forecast<'_> {
         Ok(assessment)
     }
 
-    fn foresee(&mut self, file: &ProjectPath) -> Result<&mut Foreseen, Diagnostic> {
+    fn foresee(&mut self, file: &ProjectPath) -> Result<&mut ForecastFile, Diagnostic> {
         file.refuse_read_only()?;
         Ok(match self.files.entry(file.as_str().to_owned()) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(unknown) => {
                 let content = file.read()?;
-                unknown.insert(Foreseen { on_disk: content.as_ref().map(Digest::of), content })
+                unknown.insert(ForecastFile { on_disk: content.as_ref().map(Digest::of), content })
             }
         })
     }

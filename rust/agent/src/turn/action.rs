@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use heartwood_exec::Shared;
+use heartwood_exec::ServiceState;
 use heartwood_exec::action::{Call, bash, refusal};
 use heartwood_exec::launch::{held, skills};
 use heartwood_exec::run::{Finished, RealRun, Runner, Unfinished, describe};
@@ -17,7 +17,7 @@ use crate::ledger::Started;
 use crate::tools::risk;
 
 /// Keeps later changes from being put down to an action whose future was dropped.
-struct Tracked<'a>(&'a Shared, &'a heartwood_undo::Work);
+struct Tracked<'a>(&'a ServiceState, &'a heartwood_undo::Work);
 
 /// `expected` is what the file must hold, if the action is an edit.
 pub(crate) async fn run(

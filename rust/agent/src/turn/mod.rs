@@ -21,33 +21,33 @@ use tokio::sync::oneshot;
 
 pub(crate) use self::batch::Batch;
 pub use self::request::model_call;
-pub(crate) use self::setup::Equipment;
+pub(crate) use self::setup::TurnSetup;
 use crate::context::prompt;
-use crate::engine::{self, Bench, Composed};
+use crate::engine::{self, Composed, IdleWorker};
 use crate::ledger::{Ledger, NAMED_FILES};
-use crate::turn::request::{Asker, Asking};
+use crate::turn::request::{ModelCaller, ModelRequest};
 
 /// Each of OpenHands' workers holds a quarter of a gigabyte, and nothing that a new one lacks.
 const WORKERS_IDLE: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
 pub(crate) struct Turn {
-    pub equipment: Option<Equipment>,
+    pub setup: Option<TurnSetup>,
     pub batch: Batch,
     work: Option<Work>,
     /// A pause that waits for the running action, with its cause.
     pausing: Option<Option<Diagnostic>>,
-    asker: Asker,
+    asker: ModelCaller,
     /// For OpenHands, if that is the engine.
-    bench: Bench,
+    idle_worker: IdleWorker,
 }
 
 pub(crate) type Task<T> = Pin<Box<dyn Future<Output = T>>>;
 
 enum Work {
-    Asking(Asking),
+    ModelRequest(ModelRequest),
     /// For a Skill's checks or the engine, or before a request is sent again or to a local model.
-    Waiting(Task<News>),
+    Waiting(Task<TurnUpdate>),
     Acting {
         action: ActionId,
         result: Task<Finished>,
@@ -56,7 +56,7 @@ enum Work {
 }
 
 /// What the work under way has come up with.
-pub(crate) enum News {
+pub(crate) enum TurnUpdate {
     Text {
         offset: usize,
         text: String,
@@ -74,41 +74,41 @@ pub(crate) enum News {
 
 impl Turn {
     /// Never completes while there is no work. It can be dropped and called again at any point.
-    pub(crate) async fn news(&mut self) -> News {
+    pub(crate) async fn news(&mut self) -> TurnUpdate {
         let news = match &mut self.work {
             None => {
                 tokio::time::sleep(WORKERS_IDLE).await;
-                (self.bench, self.asker.subscription) = Default::default();
+                (self.idle_worker, self.asker.subscription) = Default::default();
                 std::future::pending().await
             }
             Some(Work::Waiting(wait)) => wait.await,
-            Some(Work::Asking(Asking { reply, text, shown })) => tokio::select! {
+            Some(Work::ModelRequest(ModelRequest { reply, text, shown })) => tokio::select! {
                 biased;
                 Some(text) = text.recv() => {
                     let offset = *shown;
                     *shown += text.len();
-                    return News::Text { offset, text };
+                    return TurnUpdate::Text { offset, text };
                 }
-                reply = reply => News::Reply(reply),
+                reply = reply => TurnUpdate::Reply(reply),
             },
-            Some(Work::Acting { action, result, .. }) => News::Result(*action, result.await),
+            Some(Work::Acting { action, result, .. }) => TurnUpdate::Result(*action, result.await),
         };
         self.work = None;
         news
     }
 
-    pub(crate) fn take(&mut self, news: News, ledger: &mut Ledger) -> Result<()> {
-        let Some(equipment) = &mut self.equipment else { return Ok(()) };
+    pub(crate) fn take(&mut self, news: TurnUpdate, ledger: &mut Ledger) -> Result<()> {
+        let Some(setup) = &mut self.setup else { return Ok(()) };
         match news {
-            News::Text { offset, text } => {
+            TurnUpdate::Text { offset, text } => {
                 ledger.subscribers.text(offset, &text);
                 Ok(())
             }
-            News::Result(
+            TurnUpdate::Result(
                 action,
                 Finished { outcome, output, mut changes, denials, pictures, trace, .. },
             ) => {
-                self.batch.finished(equipment.runner.root(), outcome);
+                self.batch.finished(setup.runner.root(), outcome);
                 let count = changes.len();
                 // What needs a look must not be among those that go unnamed.
                 changes
@@ -116,11 +116,11 @@ impl Turn {
                 changes.truncate(NAMED_FILES);
                 let denied =
                     (!denials.is_empty()).then_some(Event::EgressDenied { action, denials });
-                let drawn = (!pictures.is_empty() && equipment.model.takes_images())
+                let drawn = (!pictures.is_empty() && setup.model.takes_images())
                     .then_some(Event::PicturesDrawn { action, pictures });
                 let changed = (count > 0).then_some(Event::FilesChanged { action, count, changes });
                 let traced =
-                    trace.map(|trace| ledger.traced(action, trace, &equipment.runner.redactor()));
+                    trace.map(|trace| ledger.traced(action, trace, &setup.runner.redactor()));
                 ledger.commit(
                     [Event::ActionFinished { action, outcome, output }]
                         .into_iter()
@@ -131,37 +131,36 @@ impl Turn {
                         .collect(),
                 )
             }
-            News::Reply(Ok(reply)) => {
+            TurnUpdate::Reply(Ok(reply)) => {
                 self.asker.rest();
                 match ledger.conversation().consultations().front() {
                     Some(asked) => specialist::take_answer(asked.specialist, reply, ledger),
-                    None => review::take_reply(reply, equipment, ledger)
+                    None => review::take_reply(reply, setup, ledger)
                         .map(|allowed| self.batch = Batch::new(allowed)),
                 }
             }
-            News::Reply(Err(failure)) => {
-                let wait = self.asker.recover(failure, equipment, ledger)?;
-                self.work =
-                    wait.map(|wait| Work::Waiting(Box::pin(wait_to_retry(wait, equipment))));
+            TurnUpdate::Reply(Err(failure)) => {
+                let wait = self.asker.recover(failure, setup, ledger)?;
+                self.work = wait.map(|wait| Work::Waiting(Box::pin(wait_to_retry(wait, setup))));
                 Ok(())
             }
-            News::Waited => Ok(()),
-            News::Found(found) => ledger.commit(
-                found.into_iter().map(|found| skills::load(found, &equipment.runner)).collect(),
+            TurnUpdate::Waited => Ok(()),
+            TurnUpdate::Found(found) => ledger.commit(
+                found.into_iter().map(|found| skills::load(found, &setup.runner)).collect(),
             ),
-            News::Rechecked(found) => {
+            TurnUpdate::Rechecked(found) => {
                 // The prompt holds the description of what was withdrawn.
-                if skills::recheck(found, &equipment.runner, ledger)? {
-                    equipment.system_prompt = prompt::current(&equipment.runner)?;
+                if skills::recheck(found, &setup.runner, ledger)? {
+                    setup.system_prompt = prompt::current(&setup.runner)?;
                 }
                 self.go_on(ledger)
             }
-            News::Served(served) => match served.and_then(|served| equipment.take(served)) {
+            TurnUpdate::Served(served) => match served.and_then(|served| setup.take(served)) {
                 Ok(()) => self.ask(ledger),
                 Err(error) => self.fail(error, ledger),
             },
-            News::Composed(Err(error)) => self.fail(error, ledger),
-            News::Composed(Ok(mut composed)) => {
+            TurnUpdate::Composed(Err(error)) => self.fail(error, ledger),
+            TurnUpdate::Composed(Ok(mut composed)) => {
                 if let Some(version) = composed.started.take() {
                     ledger.commit(vec![Event::EngineStarted {
                         engine: Engine::Openhands,
@@ -170,7 +169,7 @@ impl Turn {
                 }
                 if composed.is_current(ledger.conversation()) {
                     self.work =
-                        self.asker.ask(equipment, Some(*composed), ledger)?.map(Work::Asking);
+                        self.asker.ask(setup, Some(*composed), ledger)?.map(Work::ModelRequest);
                     return Ok(());
                 }
                 self.ask(ledger)
@@ -180,25 +179,24 @@ impl Turn {
 
     /// Starts the next piece of work, if the session is running and has none.
     pub(crate) fn advance(&mut self, ledger: &mut Ledger) -> Result<()> {
-        let (None, Status::Running, Some(equipment)) =
-            (&self.work, ledger.view().status, &self.equipment)
+        let (None, Status::Running, Some(setup)) = (&self.work, ledger.view().status, &self.setup)
         else {
             return Ok(());
         };
         if let Some(cause) = self.pausing.take() {
             return ledger.commit(vec![Event::Paused { cause }]);
         }
-        let (conversation, runner) = (ledger.conversation(), &equipment.runner);
-        let check: Task<News> = match (conversation.wanted_skill(), conversation.skills()) {
+        let (conversation, runner) = (ledger.conversation(), &setup.runner);
+        let check: Task<TurnUpdate> = match (conversation.wanted_skill(), conversation.skills()) {
             (None, []) => return self.go_on(ledger),
             (Some(name), _) => {
                 let found = skills::activate(runner, vec![name.to_owned()], Reach::All);
-                Box::pin(async { News::Found(found.await) })
+                Box::pin(async { TurnUpdate::Found(found.await) })
             }
             (None, loaded) => {
                 let names = loaded.iter().map(|skill| skill.name.clone()).collect();
                 let found = skills::activate(runner, names, Reach::Stale);
-                Box::pin(async { News::Rechecked(found.await) })
+                Box::pin(async { TurnUpdate::Rechecked(found.await) })
             }
         };
         self.work = Some(Work::Waiting(check));
@@ -207,21 +205,20 @@ impl Turn {
 
     /// Runs the next action, or else asks the model.
     fn go_on(&mut self, ledger: &mut Ledger) -> Result<()> {
-        let Some(equipment) = &self.equipment else { return Ok(()) };
-        if let Some((approved, expected)) = self.batch.next(equipment.runner.root()) {
+        let Some(setup) = &self.setup else { return Ok(()) };
+        if let Some((approved, expected)) = self.batch.next(setup.runner.root()) {
             let action = approved.id();
             let started = ledger.start(approved)?;
             let (stop, stopped) = oneshot::channel();
-            let result = action::run(equipment.runner.clone(), started, expected, async {
-                drop(stopped.await)
-            });
+            let result =
+                action::run(setup.runner.clone(), started, expected, async { drop(stopped.await) });
             self.work = Some(Work::Acting { action, result: Box::pin(result), stop: Some(stop) });
             return Ok(());
         }
         specialist::drop_excess(ledger)?;
-        if equipment.may_start_model() {
-            let served = equipment.runner.shared.local.serve(&equipment.runner.handover);
-            self.work = Some(Work::Waiting(Box::pin(async { News::Served(served.await) })));
+        if setup.may_start_model() {
+            let served = setup.runner.shared.local.serve(&setup.runner.handover);
+            self.work = Some(Work::Waiting(Box::pin(async { TurnUpdate::Served(served.await) })));
             return Ok(());
         }
         self.ask(ledger)
@@ -229,21 +226,21 @@ impl Turn {
 
     /// Asks the model, or first has OpenHands compose the request. A specialist has no engine.
     fn ask(&mut self, ledger: &mut Ledger) -> Result<()> {
-        let Some(equipment) = &self.equipment else { return Ok(()) };
+        let Some(setup) = &self.setup else { return Ok(()) };
         let conversation = ledger.conversation();
-        self.work = match engine::of(ledger.view().engine, equipment.engine) {
+        self.work = match engine::of(ledger.view().engine, setup.engine) {
             Ok(Engine::Openhands) if conversation.consultations().is_empty() => {
                 let composed = engine::compose(
-                    &self.bench,
-                    &equipment.runner.shared,
-                    (&equipment.system_prompt, equipment.offer),
+                    &self.idle_worker,
+                    &setup.runner.shared,
+                    (&setup.system_prompt, setup.offer),
                     conversation,
                 );
                 Some(Work::Waiting(Box::pin(async {
-                    News::Composed(composed.await.map(Box::new))
+                    TurnUpdate::Composed(composed.await.map(Box::new))
                 })))
             }
-            Ok(_) => self.asker.ask(equipment, None, ledger)?.map(Work::Asking),
+            Ok(_) => self.asker.ask(setup, None, ledger)?.map(Work::ModelRequest),
             Err(error) => return ledger.commit(vec![Event::TurnFailed { error }]),
         };
         Ok(())
@@ -274,12 +271,12 @@ impl Turn {
     }
 }
 
-fn wait_to_retry(wait: Duration, equipment: &Equipment) -> impl Future<Output = News> + use<> {
-    let (forgetting, source) = (equipment.runner.shared.keys.forgetting(), equipment.model.source);
+fn wait_to_retry(wait: Duration, setup: &TurnSetup) -> impl Future<Output = TurnUpdate> + use<> {
+    let (forgetting, source) = (setup.runner.shared.keys.forgetting(), setup.model.source);
     async move {
         match tokio::time::timeout(wait, forgetting).await {
-            Ok(()) => News::Reply(Err(ModelError::KeyForgotten(source).into())),
-            Err(_) => News::Waited,
+            Ok(()) => TurnUpdate::Reply(Err(ModelError::KeyForgotten(source).into())),
+            Err(_) => TurnUpdate::Waited,
         }
     }
 }

@@ -7,16 +7,16 @@ use std::time::Duration;
 use heartwood_models::{Failure, Message, ModelError, Prompt, Reply, Tuning};
 use heartwood_project::{Grant, ModelSettings};
 use heartwood_protocol::data::DataAccess;
-use heartwood_protocol::sent::Splice;
 use heartwood_protocol::{
-    Code, Diagnostic, Digest, Event, ModelCall, NextStep, Purpose, Result, RouteRule, ToolCallMode,
+    Code, Diagnostic, Digest, Event, ModelCall, NextStep, Purpose, Result, RouteRule, Splice,
+    ToolCallMode,
 };
 use tokio::sync::mpsc;
 
 use super::specialist;
-use crate::engine::{Bench, Composed, subscription};
+use crate::engine::{Composed, IdleWorker, subscription};
 use crate::ledger::Ledger;
-use crate::turn::{Equipment, Task};
+use crate::turn::{Task, TurnSetup};
 use crate::{context, tools};
 
 /// How often in a row the history is halved before an overflow is reported.
@@ -25,7 +25,7 @@ const FIRST_WAIT: Duration = Duration::from_millis(500);
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
-pub(crate) struct Asker {
+pub(crate) struct ModelCaller {
     /// Not stored: a server may be started again with a larger window.
     learned: Option<Learned>,
     /// The body of the last request.
@@ -33,7 +33,7 @@ pub(crate) struct Asker {
     shortenings: u32,
     retries: u32,
     /// For the worker that has the ChatGPT credential.
-    pub subscription: Bench,
+    pub subscription: IdleWorker,
 }
 
 struct Learned {
@@ -43,7 +43,7 @@ struct Learned {
     overflow_bytes: usize,
 }
 
-pub(crate) struct Asking {
+pub(crate) struct ModelRequest {
     pub reply: Task<Result<Reply, Failure>>,
     pub text: mpsc::UnboundedReceiver<String>,
     pub shown: usize,
@@ -71,19 +71,19 @@ pub fn model_call(
     }
 }
 
-impl Asker {
+impl ModelCaller {
     /// Records the request and sends it, or fails the turn. A specialist that waits is asked first.
     /// What was `composed` is dropped if the history has to be shortened.
     pub(crate) fn ask(
         &mut self,
-        equipment: &Equipment,
+        setup: &TurnSetup,
         composed: Option<Composed>,
         ledger: &mut Ledger,
-    ) -> Result<Option<Asking>> {
-        let model = &equipment.model;
+    ) -> Result<Option<ModelRequest>> {
+        let model = &setup.model;
         let consultation = ledger.conversation().consultations().front().cloned();
         let purpose = if consultation.is_some() { Purpose::Specialist } else { Purpose::Turn };
-        let (grant, data) = match clearance(equipment, ledger) {
+        let (grant, data) = match clearance(setup, ledger) {
             Ok(cleared) => cleared,
             Err(error) => {
                 let call = model_call(model, purpose, RouteRule::Unlisted, 0);
@@ -103,7 +103,7 @@ impl Asker {
             Some(asked) => {
                 context::specialist::body(asked, ledger.conversation(), model, tuning, window)
             }
-            None => match body_that_fits(equipment, composed.as_ref(), ledger, tuning, window)? {
+            None => match body_that_fits(setup, composed.as_ref(), ledger, tuning, window)? {
                 Some(body) => body,
                 None => return Ok(None),
             },
@@ -114,14 +114,15 @@ impl Asker {
         ledger.commit(vec![Event::ModelRequested(call)])?;
         self.sent = text;
 
-        let (route, shared) = (equipment.route.clone(), Arc::clone(&equipment.runner.shared));
-        let (mode, silence) = (model.tool_calls, equipment.limits.model_silence);
-        let (bench, reader) = (self.subscription.clone(), composed.as_ref().map(Composed::reader));
+        let (route, shared) = (setup.route.clone(), Arc::clone(&setup.runner.shared));
+        let (mode, silence) = (model.tool_calls, setup.limits.model_silence);
+        let (idle_worker, reader) =
+            (self.subscription.clone(), composed.as_ref().map(Composed::reader));
         let (sender, text) = mpsc::unbounded_channel();
         let reply = Box::pin(async move {
             let complete = async |mode, hear: &dyn Fn(String)| {
                 subscription::complete(
-                    (&shared, &route, &bench),
+                    (&shared, &route, &idle_worker),
                     &grant,
                     body,
                     (mode, silence),
@@ -142,7 +143,7 @@ impl Asker {
                 },
             }
         });
-        Ok(Some(Asking { reply, text, shown: 0 }))
+        Ok(Some(ModelRequest { reply, text, shown: 0 }))
     }
 
     /// What has been learned of the service, and the most bytes that the model takes.
@@ -162,7 +163,7 @@ impl Asker {
     pub(crate) fn recover(
         &mut self,
         failure: Failure,
-        equipment: &Equipment,
+        setup: &TurnSetup,
         ledger: &mut Ledger,
     ) -> Result<Option<Duration>> {
         let Failure { error, retry_after } = failure;
@@ -170,7 +171,7 @@ impl Asker {
         if learned.tuning.adapt(&error) {
             return Ok(None);
         }
-        let attempts = equipment.limits.model_retries;
+        let attempts = setup.limits.model_retries;
         let wait =
             retry_after.unwrap_or_default().max(LONGEST_WAIT.min(FIRST_WAIT * (1 << self.retries)));
         let is_consulting = !ledger.conversation().consultations().is_empty();
@@ -201,7 +202,7 @@ impl Asker {
             }
             _ => {
                 if matches!(error, ModelError::KeyRefused(..)) {
-                    equipment.runner.shared.keys.discard_fetched();
+                    setup.runner.shared.keys.discard_fetched();
                 }
                 self.rest();
                 Event::TurnFailed { error: in_turn(&error, retry_after) }
@@ -219,28 +220,26 @@ impl Asker {
 /// Condenses to half of the window, so that the start of the request then stays the same for a while.
 /// `None` if that has outdated what was `composed`.
 fn body_that_fits(
-    equipment: &Equipment,
+    setup: &TurnSetup,
     composed: Option<&Composed>,
     ledger: &mut Ledger,
     tuning: Tuning,
     window: usize,
 ) -> Result<Option<Vec<u8>>> {
-    let own_tools = tools::specs(equipment.offer);
+    let own_tools = tools::specs(setup.offer);
     let encode = |ledger: &Ledger, pictures: &[String]| {
-        let cache_key =
-            Digest::of(format!("{} {}", equipment.confirmation, ledger.view().session_id));
+        let cache_key = Digest::of(format!("{} {}", setup.confirmation, ledger.view().session_id));
         let (system, mut messages, tools) = match composed {
             Some(Composed { system, messages, tools, .. }) => {
                 (system, messages.iter().map(Cow::Borrowed).collect(), tools)
             }
-            None => (&equipment.system_prompt.text, ledger.conversation().messages(), &own_tools),
+            None => (&setup.system_prompt.text, ledger.conversation().messages(), &own_tools),
         };
         messages.extend(
             (!pictures.is_empty()).then(|| Cow::Owned(Message::Pictures(pictures.to_vec()))),
         );
         let messages = &messages;
-        Prompt { system, messages, tools, cache_key: cache_key.hex() }
-            .encode(&equipment.model, tuning)
+        Prompt { system, messages, tools, cache_key: cache_key.hex() }.encode(&setup.model, tuning)
     };
     // A picture's bytes say nothing of its tokens, so they are not held against the window.
     let pictures = ledger.conversation().pictures().to_vec();
@@ -261,23 +260,23 @@ fn body_that_fits(
         }
         body = encode(ledger, &[]);
     }
-    let has_pictures = !pictures.is_empty() && equipment.model.takes_images();
+    let has_pictures = !pictures.is_empty() && setup.model.takes_images();
     Ok(Some(if has_pictures { encode(ledger, &pictures) } else { body }))
 }
 
 /// By the policy as it is now, not as it was when the turn began.
-fn clearance(equipment: &Equipment, ledger: &Ledger) -> Result<(Grant, DataAccess)> {
-    let (runner, project) = (&equipment.runner, &equipment.runner.shared.project);
+fn clearance(setup: &TurnSetup, ledger: &Ledger) -> Result<(Grant, DataAccess)> {
+    let (runner, project) = (&setup.runner, &setup.runner.shared.project);
     // Whoever moves to another service, perhaps a local one, means for nothing more to go to this one.
     let chosen = project.settings().ok().and_then(|settings| settings.model);
-    if chosen.is_some_and(|chosen| chosen.service() != *equipment.route.service()) {
+    if chosen.is_some_and(|chosen| chosen.service() != *setup.route.service()) {
         return Err(Code::TurnCutShort.says(
             "another model was connected during this turn",
             NextStep::resume(" to go on with it"),
         ));
     }
-    let grant = project.grant(equipment.route.service().clone())?;
-    let (access, register) = runner.shared.clear_route(&equipment.model)?;
+    let grant = project.grant(setup.route.service().clone())?;
+    let (access, register) = runner.shared.clear_route(&setup.model)?;
     if ledger.conversation().is_outdated(access, &register) {
         return Err(Code::TurnCutShort
             .says("files were hidden from the model during this turn", "send your message again"));
@@ -285,7 +284,7 @@ fn clearance(equipment: &Equipment, ledger: &Ledger) -> Result<(Grant, DataAcces
     if grant.supply.has_key() {
         runner.confinement()?.refuse_exposed_supply(&grant)?;
     }
-    let limits = equipment.limits.within(&project.deployment()?.caps);
+    let limits = setup.limits.within(&project.deployment()?.caps);
     let obstacle = ledger.spending().obstacle(&limits);
     obstacle
         .or_else(|| ledger.progress().obstacle(limits.steps_per_turn))

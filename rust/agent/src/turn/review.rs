@@ -7,17 +7,17 @@ use heartwood_undo::Exposure;
 use crate::ledger::{Approved, Ledger};
 use crate::tools::risk::{self, Situation};
 use crate::tools::{self, Proposal};
-use crate::turn::Equipment;
+use crate::turn::TurnSetup;
 
 /// Commits the reply in one transaction, so that a crash cannot leave a call without its review.
 /// Returns the actions that may run now.
 pub(crate) fn take_reply(
     reply: Reply,
-    equipment: &Equipment,
+    setup: &TurnSetup,
     ledger: &mut Ledger,
 ) -> Result<Vec<Approved>> {
     let Reply { text, calls, receipt, carried } = reply;
-    let redactor = equipment.runner.redactor();
+    let redactor = setup.runner.redactor();
     let mut events = vec![Event::ModelReplied { text: redactor.text(&text), receipt, carried }];
     // Guidance that came while the model was writing has not been answered, or heeded.
     let has_guidance = ledger.conversation().has_guidance();
@@ -38,7 +38,7 @@ pub(crate) fn take_reply(
         }
     }
     let (mut proposals, is_automatic) =
-        match propose(for_review, equipment, ActionId(ledger.view().actions.len() + 1)) {
+        match propose(for_review, setup, ActionId(ledger.view().actions.len() + 1)) {
             Ok((proposals, is_automatic)) => (proposals.into_iter(), is_automatic),
             Err(error) => {
                 return ledger.commit(vec![Event::TurnFailed { error }]).map(|()| Vec::new());
@@ -67,12 +67,12 @@ pub(crate) fn take_reply(
     events.push(Event::ReviewRequested {
         set: set.clone(),
         actions: actions.iter().map(|action| action.id).collect(),
-        confirmation: equipment.confirmation.clone(),
+        confirmation: setup.confirmation.clone(),
         sandbox: ledger.view().sandbox,
     });
     let is_low =
         is_automatic && !has_guidance && actions.iter().all(|action| action.risk == Risk::Low);
-    match equipment.runner.copy {
+    match setup.runner.copy {
         Some(_) => ledger.allow_by_policy(events, &set, &actions, ApprovalPolicy::RepairCopy),
         None if is_low => {
             ledger.allow_by_policy(events, &set, &actions, ApprovalPolicy::AutoApproveLowRisk)
@@ -84,10 +84,10 @@ pub(crate) fn take_reply(
 /// The calls with their ratings, and whether low-risk ones may go ahead without a person.
 fn propose(
     calls: Vec<ToolCall>,
-    equipment: &Equipment,
+    setup: &TurnSetup,
     first: ActionId,
 ) -> Result<(Vec<Proposal>, bool)> {
-    let runner = &equipment.runner;
+    let runner = &setup.runner;
     let confinement = runner.confinement()?;
     let exposure =
         match calls.iter().any(|call| tools::read(call).is_ok_and(|call| call.may_write())) {

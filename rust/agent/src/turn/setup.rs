@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use heartwood_exec::run::Runner;
-use heartwood_exec::{Served, Shared};
+use heartwood_exec::{Served, ServiceState};
 use heartwood_models::Route;
 use heartwood_project::engine::EngineChoice;
 use heartwood_project::{Limits, ModelSettings};
@@ -14,7 +14,7 @@ use heartwood_protocol::{Handover, Result};
 use crate::context::prompt;
 use crate::tools::Offer;
 
-pub(crate) struct Equipment {
+pub(crate) struct TurnSetup {
     pub model: ModelSettings,
     pub route: Route,
     pub limits: Limits,
@@ -28,11 +28,11 @@ pub(crate) struct Equipment {
     socket: Option<PathBuf>,
 }
 
-impl Equipment {
+impl TurnSetup {
     /// Rereads the settings, and takes the caller's key and environment. `old` gives it its scratch
     /// folder, and within a turn its prompt, so that the model's cache of that stays good.
     pub(crate) fn new(
-        shared: &Arc<Shared>,
+        shared: &Arc<ServiceState>,
         handover: &Handover,
         old: Option<&Self>,
         is_new_turn: bool,

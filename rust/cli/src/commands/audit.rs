@@ -48,7 +48,8 @@ pub(super) fn run(
         Audit::VerifyExport { file } => {
             let chain = heartwood_audit::verify_export(&file)?;
             output.either(&json!({ "valid": true, "chain": chain }), || match &chain {
-                Some(chain) => format!("Its entries fit together.\n{}An export is not signed: one that was cut short or rewritten whole would pass too.\n", render::chain(chain)),
+                Some(chain) => format!("Its entries fit together.\n{}An export is not signed: one that \
+                     was cut short or rewritten whole would pass too.\n", render::chain(chain)),
                 None => "The export is empty.\n".to_owned(),
             });
             Ok(())
@@ -180,7 +181,9 @@ fn accept_loss(Context { client, output, .. }: &Context, yes: bool) -> Result<()
     client.accept_losses(losses.clone())?;
     output.either(&json!({ "accepted": losses }), || match losses.is_empty() {
         true => "No entries are known to be lost.\n".to_owned(),
-        false => "The loss is on the project's record, and work can go on. What the lost entries describe may still have happened.\n".to_owned(),
+        false => "The loss is on the project's record, and work can go on. What \
+             the lost entries describe may still have happened.\n"
+            .to_owned(),
     });
     Ok(())
 }

@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 use std::io::{self, IsTerminal, Write};
 
-use heartwood_exec::launch::confinement::{self, Confinement, Ran, Sight};
+use heartwood_exec::launch::confinement::{self, Confinement, Exited, RunsFor};
 use heartwood_exec::launch::tier;
 use heartwood_exec::waiting::{self, block_on};
 use heartwood_protocol::methods::{ReportDenials, SealProject};
@@ -83,7 +83,7 @@ pub(super) fn confine<'a>(
     skills: &[Skill],
     input: impl Fn() -> Input<'a>,
     output: impl Fn(Stream, &[u8]),
-) -> Result<Ran> {
+) -> Result<Exited> {
     let wanted = tier::wanted_tier(&context.client.handover.profile)?;
     let project = &context.project;
     let (model, register) =
@@ -101,7 +101,7 @@ pub(super) fn confine<'a>(
             &context.project,
             &scratch,
             context.client.handover.action_environment(),
-            Sight::Route(model.as_ref()),
+            RunsFor::Route(model.as_ref()),
         )?;
         let mut run = async |method: Method| {
             confinement.require(method.tier())?;
@@ -121,7 +121,7 @@ pub(super) fn confine<'a>(
             Method::candidates(wanted).filter(|method| confinement.require(method.tier()).is_ok())
         {
             match run(method).await? {
-                Ran { ending: Ending::NotStarted(why), .. } => obstacles.push(why),
+                Exited { ending: Ending::NotStarted(why), .. } => obstacles.push(why),
                 ran => return Ok(ran),
             }
         }
@@ -132,7 +132,8 @@ pub(super) fn confine<'a>(
             Some(tier) => return Err(tier::unavailable(tier, &obstacles)),
             // Something that an action left in the project may be what keeps the sandbox from starting.
             None => {
-                let hint = "run `heartwood sandbox check`; to run it unconfined all the same, set HEARTWOOD_SANDBOX=none";
+                let hint = "run `heartwood sandbox check`; to run it unconfined all the \
+                     same, set HEARTWOOD_SANDBOX=none";
                 return Err(Code::SandboxUnavailable.says(
                     format!("no sandbox could be started ({})", obstacles.join("; ")),
                     hint,

@@ -57,7 +57,10 @@ pub(super) fn run(
 pub(super) fn cramped(project: &Project) -> Option<String> {
     let tokens = project.settings().ok()?.model?.context_tokens?;
     (tokens < 16_000 && project.engine().ok()?.engine == Engine::Openhands).then(|| {
-        format!("OpenHands' prompt takes about 6,000 of this model's {tokens} tokens, so it will soon forget its own steps.")
+        format!(
+            "OpenHands' prompt takes about 6,000 of this model's {tokens} \
+             tokens, so it will soon forget its own steps."
+        )
     })
 }
 
@@ -65,9 +68,9 @@ pub(super) fn cramped(project: &Project) -> Option<String> {
 pub(super) fn sign_in(context: &Context) -> Result<()> {
     terminal::warn(SUBSCRIPTION_WARNING);
     if let Some(DeviceCode { url, code }) = context.client.call(SignIn { wait: false })?.waiting {
-        let mut gauge = terminal::Gauge::default();
-        gauge.say(&format!("Open {} and enter the code {}", safe::line(&url), safe::line(&code)));
-        gauge.say(
+        let mut bar = terminal::ProgressLine::default();
+        bar.say(&format!("Open {} and enter the code {}", safe::line(&url), safe::line(&code)));
+        bar.say(
             "Signing in accepts OpenAI's terms of use. Give the code to nobody. Waiting for you",
         );
         while context.client.call(SignIn { wait: true })?.waiting.is_some() {}

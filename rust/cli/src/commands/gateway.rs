@@ -64,8 +64,15 @@ fn announce(flags: Serve, session: Option<&str>, output: Output) -> Result<Liste
     }
     // No browser is started, since the link would be in its arguments for any user to read.
     output.either(&json!({ "url": link, "port": port }), || {
-        let care = if options.mode == Mode::DirectLoopback { "The link is your key: do not share it. " } else { "" };
-        format!("Open Heartwood in your browser:\n\n  {link}\n\n{care}Ctrl-C closes the page's connection; work under way goes on.\n")
+        let care = if options.mode == Mode::DirectLoopback {
+            "The link is your key: do not share it. "
+        } else {
+            ""
+        };
+        format!(
+            "Open Heartwood in your browser:\n\n  {link}\n\n{care}Ctrl-C \
+             closes the page's connection; work under way goes on.\n"
+        )
     });
     Ok(listening)
 }

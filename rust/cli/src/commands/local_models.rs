@@ -13,7 +13,7 @@ use serde_json::json;
 
 use super::Context;
 use crate::args::{LocalModels, Which};
-use crate::terminal::{self, Gauge, Output, confirm, render_local, safe};
+use crate::terminal::{self, Output, ProgressLine, confirm, render_local, safe};
 
 /// How a question is answered.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,7 +43,8 @@ pub(super) fn run(context: &Context, command: LocalModels) -> Result<Exit> {
     let outcome = match command {
         LocalModels::Managed => {
             let managed = managed(context)?;
-            let next = "\n`heartwood models download NAME` fetches one of these, or any public Hugging Face repository.\n";
+            let next = "\n`heartwood models download NAME` fetches one of these, or any \
+                 public Hugging Face repository.\n";
             output.either(&managed, || render_local::managed(&managed) + next);
             return Ok(Exit::Done);
         }
@@ -95,8 +96,8 @@ pub(super) fn inspect_bundle(path: &Path, output: Output) -> Result<Exit> {
 
 /// For work that is done in this process.
 pub(super) fn meter() -> Meter {
-    let gauge = Arc::new(Mutex::new(Gauge::default()));
-    Meter::new(move |progress| gauge.lock().unwrap_or_else(PoisonError::into_inner).show(progress))
+    let bar = Arc::new(Mutex::new(ProgressLine::default()));
+    Meter::new(move |progress| bar.lock().unwrap_or_else(PoisonError::into_inner).show(progress))
 }
 
 pub(super) fn managed(context: &Context) -> Result<Managed> {
@@ -140,12 +141,12 @@ pub(super) fn download(
 
 pub(super) fn carry_out(context: &Context, task: Task) -> Result<TaskOutcome> {
     context.require_settings()?;
-    let (client, mut gauge) = (context.client.clone(), Gauge::default());
+    let (client, mut bar) = (context.client.clone(), ProgressLine::default());
     let cancel = move || drop(client.call(CancelTask {}));
     let status = terminal::interruptible(cancel, || {
         context.client.follow(RunTask(task), |update| {
             if let Update::Local { status } = update {
-                status.task.progress.iter().for_each(|progress| gauge.show(progress));
+                status.task.progress.iter().for_each(|progress| bar.show(progress));
             }
         })
     });

@@ -63,14 +63,32 @@ fn list(context: &Context) -> Result<()> {
         Standing::Confirmed(settings) => settings.model,
         _ => None,
     };
-    context.output.either(&json!({ "model": model.as_ref().map(setup::describe), "routes": offers }), || {
-        let line = |offer: &Offer| {
-            format!("  {:<25}{}\n", offer.source.name(), offer.base_url.as_deref().unwrap_or(if offer.takes_any_address() { "an address that you give" } else { "a local model; see `heartwood models managed`" }))
-        };
-        let connected = model.as_ref().map_or("none".to_owned(), render::model);
-        let allowed = if offers.is_empty() { "  none\n".to_owned() } else { offers.iter().map(line).collect() };
-        format!("Connected: {connected}\n\nAllowed here:\n{allowed}\n`heartwood models refresh SOURCE` lists a service's models.\n")
-    });
+    context.output.either(
+        &json!({ "model": model.as_ref().map(setup::describe), "routes": offers }),
+        || {
+            let line = |offer: &Offer| {
+                format!(
+                    "  {:<25}{}\n",
+                    offer.source.name(),
+                    offer.base_url.as_deref().unwrap_or(if offer.takes_any_address() {
+                        "an address that you give"
+                    } else {
+                        "a local model; see `heartwood models managed`"
+                    })
+                )
+            };
+            let connected = model.as_ref().map_or("none".to_owned(), render::model);
+            let allowed = if offers.is_empty() {
+                "  none\n".to_owned()
+            } else {
+                offers.iter().map(line).collect()
+            };
+            format!(
+                "Connected: {connected}\n\nAllowed here:\n{allowed}\n`heartwood \
+             models refresh SOURCE` lists a service's models.\n"
+            )
+        },
+    );
     Ok(())
 }
 
@@ -135,7 +153,10 @@ fn forget(context: &Context) -> Result<()> {
             )
         });
         let sign_in = match context.project.is_signed_in() {
-            true => "You are still signed in with ChatGPT, which this project does not use. To sign out, delete ~/.openhands/auth.\n",
+            true => {
+                "You are still signed in with ChatGPT, which this project does \
+                 not use. To sign out, delete ~/.openhands/auth.\n"
+            }
             false => "",
         };
         done.to_owned() + &remaining.unwrap_or_default() + sign_in

@@ -21,7 +21,8 @@ pub(super) fn run(context: &Context, command: Option<Notify>) -> Result<Exit> {
         None => "Notifications are off. `heartwood notify set URL` switches them on.\n".to_owned(),
         Some(origin) if is_test => format!("{origin} took a test notification.\n"),
         Some(origin) => {
-            let secret = secret.as_ref().map(|secret| format!("\nWhatever receives them can check them with this secret, which is shown only now:\n\n  {secret}\n"));
+            let secret = secret.as_ref().map(|secret| format!("\nWhatever receives them can check them with this secret, which \
+                 is shown only now:\n\n  {secret}\n"));
             format!(
                 "{origin} is told when a review waits, or a job or repair ends.\nIt is sent no names and no content. This project goes by {project} there.\n{}",
                 secret.unwrap_or_default()

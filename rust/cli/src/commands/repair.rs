@@ -69,7 +69,12 @@ pub(super) fn run(context: &Context, command: args::Repair) -> Result<Exit> {
         args::Repair::Serve { host, port } => serve(context, SocketAddr::new(host, port))?,
         args::Repair::RotateToken => {
             let path = draw_token(context)?;
-            output.either(&json!({ "path": path }), || format!("The old token opens nothing now. The address ends in this, which is shown only now:\n\n  {path}\n"));
+            output.either(&json!({ "path": path }), || {
+                format!(
+                    "The old token opens nothing now. The address ends in this, which \
+                 is shown only now:\n\n  {path}\n"
+                )
+            });
         }
     }
     Ok(Exit::Done)
@@ -138,7 +143,11 @@ fn refuse_readable(project: &Project, file: &Path) -> Result<()> {
         && matches!(visibility.state(&real), FileState::Visible | FileState::Open);
     if is_readable && access == DataAccess::StandIn {
         return Err(Code::BadInput.says(
-            format!("`{}` may quote controlled data, and the agent could read it there with nobody watching", file.display()),
+            format!(
+                "`{}` may quote controlled data, and the agent could read it \
+                 there with nobody watching",
+                file.display()
+            ),
             "move it out of the project, and keep logs of runs on the real data outside it",
         ));
     }

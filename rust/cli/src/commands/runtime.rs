@@ -15,7 +15,7 @@ use heartwood_protocol::{Code, Exit, Handover, Result};
 use super::Context;
 use super::local_models::{self, Consent};
 use crate::args::{Runtime as Command, Start};
-use crate::terminal::{self, Gauge, Output, render_local, safe};
+use crate::terminal::{self, Output, ProgressLine, render_local, safe};
 
 pub(super) fn run(context: &Context, command: Command) -> Result<Exit> {
     let status = match command {
@@ -144,7 +144,7 @@ fn start(context: &Context, placement: Placement, allocate: Consent) -> Result<L
             "The model is running already, and stays where it is. `heartwood runtime stop` ends it.",
         );
     }
-    let (client, mut gauge) = (context.client.clone(), Gauge::default());
+    let (client, mut bar) = (context.client.clone(), ProgressLine::default());
     let (told, was_interrupted) = std::sync::mpsc::channel();
     let stop = move || drop((told.send(()), client.call(StopRuntime {})));
     let started = terminal::interruptible(stop, || {
@@ -152,7 +152,7 @@ fn start(context: &Context, placement: Placement, allocate: Consent) -> Result<L
             if let Update::Local { status } = update
                 && status.runtime.stage.is_starting()
             {
-                gauge.say(&status.runtime.detail);
+                bar.say(&status.runtime.detail);
             }
         })
     });

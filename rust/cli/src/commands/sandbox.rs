@@ -1,6 +1,6 @@
 //! `sandbox check`, `show`, `allow` and `revoke`, and `actions`.
 
-use heartwood_exec::launch::confinement::{self, Confinement, Sight};
+use heartwood_exec::launch::confinement::{self, Confinement, RunsFor};
 use heartwood_exec::launch::tier;
 use heartwood_exec::waiting;
 use heartwood_project::Project;
@@ -73,7 +73,7 @@ fn show(context: &Context) -> Result<Exit> {
         &context.project,
         &scratch,
         context.client.handover.action_environment(),
-        Sight::Nothing,
+        RunsFor::Nothing,
     )?;
     let (terms, caps) = (&confinement.terms, confinement.caps(None));
     let inputs: Vec<_> = terms.inputs().map(|input| input.to_string_lossy().into_owned()).collect();

@@ -3,7 +3,7 @@
 use heartwood_project::User;
 use heartwood_protocol::methods::ChooseSigner;
 use heartwood_protocol::{ClaimId, Exit, Result};
-use heartwood_signer::{LocalSigner, Registry, Wishes};
+use heartwood_signer::{LocalSigner, Registry, SignerOptions};
 use serde_json::json;
 
 use super::Context;
@@ -19,7 +19,7 @@ pub(super) fn run(command: Signer, output: Output) -> Result<Exit> {
             let (deployments, retention_policies) = (ids(deployment_id)?, ids(retention_policy)?);
             init(
                 &user,
-                &Wishes { algorithm, port, deployments, retention_policies, rotate },
+                &SignerOptions { algorithm, port, deployments, retention_policies, rotate },
                 output,
             )
         }
@@ -37,7 +37,7 @@ pub(super) fn run(command: Signer, output: Output) -> Result<Exit> {
     }
 }
 
-fn init(user: &User, wishes: &Wishes, output: Output) -> Result<Exit> {
+fn init(user: &User, wishes: &SignerOptions, output: Output) -> Result<Exit> {
     let signer = LocalSigner::init(user, wishes)?;
     let signers = heartwood_signer::signers(user, None)?;
     let own = signers.profiles.iter().find(|profile| profile.identity == signer.identity);

@@ -135,7 +135,10 @@ fn ask(context: &Context, wanted: &SkillLocator) -> Result<String> {
     }
     Err(Code::NeedsConsent.says(
         format!("`{name}` was not installed, since you have not approved it"),
-        format!("to approve this content, run the command again with `--approve --expected-tree-sha256 {tree_sha256}`"),
+        format!(
+            "to approve this content, run the command again with `--approve \
+             --expected-tree-sha256 {tree_sha256}`"
+        ),
     ))
 }
 

@@ -16,7 +16,10 @@ pub(super) fn run(context: &Context, take_over: bool) -> Result<Exit> {
     };
     context.output.either(&json!({ "stopped": stopped, "took_over": took_over }), || {
         match (stopped, took_over) {
-            (_, true) => "Took the project over, and recorded that. The other host can no longer write to its records.\n",
+            (_, true) => {
+                "Took the project over, and recorded that. The other host can no \
+                 longer write to its records.\n"
+            }
             (true, _) => "The project service has stopped, and holds no key any more.\n",
             _ => "The project service was not running.\n",
         }

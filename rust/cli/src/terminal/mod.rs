@@ -27,7 +27,7 @@ pub(crate) use input::{
     read_line,
 };
 pub(crate) use keyboard::{Keyboard, read_message};
-pub(crate) use progress::Gauge;
+pub(crate) use progress::ProgressLine;
 pub(crate) use surface::{Lines, Surface};
 pub(crate) use transcript::Transcript;
 

@@ -9,13 +9,13 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::safe;
 
 #[derive(Default)]
-pub(crate) struct Gauge {
+pub(crate) struct ProgressLine {
     step: String,
     tenths: u64,
     bar: Option<ProgressBar>,
 }
 
-impl Gauge {
+impl ProgressLine {
     pub(crate) fn show(&mut self, Progress { step, done_bytes, total_bytes }: &Progress) {
         if *step != self.step {
             *self = Self { step: step.clone(), tenths: 0, bar: None };
@@ -39,7 +39,7 @@ impl Gauge {
     }
 }
 
-impl Drop for Gauge {
+impl Drop for ProgressLine {
     fn drop(&mut self) {
         self.bar.iter().for_each(ProgressBar::finish_and_clear);
     }

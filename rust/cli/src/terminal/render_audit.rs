@@ -38,7 +38,9 @@ pub(crate) fn sealed(sealed: &Sealed) -> String {
 
 pub(crate) fn signers(signers: &Signers) -> String {
     let Some(registry) = &signers.registry else {
-        return "No signer is set up. Ask whoever administers Heartwood here, or run `heartwood signer init-local`.\n".to_owned();
+        return "No signer is set up. Ask whoever administers Heartwood here, or \
+             run `heartwood signer init-local`.\n"
+            .to_owned();
     };
     let active = signers.active().map(|profile| &profile.name);
     let profile = |SignerProfile { name, mode, endpoint, identity, .. }: &SignerProfile| {

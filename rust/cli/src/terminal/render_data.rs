@@ -6,12 +6,11 @@ use anstyle::Style;
 use heartwood_present as present;
 use heartwood_present::data::{AFTER_OPENING, WITHDRAWN};
 use heartwood_protocol::data::{
-    Checked, Data, Draft, DraftColumn, DraftTable, Output, OutputReview, Released, Rule, Run,
-    RunReview,
+    Checked, Data, Draft, DraftColumn, DraftTable, HeldGroup, Output, OutputReview, Released, Rule,
+    Run, RunReview,
 };
 use heartwood_protocol::local::size;
 use heartwood_protocol::sent::{MarkSource, Sent, SentRequest};
-use heartwood_protocol::visibility::HeldGroup;
 
 use super::render::{self, BOLD, DIM, GREEN, RED, YELLOW};
 use super::safe;

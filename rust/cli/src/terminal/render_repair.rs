@@ -28,7 +28,8 @@ pub(crate) fn lanes(Lanes { settings, red }: &Lanes) -> String {
             listed(&settings.amber)
         )
     });
-    text += "\nWhatever is listed, an error or a file is red if its name has to do with authentication,\ntokens, signatures, migrations, CI or test configuration. ";
+    text += "\nWhatever is listed, an error or a file is red if its name has \
+         to do with authentication,\ntokens, signatures, migrations, CI or test configuration. ";
     text += if red.is_empty() { "No file here is.\n" } else { "Here those are:\n" };
     text.extend(
         red.iter().map(|red| format!("  {} {DIM}({}){DIM:#}\n", safe::line(&red.path), red.reason)),

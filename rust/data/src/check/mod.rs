@@ -21,7 +21,9 @@ use self::counts::Counts;
 use self::grid::Grid;
 use self::mentions::Mentions;
 use self::parts::{Content, Part};
-use crate::{draft, identifiers, names};
+pub use self::suppress::suppression_main;
+use crate::sources::store;
+use crate::{identifiers, names};
 
 pub const MAX_CHECKED_BYTES: u64 = 64 << 20;
 const MAX_FINDINGS: usize = 200;
@@ -44,11 +46,17 @@ impl Checker {
         let Some(project) = project else { return Ok(checker) };
         for dataset in project.register()?.datasets {
             let (name, index) =
-                (dataset.name, draft::folder(project, &dataset.id).join(identifiers::FILE));
+                (dataset.name, store::folder(project, &dataset.id).join(identifiers::FILE));
             match (index.exists(), dataset.unindexed) {
-                (false, _) => checker.gaps.push(format!("The identifiers of `{name}` are not known: add the data again.")),
+                (false, _) => checker.gaps.push(format!(
+                    "The identifiers of `{name}` are not known: add the data \
+                     again."
+                )),
                 (true, 0) => {}
-                (true, count) => checker.gaps.push(format!("The identifiers in {count} of the files of `{name}` are not known, and were not looked for.")),
+                (true, count) => checker.gaps.push(format!(
+                    "The identifiers in {count} of the files of `{name}` are not \
+                     known, and were not looked for."
+                )),
             }
             checker.indexes.extend(index.exists().then_some((name, index)));
             checker.headings.extend(dataset.tables);

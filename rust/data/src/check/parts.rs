@@ -3,14 +3,14 @@
 use std::io::Read;
 
 use flate2::read::MultiGzDecoder;
+use heartwood_markup::Page;
 use heartwood_project::Text;
 use serde_json::Value;
 
 use super::MAX_CHECKED_BYTES;
 use super::cell::Heading;
 use super::grid::{self, Block, Grid, MAX_CELLS};
-use crate::parquet_file;
-use crate::stand_in::FileType;
+use crate::formats::{self, Output};
 
 const IMAGES: [&str; 8] = ["png", "jpg", "jpeg", "gif", "webp", "svg", "tif", "tiff"];
 const CODE: &str =
@@ -69,18 +69,21 @@ impl Content {
         let (is_image, text) =
             (IMAGES.contains(&extension), Text::decode(bytes).map(|text| text.content));
         self.notes.extend(is_image.then(|| PICTURE.to_owned()));
-        match (FileType::of(name), text) {
-            (Some(FileType::Parquet), _) => match parquet_file::records(bytes, 2 * MAX_CELLS) {
-                Ok(records) => self.parts.push((String::new(), Part::Table(Grid::new(records)))),
-                Err(error) => self.unread = Some(format!("it was not checked, since {error}")),
-            },
-            (Some(FileType::Delimited { is_tabbed }), Some(text)) => {
+        match (formats::of(name).map(|format| format.read_output(bytes, 2 * MAX_CELLS)), text) {
+            (Some(Err(error)), _) => {
+                self.unread = Some(format!("it was not checked, since {error}"))
+            }
+            (Some(Ok(Output::Records(records))), _) => {
+                self.parts.push((String::new(), Part::Table(Grid::new(records))))
+            }
+            (Some(Ok(Output::Delimited { is_tabbed })), Some(text)) => {
                 let (grid, separator) = Grid::delimited(&text, is_tabbed);
                 self.parts.push((String::new(), Part::Table(grid)));
                 self.separator = Some(separator);
             }
             (_, Some(text)) if extension == "svg" => {
-                self.parts.push((String::new(), Part::Code(without_tags(&text))))
+                let Page { text, unseen } = Page::read(&text);
+                self.parts.push((String::new(), Part::Code(text + &unseen.join("\n"))))
             }
             (_, Some(text)) if is_image || CODE.split(' ').any(|known| known == extension) => {
                 self.parts.push((String::new(), Part::Code(text)))
@@ -108,7 +111,11 @@ impl Content {
             }
             (_, _) => {
                 self.parts.push((String::new(), Part::Code(readable_runs(bytes))));
-                self.unread = (!is_image).then(|| "the checks cannot read this format: look through it yourself, or save it as CSV".to_owned());
+                self.unread = (!is_image).then(|| {
+                    "the checks cannot read this format: look through it yourself, or \
+                     save it as CSV"
+                        .to_owned()
+                });
             }
         }
     }
@@ -126,16 +133,11 @@ impl Content {
 
     /// Its scripts can hold the data behind a plot.
     fn page(&mut self, html: &str, place: &str) {
-        self.text(&without_tags(html), if place.is_empty() { "the page" } else { place });
-        let scripts =
-            html.split("<script").skip(1).filter_map(|script| script.split("</script").next());
-        let own = scripts.filter(|script| script.len() < 1 << 20);
-        self.parts.extend(own.map(|script| {
-            (
-                format!("a script in {}", if place.is_empty() { "the page" } else { place }),
-                Part::Code(script.to_owned()),
-            )
-        }));
+        let (Page { text, unseen }, place) =
+            (Page::read(html), if place.is_empty() { "the page" } else { place });
+        self.text(&text, place);
+        let own = unseen.into_iter().filter(|script| script.len() < 1 << 20);
+        self.parts.extend(own.map(|script| (format!("a script in {place}"), Part::Code(script))));
         if html.contains("<script") || html.contains("<img") {
             self.notes.push(PICTURE.to_owned());
         }
@@ -245,30 +247,6 @@ impl Content {
             Part::Code(notebook["metadata"]["widgets"].to_string()),
         ));
     }
-}
-
-/// A page's words, with its tables ruled with bars.
-fn without_tags(html: &str) -> String {
-    let (mut text, mut is_unseen) = (String::new(), false);
-    for (at, piece) in html.split('<').enumerate() {
-        let (tag, words) = piece.split_once('>').filter(|_| at > 0).unwrap_or(("", piece));
-        match tag.split_whitespace().next().unwrap_or_default().to_lowercase().as_str() {
-            "style" | "script" => is_unseen = true,
-            "/style" | "/script" => is_unseen = false,
-            "td" | "th" => text.push('|'),
-            "/tr" => text += "|\n",
-            "table" | "/table" | "/caption" | "/p" | "/div" | "/li" | "/h1" | "/h2" | "/h3"
-            | "/text" => text.push('\n'),
-            _ => {}
-        }
-        let is_preformatted = tag.starts_with("pre") || tag.starts_with("code");
-        if !is_unseen && !words.trim().is_empty() {
-            text += &if is_preformatted { words.to_owned() } else { words.replace('\n', " ") };
-        }
-    }
-    [("&lt;", "<"), ("&gt;", ">"), ("&le;", "≤"), ("&nbsp;", " "), ("&amp;", "&")]
-        .iter()
-        .fold(text, |text, (entity, plain)| text.replace(entity, plain))
 }
 
 /// What `strings` would print.

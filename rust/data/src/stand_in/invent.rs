@@ -3,9 +3,10 @@
 use fastrand::Rng;
 use jiff::civil::Date;
 
-use super::column::{Column, Kind};
-use super::{Cells, Table};
+use crate::columns::column::{Column, Kind};
+use crate::formats::Cells;
 use crate::names::{self, mentions};
+use crate::profile::Table;
 
 const ROWS: usize = 1000;
 /// A wide table gets fewer rows.
@@ -38,6 +39,14 @@ pub(crate) struct Inventor {
     chance: Rng,
     /// Each ticked level, with the words of its column's name.
     ticked: Vec<(Vec<String>, String)>,
+}
+
+impl Table {
+    /// The file, and its cells by column.
+    pub(crate) fn invent(&self, inventor: &mut Inventor) -> std::io::Result<(Vec<u8>, Cells)> {
+        let cells = inventor.cells(&self.columns);
+        self.format.write(&self.columns, &cells).map(|bytes| (bytes, cells))
+    }
 }
 
 impl Inventor {

@@ -18,7 +18,7 @@ const LINE_CHARS: usize = 1000;
 
 /// What the tool reads on its standard input.
 #[derive(Serialize, Deserialize)]
-pub struct FileOrder {
+pub struct FileRequest {
     pub operation: Operation,
     /// What the call's path led to when it was reviewed, and what the file must hold now.
     pub basis: Basis,
@@ -42,7 +42,7 @@ pub fn file_tool_main() -> i32 {
 
 fn carry_out(
     root: &Path,
-    FileOrder { operation, basis, shown_outputs }: &FileOrder,
+    FileRequest { operation, basis, shown_outputs }: &FileRequest,
 ) -> Result<String> {
     let file = ProjectPath::resolve(root, &format!("./{}", basis.path))?;
     if file.as_str() != basis.path {

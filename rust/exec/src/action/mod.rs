@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 
 pub use browser::BrowserCall;
 pub use edit::{Edit, EditError};
-pub use file_editor::FileOrder;
+pub use file_editor::FileRequest;
 pub use file_editor::{file_tool_main, refusal};
 pub use job::{JobCall, LONGEST};
 pub use output::BoundedOutput;

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use heartwood_protocol::Result;
 use heartwood_protocol::jobs::JobState;
 
-use super::folder::{End, Folder, Mark, Order};
-use super::slurm::{self, Standing};
+use super::folder::{End, Folder, JobSpec, Mark};
+use super::slurm::{self, SlurmState};
 use crate::action::LONGEST;
 
 /// Slurm is asked after the first, and then at twice the interval up to the second.
@@ -18,7 +18,7 @@ const LOCAL_GRACE: Duration = Duration::from_secs(2);
 
 pub(super) struct Active {
     pub folder: Folder,
-    pub order: Order,
+    pub order: JobSpec,
     /// The runner, if this service started it.
     pub child: Option<Child>,
     pub is_submitting: bool,
@@ -29,7 +29,7 @@ pub(super) struct Active {
 }
 
 impl Active {
-    pub(super) fn new(folder: Folder, order: Order, is_submitting: bool) -> Self {
+    pub(super) fn new(folder: Folder, order: JobSpec, is_submitting: bool) -> Self {
         let next_poll = (Instant::now() + POLLS.0, POLLS.0);
         Self {
             folder,
@@ -64,17 +64,17 @@ impl Active {
     }
 
     /// `None` if Slurm did not answer, which says nothing of the job until its time is long over.
-    pub(super) fn hear(&mut self, standing: Option<Standing>) -> Result<()> {
+    pub(super) fn hear(&mut self, standing: Option<SlurmState>) -> Result<()> {
         let time = self.order.call.timeout.map_or(LONGEST, Duration::from_secs);
         match standing {
-            Some(Standing::Present(id, reason)) => {
+            Some(SlurmState::Present(id, reason)) => {
                 if self.folder.slurm_id().is_none() {
                     self.folder.note_slurm_id(&id);
                 }
                 (self.reason, self.missing_since) = (reason, None);
                 Ok(())
             }
-            Some(Standing::Gone(state)) => {
+            Some(SlurmState::Gone(state)) => {
                 let log = self.folder.slurm_log();
                 let why = match (slurm::verdict(&log), log.trim().lines().last(), state) {
                     (Some(verdict), ..) => format!("it {verdict}"),

@@ -26,7 +26,7 @@ const LOG_BYTES: u64 = 64 << 10;
 
 /// What was allowed, and on what terms.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Order {
+pub(crate) struct JobSpec {
     pub version: u32,
     pub session: SessionId,
     pub action: ActionId,
@@ -88,7 +88,7 @@ impl Folder {
         Self { name: name.clone(), path: state.join("jobs").join(name.as_str()) }
     }
 
-    pub(super) fn all(project: &Project) -> Result<Vec<(Self, Order)>> {
+    pub(super) fn all(project: &Project) -> Result<Vec<(Self, JobSpec)>> {
         let (jobs, mut found) = (project.state().join("jobs"), Vec::new());
         if !present(&jobs, Kind::Folder)? {
             return Ok(found);
@@ -103,13 +103,13 @@ impl Folder {
         Ok(found)
     }
 
-    pub(super) fn create(&self, order: &Order, skills: &Path) -> Result<()> {
+    pub(super) fn create(&self, order: &JobSpec, skills: &Path) -> Result<()> {
         ensure_folder(&self.path)?;
         crate::launch::skills::copy(skills, &self.skills())?;
         write_private(&self.path.join("order.json"), &wire::line(order))
     }
 
-    pub(super) fn order(&self) -> Result<Option<Order>> {
+    pub(super) fn order(&self) -> Result<Option<JobSpec>> {
         read_versioned(&self.path.join("order.json"))
     }
 

@@ -22,7 +22,7 @@ use heartwood_protocol::{Code, Diagnostic, JobName, Result, SandboxReport, Sessi
 
 use self::active::Active;
 pub use self::folder::End;
-pub(crate) use self::folder::Order;
+pub(crate) use self::folder::JobSpec;
 use self::folder::{Folder, Mark};
 pub use self::runner::job_main;
 use crate::action::BoundedOutput;
@@ -211,7 +211,7 @@ impl Jobs {
         children.iter_mut().for_each(|child| drop(child.wait()));
     }
 
-    fn describe(&self, folder: &Folder, order: Order) -> Result<Job> {
+    fn describe(&self, folder: &Folder, order: JobSpec) -> Result<Job> {
         let (end, name) = (folder.end()?, folder.name.clone());
         let reason = self.state().active.get(&name).and_then(|job| job.reason.clone());
         let (state, detail) = match (&end, folder.age(), reason) {

@@ -16,10 +16,10 @@ use heartwood_protocol::{Code, Result, STATE_DIR, SandboxTier};
 use heartwood_sandbox::{Ending, Input, Job, Program, Warden, process};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::folder::{End, Folder, Mark, Order};
+use super::folder::{End, Folder, JobSpec, Mark};
 use super::slurm;
 use crate::action::{BoundedOutput, bash};
-use crate::launch::confinement::{self, Confinement, Sight};
+use crate::launch::confinement::{self, Confinement, RunsFor};
 use crate::launch::tier;
 use crate::trace::Watch;
 use crate::waiting::{self, when};
@@ -46,7 +46,7 @@ pub fn job_main(name: Option<&str>) -> ExitCode {
 }
 
 /// Fails only before the command has run.
-async fn run(folder: &Folder, mut order: Order) -> Result<End> {
+async fn run(folder: &Folder, mut order: JobSpec) -> Result<End> {
     let stop = asked_to_stop(folder, order.cluster.is_none());
     tokio::pin!(stop);
     let project = Project::here()?;
@@ -65,7 +65,7 @@ async fn run(folder: &Folder, mut order: Order) -> Result<End> {
     }
     let model = project.settings()?.model;
     let confinement =
-        Confinement::new(&project, &scratch, order.environment, Sight::Route(model.as_ref()))?;
+        Confinement::new(&project, &scratch, order.environment, RunsFor::Route(model.as_ref()))?;
     if project.confirmation()? != order.confirmation || confinement.data != order.data {
         return Err(Code::JobRefused
             .says("the project, its model or its data changed while it waited", "start it again"));

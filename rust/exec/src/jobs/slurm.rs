@@ -21,7 +21,7 @@ const FROM_NODE: [&str; 2] = ["TMPDIR", "CUDA_VISIBLE_DEVICES"];
 const ENDED: &str =
     "BOOT_FAIL CANCELLED COMPLETED DEADLINE FAILED NODE_FAIL OUT_OF_MEMORY PREEMPTED TIMEOUT";
 
-pub(super) enum Standing {
+pub(super) enum SlurmState {
     /// With Slurm's number, and its reason if the job waits.
     Present(String, Option<String>),
     /// With its last state, if Slurm still knows it.
@@ -62,7 +62,7 @@ pub(super) fn submit(
     Ok(format!("{:.40}", id.trim()))
 }
 
-pub(super) fn standing(cluster: &Environment, job: &JobName) -> io::Result<Standing> {
+pub(super) fn standing(cluster: &Environment, job: &JobName) -> io::Result<SlurmState> {
     // Without `--all`, a job in a hidden partition is not listed.
     let flags = ["--all", "--noheader", "--states=all", "--format=%i|%T|%r"];
     let listing = Environment::output(cluster.slurm("squeue")?.args(only(job)).args(flags))?;
@@ -70,12 +70,12 @@ pub(super) fn standing(cluster: &Environment, job: &JobName) -> io::Result<Stand
         <[String; 3]>::try_from(line.trim().splitn(3, '|').map(str::to_owned).collect::<Vec<_>>())
     };
     Ok(match listing.lines().find_map(|line| fields(line).ok()) {
-        None => Standing::Gone(None),
+        None => SlurmState::Gone(None),
         Some([_, state, _]) if ENDED.split(' ').any(|ended| ended == state) => {
-            Standing::Gone(Some(state))
+            SlurmState::Gone(Some(state))
         }
         Some([id, state, reason]) => {
-            Standing::Present(id, Some(reason).filter(|why| state == "PENDING" && why != "None"))
+            SlurmState::Present(id, Some(reason).filter(|why| state == "PENDING" && why != "None"))
         }
     })
 }

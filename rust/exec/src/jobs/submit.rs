@@ -9,14 +9,14 @@ use heartwood_protocol::{Code, Diagnostic, JobName, Result};
 use heartwood_sandbox::process::THIS_EXECUTABLE;
 
 use super::active::Active;
-use super::folder::{End, Mark, Order};
+use super::folder::{End, JobSpec, Mark};
 use super::{Jobs, slurm};
 
 impl Jobs {
     pub(crate) fn submit(
         &self,
         name: &JobName,
-        order: Order,
+        order: JobSpec,
         skills: &std::path::Path,
         limit: u32,
     ) -> Result<()> {
@@ -70,7 +70,10 @@ impl Jobs {
 
 fn too_many(jobs: usize, limit: u32) -> Diagnostic {
     Code::JobRefused.says(
-        format!("the job was not started: {jobs} are under way, and jobs may take all but one of the {limit} concurrent actions"),
+        format!(
+            "the job was not started: {jobs} are under way, and jobs may take \
+             all but one of the {limit} concurrent actions"
+        ),
         "wait for one to end, or the researcher can raise `limits.concurrent_actions`",
     )
 }

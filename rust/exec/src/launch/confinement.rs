@@ -17,6 +17,7 @@ use heartwood_sandbox::{
     Scratch, Stream, Warden, Witness,
 };
 
+use super::skills;
 use crate::egress::Proxy;
 use crate::launch::held;
 
@@ -37,7 +38,7 @@ const UNATTENDED: [(&str, &str); 8] = [
 
 /// Whose sandbox it is, which decides what it has where the controlled data is.
 #[derive(Clone, Copy)]
-pub enum Sight<'a> {
+pub enum RunsFor<'a> {
     /// No command will run in it.
     Nothing,
     /// The actions of this model, or of none.
@@ -66,7 +67,7 @@ pub struct Confinement {
 }
 
 /// How a job ended, and what its proxy refused.
-pub struct Ran {
+pub struct Exited {
     pub ending: Ending,
     pub footprint: Option<Footprint>,
     pub denials: Vec<Denial>,
@@ -78,18 +79,18 @@ impl Confinement {
         project: &Project,
         scratch: &Scratch,
         mut environment: BTreeMap<String, String>,
-        sight: Sight,
+        runs_for: RunsFor,
     ) -> Result<Self> {
         let terms = project.terms()?;
         let register = &terms.register;
-        let data = match sight {
-            Sight::Nothing => register.access(false),
-            Sight::Route(model) => register.access(project.is_approved(register, model)?),
-            Sight::RealRun => DataAccess::Real,
+        let data = match runs_for {
+            RunsFor::Nothing => register.access(false),
+            RunsFor::Route(model) => register.access(project.is_approved(register, model)?),
+            RunsFor::RealRun => DataAccess::Real,
         };
-        let staged = match sight {
+        let staged = match runs_for {
             _ if register.datasets.is_empty() => None,
-            Sight::Nothing => None,
+            RunsFor::Nothing => None,
             _ => Some(Staged::new(
                 project,
                 &register.datasets,
@@ -100,13 +101,13 @@ impl Confinement {
         if data == DataAccess::Real {
             scratch.sweep_if_abandoned().map_err(storage("guard", &scratch.writable()))?;
         }
-        let real = register.datasets.iter().map(|dataset| project.root().join(&dataset.path));
+        let real = Vec::from_iter(register.paths().map(|path| project.root().join(path)));
         let grants = Grants {
             homes: terms.homes.clone(),
             inputs: terms
                 .inputs()
                 .map(PathBuf::from)
-                .chain(real.clone().filter(|_| data == DataAccess::Real))
+                .chain(real.iter().filter(|_| data == DataAccess::Real).cloned())
                 .collect(),
             private: terms.private.clone(),
             gpu: terms.permissions.contains(&Permission::Gpu),
@@ -116,10 +117,13 @@ impl Confinement {
         let for_data = staged.iter().flat_map(|staged| {
             [(DATA_VARIABLE, staged.by_name.clone()), (OUTPUT_VARIABLE, scratch.output())]
         });
-        for (name, folder) in for_data.chain([(crate::launch::skills::VARIABLE, scratch.skills())])
-        {
+        for (name, folder) in for_data.chain([(skills::VARIABLE, scratch.skills())]) {
             environment.insert(name.to_owned(), folder.to_string_lossy().into_owned());
         }
+        let own = std::env::current_exe().ok().filter(|_| scratch.skills().exists());
+        environment.extend(own.iter().map(|own| {
+            (skills::EXECUTABLE_VARIABLE.to_owned(), own.to_string_lossy().into_owned())
+        }));
         let mut inside = environment.clone();
         let mut policy = grants.policy(project.root(), scratch, &mut inside).map_err(|error| {
             Code::Storage.says(
@@ -127,27 +131,32 @@ impl Confinement {
                 "make the project's folders readable again, with `chmod u+rx`",
             )
         })?;
-        match (sight, staged) {
-            (Sight::RealRun, _) => policy.freeze_project(),
+        own.iter().for_each(|own| policy.allow_reading(own));
+        match (runs_for, staged) {
+            (RunsFor::RealRun, _) => policy.freeze_project(),
             _ if data != DataAccess::StandIn => {}
             (_, Some(Staged { datasets, .. })) => conceal(
                 &mut policy,
                 project,
-                datasets.into_iter().map(|placed| (placed.real, placed.stand_in)).collect(),
+                datasets
+                    .into_iter()
+                    .filter_map(|placed| Some((placed.real?, placed.stand_in)))
+                    .collect(),
             )?,
             // The self-test has to work when data has gone, or nobody could say that it has.
             (_, None) => conceal(
                 &mut policy,
                 project,
-                real.filter(|path| path.canonicalize().is_ok_and(|real| real == *path))
+                real.into_iter()
+                    .filter(|path| path.canonicalize().is_ok_and(|real| real == *path))
                     .map(|path| (path, None))
                     .collect(),
             )?,
         }
-        policy.visibility = match sight {
-            Sight::RealRun => None,
-            Sight::Nothing => Some(project.visibility(&terms, register.access(true))),
-            Sight::Route(_) => {
+        policy.visibility = match runs_for {
+            RunsFor::RealRun => None,
+            RunsFor::Nothing => Some(project.visibility(&terms, register.access(true))),
+            RunsFor::Route(_) => {
                 project.ensure_made_log().map(|()| Some(project.visibility(&terms, data)))?
             }
         };
@@ -168,7 +177,7 @@ impl Confinement {
         let mut terms = project.terms()?;
         terms.permissions = hosts.iter().map(|host| Permission::Host(host.to_string())).collect();
         terms.deployment.sandbox.mirrors = if is_listed { hosts } else { Vec::new() };
-        let data = terms.register.datasets.iter().map(|dataset| project.root().join(&dataset.path));
+        let data = terms.register.paths().map(|path| project.root().join(path));
         let private =
             data.chain([project.root().to_owned()]).chain(terms.private.clone()).collect();
         let folder = folder.unwrap_or_else(|| scratch.writable());
@@ -231,7 +240,7 @@ impl Confinement {
         input: Input<'_>,
         output: impl Fn(Stream, &[u8]),
         stop: impl Future<Output = ()>,
-    ) -> Ran {
+    ) -> Exited {
         let token = job.proxy_token.as_deref().unwrap_or_default();
         let proxy = Arc::new(Proxy::new(
             token,
@@ -249,7 +258,7 @@ impl Confinement {
                 report
             }
         };
-        Ran { ending, footprint, denials: proxy.denials(), caps: job.caps.clone() }
+        Exited { ending, footprint, denials: proxy.denials(), caps: job.caps.clone() }
     }
 
     pub fn caps(&self, timeout: Option<Duration>) -> Caps {
@@ -322,7 +331,7 @@ fn conceal(
     Ok(())
 }
 
-impl Ran {
+impl Exited {
     /// How it ended, as a clause that follows its name.
     pub fn words(&self) -> String {
         match &self.ending {
@@ -364,7 +373,7 @@ pub fn refuse_exposed_supply(project: &Project, grant: &Grant, handover: &Handov
         return Ok(());
     }
     let scratch = scratch(project, "check")?;
-    Confinement::new(project, &scratch, handover.action_environment(), Sight::Nothing)?
+    Confinement::new(project, &scratch, handover.action_environment(), RunsFor::Nothing)?
         .refuse_exposed_supply(grant)
 }
 

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use heartwood_sandbox::{Input, Job, Stream, Warden};
 
 use crate::action::BoundedOutput;
-use crate::launch::confinement::{Confinement, Ran};
+use crate::launch::confinement::{Confinement, Exited};
 
 /// Its answer, which is cut soon after `most_bytes`, and apart from that, its complaints.
 pub(crate) async fn ask_helper(
@@ -14,7 +14,7 @@ pub(crate) async fn ask_helper(
     (job, input): (&Job, &str),
     most_bytes: usize,
     stop: impl Future<Output = ()>,
-) -> (Ran, Vec<u8>, String) {
+) -> (Exited, Vec<u8>, String) {
     let (answer, said) = (RefCell::new(Vec::new()), RefCell::new(BoundedOutput::default()));
     let hear = |stream, bytes: &[u8]| match stream {
         Stream::Output if answer.borrow().len() <= most_bytes => answer.borrow_mut().extend(bytes),

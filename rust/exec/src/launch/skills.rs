@@ -7,6 +7,8 @@ use heartwood_protocol::Result;
 
 /// Where an action finds the loaded Skills, each in a folder of its name.
 pub const VARIABLE: &str = "HEARTWOOD_SKILLS";
+/// Where their scripts find Heartwood, which decides which counts they hide.
+pub(super) const EXECUTABLE_VARIABLE: &str = "HEARTWOOD_EXECUTABLE";
 
 /// Copies a folder of staged Skills, which exists only once it holds one.
 pub fn copy(from: &Path, to: &Path) -> Result<()> {

@@ -6,7 +6,7 @@ use heartwood_project::Project;
 use heartwood_protocol::{Code, Diagnostic, Profile, Result, SandboxReport, SandboxTier};
 use heartwood_sandbox::{Grants, Measured, Scratch};
 
-use crate::launch::confinement::{Confinement, Sight};
+use crate::launch::confinement::{Confinement, RunsFor};
 
 /// The tier that `HEARTWOOD_SANDBOX` asks for, if any.
 pub fn wanted_tier(profile: &Profile) -> Result<Option<SandboxTier>> {
@@ -30,7 +30,7 @@ pub async fn self_test(
     scratch: &Scratch,
     wanted: Option<SandboxTier>,
 ) -> Result<Measured> {
-    let confinement = Confinement::new(project, scratch, BTreeMap::new(), Sight::Nothing)?;
+    let confinement = Confinement::new(project, scratch, BTreeMap::new(), RunsFor::Nothing)?;
     let failed = |error: std::io::Error| {
         Code::CannotLaunch.says(
             format!("cannot run the sandbox's self-test: {error}"),

@@ -17,7 +17,7 @@ use super::lineage::Lineage;
 use crate::run::{Runner, copy};
 use crate::trace::{Watch, environment, fingerprint};
 use crate::waiting::when;
-use crate::{Caller, Shared};
+use crate::{Caller, ServiceState};
 
 const NAMED: usize = 5;
 
@@ -30,7 +30,7 @@ struct Attempt {
 }
 
 pub async fn reproduce(
-    shared: &Arc<Shared>,
+    shared: &Arc<ServiceState>,
     caller: &Caller,
     path: &str,
     stop: impl Future<Output = ()>,
@@ -49,7 +49,7 @@ pub async fn reproduce(
         ));
     }
     let (steps, actor) = (lineage.steps.len(), caller.actor.clone());
-    shared.chronicle.note(ProjectEvent::ReproductionStarted {
+    shared.project_log.note(ProjectEvent::ReproductionStarted {
         path: path.clone(),
         steps,
         actor,
@@ -75,7 +75,8 @@ pub async fn reproduce(
     } else if first.made.is_some() && first.made == sha256 {
         (None, "The steps ran again in a clean copy, and made the same bytes.".to_owned())
     } else if first.made.is_some() && first.made.as_ref() == recorded {
-        let explanation = "The steps make the bytes that were recorded, but the file has been changed or removed since.";
+        let explanation = "The steps make the bytes that were recorded, but the file has \
+             been changed or removed since.";
         (Some(Mismatch::FileChanged), explanation.to_owned())
     } else if !inputs.is_empty() {
         (
@@ -93,7 +94,8 @@ pub async fn reproduce(
         );
         (Some(Mismatch::StepFailed), explanation)
     } else if attempt(shared, caller, &lineage, stop.as_mut()).await?.made != first.made {
-        let explanation = "Two runs on the same inputs made different bytes. The code may draw random numbers without a seed, or write the time into the file.";
+        let explanation = "Two runs on the same inputs made different bytes. The code may \
+             draw random numbers without a seed, or write the time into the file.";
         (Some(Mismatch::NotRepeatable), explanation.to_owned())
     } else if !surroundings.is_empty() {
         (
@@ -104,10 +106,11 @@ pub async fn reproduce(
             ),
         )
     } else {
-        let explanation = "Two runs agree with each other, but not with the file. It may hold a date or a folder's path, depend on a file that is new, or have been built up by earlier steps, as a database is.";
+        let explanation = "Two runs agree with each other, but not with the file. It may \
+             hold a date or a folder's path, depend on a file that is new, or have been built up by earlier steps, as a database is.";
         (Some(Mismatch::Unexplained), explanation.to_owned())
     };
-    shared.chronicle.note(ProjectEvent::Reproduced { path: path.clone(), cause })?;
+    shared.project_log.note(ProjectEvent::Reproduced { path: path.clone(), cause })?;
     Ok(Reproduction {
         path,
         matches: cause.is_none(),
@@ -121,7 +124,7 @@ pub async fn reproduce(
 }
 
 async fn attempt(
-    shared: &Arc<Shared>,
+    shared: &Arc<ServiceState>,
     caller: &Caller,
     lineage: &Lineage,
     mut stop: Pin<&mut impl Future<Output = ()>>,
@@ -163,7 +166,7 @@ async fn attempt(
     Ok(Attempt { made, failure, borrowed })
 }
 
-fn runner(shared: &Arc<Shared>, caller: &Caller) -> Result<Runner> {
+fn runner(shared: &Arc<ServiceState>, caller: &Caller) -> Result<Runner> {
     Ok(Runner::new(
         shared,
         Rc::new(shared.scratch()?),
@@ -174,7 +177,7 @@ fn runner(shared: &Arc<Shared>, caller: &Caller) -> Result<Runner> {
 
 /// How the packages and the view of the data differ from what the steps had.
 fn changed_surroundings(
-    shared: &Arc<Shared>,
+    shared: &Arc<ServiceState>,
     caller: &Caller,
     lineage: &Lineage,
 ) -> Result<BTreeSet<String>> {

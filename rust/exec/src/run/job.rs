@@ -8,7 +8,7 @@ use heartwood_protocol::{Code, JobName, Permission, Result};
 use heartwood_undo::Work;
 
 use crate::action::JobCall;
-use crate::jobs::{self, Order};
+use crate::jobs::{self, JobSpec};
 use crate::launch::confinement::Confinement;
 use crate::run::Runner;
 
@@ -38,7 +38,7 @@ impl Runner {
         } else if cluster.is_none() && !shared.sandbox.report.is_proven() {
             return Err(jobs::no_sandbox(&shared.sandbox.report));
         }
-        let order = Order {
+        let order = JobSpec {
             version: 1,
             session: work.session.clone(),
             action: work.action,

@@ -24,10 +24,10 @@ use heartwood_protocol::{
 use heartwood_sandbox::{Ending, Input, Job, Program, Scratch, Warden};
 
 pub use self::real::{RealRun, Unfinished};
-use crate::Shared;
+use crate::ServiceState;
 use crate::action::notebook::gist;
-use crate::action::{BoundedOutput, Call, FileOrder, Operation, bash};
-use crate::launch::confinement::{Confinement, Ran, Sight};
+use crate::action::{BoundedOutput, Call, FileRequest, Operation, bash};
+use crate::launch::confinement::{Confinement, Exited, RunsFor};
 use crate::launch::held::{self, refuse_hidden};
 use crate::launch::tier::proven_tier;
 use crate::run::browser::Visit;
@@ -35,7 +35,7 @@ use crate::run::notebook::NotebookRun;
 
 #[derive(Clone)]
 pub struct Runner {
-    pub shared: Arc<Shared>,
+    pub shared: Arc<ServiceState>,
     /// The session's, so that one action finds what the last left in `$TMPDIR`.
     pub scratch: Rc<Scratch>,
     pub environment: BTreeMap<String, String>,
@@ -61,7 +61,7 @@ pub struct Finished {
 }
 
 /// How it ended, what the model is told, and the pictures that it drew.
-pub type Told = (Ran, String, Vec<String>);
+pub type RunResult = (Exited, String, Vec<String>);
 
 pub enum Work {
     /// A job, and its standard input.
@@ -72,7 +72,7 @@ pub enum Work {
 
 impl Runner {
     pub fn new(
-        shared: &Arc<Shared>,
+        shared: &Arc<ServiceState>,
         scratch: Rc<Scratch>,
         handover: &Handover,
         model: Option<ModelSettings>,
@@ -111,7 +111,7 @@ impl Runner {
             &self.shared.project,
             &self.scratch,
             self.environment.clone(),
-            Sight::Route(self.model.as_ref()),
+            RunsFor::Route(self.model.as_ref()),
         )?;
         confinement.require(proven_tier(&self.shared.sandbox.report))?;
         self.copy.iter().for_each(|copy| confinement.move_to(copy));
@@ -139,7 +139,7 @@ impl Runner {
         confinement: &Confinement,
         warden: Warden,
         stop: impl Future<Output = ()>,
-    ) -> Told {
+    ) -> RunResult {
         let told = match work {
             Work::Plain(job, input) => {
                 self.listen_to(confinement, warden, &job, &input, stop).await
@@ -162,7 +162,7 @@ impl Runner {
         job: &Job,
         input: &str,
         stop: impl Future<Output = ()>,
-    ) -> Told {
+    ) -> RunResult {
         let heard = RefCell::new((BoundedOutput::default(), self.redactor().stream()));
         let hear = |_, bytes: &[u8]| {
             let (output, redacting) = &mut *heard.borrow_mut();
@@ -242,7 +242,7 @@ impl Runner {
                     }
                 }
                 let lent = confinement.policy.lent().zip(confinement.policy.visibility.as_ref());
-                let order = FileOrder {
+                let order = FileRequest {
                     shown_outputs: lent.map(|(path, visibility)| visibility.own_outputs(path)),
                     operation: call.operation.clone(),
                     basis: Basis { path: path.clone(), digest: expected, cells: None },
@@ -281,7 +281,7 @@ impl Finished {
 }
 
 /// The outcome, and what is to be said after the output.
-pub fn describe(ran: &Ran, call: &Call) -> (Outcome, Vec<String>) {
+pub fn describe(ran: &Exited, call: &Call) -> (Outcome, Vec<String>) {
     let outcome = match ran.ending {
         Ending::Exited { status: 0, .. } => Outcome::Succeeded,
         Ending::Lost => Outcome::Unknown,

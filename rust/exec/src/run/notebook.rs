@@ -9,11 +9,11 @@ use heartwood_sandbox::{Ending, Input, Job, Program, Warden};
 use heartwood_visibility::notebook::digest;
 
 use crate::action::notebook::{self, CellEdit, Executed, Launch};
-use crate::action::{BoundedOutput, Edit, FileOrder, Operation};
-use crate::launch::confinement::{Confinement, Ran};
+use crate::action::{BoundedOutput, Edit, FileRequest, Operation};
+use crate::launch::confinement::{Confinement, Exited};
 use crate::launch::held;
 use crate::launch::helper::ask_helper;
-use crate::run::{Runner, Told};
+use crate::run::{RunResult, Runner};
 
 pub struct NotebookRun {
     pub job: Job,
@@ -54,7 +54,7 @@ impl NotebookRun {
         runner: &Runner,
         warden: Warden,
         stop: impl Future<Output = ()>,
-    ) -> Told {
+    ) -> RunResult {
         let most = MAX_TEXT_BYTES as usize;
         let (mut ran, results, said) =
             ask_helper(&self.confinement, warden, (&self.job, &self.input), most, stop).await;
@@ -84,12 +84,12 @@ impl NotebookRun {
         &self,
         runner: &Runner,
         cells: Vec<Executed>,
-        kernel: &mut Ran,
+        kernel: &mut Exited,
     ) -> (String, Vec<String>, bool) {
         let (pictures, shown) = (notebook::pictures(&cells), notebook::results(&cells));
         let outputs = cells.iter().flat_map(|cell| &cell.outputs).map(digest).collect();
         let edit = CellEdit::Record { cells };
-        let order = FileOrder {
+        let order = FileRequest {
             operation: Operation::Edit(Edit::Cells(edit)),
             basis: self.basis.clone(),
             shown_outputs: None,

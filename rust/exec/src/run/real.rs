@@ -13,9 +13,9 @@ use heartwood_protocol::data::Run;
 use heartwood_protocol::{ActionId, Actor, Code, Digest, ProjectEvent, Result, SessionId};
 use heartwood_sandbox::{Ending, Input, Job, Program, Stream, Warden};
 
-use crate::Shared;
+use crate::ServiceState;
 use crate::launch::clearance;
-use crate::launch::confinement::{Confinement, Sight};
+use crate::launch::confinement::{Confinement, RunsFor};
 use crate::launch::tier::proven_tier;
 use crate::trace::Watch;
 use crate::waiting::when;
@@ -47,7 +47,7 @@ pub enum Unfinished {
 impl RealRun<'_> {
     pub async fn carry_out(
         self,
-        shared: &Shared,
+        shared: &ServiceState,
         output: impl Fn(Stream, &[u8]),
         stop: impl Future<Output = ()>,
     ) -> Result<Run, Unfinished> {
@@ -64,7 +64,7 @@ impl RealRun<'_> {
             let scratch = shared.scratch()?;
             (self.stage_skills)(&scratch.skills())?;
             let confinement =
-                Confinement::new(project, &scratch, self.environment, Sight::RealRun)?;
+                Confinement::new(project, &scratch, self.environment, RunsFor::RealRun)?;
             if confinement.terms.register.datasets.is_empty() {
                 return Err(Code::NoSuchData.says(
                     "this project has no controlled data",
@@ -80,7 +80,7 @@ impl RealRun<'_> {
                 actor: self.actor,
                 action: self.action,
             };
-            shared.chronicle.note(started).inspect_err(|_| drop(held.discard()))?;
+            shared.project_log.note(started).inspect_err(|_| drop(held.discard()))?;
             Ok((scratch, confinement, held))
         };
         let (scratch, confinement, held) = prepare().map_err(Unfinished::Before)?;
@@ -101,7 +101,7 @@ impl RealRun<'_> {
         let trace = watch.finish_reading(shared.sandbox.report.tier).await;
         let traced = ProjectEvent::DataRunTraced { run: Digest::of(&held.run.id), trace };
         // The outputs are worth more than the note of what was read.
-        let _ = shared.chronicle.note(traced);
+        let _ = shared.project_log.note(traced);
         let status = match ran.ending {
             Ending::Exited { status, .. } => Some(status),
             Ending::Signalled(signal) => Some(128 + signal),

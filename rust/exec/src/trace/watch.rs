@@ -149,7 +149,7 @@ impl Listener {
         let (policy, terms) = (&confinement.policy, &confinement.terms);
         let root = policy.project().to_owned();
         let queue = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
-        let datasets = terms.register.datasets.iter().map(|dataset| dataset.path.as_path());
+        let datasets = terms.register.paths();
         let outside = terms
             .inputs()
             .chain(datasets)

@@ -60,7 +60,8 @@ static WORDS: LazyLock<ammonia::Builder> = LazyLock::new(|| {
 /// Whether what parses as a tag is likelier to be a comparison, as in `age<cutoff and bmi>30`.
 fn is_prose(tag: &str) -> bool {
     static ELEMENTS: LazyLock<HashSet<&str>> = LazyLock::new(|| {
-        let active = "audio base body button embed font form iframe input link math meta object script source style svg textarea title video";
+        let active = "audio base body button embed font form iframe input link math \
+             meta object script source style svg textarea title video";
         ammonia::Builder::default().clone_tags().into_iter().chain(active.split(' ')).collect()
     });
     let inside = tag.trim_matches(['<', '/', '>', ' ']).to_lowercase();

@@ -12,7 +12,7 @@ use heartwood_protocol::{Code, Diagnostic, Result, wire};
 use serde_json::Value;
 
 use super::manifest::VERSION;
-use super::pour::{self, Spill, Tally};
+use super::transfer::{self, Tally, TransferError};
 use super::{Manifest, Store};
 use crate::Meter;
 
@@ -75,19 +75,21 @@ pub(super) fn unpack(path: &Path, stage: Option<&Path>, meter: &Meter) -> Result
     let manifest: Manifest =
         serde_json::from_value(written).map_err(|_| bad("its manifest cannot be read"))?;
     manifest.fault().map_or(Ok(()), |fault| Err(bad(&fault)))?;
-    stage.map(|stage| pour::require_room(stage, manifest.bytes())).transpose()?;
+    stage.map(|stage| transfer::require_room(stage, manifest.bytes())).transpose()?;
     meter.begin("Checking the bundle", manifest.bytes());
     for file in &manifest.files {
         let Some(entry) = next(Some(&format!("{FILES}/{}", file.name)))? else { continue };
         let entry = entry.take(file.bytes.saturating_add(1));
         let found = match stage {
-            Some(stage) => pour::copy(entry, stage, &file.name, meter),
+            Some(stage) => transfer::copy(entry, stage, &file.name, meter),
             None => {
                 let mut tally = Tally::default();
-                tally.pour(entry, (io::sink(), path), meter).map(|()| tally.named(&file.name))
+                tally
+                    .copy_hashed(entry, (io::sink(), path), meter)
+                    .map(|()| tally.named(&file.name))
             }
         };
-        match found.map_err(|spill: Spill| spill.reading(path))? {
+        match found.map_err(|spill: TransferError| spill.reading(path))? {
             found if found.bytes < file.bytes => {
                 return Err(bad(&format!("{} is cut short", file.name)));
             }
@@ -116,7 +118,7 @@ impl Store<'_> {
                 "give the name of a new file",
             ));
         }
-        pour::require_room(folder, manifest.bytes())?;
+        transfer::require_room(folder, manifest.bytes())?;
         let manifest = self.verify(manifest, meter)?.manifest().clone();
         let mut draft = tempfile::Builder::new()
             .prefix(".draft-")
@@ -132,7 +134,7 @@ impl Store<'_> {
             let from = File::open(&source).map_err(storage("read", &source))?;
             add(&mut draft, &path, (&format!("{FILES}/{}", file.name), file.bytes), |to| {
                 Tally::default()
-                    .pour(from, (to, &path), meter)
+                    .copy_hashed(from, (to, &path), meter)
                     .map_err(|spill| spill.reading(&source))
             })?;
         }

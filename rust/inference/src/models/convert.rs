@@ -5,16 +5,17 @@
 use std::io::{BufWriter, Write};
 
 use heartwood_planner::gguf::{ALIGNMENT, MAGIC, kind};
-use heartwood_planner::safetensors::{self};
-use heartwood_planner::{Description, Files, Folder, Needs, Shape, read_json, unusable};
+use heartwood_planner::{
+    Description, Files, Folder, Needs, Shape, read_json, safetensors, unusable,
+};
 use heartwood_project::private::storage;
 use heartwood_protocol::local::Runtime;
 use heartwood_protocol::{Code, Result};
 use serde_json::Value;
 
 use super::manifest::Hashed;
-use super::pour::{self, Tally};
 use super::tensor::{BLOCK, BLOCK_BYTES, Part};
+use super::transfer::{self, Tally};
 use crate::{Meter, Site};
 
 pub(crate) const CONVERTED: &str = "model-Q8_0.gguf";
@@ -124,7 +125,7 @@ impl Conversion {
         );
         let path = folder.path().join(CONVERTED);
         let (mut file, mut tally) =
-            (BufWriter::with_capacity(1 << 20, pour::append(&path)?), Tally::default());
+            (BufWriter::with_capacity(1 << 20, transfer::append(&path)?), Tally::default());
         let mut emit = |bytes: &[u8], is_last: bool| {
             let end = tally.bytes + bytes.len() as u64;
             let padding =

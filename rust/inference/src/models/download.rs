@@ -9,11 +9,11 @@ use heartwood_project::private::{ensure_folder, storage};
 use heartwood_protocol::local::{DownloadPlan, DownloadRequest, Runtime};
 use heartwood_protocol::{Code, Digest, Result};
 
+use super::address::{Address, is_commit};
 use super::convert::Conversion;
 use super::hub::{Check, Hub, Repository, base_name};
 use super::library::Copies;
-use super::pour::{self, Tally};
-use super::wanted::{Address, is_commit};
+use super::transfer::{self, Tally};
 use super::{Manifest, Store};
 use crate::{Meter, Site};
 
@@ -133,7 +133,7 @@ impl Download {
             }
         };
         let mut prospect = site.prospect(&description.needs);
-        if let Err(no_room) = pour::require_room(&store.folder, disk_bytes)
+        if let Err(no_room) = transfer::require_room(&store.folder, disk_bytes)
             && (prospect.obstacle.is_none() || wanted.for_runtime.is_some())
         {
             prospect.obstacle = Some(no_room);
@@ -163,7 +163,7 @@ impl Download {
             files,
             download_bytes,
             disk_bytes,
-            free_bytes: pour::free_bytes(&store.folder),
+            free_bytes: transfer::free_bytes(&store.folder),
             converts,
             warnings,
         };
@@ -275,7 +275,7 @@ fn take_copies(
         let found = match fs::hard_link(source, &target) {
             Ok(()) if is_unchanged => meter.advance(file.bytes).map(|()| file.clone())?,
             Ok(()) => Tally::of_file(&target, meter)?.named(&file.name),
-            Err(_) => pour::copy(copies.open(&file.name)?, stage, &file.name, meter)
+            Err(_) => transfer::copy(copies.open(&file.name)?, stage, &file.name, meter)
                 .map_err(|spill| spill.reading(source))?,
         };
         if found != *file {

@@ -21,9 +21,9 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use sha1::{Digest, Sha1};
 
+use super::address::is_commit;
 use super::manifest::Hashed;
-use super::pour::{self, Spill, Tally};
-use super::wanted::is_commit;
+use super::transfer::{self, Tally, TransferError};
 use crate::Meter;
 
 const HUGGING_FACE: &str = "https://huggingface.co";
@@ -73,7 +73,7 @@ struct Listed {
 }
 
 /// The second says that another try may well succeed.
-type Setback = (Diagnostic, bool);
+type FetchError = (Diagnostic, bool);
 
 impl Hub {
     pub(super) fn endpoint(environment: &Environment) -> Result<Endpoint> {
@@ -137,7 +137,7 @@ impl Hub {
         Ok(Repository { hub: self, source: source.to_owned(), commit, license, sizes, checks })
     }
 
-    fn get(&self, url: &str, from: u64) -> Result<Response, Setback> {
+    fn get(&self, url: &str, from: u64) -> Result<Response, FetchError> {
         let mut request = self.client.get(url);
         if from > 0 {
             request = request.header(RANGE, format!("bytes={from}-"));
@@ -233,7 +233,7 @@ impl Repository {
         let (own_name, size) = (base_name(name), self.sizes[name]);
         let path = folder.join(own_name);
         loop {
-            pour::append(&path)?;
+            transfer::append(&path)?;
             let mut tally = Tally::of_file(&path, meter)?;
             let was_resumed = tally.bytes > 0;
             let mut waits = WAITS.iter();
@@ -268,7 +268,7 @@ impl Repository {
         path: &Path,
         tally: &mut Tally,
         meter: &Meter,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), FetchError> {
         let (size, from) = (self.sizes[name], tally.bytes);
         let mut response = self.hub.get(&self.url(name), from)?;
         let range = response.headers().get(CONTENT_RANGE).and_then(|range| range.to_str().ok());
@@ -288,12 +288,13 @@ impl Repository {
         } else if !range.is_some_and(|range| range.starts_with(&format!("bytes {from}-"))) {
             return Err((self.hub.nonsense(), false));
         }
-        let file = pour::append(path).map_err(|error| (error, false))?;
+        let file = transfer::append(path).map_err(|error| (error, false))?;
         // One byte more shows a file that is too long, and it can fill no disk.
-        match tally.pour(response.take((size - from).saturating_add(1)), (file, path), meter) {
+        match tally.copy_hashed(response.take((size - from).saturating_add(1)), (file, path), meter)
+        {
             Ok(()) if tally.bytes >= size => Ok(()),
-            Ok(()) | Err(Spill::Source(_)) => Err(cut()),
-            Err(Spill::Other(error)) => Err((error, false)),
+            Ok(()) | Err(TransferError::Source(_)) => Err(cut()),
+            Err(TransferError::Other(error)) => Err((error, false)),
         }
     }
 }

@@ -10,7 +10,7 @@ use heartwood_protocol::{Code, Result};
 
 use super::convert::Conversion;
 use super::hub::base_name;
-use super::{Manifest, Store, bundle, pour};
+use super::{Manifest, Store, bundle, transfer};
 use crate::{Meter, Site};
 
 impl Store<'_> {
@@ -68,7 +68,7 @@ fn copy(site: &Site, path: &Path, stage: &Path, meter: &Meter) -> Result<Manifes
         .map(|conversion| conversion.needs(&description));
     let bytes =
         description.files().fold(0, |all: u64, name| all.saturating_add(folder.sizes()[name]));
-    pour::require_room(
+    transfer::require_room(
         stage,
         bytes.saturating_add(converted.as_ref().map_or(0, |needs| needs.weight_bytes)),
     )?;
@@ -90,7 +90,7 @@ fn copy(site: &Site, path: &Path, stage: &Path, meter: &Meter) -> Result<Manifes
         } else {
             name.clone()
         };
-        let copied = pour::copy(folder.open(name)?, stage, &own_name, meter);
+        let copied = transfer::copy(folder.open(name)?, stage, &own_name, meter);
         manifest.files.push(copied.map_err(|spill| spill.reading(&folder.path().join(name)))?);
     }
     Ok(manifest)

@@ -1,5 +1,6 @@
 //! A model's way into the project: staged, hashed, and published in one step or not at all.
 
+mod address;
 mod bundle;
 mod convert;
 mod download;
@@ -7,10 +8,9 @@ mod hub;
 mod import;
 mod library;
 mod manifest;
-mod pour;
 mod store;
 mod tensor;
-mod wanted;
+mod transfer;
 
 pub use bundle::inspect_bundle;
 pub(crate) use convert::CONVERTED;

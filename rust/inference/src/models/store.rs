@@ -12,9 +12,9 @@ use heartwood_project::private::{
 use heartwood_protocol::{Code, Diagnostic, Digest, Result, wire};
 
 use super::Manifest;
+use super::address::Address;
 use super::library::Library;
-use super::pour::Tally;
-use super::wanted::Address;
+use super::transfer::Tally;
 use crate::{Meter, Site};
 
 /// No file of a model starts with a dot.

@@ -1,6 +1,5 @@
 //! The Slurm job that holds a model: its command, and how it stands.
 
-use std::path::PathBuf;
 use std::process::Command;
 
 use heartwood_planner::{Environment, FOR_SLURM};
@@ -8,16 +7,10 @@ use heartwood_protocol::local::Allocation;
 use heartwood_protocol::wire::KEEPER_ARGUMENT;
 use heartwood_protocol::{Code, Diagnostic, Result};
 
-use super::News;
+use super::RuntimeUpdate;
 use super::launch::text;
-use super::signs::{self, Cause};
-
-pub(crate) struct Request {
-    /// Without its command.
-    pub allocation: Allocation,
-    pub(super) account: Option<String>,
-    pub(super) srun: PathBuf,
-}
+use super::output::{self, Cause};
+use crate::site::Request;
 
 pub(crate) struct Job {
     pub allocation: Allocation,
@@ -73,7 +66,7 @@ impl Job {
         Environment::output(command.args(own).args(arguments)).ok()
     }
 
-    pub(super) fn standing(&self) -> Option<News> {
+    pub(super) fn standing(&self) -> Option<RuntimeUpdate> {
         let listing = self.ask(
             "squeue",
             &["--noheader", "--states=PENDING,CONFIGURING,RUNNING", "--format=%i|%T|%r"],
@@ -90,7 +83,7 @@ impl Job {
             "None" => "it has just been submitted".to_owned(),
             other => format!("Slurm's reason is {other:.200}"),
         };
-        Some(News::Queued { job: format!("{job:.20}"), reason })
+        Some(RuntimeUpdate::Queued { job: format!("{job:.20}"), reason })
     }
 
     /// `srun` has normally done this already.
@@ -110,7 +103,7 @@ impl Job {
                 format!("reached its time limit of {} minutes", self.allocation.minutes),
                 again,
             )
-        } else if complaints.iter().any(|line| signs::cause(line) == Some(Cause::Memory)) {
+        } else if complaints.iter().any(|line| output::cause(line) == Some(Cause::Memory)) {
             (
                 Code::RuntimeMemory,
                 "ran out of memory".to_owned(),

@@ -16,7 +16,7 @@ use heartwood_protocol::{Code, Result};
 use heartwood_sandbox::process;
 use rustix::process::{Pid, Signal};
 
-use super::relay::{self, Heard};
+use super::relay::{self, RelayEvent};
 use crate::meter::TICK;
 use crate::site::make_private;
 use crate::{Meter, Site};
@@ -117,8 +117,15 @@ pub fn install_openhands(site: &Site, meter: &Meter) -> Result<TaskOutcome> {
     fill(site, &title, &prefix, meter, |installer| {
         installer.environment(&prefix, OPENHANDS_PYTHON).map_err(|error| match error.code {
             Code::InstallFailed => Code::InstallFailed.says(
-                format!("OpenHands needs Python 3.12; none on PATH can make an environment, and none could be fetched: {}", error.message),
-                format!("put `python3.12` on PATH, as with `module load` or conda, or else {}", error.hint),
+                format!(
+                    "OpenHands needs Python 3.12; none on PATH can make an \
+                     environment, and none could be fetched: {}",
+                    error.message
+                ),
+                format!(
+                    "put `python3.12` on PATH, as with `module load` or conda, or else {}",
+                    error.hint
+                ),
             ),
             _ => error,
         })?;
@@ -253,7 +260,7 @@ impl Installer<'_> {
         let mut last = VecDeque::new();
         while !self.meter.is_cancelled() {
             match heard.recv_timeout(TICK) {
-                Ok(Heard::Line(line)) => {
+                Ok(RelayEvent::Line(line)) => {
                     last.drain(..last.len().saturating_sub(1));
                     // An installer repeats the address of its index.
                     last.push_back(

@@ -9,9 +9,9 @@ use heartwood_protocol::local::{Placement, Runtime, StartPlan};
 use heartwood_protocol::{Result, random_hex};
 
 use super::allocation::Job;
-use super::habit;
+use super::last_placement;
 use crate::models::absent;
-use crate::site::Spot;
+use crate::site::Target;
 use crate::{Site, Store};
 
 pub(super) const SOCKET: &str = "model.sock";
@@ -99,7 +99,8 @@ impl Launch {
         let planned = place(placement);
         let is_open = *placement == Placement::default()
             && !planned.as_ref().is_ok_and(|spot| spot.request.is_none());
-        let habit = habit::read(project).filter(|_| is_open && needs.runtime == Runtime::Vllm);
+        let habit =
+            last_placement::read(project).filter(|_| is_open && needs.runtime == Runtime::Vllm);
         let (spot, placement) = match habit.and_then(|habit| Some((place(&habit).ok()?, habit))) {
             Some(as_before) => as_before,
             None => (planned?, placement.clone()),
@@ -132,10 +133,18 @@ impl Launch {
         warnings
             .extend(site.driver_doubt(&spot).map(|doubt| format!("It may not start: {doubt}.")));
         if spot.request.as_ref().is_some_and(|request| request.allocation.minutes < SHORT_MINUTES) {
-            warnings.push("That is very little time: loading alone can take minutes. Slurm reads 4:00 as four minutes, and 4h is four hours.".to_owned());
+            warnings.push(
+                "That is very little time: loading alone can take minutes. Slurm \
+                 reads 4:00 as four minutes, and 4h is four hours."
+                    .to_owned(),
+            );
         }
         if spot.request.is_none() && (placement.time.is_some() || placement.account.is_some()) {
-            warnings.push("It runs on this computer, so the time and the account do not apply. Name a partition to use Slurm.".to_owned());
+            warnings.push(
+                "It runs on this computer, so the time and the account do not \
+                 apply. Name a partition to use Slurm."
+                    .to_owned(),
+            );
         }
         let job = spot
             .request
@@ -158,7 +167,7 @@ impl Launch {
     }
 }
 
-fn llama_cpp(file: &Path, id: &str, socket: &str, spot: &Spot) -> Vec<String> {
+fn llama_cpp(file: &Path, id: &str, socket: &str, spot: &Target) -> Vec<String> {
     // Left alone, it would count the node's cores, and not the job's or the container's.
     let here =
         || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(16) as u32);
@@ -182,7 +191,7 @@ fn llama_cpp(file: &Path, id: &str, socket: &str, spot: &Spot) -> Vec<String> {
     own.into_iter().chain(fixed.split(' ')).map(str::to_owned).collect()
 }
 
-fn vllm(folder: &Path, id: &str, socket: &str, spot: &Spot, needs: &Needs) -> Vec<String> {
+fn vllm(folder: &Path, id: &str, socket: &str, spot: &Target, needs: &Needs) -> Vec<String> {
     let numbers = [
         spot.fit.context_tokens.to_string(),
         spot.fit.gpus.len().to_string(),
@@ -220,7 +229,7 @@ fn environment(
     program: &Path,
     cache: &Path,
     folder: &Path,
-    spot: &Spot,
+    spot: &Target,
 ) -> BTreeMap<String, String> {
     let is_vllm = spot.fit.runtime == Runtime::Vllm;
     let mut environment = site.environment.only("USER LOGNAME LD_LIBRARY_PATH CUDA_HOME");

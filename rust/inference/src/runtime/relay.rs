@@ -1,4 +1,4 @@
-//! What passes between the service and a keeper: one JSON value a line, and in them any number of
+//! What passes between the service and a monitor: one JSON value a line, and in them any number of
 //! connections to the runtime's socket.
 //!
 //! Lines, because `srun` passes on nothing shorter. Marked, because a cluster's scripts may print too.
@@ -23,11 +23,11 @@ const PIECE_BYTES: usize = 32 << 10;
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) enum Message {
-    /// The keeper's first word.
+    /// The monitor's first word.
     Hello {
         version: String,
     },
-    Run(Order),
+    Run(LaunchRequest),
     Stop,
     Loading(String),
     /// A line of the runtime's, while it has yet to see any of the researcher's work.
@@ -42,16 +42,16 @@ pub(super) enum Message {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Order {
+pub(super) struct LaunchRequest {
     pub runtime: Runtime,
     pub command: Vec<String>,
     pub environment: BTreeMap<String, String>,
-    /// Made by the keeper, for the socket.
+    /// Made by the monitor, for the socket.
     pub folder: PathBuf,
 }
 
 /// All that either end waits for.
-pub(super) enum Heard {
+pub(super) enum RelayEvent {
     Message(Message),
     /// The other end has closed its stream.
     Gone,
@@ -69,16 +69,16 @@ impl Relay {
     pub(super) fn new(
         from: impl Read + Send + 'static,
         mut to: impl Write + Send + 'static,
-        heard: Sender<Heard>,
+        heard: Sender<RelayEvent>,
     ) -> (Self, thread::JoinHandle<()>) {
         thread::spawn(move || {
             each_line(from, |line| {
                 let at = line.windows(MARK.len()).position(|start| start == MARK);
                 let message =
                     at.and_then(|at| serde_json::from_slice(&line[at + MARK.len()..]).ok());
-                message.is_none_or(|message| heard.send(Heard::Message(message)).is_ok())
+                message.is_none_or(|message| heard.send(RelayEvent::Message(message)).is_ok())
             });
-            heard.send(Heard::Gone)
+            heard.send(RelayEvent::Gone)
         });
         let (out, messages) = mpsc::channel::<Message>();
         let writer = thread::spawn(move || {
@@ -131,13 +131,13 @@ impl Relay {
 }
 
 /// Passes on what a program prints. A progress bar's every redrawing counts as a line.
-pub(super) fn hear_lines(from: Option<impl Read + Send + 'static>, heard: Sender<Heard>) {
+pub(super) fn hear_lines(from: Option<impl Read + Send + 'static>, heard: Sender<RelayEvent>) {
     let Some(from) = from else { return };
     thread::spawn(move || {
         each_line(from, |line| {
             let text = String::from_utf8_lossy(line);
             let mut lines = text.split(['\r', '\n']).map(str::trim).filter(|line| !line.is_empty());
-            lines.all(|line| heard.send(Heard::Line(format!("{line:.1000}"))).is_ok())
+            lines.all(|line| heard.send(RelayEvent::Line(format!("{line:.1000}"))).is_ok())
         })
     });
 }

@@ -1,4 +1,4 @@
-//! The service's end: it starts a keeper, here or through Slurm, and gives its model a socket here.
+//! The service's end: it starts a monitor, here or through Slurm, and gives its model a socket here.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::Write;
@@ -17,19 +17,19 @@ use heartwood_sandbox::process::{self, THIS_EXECUTABLE};
 use rustix::process::{Pid, Signal};
 
 use super::launch::SOCKET;
-use super::relay::{self, Heard, Message, Order, Relay};
-use super::{Launch, signs};
+use super::relay::{self, LaunchRequest, Message, Relay, RelayEvent};
+use super::{Launch, output};
 use crate::meter::TICK;
 use crate::models::{Verified, absent};
 use crate::site::make_private;
 use crate::{Manifest, Meter, Store};
 
-/// For the keeper to end the runtime, and then for `srun` to give back the allocation.
+/// For the monitor to end the runtime, and then for `srun` to give back the allocation.
 const FAREWELL: Duration = Duration::from_secs(8);
 /// The controller is everyone's, so it is asked less and less often.
 const QUEUE_LOOKS: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(30)];
 
-pub enum News {
+pub enum RuntimeUpdate {
     Queued { job: String, reason: String },
     Loading(String),
     Ready { socket: PathBuf, has_tools: bool },
@@ -53,9 +53,9 @@ impl Launch {
             return Err(allocation.needs_consent());
         }
         if self.job.is_some() {
-            super::habit::keep(store.project, &self.placement)?;
+            super::last_placement::keep(store.project, &self.placement)?;
         }
-        let log = store.project.state().join(signs::LOG);
+        let log = store.project.state().join(output::LOG);
         Ok(Cleared { model: store.verify(manifest, meter)?, launch: self, log })
     }
 }
@@ -66,8 +66,8 @@ impl Cleared {
     }
 
     /// Returns when `meter` is cancelled or the runtime has failed, and nothing of it is left.
-    /// Should this thread end first, the keeper ends with it.
-    pub fn serve(&self, meter: &Meter, tell: impl FnMut(News)) -> Result<()> {
+    /// Should this thread end first, the monitor ends with it.
+    pub fn serve(&self, meter: &Meter, tell: impl FnMut(RuntimeUpdate)) -> Result<()> {
         let Launch { cache, folders: [far, near], job, .. } = &self.launch;
         make_private(&cache.0, &format!("{}/home", cache.1))?;
         write_private(&self.log, b"")?;
@@ -81,11 +81,16 @@ impl Cleared {
         served
     }
 
-    fn converse(&self, socket: &Path, meter: &Meter, tell: impl FnMut(News)) -> Result<()> {
+    fn converse(
+        &self,
+        socket: &Path,
+        meter: &Meter,
+        tell: impl FnMut(RuntimeUpdate),
+    ) -> Result<()> {
         let (sender, heard) = mpsc::channel();
         let listener = listen(socket, sender.clone()).map_err(storage("listen on", socket))?;
         let mut command =
-            self.launch.job.as_ref().map_or_else(keeper, super::allocation::Job::command);
+            self.launch.job.as_ref().map_or_else(monitor, super::allocation::Job::command);
         command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -118,12 +123,17 @@ impl Cleared {
 struct Follower<'a> {
     cleared: &'a Cleared,
     relay: Relay,
-    heard: Receiver<Heard>,
+    heard: Receiver<RelayEvent>,
     has_begun: bool,
 }
 
 impl Follower<'_> {
-    fn follow(&mut self, socket: &Path, meter: &Meter, mut tell: impl FnMut(News)) -> Result<()> {
+    fn follow(
+        &mut self,
+        socket: &Path,
+        meter: &Meter,
+        mut tell: impl FnMut(RuntimeUpdate),
+    ) -> Result<()> {
         let Cleared { launch: Launch { shown, folders, job, .. }, log, .. } = self.cleared;
         let mut log = File::options().append(true).open(log).map_err(storage("write", log))?;
         let (mut complaints, mut callers) = (Vec::new(), 0..);
@@ -137,24 +147,24 @@ impl Follower<'_> {
             }
             let Ok(heard) = self.heard.recv_timeout(TICK) else { continue };
             let message = match heard {
-                Heard::Message(message) => self.relay.pass(message),
-                Heard::Caller(stream) => {
+                RelayEvent::Message(message) => self.relay.pass(message),
+                RelayEvent::Caller(stream) => {
                     let id = callers.next().unwrap_or_default();
                     self.relay.send(Message::Open(id));
                     self.relay.attach(id, Ok(stream));
                     None
                 }
-                // The keeper prints nothing there, so these are Slurm's words.
-                Heard::Line(line) => {
+                // The monitor prints nothing there, so these are Slurm's words.
+                RelayEvent::Line(line) => {
                     let _ = writeln!(log, "{}", safe::line(&line));
                     complaints.push(line);
                     None
                 }
-                Heard::Gone => {
+                RelayEvent::Gone => {
                     let late =
                         std::iter::from_fn(|| self.heard.recv_timeout(3 * TICK).ok()).take(100);
                     complaints.extend(late.filter_map(|heard| {
-                        if let Heard::Line(line) = heard { Some(line) } else { None }
+                        if let RelayEvent::Line(line) = heard { Some(line) } else { None }
                     }));
                     return Err(match job {
                         Some(job) => job.ending(&complaints, self.has_begun),
@@ -174,17 +184,17 @@ impl Follower<'_> {
                     self.has_begun = true;
                     job.iter().filter_map(super::allocation::Job::standing).for_each(&mut tell);
                     let (command, environment) = (shown.command.clone(), shown.environment.clone());
-                    self.relay.send(Message::Run(Order {
+                    self.relay.send(Message::Run(LaunchRequest {
                         runtime: shown.runtime,
                         command,
                         environment,
                         folder: folders[0].clone(),
                     }));
                 }
-                Some(Message::Loading(step)) => tell(News::Loading(step)),
+                Some(Message::Loading(step)) => tell(RuntimeUpdate::Loading(step)),
                 Some(Message::Said(line)) => drop(writeln!(log, "{}", safe::line(&line))),
                 Some(Message::Ready { has_tools }) => {
-                    tell(News::Ready { socket: socket.to_owned(), has_tools })
+                    tell(RuntimeUpdate::Ready { socket: socket.to_owned(), has_tools })
                 }
                 Some(Message::Failed(error)) => return Err(error),
                 _ => {}
@@ -216,7 +226,7 @@ impl Follower<'_> {
     }
 }
 
-/// The folder is still there if the keeper was killed. Workers that left its process group are then
+/// The folder is still there if the monitor was killed. Workers that left its process group are then
 /// known by that folder, which is theirs alone and in which they were started.
 fn clear_up(folder: &Path) {
     let Ok(folder) = folder.canonicalize() else { return };
@@ -230,7 +240,7 @@ fn clear_up(folder: &Path) {
     let _ = fs::remove_dir_all(folder);
 }
 
-fn keeper() -> Command {
+fn monitor() -> Command {
     let mut command = Command::new(THIS_EXECUTABLE);
     command.arg0("heartwood").arg(KEEPER_ARGUMENT).env_clear().current_dir("/");
     command.envs(std::env::var_os("LD_LIBRARY_PATH").map(|folders| ("LD_LIBRARY_PATH", folders)));
@@ -238,7 +248,7 @@ fn keeper() -> Command {
 }
 
 /// Only the service itself is let in, so that the socket is closed even to an action with no sandbox.
-fn listen(socket: &Path, heard: Sender<Heard>) -> std::io::Result<UnixListener> {
+fn listen(socket: &Path, heard: Sender<RelayEvent>) -> std::io::Result<UnixListener> {
     let listener = UnixListener::bind(socket)?;
     let accepting = listener.try_clone()?;
     std::thread::spawn(move || {
@@ -247,7 +257,7 @@ fn listen(socket: &Path, heard: Sender<Heard>) -> std::io::Result<UnixListener> 
             rustix::net::sockopt::socket_peercred(caller)
                 .is_ok_and(|peer| peer.pid == rustix::process::getpid())
         });
-        own.try_for_each(|caller| heard.send(Heard::Caller(caller)).ok())
+        own.try_for_each(|caller| heard.send(RelayEvent::Caller(caller)).ok())
     });
     Ok(listener)
 }

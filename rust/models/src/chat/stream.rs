@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::ModelError;
-use crate::stream::{Draft, MAX_CALLS, NOT_THE_API, PartialCall, TOO_MANY_CALLS, usage};
+use crate::stream::{Draft, MAX_CALLS, PartialCall, TOO_MANY_CALLS, usage};
 
 #[derive(Deserialize)]
 struct Chunk {
@@ -54,7 +54,7 @@ struct FunctionDelta {
 }
 
 pub(crate) fn take_event(reply: &mut Draft, event: &[u8]) -> Result<(), ModelError> {
-    let chunk: Chunk = serde_json::from_slice(event).map_err(|_| NOT_THE_API)?;
+    let chunk: Chunk = serde_json::from_slice(event).map_err(|_| ModelError::NotTheApi)?;
     if chunk.error.is_some() || chunk.object.as_deref() == Some("error") {
         return Err(ModelError::in_stream(event));
     }

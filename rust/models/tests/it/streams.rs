@@ -114,7 +114,10 @@ fn what_is_not_a_reply_is_named_so() {
         "data: [DONE]\n\n",
         &body([json!({})]),
     ] {
-        assert!(matches!(read(nonsense), Err(ModelError::Nonsense(_))), "{nonsense}");
+        assert!(
+            matches!(read(nonsense), Err(ModelError::Nonsense(_) | ModelError::NotTheApi)),
+            "{nonsense}"
+        );
     }
     assert_eq!(
         read("data: {\"error\": {\"message\": \"boom\"}}\n\n"),

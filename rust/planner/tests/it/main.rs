@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::io::Read;
 
-use heartwood_planner::{Files, Wish, catalog, describe, fit, gguf, known_gpu};
+use heartwood_planner::{Files, Preferences, catalog, describe, fit, gguf, known_gpu};
 use heartwood_protocol::local::Hardware;
 use heartwood_protocol::{Code, Result};
 use proptest::prelude::*;
@@ -16,7 +16,7 @@ fn hardware(gpu: &str, count: usize, memory_gb: u64) -> Hardware {
 /// The first model that fits, its window, and its number of GPUs.
 fn best(hardware: &Hardware) -> Option<(&'static str, u32, usize)> {
     catalog::entries().iter().find_map(|entry| {
-        let fit = fit(&entry.needs, hardware, Wish::default()).ok()?;
+        let fit = fit(&entry.needs, hardware, Preferences::default()).ok()?;
         Some((entry.id.as_str(), fit.context_tokens, fit.gpus.len()))
     })
 }
@@ -47,7 +47,7 @@ fn each_kind_of_machine_gets_the_best_model_that_fits() {
 fn what_cannot_run_is_refused_with_the_reason() {
     let refusal = |id, hardware: Hardware, context_tokens, gpus| {
         let needs = &catalog::named(id).unwrap().needs;
-        let error = fit(needs, &hardware, Wish { context_tokens, gpus }).unwrap_err();
+        let error = fit(needs, &hardware, Preferences { context_tokens, gpus }).unwrap_err();
         assert_eq!(error.code, Code::DoesNotFit);
         error.message
     };
@@ -152,7 +152,7 @@ proptest! {
         }).to_string();
         let model = files(&[("config.json", config.as_bytes()), ("model.safetensors", b"")]);
         let hardware = hardware("t4", gpus, 64);
-        if let Ok(fit) = fit(&describe(&model, None).unwrap().needs, &hardware, Wish::default()) {
+        if let Ok(fit) = fit(&describe(&model, None).unwrap().needs, &hardware, Preferences::default()) {
             prop_assert!(fit.memory_bytes <= hardware.gpus[0].memory_bytes);
             prop_assert!(fit.context_tokens >= 2000);
         }

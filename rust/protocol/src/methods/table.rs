@@ -180,8 +180,6 @@ methods! {
         "repairs" {
             /// Set repair up, or switch it off
             configure_repair: ConfigureRepair => ();
-            /// Show the lanes, as they fall on the project's files
-            list_lanes: ListLanes => Lanes;
             /// Replace the webhook's token with the one that has this digest
             set_webhook_token: SetWebhookToken => ();
             /// List the repairs, with their evidence and proposals
@@ -245,6 +243,10 @@ methods! {
             plan_download: PlanDownload => DownloadPlan, Post "/api/local/inspect";
             /// Show how the project's model would be started
             plan_start: PlanStart => StartPlan, Post "/api/local/plan";
+        }
+        "repairs" {
+            /// Show the lanes, as they fall on the project's files
+            list_lanes: ListLanes => Lanes;
         }
         "audit" {
             /// Check a session's record, or every session's, and the project's

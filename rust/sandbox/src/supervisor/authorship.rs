@@ -11,7 +11,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use heartwood_visibility::{Ground, HeldFile, Subject, Thing, Visibility, is_marker};
+use heartwood_visibility::{Ground, HeldFile, MadeKind, Subject, Visibility, is_marker};
 use rustix::fs::OFlags;
 use rustix::io::Errno;
 
@@ -36,7 +36,7 @@ pub(super) struct Authorship<'a> {
     open: OpenFiles,
     has_read: bool,
     /// Each as the action left it, if that is known. `None` is a file that it removed.
-    written: BTreeMap<PathBuf, Option<Thing>>,
+    written: BTreeMap<PathBuf, Option<MadeKind>>,
     footprint: Footprint,
     undigested: BTreeSet<PathBuf>,
     digest_room: u64,
@@ -119,12 +119,12 @@ impl<'a> Authorship<'a> {
         now.iter().for_each(|now| self.note_links(now));
         let is_own = |now: &Metadata| {
             self.open.is_being_written(now)
-                || made.as_ref().is_some_and(|made| made.thing == Thing::of(now))
+                || made.as_ref().is_some_and(|made| made.thing == MadeKind::of(now))
         };
         let others = now.filter(|now| !now.is_dir() && !is_own(now));
         let is_saved_meanwhile = |now: &Metadata| {
             (now.ctime(), now.ctime_nsec()) > self.started
-                && self.written.get(&path) != Some(&Some(Thing::of(now)))
+                && self.written.get(&path) != Some(&Some(MadeKind::of(now)))
         };
         let is_noted = self.visibility.by_place(&path) != Some(Ground::Environment);
         if is_noted && others.as_ref().is_some_and(is_saved_meanwhile) {
@@ -134,7 +134,7 @@ impl<'a> Authorship<'a> {
             || !self.is_editor && others.is_some_and(|others| others.len() > 0);
         // No other action may take it for the researcher's, even for a moment or after a crash.
         if is_noted && is_marker(&path) && made.is_none() {
-            self.visibility.note(&path, Thing::Unsettled, false);
+            self.visibility.note(&path, MadeKind::Unsettled, false);
             self.visibility.save().map_err(|_| Errno::IO)?;
         }
         Ok(Before { path, is_noted, is_derived })
@@ -144,8 +144,8 @@ impl<'a> Authorship<'a> {
     pub(super) fn changed(&mut self, place: &Before, source: Option<&Before>, now: &Metadata) {
         let is_derived = place.is_derived || source.is_some_and(|source| source.is_derived);
         let thing = match self.open.is_being_written(now) || !place.is_noted {
-            true => Thing::Unsettled,
-            false => Thing::of(now),
+            true => MadeKind::Unsettled,
+            false => MadeKind::of(now),
         };
         if place.is_noted {
             self.visibility.note(&place.path, thing, is_derived);
@@ -157,15 +157,15 @@ impl<'a> Authorship<'a> {
 
     /// Only its times or its mode have changed, which makes nobody else's file the action's.
     pub(super) fn touched(&mut self, path: &Path, then: &Metadata, now: &Metadata) {
-        let made = self.visibility.made(path).filter(|made| made.thing == Thing::of(then));
+        let made = self.visibility.made(path).filter(|made| made.thing == MadeKind::of(then));
         if let Some(made) = made.filter(|made| made.generation == self.visibility.rules.generation)
         {
-            self.visibility.note(path, Thing::of(now), made.is_derived);
+            self.visibility.note(path, MadeKind::of(now), made.is_derived);
             self.undigested.insert(path.to_owned());
         }
         self.note_links(now);
         let is_settled = !self.open.is_being_written(now);
-        self.wrote(path, Some(if is_settled { Thing::of(now) } else { Thing::Unsettled }));
+        self.wrote(path, Some(if is_settled { MadeKind::of(now) } else { MadeKind::Unsettled }));
     }
 
     /// Call it before the name goes.
@@ -186,7 +186,7 @@ impl<'a> Authorship<'a> {
         self.wrote(path, None);
     }
 
-    fn wrote(&mut self, path: &Path, thing: Option<Thing>) {
+    fn wrote(&mut self, path: &Path, thing: Option<MadeKind>) {
         if path.starts_with(&self.visibility.rules.root) {
             self.written.insert(path.to_owned(), thing);
         }
@@ -212,7 +212,7 @@ impl<'a> Authorship<'a> {
         let may_turn_held = matches!(ground, Ground::Made | Ground::Notebook);
         if may_turn_held && self.visibility.is_guarding() || self.open.has(then) {
             self.open.add(object, then, OFlags::RDONLY);
-            let is_same = |now: Metadata| Thing::of(&now) == Thing::of(then);
+            let is_same = |now: Metadata| MadeKind::of(&now) == MadeKind::of(then);
             if !self.open.is_being_written(then) && !object.metadata().is_ok_and(is_same) {
                 return Err(Errno::AGAIN);
             }
@@ -227,7 +227,7 @@ impl<'a> Authorship<'a> {
         self.has_read |= flags.contains(OFlags::RDWR) && place.is_derived;
         if place.is_noted && !self.open.add(object, &now, flags) {
             // Unwatched, it cannot be told from a file that the researcher saves.
-            return self.wrote(&place.path, Some(Thing::Unsettled));
+            return self.wrote(&place.path, Some(MadeKind::Unsettled));
         }
         self.changed(&place, None, &now);
     }
@@ -284,10 +284,10 @@ impl<'a> Authorship<'a> {
         let is_behind_link = |path: &Path| {
             path.parent().is_some_and(|it| it.canonicalize().is_ok_and(|real| real != it))
         };
-        let is_as_left = |(path, thing): &(&PathBuf, &Option<Thing>)| {
+        let is_as_left = |(path, thing): &(&PathBuf, &Option<MadeKind>)| {
             let now = path.symlink_metadata().ok();
-            **thing == Some(Thing::Unsettled)
-                || **thing == now.as_ref().map(Thing::of)
+            **thing == Some(MadeKind::Unsettled)
+                || **thing == now.as_ref().map(MadeKind::of)
                 || thing.is_none() && is_behind_link(path)
         };
         let written = self.written.iter().filter(is_as_left);

@@ -19,7 +19,8 @@ use super::caller::Caller;
 use super::resolve::{Object, Resolver};
 use super::{Answer, Result};
 use crate::Method;
-use crate::process::{Census, numbered_entries};
+use crate::process::Census;
+use crate::sys::numbered_entries;
 
 /// With this many copies held, those that the program has closed are looked for.
 const SWEEP_AT: usize = 128;

@@ -14,7 +14,7 @@ use heartwood_protocol::methods::{
 };
 use heartwood_protocol::report::Report;
 use heartwood_protocol::{Code, ProjectEvent, Result, SessionId, random_hex};
-use heartwood_signer::{LocalSigner, Wishes};
+use heartwood_signer::{LocalSigner, SignerOptions};
 
 use super::{Call, Standalone};
 use crate::{actor, threads};
@@ -49,14 +49,14 @@ impl Handle<ChooseSigner> for Call {
             ProjectEvent::SignerChosen { profile: profile.clone(), actor: self.caller.actor };
         self.service
             .shared
-            .chronicle
+            .project_log
             .record(chosen, |project| project.choose_signer(profile.as_deref()))
     }
 }
 
 impl Handle<RecordCheckpoint> for Call {
     async fn handle(self, RecordCheckpoint(checkpoint): RecordCheckpoint) -> Result<()> {
-        self.service.shared.chronicle.note(ProjectEvent::Checkpointed {
+        self.service.shared.project_log.note(ProjectEvent::Checkpointed {
             chain: checkpoint.id,
             records: checkpoint.records,
             head: checkpoint.head,
@@ -86,7 +86,7 @@ impl Handle<ListSigners> for Standalone {
 
 impl Handle<CreateLocalSigner> for Standalone {
     async fn handle(self, _: CreateLocalSigner) -> Result<Signers> {
-        LocalSigner::init(self.with_records()?.user(), &Wishes::default())?;
+        LocalSigner::init(self.with_records()?.user(), &SignerOptions::default())?;
         self.handle(ListSigners {}).await
     }
 }

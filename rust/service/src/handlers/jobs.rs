@@ -29,7 +29,7 @@ impl Handle<CancelJob> for Call {
         self.about_jobs(move |Work { shared, caller, .. }| {
             let job = shared.jobs.find(Some(&job))?;
             if !job.state.has_ended() {
-                shared.chronicle.note(ProjectEvent::JobCancelled {
+                shared.project_log.note(ProjectEvent::JobCancelled {
                     job: job.name.clone(),
                     actor: caller.actor,
                 })?;

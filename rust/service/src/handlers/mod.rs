@@ -19,7 +19,7 @@ mod skills;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use heartwood_exec::{Caller, Shared};
+use heartwood_exec::{Caller, ServiceState};
 use heartwood_project::Project;
 use heartwood_protocol::wire::Update;
 use heartwood_protocol::{Handover, Result};
@@ -38,7 +38,7 @@ pub(crate) struct Call {
 
 /// As much of a [`Call`] as can go to another thread.
 struct Work {
-    shared: Arc<Shared>,
+    shared: Arc<ServiceState>,
     caller: Caller,
     updates: mpsc::Sender<Update>,
 }
@@ -77,7 +77,7 @@ impl Call {
 
     /// Makes the caller's key known, so that it is removed from whatever the request stores.
     fn note_key(&self) -> Result<()> {
-        let Shared { project, keys, .. } = &*self.service.shared;
+        let ServiceState { project, keys, .. } = &*self.service.shared;
         project
             .settings()?
             .model

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use heartwood_agent::{Bench, model_call, subscription};
+use heartwood_agent::{IdleWorker, model_call, subscription};
 use heartwood_exec::LocalModel;
 use heartwood_exec::launch::confinement;
 use heartwood_inference::Store;
@@ -43,10 +43,10 @@ impl Handle<ChooseModel> for Call {
         {
             service.shared.jobs.refuse_during("connecting another model", None)?;
         }
-        service.shared.chronicle.choose_model(&model, &actor)?;
+        service.shared.project_log.choose_model(&model, &actor)?;
         service.local.stop_unless_chosen();
         keys.accept(&provider, &caller.handover);
-        service.shared.chronicle.announce();
+        service.shared.project_log.announce();
         if !remember {
             return Ok(());
         }
@@ -76,7 +76,7 @@ impl Handle<ChooseModel> for Call {
         }
         keys.discard_fetched();
         let replaced = project.use_saved_key(Some(account))?;
-        service.shared.chronicle.note(ProjectEvent::KeyRemembered { origin, actor })?;
+        service.shared.project_log.note(ProjectEvent::KeyRemembered { origin, actor })?;
         // One that stays is deleted by the next `forget`.
         let _ = delete_saved(project, replaced).await;
         Ok(())
@@ -91,8 +91,8 @@ impl Handle<ForgetKey> for Call {
         let was_saved = forget_saved(&service.shared.project).await;
         // A request may have read the keyring in between.
         service.shared.keys.discard_fetched();
-        service.shared.chronicle.announce();
-        service.shared.chronicle.note(ProjectEvent::KeyForgotten { actor: caller.actor })?;
+        service.shared.project_log.announce();
+        service.shared.project_log.note(ProjectEvent::KeyForgotten { actor: caller.actor })?;
         let remaining =
             service.grant().ok().and_then(|grant| service.key_source(&grant, &caller.handover));
         Ok(Forgotten { forgotten: was_saved? || was_held, remaining })
@@ -118,7 +118,7 @@ impl Handle<ValidateModel> for Call {
         let messages = &[Cow::Owned(Message::User(question.to_owned()))];
         let body = Prompt { system, messages, tools: &[], cache_key: "validation" }
             .encode(model, Tuning::brief());
-        service.shared.chronicle.note(ProjectEvent::ModelRequested(model_call(
+        service.shared.project_log.note(ProjectEvent::ModelRequested(model_call(
             model,
             Purpose::Validation,
             grant.rule,
@@ -129,13 +129,13 @@ impl Handle<ValidateModel> for Call {
             None => Route::new(grant.service.clone()),
         };
         let way =
-            (&*service.shared, &route.map_err(|error| error.diagnostic())?, &Bench::default());
+            (&*service.shared, &route.map_err(|error| error.diagnostic())?, &IdleWorker::default());
         let manner = (model.tool_calls, settings.limits.model_silence);
         let reply = subscription::complete(way, &grant, body, manner, drop).await;
         let receipt = reply.map_err(|failure| failure.error.diagnostic())?.receipt;
         service
             .shared
-            .chronicle
+            .project_log
             .note(ProjectEvent::ModelValidated { receipt: receipt.clone(), actor: caller.actor })?;
         Ok(receipt)
     }
@@ -150,8 +150,8 @@ impl Handle<SignIn> for Call {
             () = forgetting => return Err(ModelError::KeyMissing(grant.service.source).diagnostic()),
         };
         if waiting.is_none() {
-            service.shared.chronicle.note(ProjectEvent::SignedIn { actor: caller.actor })?;
-            service.shared.chronicle.announce();
+            service.shared.project_log.note(ProjectEvent::SignedIn { actor: caller.actor })?;
+            service.shared.project_log.announce();
         }
         Ok(SigningIn { waiting })
     }

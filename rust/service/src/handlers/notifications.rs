@@ -29,7 +29,7 @@ impl Handle<SetNotifications> for Call {
                 origin: callback.as_ref().and_then(origin),
                 actor: caller.actor,
             };
-            shared.chronicle.record(changed, |project| {
+            shared.project_log.record(changed, |project| {
                 project.update_unattended(|settings| settings.callback = callback)
             })?;
             Ok(Notifications { secret, ..current(&shared.project)? })
@@ -45,7 +45,7 @@ impl Handle<TestNotifications> for Call {
                 return Err(Code::NotDelivered
                     .says("notifications are off", "run `heartwood notify set URL`"));
             }
-            notify::deliver(&shared.chronicle, &Notice::Test {}, &[])?;
+            notify::deliver(&shared.project_log, &Notice::Test {}, &[])?;
             current(&shared.project)
         })
         .await

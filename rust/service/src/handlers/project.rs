@@ -22,7 +22,7 @@ impl Handle<DescribeService> for Call {
             && handover.entered_key(&model.base_url.origin()).is_some()
         {
             shared.keys.accept(&model.service(), handover);
-            shared.chronicle.announce();
+            shared.project_log.announce();
         }
         Ok(ServiceInfo {
             pid: std::process::id(),
@@ -73,11 +73,15 @@ impl Handle<ChangeTerms> for Call {
             && has_key
             && !shared.sandbox.report.is_proven()
         {
-            return Err(Code::KeyNotIsolated.says("actions cannot be approved automatically, because no sandbox keeps them from the model key", "run `heartwood sandbox check` to see why"));
+            return Err(Code::KeyNotIsolated.says(
+                "actions cannot be approved automatically, because no sandbox \
+                 keeps them from the model key",
+                "run `heartwood sandbox check` to see why",
+            ));
         }
         let event = ProjectEvent::TermsChanged { change: change.clone(), actor: caller.actor };
-        shared.chronicle.record(event, |project| project.change_terms(&change))?;
-        shared.chronicle.announce();
+        shared.project_log.record(event, |project| project.change_terms(&change))?;
+        shared.project_log.announce();
         Ok(())
     }
 }
@@ -86,7 +90,7 @@ impl Handle<ReportDenials> for Call {
     async fn handle(self, ReportDenials { denials }: ReportDenials) -> Result<()> {
         self.service
             .shared
-            .chronicle
+            .project_log
             .note(ProjectEvent::EgressDenied { denials, actor: self.caller.actor })
     }
 }

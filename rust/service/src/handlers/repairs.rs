@@ -12,7 +12,7 @@ use heartwood_protocol::repair::{Lanes, Repair, RepairList};
 use heartwood_protocol::wire::Update;
 use heartwood_repair::Repairs;
 
-use super::{Call, Work};
+use super::{Call, Standalone, Work};
 
 impl Handle<ConfigureRepair> for Call {
     async fn handle(self, ConfigureRepair { settings }: ConfigureRepair) -> Result<()> {
@@ -20,9 +20,9 @@ impl Handle<ConfigureRepair> for Call {
     }
 }
 
-impl Handle<ListLanes> for Call {
+impl Handle<ListLanes> for Standalone {
     async fn handle(self, _: ListLanes) -> Result<Lanes> {
-        self.on_repairs(|_, work| heartwood_repair::survey(&work.shared.project)).await
+        heartwood_repair::survey(&self.project)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Sessions. Whatever needs an open one goes to its thread, and the rest is read from its record.
 
-use heartwood_agent::{BACKLOG, Order, Submitted, Subscriber};
+use heartwood_agent::{BACKLOG, SessionRequest, Submitted, Subscriber};
 use heartwood_project::{history, records};
 use heartwood_protocol::methods::{
     Changes, DeleteSession, FollowCommand, GetTranscript, GetView, Handle, ListChanges,
@@ -34,7 +34,7 @@ impl Handle<ListSessions> for Call {
 
 impl Handle<GetView> for Call {
     async fn handle(self, GetView { session }: GetView) -> Result<View> {
-        self.service.ask(&session, Order::View).await
+        self.service.ask(&session, SessionRequest::View).await
     }
 }
 
@@ -45,7 +45,7 @@ impl Handle<DeleteSession> for Call {
         service.repairs.refuse_while_running(&session)?;
         service.close_session(&session).await?;
         let (head, actor) = (records::last_hash(&store)?, self.caller.actor);
-        shared.chronicle.note(ProjectEvent::SessionDeleted {
+        shared.project_log.note(ProjectEvent::SessionDeleted {
             session: session.clone(),
             head,
             actor,
@@ -64,7 +64,8 @@ impl Handle<GetTranscript> for Call {
 
 impl Handle<ListChanges> for Call {
     async fn handle(self, ListChanges { session, path }: ListChanges) -> Result<Changes> {
-        let changes = self.service.ask(&session, |reply| Order::Changes(path, reply)).await?;
+        let changes =
+            self.service.ask(&session, |reply| SessionRequest::Changes(path, reply)).await?;
         Ok(Changes { changes })
     }
 }
@@ -73,14 +74,14 @@ impl Handle<PlanUndo> for Call {
     async fn handle(self, PlanUndo { session }: PlanUndo) -> Result<UndoPlan> {
         // Planning copies files, and leaves out those that hold the key.
         let _ = self.note_key();
-        self.service.ask(&session, Order::PlanUndo).await
+        self.service.ask(&session, SessionRequest::PlanUndo).await
     }
 }
 
 impl Handle<SendCommand> for Call {
     async fn handle(self, SendCommand { session, id, command }: SendCommand) -> Result<()> {
         let submitted = Box::new(Submitted { id, command, caller: self.caller });
-        self.service.ask(&session, |reply| Order::Command(submitted, reply)).await
+        self.service.ask(&session, |reply| SessionRequest::Command(submitted, reply)).await
     }
 }
 
@@ -88,13 +89,13 @@ impl Handle<FollowCommand> for Call {
     async fn handle(self, FollowCommand(request): FollowCommand) -> Result<View> {
         let SendCommand { session, id, command } = request;
         let submitted = Box::new(Submitted { id, command, caller: self.caller.clone() });
-        self.relay(&session, false, |follower| Order::Follow(submitted, follower)).await
+        self.relay(&session, false, |follower| SessionRequest::Follow(submitted, follower)).await
     }
 }
 
 impl Handle<WatchSession> for Call {
     async fn handle(self, WatchSession { session }: WatchSession) -> Result<()> {
-        self.relay(&session, true, Order::Watch).await
+        self.relay(&session, true, SessionRequest::Watch).await
     }
 }
 
@@ -104,10 +105,10 @@ impl Call {
         self,
         session: &SessionId,
         is_watch: bool,
-        order: impl FnOnce(Subscriber<T>) -> Order,
+        order: impl FnOnce(Subscriber<T>) -> SessionRequest,
     ) -> Result<T> {
         let (mut changes, mut stages) =
-            (self.service.shared.chronicle.changes.subscribe(), self.service.local.stages());
+            (self.service.shared.project_log.changes.subscribe(), self.service.local.stages());
         let ((updates, mut received), (reply, replied)) =
             (mpsc::channel(BACKLOG), oneshot::channel());
         self.service.pass(session, order(Subscriber { updates, reply }));

@@ -1,6 +1,6 @@
 //! The project's Skills.
 
-use heartwood_exec::Chronicle;
+use heartwood_exec::ProjectLog;
 use heartwood_protocol::methods::{
     DeclineSkill, Handle, InspectSkill, InstallSkill, ListSkills, RefreshSkills, RemoveSkill,
 };
@@ -22,7 +22,7 @@ impl Handle<RefreshSkills> for Call {
             let library = Library(&shared.project);
             for (source, visit) in library.refresh(source.as_deref())? {
                 let (code, actor) = (visit.err().map(|error| error.code), caller.actor.clone());
-                shared.chronicle.note(ProjectEvent::SkillSourceRefreshed {
+                shared.project_log.note(ProjectEvent::SkillSourceRefreshed {
                     source,
                     code,
                     actor,
@@ -50,9 +50,9 @@ impl Handle<InstallSkill> for Call {
         InstallSkill { skill, tree_sha256 }: InstallSkill,
     ) -> Result<SkillReview> {
         self.blocking(move |Work { shared, caller, .. }| {
-            install(&shared.chronicle, &skill, &tree_sha256, &caller.actor).or_else(|error| {
+            install(&shared.project_log, &skill, &tree_sha256, &caller.actor).or_else(|error| {
                 shared
-                    .chronicle
+                    .project_log
                     .note(ProjectEvent::SkillRefused { code: error.code, actor: caller.actor })?;
                 Err(error)
             })
@@ -72,7 +72,7 @@ impl Handle<DeclineSkill> for Call {
         })?;
         self.blocking(|Work { shared, caller, .. }| {
             shared
-                .chronicle
+                .project_log
                 .note(ProjectEvent::SkillDeclined { tree_sha256, actor: caller.actor })?;
             Library(&shared.project).list()
         })
@@ -87,7 +87,7 @@ impl Handle<RemoveSkill> for Call {
             library.remove(&name, |approval| {
                 let removed =
                     ProjectEvent::SkillRemoved { skill: approval.identity(), actor: caller.actor };
-                shared.chronicle.record(removed, |project| project.set_approval(&name, None))
+                shared.project_log.record(removed, |project| project.set_approval(&name, None))
             })?;
             library.list()
         })
@@ -97,12 +97,12 @@ impl Handle<RemoveSkill> for Call {
 
 /// The Skill is read and verified anew, so only its digest carries over from the review.
 fn install(
-    chronicle: &Chronicle,
+    project_log: &ProjectLog,
     wanted: &SkillLocator,
     shown: &str,
     actor: &Actor,
 ) -> Result<SkillReview> {
-    let library = Library(&chronicle.project);
+    let library = Library(&project_log.project);
     let approved = library.find(wanted)?.approve(shown)?;
     let skill = approved.skill();
     let review = library.review(skill)?;
@@ -110,7 +110,7 @@ fn install(
         let (for_controlled_data, actor) = (skill.is_for_controlled_data(), actor.clone());
         let installed =
             ProjectEvent::SkillInstalled { skill: skill.identity(), for_controlled_data, actor };
-        chronicle.record(installed, |project| project.set_approval(skill.name(), Some(approval)))
+        project_log.record(installed, |project| project.set_approval(skill.name(), Some(approval)))
     })?;
     Ok(SkillReview { is_installed: true, ..review })
 }

@@ -8,7 +8,7 @@ mod task;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
-use heartwood_exec::Chronicle;
+use heartwood_exec::ProjectLog;
 use heartwood_inference::Meter;
 use heartwood_protocol::Result;
 use heartwood_protocol::local::{LocalStatus, RuntimeStatus};
@@ -16,9 +16,9 @@ use tokio::sync::watch;
 
 #[derive(Clone)]
 pub(crate) struct Local {
-    pub chronicle: Arc<Chronicle>,
+    pub project_log: Arc<ProjectLog>,
     status: watch::Sender<LocalStatus>,
-    task: Arc<Mutex<Option<task::Underway>>>,
+    task: Arc<Mutex<Option<task::ActiveTask>>>,
     run: Arc<Mutex<Option<runtime::Run>>>,
 }
 
@@ -35,9 +35,9 @@ pub(crate) struct Stages {
 }
 
 impl Local {
-    pub(crate) fn new(chronicle: Chronicle) -> Self {
+    pub(crate) fn new(project_log: ProjectLog) -> Self {
         let (task, run) = Default::default();
-        Self { chronicle: Arc::new(chronicle), status: watch::Sender::default(), task, run }
+        Self { project_log: Arc::new(project_log), status: watch::Sender::default(), task, run }
     }
 
     pub(crate) fn status(&self) -> watch::Receiver<LocalStatus> {

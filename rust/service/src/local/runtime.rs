@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::pin::Pin;
 
 use heartwood_exec::{LocalModel, Served};
-use heartwood_inference::{Launch, Meter, News, Site, Store};
+use heartwood_inference::{Launch, Meter, RuntimeUpdate, Site, Store};
 use heartwood_project::ModelSettings;
 use heartwood_protocol::local::{Placement, Progress, RuntimeStatus, Stage};
 use heartwood_protocol::{Actor, Code, Diagnostic, Handover, ProjectEvent, Result, ToolCallMode};
@@ -55,7 +55,7 @@ impl Local {
         placement: Placement,
         consent: Option<Consent>,
     ) -> Result<impl Future<Output = Result<Served>> + use<>> {
-        let model = self.chronicle.project.settings()?.require_local_model()?.clone();
+        let model = self.project_log.project.settings()?.require_local_model()?.clone();
         let mut current = locked(&self.run);
         let mut phase = match current
             .as_ref()
@@ -118,8 +118,8 @@ impl Local {
         meter: &Meter,
         phases: &watch::Sender<Phase>,
     ) -> Result<()> {
-        let (chronicle, (agreed, actor)) = (&self.chronicle, consent.unzip());
-        let store = Store::new(&chronicle.project);
+        let (project_log, (agreed, actor)) = (&self.project_log, consent.unzip());
+        let store = Store::new(&project_log.project);
         let cleared = match Launch::plan(&Site::new(handover), &store, placement)?.clear(
             &store,
             agreed.as_deref(),
@@ -130,22 +130,22 @@ impl Local {
         };
         let (plan, context_tokens) = (&cleared.launch.shown, cleared.launch.shown.context_tokens);
         if let Some((allocation, actor)) = plan.allocation.clone().zip(actor) {
-            chronicle.note(ProjectEvent::AllocationRequested { allocation, actor })?;
+            project_log.note(ProjectEvent::AllocationRequested { allocation, actor })?;
             self.show(Stage::Queued, "Asking Slurm for the allocation.".to_owned());
         }
         let (model, digest) = (plan.model.clone(), cleared.manifest().digest());
-        chronicle.note(ProjectEvent::RuntimeStarted {
+        project_log.note(ProjectEvent::RuntimeStarted {
             runtime: plan.runtime,
             model,
             digest,
             context_tokens,
         })?;
         let served = cleared.serve(meter, |news| match news {
-            News::Queued { job, reason } => {
+            RuntimeUpdate::Queued { job, reason } => {
                 self.status.send_modify(|status| status.runtime.job = Some(job.clone()));
                 self.show(Stage::Queued, format!("Waiting for Slurm job {job}: {reason}."));
             }
-            News::Loading(step) => {
+            RuntimeUpdate::Loading(step) => {
                 let is_again = matches!(phases.send_replace(Phase::Starting), Phase::Ready { .. });
                 let start = if is_again {
                     "It ended unexpectedly, and is loading again"
@@ -154,7 +154,7 @@ impl Local {
                 };
                 self.show(Stage::Loading, format!("{start}: {step}."));
             }
-            News::Ready { socket, has_tools } => {
+            RuntimeUpdate::Ready { socket, has_tools } => {
                 let has_tools = has_tools && cleared.launch.has_tool_parser;
                 let caveat = if has_tools {
                     ""
@@ -167,7 +167,7 @@ impl Local {
                 phases.send_replace(Phase::Ready { socket, context_tokens, has_tools });
             }
         });
-        let recorded = chronicle.note(ProjectEvent::RuntimeEnded {
+        let recorded = project_log.note(ProjectEvent::RuntimeEnded {
             code: served.as_ref().err().map(|error| error.code),
         });
         served.and(recorded)
@@ -201,7 +201,7 @@ impl Local {
     /// Gives back the memory or the allocation of a model that the project no longer uses.
     pub(crate) fn stop_unless_chosen(&self) {
         let chosen = self
-            .chronicle
+            .project_log
             .project
             .settings()
             .ok()

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 
 use super::{Local, Worker, locked};
 
-pub(super) struct Underway {
+pub(super) struct ActiveTask {
     task: Task,
     worker: Worker,
     ending: watch::Receiver<Option<Result<()>>>,
@@ -48,14 +48,14 @@ impl Local {
                     this.status.send_modify(|status| {
                         status.task = TaskStatus { progress: None, outcome, error }
                     });
-                    this.chronicle.announce();
+                    this.project_log.announce();
                     ended.send_replace(Some(done.map(drop)));
                 };
                 let worker = Worker::spawn(Meter::new(report), work);
                 let worker = worker.inspect_err(|_| {
                     self.status.send_modify(|status| status.task = TaskStatus::default())
                 })?;
-                current.insert(Underway { task, worker, ending }).ending.clone()
+                current.insert(ActiveTask { task, worker, ending }).ending.clone()
             }
         };
         Ok(async move {
@@ -88,7 +88,7 @@ impl Local {
         Caller { actor, handover }: &Caller,
         meter: &Meter,
     ) -> Result<TaskOutcome> {
-        let project = &self.chronicle.project;
+        let project = &self.project_log.project;
         let (site, store) = (Site::new(handover), Store::new(project));
         let outcome = |summary, manifest: Option<&Manifest>, warnings| TaskOutcome {
             summary,
@@ -137,7 +137,7 @@ impl Local {
                         Vec::new(),
                     ));
                 };
-                self.chronicle.note(ProjectEvent::ModelRemoved {
+                self.project_log.note(ProjectEvent::ModelRemoved {
                     model: manifest.id.clone(),
                     actor: actor.clone(),
                 })?;
@@ -161,7 +161,7 @@ impl Local {
             .clone()
             .zip(manifest.revision.clone())
             .filter(|_| manifest.is_downloaded);
-        self.chronicle.note(ProjectEvent::ModelAdded {
+        self.project_log.note(ProjectEvent::ModelAdded {
             model,
             digest,
             downloaded,
@@ -172,13 +172,13 @@ impl Local {
         }
         let settings = self.settings_for(&manifest.id)?;
         if self
-            .chronicle
+            .project_log
             .project
             .settings()?
             .model
             .is_none_or(|now| now.choice() != settings.choice())
         {
-            self.chronicle.choose_model(&settings, actor)?;
+            self.project_log.choose_model(&settings, actor)?;
             self.stop_unless_chosen();
         }
         Ok(format!("{} is verified, and is this project's model.", manifest.id))
@@ -187,7 +187,7 @@ impl Local {
     /// Fails where the policy allows no local model. What was set for this one before it was
     /// downloaded, perhaps under its repository's name, is kept.
     fn settings_for(&self, id: &str) -> Result<ModelSettings> {
-        let project = &self.chronicle.project;
+        let project = &self.project_log.project;
         let is_it = |now: &ModelSettings| {
             now.is_local() && Store::new(project).id_for(&now.id).is_ok_and(|own| own == id)
         };

@@ -108,7 +108,11 @@ pub fn publish(wanted: &Publication, user: &User) -> Result<Published> {
         entry.revocation_reason = state.catalog.revoked.get(&entry.claims.tree_sha256).cloned();
         entry.revoked = entry.revocation_reason.is_some();
         warnings.extend(entry.revoked.then(|| {
-            format!("The latest `{}` is revoked, which stops every version of it until you publish a later one.", entry.claims.name)
+            format!(
+                "The latest `{}` is revoked, which stops every version of it \
+                 until you publish a later one.",
+                entry.claims.name
+            )
         }));
     }
     state.catalog.check().map_err(|why| {
@@ -213,7 +217,11 @@ impl State {
             entries.push(entry);
         }
         if entries.iter().any(|entry| entry.source_revision.is_none()) {
-            warnings.push("Without --source-repository and --source-revision, the Python Heartwood will not read this catalog.".to_owned());
+            warnings.push(
+                "Without --source-repository and --source-revision, the Python \
+                 Heartwood will not read this catalog."
+                    .to_owned(),
+            );
         }
         for old in std::mem::take(&mut self.catalog.entries) {
             match entries.iter().any(|entry| entry.claims.name == old.claims.name) {

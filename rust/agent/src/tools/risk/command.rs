@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use heartwood_project::files::ProjectPath;
-use heartwood_protocol::{Code, Risk};
+use heartwood_protocol::{Code, Risk, is_in};
 use heartwood_sandbox::Access;
 use tree_sitter::{Node, Parser};
 
@@ -298,10 +298,6 @@ impl Reader<'_> {
     fn raise(&mut self, risk: Risk, reason: String) {
         self.worst = self.worst.clone().or_higher(Rating { risk, reason });
     }
-}
-
-fn is_in(list: &str, word: &str) -> bool {
-    list.split_ascii_whitespace().any(|listed| listed == word)
 }
 
 #[cfg(test)]

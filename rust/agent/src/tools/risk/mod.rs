@@ -105,11 +105,20 @@ impl Situation<'_> {
     /// Why the effects of arbitrary code could not all be undone, if they could not.
     fn what_is_exposed(&self) -> Option<String> {
         match self.exposure {
-            _ if self.has_job => Some("undo cannot tell its changes from those of a running job".to_owned()),
+            _ if self.has_job => {
+                Some("undo cannot tell its changes from those of a running job".to_owned())
+            }
             Exposure::Everything => Some("the project is too large for undo".to_owned()),
             Exposure::Files(files) => files.first().map(|first| {
-                let others = if files.len() > 1 { format!(" and {} more", files.len() - 1) } else { String::new() };
-                format!("undo could not restore {first}{others}; `heartwood sandbox allow --input` makes data read-only")
+                let others = if files.len() > 1 {
+                    format!(" and {} more", files.len() - 1)
+                } else {
+                    String::new()
+                };
+                format!(
+                    "undo could not restore {first}{others}; `heartwood sandbox allow \
+                     --input` makes data read-only"
+                )
             }),
         }
     }

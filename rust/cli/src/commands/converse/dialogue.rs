@@ -32,7 +32,7 @@ Type what you would like done. While the agent works, what you type guides it.
 ";
 
 /// Takes what a slow command has to say, on any thread, to [`Dialogue::report`].
-pub(super) type Courier = Arc<dyn Fn(Result<String>) + Send + Sync>;
+pub(super) type Reporter = Arc<dyn Fn(Result<String>) + Send + Sync>;
 
 pub(super) struct Dialogue<'a, S> {
     context: &'a Context,
@@ -58,12 +58,17 @@ pub(super) struct Dialogue<'a, S> {
     echo: Option<String>,
     has_asked_to_pause: bool,
     is_typed: bool,
-    courier: Courier,
+    reporter: Reporter,
 }
 
 impl<'a, S: Surface> Dialogue<'a, S> {
     /// Until the first view comes, the session counts as running.
-    pub(super) fn new(context: &'a Context, surface: S, is_typed: bool, courier: Courier) -> Self {
+    pub(super) fn new(
+        context: &'a Context,
+        surface: S,
+        is_typed: bool,
+        reporter: Reporter,
+    ) -> Self {
         let mut view = View::new(context.session.clone());
         view.status = Status::Running;
         Self {
@@ -82,7 +87,7 @@ impl<'a, S: Surface> Dialogue<'a, S> {
             echo: None,
             has_asked_to_pause: false,
             is_typed,
-            courier,
+            reporter,
         }
     }
 
@@ -290,7 +295,7 @@ impl<'a, S: Surface> Dialogue<'a, S> {
 
     /// A person can go on meanwhile. A script waits, since it may end with this line.
     fn reproduce(&mut self, file: String) {
-        let (client, courier) = (self.context.client.clone(), Arc::clone(&self.courier));
+        let (client, reporter) = (self.context.client.clone(), Arc::clone(&self.reporter));
         match client.call(ExplainFile { path: file.clone() }) {
             Ok(found) => self.surface.print(&render_provenance::about_to_run(&found)),
             Err(error) => return self.report(Err(error)),
@@ -301,7 +306,7 @@ impl<'a, S: Surface> Dialogue<'a, S> {
                 .map(|found| render_provenance::reproduction(&found))
         };
         match self.is_typed {
-            true => drop(std::thread::spawn(move || courier(work()))),
+            true => drop(std::thread::spawn(move || reporter(work()))),
             false => self.report(work()),
         }
     }

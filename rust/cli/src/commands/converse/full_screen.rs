@@ -13,12 +13,12 @@ use signal_hook::iterator::Signals;
 
 use super::dialogue::{Dialogue, is_exit};
 use crate::commands::{Context, changes};
-use crate::terminal::screen::{Console, Event, Screen, Tab, Wish};
+use crate::terminal::screen::{Console, Event, Intent, Screen, Tab};
 use crate::terminal::{self, Surface, Transcript, render};
 
 enum Input {
     Terminal(Event, Instant),
-    Wish(Wish),
+    Intent(Intent),
     Update(Result<Update>),
     Report(Result<String>),
 }
@@ -37,8 +37,8 @@ pub(super) fn run(
     screen.print(banner);
     let (sender, inputs) = mpsc::channel();
     listen(updates, sender.clone());
-    let courier = Arc::new(move |report| drop(sender.send(Input::Report(report))));
-    let mut dialogue = Dialogue::new(context, screen, true, courier);
+    let reporter = Arc::new(move |report| drop(sender.send(Input::Report(report))));
+    let mut dialogue = Dialogue::new(context, screen, true, reporter);
     let mut is_stale = false;
     let exit = loop {
         // A burst of keys or of text is drawn once.
@@ -49,12 +49,12 @@ pub(super) fn run(
                     refresh(context, &mut dialogue);
                 }
                 let drawn = console.draw(|frame| dialogue.surface.draw(frame, &dialogue.view));
-                drawn.ok().and_then(|()| inputs.recv().ok()).unwrap_or(Input::Wish(Wish::Leave))
+                drawn.ok().and_then(|()| inputs.recv().ok()).unwrap_or(Input::Intent(Intent::Leave))
             }
         };
-        let wish = match input {
+        let intent = match input {
             Input::Terminal(event, at) => dialogue.surface.take(event, at),
-            Input::Wish(wish) => Some(wish),
+            Input::Intent(intent) => Some(intent),
             Input::Report(report) => {
                 dialogue.report(report);
                 None
@@ -69,20 +69,20 @@ pub(super) fn run(
                 None
             }
         };
-        match wish {
+        match intent {
             None => {}
-            Some(Wish::Refresh) => is_stale = true,
-            Some(Wish::Send(line, _)) if is_exit(&line) => break Ok(Exit::Done),
-            Some(Wish::Send(line, began)) => {
+            Some(Intent::Refresh) => is_stale = true,
+            Some(Intent::Send(line, _)) if is_exit(&line) => break Ok(Exit::Done),
+            Some(Intent::Send(line, began)) => {
                 let is_taken = dialogue.has_view && dialogue.line(line.trim(), began);
                 if !is_taken {
                     dialogue.surface.give_back(line);
                 }
             }
-            Some(Wish::Interrupt) if dialogue.view.status == Status::Running => dialogue.pause(),
-            Some(Wish::Interrupt) if !dialogue.surface.take_draft().is_empty() => {}
-            Some(Wish::Interrupt) => break Ok(Exit::Interrupted),
-            Some(Wish::Leave) => break Ok(Exit::Done),
+            Some(Intent::Interrupt) if dialogue.view.status == Status::Running => dialogue.pause(),
+            Some(Intent::Interrupt) if !dialogue.surface.take_draft().is_empty() => {}
+            Some(Intent::Interrupt) => break Ok(Exit::Interrupted),
+            Some(Intent::Leave) => break Ok(Exit::Done),
         }
     };
     drop(console);
@@ -95,20 +95,20 @@ pub(super) fn run(
 
 fn listen(updates: Responses, sender: mpsc::Sender<Input>) {
     let [interrupts, endings, closing, keys] = [(); 4].map(|()| sender.clone());
-    terminal::on_interrupt(move || drop(interrupts.send(Input::Wish(Wish::Interrupt))));
+    terminal::on_interrupt(move || drop(interrupts.send(Input::Intent(Intent::Interrupt))));
     // These would otherwise end the process with the screen still taken.
     if let Ok(mut signals) = Signals::new([SIGHUP, SIGTERM]) {
         thread::spawn(move || {
-            signals.forever().try_for_each(|_| endings.send(Input::Wish(Wish::Leave)).ok())
+            signals.forever().try_for_each(|_| endings.send(Input::Intent(Intent::Leave)).ok())
         });
     }
     thread::spawn(move || {
         Console::wait_until_closed();
-        closing.send(Input::Wish(Wish::Leave)).ok()
+        closing.send(Input::Intent(Intent::Leave)).ok()
     });
     thread::spawn(move || {
         let events = Console::events().map(|event| Input::Terminal(event, Instant::now()));
-        events.chain([Input::Wish(Wish::Leave)]).try_for_each(|input| keys.send(input).ok())
+        events.chain([Input::Intent(Intent::Leave)]).try_for_each(|input| keys.send(input).ok())
     });
     thread::spawn(move || updates.map(Input::Update).try_for_each(|input| sender.send(input).ok()));
 }

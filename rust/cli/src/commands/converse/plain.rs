@@ -26,7 +26,7 @@ pub(super) fn run(context: &Context, banner: &str, updates: Responses) -> Result
     terminal::print(banner);
     let (sender, inputs) = mpsc::channel();
     let [interrupts, lines, reports] = [(); 3].map(|()| sender.clone());
-    let courier = Arc::new(move |report| drop(reports.send(Input::Report(report))));
+    let reporter = Arc::new(move |report| drop(reports.send(Input::Report(report))));
     terminal::on_interrupt(move || drop(interrupts.send(Input::Interrupt)));
     let keyboard = Keyboard::take();
     let is_typed = keyboard.is_some();
@@ -37,7 +37,7 @@ pub(super) fn run(context: &Context, banner: &str, updates: Responses) -> Result
     });
 
     let (mut dialogue, mut lines) =
-        (Dialogue::new(context, Lines, is_typed, courier), VecDeque::new());
+        (Dialogue::new(context, Lines, is_typed, reporter), VecDeque::new());
     let exit = 'talk: loop {
         match inputs.recv() {
             Ok(Input::Line(line)) => lines.push_back(line),

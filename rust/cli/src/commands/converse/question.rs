@@ -4,9 +4,8 @@
 //! asked about stays hidden.
 
 use heartwood_protocol::Result;
-use heartwood_protocol::data::{Data, Rule, RunReview};
+use heartwood_protocol::data::{Data, HeldGroup, Rule, RunReview};
 use heartwood_protocol::methods::{KeepHeld, ListData, OpenData, ReleaseOutput, ReviewRun};
-use heartwood_protocol::visibility::HeldGroup;
 
 use crate::commands::drafting::{Change, Drafting};
 use crate::commands::{Context, release};

@@ -30,7 +30,7 @@ pub(crate) enum Tab {
 
 /// What a key asks for, beyond the screen.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Wish {
+pub(crate) enum Intent {
     /// With the moment when its typing began.
     Send(String, Instant),
     /// Another tab has been chosen.
@@ -99,7 +99,7 @@ impl Screen {
         self.draft.take(Instant::now()).0
     }
 
-    pub(crate) fn take(&mut self, event: Event, at: Instant) -> Option<Wish> {
+    pub(crate) fn take(&mut self, event: Event, at: Instant) -> Option<Intent> {
         self.was_held_back = false;
         let key = match &event {
             Event::Key(key) if key.is_press() => *key,
@@ -111,8 +111,8 @@ impl Screen {
         };
         let (is_bare, leaf) = (self.draft.is_empty(), self.page().leaf());
         match (key.code, key.modifiers) {
-            (KeyCode::Char('c'), KeyModifiers::CONTROL) => return Some(Wish::Interrupt),
-            (KeyCode::Char('d'), KeyModifiers::CONTROL) if is_bare => return Some(Wish::Leave),
+            (KeyCode::Char('c'), KeyModifiers::CONTROL) => return Some(Intent::Interrupt),
+            (KeyCode::Char('d'), KeyModifiers::CONTROL) if is_bare => return Some(Intent::Leave),
             (KeyCode::Tab, _) => return Some(self.turn_to(1)),
             (KeyCode::BackTab, _) => return Some(self.turn_to(Tab::ALL.len() - 1)),
             (code, _) if self.tab == Tab::Files && is_bare && self.files.take(code) => {}
@@ -125,7 +125,7 @@ impl Screen {
                 {
                     self.conversation.follow();
                 }
-                return Some(Wish::Send(line, began));
+                return Some(Intent::Send(line, began));
             }
             (KeyCode::Enter, _) | (KeyCode::Char('j'), KeyModifiers::CONTROL) => {
                 self.draft.paste("\n", at)
@@ -141,10 +141,10 @@ impl Screen {
         None
     }
 
-    fn turn_to(&mut self, steps: usize) -> Wish {
+    fn turn_to(&mut self, steps: usize) -> Intent {
         self.tab = Tab::ALL[(self.tab as usize + steps) % Tab::ALL.len()];
         self.aside.show_from(0);
-        Wish::Refresh
+        Intent::Refresh
     }
 
     fn page(&mut self) -> &mut Page {

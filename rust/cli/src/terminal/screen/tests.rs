@@ -6,14 +6,14 @@ use ratatui::style::Color;
 
 use super::*;
 
-struct Bench {
+struct Fixture {
     screen: Screen,
     view: View,
     terminal: Terminal<TestBackend>,
     folder: tempfile::TempDir,
 }
 
-impl Bench {
+impl Fixture {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let mut view = View::new(SessionId::default());
@@ -44,7 +44,7 @@ impl Bench {
         self.screen.show_standing(&self.view);
     }
 
-    fn press(&mut self, key: KeyCode) -> Option<Wish> {
+    fn press(&mut self, key: KeyCode) -> Option<Intent> {
         self.shown();
         self.screen.take(Event::Key(key.into()), Instant::now())
     }
@@ -65,91 +65,91 @@ fn command(text: &str) -> Preview {
 
 #[test]
 fn a_review_has_a_coloured_diff_and_a_long_command_whole_behind_its_bar() {
-    let mut bench = Bench::new();
-    bench.screen.print(&render::reply("I will count adults only.\u{1b}[2J"));
+    let mut fixture = Fixture::new();
+    fixture.screen.print(&render::reply("I will count adults only.\u{1b}[2J"));
     let diff = "@@ -3,2 +3,2 @@\n import pandas\n-AGE = 0\n+AGE = 18\n".to_owned();
     let edit =
         Preview { title: "Edit count.py".to_owned(), diff: Some(diff), ..Preview::default() };
-    bench.propose([edit, command(&format!("echo 患者\t{}; rm -r results", " ".repeat(90)))]);
-    assert_snapshot!(bench.shown());
+    fixture.propose([edit, command(&format!("echo 患者\t{}; rm -r results", " ".repeat(90)))]);
+    assert_snapshot!(fixture.shown());
     let colour = |sign| {
-        let cells = &bench.terminal.backend().buffer().content;
+        let cells = &fixture.terminal.backend().buffer().content;
         cells.windows(2).find(|two| two[0].symbol() == sign && two[1].symbol() == "A").unwrap()[1]
             .fg
     };
     assert_eq!([colour("-"), colour("+")], [Color::Indexed(1), Color::Indexed(2)]);
-    assert!(bench.screen.confirm_review_was_shown());
+    assert!(fixture.screen.confirm_review_was_shown());
 }
 
 #[test]
 fn a_long_review_is_shown_from_its_start_and_cannot_be_allowed_before_its_end() {
-    let mut bench = Bench::new();
-    bench.propose([command(&(1..=30).map(|step| format!("step {step}\n")).collect::<String>())]);
-    bench.shown();
-    assert!(!bench.screen.confirm_review_was_shown());
-    assert_snapshot!(bench.shown());
-    bench.screen.print(&"help\n".repeat(30));
-    bench.press(KeyCode::End);
-    bench.shown();
-    assert!(!bench.screen.confirm_review_was_shown());
-    bench.press(KeyCode::PageDown);
-    assert!(bench.shown().contains("step 30"));
-    assert!(bench.screen.confirm_review_was_shown());
+    let mut fixture = Fixture::new();
+    fixture.propose([command(&(1..=30).map(|step| format!("step {step}\n")).collect::<String>())]);
+    fixture.shown();
+    assert!(!fixture.screen.confirm_review_was_shown());
+    assert_snapshot!(fixture.shown());
+    fixture.screen.print(&"help\n".repeat(30));
+    fixture.press(KeyCode::End);
+    fixture.shown();
+    assert!(!fixture.screen.confirm_review_was_shown());
+    fixture.press(KeyCode::PageDown);
+    assert!(fixture.shown().contains("step 30"));
+    assert!(fixture.screen.confirm_review_was_shown());
 }
 
 #[test]
 fn a_review_behind_another_tab_or_in_a_tiny_window_has_not_been_shown() {
-    let mut bench = Bench::new();
-    bench.press(KeyCode::BackTab);
-    bench.propose([command("true")]);
-    assert!(bench.shown().contains("wait for your review"));
-    bench.press(KeyCode::Tab);
-    bench.terminal.backend_mut().resize(30, 3);
-    assert!(bench.shown().contains("Make this window larger"));
-    assert!(!bench.screen.confirm_review_was_shown());
-    bench.terminal.backend_mut().resize(40, 12);
-    assert_snapshot!(bench.shown());
-    assert!(bench.screen.confirm_review_was_shown());
+    let mut fixture = Fixture::new();
+    fixture.press(KeyCode::BackTab);
+    fixture.propose([command("true")]);
+    assert!(fixture.shown().contains("wait for your review"));
+    fixture.press(KeyCode::Tab);
+    fixture.terminal.backend_mut().resize(30, 3);
+    assert!(fixture.shown().contains("Make this window larger"));
+    assert!(!fixture.screen.confirm_review_was_shown());
+    fixture.terminal.backend_mut().resize(40, 12);
+    assert_snapshot!(fixture.shown());
+    assert!(fixture.screen.confirm_review_was_shown());
 }
 
 #[test]
 fn a_paste_is_one_message_that_waits_for_enter() {
-    let (mut bench, began) = (Bench::new(), Instant::now());
+    let (mut fixture, began) = (Fixture::new(), Instant::now());
     let pasted = format!("Count:\r\n\tadults\r{}\u{202e}", "and children ".repeat(7));
-    assert_eq!(bench.screen.take(Event::Paste(pasted.clone()), began), None);
-    assert_snapshot!(bench.shown());
+    assert_eq!(fixture.screen.take(Event::Paste(pasted.clone()), began), None);
+    assert_snapshot!(fixture.shown());
     let message = pasted.replace("\r\n", "\n").replace('\r', "\n");
-    assert_eq!(bench.press(KeyCode::Enter), Some(Wish::Send(message, began)));
+    assert_eq!(fixture.press(KeyCode::Enter), Some(Intent::Send(message, began)));
 }
 
 #[test]
 fn text_that_streams_in_is_followed_until_the_reader_scrolls_back() {
-    let mut bench = Bench::new();
-    (0..50).for_each(|number| bench.screen.print(&format!("\nline {number};")));
-    bench.press(KeyCode::Up);
-    bench.screen.print(" and on");
-    assert!(bench.shown().contains("line 29;") && !bench.shown().contains("and on"));
-    bench.press(KeyCode::End);
-    assert!(bench.shown().contains("line 49; and on"));
+    let mut fixture = Fixture::new();
+    (0..50).for_each(|number| fixture.screen.print(&format!("\nline {number};")));
+    fixture.press(KeyCode::Up);
+    fixture.screen.print(" and on");
+    assert!(fixture.shown().contains("line 29;") && !fixture.shown().contains("and on"));
+    fixture.press(KeyCode::End);
+    assert!(fixture.shown().contains("line 49; and on"));
 }
 
 #[test]
 fn files_are_browsed_and_shown_as_text() {
-    let mut bench = Bench::new();
-    let data = bench.folder.path().join("data");
+    let mut fixture = Fixture::new();
+    let data = fixture.folder.path().join("data");
     std::fs::create_dir(&data).unwrap();
     std::fs::write(data.join("a.png"), b"\x89PNG\0").unwrap();
     std::fs::write(data.join("b\n.csv"), "\u{feff}id\r\n\u{1b}[31m1\r\n").unwrap();
-    assert_eq!(bench.press(KeyCode::Tab), Some(Wish::Refresh));
-    bench.screen.reread_files();
+    assert_eq!(fixture.press(KeyCode::Tab), Some(Intent::Refresh));
+    fixture.screen.reread_files();
     for key in [KeyCode::Enter, KeyCode::Enter] {
-        bench.press(key);
+        fixture.press(key);
     }
-    assert!(bench.shown().contains("hint:"));
+    assert!(fixture.shown().contains("hint:"));
     for key in [KeyCode::Left, KeyCode::Down, KeyCode::Down] {
-        bench.press(key);
+        fixture.press(key);
     }
-    assert_snapshot!(bench.shown());
-    bench.press(KeyCode::Enter);
-    assert!(bench.shown().contains("│ <ESC>[31m1 "));
+    assert_snapshot!(fixture.shown());
+    fixture.press(KeyCode::Enter);
+    assert!(fixture.shown().contains("│ <ESC>[31m1 "));
 }

@@ -15,11 +15,11 @@ use serde_json::json;
 use url::Url;
 
 pub(crate) use self::chromium::is_usable;
-use crate::Shared;
+use crate::ServiceState;
 use crate::action::{BoundedOutput, BrowserCall, notebook};
 use crate::launch::confinement::Confinement;
 use crate::launch::helper::ask_helper;
-use crate::run::{Runner, Told};
+use crate::run::{RunResult, Runner};
 
 const DRIVER: &str = include_str!("visit.py");
 /// Heartwood's own Python comes first, since an action can change the project's.
@@ -32,7 +32,7 @@ pub struct Visit {
     pub job: Job,
     confinement: Confinement,
     input: String,
-    shared: Arc<Shared>,
+    shared: Arc<ServiceState>,
 }
 
 #[derive(Deserialize)]
@@ -79,7 +79,7 @@ impl Visit {
         runner: &Runner,
         warden: Warden,
         stop: impl Future<Output = ()>,
-    ) -> Told {
+    ) -> RunResult {
         let (mut ran, result, said) =
             ask_helper(&self.confinement, warden, (&self.job, &self.input), MAX_RESULT_BYTES, stop)
                 .await;

@@ -8,10 +8,10 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use heartwood_data::Prepared;
 use heartwood_exec::busy;
-use heartwood_exec::launch::confinement::{self, Confinement, Sight};
-use heartwood_project::{Turnstile, shown_paths};
-use heartwood_protocol::data::{DataAccess, Draft};
-use heartwood_protocol::visibility::{HeldGroup, HeldKind};
+use heartwood_exec::launch::confinement::{self, Confinement, RunsFor};
+use heartwood_project::{ProjectLock, shown_paths};
+use heartwood_protocol::data::{DataAccess, Draft, HeldGroup};
+use heartwood_protocol::visibility::HeldKind;
 use heartwood_protocol::{Code, NextStep, ProjectEvent, Result};
 use heartwood_sandbox::Access;
 use heartwood_visibility::{Ground, SURVEYED};
@@ -54,7 +54,7 @@ impl Work {
             actor: self.caller.actor.clone(),
         };
         let withdraws = prepared.draft.withdraws;
-        self.shared.chronicle.record(added, |project| {
+        self.shared.project_log.record(added, |project| {
             self.withdraw_undo(withdraws)?;
             prepared.declare(project).map(|()| withdraws)
         })
@@ -68,7 +68,7 @@ impl Work {
         let _alone = self.alone("removing data")?;
         let removed =
             ProjectEvent::DataRemoved { name: name.to_owned(), actor: self.caller.actor.clone() };
-        self.shared.chronicle.record(removed, |project| heartwood_data::remove(project, name))
+        self.shared.project_log.record(removed, |project| heartwood_data::remove(project, name))
     }
 
     pub(super) fn openable(&self, typed: &[String]) -> Result<Vec<PathBuf>> {
@@ -82,7 +82,7 @@ impl Work {
             paths: shown_paths(&paths),
             actor: self.caller.actor.clone(),
         };
-        self.shared.chronicle.record(opened, |project| project.open_to_model(&paths))
+        self.shared.project_log.record(opened, |project| project.open_to_model(&paths))
     }
 
     pub(super) fn close(&self, typed: &[String]) -> Result<bool> {
@@ -96,7 +96,7 @@ impl Work {
             };
         }
         let actor = Some(self.caller.actor.clone());
-        self.shared.chronicle.record(
+        self.shared.project_log.record(
             ProjectEvent::DataClosed { paths: shown_paths(&paths), withdraws, actor },
             |project| {
                 self.withdraw_undo(withdraws)?;
@@ -113,7 +113,7 @@ impl Work {
         };
         let Some(group) = groups.iter().find(is_it) else { return Ok(()) };
         let kept = ProjectEvent::DataKept { files: group.count, actor: self.caller.actor.clone() };
-        self.shared.chronicle.record(kept, |project| {
+        self.shared.project_log.record(kept, |project| {
             project.update_register(|register| register.kept.push((folder, kind)))
         })
     }
@@ -131,7 +131,7 @@ impl Work {
         let mut shown =
             datasets.iter().filter(|old| old.name == dataset.name).flat_map(|old| &old.kept_levels);
         draft.withdraws = shown.any(|level| !dataset.kept_levels.contains(level))
-            || self.was_readable(&dataset.path)?;
+            || dataset.path().map_or(Ok(false), |path| self.was_readable(path))?;
         Ok(())
     }
 
@@ -141,7 +141,7 @@ impl Work {
             (&self.shared.project, self.caller.handover.action_environment());
         let scratch = confinement::scratch(project, &project.tag())?;
         let Confinement { policy, terms, .. } =
-            Confinement::new(project, &scratch, environment, Sight::Nothing)?;
+            Confinement::new(project, &scratch, environment, RunsFor::Nothing)?;
         let (real, visibility) =
             (project.root().join(path), project.visibility(&terms, DataAccess::StandIn));
         let is_reached = policy.access(&real) != Access::Hidden
@@ -178,7 +178,7 @@ impl Work {
         if withdraws { self.shared.forget_changes() } else { Ok(()) }
     }
 
-    fn alone(&self, what: &str) -> Result<Turnstile> {
+    fn alone(&self, what: &str) -> Result<ProjectLock> {
         self.shared.enter_alone(what)?.filter(|_| !self.shared.is_busy()).ok_or_else(busy)
     }
 }

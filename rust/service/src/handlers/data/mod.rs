@@ -178,7 +178,7 @@ impl Call {
     ) -> Result<Data> {
         self.detached(|work| {
             let withdrew = change(&work)?;
-            work.shared.chronicle.announce();
+            work.shared.project_log.announce();
             Ok(Data { withdrew, ..work.list_data()? })
         })
         .await

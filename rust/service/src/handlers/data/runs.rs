@@ -64,7 +64,7 @@ impl Work {
             findings: checked.findings.len(),
             actor: self.caller.actor.clone(),
         };
-        self.shared.chronicle.record(event, |project| {
+        self.shared.project_log.record(event, |project| {
             project.update_register(|register| {
                 register.releases.get_or_insert_default().push(sha256)
             })?;
@@ -81,7 +81,7 @@ impl Work {
             run: Digest::of(run),
             actor: self.caller.actor.clone(),
         };
-        self.shared.chronicle.record(discarded, |_| held.discard())
+        self.shared.project_log.record(discarded, |_| held.discard())
     }
 
     /// Waits for a slow client, so that it misses none of a run's output.

@@ -13,7 +13,7 @@ impl Work {
         let (register, model) = (project.register()?, project.settings()?.model);
         let datasets = register.datasets.iter().map(|dataset| ListedDataset {
             name: dataset.name.clone(),
-            path: dataset.path.to_string_lossy().into_owned(),
+            path: dataset.source.to_string(),
             files: heartwood_data::stand_in_files(project, dataset),
             has_own_stand_in: dataset.has_own_stand_in,
         });
@@ -75,7 +75,7 @@ impl Work {
             actor: self.caller.actor.clone(),
         };
         self.shared
-            .chronicle
+            .project_log
             .record(event, |project| project.set_route_approval(model, is_approved))
     }
 }

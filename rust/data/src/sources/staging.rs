@@ -1,0 +1,163 @@
+//! What a sandbox needs in order to show the data, or to hide it and show its stand-in.
+
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use heartwood_project::private::storage;
+use heartwood_project::{Dataset, Project};
+use heartwood_protocol::{Code, Diagnostic, NextStep, Result};
+use heartwood_visibility::VERSION_STORES;
+
+use crate::sources::files;
+use crate::sources::store::{self, copy_files};
+
+pub struct Staged {
+    /// Holds a folder for each dataset, of its name.
+    pub by_name: PathBuf,
+    pub datasets: Vec<Placed>,
+}
+
+pub struct Placed {
+    /// `None` if it has no files here.
+    pub real: Option<PathBuf>,
+    /// The file or folder that stands in for it.
+    pub stand_in: Option<PathBuf>,
+}
+
+impl Staged {
+    /// Fills `folder`, unless it is as it should be. The real data and a stand-in are both reached by
+    /// links, so that code which finds one finds the other.
+    pub fn new(
+        project: &Project,
+        datasets: &[Dataset],
+        is_real: bool,
+        folder: &Path,
+    ) -> Result<Self> {
+        let (by_name, stamp) = (folder.join("by-name"), folder.join("staged"));
+        let wanted = format!(
+            "{is_real} {:?}",
+            datasets.iter().map(|dataset| &dataset.id).collect::<Vec<_>>()
+        );
+        let is_stale = !fs::read_to_string(&stamp).is_ok_and(|staged| staged == wanted);
+        let place = |dataset: &Dataset| {
+            let (real, copy) =
+                (dataset.path().map(|path| project.root().join(path)), folder.join(&dataset.id));
+            let (mut link, mut stand_in) = (by_name.join(&dataset.name), copy.clone());
+            if let Some(name) =
+                real.as_ref().filter(|real| real.is_file()).and_then(|real| real.file_name())
+            {
+                (link, stand_in) = (link.join(name), copy.join(name));
+            }
+            if is_stale {
+                link.parent().map(fs::create_dir_all).transpose()?;
+                // It has none if the project's state has been deleted since.
+                match store::files_folder(project, &dataset.id) {
+                    _ if is_real => {}
+                    files if files.exists() => copy_files(&files, &copy)?,
+                    _ => fs::create_dir_all(&copy)?,
+                }
+                let shown =
+                    if is_real { real.as_ref() } else { stand_in.exists().then_some(&stand_in) };
+                shown.map(|shown| symlink(shown, link)).transpose()?;
+            }
+            Ok(Placed { real, stand_in: stand_in.exists().then_some(stand_in) })
+        };
+        let stage = || {
+            if is_stale {
+                let _ = fs::remove_dir_all(folder);
+                fs::create_dir_all(&by_name)?;
+            }
+            let placed = datasets.iter().map(place).collect::<io::Result<_>>()?;
+            if is_stale { fs::write(&stamp, &wanted).map(|()| placed) } else { Ok(placed) }
+        };
+        let datasets = stage().map_err(storage("lay out the datasets in", folder))?;
+        Ok(Self { by_name, datasets })
+    }
+}
+
+/// Where git, Jupyter and file servers may have copies of the data at `real`. Only those that are
+/// `is_visible` are looked for, and none may be overlooked.
+pub fn companions(real: &Path, is_visible: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
+    let archives = real
+        .ancestors()
+        .skip(1)
+        .flat_map(|folder| VERSION_STORES.split(' ').map(|name| folder.join(name)));
+    let checkpoints = real.with_file_name(".ipynb_checkpoints");
+    let mut found = Vec::new();
+    for path in archives.chain([checkpoints]).filter(|path| is_visible(path)) {
+        match path.symlink_metadata() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            Err(error) => return Err(storage("look at", &path)(error)),
+            Ok(kind) if kind.is_dir() => found.push(path),
+            // A link, or git's file that names a folder elsewhere.
+            Ok(_) => {
+                let text = path
+                    .is_file()
+                    .then(|| heartwood_project::toml_file::read(&path).ok())
+                    .flatten();
+                let named = text.and_then(|text| {
+                    Some(path.with_file_name(text.strip_prefix("gitdir:")?.trim()))
+                });
+                let folder = named.unwrap_or(path).canonicalize().ok();
+                // A worktree's own folder lies two below the one that has the objects.
+                let whole = folder.iter().flat_map(|folder| folder.ancestors().take(3));
+                found.extend(
+                    whole
+                        .filter(|folder| {
+                            folder.join("objects").is_dir()
+                                && !real.starts_with(folder)
+                                && is_visible(folder)
+                        })
+                        .map(Path::to_owned),
+                );
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// Fails unless hiding the declared paths hides the data.
+pub fn require_hidden(project: &Project, datasets: &[Dataset]) -> Result<()> {
+    with_files(datasets)
+        .try_for_each(|(dataset, path)| files::members(&locate(project, dataset, path)?).map(drop))
+}
+
+/// A declaration outlives the project's state, and its stand-in does not.
+pub fn require_stand_ins(project: &Project, datasets: &[Dataset]) -> Result<()> {
+    let is_lost = |dataset: &&Dataset| !store::files_folder(project, &dataset.id).exists();
+    datasets.iter().find(is_lost).map_or(Ok(()), |Dataset { name, source, .. }| {
+        Err(Code::NoSuchData.says(
+            format!("the data `{name}` is still hidden, but its stand-in went with the project's `.heartwood`"),
+            format!("run `heartwood data add {name} {source}` to make one"),
+        ))
+    })
+}
+
+/// Fails unless this user declared the data, and the policy lets actions read it.
+pub fn require_readable(project: &Project, datasets: &[Dataset]) -> Result<()> {
+    for (dataset, path) in with_files(datasets) {
+        project.admit_data(&locate(project, dataset, path)?)?;
+        if path.is_absolute() && dataset.confirmation != project.confirmation()? {
+            return Err(astray(dataset, "was declared before this project was moved or copied"));
+        }
+    }
+    Ok(())
+}
+
+fn with_files(datasets: &[Dataset]) -> impl Iterator<Item = (&Dataset, &Path)> {
+    datasets.iter().filter_map(|dataset| Some((dataset, dataset.path()?)))
+}
+
+fn locate(project: &Project, dataset: &Dataset, path: &Path) -> Result<PathBuf> {
+    let declared = project.root().join(path);
+    let real = declared.canonicalize().ok().filter(|real| real.as_os_str() == declared.as_os_str());
+    real.ok_or_else(|| astray(dataset, "is no longer there, and could be anywhere in the project"))
+}
+
+fn astray(Dataset { name, source, .. }: &Dataset, what: &str) -> Diagnostic {
+    Code::DataUnhidden.says(
+        format!("the controlled data `{name}`, at {source}, {what}"),
+        NextStep::DeclareAgain { name: name.clone() },
+    )
+}

@@ -1,0 +1,116 @@
+//! A page's words, as a browser's tokenizer finds them.
+
+use std::cell::{Cell, RefCell};
+
+use html5ever::tokenizer::states::RawKind;
+use html5ever::tokenizer::{
+    BufferQueue, Tag, TagKind, Token, TokenSink, TokenSinkResult, Tokenizer,
+};
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Page {
+    /// With its tables ruled with bars.
+    pub text: String,
+    /// Each script and comment.
+    pub unseen: Vec<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Within {
+    #[default]
+    Text,
+    Preformatted,
+    Script,
+    Style,
+}
+
+#[derive(Default)]
+struct Reader {
+    page: RefCell<Page>,
+    within: Cell<Within>,
+    run: RefCell<String>,
+}
+
+impl Page {
+    pub fn read(html: &str) -> Self {
+        let (tokenizer, input) =
+            (Tokenizer::new(Reader::default(), Default::default()), BufferQueue::default());
+        input.push_back(html.into());
+        let _ = tokenizer.feed(&input);
+        tokenizer.end();
+        tokenizer.sink.page.take()
+    }
+}
+
+impl TokenSink for Reader {
+    type Handle = ();
+
+    fn process_token(&self, token: Token, _: u64) -> TokenSinkResult<()> {
+        match token {
+            Token::CharacterTokens(words) => self.run.borrow_mut().push_str(&words),
+            Token::CommentToken(words) => self.page.borrow_mut().unseen.push(words.into()),
+            Token::TagToken(tag) => return self.tag(&tag),
+            Token::EOFToken => self.end_run(),
+            _ => {}
+        }
+        TokenSinkResult::Continue
+    }
+}
+
+impl Reader {
+    fn tag(&self, tag: &Tag) -> TokenSinkResult<()> {
+        self.end_run();
+        let is_start = tag.kind == TagKind::StartTag;
+        self.page.borrow_mut().text += match (&*tag.name, is_start) {
+            ("td" | "th", true) => "|",
+            ("tr", false) => "|\n",
+            ("table", _)
+            | ("caption" | "p" | "div" | "li" | "h1" | "h2" | "h3" | "text", false) => "\n",
+            _ => "",
+        };
+        let (within, next) = match &*tag.name {
+            _ if !is_start || tag.self_closing => (Within::Text, TokenSinkResult::Continue),
+            "script" => (Within::Script, TokenSinkResult::RawData(RawKind::ScriptData)),
+            "style" => (Within::Style, TokenSinkResult::RawData(RawKind::Rawtext)),
+            "pre" | "code" => (Within::Preformatted, TokenSinkResult::Continue),
+            _ => (Within::Text, TokenSinkResult::Continue),
+        };
+        self.within.set(within);
+        next
+    }
+
+    /// Takes what lay between two tags.
+    fn end_run(&self) {
+        let (run, mut page) = (self.run.take().replace('\u{a0}', " "), self.page.borrow_mut());
+        match self.within.get() {
+            _ if run.trim().is_empty() => {}
+            Within::Text => page.text += &run.replace('\n', " "),
+            Within::Preformatted => page.text += &run,
+            Within::Script => page.unseen.push(run),
+            Within::Style => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_page_reads_as_a_browser_shows_it() {
+        let cases: [(&str, &str, &[&str]); 5] = [
+            ("<TABLE><tr><th>a\n</th><td>&lt;5</td></tr></TABLE>", "\n|a |<5|\n\n", &[]),
+            ("<p title='a>b'>n &#61; 3 < 4</p>", "n = 3 < 4\n", &[]),
+            ("<pre>a\nb</pre><style>td { top: 3px }</style>", "a\nb", &[]),
+            ("<script>if (a<b) x = '<td>'</script>c", "c", &["if (a<b) x = '<td>'"]),
+            ("a<!-- MRN1 -->", "a", &[" MRN1 "]),
+        ];
+        for (html, text, unseen) in cases {
+            let page = Page::read(html);
+            assert_eq!(
+                (page.text.as_str(), page.unseen),
+                (text, Vec::from_iter(unseen.iter().map(|it| it.to_string())))
+            );
+        }
+    }
+}
