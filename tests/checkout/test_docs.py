@@ -67,3 +67,15 @@ def test_every_kind_of_record_has_words():
     kinds = re.findall(r'"(\w+\.[\w.]+)"', (CHECKOUT / "rust/audit/src/payload.rs").read_text())
     words = (CHECKOUT / "rust/protocol/src/audit_words.rs").read_text()
     assert (len(kinds) > 60, [kind for kind in kinds if f'"{kind}"' not in words]) == (True, [])
+
+
+def test_the_contributors_page_quotes_real_code():
+    def squeezed(text):
+        return "".join(text.split())
+
+    source = squeezed("".join(map(Path.read_text, CHECKOUT.glob("rust/**/*.rs"))))
+    page = (CHECKOUT / "docs/contributing.md").read_text()
+    quoted = re.findall(r"```rust\n(.*?)```", page, re.DOTALL)
+    assert (len(quoted), [code for code in quoted if squeezed(code) not in source]) == (5, [])
+    paths = re.findall(r"`((?:rust|tests|python)/[\w./-]*)`", page)
+    assert [path for path in paths if not (CHECKOUT / path).exists()] == []

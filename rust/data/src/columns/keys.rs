@@ -206,7 +206,7 @@ pub(crate) fn long_number(name: &str) -> Option<&str> {
 mod tests {
     use super::*;
 
-    fn glance(text: &str) -> FirstRows {
+    fn first_rows(text: &str) -> FirstRows {
         let mut rows = text.lines().map(|line| line.split(',').map(str::to_owned).collect());
         FirstRows { names: rows.next().unwrap(), rows: rows.collect() }
     }
@@ -214,7 +214,7 @@ mod tests {
     #[test]
     fn the_participant_is_proposed_from_names_values_and_joins() {
         let mut joins = Joins::default();
-        joins.add(&glance("patient_id\nAB-1001\nAB-1002"));
+        joins.add(&first_rows("patient_id\nAB-1001\nAB-1002"));
         let cases = [
             ("participant.eid,diagnosis\n1,x", Some(0)),
             ("id,hospital_no\n1,2", Some(1)),
@@ -232,7 +232,7 @@ mod tests {
         ];
         for (table, expected) in cases {
             assert_eq!(
-                Keys::of(&glance(table), &joins, Chosen::Nothing).participant,
+                Keys::of(&first_rows(table), &joins, Chosen::Nothing).participant,
                 expected,
                 "{table}"
             );

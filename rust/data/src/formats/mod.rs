@@ -69,7 +69,7 @@ pub(crate) struct Layout(BTreeMap<String, Value>);
 
 pub(crate) struct Opening {
     /// With the names that the stand-in is to have.
-    pub glance: FirstRows,
+    pub first_rows: FirstRows,
     pub renamed: Vec<usize>,
     /// The real names of the columns that are named after samples.
     pub samples: Vec<String>,
@@ -110,14 +110,14 @@ impl Pass<'_> {
 }
 
 impl Opening {
-    fn new(mut glance: FirstRows, samples: &[usize]) -> Self {
+    fn new(mut first_rows: FirstRows, samples: &[usize]) -> Self {
         let rename = |(at, number)| {
-            std::mem::replace::<String>(&mut glance.names[at], format!("fake-{number}"))
+            std::mem::replace::<String>(&mut first_rows.names[at], format!("fake-{number}"))
         };
         let real: Vec<_> = samples.iter().copied().zip(1..).map(rename).collect();
         let warning = (!samples.is_empty()).then_some(samples::WARNING);
         let doubted = warning.map(|_| Vec::clone(&real));
-        Self { glance, renamed: samples.to_vec(), samples: real, doubted, warning }
+        Self { first_rows, renamed: samples.to_vec(), samples: real, doubted, warning }
     }
 }
 

@@ -88,7 +88,7 @@ pub(crate) fn profile(
         let read = each.begin(wanted).and_then(|begun| {
             let mut choices = wanted.participants.iter().rev();
             chosen = choices
-                .find_map(|choice| each.chosen(choice, &begun.glance().names))
+                .find_map(|choice| each.chosen(choice, &begun.first_rows().names))
                 .unwrap_or_default();
             warning = begun.warning().map(|warning| format!("{name} {warning}."));
             begun.profile(file.clone().unwrap_or_default(), &joins, chosen, &mut pass)
@@ -142,12 +142,13 @@ fn first_look(named: &[Named], wanted: &NewDataset) -> Result<(Joins, Vec<Vec<us
     let mut keyless = HashMap::<_, Vec<_>>::new();
     for (at, each) in shown() {
         let Ok(begun) = each.begin(wanted) else { continue };
-        let is_not_for_it = |choice: &&String| each.chosen(choice, &begun.glance().names).is_none();
+        let is_not_for_it =
+            |choice: &&String| each.chosen(choice, &begun.first_rows().names).is_none();
         if begun.is_keyless() && wanted.participants.iter().all(|choice| is_not_for_it(&choice)) {
-            keyless.entry(begun.glance().names.clone()).or_default().push(at);
+            keyless.entry(begun.first_rows().names.clone()).or_default().push(at);
         }
         unused.retain(is_not_for_it);
-        joins.add(begun.glance());
+        joins.add(begun.first_rows());
     }
     let alike = keyless.into_values().filter(|tables| tables.len() > 1).collect();
     unused.first().map_or(Ok((joins, alike)), |choice| {

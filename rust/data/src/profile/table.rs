@@ -40,14 +40,14 @@ impl OpenedTable {
         format.open(path, is_headed).map(|(opening, rows)| Self { opening, rows, format })
     }
 
-    pub(crate) fn glance(&self) -> &FirstRows {
-        &self.opening.glance
+    pub(crate) fn first_rows(&self) -> &FirstRows {
+        &self.opening.first_rows
     }
 
     /// Neither its rows nor its columns say whose it is.
     pub(crate) fn is_keyless(&self) -> bool {
         self.opening.samples.is_empty()
-            && Keys::of(self.glance(), &Joins::default(), Chosen::Nothing).participant.is_none()
+            && Keys::of(self.first_rows(), &Joins::default(), Chosen::Nothing).participant.is_none()
     }
 
     pub(crate) fn warning(&self) -> Option<&'static str> {
@@ -62,20 +62,20 @@ impl OpenedTable {
         chosen: Chosen,
         pass: &mut Pass,
     ) -> io::Result<(Table, bool)> {
-        let Opening { glance, renamed, samples, doubted, .. } = self.opening;
+        let Opening { first_rows, renamed, samples, doubted, .. } = self.opening;
         samples
             .iter()
             .try_for_each(|name| pass.identifiers.note(identifiers::hash(name.as_bytes())))?;
         // A matrix has its people across, and its rows are something else.
         let is_matrix =
-            !samples.is_empty() && !glance.names.iter().any(|name| names::numbers_people(name));
-        let has_no_people = is_matrix && samples::has_features(&glance.names, &glance.rows);
+            !samples.is_empty() && !first_rows.names.iter().any(|name| names::numbers_people(name));
+        let has_no_people = is_matrix && samples::has_features(&first_rows.names, &first_rows.rows);
         let chosen = if has_no_people && matches!(chosen, Chosen::Nothing) {
             Chosen::NoColumn
         } else {
             chosen
         };
-        let (keys, names) = (Keys::of(&glance, joins, chosen), &glance.names);
+        let (keys, names) = (Keys::of(&first_rows, joins, chosen), &first_rows.names);
         let (mut columns, layout) = self.rows.profile(names, &keys, pass)?;
         let format = Layout::new(self.format, layout);
         renamed.into_iter().for_each(|at| columns[at].is_renamed = true);
