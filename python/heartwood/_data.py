@@ -13,7 +13,9 @@ from heartwood import _display, _kernel
 from heartwood._client import Client, Update, decode
 from heartwood._error import HeartwoodError
 from heartwood._native import draft_cautions, sentences
-from heartwood._runs import Output, Released, Review, Run
+from heartwood._runs import CheckedOutput, Output, Released, Review, Run
+
+_APPROVED = "The connected model is approved, so it will read the real data, not this stand-in."
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,11 @@ class HeldGroup:
 
 @dataclass(frozen=True)
 class DataStanding:
-    """`sees` says in a sentence what the model can see."""
+    """`sees` says what the model can see, and `problem` why nothing can be sent to it.
+
+    `withdrew` is whether this call hid something that the model could have read. Sessions then
+    start afresh, and earlier changes can no longer be undone.
+    """
 
     sees: str
     held: Sequence[str]
@@ -39,10 +45,12 @@ class DataStanding:
     closed: Sequence[str]
     datasets: Mapping[str, str]
     may_open: bool
+    withdrew: bool
+    problem: HeartwoodError | None
     runs: Sequence[Run]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class StandIn:
     """A stand-in that has yet to be accepted. `tables` are as in `heartwood data add --json`."""
 
@@ -52,14 +60,15 @@ class StandIn:
     tables: Sequence[Mapping[str, Any]]
     cautions: Sequence[str]
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
+        # `tables` also has real levels that were not kept, which a notebook would save.
         return _display.stand_in_text(self)
 
 
 class Data:
     """A session's `data`. Each change is recorded.
 
-    In a notebook, whatever lets the model see more is shown and asked about first.
+    In a notebook, each decision but `close` is shown and asked about first.
     """
 
     def __init__(self, client: Client) -> None:
@@ -84,7 +93,9 @@ class Data:
 
     def keep(self, group: HeldGroup) -> DataStanding:
         """Note that these files are to stay held, so that nobody is asked about them again."""
-        return _standing(self._client.call("keep_held", folder=group.folder, kind=group.kind))
+        question = "Keep these from the model, and not be asked again?"
+        _kernel.require_yes(lambda: _display.line(group.description), question, "nothing was noted")
+        return self._keep(group)
 
     def preview(
         self,
@@ -100,7 +111,10 @@ class Data:
         draft = self._client.call("inspect_data", name=name, path=os.fspath(path), **chosen)
         if levels := _several(keep_levels):
             draft = self._client.call("revise_data", draft=draft["id"], keep_levels=levels)
-        return decode(StandIn, draft, cautions=draft_cautions(json.dumps(draft)))
+        cautions = draft_cautions(json.dumps(draft))
+        if (route := self._client.call("list_data")["route"]) and route["is_approved"]:
+            cautions.append(_APPROVED)
+        return decode(StandIn, draft, cautions=cautions)
 
     def add(self, data: StandIn | str, path: str | os.PathLike[str] | None = None) -> DataStanding:
         """Declare data controlled: with exactly this stand-in, or by its name and `path`."""
@@ -108,7 +122,7 @@ class Data:
             if path is None:
                 raise HeartwoodError("HW-USAGE-001", "the data has no path", "use add(name, path)")
             data = self.preview(data, path)
-        _kernel.require_yes(data.__str__, "Use this stand-in?", "the data was not declared")
+        _kernel.require_yes(data.__repr__, "Use this stand-in?", "the data was not declared")
         return self._add(data)
 
     def remove(self, name: str) -> DataStanding:
@@ -146,20 +160,21 @@ class Data:
         return decode(Review, self._client.call("review_run", run=_id(run), rule=str(rule)))
 
     def read(self, review: Review, output: Output | str) -> bytes:
-        """The first 8 MiB of an output or of its suppressed copy, by itself or its digest."""
-        content = self._client.call("read_output", **_choice(review, output))
+        """The first 8 MiB of an output or of its suppressed copy, by itself, name or digest."""
+        _, chosen = _find(review, output)
+        content = self._client.call("read_output", **_choice(review, chosen))
         return base64.b64decode(content["base64"])
 
     def release(self, review: Review, output: Output | str) -> Released:
         """Let an output or its suppressed copy into the project, and so to the model."""
-        choice = _choice(review, output)
+        original, chosen = _find(review, output)
 
         def shown() -> str:
-            return _display.release_text(review, choice["sha256"], self.read(review, output))
+            return _display.release_text(original, chosen, self.read(review, chosen))
 
-        typed = (choice["run"], choice["sha256"])
+        typed = (review.run.id, chosen.sha256)
         _kernel.require_yes(shown, "Release this to the model?", "nothing was released", typed)
-        return decode(Released, self._client.call("release_output", **choice))
+        return decode(Released, self._client.call("release_output", **_choice(review, chosen)))
 
     def discard(self, run: Run | str) -> DataStanding:
         """Delete a run's outputs from the quarantine."""
@@ -169,6 +184,9 @@ class Data:
 
     def _open(self, paths: Sequence[str]) -> DataStanding:
         return _standing(self._client.call("open_data", paths=paths))
+
+    def _keep(self, group: HeldGroup) -> DataStanding:
+        return _standing(self._client.call("keep_held", folder=group.folder, kind=group.kind))
 
     def _add(self, stand_in: StandIn) -> DataStanding:
         return _standing(self._client.call("add_data", draft=stand_in.id))
@@ -182,9 +200,24 @@ def _id(run: Run | str | None) -> str | None:
     return run.id if isinstance(run, Run) else run
 
 
-def _choice(review: Review, output: Output | str) -> dict[str, str]:
-    sha256 = output.sha256 if isinstance(output, Output) else output
-    return {"run": review.run.id, "sha256": sha256, "rule": review.rule}
+def _find(review: Review, output: Output | str) -> tuple[CheckedOutput, Output]:
+    """What was checked, and which of it and its suppressed copy is meant. A name means itself."""
+    wanted = output.sha256 if isinstance(output, Output) else str(output)
+    for each in review.outputs:
+        if wanted in (each.name, each.sha256):
+            return each, each
+    for each in review.outputs:
+        if each.suppressed and wanted == each.suppressed.sha256:
+            return each, each.suppressed
+    raise HeartwoodError(
+        "HW-DATA-006",
+        f"this review has no output or suppressed copy `{_display.line(wanted)}`",
+        "print the review, and give a name or a digest that it shows",
+    )
+
+
+def _choice(review: Review, output: Output) -> dict[str, str]:
+    return {"run": review.run.id, "sha256": output.sha256, "rule": review.rule}
 
 
 def _by_name(datasets: Sequence[Mapping[str, str]]) -> Mapping[str, str]:
@@ -196,4 +229,8 @@ def _standing(data: Mapping[str, Any]) -> DataStanding:
         decode(HeldGroup, it, datasets=_by_name(it["datasets"])) for it in data["held_groups"]
     ]
     sees, datasets = data["sees"]["sentence"], _by_name(data["datasets"])
-    return decode(DataStanding, data, sees=sees, held_groups=groups, datasets=datasets)
+    found = data["problem"]
+    problem = found and HeartwoodError(found["code"], found["message"], found["hint"])
+    return decode(
+        DataStanding, data, sees=sees, held_groups=groups, datasets=datasets, problem=problem
+    )

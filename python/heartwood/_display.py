@@ -26,7 +26,7 @@ from heartwood._native import (
 if TYPE_CHECKING:
     from heartwood._data import HeldGroup, StandIn
     from heartwood._history import UndoPlan
-    from heartwood._runs import CheckedOutput, Review
+    from heartwood._runs import CheckedOutput, Output, Review
     from heartwood._view import Entry, Pending, Proposed, View
 
 _PRINTED_LINES = 20
@@ -124,15 +124,17 @@ def stand_in_text(stand_in: StandIn) -> str:
 
 def review_text(review: Review) -> str:
     heading = f"{review.run.id}: {line(review.run.command)} (rule {review.rule})"
-    return "\n".join([heading, *map(_checked, review.outputs), sentences()["checks"]])
+    lost = [f"Files that were not kept: {review.run.left_out}"] if review.run.left_out else []
+    return "\n".join([heading, *map(_checked, review.outputs), *lost, sentences()["checks"]])
 
 
-def release_text(review: Review, sha256: str, content: bytes) -> str:
+def release_text(original: CheckedOutput, chosen: Output, content: bytes) -> str:
     """All that a release lets through, as far as it is text."""
-    own = [_checked(each) for each in review.outputs if each.sha256 == sha256]
+    copy = f"{sentences()['suppressed']}, of {line(original.name)}"
+    heading = _checked(original) if chosen is original else copy
     is_shown = b"\0" not in content and len(content) <= _RELEASED_BYTES
     body = barred(content.decode(errors="replace")) if is_shown else sentences()["unshown"]
-    return "\n".join([*(own or [sentences()["suppressed"]]), body, sentences()["checks"]])
+    return "\n".join([heading, body, sentences()["checks"]])
 
 
 def _checked(output: CheckedOutput) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from heartwood import _display
@@ -61,7 +61,7 @@ class Step:
     code: Sequence[UsedFile]
     inputs: Sequence[UsedFile]
     controlled_data: Literal["none", "stand-in", "real"]
-    environment: Mapping[str, Any] | None
+    environment: Mapping[str, Any] | None = field(repr=False)
     cautions: Sequence[str]
 
 

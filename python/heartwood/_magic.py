@@ -81,7 +81,7 @@ def _ask_about_held(data: Data) -> None:
             if not _declare(data, name, path):
                 break
         else:
-            standing = [data.keep(group) for group in groups][-1]
+            standing = [data._keep(group) for group in groups][-1]
     print(standing.sees)
 
 

@@ -27,7 +27,10 @@ class Released:
 
 @dataclass(frozen=True)
 class Run:
-    """`status` is its exit status. What it printed is among its `outputs`, in quarantine."""
+    """`status` is its exit status. What it printed is among its `outputs`, in quarantine.
+
+    `left_out` counts the files that the quarantine did not keep.
+    """
 
     id: str
     command: str
@@ -36,6 +39,7 @@ class Run:
     ending: str | None
     status: int | None
     outputs: Sequence[Output]
+    left_out: int
     released: Sequence[Released]
 
 

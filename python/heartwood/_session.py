@@ -168,7 +168,8 @@ class Session:
             raise
 
     def _in_project(self, path: str | os.PathLike[str]) -> str:
-        return os.path.relpath(os.path.join(self.project, path), self.project)
+        folder, name = os.path.split(os.path.join(self.project, path))
+        return os.path.relpath(os.path.join(os.path.realpath(folder), name), self.project)
 
     def _allow(self, set_id: str | None) -> View:
         return self._command(kind="allow", set=set_id)
