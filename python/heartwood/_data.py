@@ -15,8 +15,6 @@ from heartwood._error import HeartwoodError
 from heartwood._native import draft_cautions, sentences
 from heartwood._runs import CheckedOutput, Output, Released, Review, Run
 
-_APPROVED = "The connected model is approved, so it will read the real data, not this stand-in."
-
 
 @dataclass(frozen=True)
 class HeldGroup:
@@ -113,7 +111,7 @@ class Data:
             draft = self._client.call("revise_data", draft=draft["id"], keep_levels=levels)
         cautions = draft_cautions(json.dumps(draft))
         if (route := self._client.call("list_data")["route"]) and route["is_approved"]:
-            cautions.append(_APPROVED)
+            cautions.append("{approved} {one-way}".format_map(sentences()))
         return decode(StandIn, draft, cautions=cautions)
 
     def add(self, data: StandIn | str, path: str | os.PathLike[str] | None = None) -> DataStanding:

@@ -1,6 +1,8 @@
 """What the agent sees of Skills, and what it can do with one."""
 
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -45,6 +47,24 @@ def test_it_is_named_then_loaded_then_run_read_only_after_review(fresh, model, r
     assert "counted by 1.0.0" in model.requests[-1].tool_results[-2]
     (loaded,) = payloads(exported(heartwood), "skill.loaded")
     assert (loaded["name"], loaded["digest"]) == (NAME, digest(skill()))
+
+
+def test_a_bundled_skill_outlasts_a_reinstall_and_stops_without_heartwood(fresh, model):
+    installed = fresh.executable
+    fresh.executable = Path(shutil.copy(installed, fresh.home))
+    fresh.setup(model.url, data="open")
+    (fresh.project / "t.csv").write_text("sex\n" + "F\n" * 3 + "M\n" * 40 + "X\n" * 50)
+    model.script(call(("invoke_skill", {"name": "table-one"})), say("Loaded."))
+    fresh.ask()
+    fresh.executable.unlink()
+    shutil.copy(installed, fresh.executable)
+    script = 'python3 "$HEARTWOOD_SKILLS/table-one/scripts/table_one.py" t.csv --output'
+    absent = f"HEARTWOOD_EXECUTABLE=/absent {script} b.csv"
+    outcomes = act(fresh, model, terminal(f"{script} a.csv"), terminal(absent))
+    assert [outcome.state for outcome in outcomes] == ["succeeded", "failed"]
+    assert "50 (" in (fresh.project / "a.csv").read_text()
+    assert "cannot be started" in outcomes[1].told
+    assert not (fresh.project / "b.csv").exists()
 
 
 def test_loading_runs_nothing_and_grants_nothing(heartwood, model):

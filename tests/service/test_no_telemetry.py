@@ -10,6 +10,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+from support import CHECKOUT
 from support.gateway import Gateway
 from support.listener import Listener
 from support.model import terminal
@@ -26,7 +27,8 @@ NO_ROUTE = "Ip:OutNoRoutes Ip6OutNoRoutes"
 def test_an_idle_or_working_install_contacts_only_its_route():
     if subprocess.run([*OWN_NETWORK, "true"], capture_output=True).returncode:
         skip_loudly("this host allows no network namespace, in which to count connections")
-    ran = subprocess.run([*OWN_NETWORK, sys.executable, __file__], capture_output=True, text=True)
+    command = [*OWN_NETWORK, sys.executable, "-m", "service.test_no_telemetry"]
+    ran = subprocess.run(command, cwd=CHECKOUT / "tests", capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
 
 

@@ -53,7 +53,8 @@ pub(crate) fn json<T: DeserializeOwned>(body: &[u8]) -> Answer<T> {
 }
 
 pub(crate) fn query<T: DeserializeOwned>(query: &[u8]) -> Answer<T> {
-    serde_urlencoded::from_bytes(query).map_err(|error| malformed("query", error))
+    let pairs = serde_urlencoded::Deserializer::new(form_urlencoded::parse(query));
+    serde_path_to_error::deserialize(pairs).map_err(|error| malformed("query", error))
 }
 
 pub(crate) fn own_query(uri: &Uri) -> String {

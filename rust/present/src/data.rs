@@ -8,6 +8,9 @@ pub const ONE_WAY: &str = "This cannot be taken back. Once the model can read th
         models and all network access are refused. Approve a model only if your data use agreement \
         allows it.";
 
+/// It goes with a stand-in, and [`ONE_WAY`] follows it.
+pub const APPROVED: &str = "The connected model is approved, so it will read the real data.";
+
 pub const LEGEND: &str = "What is marked real comes from your data, and so do the names of files and \
         columns unless they are marked invented. All other values are invented, as is the number of rows.";
 

@@ -327,10 +327,10 @@ impl FromStr for Rule {
 }
 
 impl TryFrom<String> for Rule {
-    type Error = Diagnostic;
+    type Error = String;
 
-    fn try_from(text: String) -> Result<Self, Diagnostic> {
-        text.parse()
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse().map_err(|error: Diagnostic| format!("{}; {}", error.message, error.hint))
     }
 }
 

@@ -43,6 +43,8 @@ pub(crate) fn sentences() -> HashMap<&'static str, &'static str> {
     HashMap::from([
         ("question", present::data::HELD_QUESTION),
         ("opening", present::data::AFTER_OPENING),
+        ("approved", present::data::APPROVED),
+        ("one-way", present::data::ONE_WAY),
         ("legend", present::data::LEGEND),
         ("removal", present::data::AFTER_REMOVAL),
         ("checks", present::data::CHECKS_ADVISE),

@@ -88,10 +88,5 @@ impl Drafting {
 pub(super) fn approval_warning(context: &Context) -> Result<Option<String>> {
     let is_approved =
         context.client.call(ListData {})?.route.is_some_and(|route| route.is_approved);
-    Ok(is_approved.then(|| {
-        format!(
-            "The connected model is approved, so it will read the real data. {}",
-            present::data::ONE_WAY
-        )
-    }))
+    Ok(is_approved.then(|| format!("{} {}", present::data::APPROVED, present::data::ONE_WAY)))
 }

@@ -82,8 +82,11 @@ impl Content {
                 self.separator = Some(separator);
             }
             (_, Some(text)) if extension == "svg" => {
-                let Page { text, unseen } = Page::read(&text);
-                self.parts.push((String::new(), Part::Code(text + &unseen.join("\n"))))
+                let Page { text, scripts, hidden, .. } = self.read_page(&text);
+                self.parts.push((
+                    String::new(),
+                    Part::Code([vec![text], scripts, hidden].concat().join("\n")),
+                ))
             }
             (_, Some(text)) if is_image || CODE.split(' ').any(|known| known == extension) => {
                 self.parts.push((String::new(), Part::Code(text)))
@@ -131,12 +134,22 @@ impl Content {
         }
     }
 
+    fn read_page(&mut self, html: &str) -> Page {
+        let page = Page::read(html);
+        if page.is_cut {
+            self.unread =
+                Some("a tag or comment is never closed, so not all of it was checked".to_owned());
+        }
+        page
+    }
+
     /// Its scripts can hold the data behind a plot.
     fn page(&mut self, html: &str, place: &str) {
-        let (Page { text, unseen }, place) =
-            (Page::read(html), if place.is_empty() { "the page" } else { place });
+        let Page { text, scripts, hidden, .. } = self.read_page(html);
+        let place = if place.is_empty() { "the page" } else { place };
         self.text(&text, place);
-        let own = unseen.into_iter().filter(|script| script.len() < 1 << 20);
+        self.parts.push((format!("the markup of {place}"), Part::Code(hidden.join("\n"))));
+        let own = scripts.into_iter().filter(|script| script.len() < 1 << 20);
         self.parts.extend(own.map(|script| (format!("a script in {place}"), Part::Code(script))));
         if html.contains("<script") || html.contains("<img") {
             self.notes.push(PICTURE.to_owned());

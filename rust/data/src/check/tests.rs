@@ -197,3 +197,15 @@ proptest! {
         prop_assert!(findings.iter().all(|concern| !concern.message.is_empty()));
     }
 }
+
+#[test]
+fn a_count_is_found_wherever_a_page_has_it() {
+    let table = "<table><tr><th>group</th><th>n</th></tr><tr><td>a</td><td>3</td></tr></table>";
+    let around = [("", ""), ("<!--[if mso]>", "<![endif]-->"), ("<iframe srcdoc='", "'></iframe>")];
+    for (before, after) in around {
+        check("t.html", "cms", &format!("{before}{table}{after}"), &[SmallCount]);
+        check("t.html", "cms", &format!("{before}{}{after}", table.replace('3', "300")), &[]);
+    }
+    check("t.html", "cms", "<p><b>3</b>&nbsp;<b>patients</b> died</p>", &[SmallCount]);
+    check("t.html", "cms", &format!("<p class=\"a>{table}"), &[Unchecked]);
+}

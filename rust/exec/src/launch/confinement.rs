@@ -120,7 +120,7 @@ impl Confinement {
         for (name, folder) in for_data.chain([(skills::VARIABLE, scratch.skills())]) {
             environment.insert(name.to_owned(), folder.to_string_lossy().into_owned());
         }
-        let own = std::env::current_exe().ok().filter(|_| scratch.skills().exists());
+        let own = scratch.skills().exists().then(skills::executable).flatten();
         environment.extend(own.iter().map(|own| {
             (skills::EXECUTABLE_VARIABLE.to_owned(), own.to_string_lossy().into_owned())
         }));

@@ -1,6 +1,6 @@
 //! Where an action finds Skills.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use heartwood_project::private::storage;
 use heartwood_protocol::Result;
@@ -9,6 +9,17 @@ use heartwood_protocol::Result;
 pub const VARIABLE: &str = "HEARTWOOD_SKILLS";
 /// Where their scripts find Heartwood, which decides which counts they hide.
 pub(super) const EXECUTABLE_VARIABLE: &str = "HEARTWOOD_EXECUTABLE";
+
+/// The one that is installed now, which a reinstall may have put in the place of the one that runs.
+pub(super) fn executable() -> Option<PathBuf> {
+    let running = std::env::current_exe().ok()?;
+    Some(
+        running
+            .to_str()
+            .and_then(|path| path.strip_suffix(" (deleted)"))
+            .map_or(running.clone(), PathBuf::from),
+    )
+}
 
 /// Copies a folder of staged Skills, which exists only once it holds one.
 pub fn copy(from: &Path, to: &Path) -> Result<()> {

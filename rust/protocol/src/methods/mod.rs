@@ -120,8 +120,11 @@ impl Request {
 }
 
 pub fn malformed(error: serde_json::Error) -> Diagnostic {
+    // A place in JSON that the caller never wrote would tell them nothing.
+    let place = format!(" at line {} column {}", error.line(), error.column());
+    let problem = error.to_string().replace(&place, "");
     Code::BadInput
-        .says(format!("that is not a command: {error}"), "check the types of its arguments")
+        .says(format!("an argument cannot be used: {problem}"), "check the call's arguments")
 }
 
 fn json(value: &impl Serialize) -> Json {

@@ -11,8 +11,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from input_errors import InputError
-
 DEFAULT_LIMIT = 20
 HIDDEN = "hidden"
 
@@ -66,8 +64,11 @@ def _heartwood() -> "subprocess.Popen[str]":
     try:
         return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     except OSError:
-        problem = "Heartwood, which hides the small counts, cannot be started"
-        raise InputError(problem, "run the script with `heartwood sandbox run --skill`") from None
+        # No `InputError`, which a script may take for the fault of one column, and go on.
+        raise SystemExit(
+            "error: Heartwood, which hides the small counts, cannot be started\n\n"
+            "hint: install it in a Python environment, and have `heartwood` on the PATH"
+        ) from None
 
 
 def count_text(count: int | None) -> str:
