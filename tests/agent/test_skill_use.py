@@ -60,10 +60,11 @@ def test_a_bundled_skill_outlasts_a_reinstall_and_stops_without_heartwood(fresh,
     shutil.copy(installed, fresh.executable)
     script = 'python3 "$HEARTWOOD_SKILLS/table-one/scripts/table_one.py" t.csv --output'
     absent = f"HEARTWOOD_EXECUTABLE=/absent {script} b.csv"
-    outcomes = act(fresh, model, terminal(f"{script} a.csv"), terminal(absent))
-    assert [outcome.state for outcome in outcomes] == ["succeeded", "failed"]
+    model.script(call(terminal(f"{script} a.csv"), terminal(absent)), say("Done."))
+    fresh.ask()
+    assert [action["state"] for action in fresh.json("allow")["actions"]] == ["succeeded", "failed"]
     assert "50 (" in (fresh.project / "a.csv").read_text()
-    assert "cannot be started" in outcomes[1].told
+    assert "cannot be started" in model.requests[-1].tool_results[-1]
     assert not (fresh.project / "b.csv").exists()
 
 
