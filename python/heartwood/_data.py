@@ -7,7 +7,7 @@ import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from heartwood import _display, _kernel
 from heartwood._client import Client, Update, decode
@@ -153,9 +153,32 @@ class Data:
             self._client.call("stop_run")
             raise
 
-    def review(self, run: Run | str | None = None, *, rule: str | int = "all-of-us") -> Review:
-        """Check the outputs of this run, or of the latest."""
-        return decode(Review, self._client.call("review_run", run=_id(run), rule=str(rule)))
+    def rule(self, rule: str | int | None = None) -> str:
+        """The rule that this project's outputs are checked against. Given one, choose it."""
+        if rule is None:
+            return str(self._client.call("list_data")["rule"])
+        _kernel.require_yes(lambda: str(rule), "Check outputs by it?", "it stays", [str(rule)])
+        return str(self._client.call("choose_rule", rule=str(rule))["rule"])
+
+    def review(self, run: Run | str | None = None, *, rule: str | int | None = None) -> Review:
+        """Check the outputs of this run, or of the latest, under the project's rule or another."""
+        chosen = None if rule is None else str(rule)
+        return decode(Review, self._client.call("review_run", run=_id(run), rule=chosen))
+
+    def correct(
+        self,
+        review: Review,
+        output: Output | str,
+        column: int,
+        role: Literal["label", "count", "share", "estimate", "setting"],
+        *,
+        row: int | None = None,
+        table: int = 1,
+    ) -> Review:
+        """Say what a column is, or one cell of it, and check again. All count from 1."""
+        choice = _choice(review, _find(review, output)[0])
+        correction = {"table": table, "column": column, "row": row, "role": role}
+        return decode(Review, self._client.call("correct_role", **choice, correction=correction))
 
     def read(self, review: Review, output: Output | str) -> bytes:
         """The first 8 MiB of an output or of its suppressed copy, by itself, name or digest."""
@@ -163,8 +186,11 @@ class Data:
         content = self._client.call("read_output", **_choice(review, chosen))
         return base64.b64decode(content["base64"])
 
-    def release(self, review: Review, output: Output | str) -> Released:
-        """Let an output or its suppressed copy into the project, and so to the model."""
+    def release(self, review: Review, output: Output | str, reason: str | None = None) -> Released:
+        """Let an output or its suppressed copy into the project, and so to the model.
+
+        One with findings takes a `reason`, which is recorded.
+        """
         original, chosen = _find(review, output)
 
         def shown() -> str:
@@ -172,7 +198,8 @@ class Data:
 
         typed = (review.run.id, chosen.sha256)
         _kernel.require_yes(shown, "Release this to the model?", "nothing was released", typed)
-        return decode(Released, self._client.call("release_output", **_choice(review, chosen)))
+        choice = _choice(review, chosen)
+        return decode(Released, self._client.call("release_output", **choice, reason=reason))
 
     def discard(self, run: Run | str) -> DataStanding:
         """Delete a run's outputs from the quarantine."""

@@ -138,7 +138,9 @@ def release_text(original: CheckedOutput, chosen: Output, content: bytes) -> str
 
 
 def _checked(output: CheckedOutput) -> str:
-    findings = [f"! {line(each.message)}" for each in output.findings] or [sentences()["clear"]]
+    findings = [f"{output.verdict.title()}. {sentences()[output.verdict]}"]
+    findings += [f"! {line(each.message)}" for each in output.findings]
+    findings += [f"? {line(each)}" for each in output.unexamined]
     copy = [f"{sentences()['suppressed']}: {output.suppressed.sha256}"] if output.suppressed else []
     details = (f"  {text}" for text in (*findings, *map(line, output.notes), *copy))
     return "\n".join([f"{line(output.name)} {output.sha256}", *details])

@@ -72,6 +72,7 @@ class Provenance:
     file: UsedFile
     steps: Sequence[Step]
     released_by: Mapping[str, Any] | None
+    release: Mapping[str, Any] | None
     not_reproducible: str | None
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from heartwood import _display
 
@@ -55,10 +56,18 @@ class Finding:
 
 @dataclass(frozen=True)
 class CheckedOutput(Output):
-    """`suppressed` is a copy in which the checks find nothing. `notes` say what they left out."""
+    """`unexamined` says what the checks could not judge, and `notes` what they could not look for.
 
+    `tables` has the role of each cell, `declared` what the agent said of the output beforehand, and
+    `suppressed` a copy that is clear.
+    """
+
+    verdict: Literal["findings", "clear", "unexamined"]
     findings: Sequence[Finding] = field(repr=False)
+    unexamined: Sequence[str] = field(repr=False)
     notes: Sequence[str] = field(repr=False)
+    tables: Sequence[Mapping[str, Any]] = field(repr=False)
+    declared: Mapping[str, Any] | None = field(repr=False)
     suppressed: Output | None = field(repr=False)
 
 

@@ -3,7 +3,8 @@
 //! Text and paths are not among them, and a structure is there field by field. So neither a new
 //! event nor a new field reaches an export until someone lists it.
 
-use heartwood_protocol::data::{DataAccess, Rule};
+use heartwood_protocol::checks::{self, Rule};
+use heartwood_protocol::data::DataAccess;
 use heartwood_protocol::jobs::{JobPlace, JobState};
 use heartwood_protocol::local::Runtime;
 use heartwood_protocol::provenance::Mismatch;
@@ -73,7 +74,7 @@ whole!(bool, u32, u64, usize, &'static str, Payload);
 whole!(ActionId, Digest, JobName, RepairId, SessionId, SetId);
 // Choices that hold nothing.
 whole!(Api, Code, CommandKind, DenialReason, Interface, ModelSource, Outcome, Purpose);
-whole!(DataAccess, JobPlace, JobState, Mismatch, Rule);
+whole!(DataAccess, JobPlace, JobState, Mismatch, Rule, checks::Verdict);
 whole!(ApprovalPolicy, Gate, Lane, RepairOutcome);
 whole!(Risk, RouteRule, Runtime, SandboxTier, SkillOrigin, Specialist, Verdict);
 

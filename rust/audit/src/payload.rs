@@ -4,7 +4,8 @@
 
 use heartwood_protocol::skills::SkillIdentity;
 use heartwood_protocol::{
-    Denial, DenialReason, Event, ModelCall, Permission, ProjectEvent, Receipt, TermsChange, Tool,
+    Denial, DenialReason, Digest, Event, Grounds, ModelCall, Permission, ProjectEvent, Receipt,
+    TermsChange, Tool,
 };
 
 use crate::exportable::{Name, Payload, payload};
@@ -284,10 +285,25 @@ impl Audited for ProjectEvent {
             Self::NotificationSent { origin } => {
                 ("notification.sent", payload! { origin: Name(origin) })
             }
-            Self::OutputReleased { run, sha256, is_suppressed, rule, findings, actor } => (
-                "data.released",
-                payload! { run_sha256: run, digest: sha256, suppressed: is_suppressed, rule: rule, findings: findings, actor: actor },
-            ),
+            Self::OutputReleased { run, sha256, is_suppressed, rule, findings, grounds, actor } => {
+                let mut payload = payload! { run_sha256: run, digest: sha256, suppressed: is_suppressed, rule: rule, findings: findings, actor: actor };
+                // The reason is the researcher's own text, so only its digest is exported.
+                if let Some(Grounds { verdict, reason, corrections, second_check }) = grounds {
+                    let second_check = second_check.as_ref().map(|it| {
+                        payload! { checker: Name(&it.checker), key: it.key, review_sha256: it.review, signature: Name(&it.signature) }
+                    });
+                    payload = payload
+                        .with("verdict", verdict)
+                        .with("reason_sha256", &reason.as_ref().map(Digest::of));
+                    payload = payload
+                        .with("corrections", corrections)
+                        .with("second_check", &second_check);
+                }
+                ("data.released", payload)
+            }
+            Self::RuleChosen { rule, actor } => {
+                ("data.rule_chosen", payload! { rule: rule, actor: actor })
+            }
             Self::DataRunDiscarded { run, actor } => {
                 ("data.run_discarded", payload! { run_sha256: run, actor: actor })
             }

@@ -12,7 +12,7 @@ pub fn stand_in(empty_folder: &Path, csv: &[u8]) {
     let path = empty_folder.join("a.csv");
     std::fs::write(&path, csv).expect("the folder is ours");
     let identifiers = Index::create(&empty_folder.join("index")).expect("the folder is ours");
-    let mut pass = Pass { identifiers, is_cancelled: &|| false };
+    let mut pass = Pass { identifiers, shared_by: 21, is_cancelled: &|| false };
 
     let profile = |begun: OpenedTable| {
         begun.profile("a.csv".to_owned(), &Joins::default(), Chosen::Nothing, &mut pass)

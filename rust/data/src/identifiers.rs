@@ -1,6 +1,5 @@
-//! A dataset's participant identifiers, as a file of hashes that an output is compared with.
+//! A dataset's participant identifiers, as a file of hashes that goes into the index of its values.
 
-use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::path::Path;
@@ -35,18 +34,16 @@ impl Index {
     }
 }
 
-/// Those of `wanted` that the index holds.
-pub(crate) fn find(path: &Path, wanted: &HashSet<u64>) -> io::Result<HashSet<u64>> {
-    let (mut file, mut word, mut found) =
-        (BufReader::new(File::open(path)?), [0; 8], HashSet::new());
+pub(crate) fn each(path: &Path, mut take: impl FnMut(u64)) -> io::Result<()> {
+    let (mut file, mut word) = (BufReader::new(File::open(path)?), [0; 8]);
     file.read_exact(&mut word)?;
     if word != MAGIC {
         return Err(io::Error::other("it is in a format that this version does not know"));
     }
     loop {
         match file.read_exact(&mut word) {
-            Ok(()) => found.extend(wanted.get(&u64::from_le_bytes(word))),
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(found),
+            Ok(()) => take(u64::from_le_bytes(word)),
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
             Err(error) => return Err(error),
         }
     }

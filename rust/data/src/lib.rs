@@ -2,27 +2,28 @@
 //! in quarantine, and checking what is to be released.
 //!
 //! A stand-in is made from a table's `Column`s alone, and those hold no value of the data but for
-//! levels that the researcher ticked. The checks only advise, and nothing else here relies on them.
+//! levels that the researcher ticked.
 
 mod check;
 mod columns;
-mod failure;
 mod formats;
 #[cfg(fuzzing)]
 pub mod fuzz;
 mod identifiers;
 mod names;
 mod profile;
-mod release;
+mod quarantine;
 mod sources;
 mod stand_in;
+mod values;
 
-pub use check::{Checker, MAX_CHECKED_BYTES, suppression_main};
+pub use check::{Checker, suppression_main};
 pub use formats::is_catching_panics;
-pub use release::{Held, Quarantine, Releasable};
+pub use quarantine::{Held, Quarantine, Releasable, Request, SecondChecks};
 pub use sources::held::held_groups;
 pub use sources::staging::{
     Placed, Staged, companions, require_hidden, require_readable, require_stand_ins,
 };
 pub use sources::store::{copy_files, stand_in_files};
 pub use stand_in::draft::{Prepared, inspect, remove};
+pub use values::index_values;

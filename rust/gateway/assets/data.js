@@ -18,7 +18,7 @@ async function change(verb, body, done) {
 
 /**
  * @param {HTMLElement} element
- * @param {"run" | "rule"} name
+ * @param {"run" | "rule" | "output" | "table"} name
  * @returns {string | undefined}
  */
 function nearest(element, name) {
@@ -33,16 +33,18 @@ function described(path) {
   return path === "." ? "the whole project" : path;
 }
 
-/** The rule that was last chosen, since a researcher works under one. */
-let rule = "all-of-us";
-
 /**
  * @param {string | undefined} run Without it, the latest.
- * @param {string} [chosen]
+ * @param {string} [rule] Without it, the project's.
  */
-async function review(run, chosen = rule) {
-  rule = chosen;
+async function review(run, rule) {
   await workspace?.show("data/release", { run, rule });
+}
+
+/** @returns {{ run?: string, rule?: string }} */
+function shownReview() {
+  const { run, rule } = find("#panel [data-run]").dataset;
+  return { run, rule };
 }
 
 /** @type {Record<string, import("./actions.js").Action>} */
@@ -82,12 +84,24 @@ export const data = {
   "choose-rule": (form, fields) => review(nearest(form, "run"), fields.rule),
   "ask-discard-run": (button) => ask(template("discarding-run"), nearest(button, "run")),
   "discard-run": () => change("discard", { run: dialog().dataset.subject }, "Discarded"),
-  "ask-release": ({ dataset }) => ask(template("releasing", dataset.name), dataset.sha256),
-  release({ dataset }) {
-    const shown = find("#panel [data-run]").dataset;
+  "set-rule": ({ dataset }, { rule = dataset.rule }) => change("rule", { rule }, "Saved"),
+  "ask-release": ({ dataset }) => ask(template(dataset.dialog ?? "", dataset.name), dataset.sha256),
+  release({ dataset }, { reason }) {
     const sha256 = dataset.sha256 ?? dialog().dataset.subject;
-    return change("release", { run: shown.run, rule: shown.rule, sha256 }, "Released");
+    return change("release", { ...shownReview(), sha256, reason }, "Released");
   },
+  "ask-role"(button) {
+    const { name, row, column } = button.dataset;
+    const [sha256, table] = [nearest(button, "output"), nearest(button, "table")];
+    ask(template("correcting", name), JSON.stringify([sha256, ...[table, column, row].map(Number)]));
+  },
+  "correct-role"(_, { role, column: isColumn }) {
+    const [sha256, table, column, row] = JSON.parse(dialog().dataset.subject ?? "");
+    const correction = { table, column, row: isColumn ? null : row, role };
+    return change("correct", { ...shownReview(), sha256, correction }, "Checked again");
+  },
+  "undo-roles": (button) =>
+    change("correct", { ...shownReview(), sha256: nearest(button, "output") }, "Checked again"),
   async "tell-agent"({ dataset }) {
     await workspace?.show("conversation");
     if (workspace !== null && workspace.conversation.unsent === "") {

@@ -7,15 +7,19 @@ use html5ever::tokenizer::{
     BufferQueue, Tag, TagKind, Token, TokenSink, TokenSinkResult, Tokenizer,
 };
 
+const PICTURES: [&str; 7] = ["img", "svg", "canvas", "video", "audio", "object", "embed"];
+const MAX_SPAN: usize = 100;
+
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Page {
     /// With its tables ruled with bars. Markup in a comment or an attribute is read too.
     pub text: String,
     pub scripts: Vec<String>,
-    /// The comments, the attributes that hold markup, and those of scripts.
+    /// The comments, the attributes that hold markup or words, and those of scripts.
     pub hidden: Vec<String>,
     /// It ends inside a tag or a comment, which may have swallowed anything.
     pub is_cut: bool,
+    pub has_pictures: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -33,6 +37,11 @@ struct Reader {
     within: Cell<Within>,
     run: RefCell<String>,
     has_ended: Cell<bool>,
+    /// For each column of the table, how many more rows its last cell spans.
+    spans: RefCell<Vec<usize>>,
+    /// The column that comes next, and how many of those before it have yet to get their bars.
+    column: Cell<(usize, usize)>,
+    is_in_cell: Cell<bool>,
 }
 
 impl Page {
@@ -75,12 +84,29 @@ impl Reader {
     fn tag(&self, tag: &Tag) -> TokenSinkResult<()> {
         self.end_run();
         let is_start = tag.kind == TagKind::StartTag;
-        let values = tag.attrs.iter().map(|attribute| &attribute.value);
-        let hidden = values.filter(|value| &*tag.name == "script" || is_markup(value));
-        self.page.borrow_mut().hidden.extend(hidden.map(String::from));
+        let is_told = |name: &str| {
+            ["title", "alt", "value"].contains(&name)
+                || name.starts_with("data-")
+                || name.starts_with("aria-")
+        };
+        let hidden = tag
+            .attrs
+            .iter()
+            .filter(|it| &*tag.name == "script" || is_markup(&it.value) || is_told(&it.name.local));
+        self.page.borrow_mut().hidden.extend(hidden.map(|it| String::from(&it.value)));
+        self.page.borrow_mut().has_pictures |= PICTURES.contains(&&*tag.name);
+        self.keep_columns(tag, is_start);
         self.page.borrow_mut().text += match (&*tag.name, is_start) {
             ("td" | "th", true) => "|",
             ("tr", false) => "|\n",
+            ("br", _) => {
+                if self.is_in_cell.get() {
+                    " "
+                } else {
+                    "\n"
+                }
+            }
+            ("p" | "div", _) if self.is_in_cell.get() => " ",
             ("table", _)
             | ("caption" | "p" | "div" | "li" | "h1" | "h2" | "h3" | "text", false) => "\n",
             _ => "",
@@ -96,13 +122,44 @@ impl Reader {
         next
     }
 
+    /// A cell that spans others leaves those blank, so that each bar is under its like.
+    fn keep_columns(&self, tag: &Tag, is_start: bool) {
+        let (mut spans, (mut column, mut owed)) = (self.spans.borrow_mut(), self.column.get());
+        let span = |name: &str| {
+            let given = tag.attrs.iter().find(|it| &*it.name.local == name);
+            given.and_then(|it| it.value.trim().parse().ok()).unwrap_or(1_usize).clamp(1, MAX_SPAN)
+        };
+        match (&*tag.name, is_start) {
+            ("table", _) => spans.clear(),
+            ("tr", true) => {
+                spans.iter_mut().for_each(|rows| *rows = rows.saturating_sub(1));
+                (column, owed) = (0, 0);
+            }
+            ("tr", false) => self.page.borrow_mut().text += &"|".repeat(std::mem::take(&mut owed)),
+            ("td" | "th", true) => {
+                let taken = spans.iter().skip(column).take_while(|rows| **rows > 0).count();
+                self.page.borrow_mut().text += &"|".repeat(owed + taken);
+                let (first, width) = (column + taken, span("colspan"));
+                let length = spans.len().max(first + width);
+                spans.resize(length, 0);
+                spans[first..first + width].fill(span("rowspan"));
+                (column, owed) = (first + width, width - 1);
+            }
+            _ => {}
+        }
+        self.column.set((column, owed));
+        if ["td", "th", "tr", "table"].contains(&&*tag.name) {
+            self.is_in_cell.set(is_start && tag.name.len() == 2 && &*tag.name != "tr");
+        }
+    }
+
     /// Takes what lay between two tags.
     fn end_run(&self) {
         let (run, mut page) = (self.run.take().replace('\u{a0}', " "), self.page.borrow_mut());
         match self.within.get() {
             _ if run.is_empty() => {}
             Within::Text if run.trim().is_empty() && page.text.ends_with([' ', '\n', '|']) => {}
-            Within::Text => page.text += &run.replace('\n', " "),
+            Within::Text => page.text += &run.replace('\n', " ").replace('|', "¦"),
             Within::Preformatted => page.text += &run,
             Within::Script => page.scripts.push(run),
             Within::Style => {}

@@ -1,6 +1,6 @@
-//! Held files, stand-ins, and the review of outputs.
+//! Held files and stand-ins.
 
-use heartwood_protocol::data::{Draft, DraftTable, Rule};
+use heartwood_protocol::data::{Draft, DraftTable};
 use heartwood_protocol::{Action, Tool};
 
 pub const ONE_WAY: &str = "This cannot be taken back. Once the model can read the real data, any \
@@ -38,17 +38,12 @@ pub fn cautions(draft: &Draft) -> Vec<String> {
 }
 
 /// What a level has to be shared by.
-pub fn sharers(table: &DraftTable) -> &'static str {
-    if table.participant.is_some() { "21 or more participants" } else { "21 or more rows" }
-}
-
-pub const CHECKS_ADVISE: &str = "The checks only advise. They can miss what identifies someone, and they \
-        do not compare one output with another. You decide what is safe to share.";
-
-pub fn rule_terms(rule: &Rule) -> String {
-    let rounding = rule.rounding().map(|to| format!(", and the rest rounded to {to}"));
-    let (least, most) = rule.small().into_inner();
-    format!("no count from {least} to {most}{}", rounding.unwrap_or_default())
+pub fn sharers(draft: &Draft, table: &DraftTable) -> String {
+    format!(
+        "{} or more {}",
+        draft.shared_by,
+        if table.participant.is_some() { "participants" } else { "rows" }
+    )
 }
 
 /// What becomes of a dataset's files when it is no longer declared.
@@ -77,17 +72,3 @@ pub const HELD_QUESTION: &str =
     "These look like data. Keep them from the model (recommended), or may it read them?";
 
 pub const MARKS: &str = "Real values are marked: the lines of outputs that you released, and the levels that you kept in a stand-in.";
-
-pub const NOTHING_FOUND: &str = "The checks found nothing.";
-pub const SUPPRESSED_COPY: &str = "A suppressed copy, with no findings";
-pub const NOT_ALL_SHOWN: &str = "Not all of it is shown. Look at it in the browser";
-
-pub fn rule_title(rule: &Rule) -> &'static str {
-    match rule {
-        Rule::AllOfUs => "All of Us",
-        Rule::Cms => "CMS",
-        Rule::OpenSafely => "OpenSAFELY",
-        Rule::Acro => "ACRO",
-        Rule::Threshold(_) => "A threshold",
-    }
-}

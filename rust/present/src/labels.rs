@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use heartwood_protocol::checks::Verdict;
 use heartwood_protocol::jobs::JobState;
 use heartwood_protocol::local::Evidence;
 use heartwood_protocol::repair::{Lane, RepairOutcome};
@@ -56,6 +57,11 @@ labels! {
         Low => Good "Low risk",
         Medium => Caution "Medium risk",
         High => Bad "High risk",
+    }
+    Verdict {
+        Findings => Bad "Findings",
+        Clear => Good "Clear",
+        Unexamined => Caution "Unexamined",
     }
     Outcome {
         Succeeded => Good "Done",

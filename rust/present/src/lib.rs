@@ -5,6 +5,7 @@
 
 pub mod audit;
 pub mod changes;
+pub mod checks;
 pub mod data;
 pub mod diff;
 pub mod hint;

@@ -9,6 +9,7 @@ use std::fs::{File, TryLockError};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use heartwood_protocol::checks::Rule;
 use heartwood_protocol::data::{DataAccess, RouteStanding};
 use heartwood_protocol::visibility::HeldKind;
 use heartwood_protocol::{Code, Diagnostic, Digest, Result, wire};
@@ -41,6 +42,9 @@ pub struct Register {
     /// `None` until they have been gathered from the record, which version 1 had alone.
     #[serde(default)]
     pub releases: Option<Vec<Digest>>,
+    /// What the researcher chose to check outputs against.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rule: Option<Rule>,
     #[serde(skip)]
     pub opened: Vec<PathBuf>,
     /// Opened under another confirmation, or against the policy.
@@ -65,6 +69,9 @@ pub struct Dataset {
     /// How many of its files have no identifiers in its index.
     #[serde(default)]
     pub unindexed: usize,
+    /// How many share each of its kept levels, at the least.
+    #[serde(default = "heartwood_protocol::data::least_shared")]
+    pub shared_by: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -189,6 +196,17 @@ impl Project {
         let Some(copy) = self.second_copy() else { return Ok(()) };
         copy.parent().map(ensure_folder).transpose()?;
         write_private(&copy, &wire::line(&register))
+    }
+
+    /// The rule that was `asked` for, or else the project's. Fails if the policy pins another.
+    pub fn rule(&self, asked: Option<Rule>) -> Result<Rule> {
+        match (self.deployment()?.data.rule, asked) {
+            (Some(pinned), Some(asked)) if asked != pinned => Err(Code::Forbidden.says(
+                format!("this deployment's policy has all outputs checked under the rule {pinned}"),
+                "leave the rule out, or ask whoever administers Heartwood here",
+            )),
+            (pinned, _) => Ok(pinned.or(asked).or(self.register()?.rule).unwrap_or_default()),
+        }
     }
 
     /// Whether anything has been declared here, even if the state has been deleted since.

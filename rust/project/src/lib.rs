@@ -11,7 +11,7 @@ mod record;
 mod terms;
 
 pub use config::approvals::Approval;
-pub use config::deployment::Deployment;
+pub use config::deployment::{Deployment, SecondCheckRules};
 pub use config::endpoint::Endpoint;
 pub use config::engine;
 pub use config::host_rule::HostRule;

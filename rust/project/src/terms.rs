@@ -73,6 +73,7 @@ impl Project {
         private.extend(self.user.state.iter().chain(&self.user.config).cloned());
         private.extend(self.user.stores.clone().into_iter().flat_map(|own| [own.data, own.cache]));
         private.extend(self.user.sign_in_folder());
+        private.extend(deployment.data.second_check.iter().map(|it| it.folder.clone()));
         let limits = limits.within(&deployment.caps);
         Ok(Terms {
             deployment,

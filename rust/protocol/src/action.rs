@@ -68,6 +68,9 @@ pub struct Preview {
     /// Unified diff hunks, without file headers.
     pub diff: Option<String>,
     pub warning: Option<String>,
+    /// What a run on the real data is said to write.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outputs: Vec<crate::checks::DeclaredOutput>,
 }
 
 /// The file that a proposal was made against.

@@ -1,13 +1,11 @@
 //! Controlled data as a researcher declares it, runs code on it and releases results.
 
-use std::fmt;
-use std::str::FromStr;
-
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::checks::{Checked, Correction, DeclaredOutput, Rule};
 use crate::visibility::{HeldKind, Sees};
-use crate::{Code, Diagnostic, Digest};
+use crate::{Diagnostic, Digest};
 
 /// Where an action finds each dataset, in a folder of its name.
 pub const DATA_VARIABLE: &str = "HEARTWOOD_DATA";
@@ -98,6 +96,11 @@ pub struct Data {
     pub controlled_since: Option<String>,
     /// Why nothing can be sent to the connected model.
     pub problem: Option<Diagnostic>,
+    /// What outputs are checked against.
+    #[schema(value_type = String)]
+    pub rule: Rule,
+    /// The policy allows no other.
+    pub is_rule_pinned: bool,
     /// Newest first.
     pub runs: Vec<Run>,
 }
@@ -148,6 +151,14 @@ pub struct Draft {
     /// Declaring it would hide something that the model could have read.
     pub withdraws: bool,
     pub warnings: Vec<String>,
+    /// How many have to share a level for it to be offered.
+    #[serde(default = "least_shared")]
+    pub shared_by: usize,
+}
+
+/// For what was stored before a project had a rule.
+pub fn least_shared() -> usize {
+    Rule::default().least_shared()
 }
 
 impl Draft {
@@ -199,6 +210,9 @@ pub struct Run {
     /// How many files were not kept, for being too many or too large.
     pub left_out: usize,
     pub released: Vec<Released>,
+    /// What the agent said that it would write.
+    #[serde(default)]
+    pub declared: Vec<DeclaredOutput>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -220,6 +234,10 @@ pub struct RunReview {
     pub run: Run,
     #[schema(value_type = String)]
     pub rule: Rule,
+    /// The policy allows no other.
+    pub is_rule_pinned: bool,
+    /// The policy asks for one before anything is released.
+    pub needs_second_check: bool,
     /// The folder in quarantine that holds the outputs.
     pub folder: String,
     pub outputs: Vec<OutputReview>,
@@ -231,111 +249,8 @@ pub struct OutputReview {
     pub output: Output,
     #[serde(flatten)]
     pub checked: Checked,
-    /// A copy in which the checks find nothing.
+    pub declared: Option<DeclaredOutput>,
+    pub corrections: Vec<Correction>,
+    /// A copy that is clear.
     pub suppressed: Option<Output>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Checked {
-    /// The first 200.
-    pub findings: Vec<Concern>,
-    /// What the checks could not look at.
-    pub notes: Vec<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Concern {
-    pub kind: ConcernKind,
-    pub message: String,
-    /// For a file that is one table: the row below the headings and the column, both from 1.
-    pub row: Option<usize>,
-    pub column: Option<usize>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum ConcernKind {
-    SmallCount,
-    Derivable,
-    NotRounded,
-    Identifier,
-    RowLevel,
-    /// The format cannot be read.
-    Unchecked,
-}
-
-/// Which counts may be shown.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub enum Rule {
-    #[default]
-    AllOfUs,
-    Cms,
-    OpenSafely,
-    Acro,
-    /// The least count that may be shown, besides zero.
-    Threshold(u32),
-}
-
-impl Rule {
-    pub const NAMED: [Self; 4] = [Self::AllOfUs, Self::Cms, Self::OpenSafely, Self::Acro];
-
-    /// The counts that may not be shown.
-    pub fn small(self) -> std::ops::RangeInclusive<u64> {
-        match self {
-            Self::AllOfUs => 1..=20,
-            Self::Cms => 1..=10,
-            Self::OpenSafely => 1..=7,
-            Self::Acro => 0..=9,
-            Self::Threshold(least) => 1..=u64::from(least).saturating_sub(1),
-        }
-    }
-
-    /// What every count has to be a multiple of.
-    pub fn rounding(self) -> Option<u64> {
-        (self == Self::OpenSafely).then_some(5)
-    }
-}
-
-impl fmt::Display for Rule {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::AllOfUs => f.write_str("all-of-us"),
-            Self::Cms => f.write_str("cms"),
-            Self::OpenSafely => f.write_str("opensafely"),
-            Self::Acro => f.write_str("acro"),
-            Self::Threshold(least) => write!(f, "{least}"),
-        }
-    }
-}
-
-impl FromStr for Rule {
-    type Err = Diagnostic;
-
-    fn from_str(text: &str) -> Result<Self, Diagnostic> {
-        let plain = |name: &str| name.to_lowercase().replace([' ', '-', '_', ':', '='], "");
-        let named = Self::NAMED.into_iter().find(|rule| plain(&rule.to_string()) == plain(text));
-        let number = text.trim().trim_start_matches("threshold").trim_start_matches([':', '=']);
-        let threshold = number.parse().ok().filter(|least| *least >= 2).map(Self::Threshold);
-        named.or(threshold).ok_or_else(|| {
-            Code::BadInput.says(
-                format!("`{text:.40}` is not a rule"),
-                "choose all-of-us, cms, opensafely or acro, or give the least count that may be shown, from 2",
-            )
-        })
-    }
-}
-
-impl TryFrom<String> for Rule {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse().map_err(|error: Diagnostic| format!("{}; {}", error.message, error.hint))
-    }
-}
-
-impl From<Rule> for String {
-    fn from(rule: Rule) -> Self {
-        rule.to_string()
-    }
 }

@@ -183,6 +183,9 @@ codes! {
     Disclosive = "HW-DATA-007", CheckFailed;
     FileHeld = "HW-DATA-008", Refused;
     CannotDeclare = "HW-DATA-009", Refused;
+    NeedsReason = "HW-DATA-010", CheckFailed;
+    NeedsSecondCheck = "HW-DATA-011", Refused;
+    BadSecondCheck = "HW-DATA-012", CheckFailed;
 
     NoSuchJob = "HW-JOB-001", Refused;
     JobsRunning = "HW-JOB-002", Busy;

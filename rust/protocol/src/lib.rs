@@ -4,6 +4,7 @@
 
 mod action;
 mod change;
+pub mod checks;
 mod command;
 mod confinement;
 pub mod data;
@@ -63,7 +64,7 @@ pub use next_step::{NextStep, join_steps};
 pub use overview::{CredentialBoundary, FolderStanding, Overview, Survey};
 pub use plan::{PlanItem, PlanStatus};
 pub use platform::Platform;
-pub use project_event::ProjectEvent;
+pub use project_event::{Grounds, ProjectEvent, SecondCheck};
 pub use specialist::{ListedSpecialist, Specialist};
 pub use splice::Splice;
 pub use transcript::{Entry, EntryKind, Pending};

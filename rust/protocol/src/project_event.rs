@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::data::Rule;
+use crate::checks::{Rule, Verdict};
 use crate::local::{Allocation, Runtime};
 use crate::provenance::{Mismatch, Trace};
 use crate::repair::{Gate, Lane, RepairOutcome, RepairSettings, Seal};
@@ -11,6 +11,30 @@ use crate::{
     ActionId, Actor, Code, Denial, Digest, JobName, ModelCall, ModelSource, Receipt, RepairId,
     SandboxReport, SessionId, TermsChange,
 };
+
+/// What a release rested on.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Grounds {
+    pub verdict: Verdict,
+    /// In the researcher's words.
+    pub reason: Option<String>,
+    /// How many roles of cells the researcher had corrected.
+    pub corrections: usize,
+    pub second_check: Option<SecondCheck>,
+}
+
+/// A second checker's signature on a review.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct SecondCheck {
+    /// As the policy names them.
+    pub checker: String,
+    /// Its fingerprint.
+    pub key: Digest,
+    /// Of the review that they saw, which holds the outputs' digests.
+    pub review: Digest,
+    /// In base64.
+    pub signature: String,
+}
 
 /// Something that happened to the project as a whole.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -175,6 +199,12 @@ pub enum ProjectEvent {
         is_suppressed: bool,
         rule: Rule,
         findings: usize,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        grounds: Option<Grounds>,
+        actor: Actor,
+    },
+    RuleChosen {
+        rule: Rule,
         actor: Actor,
     },
     DataRunDiscarded {

@@ -51,6 +51,8 @@ pub struct Provenance {
     pub steps: Vec<Step>,
     /// Who let it out of the quarantine, if it is the output of a run on the real data.
     pub released_by: Option<Actor>,
+    /// What the checks had said of it then, and the reason that was given.
+    pub release: Option<crate::Grounds>,
     /// Why `reproduce` cannot try this file. Null if it can.
     pub not_reproducible: Option<String>,
 }

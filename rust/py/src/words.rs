@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use heartwood_present as present;
 use heartwood_present::Label;
+use heartwood_protocol::checks::Verdict;
 use heartwood_protocol::data::Draft;
 use heartwood_protocol::{Change, EntryKind, Status, UndoPlan, UndoStep, safe};
 use pyo3::prelude::*;
@@ -47,10 +48,12 @@ pub(crate) fn sentences() -> HashMap<&'static str, &'static str> {
         ("one-way", present::data::ONE_WAY),
         ("legend", present::data::LEGEND),
         ("removal", present::data::AFTER_REMOVAL),
-        ("checks", present::data::CHECKS_ADVISE),
-        ("clear", present::data::NOTHING_FOUND),
-        ("suppressed", present::data::SUPPRESSED_COPY),
-        ("unshown", present::data::NOT_ALL_SHOWN),
+        ("checks", present::checks::CHECKS_ADVISE),
+        ("findings", present::checks::verdict_sentence(Verdict::Findings)),
+        ("clear", present::checks::verdict_sentence(Verdict::Clear)),
+        ("unexamined", present::checks::verdict_sentence(Verdict::Unexamined)),
+        ("suppressed", present::checks::SUPPRESSED_COPY),
+        ("unshown", present::checks::NOT_ALL_SHOWN),
     ])
 }
 

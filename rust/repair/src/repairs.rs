@@ -8,7 +8,6 @@ use heartwood_data::Checker;
 use heartwood_exec::{Caller, ServiceState};
 use heartwood_project::files::ProjectPath;
 use heartwood_project::unattended::Outbound;
-use heartwood_protocol::data::Rule;
 use heartwood_protocol::notice::Notice;
 use heartwood_protocol::repair::{
     Fault, Lane, Repair, RepairList, RepairOutcome, RepairSettings, TestRun,
@@ -314,9 +313,9 @@ impl Repairs {
             ));
         }
         let (files, checker) =
-            (stored.files(&proposal_sha256)?, Checker::new(Some(project), Rule::default())?);
+            (stored.files(&proposal_sha256)?, Checker::new(Some(project), project.rule(None)?)?);
         for (path, bytes) in &files {
-            if let Some(finding) = checker.check(path, bytes)?.0.findings.first() {
+            if let Some(finding) = checker.check(path, &bytes[..])?.findings.first() {
                 return Err(Code::Disclosive.says(
                     format!(
                         "nothing was sent, since the data checks have a finding in `{path}`: {}",

@@ -1,12 +1,19 @@
-//! The local signer's private key.
+//! A private key: the local signer's, or a second checker's.
+
+use std::path::Path;
 
 use heartwood_audit::PublicKey;
+use heartwood_project::User;
+use heartwood_project::guarded::Secrecy;
+use heartwood_protocol::Result;
 use heartwood_protocol::evidence::Algorithm;
 use p256::ecdsa::signature::Signer;
 use p256::elliptic_curve::zeroize::Zeroizing;
 use p256::pkcs8::{DecodePrivateKey, EncodePrivateKey, LineEnding};
 
-pub(crate) enum PrivateKey {
+use crate::GUARD;
+
+pub enum PrivateKey {
     Ed25519(ed25519_dalek::SigningKey),
     P256(p256::ecdsa::SigningKey),
 }
@@ -23,7 +30,14 @@ impl PrivateKey {
         }
     }
 
-    pub(crate) fn from_pem(pem: &str) -> Option<Self> {
+    /// The file has to be outside every project, and its owner's alone.
+    pub fn read(file: &Path, user: &User, hint: &str) -> Result<Self> {
+        Self::from_pem(&Zeroizing::new(GUARD.read(file, Secrecy::OwnerOnly, user)?)).ok_or_else(
+            || GUARD.code.says(format!("{} is not a private key", file.display()), hint),
+        )
+    }
+
+    fn from_pem(pem: &str) -> Option<Self> {
         let ed25519 = ed25519_dalek::SigningKey::from_pkcs8_pem(pem).map(Self::Ed25519);
         ed25519.or_else(|_| p256::ecdsa::SigningKey::from_pkcs8_pem(pem).map(Self::P256)).ok()
     }
@@ -36,14 +50,14 @@ impl PrivateKey {
         pem.expect("a valid key can be encoded")
     }
 
-    pub(crate) fn public(&self) -> PublicKey {
+    pub fn public(&self) -> PublicKey {
         match self {
             Self::Ed25519(key) => PublicKey::Ed25519(key.verifying_key()),
             Self::P256(key) => PublicKey::P256(*key.verifying_key()),
         }
     }
 
-    pub(crate) fn sign(&self, message: &[u8]) -> Vec<u8> {
+    pub fn sign(&self, message: &[u8]) -> Vec<u8> {
         match self {
             Self::Ed25519(key) => key.sign(message).to_bytes().to_vec(),
             Self::P256(key) => {

@@ -13,6 +13,7 @@ mod server;
 use heartwood_project::guarded::Guard;
 use heartwood_protocol::Code;
 
+pub use key::PrivateKey;
 pub use local::{LocalSigner, SignerOptions};
 pub use publish::checkpoint;
 pub use registry::{Registry, signers, trusted_key};

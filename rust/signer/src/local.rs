@@ -250,12 +250,7 @@ fn document(file: &Path, user: &User) -> Result<DocumentMut> {
 }
 
 fn read_key(file: &Path, user: &User) -> Result<PrivateKey> {
-    PrivateKey::from_pem(&GUARD.read(file, Secrecy::OwnerOnly, user)?).ok_or_else(|| {
-        Code::BadRegistry.says(
-            format!("{} is not a private key", file.display()),
-            "run `heartwood signer init-local --rotate` for a new one",
-        )
-    })
+    PrivateKey::read(file, user, "run `heartwood signer init-local --rotate` for a new one")
 }
 
 fn identity(key: &PrivateKey, version: u16) -> Identity {

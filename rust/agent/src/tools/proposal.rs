@@ -134,11 +134,12 @@ impl Forecast<'_> {
                 assessment.preview.command = Some(command.clone());
                 assessment
             }
-            Call::DataRun { command, .. } => {
+            Call::DataRun { command, outputs, .. } => {
                 let reason = "it reads the real data; what it prints and writes goes to a \
                      quarantine that only you see";
                 let mut assessment =
                     Assessment::new(Risk::High, reason, "Run on the real data".to_owned());
+                assessment.preview.outputs.clone_from(outputs);
                 assessment.preview.command = Some(command.clone());
                 assessment
             }

@@ -43,12 +43,20 @@ pub(crate) fn specs(Offer { data, has_slurm, has_browser, is_for_copy }: Offer) 
                 command(),
                 json!(["command"]),
             ),
-            Tool::DataRun => (
-                "Run a tested bash command on the real data, with the project read-only. You get \
+            Tool::DataRun => {
+                let mut properties = command();
+                properties["outputs"] = json!({
+                    "type": "array",
+                    "items": { "type": "object" },
+                    "description": "{file, purpose, columns: {NAME: label|count|share|estimate|setting}}",
+                });
+                (
+                    "Run a tested bash command on the real data, with the project read-only. You get \
                  nothing back: the researcher reviews its outputs, and may release some.",
-                command(),
-                json!(["command"]),
-            ),
+                    properties,
+                    json!(["command"]),
+                )
+            }
             Tool::Job => {
                 let mut properties = json!({ "command": { "type": "string" } });
                 if has_slurm {

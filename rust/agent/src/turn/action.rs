@@ -55,8 +55,9 @@ async fn try_to_run(
         runner.shared.keys.note_saved(&grant).await;
     }
     let project = &runner.shared.project;
-    if let Call::DataRun { command, timeout } = started.action().call() {
-        return on_real_data(runner, started.action().work(), command, *timeout, stop).await;
+    if let Call::DataRun { command, timeout, outputs } = started.action().call() {
+        return on_real_data(runner, started.action().work(), command, *timeout, outputs, stop)
+            .await;
     }
     let _inside = when(|| project.enter_with_others(), &mut stop).await?;
     let warden = Warden::start(runner.root());
@@ -137,6 +138,7 @@ async fn on_real_data(
     work: &heartwood_undo::Work,
     command: &str,
     timeout: Option<u64>,
+    outputs: &[heartwood_protocol::checks::DeclaredOutput],
     stop: impl Future<Output = ()>,
 ) -> Result<Finished> {
     let run = RealRun {
@@ -146,6 +148,7 @@ async fn on_real_data(
         environment: runner.environment.clone(),
         actor: None,
         action: Some((work.session.clone(), work.action)),
+        declared: outputs.to_vec(),
         stage_skills: &|folder| skills::copy(&runner.scratch.skills(), folder),
     };
     match run.carry_out(&runner.shared, |_, _| {}, stop).await {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use heartwood_protocol::Digest;
-use heartwood_protocol::data::Rule;
+use heartwood_protocol::checks::{Role, Rule};
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Data {
@@ -59,8 +59,30 @@ pub(crate) enum Data {
         /// Do not ask; release the output or suppressed copy that has this digest
         #[arg(long, value_name = "sha256:HEX", value_parser = digest, requires = "id")]
         sha256: Vec<Digest>,
+        /// Why an output may be released despite its findings; it is recorded
+        #[arg(long, value_name = "TEXT", requires = "sha256")]
+        reason: Option<String>,
         #[command(flatten)]
         checks: Checks,
+    },
+    /// Say what a column or a cell of an output is, where the checks have it wrong
+    Correct(Correct),
+    /// As a second checker, review a release that waits, and sign it
+    Countersign {
+        /// As the researcher was told
+        folder: PathBuf,
+        /// Your private key, whose public half the policy registers
+        #[arg(long, value_name = "FILE")]
+        key: PathBuf,
+        /// Do not ask; sign the review that has this digest
+        #[arg(long, value_name = "sha256:HEX", value_parser = digest)]
+        sha256: Option<Digest>,
+    },
+    /// Show or choose the rule that this project's outputs are checked against
+    Rule {
+        /// all-of-us, cms, opensafely, acro, or the least count that may be shown
+        #[arg(value_parser = rule)]
+        rule: Option<Rule>,
     },
     /// Delete a run's outputs from the quarantine
     Discard { id: String },
@@ -68,6 +90,9 @@ pub(crate) enum Data {
     Check {
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,
+        /// Exit with 65 for a file that is unexamined, too
+        #[arg(long)]
+        strict: bool,
         #[command(flatten)]
         checks: Checks,
     },
@@ -106,9 +131,34 @@ pub(crate) struct Add {
 
 #[derive(Debug, Args)]
 pub(crate) struct Checks {
-    /// all-of-us, cms, opensafely, acro, or the least count that may be shown
-    #[arg(long, default_value = "all-of-us", value_parser = rule)]
-    pub rule: Rule,
+    /// all-of-us, cms, opensafely, acro, or the least count that may be shown [default: the project's]
+    #[arg(long, value_parser = rule)]
+    pub rule: Option<Rule>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Correct {
+    /// The run
+    pub id: String,
+    /// The output's name
+    pub output: String,
+    /// Its heading, or its number from 1
+    #[arg(required_unless_present = "undo", requires = "role")]
+    pub column: Option<String>,
+    /// label, count, share, estimate or setting
+    #[arg(value_parser = |text: &str| Role::named(text).ok_or("choose label, count, share, estimate or setting"))]
+    pub role: Option<Role>,
+    /// Only the cell in this row, from 1 below the headings
+    #[arg(long)]
+    pub row: Option<usize>,
+    /// Which of the output's tables
+    #[arg(long, default_value_t = 1)]
+    pub table: usize,
+    /// Take back all corrections of the output
+    #[arg(long, conflicts_with = "column")]
+    pub undo: bool,
+    #[command(flatten)]
+    pub checks: Checks,
 }
 
 fn rule(text: &str) -> Result<Rule, String> {

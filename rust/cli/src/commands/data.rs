@@ -25,8 +25,14 @@ pub(super) fn run(
     output: Output,
     context: impl FnOnce() -> Result<Context>,
 ) -> Result<Exit> {
-    if let Data::Check { files, checks } = command {
-        return release::check(&files, checks.rule, output);
+    match command {
+        Data::Check { files, strict, checks } => {
+            return super::check::run(&files, checks.rule, strict, output);
+        }
+        Data::Countersign { folder, key, sha256 } => {
+            return super::countersign::run(&folder, &key, sha256, output);
+        }
+        _ => {}
     }
     let context = &context()?;
     context.require_settings()?;
@@ -67,7 +73,11 @@ pub(super) fn run(
         Data::Run { skill, timeout, command } => {
             return on_real_data(context, RunOnData { command, skills: skill, timeout });
         }
-        Data::Release { id, sha256, checks } => release::run(context, id, sha256, checks.rule)?,
+        Data::Release { id, sha256, reason, checks } => {
+            release::run(context, id, sha256, checks.rule, reason)?
+        }
+        Data::Correct(wanted) => release::correct(context, wanted)?,
+        Data::Rule { rule } => release::rule(context, rule)?,
         Data::Discard { id } => show(client.call(DiscardRun { run: id })?),
         Data::Sent { number, search } => {
             let session = context.global.session_id.is_some().then(|| context.session.clone());
@@ -75,7 +85,7 @@ pub(super) fn run(
             let sent = sent::sent(&context.project, &wanted)?;
             output.either(&sent, || render::sent(&sent, wanted.search.is_some()));
         }
-        Data::Check { .. } => unreachable!("it was carried out above"),
+        Data::Check { .. } | Data::Countersign { .. } => unreachable!("it was carried out above"),
     }
     Ok(Exit::Done)
 }
@@ -167,7 +177,11 @@ fn ask_for_levels(draft: &Draft) -> Vec<String> {
     }
     let offered = draft.columns().filter(|(_, column)| !column.levels.is_empty());
     let ticked = offered.map(|(table, column)| {
-        (format!("{}:{}", table.file, column.name), present::data::sharers(table), &column.levels)
+        (
+            format!("{}:{}", table.file, column.name),
+            present::data::sharers(draft, table),
+            &column.levels,
+        )
     });
     let ticked = ticked.filter(|(name, sharers, levels)| {
         terminal::confirm(&safe::line(&format!(

@@ -2,8 +2,10 @@
 
 mod audit;
 mod changes;
+mod check;
 mod confined;
 mod converse;
+mod countersign;
 mod data;
 mod doctor;
 mod drafting;

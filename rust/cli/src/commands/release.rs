@@ -1,39 +1,32 @@
-//! `data release` and `data check`.
-
-use std::fs::File;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+//! `data release`, `data correct` and `data rule`.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use heartwood_data::{Checker, MAX_CHECKED_BYTES};
-use heartwood_project::{Project, Text, User, enclosing_project};
-use heartwood_protocol::data::{Checked, Output as Held, OutputReview, Rule, RunReview};
-use heartwood_protocol::methods::{OutputChoice, ReadOutput, ReleaseOutput, ReviewRun};
-use heartwood_protocol::{Code, Digest, Exit, Result};
+use heartwood_present::checks::{ASK_REASON, column_name};
+use heartwood_project::Text;
+use heartwood_protocol::checks::{Correction, Rule, Verdict};
+use heartwood_protocol::data::{Output, OutputReview, RunReview};
+use heartwood_protocol::methods::{
+    ChooseRule, CorrectRole, ListData, OutputChoice, ReadOutput, ReleaseOutput, ReleaseOutputs,
+    ReviewRun,
+};
+use heartwood_protocol::{Code, Digest, Result};
 use serde_json::json;
 
 use super::Context;
 use super::data::can_ask;
-use crate::terminal::{self, Output, render_data as render};
+use crate::args::Correct;
+use crate::terminal::{self, render_checks as render};
 
 pub(super) fn run(
     context: &Context,
     id: Option<String>,
-    digests: Vec<Digest>,
-    rule: Rule,
+    sha256: Vec<Digest>,
+    rule: Option<Rule>,
+    reason: Option<String>,
 ) -> Result<()> {
-    if let Some(id) = id.as_ref().filter(|_| !digests.is_empty()) {
-        let released = digests.into_iter().map(|digest| {
-            context.client.call(ReleaseOutput(OutputChoice {
-                run: id.clone(),
-                sha256: digest,
-                rule,
-            }))
-        });
-        let released = released.collect::<Result<Vec<_>>>()?;
-        context.output.either(&json!({ "released": released }), || {
-            released.iter().map(render::released).collect()
-        });
+    if let Some(run) = id.clone().filter(|_| !sha256.is_empty()) {
+        let done = context.client.call(ReleaseOutputs { run, sha256, rule, reason })?;
+        context.output.either(&done, || done.released.iter().map(render::released).collect());
         return Ok(());
     }
     let review = context.client.call(ReviewRun { run: id, rule })?;
@@ -41,36 +34,62 @@ pub(super) fn run(
         context.output.either(&review, String::new);
         return Ok(());
     }
-    let (run, is_asking) = (&review.run.id, can_ask(context));
     terminal::print(&render::review(&review));
-    for each @ OutputReview { output, checked, suppressed } in &review.outputs {
+    for each in &review.outputs {
         terminal::print(&shown(context, &review, each)?);
-        let despite =
-            if checked.findings.is_empty() { "" } else { " as it is, despite the findings" };
-        let choices = [
-            (suppressed.as_ref(), "Release the suppressed copy?".to_owned()),
-            (Some(output), format!("Release {}{despite}?", output.name)),
-        ];
-        let chosen = choices.into_iter().find_map(|(output, question)| {
-            output.filter(|_| is_asking && terminal::confirm(&question))
-        });
-        if let Some(chosen) = chosen {
-            terminal::print(&render::released(
-                &context.client.call(ReleaseOutput(review.choose(chosen)))?,
-            ));
+        if let Some(chosen) = can_ask(context).then(|| ask(&review, each)).flatten() {
+            terminal::print(&release(context, chosen)?.0);
         }
     }
-    if !is_asking && !review.outputs.is_empty() {
+    if !can_ask(context) && !review.outputs.is_empty() {
         terminal::print(&format!(
-            "\nNothing was released. To release one:  heartwood data release {run} --rule {rule} --sha256 DIGEST\n"
+            "\nNothing was released. To release one:  heartwood data release {} --rule {} --sha256 DIGEST\n",
+            review.run.id, review.rule
         ));
     }
     Ok(())
 }
 
+fn ask(
+    review: &RunReview,
+    OutputReview { output, checked, suppressed, .. }: &OutputReview,
+) -> Option<OutputChoice> {
+    if let Some(copy) =
+        suppressed.as_ref().filter(|_| terminal::confirm("Release the suppressed copy?"))
+    {
+        return Some(review.choose(copy));
+    }
+    let despite = match checked.verdict {
+        Verdict::Findings => " as it is, despite the findings",
+        Verdict::Unexamined => ", having looked at what the checks could not",
+        Verdict::Clear => "",
+    };
+    let mut choice = terminal::confirm(&format!("Release {}{despite}?", output.name))
+        .then(|| review.choose(output))?;
+    if checked.verdict == Verdict::Findings {
+        choice.reason = terminal::ask(ASK_REASON, None).filter(|reason| !reason.trim().is_empty());
+        if choice.reason.is_none() {
+            terminal::print("Not released, since no reason was given.\n");
+            return None;
+        }
+    }
+    Some(choice)
+}
+
+/// What to say of it, and its path if it was released. A refusal of one output ends no review.
+pub(super) fn release(context: &Context, choice: OutputChoice) -> Result<(String, Option<String>)> {
+    match context.client.call(ReleaseOutput(choice)) {
+        Ok(released) => Ok((render::released(&released), Some(released.path))),
+        Err(error) if matches!(error.code, Code::NeedsSecondCheck | Code::NeedsReason) => {
+            Ok((terminal::render::warning(&format!("{}; {}", error.message, error.hint)), None))
+        }
+        Err(error) => Err(error),
+    }
+}
+
 /// One output with its findings, and its suppressed copy.
 pub(super) fn shown(context: &Context, review: &RunReview, each: &OutputReview) -> Result<String> {
-    let content = |output: &Held| -> Result<String> {
+    let content = |output: &Output| -> Result<String> {
         let base64 = context.client.call(ReadOutput(review.choose(output)))?.base64;
         let text = Text::decode_start(&BASE64_STANDARD.decode(base64).unwrap_or_default());
         Ok(render::content(text.map(|text| text.content).as_deref(), &review.folder, output))
@@ -80,57 +99,48 @@ pub(super) fn shown(context: &Context, review: &RunReview, each: &OutputReview) 
     Ok(render::output(each, &content(&each.output)?) + &copy.transpose()?.unwrap_or_default())
 }
 
-/// A hook runs at the top of a repository, so each file is checked against the project that it lies
-/// in, or else against this folder's.
-pub(super) fn check(files: &[PathBuf], rule: Rule, output: Output) -> Result<Exit> {
-    let user = User::from_environment()?;
-    let project_of = |path: &Path| {
-        let real = path.canonicalize().ok()?;
-        Some(Project::at(enclosing_project(&real, &user)?, user.clone()))
+pub(super) fn correct(
+    context: &Context,
+    Correct { id, output, column, role, row, table, checks, .. }: Correct,
+) -> Result<()> {
+    let missing = |what: String| {
+        Code::BadInput.says(what, format!("run `heartwood data release {id}` to see what there is"))
     };
-    let mut results = Vec::new();
-    for file in files {
-        let project = project_of(file).or_else(|| project_of(Path::new("."))).transpose()?;
-        let (checker, name) = (Checker::new(project.as_ref(), rule)?, file.to_string_lossy());
-        let (mut checked, _) = checker.check(&name, &read(file)?)?;
-        if !checker.knows_identifiers() {
-            checked
-                .notes
-                .push("No identifiers are known here, so none were looked for.".to_owned());
-        }
-        results.push((name, checked));
-    }
-    let count: usize = results.iter().map(|(_, checked)| checked.findings.len()).sum();
-    let failure = (count > 0).then(|| {
-        Code::Disclosive.says(
-            format!(
-                "the checks have {count} finding{} under the rule {rule}",
-                if count == 1 { "" } else { "s" }
-            ),
-            "look at each before you share the file",
-        )
+    let review = context.client.call(ReviewRun { run: Some(id.clone()), rule: checks.rule })?;
+    let at = review.outputs.iter().position(|it| it.output.name == output);
+    let at = at.ok_or_else(|| missing(format!("the run has no output `{output:.100}`")))?;
+    let correction = column.zip(role).map(|(name, role)| {
+        let read = review.outputs[at].checked.tables.iter().find(|it| it.number == table);
+        let named = read.and_then(|it| {
+            (0..it.headings.len()).find(|at| column_name(it, *at).eq_ignore_ascii_case(&name))
+        });
+        let column = named.map(|at| at + 1).or(name.parse().ok());
+        column
+            .map(|column| Correction { table, column, row, role })
+            .ok_or_else(|| missing(format!("its table {table} has no column `{name:.100}`")))
     });
-    let each = results.iter().map(|(file, Checked { findings, notes })| json!({ "file": file, "findings": findings, "notes": notes }));
-    output.either(
-        &json!({ "rule": rule, "files": each.collect::<Vec<_>>(), "error": failure }),
-        || render::checks(&results, rule),
-    );
-    failure.iter().for_each(|failure| terminal::complain(failure, true));
-    Ok(failure.map_or(Exit::Done, |failure| failure.code.exit()))
+    let (sha256, correction) = (review.outputs[at].output.sha256.clone(), correction.transpose()?);
+    let review = context.client.call(CorrectRole {
+        run: id.clone(),
+        sha256,
+        rule: checks.rule,
+        correction,
+    })?;
+    let text = shown(context, &review, &review.outputs[at])?;
+    context.output.either(&review, || text);
+    Ok(())
 }
 
-fn read(file: &Path) -> Result<Vec<u8>> {
-    let refuse = |why: String, hint| {
-        Code::UnusableFile.says(format!("cannot check {}: {why}", file.display()), hint)
+pub(super) fn rule(context: &Context, chosen: Option<Rule>) -> Result<()> {
+    let data = match chosen {
+        Some(rule) => context.client.call(ChooseRule { rule })?,
+        None => context.client.call(ListData {})?,
     };
-    let mut bytes = Vec::new();
-    match File::open(file).and_then(|file| file.take(MAX_CHECKED_BYTES + 1).read_to_end(&mut bytes))
-    {
-        Ok(length) if length as u64 <= MAX_CHECKED_BYTES => Ok(bytes),
-        Ok(_) => Err(refuse(
-            "it is over 64 MiB".to_owned(),
-            "a file of that size is seldom a summary: look at it yourself",
-        )),
-        Err(error) => Err(refuse(error.kind().to_string(), "name a file that you can read")),
-    }
+    let pinned =
+        if data.is_rule_pinned { "This deployment's policy allows no other.\n" } else { "" };
+    context.output.either(&json!({ "rule": data.rule, "is_pinned": data.is_rule_pinned }), || {
+        render::rule(data.rule) + pinned
+    });
+    data.problem.iter().filter(|_| chosen.is_some()).for_each(|it| terminal::complain(it, false));
+    Ok(())
 }

@@ -5,6 +5,7 @@ mod keyboard;
 mod progress;
 pub(crate) mod render;
 pub(crate) mod render_audit;
+pub(crate) mod render_checks;
 pub(crate) mod render_data;
 pub(crate) mod render_jobs;
 pub(crate) mod render_local;

@@ -278,6 +278,12 @@ fn card(number: usize, Action { preview, risk, risk_reason, .. }: &Action) -> St
             .flat_map(|command| command.split_terminator('\n'))
             .map(|line| barred(line, BOLD)),
     );
+    text.extend(
+        preview
+            .outputs
+            .iter()
+            .map(|it| format!("   {DIM}{}{DIM:#}\n", safe::line(&present::checks::declared(it)))),
+    );
     text.extend(preview.diff.as_deref().map(diff));
     text
 }

@@ -1,21 +1,14 @@
-//! How controlled data, its runs and their checks look.
-
-use std::borrow::Cow;
+//! How controlled data and its runs look.
 
 use anstyle::Style;
 use heartwood_present as present;
 use heartwood_present::data::{AFTER_OPENING, WITHDRAWN};
-use heartwood_protocol::data::{
-    Checked, Data, Draft, DraftColumn, DraftTable, HeldGroup, Output, OutputReview, Released, Rule,
-    Run, RunReview,
-};
-use heartwood_protocol::local::size;
+use heartwood_protocol::data::{Data, Draft, DraftColumn, DraftTable, HeldGroup, Run};
 use heartwood_protocol::sent::{MarkSource, Sent, SentRequest};
 
-use super::render::{self, BOLD, DIM, GREEN, RED, YELLOW};
+use super::render::{self, BOLD, DIM, YELLOW};
 use super::safe;
 
-const SHOWN_LINES: usize = 60;
 const LINE_CHARS: usize = 300;
 const SHOWN_COLUMNS: usize = 60;
 const SHOWN_PATHS: usize = 30;
@@ -112,11 +105,11 @@ pub(crate) fn choices<'a>(
     format!("{BOLD}{question}{BOLD:#}\n{}", String::from_iter(lines))
 }
 
-fn command(run: &Run) -> String {
+pub(super) fn command(run: &Run) -> String {
     safe::line(&format!("{:.100}", run.command))
 }
 
-fn standing(run: &Run) -> String {
+pub(super) fn standing(run: &Run) -> String {
     let ending = run.ending.as_deref().unwrap_or("is running");
     format!(
         "{}; it {ending}; {} of {} outputs released",
@@ -200,86 +193,6 @@ pub(crate) fn ran(run: &Run) -> String {
     format!(
         "\nThe run {ending}. Only you have seen this. To review and release its outputs:\n  heartwood data release {}\n",
         run.id
-    )
-}
-
-pub(crate) fn review(RunReview { run, rule, .. }: &RunReview) -> String {
-    let left_out = match run.left_out {
-        0 => String::new(),
-        count => format!(
-            "{YELLOW}{count} files were not kept: they were links, empty, the same as another, or too many or too large.{YELLOW:#}\n"
-        ),
-    };
-    format!(
-        "{BOLD}{}{BOLD:#}  {}\n{}\n{left_out}Rule {rule}: {}.\nWhat you release reaches the project and the model. {}\n",
-        run.id,
-        command(run),
-        safe::line(&standing(run)),
-        present::data::rule_terms(rule),
-        present::data::CHECKS_ADVISE
-    )
-}
-
-pub(crate) fn output(OutputReview { output, checked, .. }: &OutputReview, content: &str) -> String {
-    format!(
-        "\n{BOLD}{}{BOLD:#} {DIM}{}, {}{DIM:#}\n{content}{}",
-        output.name,
-        size(output.bytes),
-        output.sha256,
-        findings(checked)
-    )
-}
-
-pub(crate) fn copy(copy: &Output, content: &str) -> String {
-    format!("{} {DIM}{}{DIM:#}\n{content}", present::data::SUPPRESSED_COPY, copy.sha256)
-}
-
-/// `text` is `None` for a file that is not text.
-pub(crate) fn content(text: Option<&str>, folder: &str, output: &Output) -> String {
-    let lines = || text.unwrap_or_default().lines();
-    let mut shown: String = lines()
-        .take(SHOWN_LINES)
-        .map(|line| render::barred(&format!("{line:.LINE_CHARS$}"), Style::new()))
-        .collect();
-    if text.is_none()
-        || lines().count() > SHOWN_LINES
-        || lines().any(|line| line.chars().count() > LINE_CHARS)
-    {
-        shown += &format!(
-            "  {YELLOW}{}, or open {}/{}{YELLOW:#}\n",
-            present::data::NOT_ALL_SHOWN,
-            safe::line(folder),
-            output.name
-        );
-    }
-    shown
-}
-
-fn findings(Checked { findings, notes }: &Checked) -> String {
-    let mut text: String = findings
-        .iter()
-        .map(|concern| format!("  {RED}! {}{RED:#}\n", safe::line(&concern.message)))
-        .collect();
-    if findings.is_empty() {
-        text += &format!("  {GREEN}{}{GREEN:#}\n", present::data::NOTHING_FOUND);
-    }
-    text.extend(notes.iter().map(|note| format!("  {DIM}{note}{DIM:#}\n")));
-    text
-}
-
-pub(crate) fn released(released: &Released) -> String {
-    format!("Released to {}, where the agent can read it.\n", released.path)
-}
-
-pub(crate) fn checks(results: &[(Cow<str>, Checked)], rule: Rule) -> String {
-    let each = results.iter().map(|(file, checked)| {
-        format!("{BOLD}{}{BOLD:#}\n{}", safe::line(file), findings(checked))
-    });
-    format!(
-        "{}\nRule {rule}: {}.\n{}\n",
-        each.collect::<String>(),
-        present::data::rule_terms(&rule),
-        present::data::CHECKS_ADVISE
     )
 }
 

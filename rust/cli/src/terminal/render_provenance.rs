@@ -11,7 +11,7 @@ use super::safe;
 const LISTED: usize = 15;
 const GAP: &str = "               ";
 
-pub(crate) fn why(Provenance { file, steps, released_by, .. }: &Provenance) -> String {
+pub(crate) fn why(Provenance { file, steps, released_by, release, .. }: &Provenance) -> String {
     let colour = if file.changed_since { YELLOW } else { Style::new() };
     let standing = format!("{colour}{}{colour:#}", present::provenance::standing(file));
     let mut text = format!(
@@ -24,6 +24,9 @@ pub(crate) fn why(Provenance { file, steps, released_by, .. }: &Provenance) -> S
         released_by
             .iter()
             .map(|actor| format!("\n{}\n", safe::line(&present::provenance::released_by(actor)))),
+    );
+    text.extend(
+        release.iter().flat_map(present::checks::grounds).map(|line| safe::line(&line) + "\n"),
     );
     text
 }

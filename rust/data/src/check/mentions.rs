@@ -1,116 +1,132 @@
-//! The words of an output that could be a participant's identifier.
+//! Hands an output's words and numbers to the search for the data's own values.
 
-use std::collections::{HashMap, HashSet};
-use std::io;
-use std::path::Path;
+use heartwood_protocol::checks::{Concern, ConcernKind};
 
-use super::grid::Grid;
-use crate::{identifiers, names};
+use super::cell::Cell;
+use super::meaning::Meaning;
+use super::roles::Role;
+use super::rules::Examination;
+use super::table::Place;
+use crate::names;
+use crate::values::{Match, Search, Source, Trust};
 
-/// A shorter number is as likely a count or a year, unless the words before it say otherwise.
-const LEAST_DIGITS: usize = 5;
-const LEAST_CHARS: usize = 4;
-const MOST_WORDS: usize = 3_000_000;
+/// So many cells of a column show whether most of it matches.
+const SAMPLED: usize = 200;
 
-#[derive(Default)]
-pub(super) struct Mentions {
-    /// Each word's hash, with where it first occurs.
-    words: HashMap<u64, (usize, usize)>,
-    /// Each with what its parts are called.
-    places: Vec<(String, &'static str)>,
+pub(super) fn in_text(
+    search: &mut Search,
+    place: &str,
+    first_line: usize,
+    text: &str,
+    has_own_numbers: bool,
+) {
+    if search.is_idle() || text.trim().is_empty() {
+        return;
+    }
+    let unit = if place.is_empty() { "line" } else { "" };
+    search.begin(Source { place: place.to_owned(), unit, column: None, trust: Trust::Each });
+    text.lines()
+        .zip(first_line..)
+        .for_each(|(line, number)| search.words(line, number, has_own_numbers, false));
 }
 
-impl Mentions {
-    pub(super) fn in_text(&mut self, text: &str, place: &str) {
-        self.places
-            .push((place.to_owned(), if text.trim_end().contains('\n') { "line" } else { "" }));
-        text.lines().zip(1..).for_each(|(line, number)| self.in_line(line, number, false));
+pub(super) fn in_table(search: &mut Search, examined: &Examination) {
+    let (reading, table) = (&examined.reading, examined.reading.table);
+    if search.is_idle() {
+        return;
     }
-
-    pub(super) fn in_table(
-        &mut self,
-        grid: &Grid,
-        place: &str,
-        is_count: impl Fn(usize, usize) -> bool,
-    ) {
-        self.places.push((place.to_owned(), "row"));
-        grid.titles
-            .iter()
-            .chain([&grid.header])
-            .flatten()
-            .for_each(|cell| self.in_line(cell, 0, false));
-        let is_named: Vec<_> = grid.header.iter().map(|name| names::is_identifier(name)).collect();
-        let is_counted: Vec<_> = grid
-            .header
-            .iter()
-            .map(|name| super::cell::Heading::of(name) == super::cell::Heading::Count)
-            .collect();
-        for (row, cells) in grid.rows.iter().enumerate() {
-            for (column, cell) in cells
-                .iter()
-                .enumerate()
-                .filter(|(column, _)| !(is_counted[*column] && is_count(row, *column)))
-            {
-                self.note(cell.trim(), row + 1, false);
-                self.in_line(
-                    cell,
-                    row + 1,
-                    is_named[column] && names::words(&grid.header[column]).len() > 1,
-                );
-            }
+    let (is_stated, before) = (!table.statements.is_empty(), table.rows_before.unwrap_or(0));
+    let source = |column: Option<usize>, trust| {
+        let unit = if !is_stated {
+            "row"
+        } else if table.place.is_empty() {
+            "line"
+        } else {
+            ""
+        };
+        Source {
+            place: table.place.clone(),
+            unit,
+            column: column.filter(|_| !is_stated && table.place.is_empty()),
+            trust,
         }
-    }
+    };
+    let counts = reading.columns_with(Role::Count);
+    search.begin(source(None, if counts.is_empty() { Trust::Each } else { Trust::Label }));
+    table.heading_rows.iter().flatten().for_each(|heading| search.words(heading, 0, true, false));
 
-    fn in_line(&mut self, line: &str, number: usize, mut is_announced: bool) {
-        for word in line.split(|c: char| !c.is_alphanumeric() && !"_@.-".contains(c)) {
-            let word = word.trim_matches(['.', '-', '_']);
-            self.note(word, number, is_announced);
-            // The digits after a decimal point are no word of their own.
-            if word.parse::<f64>().is_err() {
-                word.split(['_', '.'])
-                    .chain(word.split(['_', '.', '-']))
-                    .for_each(|part| self.note(part, number, false));
-                if word.len() < 20 && !["", "in", "isin", "c"].contains(&word) {
-                    let name = word.rsplit('.').next().unwrap_or(word);
-                    is_announced = names::is_participant(name) && name.len() > 2;
+    // A level is rightly named beside its count, whether that is hidden or is a finding of its own.
+    // So is a day beside the count of that day.
+    let labels_a_count = |(row, column): Place| {
+        let is_small = |it: &usize| {
+            reading.count((row, *it)).is_none_or(|count| count as f64 <= examined.limit())
+        };
+        let is_named = counts.iter().any(|it| reading.columns[*it].counts());
+        !examined.is_row_level
+            && !counts.is_empty()
+            && (counts.iter().all(is_small)
+                || is_named && table.text((row, column)).starts_with(|c: char| c.is_ascii_digit()))
+    };
+    for column in (0..table.width).skip(is_stated.into()) {
+        let heading = &reading.headings[column];
+        let is_announced = names::is_identifier(heading) && names::words(heading).len() > 1;
+        let trust =
+            |search: &Search, place: Place| match (reading.role(place), reading.meaning(place)) {
+                (Role::Text, _) if labels_a_count(place) => Trust::Label,
+                _ if examined.is_row_level || is_announced => Trust::Each,
+                (Role::Count, meaning)
+                    if meaning.counts()
+                        && reading.count(place).is_some_and(|it| search.could_count(it)) =>
+                {
+                    Trust::Never
+                }
+                (Role::Estimate, Meaning::Mean) => Trust::Precise,
+                (Role::Estimate | Role::Share | Role::PersonTime, _) => Trust::Most,
+                _ if reading.columns[column] == Meaning::Position
+                    || heading.to_lowercase().contains("concept") =>
+                {
+                    Trust::Most
+                }
+                _ => Trust::Each,
+            };
+        let trusts = Vec::from_iter(reading.down(column).map(|place| trust(search, place)));
+        for wanted in [Trust::Each, Trust::Label, Trust::Precise, Trust::Most]
+            .into_iter()
+            .filter(|it| trusts.contains(it))
+        {
+            search.begin(source(Some(column + 1), wanted));
+            let places = reading.down(column).filter(|place| trusts[place.0] == wanted);
+            for place @ (row, _) in
+                places.take(if wanted == Trust::Most { SAMPLED } else { usize::MAX })
+            {
+                let (text, part) = (
+                    table.text(place),
+                    table.statements.get(row).map_or(before + row + 1, |it| it.line),
+                );
+                match reading.cell(place) {
+                    Cell::Blank => {}
+                    _ if wanted == Trust::Precise => search.estimate(text, part),
+                    Cell::Number(_) => search.number(text, part, is_announced),
+                    _ => search.words(text, part, true, is_announced),
                 }
             }
         }
     }
+}
 
-    fn note(&mut self, word: &str, number: usize, is_announced: bool) {
-        let digits = word.trim_end_matches(".0").trim_start_matches('0');
-        let least = if digits.bytes().all(|byte| byte.is_ascii_digit()) {
-            LEAST_DIGITS
-        } else {
-            LEAST_CHARS
-        };
-        if (digits.len() >= least || is_announced && !digits.is_empty())
-            && self.words.len() < MOST_WORDS
-        {
-            self.words
-                .entry(identifiers::hash(word.as_bytes()))
-                .or_insert((self.places.len() - 1, number));
-        }
-    }
-
-    /// Says where the first of those in `index` is, and never what it is.
-    pub(super) fn of(&self, index: &Path) -> io::Result<Option<String>> {
-        let wanted: HashSet<_> = self.words.keys().copied().collect();
-        let found = if wanted.is_empty() { wanted } else { identifiers::find(index, &wanted)? };
-        Ok(found.iter().map(|hash| self.words[hash]).min().map(|(place, number)| {
-            let (place, unit) = &self.places[place];
-            let part = (number > 0 && !unit.is_empty()).then(|| format!("{unit} {number}"));
-            let at: Vec<_> = Some(place.clone())
-                .filter(|place| !place.is_empty())
-                .into_iter()
-                .chain(part)
-                .collect();
-            let at = if at.is_empty() { "it".to_owned() } else { at.join(", ") };
-            match found.len() {
-                1 => format!("{at} holds a participant identifier"),
-                count => format!("{at} holds the first of {count} participant identifiers"),
-            }
-        }))
-    }
+/// Says where it is, and never what it is.
+pub(super) fn concern(Match { source, part, count, kind, dataset }: Match) -> Concern {
+    let within = (part > 0 && !source.unit.is_empty()).then(|| format!("{} {part}", source.unit));
+    let at = Vec::from_iter(
+        Some(source.place.clone()).filter(|it| !it.is_empty()).into_iter().chain(within),
+    );
+    let at = if at.is_empty() { "it".to_owned() } else { at.join(", ") };
+    let what = match (kind == ConcernKind::Identifier, count) {
+        (true, 1) => "a participant identifier of".to_owned(),
+        (true, _) => format!("the first of {count} participant identifiers of"),
+        (false, 1) => "a name, date or other value that few participants have in".to_owned(),
+        (false, _) => format!("the first of {count} values that few participants have in"),
+    };
+    let (row, column) = source.column.map(|column| (part, column)).unzip();
+    Concern { kind, message: format!("{at} holds {what} the dataset `{dataset}`"), row, column }
 }

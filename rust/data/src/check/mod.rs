@@ -1,178 +1,230 @@
-//! Checks on an output before it is shared. They advise a person, and decide nothing.
+//! Checks on an output before it is shared. It is clear only if every number in it is accounted for.
+//!
+//! Each format is [`read`] into a [`table`], whose cells get [`roles`] from their headings. The
+//! [`rules`] then look for what may not be shown, [`mentions`] for the data's own values, and
+//! [`earlier`] for differences from what has been released.
 
 mod cell;
-mod counts;
-mod derive;
-mod grid;
+mod earlier;
+mod meaning;
 mod mentions;
-mod parts;
-mod prose;
-mod solve;
+mod read;
+mod report;
+mod roles;
+mod rules;
 mod suppress;
+mod table;
 
-use std::path::PathBuf;
+use std::cell::OnceCell;
+use std::io::Read;
 
 use heartwood_project::Project;
 use heartwood_project::private::storage;
-use heartwood_protocol::Result;
-use heartwood_protocol::data::{Checked, Concern, ConcernKind, Rule};
+use heartwood_protocol::checks::{Checked, ConcernKind, Correction, DeclaredOutput, Rule, Verdict};
+use heartwood_protocol::{Result, is_in};
 
-use self::counts::Counts;
-use self::grid::Grid;
-use self::mentions::Mentions;
-use self::parts::{Content, Part};
+pub(crate) use self::earlier::{Earlier, Fact};
+use self::read::Part;
+use self::report::Report;
+use self::roles::{Reading, Role};
+use self::rules::{Examination, Variables};
 pub use self::suppress::suppression_main;
-use crate::sources::store;
-use crate::{identifiers, names};
+use self::table::Table;
+use crate::values::{Index, Search};
 
-pub const MAX_CHECKED_BYTES: u64 = 64 << 20;
-const MAX_FINDINGS: usize = 200;
-/// With this many rows and nothing counted or estimated, a table is probably not a summary.
-const LONG_TABLE: usize = 100;
+/// Surnames too, but an analysis prints them whoever is in it.
+const ORDINARY: &str = "call fisher wald pearson spearman kendall welch student kaplan meier wilcoxon mann \
+    whitney kruskal wallis watson bera tukey bonferroni holm breslow efron nelson aalen poisson gamma yates \
+    newton raphson schoenfeld shapiro wilk levene bartlett huber gray fine long short large small good best \
+    major minor medium early late more less link main free done sample list note notes with from that this \
+    were have each none null true data file stop then they their there which";
 
-pub struct Checker {
+pub struct Checker<'a> {
+    project: Option<&'a Project>,
     rule: Rule,
-    /// Each dataset's name, and its index of identifiers.
-    indexes: Vec<(String, PathBuf)>,
-    headings: Vec<Vec<String>>,
+    variables: Variables,
     /// What is not known of the datasets' identifiers.
     gaps: Vec<String>,
+    /// By the datasets' names. Opening them can mean waiting for them to be built.
+    indexes: OnceCell<Result<Vec<(String, Index)>>>,
 }
 
-impl Checker {
-    pub fn new(project: Option<&Project>, rule: Rule) -> Result<Self> {
-        let mut checker =
-            Self { rule, indexes: Vec::new(), headings: Vec::new(), gaps: Vec::new() };
-        let Some(project) = project else { return Ok(checker) };
-        for dataset in project.register()?.datasets {
-            let (name, index) =
-                (dataset.name, store::folder(project, &dataset.id).join(identifiers::FILE));
-            match (index.exists(), dataset.unindexed) {
-                (false, _) => checker.gaps.push(format!(
-                    "The identifiers of `{name}` are not known: add the data \
-                     again."
-                )),
-                (true, 0) => {}
-                (true, count) => checker.gaps.push(format!(
-                    "The identifiers in {count} of the files of `{name}` are not \
-                     known, and were not looked for."
-                )),
-            }
-            checker.indexes.extend(index.exists().then_some((name, index)));
-            checker.headings.extend(dataset.tables);
+/// What has been said of an output, apart from what it says itself.
+#[derive(Clone, Copy, Default, serde::Serialize)]
+pub(crate) struct Context<'a> {
+    pub declared: Option<&'a DeclaredOutput>,
+    pub corrections: &'a [Correction],
+    pub wants_copy: bool,
+}
+
+pub(crate) struct Examined {
+    pub checked: Checked,
+    pub facts: Vec<Fact>,
+    /// Suppressed, if it is one delimited table and hiding cells makes it clear. With its own facts.
+    pub copy: Option<(Vec<u8>, Vec<Fact>)>,
+}
+
+impl<'a> Checker<'a> {
+    pub fn new(project: Option<&'a Project>, rule: Rule) -> Result<Self> {
+        let mut checker = Self {
+            project,
+            rule,
+            variables: Variables::default(),
+            gaps: Vec::new(),
+            indexes: OnceCell::new(),
+        };
+        for dataset in
+            project.map(Project::register).transpose()?.into_iter().flat_map(|it| it.datasets)
+        {
+            checker.gaps.extend((dataset.unindexed > 0).then(|| {
+                format!("The identifiers in {} of the files of `{}` are not known, and were not looked for.", dataset.unindexed, dataset.name)
+            }));
+            checker.variables.0.extend(dataset.tables.into_iter().flatten());
         }
         Ok(checker)
     }
 
-    pub fn knows_identifiers(&self) -> bool {
-        !self.indexes.is_empty()
+    pub fn check(&self, name: &str, mut content: impl Read) -> Result<Checked> {
+        let Examined { mut checked, facts, .. } =
+            self.examine(name, &mut content, Context::default())?;
+        if self.indexes()?.is_empty() {
+            checked.notes.push(
+                "No data is declared here, so its identifiers and values were not looked for."
+                    .to_owned(),
+            );
+        }
+        self.earlier()?.compare(None, &facts, self.rule, &mut checked);
+        Ok(checked)
     }
 
-    /// Also returns a suppressed copy, if the file is one table and that would clear every finding.
-    pub fn check(&self, name: &str, bytes: &[u8]) -> Result<(Checked, Option<Vec<u8>>)> {
-        let content = Content::read(name, bytes);
-        let checked = self.examine(name, &content)?;
-        let copy = match (&content.parts[..], content.separator) {
-            ([(_, Part::Table(grid))], Some(separator)) if !checked.findings.is_empty() => {
-                suppress::copy(grid, self.rule).and_then(|copy| copy.write(separator))
-            }
-            _ => None,
+    pub(crate) fn earlier(&self) -> Result<Earlier> {
+        self.project.map_or(Ok(Earlier::default()), |project| Earlier::of(project, self.rule))
+    }
+
+    fn indexes(&self) -> Result<&[(String, Index)]> {
+        let open = |project: &Project| {
+            let datasets = project.register()?.datasets;
+            datasets
+                .into_iter()
+                .map(|it| Index::of(project, &it).map(|index| (it.name, index)))
+                .collect()
         };
-        let recheck = |copy: &Vec<u8>| self.examine(name, &Content::read(name, copy));
-        let is_clear =
-            copy.as_ref().map(recheck).transpose()?.is_some_and(|left| left.findings.is_empty());
-        Ok((checked, copy.filter(|_| is_clear)))
+        let indexes = self.indexes.get_or_init(|| self.project.map_or(Ok(Vec::new()), open));
+        indexes.as_deref().map_err(Clone::clone)
     }
 
-    fn examine(&self, name: &str, content: &Content) -> Result<Checked> {
-        let (mut findings, mut mentions) = (Vec::new(), Mentions::default());
-        findings
-            .extend(content.unread.iter().map(|why| concern(ConcernKind::Unchecked, why.clone())));
-        mentions.in_text(name.rsplit('/').next().unwrap_or(name), "its name");
-        for (place, part) in &content.parts {
-            let mut found = self.part(part, place, &mut mentions);
-            for concern in found.iter_mut().filter(|_| !place.is_empty()) {
-                concern.message = format!("{place}: {}", concern.message);
-                (concern.row, concern.column) = (None, None);
+    /// All but the comparison with earlier releases, which changes with each of those.
+    pub(crate) fn examine(
+        &self,
+        name: &str,
+        content: &mut dyn Read,
+        context: Context,
+    ) -> Result<Examined> {
+        let is_ordinary = |word: &str| {
+            let word = word.to_lowercase();
+            meaning::is_known(&word) || is_in(ORDINARY, &word) || self.variables.0.contains(&word)
+        };
+        let mut search = Search::new(self.indexes()?, *self.rule.small().end(), &is_ordinary);
+        let (mut report, mut facts, mut copy, mut tables) =
+            (Report::default(), Vec::new(), None, 0);
+        mentions::in_text(
+            &mut search,
+            "its name",
+            1,
+            name.rsplit('/').next().unwrap_or(name),
+            true,
+        );
+        read::read(name, content, &mut |part| match part {
+            Part::Words { place, first_line, text, has_own_numbers } => {
+                mentions::in_text(&mut search, place, first_line, text, has_own_numbers)
             }
-            findings.extend(found);
+            Part::Doubt(what) => report.doubt(what),
+            Part::Unread(why) => report.find(ConcernKind::Unchecked, why),
+            Part::Table(table, separator) => {
+                tables += usize::from(table.rows_before.is_none_or(|before| before == 0));
+                let examined = self.table(table, tables, context);
+                report.table(&examined, tables);
+                mentions::in_table(&mut search, &examined);
+                earlier::gather(&examined, &mut facts);
+                let is_wanted = context.wants_copy && !examined.flags.is_empty();
+                copy = separator.filter(|_| is_wanted).and_then(|it| suppress::copy(&examined, it));
+            }
+        });
+        let folder = self.project.map(Project::data_folder).unwrap_or_default();
+        let found = search.finish().map_err(storage("read the index in", &folder))?;
+        let mut checked = report.finish();
+        checked
+            .findings
+            .splice(..0, found.into_iter().take(report::MAX_LISTED).map(mentions::concern));
+        checked.notes.extend(self.gaps.iter().cloned());
+        for (dataset, _) in self.indexes()?.iter().filter(|(_, index)| !index.is_whole) {
+            checked.unexamined.push(format!("not all of the dataset `{dataset}` could be read, so some of its values were not looked for"));
         }
-        for (dataset, index) in &self.indexes {
-            let found = mentions.of(index).map_err(storage("read", index))?;
-            let words = found.map(|found| format!("{found} of the dataset `{dataset}`"));
-            findings.splice(..0, words.map(|message| concern(ConcernKind::Identifier, message)));
-        }
-        let mut notes = [&content.notes[..], &self.gaps].concat();
-        if findings.len() > MAX_FINDINGS {
-            notes.push(format!("Only {MAX_FINDINGS} of {} findings are listed.", findings.len()));
-            findings.truncate(MAX_FINDINGS);
-        }
-        Ok(Checked { findings, notes })
+        checked.verdict = report::verdict(&checked);
+
+        let recheck = |copy: Vec<u8>| {
+            let again =
+                self.examine(name, &mut &copy[..], Context { wants_copy: false, ..context })?;
+            Ok((again.checked.verdict == Verdict::Clear).then_some((copy, again.facts)))
+        };
+        let copy = copy
+            .filter(|_| checked.verdict == Verdict::Findings)
+            .map(recheck)
+            .transpose()?
+            .flatten();
+        Ok(Examined { checked, facts, copy })
     }
 
-    fn part(&self, part: &Part, place: &str, mentions: &mut Mentions) -> Vec<Concern> {
-        match part {
-            Part::Code(text) => {
-                mentions.in_text(text, place);
-                Vec::new()
-            }
-            Part::Prose(text) => {
-                mentions.in_text(text, place);
-                prose::check(text, self.rule)
-            }
-            Part::Table(grid) => {
-                let counts = Counts::of(grid);
-                let row_level = self.row_level(grid, &counts);
-                mentions.in_table(grid, place, |row, column| {
-                    row_level.is_none() && counts.at(row, column).is_some()
-                });
-                match row_level {
-                    Some(why) => vec![concern(
-                        ConcernKind::RowLevel,
-                        format!("this looks like participants' own rows: {why}"),
-                    )],
-                    None => {
-                        let words =
-                            grid.titles.iter().chain([&grid.header]).chain(&grid.rows).flatten();
-                        let said = words.flat_map(|text| prose::check(text, self.rule));
-                        said.chain(counts.check(grid, self.rule)).collect()
-                    }
+    /// The researcher's word on a cell stands. The agent's can explain a number, and takes no finding away.
+    fn table<'t>(&self, table: &'t Table, number: usize, context: Context) -> Examination<'t> {
+        let corrected = || {
+            let mut reading = Reading::of(table);
+            context
+                .corrections
+                .iter()
+                .filter(|it| it.table == number)
+                .for_each(|it| reading.correct(it));
+            reading
+        };
+        let plain = Examination::of(corrected(), self.rule, &self.variables);
+        let Some(declared) =
+            context.declared.filter(|it| !it.columns.is_empty() && !plain.is_row_level)
+        else {
+            return plain;
+        };
+        let mut reading = corrected();
+        for column in 0..table.width {
+            let is_it = |name: &&String| {
+                crate::names::words(name) == crate::names::words(&reading.headings[column])
+            };
+            let Some(role) =
+                declared.columns.keys().find(is_it).map(|name| Role::from(declared.columns[name]))
+            else {
+                continue;
+            };
+            for place in reading.down(column).filter(|it| {
+                plain.reading.cell(*it).lead().is_some() || !plain.reading.role(*it).is_understood()
+            }) {
+                if !plain.reading.role(place).is_understood()
+                    || role == Role::Count
+                        && reading.cell(place).lead().is_some_and(|it| it.is_whole())
+                {
+                    reading.set_role(place, role);
                 }
             }
         }
+        let mut explained = Examination::of(reading, self.rule, &self.variables);
+        let known = std::collections::HashSet::<_>::from_iter(
+            explained.flags.iter().map(|it| (it.kind, it.place)),
+        );
+        explained.flags.extend(
+            plain
+                .flags
+                .into_iter()
+                .filter(|it| it.kind.is_some() && !known.contains(&(it.kind, it.place))),
+        );
+        explained
     }
-
-    fn row_level(&self, grid: &Grid, counts: &Counts) -> Option<String> {
-        let is_shared = |table: &Vec<String>| {
-            let shared =
-                grid.header.iter().filter(|name| table.contains(&name.to_lowercase())).count();
-            shared >= 3 && shared * 4 >= grid.header.len() * 3
-        };
-        let is_summary =
-            counts.names_a_count || grid.header.iter().any(|name| cell::is_statistic(name));
-        let is_telling = |name: &&String| {
-            // Results number their own rows too.
-            names::is_participant(name)
-                && !(is_summary && names::words(name).len() == 1 && *name != "eid")
-        };
-        match grid.header.iter().find(is_telling) {
-            _ if grid.rows.is_empty() => None,
-            Some(name) => Some(format!("it has the column “{name}”")),
-            None if counts.names_a_count => None,
-            None if self.headings.iter().any(is_shared) => {
-                Some("it has the columns of a table in the data".to_owned())
-            }
-            None if grid.rows.len() >= LONG_TABLE && !is_summary => Some(format!(
-                "it has {} rows, and no column of counts or estimates",
-                grid.rows.len()
-            )),
-            None => None,
-        }
-    }
-}
-
-fn concern(kind: ConcernKind, message: String) -> Concern {
-    Concern { kind, message, row: None, column: None }
 }
 
 #[cfg(test)]

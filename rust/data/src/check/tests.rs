@@ -1,20 +1,52 @@
-use heartwood_protocol::data::ConcernKind::{self, *};
+use heartwood_protocol::checks::ConcernKind::{self, *};
+use heartwood_protocol::checks::Role as Shown;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
 
-fn checked(name: &str, rule: &str, text: &str) -> (Checked, Option<String>) {
+fn examined(name: &str, rule: &str, text: &str, context: Context) -> (Checked, Option<String>) {
     let checker = Checker::new(None, rule.parse().unwrap()).unwrap();
-    let (checked, copy) = checker.check(name, text.as_bytes()).unwrap();
-    (checked, copy.map(|copy| String::from_utf8(copy).unwrap()))
+    let examined = checker
+        .examine(name, &mut text.as_bytes(), Context { wants_copy: true, ..context })
+        .unwrap();
+    (examined.checked, examined.copy.map(|(copy, _)| String::from_utf8(copy).unwrap()))
 }
 
+fn checked(name: &str, rule: &str, text: &str) -> (Checked, Option<String>) {
+    examined(name, rule, text, Context::default())
+}
+
+/// With no kinds, it has to be clear.
 #[track_caller]
 fn check(name: &str, rule: &str, text: &str, expected: &[ConcernKind]) {
-    let findings = checked(name, rule, text).0.findings;
-    let kinds: Vec<_> = findings.iter().map(|concern| concern.kind).collect();
-    assert_eq!(kinds, expected, "{text}\n{findings:#?}");
+    let Checked { verdict, findings, unexamined, .. } = checked(name, rule, text).0;
+    let kinds = Vec::from_iter(findings.iter().map(|concern| concern.kind));
+    assert_eq!(
+        (&kinds[..], verdict == Verdict::Clear),
+        (expected, expected.is_empty()),
+        "{text}\n{findings:#?}\n{unexamined:#?}"
+    );
+}
+
+/// Each is tried under the default rule, and every miss is told.
+#[track_caller]
+fn all(name: &str, texts: &[&str], is_right: impl Fn(&Checked) -> bool) {
+    let miss = |text: &&str| {
+        let checked = checked(name, "all-of-us", text).0;
+        (!is_right(&checked))
+            .then(|| format!("{text}\n=> {:?} {:?}\n\n", checked.findings, checked.unexamined))
+    };
+    let misses = String::from_iter(texts.iter().filter_map(miss));
+    assert!(misses.is_empty(), "{misses}");
+}
+
+fn is(verdict: Verdict) -> impl Fn(&Checked) -> bool {
+    move |checked| checked.verdict == verdict
+}
+
+fn has(kind: ConcernKind) -> impl Fn(&Checked) -> bool {
+    move |checked| checked.findings.iter().any(|concern| concern.kind == kind)
 }
 
 #[test]
@@ -31,7 +63,19 @@ fn each_rule_is_right_at_its_edges() {
         small.iter().for_each(|count| check("t.csv", rule, &table(count), &[SmallCount]));
         passing.iter().for_each(|count| check("t.csv", rule, &table(count), &[]));
     }
+}
+
+#[test]
+fn opensafely_rounds_cells_and_adds_up_what_is_shown() {
     check("t.csv", "opensafely", "group,n\na,8\n", &[NotRounded]);
+    check("t.csv", "opensafely", "group,n\na,10\nb,10\nc,[REDACTED]\nTotal,20\n", &[]);
+    check("t.csv", "opensafely", "group,n\na,10\nb,10\nTotal,25\n", &[NotRounded]);
+    check("t.csv", "opensafely", "group,n\na,10\nb,10\nc,[REDACTED]\nTotal,25\n", &[NotRounded]);
+    check("t.csv", "opensafely", "day,events_midpoint6\n30,3\n60,9\n90,0\n", &[]);
+    check("t.csv", "opensafely", "day,events_midpoint6\n30,4\n60,9\n", &[NotRounded]);
+    check("t.csv", "cms", "day,events_midpoint6\n30,3\n60,15\n", &[SmallCount]);
+    let copy = checked("t.csv", "opensafely", "g;n\na;7\nb;8\nc;12\nTotal;27\n").1;
+    assert_eq!(copy.unwrap(), "g;n\na;suppressed\nb;10\nc;10\nTotal;20\n");
 }
 
 #[test]
@@ -42,35 +86,123 @@ fn an_n_beside_a_y_is_no_total() {
             checked("t.csv", "all-of-us", &format!("smoker,n\n{rows}\nTotal,507\n")).1.unwrap();
         assert!(!(copy.contains("500") && copy.contains("507")), "{copy}");
     }
-    assert!(!checked("t.csv", "all-of-us", "sex,n\nN,507\nF,500\nM,<20\n").0.findings.is_empty());
+    all("t.csv", &["sex,n\nN,507\nF,500\nM,<20\n"], has(Derivable));
 }
 
 #[test]
-fn what_counts_nobody_is_left_alone() {
+fn a_summary_whose_numbers_are_all_understood_is_clear() {
     let tables = [
         "year,month,n\n2020,1,500\n2020,2,600\n",
         "decile,patients,mean_age,sd,percent\n1,500,7,3,50\n2,500,9,2,50\n",
         "term,estimate,se,p\nage,2,1,0.04\nsex,1.5,0.2,1\n",
-        ",age\ncount,500.0\nmean,12.0\nstd,3.0\nmin,1.0\n25%,9.0\nmax,18.0\n",
+        ",age\ncount,500.0\nmean,12.0\nstd,3.0\n25%,9.0\n",
         "Characteristic,Treated (N=300)\n\"Age, mean (SD)\",12 (3)\nSex,\nFemale,150 (50%)\nMale,150 (50%)\nSmoker,\nYes,100 (33%)\nNo,200 (67%)\n",
+        "Characteristic,N = 240\n\"Smoker, n (%)\",100 (42)\n\"Diabetes, n (%)\",130 (54)\n",
         "group,n\na,\"1,005\"\nb,<=20\nc,<=20\nd,100\nTotal,\"1,130\"\n",
         "group,n,q1,q3\nA,100,2,7\n",
         "sex,0,1\nF,50,60\nM,70,80\n",
+        "sex,count\nF,2010\nM,1995\n",
+        "sex,n\nTotal,4005\nF,2010\nM,1995\n",
         "sex,age,n,pct\nF,young,30,30\nF,old,70,70\nM,young,40,20\nM,old,160,80\n",
+        "arm,n,deaths,mortality\ndrug,400,40,0.1\nplacebo,410,62,0.151\n",
+        "stage,drug,placebo,All\n1,100,110,210\n2,90,80,170\nAll,190,190,380\n",
+        "age_group,n\n<40,300\n40-64,500\n65+,200\n",
+        "month,n\n2020-01-01,300\n2020-02-01,290\n",
+        "term,OR (95% CI),p\nAge,1.02 (1.01-1.03),<0.001\nSex,1 (ref),\n",
+        "bin_start,bin_end,count\n10,20,300\n20,30,400\n30,40,100\n",
+        "ID,A1,A1_FREQ,OBS_CT\nrs1,G,0.31,2000\nrs2,T,0.02,2000\n",
+        "time,survival,lower,upper\n365,0.91,0.89,0.93\n730,0.82,0.79,0.85\n",
+        "model,auc,brier\nlogistic,0.81,0.11\nforest,0.83,0.10\n",
+        "group,n,mean_bmi\nA,0,\nB,300,27.1\n",
     ];
-    tables.iter().for_each(|table| check("t.csv", "all-of-us", table, &[]));
-    check("a.json", "all-of-us", "{\"name\": \"x\", \"retries\": 2}", &[]);
-    check("a.py", "all-of-us", "n = 5\nseed = 1\n", &[]);
-    check(
-        "a.txt",
-        "all-of-us",
+    all("t.csv", &tables, is(Verdict::Clear));
+    let texts = [
+        "{\"name\": \"x\", \"retries\": 2}",
+        "{\"n\": 4000, \"auc\": 0.81, \"seed\": 1}",
         "Groups of fewer than 20 patients are hidden, as in Table 1\n",
-        &[],
-    );
+        "Done.\n",
+        "The run failed with ValueError, at line 3 of fail.py.\n",
+        "Loaded 4000 rows and 9 columns.\nMean age: 54.2 years (SD 12.1)\n",
+        "Of 4,000 patients, 1,200 (30.0%) died within 5 years (HR 1.2, 95% CI 1.1 to 1.4; p = 0.003).\n",
+        "sex\nF    0.5025\nM    0.4975\nName: proportion, dtype: float64\n",
+        "stage\n3    1020\n1    1000\n4     990\n2     985\nName: count, dtype: int64\n",
+        "\n  1   2   5 \n100 200 300 \n",
+        "# A tibble: 2 × 3\n  sex       n mean_age\n  <chr> <int>    <dbl>\n1 F      2010     54.2\n2 M      1990     55.1\n",
+        "Treated: n = 205\nControl: n = 195\n",
+        "Stage 1    120\nStage 2     85\nStage 3     40\n",
+    ];
+    all("t.txt", &texts, is(Verdict::Clear));
 }
 
 #[test]
-fn a_hidden_count_that_can_be_worked_out_is_found() {
+fn what_is_not_understood_is_unexamined() {
+    let tables = [
+        "group,n,foo\nA,300,0.37\nB,400,12.9\n",
+        "sex,bmi\nF,44.8\nM,43.1\n",
+        "group,n,age\nA,300,103\nB,400,99\n",
+        "x,n\nVorher,4100\nNachher,4096\n",
+        "alter,gewicht\n75,80\n",
+        "race,share\nWhite,0.9975\nNative,0.0025\n",
+        "x\nSmith\nJones\n",
+        "group,n,note\nA,300,oldest was 103\n",
+    ];
+    all("t.csv", &tables, |it| it.verdict != Verdict::Clear);
+    let texts = [
+        "103\n",
+        "58213.77\n",
+        "Born on 1913-07-01\n",
+        "MRN0048213 was readmitted\n",
+        "Smith\nJones\nOkafor\nNguyen\n",
+        "['Smith', 'Jones', 'Okafor']\n",
+        "age: 54\n",
+    ];
+    all("t.txt", &texts, is(Verdict::Unexamined));
+    all("t.py", &["counts = {'a': 3}\n"], is(Verdict::Unexamined));
+    all("t.png", &["\u{0}PNG"], is(Verdict::Unexamined));
+    all("t.svg", &["<svg><text>10</text></svg>"], is(Verdict::Unexamined));
+    all(
+        "t.html",
+        &["<script>plot([3, 5])</script>", "<img src='a.png'>", "<p title='n = 3'>a</p>"],
+        is(Verdict::Unexamined),
+    );
+    check("t.xlsx", "cms", "PK\0\0", &[Unchecked]);
+    all("t.xlsx", &["PK\0\0"], is(Verdict::Unexamined));
+}
+
+#[test]
+fn a_whole_number_is_a_count_until_shown_otherwise() {
+    let tables = [
+        "Standort,Tote,Lebende\nKöln,3,500\n",
+        "Tote,Lebende\n3,500\n7,400\n",
+        "地区,人数\n东,500\n西,７\n",
+        "arm,side effect,none\nA,3,400\n",
+        "outcome,drug,placebo\nMedication error,3,40\nRash,50,60\n",
+        "race,F,M\nAsian,3,40\n",
+        "site,low,high\nA,3,40\n",
+        "state,n\nOR,50\nSD,4\n",
+        "site,n,mean_age,Tote\nA,300,54.2,3\n",
+        "site,year 1,year 2\nA,3,40\n",
+        "site,2019,2020\nA,3,40\n",
+        "n,site\n3,A\n40,B\n",
+        "site,n\nA,3.0\nB,40.0\n",
+        "site,deaths\nA,3/400\n",
+        "group,Upper GI bleed\nHR positive,5 (1.0)\nother,495 (99.0)\n",
+        "site,Asian (n=3),White (n=400)\nMean age,54.2,55.1\n",
+        "site,n\nA,<5\nB,<5\nC,400\n",
+        "site,Tote,n\nA,k.A.,400\nB,3,500\n",
+        "variable,statistic,value\nage,mean,54.2\nage,count,3\n",
+        "Only 3 patients had it\nsite,n\nA,400\n",
+        "site,n\nA,400\n\narm,deaths\nB,3\n",
+        "site,stage I,stage IV\nA,300,7\n",
+        "A,3\nB,400\n",
+        "ward,1,2,3\nA,30,40,5\n",
+        "site,n\nA,400\nB,3 patients\n",
+    ];
+    all("t.csv", &tables, has(SmallCount));
+}
+
+#[test]
+fn a_count_that_can_be_worked_out_is_found() {
     let tables = [
         "group,n\na,<=20\nb,90\nTotal,100\n",
         "group,n\na,\nb,90\nTotal,100\n",
@@ -86,14 +218,110 @@ fn a_hidden_count_that_can_be_worked_out_is_found() {
         "variable,level,n\nsex,F,50\nsex,M,50\nrace,A,*\nrace,B,95\nTotal,,100\n",
         "site,n,mortality_rate\nA,1000,0.007\n",
         "site,n,rate per 1000\nA,1000,7.0\n",
+        "site,person_years,rate_per_1000_py\nA,2000,1.5\n",
         "race,percent\nWhite,99.0\nAsian,1.0\nN,500\n",
         "Cohort of 507 people\nsite,n\nA,500\nB,*\n",
         "group,n\na,<=20\nb,<=20\nc,60\nTotal,100\n",
+        "group,n\na,*\nb,*\nc,90\nTotal,100\n",
+        "Gruppe,Zahl\nA,300\nB,200\nC,*\nZusammen,507\n",
+        "site,n,vaccinated\nA,400,396\n",
+        "site,vaccinated,pct\nA,396,99.0\n",
+        "Characteristic,Treated\nVaccinated,396 (99.0%)\n",
+        "site,count,mean\nA,1000,0.003\nB,1000,0.2\n",
+        "condition,people,xyz\nAsthma,249,0.083\nGout,903,0.301\nFabry,suppressed,0.0013\n",
+        "Characteristic,Treated\nN,820\nFemale,429\nMale,391\nWhite,600\nBlack,218\nNative,suppressed\n",
+        "SNP,MAF,N,BETA\nrs1,0.001,2000,0.3\n",
+        // Every row and column hides two or more, but the cell that joins the two blocks is fixed.
+        "g,a,b,c,d,Total\nw,*,*,50,50,200\nx,*,*,*,50,155\ny,50,50,*,*,200\nz,50,50,*,*,200\nTotal,200,200,155,200,755\n",
     ];
-    tables.iter().for_each(|table| check("t.csv", "all-of-us", table, &[Derivable]));
-    // Every row and column hides two or more, but the cell that joins the two blocks is fixed.
-    let bridged = "g,a,b,c,d,Total\nw,*,*,50,50,200\nx,*,*,*,50,155\ny,50,50,*,*,200\nz,50,50,*,*,200\nTotal,200,200,155,200,755\n";
-    check("t.csv", "all-of-us", bridged, &[Derivable]);
+    all("t.csv", &tables, has(Derivable));
+    all(
+        "t.txt",
+        &[
+            "Of 4,100 adults, 4,096 were vaccinated.\n",
+            "Mortality was 1.5% (n = 200).\n",
+            "N = 507\n\nsite    n\nA     300\nB     200\n",
+        ],
+        has(Derivable),
+    );
+}
+
+#[test]
+fn each_rule_beyond_small_cells_has_its_finding() {
+    let differences = [
+        "step,n\nAll,5210\nAdults,4100\nNo earlier bleed,4096\n",
+        ",n\nScreened,5210\nExcluded,1110\nEligible,4100\nAnalysed,4096\n",
+        "step,n\nAll,4100\nAdults,suppressed\nFinal,4090\n",
+        "year,cumulative\n2019,400\n2020,404\n",
+        "variable,non_null\nage,4000\nsex,4000\nbmi,3997\n",
+    ];
+    all("t.csv", &differences, has(Difference));
+    all(
+        "t.txt",
+        &[
+            "Rows before filtering: 4100\nRows after filtering: 4096\n",
+            "We began with 4100 patients.\nAfter exclusions, 4096 remained.\n",
+        ],
+        has(Difference),
+    );
+    all(
+        "t.csv",
+        &["group,n,max_age\nA,300,103\n", "variable,value\n\"Age, median (range)\",60 (18-103)\n"],
+        has(Extreme),
+    );
+    all(
+        "t.txt",
+        &[
+            "The oldest was 103.\n",
+            "Ages ranged from 18 to 103.\n",
+            "      age       \n Min.   : 18.0  \n Median : 60.0  \n",
+        ],
+        has(Extreme),
+    );
+    all(
+        "t.csv",
+        &[
+            "group,n,hiv\nprison,240,240\nother,900,100\n",
+            "ward,No,Yes\nA,0,240\nB,100,200\n",
+            "group,n,pct_positive\nprison,240,100\nother,900,20\n",
+        ],
+        has(WholeGroup),
+    );
+    all(
+        "t.txt",
+        &[
+            "Residual standard error: 5.1 on 4 degrees of freedom\n",
+            "t = 1.2, df = 5.3, p-value = 0.3\n",
+            "Df Residuals: 9\n",
+        ],
+        has(FewDegreesOfFreedom),
+    );
+    all(
+        "t.csv",
+        &["time,at_risk\n0,400\n365,396\n", "time,n.risk,survival\n0,400,1.0\n365,300,0.99\n"],
+        has(SurvivalStep),
+    );
+}
+
+#[test]
+fn a_persons_own_values_are_found_with_no_key() {
+    let tables = [
+        "person_id,age\n1,54\n",
+        "age,sex,bmi\n75,F,20.7\n",
+        "sex,age,bmi\nF,75,20.7\nF,87,18.6\n",
+        "alter,geschlecht,groesse\n75,F,180\n87,F,165\n",
+        "residual\n0.31\n-1.2\n",
+        "sex,race,diagnosis\nF,Black,HIV\nF,Black,HIV\n",
+    ];
+    all("t.csv", &tables, has(RowLevel));
+    let texts = [
+        "   person_id sex  age\n0          1   F   54\n",
+        "age      75\nsex       F\nbmi    20.7\nName: 0, dtype: object\n",
+        "0    20.7\n1    18.6\nName: bmi, dtype: float64\n",
+        " [1] 96 43 78 40 73 62\n",
+        "[{\"age\": 75, \"sex\": \"F\"}, {\"age\": 87, \"sex\": \"F\"}]",
+    ];
+    all("t.txt", &texts, has(RowLevel));
 }
 
 #[test]
@@ -105,95 +333,151 @@ fn printed_tables_and_sentences_are_read() {
         "| sex | n |\n|---|--:|\n| F | 500 |\n| M | 7 |\n",
         "Results:\nsex,n\nF,500\nM,7\n",
         "\n  F   M \n500   7 \n",
+        "White 600\nNative American 2\n",
         "7\n",
+        "[1] 7\n",
         "Counter({'White': 812, 'Asian': 7})\n",
-        "state,n\nOR,50\nSD,4\n",
-        "group,Upper GI bleed\nHR positive,5 (1.0)\nother,495 (99.0)\n",
+        "[('White', 812), ('Asian', 7)]\n",
         "Patients with gout: 7\n",
         "We excluded 7 patients who had moved.\n",
         "The subgroup (n=7) did better.\n",
+        "Only three died.\n",
+        "Es starben 3 Patienten.\n",
+        "In group 2, 7 died.\n",
+        "The mean age of the 7 survivors was 54.2.\n",
         "{\"sex\": {\"F\": 500, \"M\": 7}}",
         "[{\"n\": 7, \"sex\": \"M\"}]",
-    ];
-    texts.iter().for_each(|text| check("printed.txt", "all-of-us", text, &[SmallCount]));
-    check(
-        "t.html",
-        "cms",
+        "{\"a\": 7, \"a\": 500}",
+        "\\begin{tabular}{lr}\n\\toprule\nsex & n \\\\\n\\midrule\nF & 500 \\\\\nM & 7 \\\\\n\\end{tabular}\n",
         "<table><tr><th></th><th>n</th></tr>\n<tr><th>1</th><td>7</td></tr></table>",
-        &[SmallCount],
+        "<table><tr><th rowspan=2>sex</th><th colspan=2>age</th></tr><tr><th>mean</th><th>count</th></tr><tr><td>M</td><td>54</td><td>7</td></tr></table>",
+    ];
+    all("t.txt", &texts, has(SmallCount));
+    all(
+        "t.svg",
+        &["<svg><text>Asian (n=7)</text></svg>", "<svg><!-- 7 patients --></svg>"],
+        has(SmallCount),
     );
-    check("t.csv", "cms", "person_id,age\n1,54\n", &[RowLevel]);
-    check("printed.txt", "cms", "   person_id sex  age\n0          1   F   54\n", &[RowLevel]);
-    check("t.xlsx", "cms", "PK\0\0", &[Unchecked]);
 }
 
 #[test]
-fn a_copy_hides_small_counts_and_their_cover() {
-    let copy = |rule, text| checked("t.csv", rule, text).1;
+fn a_long_table_is_checked_to_its_last_row() {
+    let rows = String::from_iter((0..60_000).map(|at| format!("rs{at},3990,0.25\n")));
+    check("t.csv", "all-of-us", &format!("ID,OBS_CT,BETA\n{rows}"), &[]);
+    let found =
+        checked("t.csv", "all-of-us", &format!("ID,OBS_CT,BETA\n{rows}rsx,3,0.25\n")).0.findings;
     assert_eq!(
-        copy("all-of-us", "group,n,pct\n=a,7,3.5\nb,43,21.5\nc,150,75\nTotal,200,100\n").unwrap(),
-        "group,n,pct\n'=a,suppressed,suppressed\nb,suppressed,suppressed\nc,150,suppressed\nTotal,200,suppressed\n"
+        Vec::from_iter(found.iter().map(|it| (it.kind, it.row))),
+        [(SmallCount, Some(60_001))]
     );
-    assert_eq!(
-        copy("opensafely", "g;n\na;7\nb;8\nc;12\n").unwrap(),
-        "g;n\na;suppressed\nb;10\nc;10\n"
-    );
-    assert_eq!(
-        copy("cms", "site,n,mean_age\nA,500,50.2\nB,1,93.0\n").unwrap(),
-        "site,n,mean_age\nA,500,50.2\nB,suppressed,suppressed\n"
-    );
-    assert_eq!(copy("cms", "site,n,cum_n\nA,500,500\nB,7,507\n"), None);
-    assert_eq!(copy("cms", "group,n\na,50\n"), None);
-    assert_eq!(copy("cms", "person_id,n\n1,5\n"), None);
+    all("t.csv", &[&format!("ID,OBS_CT,BETA\n{rows}Total,*,\n")], is(Verdict::Unexamined));
 }
 
-/// Whether some other table of counts has the same margins and shown cells, and differs at `cell`:
-/// it has if the cell lies on a cycle of hidden cells.
-fn is_free(hidden: &[(usize, usize)], cell: (usize, usize)) -> bool {
-    let (mut rows, mut columns) = (vec![cell.0], Vec::new());
-    for _ in hidden {
-        for (row, column) in hidden.iter().filter(|other| **other != cell) {
-            if rows.contains(row) || columns.contains(column) {
-                rows.push(*row);
-                columns.push(*column);
-            }
-        }
+#[test]
+fn a_copy_hides_small_counts_and_all_that_would_give_them_back() {
+    let cases = [
+        (
+            "group,n,pct\n=a,7,3.5\nb,43,21.5\nc,150,75\nTotal,200,100\n",
+            "group,n,pct\n'=a,suppressed,suppressed\nb,suppressed,suppressed\nc,150,75\nTotal,200,100\n",
+        ),
+        (
+            "site,n,mean_age\nA,500,50.2\nB,1,93.0\n",
+            "site,n,mean_age\nA,500,50.2\nB,suppressed,suppressed\n",
+        ),
+        (
+            "condition,people,xyz\nAsthma,249,0.083\nGout,903,0.301\nFabry,4,0.0013\n",
+            "condition,people,xyz\nAsthma,249,0.083\nGout,903,0.301\nFabry,suppressed,suppressed\n",
+        ),
+        (
+            "x,Treated\nN,820\n\"Female, n (%)\",429 (52.3)\nRace: white,600 (73.2)\nRace: black,218 (26.6)\nRace: native,2 (0.2)\n",
+            "x,Treated\nN,820\n\"Female, n (%)\",429 (52.3)\nRace: white,600 (73.2)\nRace: black,suppressed\nRace: native,suppressed\n",
+        ),
+        (
+            "step,n\nAll,5210\nAdults,4100\nNo bleed,4096\n",
+            "step,n\nAll,5210\nAdults,suppressed\nNo bleed,4096\n",
+        ),
+        (
+            "site,n,max_age,foo\nA,500,103,0.37\n",
+            "site,n,max_age,foo\nA,500,suppressed,suppressed\n",
+        ),
+        ("year,n\n2019,7\n2020,500\n", "year,n\n2019,suppressed\n2020,500\n"),
+    ];
+    for (table, copy) in cases {
+        assert_eq!(checked("t.csv", "all-of-us", table).1.as_deref(), Some(copy), "{table}");
     }
-    columns.contains(&cell.1)
+    let running = checked("t.csv", "cms", "site,n,cum_n\nA,500,500\nB,7,507\nC,300,807\n")
+        .1
+        .unwrap_or_default();
+    assert!(!running.contains("507") || !running.contains("500"), "{running}");
+    for table in [
+        "group,n\na,50\n",
+        "person_id,n\n1,5\n",
+        "age,sex,bmi\n75,F,20.7\n",
+        "x,Asian (n=3)\nmean,5.1\n",
+    ] {
+        assert_eq!(checked("t.csv", "cms", table).1, None, "{table}");
+    }
+}
+
+#[test]
+fn a_declaration_explains_a_number_and_takes_no_finding_away() {
+    let verdict = |text, column: &str, role| {
+        let declared = DeclaredOutput {
+            file: "t.csv".into(),
+            purpose: String::new(),
+            columns: [(column.to_owned(), role)].into(),
+        };
+        examined(
+            "t.csv",
+            "all-of-us",
+            text,
+            Context { declared: Some(&declared), ..Context::default() },
+        )
+        .0
+        .verdict
+    };
+    assert_eq!(
+        verdict("site,n,foo\nA,300,0.37\nB,400,12.9\n", "foo", Shown::Estimate),
+        Verdict::Clear
+    );
+    assert_eq!(
+        verdict("site,n,foo\nA,300,0.37\nB,400,12.9\n", "foo", Shown::Share),
+        Verdict::Findings
+    );
+    assert_eq!(verdict("site,median\nA,3\n", "median", Shown::Count), Verdict::Findings);
+    for role in [Shown::Estimate, Shown::Label, Shown::Setting] {
+        assert_eq!(verdict("site,foo\nA,3\nB,400\n", "foo", role), Verdict::Findings);
+        assert_eq!(verdict("age,sex,bmi\n75,F,20.7\n", "bmi", role), Verdict::Findings);
+    }
+}
+
+#[test]
+fn the_researchers_correction_stands() {
+    let findings = |row, role| {
+        let corrections = &[Correction { table: 1, column: 2, row, role }];
+        let context = Context { corrections, ..Context::default() };
+        examined("t.csv", "all-of-us", "site,wards,n\nA,3,300\nB,7,400\n", context).0.findings.len()
+    };
+    assert_eq!(
+        [
+            findings(None, Shown::Count),
+            findings(Some(2), Shown::Setting),
+            findings(None, Shown::Setting)
+        ],
+        [2, 1, 0]
+    );
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(9), failure_persistence: None, ..ProptestConfig::default() })]
-
-    #[test]
-    fn no_small_cell_of_a_copy_follows_from_its_margins(
-        mut table in prop::collection::vec(prop::collection::vec(0u64..120, 3), 2..5),
-    ) {
-        table.iter_mut().for_each(|row| row.push(row.iter().sum()));
-        table.push((0..4).map(|column| table.iter().map(|row| row[column]).sum()).collect());
-        let line = |(at, row): (usize, &Vec<u64>)| {
-            let label = if at + 1 == table.len() { "Total".to_owned() } else { format!("g{at}") };
-            format!("{label},{}\n", row.iter().map(u64::to_string).collect::<Vec<_>>().join(","))
-        };
-        let text = format!("group,a,b,c,Total\n{}", table.iter().enumerate().map(line).collect::<String>());
-        let cells = || (0..table.len()).flat_map(|row| (0..4).map(move |column| (row, column)));
-        let small: Vec<_> = cells().filter(|(row, column)| (1..=20).contains(&table[*row][*column])).collect();
-        let copy = checked("t.csv", "all-of-us", &text).1;
-        prop_assert_eq!(copy.is_some(), !small.is_empty(), "{}", text);
-        let copy = copy.unwrap_or(text);
-        let shown: Vec<Vec<_>> = copy.lines().skip(1).map(|line| line.split(',').skip(1).collect()).collect();
-        let hidden: Vec<_> = cells().filter(|(row, column)| shown[*row][*column] == "suppressed").collect();
-        for cell in small {
-            prop_assert!(hidden.contains(&cell) && is_free(&hidden, cell), "{}", copy);
-        }
-    }
+    #![proptest_config(ProptestConfig { cases: 1500, rng_seed: RngSeed::Fixed(9), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn no_text_makes_a_check_panic(
-        text in "([0-9]{1,3}|[,;|\t\n\n %()<=/.\"é-]|total|n|N=|percent|  ){0,60}",
-        name in "t\\.(csv|txt|html|json)",
+        text in r#"([0-9]{1,3}|[0-9]{19}|[,,,;|\t\n\n\n %()<=/.\"é*:\[\]{}&\\-]|total|n|N=|percent|mean|step|survival|time|dtype: |  ){0,70}"#,
+        name in "t\\.(csv|txt|html|json|tex)",
+        rule in "all-of-us|acro|opensafely",
     ) {
-        let findings = checked(&name, "all-of-us", &text).0.findings;
+        let findings = checked(&name, &rule, &text).0.findings;
         prop_assert!(findings.iter().all(|concern| !concern.message.is_empty()));
     }
 }

@@ -176,10 +176,10 @@ impl Keys {
         Self { participant, counted, indexed, is_settled, is_finer }
     }
 
-    pub(crate) fn watch(&self, at: usize, names: &[String]) -> Tally {
+    pub(crate) fn watch(&self, at: usize, names: &[String], shared_by: usize) -> Tally {
         let is_joined = |other: &Candidate| other.at == at && other.sign >= Evidence::Joined;
         let is_person = self.participant == Some(at) || self.counted.iter().any(is_joined);
-        Tally::new(&names[at], names.len(), is_person)
+        Tally::new(&names[at], names.len(), is_person, shared_by)
     }
 
     /// For each of `counted`, whether it could still be a person's now that all of it has been seen.

@@ -6,8 +6,6 @@ use crate::columns::column::{Column, Kind};
 use crate::columns::dates::{DateFormat, Spelled};
 use crate::{identifiers, names};
 
-/// A level is offered, and a mask kept, only if this many share it. The strictest rule hides 20.
-const COMMON: usize = 21;
 const MOST_LEVELS: usize = 300;
 const LEVELS_IN_A_TABLE: usize = 100_000;
 const LEVEL_BYTES: usize = 100;
@@ -33,6 +31,8 @@ const FLAGS: [(&str, &str); 9] = [
 pub(crate) struct Tally {
     name: String,
     is_person: bool,
+    /// A level is offered, and a mask kept, only if this many share it.
+    shared_by: usize,
     missing: Option<&'static str>,
     /// Until there are too many values.
     levels: Option<HashMap<Box<[u8]>, Sharers>>,
@@ -63,24 +63,24 @@ struct Sharers {
 }
 
 impl Sharers {
-    fn add(&mut self, keys: &[u64]) {
+    fn add(&mut self, keys: &[u64], shared_by: usize) {
         if self.is_common {
             return;
         }
         self.rows += 1;
         self.by_key.resize_with(keys.len(), Vec::new);
         for (seen, key) in self.by_key.iter_mut().zip(keys) {
-            if seen.len() < COMMON && !seen.contains(key) {
+            if seen.len() < shared_by && !seen.contains(key) {
                 seen.push(*key);
             }
         }
-        self.is_common = self.are_enough(std::iter::repeat(true));
+        self.is_common = self.are_enough(std::iter::repeat(true), shared_by);
     }
 
-    fn are_enough(&self, plausible: impl Iterator<Item = bool>) -> bool {
+    fn are_enough(&self, plausible: impl Iterator<Item = bool>, shared_by: usize) -> bool {
         let mut keys = self.by_key.iter().zip(plausible);
-        self.rows >= COMMON
-            && keys.all(|(seen, is_plausible)| !is_plausible || seen.len() == COMMON)
+        self.rows >= shared_by
+            && keys.all(|(seen, is_plausible)| !is_plausible || seen.len() == shared_by)
     }
 }
 
@@ -133,10 +133,11 @@ pub(crate) fn shape(byte: u8) -> u8 {
 
 impl Tally {
     /// `columns` is the width of the table, which shares one allowance of memory.
-    pub(crate) fn new(name: &str, columns: usize, is_person: bool) -> Self {
+    pub(crate) fn new(name: &str, columns: usize, is_person: bool, shared_by: usize) -> Self {
         Self {
             name: name.to_owned(),
             is_person,
+            shared_by,
             missing: None,
             levels: (!is_person && !names::is_identifier(name)).then(HashMap::default),
             most_levels: MOST_LEVELS.min(LEVELS_IN_A_TABLE / columns.max(1)),
@@ -172,7 +173,7 @@ impl Tally {
         if cell.is_empty() {
             self.missing.get_or_insert("");
         } else if let Some(sharers) = self.levels.as_mut().and_then(|levels| levels.get_mut(cell)) {
-            sharers.add(keys);
+            sharers.add(keys, self.shared_by);
             self.has_repeats = true;
         } else {
             self.see_new(cell, keys);
@@ -207,7 +208,7 @@ impl Tally {
         }
         self.levels.take_if(|levels| levels.len() == self.most_levels || cell.len() > LEVEL_BYTES);
         if let Some(levels) = &mut self.levels {
-            levels.entry(cell.into()).or_default().add(owners);
+            levels.entry(cell.into()).or_default().add(owners, self.shared_by);
         }
     }
 
@@ -219,7 +220,7 @@ impl Tally {
         let common = seen
             .into_iter()
             .flatten()
-            .filter(|(_, sharers)| sharers.are_enough(plausible.iter().copied()));
+            .filter(|(_, sharers)| sharers.are_enough(plausible.iter().copied(), self.shared_by));
         let mut levels: Vec<_> = common.map(|(level, _)| decode(level)).collect();
         // Their order in the file would say which came first.
         levels.sort();
@@ -239,7 +240,7 @@ impl Tally {
     fn kind(&self) -> Kind {
         let Self { numbers, dates, texts, mark, .. } = *self;
         let (values, places) = (numbers + dates + texts, self.places.min(6));
-        let mask = self.mask.as_deref().filter(|_| values >= COMMON);
+        let mask = self.mask.as_deref().filter(|_| values >= self.shared_by);
         let mask = mask.map(|mask| String::from_utf8_lossy(mask).into_owned());
         let has = |level: &str| {
             self.levels.as_ref().is_some_and(|seen| seen.contains_key(level.as_bytes()))
@@ -267,7 +268,7 @@ mod tests {
 
     /// Each row is a participant's number and a cell.
     fn watched(name: &str, rows: impl IntoIterator<Item = (u64, String)>) -> Column {
-        let mut watch = Tally::new(name, 3, false);
+        let mut watch = Tally::new(name, 3, false, 21);
         rows.into_iter().for_each(|(participant, cell)| watch.see(cell.as_bytes(), &[participant]));
         watch.finish(&[true], |level| String::from_utf8_lossy(level).into_owned())
     }

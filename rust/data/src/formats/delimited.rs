@@ -47,7 +47,7 @@ enum Encoding {
 }
 
 /// Counts what is read, and fails once the count has passed a row's limit.
-struct Metered<'a, R>(R, &'a Counter<usize>);
+pub(crate) struct Metered<'a, R>(pub R, pub &'a Counter<usize>);
 
 impl<R: Read> Read for Metered<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
@@ -109,8 +109,8 @@ impl Format for Delimited {
         Framing::deserialize(layout)?.write(columns, cells)
     }
 
-    fn read_output(&self, _: &[u8], _: usize) -> io::Result<Output> {
-        Ok(Output::Delimited { is_tabbed: self.is_tabbed })
+    fn output(&self) -> Output {
+        Output::Delimited { is_tabbed: self.is_tabbed }
     }
 }
 
@@ -123,7 +123,8 @@ impl Rows for Reader {
     ) -> io::Result<(Vec<Column>, Value)> {
         let row_bytes = Counter::new(0);
         let mut rows = self.framing.dialect.reader(Metered(&mut self.text, &row_bytes));
-        let mut watches: Vec<_> = (0..names.len()).map(|at| keys.watch(at, names)).collect();
+        let mut watches: Vec<_> =
+            (0..names.len()).map(|at| keys.watch(at, names, pass.shared_by)).collect();
         let (mut row, mut owners, mut number) = (csv::ByteRecord::new(), Vec::new(), 0);
         while rows.read_byte_record(&mut row)? {
             row_bytes.set(0);
@@ -148,6 +149,24 @@ impl Rows for Reader {
             |bytes: &[u8]| Text::decode(bytes).map(|text| text.content).unwrap_or_default();
         let columns = watches.into_iter().map(|watch| watch.finish(&plausible, decode)).collect();
         Ok((columns, serde_json::to_value(&self.framing)?))
+    }
+
+    fn scan(&mut self, each: &mut dyn FnMut(&csv::StringRecord) -> bool) -> io::Result<()> {
+        let legacy = (self.framing.encoding == Encoding::Legacy).then_some(WINDOWS_1252);
+        let text = DecodeReaderBytesBuilder::new().encoding(legacy).build(&mut self.text);
+        let row_bytes = Counter::new(0);
+        let mut rows = self.framing.dialect.reader(Metered(text, &row_bytes));
+        let (mut row, mut number) = (csv::ByteRecord::new(), 0);
+        while rows.read_byte_record(&mut row)? {
+            row_bytes.set(0);
+            number += 1;
+            let cells = csv::StringRecord::from_byte_record_lossy(row);
+            if number > self.above && !each(&cells) {
+                break;
+            }
+            row = cells.into_byte_record();
+        }
+        Ok(())
     }
 }
 

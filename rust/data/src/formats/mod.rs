@@ -13,6 +13,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use self::delimited::Delimited;
+pub(crate) use self::delimited::Metered;
+pub(crate) use self::panics::guarded;
 pub use self::panics::is_catching_panics;
 use self::parquet::Parquet;
 use crate::columns::column::Column;
@@ -41,8 +43,8 @@ pub(crate) trait Format {
     /// Makes a file of these cells, with the `layout` that [`Rows::profile`] found.
     fn write(&self, layout: &Value, columns: &[Column], cells: &Cells) -> io::Result<Vec<u8>>;
 
-    /// Reads an output for the checks, up to about `most_cells`.
-    fn read_output(&self, bytes: &[u8], most_cells: usize) -> io::Result<Output>;
+    /// How the checks read an output in this format.
+    fn output(&self) -> Output;
 }
 
 /// A table whose first rows have been read.
@@ -54,11 +56,17 @@ pub(crate) trait Rows {
         keys: &Keys,
         pass: &mut Pass,
     ) -> io::Result<(Vec<Column>, Value)>;
+
+    /// Reads all of it as text instead, until `each` says to stop.
+    fn scan(&mut self, each: &mut dyn FnMut(&csv::StringRecord) -> bool) -> io::Result<()>;
 }
 
+pub(crate) type EachRecord<'a> = &'a mut dyn FnMut(&[String]);
+
+#[derive(Clone, Copy)]
 pub(crate) enum Output {
-    /// The headings and then the rows.
-    Records(Vec<Vec<String>>),
+    /// Gives the headings and then the rows.
+    Records(fn(bytes::Bytes, EachRecord) -> io::Result<()>),
     /// The checks read such text themselves, so that they can write a suppressed copy.
     Delimited { is_tabbed: bool },
 }
@@ -80,6 +88,8 @@ pub(crate) struct Opening {
 /// What a pass over a table works with.
 pub(crate) struct Pass<'a> {
     pub identifiers: Index,
+    /// How many have to share a level for it to be offered.
+    pub shared_by: usize,
     pub is_cancelled: &'a dyn Fn() -> bool,
 }
 

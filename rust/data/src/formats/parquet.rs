@@ -25,8 +25,7 @@ use crate::columns::dates::DateFormat;
 use crate::columns::keys::{FirstRows, Keys};
 use crate::columns::samples;
 use crate::columns::tally::Tally;
-use crate::formats::panics::guarded;
-use crate::formats::{Cells, Format, Opening, Output, Pass, Rows, refuse_too_wide};
+use crate::formats::{Cells, EachRecord, Format, Opening, Output, Pass, Rows, refuse_too_wide};
 use crate::{identifiers, names};
 
 const BATCH: usize = 4096;
@@ -99,8 +98,8 @@ impl Format for Parquet {
         write(&PathBuf::deserialize(layout)?, columns, cells)
     }
 
-    fn read_output(&self, bytes: &[u8], most_cells: usize) -> io::Result<Output> {
-        records(bytes, most_cells).map(Output::Records)
+    fn output(&self) -> Output {
+        Output::Records(records)
     }
 }
 
@@ -112,6 +111,10 @@ impl Rows for Reader {
         pass: &mut Pass,
     ) -> io::Result<(Vec<Column>, Value)> {
         Ok((self.columns(names, keys, pass)?, serde_json::to_value(&self.1)?))
+    }
+
+    fn scan(&mut self, each: &mut dyn FnMut(&csv::StringRecord) -> bool) -> io::Result<()> {
+        rows(&self.0, &mut |row| each(&row.into()))
     }
 }
 
@@ -193,7 +196,7 @@ impl Reader {
         let leaves = file.metadata().file_metadata().schema_descr().columns();
         for (at, leaf) in leaves.iter().enumerate() {
             let is_watched = matches!(meaning(leaf), Meaning::Integer | Meaning::Text);
-            let mut watch = is_watched.then(|| keys.watch(at, names));
+            let mut watch = is_watched.then(|| keys.watch(at, names, pass.shared_by));
             self.read(at, keys, watch.as_mut(), pass)?;
             watches.push(watch);
         }
@@ -364,19 +367,39 @@ fn write_column(
 }
 
 /// The headings and then the rows, as text, up to about `most_cells`.
-fn records(bytes: &[u8], most_cells: usize) -> io::Result<Vec<Vec<String>>> {
-    guarded(|| {
-        let file = SerializedFileReader::new(bytes::Bytes::copy_from_slice(bytes))?;
-        let fields = file.metadata().file_metadata().schema().get_fields();
-        let mut records = vec![fields.iter().map(|field| field.name().to_owned()).collect()];
-        for row in file.get_row_iter(None)?.take(most_cells / fields.len().max(1) + 1) {
-            let cell = |(_, field)| match field {
-                Field::Null => String::new(),
-                Field::Str(text) => text,
-                other => other.to_string(),
-            };
-            records.push(row?.into_columns().into_iter().map(cell).collect());
+fn guarded<T>(work: impl FnOnce() -> Result<T>) -> io::Result<T> {
+    let why = "it is damaged or encrypted, is not Parquet, or is compressed with Brotli or LZO";
+    super::guarded(why, work)
+}
+
+fn records(bytes: bytes::Bytes, each: EachRecord) -> io::Result<()> {
+    let file = guarded(|| SerializedFileReader::new(bytes))?;
+    let fields = file.metadata().file_metadata().schema().get_fields();
+    // pandas keeps an index in the last columns, and it names the rows.
+    let index =
+        fields.iter().rev().take_while(|it| it.name().starts_with("__index_level_")).count();
+    let mut give = |mut record: Vec<String>| (record.rotate_right(index), each(&record), true).2;
+    give(
+        fields
+            .iter()
+            .map(|it| it.name())
+            .map(|it| if it.starts_with("__index_level_") { "" } else { it }.to_owned())
+            .collect(),
+    );
+    rows(&file, &mut give)
+}
+
+fn rows(file: &dyn FileReader, each: &mut dyn FnMut(Vec<String>) -> bool) -> io::Result<()> {
+    let cell = |(_, field)| match field {
+        Field::Null => String::new(),
+        Field::Str(text) => text,
+        other => other.to_string(),
+    };
+    let mut rows = guarded(|| file.get_row_iter(None))?;
+    while let Some(row) = guarded(|| rows.next().transpose())? {
+        if !each(row.into_columns().into_iter().map(cell).collect()) {
+            break;
         }
-        Ok(records)
-    })
+    }
+    Ok(())
 }

@@ -56,6 +56,7 @@ pub(crate) fn profile(
     members: &[Member],
     wanted: &NewDataset,
     home: &Path,
+    shared_by: usize,
     is_cancelled: &dyn Fn() -> bool,
 ) -> Result<Profile> {
     let kind = |member: &Member| formats::of(member.name.to_str()?);
@@ -73,7 +74,7 @@ pub(crate) fn profile(
 
     let index = home.join(identifiers::FILE);
     let identifiers = Index::create(&index).map_err(storage("write", &index))?;
-    let mut pass = Pass { identifiers, is_cancelled };
+    let mut pass = Pass { identifiers, shared_by, is_cancelled };
     let is_note =
         |member: &Member| member.name.ends_with(".gitkeep") || member.name.ends_with(".gitignore");
     let unindexed = others

@@ -125,6 +125,15 @@ pub fn require_hidden(project: &Project, datasets: &[Dataset]) -> Result<()> {
 
 /// A declaration outlives the project's state, and its stand-in does not.
 pub fn require_stand_ins(project: &Project, datasets: &[Dataset]) -> Result<()> {
+    let rule = project.rule(None)?;
+    let is_too_fine =
+        |it: &&Dataset| !it.kept_levels.is_empty() && it.shared_by < rule.least_shared();
+    if let Some(Dataset { name, source, shared_by, .. }) = datasets.iter().find(is_too_fine) {
+        return Err(Code::BadDataset.says(
+            format!("the stand-in for `{name}` has real levels that as few as {shared_by} may share, which the rule {rule} does not allow"),
+            format!("run `heartwood data add {name} {source}` to make a new one"),
+        ));
+    }
     let is_lost = |dataset: &&Dataset| !store::files_folder(project, &dataset.id).exists();
     datasets.iter().find(is_lost).map_or(Ok(()), |Dataset { name, source, .. }| {
         Err(Code::NoSuchData.says(

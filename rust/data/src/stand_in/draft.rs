@@ -59,6 +59,7 @@ pub fn inspect(
         has_own_stand_in: wanted.stand_in.is_some(),
         kept_levels: Vec::new(),
         unindexed: 0,
+        shared_by: project.rule(None)?.least_shared(),
         tables: Vec::new(),
         confirmation: project.confirmation()?,
     };
@@ -72,7 +73,7 @@ pub fn inspect(
             wanted.stand_in.as_ref().map(|own| take_own(project, own, (&dataset, &real), &members));
         let own_files = own.transpose()?.unwrap_or_default();
         let Profile { tables, mut warnings, mut unindexed } =
-            profile(&members, wanted, &home, is_cancelled)?;
+            profile(&members, wanted, &home, dataset.shared_by, is_cancelled)?;
         warnings.retain(|_| !dataset.has_own_stand_in);
         warnings.extend(copies_warning(project, &real, &members)?);
         let dataset = Dataset { unindexed: unindexed.len(), ..dataset.clone() };
@@ -87,6 +88,7 @@ pub fn inspect(
             unindexed,
             withdraws: false,
             warnings,
+            shared_by: dataset.shared_by,
         };
         Stored { version: 1, dataset, tables, draft }.make(project, &[])
     };
@@ -133,7 +135,7 @@ impl Stored {
     fn make(mut self, project: &Project, keep_levels: &[String]) -> Result<Prepared> {
         let Self { dataset, tables: offered, draft, .. } = &mut self;
         let mut tables = if dataset.has_own_stand_in { Vec::new() } else { offered.clone() };
-        tick(&mut tables, keep_levels)?;
+        tick(&mut tables, keep_levels, dataset.shared_by)?;
         let mut inventor = Inventor::new(&tables);
         draft.tables.clear();
         for (table, offered) in tables.iter().zip(&*offered) {
@@ -283,7 +285,7 @@ fn replace(project: &Project, name: &str, new: Option<Dataset>, withdraws: bool)
 }
 
 /// Drops the levels that were not asked for.
-fn tick(tables: &mut [Table], wanted: &[String]) -> Result<()> {
+fn tick(tables: &mut [Table], wanted: &[String], shared_by: usize) -> Result<()> {
     let mut unused: Vec<_> = wanted.iter().filter(|asked| *asked != "all").collect();
     for Table { file, columns, .. } in tables {
         for column in columns.iter_mut().filter(|column| !column.levels.is_empty()) {
@@ -299,7 +301,7 @@ fn tick(tables: &mut [Table], wanted: &[String]) -> Result<()> {
     }
     unused.first().map_or(Ok(()), |asked| {
         Err(Code::BadDataset.says(
-            format!("no column `{asked}` has levels that 21 or more participants share"),
+            format!("no column `{asked}` has levels that {shared_by} or more participants share"),
             "name a column whose levels the stand-in's preview shows",
         ))
     })

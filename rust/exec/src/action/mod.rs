@@ -3,6 +3,7 @@
 //! Names and arguments are OpenHands', so that published Skills and trained habits carry over.
 
 mod browser;
+mod declared;
 mod edit;
 mod file_editor;
 mod job;
@@ -12,6 +13,7 @@ mod output;
 use std::path::Path;
 
 use heartwood_protocol::Tool;
+use heartwood_protocol::checks::DeclaredOutput;
 use notebook::{CellEdit, CellType};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -33,7 +35,7 @@ pub enum Call {
     File(FileCall),
     Job(JobCall),
     Browser(BrowserCall),
-    DataRun { command: String, timeout: Option<u64> },
+    DataRun { command: String, timeout: Option<u64>, outputs: Vec<DeclaredOutput> },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -83,7 +85,8 @@ impl Call {
                 arguments.command().map(|(command, timeout)| Self::Terminal { command, timeout })
             }
             Some(Tool::DataRun) => {
-                arguments.command().map(|(command, timeout)| Self::DataRun { command, timeout })
+                let ((command, timeout), outputs) = (arguments.command()?, arguments.outputs()?);
+                Ok(Self::DataRun { command, timeout, outputs })
             }
             Some(Tool::Job) => JobCall::read(&arguments).map(Self::Job),
             Some(Tool::Browser) => BrowserCall::read(&arguments).map(Self::Browser),
@@ -131,10 +134,15 @@ impl Call {
     /// The arguments that take effect, and no others.
     pub fn arguments(&self) -> Value {
         match self {
-            Self::Terminal { command, timeout: None }
-            | Self::DataRun { command, timeout: None } => json!({ "command": command }),
-            Self::Terminal { command, timeout } | Self::DataRun { command, timeout } => {
-                json!({ "command": command, "timeout": timeout })
+            Self::Terminal { command, timeout } | Self::DataRun { command, timeout, .. } => {
+                let mut arguments = json!({ "command": command });
+                timeout.iter().for_each(|seconds| arguments["timeout"] = json!(seconds));
+                if let Self::DataRun { outputs, .. } = self
+                    && !outputs.is_empty()
+                {
+                    arguments["outputs"] = json!(outputs);
+                }
+                arguments
             }
             Self::File(call) => json!(call),
             Self::Job(call) => json!(call),

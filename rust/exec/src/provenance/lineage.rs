@@ -22,6 +22,7 @@ pub(super) struct Lineage {
     /// What the steps read and none of them made, each with whether it is still the same.
     pub sources: Vec<Used>,
     released_by: Option<Actor>,
+    release: Option<heartwood_protocol::Grounds>,
 }
 
 pub fn why(project: &Project, path: &str) -> Result<Provenance> {
@@ -38,7 +39,32 @@ pub fn why(project: &Project, path: &str) -> Result<Provenance> {
         steps: lineage.steps.iter().map(shown).collect(),
         not_reproducible: lineage.obstacle(root).map(str::to_owned),
         released_by: lineage.released_by,
+        release: lineage.release,
     })
+}
+
+/// The code that a run on the real data read, by its paths. Fails if any has changed since.
+pub fn code_of_run(project: &Project, run: &str) -> Result<Vec<(String, Vec<u8>)>> {
+    let (wanted, mut read) = (heartwood_protocol::Digest::of(run), Vec::new());
+    heartwood_project::Store::project(project).events(|stamped| match stamped.event {
+        heartwood_protocol::ProjectEvent::DataRunTraced { run, trace } if run == wanted => {
+            read = trace.read
+        }
+        _ => {}
+    })?;
+    let code = read.into_iter().filter(|file| is_code(&file.path) && !file.path.starts_with('/'));
+    let content = |Fingerprint { path, sha256, .. }| {
+        let now =
+            ProjectPath::resolve(project.root(), &path).and_then(|file| file.read()).ok().flatten();
+        let same = now.filter(|now| Some(heartwood_protocol::Digest::of(now)) == sha256);
+        same.map(|content| (path.clone(), content)).ok_or_else(|| {
+            Code::OutputChanged.says(
+                format!("`{path}` has changed since the run, so a second checker cannot be shown the code that ran"),
+                "run the code again",
+            )
+        })
+    };
+    code.map(content).collect()
 }
 
 impl Lineage {
@@ -58,12 +84,13 @@ impl Lineage {
         // A table from the stand-in can equal the real one, and a release is then the better account.
         let is_released =
             path.starts_with(heartwood_protocol::data::RELEASED_FOLDER) || exact.is_none();
-        if let Some(((run, actor), file)) = released.zip(now).filter(|_| is_released) {
+        if let Some(((run, actor, release), file)) = released.zip(now).filter(|_| is_released) {
             return Ok(Self {
                 file,
                 steps: vec![run],
                 sources: Vec::new(),
                 released_by: Some(actor),
+                release,
             });
         }
         let (last, made) =
@@ -109,7 +136,7 @@ impl Lineage {
         contested.into_iter().for_each(|at| all[at].step.concurrent = true);
         let mut places = 0..;
         all.retain(|_| places.next().is_some_and(|at| needed.contains(&at)));
-        Ok(Self { file, steps: all, sources, released_by: None })
+        Ok(Self { file, steps: all, sources, released_by: None, release: None })
     }
 
     /// Why there is nothing to run again, or nothing to compare with.

@@ -5,5 +5,5 @@ mod lineage;
 mod records;
 mod reproduce;
 
-pub use self::lineage::why;
+pub use self::lineage::{code_of_run, why};
 pub use self::reproduce::reproduce;

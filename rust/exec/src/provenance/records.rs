@@ -126,7 +126,7 @@ pub(super) fn release(
     project: &Project,
     actions: &[Recorded],
     wanted: &Digest,
-) -> Result<Option<(Recorded, Actor)>> {
+) -> Result<Option<(Recorded, Actor, Option<heartwood_protocol::Grounds>)>> {
     let (mut runs, mut found) = (HashMap::new(), None);
     Store::project(project).events(|stamped| match stamped.event {
         ProjectEvent::DataRunStarted { run, command, actor, action } => {
@@ -154,8 +154,8 @@ pub(super) fn release(
         ProjectEvent::DataRunTraced { run, trace } => {
             drop(runs.entry(run).and_modify(|recorded: &mut Recorded| recorded.trace = trace))
         }
-        ProjectEvent::OutputReleased { run, sha256, actor, .. } if sha256 == *wanted => {
-            found = runs.get(&run).cloned().map(|recorded| (recorded, actor));
+        ProjectEvent::OutputReleased { run, sha256, actor, grounds, .. } if sha256 == *wanted => {
+            found = runs.get(&run).cloned().map(|recorded| (recorded, actor, grounds));
         }
         _ => {}
     })?;

@@ -207,7 +207,7 @@ impl Runner {
                 job.caps.time = call.time(&confinement.terms.deployment);
                 Ok(Work::Plain(job.into(), String::new()))
             }
-            Call::Terminal { command, timeout } | Call::DataRun { command, timeout } => {
+            Call::Terminal { command, timeout } | Call::DataRun { command, timeout, .. } => {
                 let program = Program::Command(bash(command));
                 Ok(Work::Plain(
                     confinement.job(method, program, timeout.map(Duration::from_secs)).into(),

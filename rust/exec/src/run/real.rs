@@ -9,6 +9,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use heartwood_data::Quarantine;
+use heartwood_protocol::checks::DeclaredOutput;
 use heartwood_protocol::data::Run;
 use heartwood_protocol::{ActionId, Actor, Code, Digest, ProjectEvent, Result, SessionId};
 use heartwood_sandbox::{Ending, Input, Job, Program, Stream, Warden};
@@ -32,6 +33,7 @@ pub struct RealRun<'a> {
     /// `None` for one that the agent proposed.
     pub actor: Option<Actor>,
     pub action: Option<(SessionId, ActionId)>,
+    pub declared: Vec<DeclaredOutput>,
     /// Fills the folder of Skills.
     pub stage_skills: &'a dyn Fn(&Path) -> Result<()>,
 }
@@ -73,7 +75,11 @@ impl RealRun<'_> {
             }
             confinement.require(proven_tier(&shared.sandbox.report))?;
             confinement.require_safe(project, true)?;
-            let held = Quarantine(project).begin(self.shown.clone(), self.actor.is_none())?;
+            let held = Quarantine(project).begin(
+                self.shown.clone(),
+                self.actor.is_none(),
+                self.declared,
+            )?;
             let started = ProjectEvent::DataRunStarted {
                 run: Digest::of(&held.run.id),
                 command: self.shown,

@@ -13,6 +13,7 @@ mod jobs;
 mod local;
 mod project;
 mod provenance;
+mod release;
 mod repairs;
 mod sessions;
 mod skills;
@@ -69,7 +70,7 @@ pub(crate) fn routes() -> Router<Shared> {
         .route("/ui/data/stand-in", post(data::stand_in))
         .route("/ui/data/revise", post(data::revise))
         .route("/ui/held", get(data::question))
-        .route("/ui/data/release", get(data::release))
+        .route("/ui/data/release", get(release::review))
         .route("/ui/data/sent", get(data::sent))
         .route("/ui/skills", get(skills::panel).post(skills::review))
         .route("/ui/activity", get(activity::list))

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use heartwood_protocol::checks::Rule;
 use heartwood_protocol::engine::Engine;
 use heartwood_protocol::{Code, Platform, Result, SandboxTier};
 use serde::Deserialize;
@@ -42,11 +43,32 @@ pub struct Deployment {
 pub struct DataRules {
     /// Whether a researcher may open files to a model that is not approved.
     pub open: bool,
+    /// The only one that outputs may be released under.
+    pub rule: Option<Rule>,
+    pub second_check: Option<SecondCheckRules>,
+}
+
+/// Nothing is released until one of the checkers has signed its review.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SecondCheckRules {
+    /// Where reviews wait. Researchers and checkers can both write there.
+    pub folder: PathBuf,
+    pub checkers: Vec<SecondChecker>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SecondChecker {
+    /// The name of their account.
+    pub user: String,
+    /// In PEM.
+    pub key: String,
 }
 
 impl Default for DataRules {
     fn default() -> Self {
-        Self { open: true }
+        Self { open: true, rule: None, second_check: None }
     }
 }
 

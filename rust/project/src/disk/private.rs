@@ -1,7 +1,7 @@
 //! Writing files and folders that only their owner can read.
 
 use std::fs::{self, DirBuilder, File, Permissions};
-use std::io::{self, Write};
+use std::io::{self};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::Path;
 
@@ -10,10 +10,15 @@ use tempfile::NamedTempFile;
 
 /// Replaces the file at `path` in one step: a crash leaves the old content or the new.
 pub fn write_private(path: &Path, content: &[u8]) -> Result<()> {
-    let write = || {
+    copy_private(path, content).map(drop)
+}
+
+/// The same from a stream. Returns its length.
+pub fn copy_private(path: &Path, mut content: impl io::Read) -> Result<u64> {
+    let mut write = || {
         let mut draft = draft(path)?;
-        draft.write_all(content)?;
-        publish(draft, path)
+        let bytes = io::copy(&mut content, draft.as_file_mut())?;
+        publish(draft, path).map(|()| bytes)
     };
     write().map_err(storage("write", path))
 }

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::data::{NewDataset, Output, Rule, RunReview};
+use crate::checks::{Correction, Rule};
+use crate::data::{NewDataset, Output, Released, RunReview};
 use crate::visibility::HeldKind;
 use crate::{Digest, SessionId};
 
@@ -92,10 +93,9 @@ pub struct StopRun {}
 pub struct ReviewRun {
     /// By default, the latest.
     pub run: Option<String>,
-    /// `all-of-us`, which is the default, `cms`, `opensafely`, `acro` or a number.
-    #[serde(default)]
+    /// `all-of-us`, `cms`, `opensafely`, `acro` or a number. By default, the project's.
     #[schema(value_type = Option<String>)]
-    pub rule: Rule,
+    pub rule: Option<Rule>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -110,9 +110,49 @@ pub struct OutputChoice {
     pub run: String,
     /// Of an output, or of its suppressed copy under the rule.
     pub sha256: Digest,
-    /// `all-of-us`, which is the default, `cms`, `opensafely`, `acro` or a number.
-    #[serde(default)]
+    /// `all-of-us`, `cms`, `opensafely`, `acro` or a number. By default, the project's.
     #[schema(value_type = Option<String>)]
+    pub rule: Option<Rule>,
+    /// Why it may be released despite its findings.
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ReleaseOutputs {
+    pub run: String,
+    /// Each of an output, or of its suppressed copy under the rule.
+    pub sha256: Vec<Digest>,
+    /// By default, the project's.
+    #[schema(value_type = Option<String>)]
+    pub rule: Option<Rule>,
+    /// Why they may be released despite their findings.
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Releases {
+    pub released: Vec<Released>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CorrectRole {
+    pub run: String,
+    /// Of an output.
+    pub sha256: Digest,
+    /// By default, the project's.
+    #[schema(value_type = Option<String>)]
+    pub rule: Option<Rule>,
+    /// Without it, all corrections of the output are taken back.
+    pub correction: Option<Correction>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ChooseRule {
+    /// `all-of-us`, `cms`, `opensafely`, `acro` or a number.
+    #[schema(value_type = String)]
     pub rule: Rule,
 }
 
@@ -144,7 +184,12 @@ pub struct ListSent {
 impl RunReview {
     /// One of its outputs, or the suppressed copy of one.
     pub fn choose(&self, output: &Output) -> OutputChoice {
-        OutputChoice { run: self.run.id.clone(), sha256: output.sha256.clone(), rule: self.rule }
+        OutputChoice {
+            run: self.run.id.clone(),
+            sha256: output.sha256.clone(),
+            rule: Some(self.rule),
+            reason: None,
+        }
     }
 }
 

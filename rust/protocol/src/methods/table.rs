@@ -92,12 +92,18 @@ methods! {
             run_on_data: RunOnData => Run, Post "/api/data/run";
             /// Stop a run that the researcher started; the agent's is stopped by pausing its session
             stop_run: StopRun => Data, Post "/api/data/stop";
+            /// Choose the rule that the project's outputs are checked against
+            choose_rule: ChooseRule => Data, Post "/api/data/rule";
             /// Check a run's outputs
             review_run: ReviewRun => RunReview, Get "/api/data/review";
+            /// Say what a column or a cell of an output is, and check it again
+            correct_role: CorrectRole => RunReview, Post "/api/data/correct";
             /// Read the first 8 MiB of an output in quarantine
             read_output: ReadOutput => OutputContent, Post "/api/data/content";
             /// Let an output into the project, and so to the model
             release_output: ReleaseOutput => Released, Post "/api/data/release";
+            /// Let several outputs into the project, or none of them
+            release_outputs: ReleaseOutputs => Releases, Post "/api/data/releases";
             /// Delete a run's outputs from the quarantine
             discard_run: DiscardRun => Data, Post "/api/data/discard";
             /// List what was sent to models

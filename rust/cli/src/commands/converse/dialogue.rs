@@ -161,7 +161,7 @@ impl<'a, S: Surface> Dialogue<'a, S> {
                 self.take(data.map(|data| Question::about_held(&data)))
             }
             _ if word == "/release" => {
-                let rule = if rest.is_empty() { Ok(Default::default()) } else { rest.parse() };
+                let rule = (!rest.is_empty()).then(|| rest.parse()).transpose();
                 self.take(rule.and_then(|rule| Question::about_latest_run(self.context, rule)))
             }
             ("/help", _) => self.say(&format!("{HELP}{}", S::HELP)),
@@ -283,7 +283,7 @@ impl<'a, S: Surface> Dialogue<'a, S> {
         if !self.is_typed || self.view.status != Status::Idle {
             return Ok(Step::default());
         } else if std::mem::take(&mut self.has_run) {
-            return Question::about_latest_run(self.context, Default::default());
+            return Question::about_latest_run(self.context, None);
         }
         let data = self.context.client.call(ListData {})?;
         let groups = data.unanswered().map(|group| (group.folder.clone(), group.kind));

@@ -3,13 +3,15 @@
 //! None of it has to be answered. A line that is no answer is a message as usual, and whatever was
 //! asked about stays hidden.
 
+use heartwood_present::checks::ASK_REASON;
 use heartwood_protocol::Result;
-use heartwood_protocol::data::{Data, HeldGroup, Rule, RunReview};
-use heartwood_protocol::methods::{KeepHeld, ListData, OpenData, ReleaseOutput, ReviewRun};
+use heartwood_protocol::checks::{Rule, Verdict};
+use heartwood_protocol::data::{Data, HeldGroup, RunReview};
+use heartwood_protocol::methods::{KeepHeld, ListData, OpenData, OutputChoice, ReviewRun};
 
 use crate::commands::drafting::{Change, Drafting};
 use crate::commands::{Context, release};
-use crate::terminal::render_data as render;
+use crate::terminal::{render_checks, render_data as render};
 
 pub(super) enum Question {
     Held {
@@ -49,9 +51,9 @@ impl Question {
         Step { text, question: Some(Self::Held { groups, may_open }), message: None }
     }
 
-    pub(super) fn about_latest_run(context: &Context, rule: Rule) -> Result<Step> {
+    pub(super) fn about_latest_run(context: &Context, rule: Option<Rule>) -> Result<Step> {
         let review = context.client.call(ReviewRun { run: None, rule })?;
-        let heading = format!("\n{}", render::review(&review));
+        let heading = format!("\n{}", render_checks::review(&review));
         Ok(about_output(context, Box::new(review), 0, Vec::new())?.after(&heading))
     }
 
@@ -91,20 +93,42 @@ impl Question {
                     .change(context, change)
                     .and_then(|()| about_stand_in(context, drafting.clone()))
             }
-            (Self::Release { review, next, released }, "y" | "yes" | "n" | "no" | "anyway", "") => {
+            (
+                Self::Release { review, next, released },
+                "y" | "yes" | "n" | "no" | "anyway",
+                rest,
+            ) if rest.is_empty() || word == "anyway" => {
                 let each = &review.outputs[*next];
-                let chosen = match word.as_str() {
-                    "n" | "no" => None,
-                    "anyway" => Some(&each.output),
-                    _ if each.checked.findings.is_empty() => Some(&each.output),
-                    _ => each.suppressed.as_ref(),
+                let chosen = match (word.as_str(), each.checked.verdict) {
+                    ("n" | "no", _) => None,
+                    ("anyway", Verdict::Findings) if rest.is_empty() => {
+                        return Some(Ok(ask(
+                            review,
+                            *next,
+                            released,
+                            &format!("{ASK_REASON}. Type it after `anyway`.\n"),
+                        )));
+                    }
+                    ("anyway", Verdict::Findings) => Some(&each.output),
+                    ("anyway", Verdict::Unexamined) if rest.is_empty() => Some(&each.output),
+                    ("anyway", _) => return None,
+                    (_, Verdict::Clear) => Some(&each.output),
+                    _ if each.suppressed.is_some() => each.suppressed.as_ref(),
+                    _ => {
+                        return Some(Ok(ask(
+                            review,
+                            *next,
+                            released,
+                            "It is not clear, so a yes is not enough.\n",
+                        )));
+                    }
                 };
-                let release = |chosen: &heartwood_protocol::data::Output| {
-                    context.client.call(ReleaseOutput(review.choose(chosen)))
-                };
-                chosen.map(release).transpose().and_then(|done| {
-                    let said = done.as_ref().map_or("Not released.\n".to_owned(), render::released);
-                    released.extend(done.map(|done| done.path));
+                let reason = Some(rest.to_owned()).filter(|it| !it.is_empty());
+                let done = chosen.map(|it| {
+                    release::release(context, OutputChoice { reason, ..review.choose(it) })
+                });
+                done.unwrap_or(Ok(("Not released.\n".to_owned(), None))).and_then(|(said, path)| {
+                    released.extend(path);
                     Ok(about_output(context, review.clone(), *next + 1, released.clone())?
                         .after(&said))
                 })
@@ -161,16 +185,28 @@ fn about_output(
         };
         return Ok(Step { message, ..Step::default() }.after(text));
     };
-    let has_findings = !each.checked.findings.is_empty();
+    let shown = release::shown(context, &review, each)?;
+    Ok(ask(&review, next, &released, &shown))
+}
+
+/// Puts the question about the output at `next`, after `said`.
+fn ask(review: &RunReview, next: usize, released: &[String], said: &str) -> Step {
+    let each = &review.outputs[next];
     let choices = [
-        (!has_findings).then_some(("y", "release it to the model")),
         each.suppressed.as_ref().map(|_| ("y", "release the suppressed copy")),
-        has_findings.then_some(("anyway", "release it as it is, despite the findings")),
+        Some(match each.checked.verdict {
+            Verdict::Clear => ("y", "release it to the model"),
+            Verdict::Unexamined => {
+                ("anyway", "release it: I have looked at what the checks could not")
+            }
+            Verdict::Findings => ("anyway REASON", "release it as it is, despite the findings"),
+        }),
         Some(("n", "keep it from the model")),
     ];
     let question =
         format!("Release {} ({} of {})?", each.output.name, next + 1, review.outputs.len());
-    let text = release::shown(context, &review, each)?
-        + &render::choices(&question, choices.into_iter().flatten());
-    Ok(Step { text, question: Some(Question::Release { review, next, released }), message: None })
+    let text = said.to_owned() + &render::choices(&question, choices.into_iter().flatten());
+    let question =
+        Question::Release { review: Box::new(review.clone()), next, released: released.to_vec() };
+    Step { text, question: Some(question), message: None }
 }

@@ -1,84 +1,154 @@
 //! Hiding small counts, and whatever would give them away: in a copy of an output, or in a table that
 //! a bundled Skill is about to print.
 
-mod counts;
+mod cover;
+mod skills;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use heartwood_protocol::data::Rule;
+use heartwood_protocol::checks::ConcernKind;
 
-pub use self::counts::suppression_main;
-use super::cell;
-use super::counts::Counts;
-use super::derive::{self, Place};
-use super::grid::Grid;
-use crate::names;
+pub use self::skills::suppression_main;
+use super::cell::{Cell, Number};
+use super::meaning::Meaning;
+use super::roles::Role;
+use super::rules::{Examination, Relation, Total};
+use super::table::Place;
 
 /// The same for every hidden cell, so that a reader cannot tell the small ones from their cover.
 const MARK: &str = "suppressed";
-/// Each round reads the whole table again.
-const MOST_CELL_READINGS: usize = 5_000_000;
 
-/// `None` if no cell can be hidden that would stop a leak.
-pub(super) fn copy(grid: &Grid, rule: Rule) -> Option<Grid> {
-    // One row of these less the next is a count.
-    if grid.header.iter().any(|name| names::mentions(name, "cum cumsum cumulative risk remaining"))
-    {
-        return None;
-    }
-    let (original, mut copy) = (Counts::of(grid), grid.clone());
-    let mut small = Vec::new();
-    for (row, column, value) in original.shown() {
-        if rule.small().contains(&value) {
-            small.push((row, column));
-        } else if let Some(to) = rule.rounding() {
-            copy.rows[row][column] = (value.saturating_add(to / 2) / to * to).to_string();
-            // It was worked out from the exact count.
-            drop_shares(&mut copy, &original, column, row..row + 1);
+/// Keeps what is shown to be safe, and every label. `None` if hiding cells cannot mend the table.
+pub(super) fn copy(examined: &Examination, separator: u8) -> Option<Vec<u8>> {
+    let (reading, table) = (&examined.reading, examined.reading.table);
+    let (mut counts, mut others) = (BTreeSet::new(), BTreeSet::new());
+    for flag in &examined.flags {
+        let place = flag.place.filter(|place| reading.figures.contains(&place.1))?;
+        let is_remainder = |sum: &super::rules::Sum| sum.parts.contains(&place);
+        match (flag.kind, reading.role(place)) {
+            (Some(ConcernKind::SurvivalStep | ConcernKind::FewDegreesOfFreedom), _) => return None,
+            (Some(ConcernKind::NotRounded), _) => {}
+            // Which cell to hide for a small remainder is worked out with the cover.
+            (Some(ConcernKind::Derivable | ConcernKind::Difference), Role::Count)
+                if matches!(reading.cell(place), Cell::Number(_))
+                    && examined.sums.iter().any(is_remainder) => {}
+            (_, Role::Count) => drop(counts.insert(place)),
+            _ => drop(others.insert(place)),
         }
     }
-    hide(&mut copy, &original, small);
-    for _ in 0..MOST_CELL_READINGS / (grid.rows.len() * grid.header.len()).max(100) {
-        let leaks = derive::leaks(&Counts::of(&copy), &copy, rule);
-        let Some(first) = leaks.first() else { return Some(copy) };
-        // Leaks in other rows and columns are not helped by this cell, so they go in the same round.
-        let mut hidden = vec![*first.remedies.first()?];
-        for leak in &leaks[1..] {
-            let is_apart = |place: &Place| !leak.remedies.contains(place) && place.0 != leak.cell.0;
-            hidden.extend(leak.remedies.first().filter(|_| hidden.iter().all(is_apart)));
+    others.extend(reading.places().filter(|place| !reading.role(*place).is_understood()));
+    counts.extend(reading.places().filter(|it| {
+        reading.role(*it) == Role::Count && matches!(reading.cell(*it), Cell::Hidden { .. })
+    }));
+
+    let mut changed = BTreeMap::new();
+    let mut unshared = BTreeSet::new();
+    match examined.rule.rounding() {
+        Some(to) => changed = rounded(examined, &counts, to),
+        None => unshared = cover::extend(examined, &mut counts)?,
+    }
+    let is_lost = |place: &Place| counts.contains(place) || changed.contains_key(place);
+    unshared
+        .extend(examined.links.iter().filter(|(_, count)| is_lost(count)).map(|(share, _)| *share));
+    others.extend(dependents(examined, &counts, &others));
+
+    let cell = |place: Place| match (reading.cell(place), changed.get(&place)) {
+        (Cell::Blank, _) if !counts.contains(&place) => String::new(),
+        _ if counts.contains(&place) || others.contains(&place) => MARK.to_owned(),
+        (_, Some(count)) => count.to_string(),
+        _ if unshared.contains(&place) => {
+            reading.count(place).map_or(MARK.to_owned(), |it| it.to_string())
         }
-        hide(&mut copy, &original, hidden);
+        _ => inert(table.spelling(place)),
+    };
+    let mut writer =
+        csv::WriterBuilder::new().delimiter(separator).flexible(true).from_writer(Vec::new());
+    for record in table.titles.iter().chain(&table.heading_rows) {
+        writer.write_record(record.iter().map(|text| inert(text))).ok()?;
     }
-    None
+    for row in table.rows() {
+        writer.write_record((0..table.width).map(|column| cell((row, column)))).ok()?;
+    }
+    writer.into_inner().ok()
 }
 
-fn hide(copy: &mut Grid, counts: &Counts, places: Vec<Place>) {
-    // A rate would give the count back, and a mean or a range of so few is nearly their own values.
-    let is_statistic =
-        |at: &usize| cell::is_statistic(&copy.header[*at]) && !counts.labels.contains(at);
-    let statistics: Vec<_> = (0..copy.header.len()).filter(is_statistic).collect();
-    let mut columns = BTreeSet::new();
-    for (row, column) in places {
-        let beside = statistics.iter().filter(|_| counts.at(row, column).is_some());
-        beside.chain([&column]).for_each(|at| copy.rows[row][*at] = MARK.to_owned());
-        columns.insert(column);
-    }
-    // Any other count with its percentage would give the total back.
-    columns.into_iter().for_each(|column| drop_shares(copy, counts, column, counts.rows()));
-}
-
-fn drop_shares(copy: &mut Grid, counts: &Counts, column: usize, rows: std::ops::Range<usize>) {
-    for row in rows {
-        for (at, _) in counts
-            .shares
-            .iter()
-            .filter(|(at, beside)| *beside == column && counts.percents[row][*at].is_some())
+/// The counts that change. A total becomes the sum of what is shown of its parts.
+fn rounded(examined: &Examination, hidden: &BTreeSet<Place>, to: u64) -> BTreeMap<Place, u64> {
+    let reading = &examined.reading;
+    let round = |place: Place| {
+        let count = reading.count(place).filter(|_| !hidden.contains(&place))?;
+        Some((
+            place,
+            match reading.meaning(place) {
+                Meaning::Midpoint if count > 0 => count.div_ceil(6) * 6 - 3,
+                _ => count.saturating_add(to / 2) / to * to,
+            },
+        ))
+    };
+    let mut counts = BTreeMap::from_iter(reading.places().filter_map(round));
+    let sums = || examined.sums.iter().filter(|sum| sum.relation == Relation::Partition);
+    // Twice, since a grand total is a sum of totals.
+    for sum in sums().chain(sums()) {
+        let exact: Option<u64> = sum.parts.iter().map(|part| reading.count(*part)).sum();
+        if let Total::Cell(total) = sum.total
+            && counts.contains_key(&total)
+            && exact
+                .zip(reading.count(total))
+                .is_none_or(|(exact, all)| exact.abs_diff(all) <= to * sum.parts.len() as u64)
         {
-            copy.rows[row][*at] = MARK.to_owned();
-        }
-        if counts.at(row, column).is_some_and(|count| count.share.is_some()) {
-            let cell = &mut copy.rows[row][column];
-            cell.truncate(cell.split(['(', '[']).next().unwrap_or_default().trim_end().len());
+            counts.insert(total, sum.parts.iter().filter_map(|part| counts.get(part)).sum());
         }
     }
+    counts.retain(|place, count| reading.count(*place) != Some(*count));
+    counts
+}
+
+/// A mean of so few is nearly their own values, and a test or a rate would give a count back. So
+/// whatever was worked out in a hidden count's row goes, and in its column if it is that column's size.
+fn dependents(
+    examined: &Examination,
+    counts: &BTreeSet<Place>,
+    others: &BTreeSet<Place>,
+) -> Vec<Place> {
+    let (reading, mut found) = (&examined.reading, Vec::new());
+    let linked = BTreeSet::from_iter(examined.links.iter().map(|(share, _)| *share));
+    let is_derived = |place: &Place| match reading.role(*place) {
+        Role::Share => !linked.contains(place),
+        role => matches!(role, Role::Estimate | Role::Extreme | Role::ResidualDegrees),
+    };
+    let shares = others.iter().filter(|place| reading.role(**place) == Role::Share);
+    for (row, column) in counts.iter().chain(shares).copied() {
+        let is_size = reading.meaning((row, column)) == Meaning::Size;
+        for other in reading.figures.iter().copied() {
+            // One test is given for all the levels of a variable, beside the first.
+            let mut above = (0..=row).rev().take(100).map(|row| (row, other));
+            let nearest = above
+                .find(|it| !reading.cell(*it).is_empty() || !reading.columns[other].summarises());
+            let is_time = |it: &Place| is_size && reading.role(*it) == Role::PersonTime;
+            found.extend(nearest.filter(|it| is_derived(it) || is_time(it)));
+        }
+        if reading.rows[row].counts() && !reading.columns[column].summarises()
+            || examined.total_rows.contains(&row)
+        {
+            found.extend(
+                reading.down(column).filter(|it| is_derived(it) && reading.rows[it.0].summarises()),
+            );
+        }
+    }
+    // A running share, or the mean of all beside the means of the rest, gives a hidden one back.
+    let columns = BTreeSet::from_iter(found.iter().map(|place| place.1));
+    for column in columns {
+        let is_running = crate::names::mentions(&reading.headings[column], "cum cumulative cumsum");
+        let is_overall = |it: &Place| is_running || examined.total_rows.contains(&it.0);
+        found.extend(reading.down(column).filter(|it| is_overall(it) && is_derived(it)));
+    }
+    found
+}
+
+/// A spreadsheet would take it for a formula.
+fn inert(cell: &str) -> String {
+    let starts_as_formula = cell.len() > 1 && cell.trim_start().starts_with(['=', '+', '-', '@']);
+    let is_number = Number::read(cell, true).is_some()
+        || Cell::read(cell, false).lead().is_some() && !cell.contains('=');
+    if starts_as_formula && !is_number { format!("'{cell}") } else { cell.to_owned() }
 }

@@ -1,26 +1,24 @@
 //! Held files and controlled data. Reading or running can take hours, so each request has a thread.
 
 mod declaring;
+mod releasing;
 mod runs;
 mod standing;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use heartwood_data::{Prepared, Quarantine};
+use heartwood_data::Prepared;
 use heartwood_project::sent;
 use heartwood_protocol::Result;
-use heartwood_protocol::data::{Data, Draft, Released, Run, RunReview};
+use heartwood_protocol::data::{Data, Draft, Run};
 use heartwood_protocol::methods::{
     AddData, ApproveRoute, CheckOpening, CloseData, DiscardRun, Handle, InspectData, KeepHeld,
-    ListData, ListSent, OpenData, OutputContent, ReadOutput, ReleaseOutput, RemoveData, ReviewRun,
-    ReviseData, RevokeRoute, RunOnData, SealProject, StopRun,
+    ListData, ListSent, OpenData, RemoveData, ReviseData, RevokeRoute, RunOnData, SealProject,
+    StopRun,
 };
 use heartwood_protocol::sent::Sent;
 
 use super::{Call, Work};
-
-const SHOWN_BYTES: usize = 8 << 20;
 
 impl Handle<ListData> for Call {
     async fn handle(self, _: ListData) -> Result<Data> {
@@ -52,7 +50,12 @@ impl Handle<AddData> for Call {
     async fn handle(self, AddData { draft, keep_levels }: AddData) -> Result<Data> {
         self.hide_data(move |work| {
             let _alone = lock_drafts();
-            work.add(Prepared::new(&work.shared.project, &draft, keep_levels.as_deref())?)
+            let withdrew =
+                work.add(Prepared::new(&work.shared.project, &draft, keep_levels.as_deref())?)?;
+            // Nobody waits for this. If it fails or is cut short, the first check does it, and says why.
+            let shared = work.shared.clone();
+            std::thread::spawn(move || heartwood_data::index_values(&shared.project));
+            Ok(withdrew)
         })
         .await
     }
@@ -120,33 +123,6 @@ impl Handle<StopRun> for Call {
     async fn handle(self, _: StopRun) -> Result<Data> {
         self.service.stop_runs.notify_waiters();
         self.change_data(|_| Ok(())).await
-    }
-}
-
-impl Handle<ReviewRun> for Call {
-    async fn handle(self, ReviewRun { run, rule }: ReviewRun) -> Result<RunReview> {
-        self.detached(move |work| {
-            Quarantine(&work.shared.project).open(run.as_deref())?.review(rule)
-        })
-        .await
-    }
-}
-
-impl Handle<ReadOutput> for Call {
-    async fn handle(self, ReadOutput(output): ReadOutput) -> Result<OutputContent> {
-        self.detached(move |work| {
-            let run = Quarantine(&work.shared.project).open(Some(&output.run))?;
-            let content = run.find(&output.sha256, output.rule)?.content;
-            let base64 = BASE64_STANDARD.encode(&content[..content.len().min(SHOWN_BYTES)]);
-            Ok(OutputContent { base64, truncated: content.len() > SHOWN_BYTES })
-        })
-        .await
-    }
-}
-
-impl Handle<ReleaseOutput> for Call {
-    async fn handle(self, ReleaseOutput(output): ReleaseOutput) -> Result<Released> {
-        self.detached(|work| work.release(output)).await
     }
 }
 

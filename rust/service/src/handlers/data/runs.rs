@@ -1,14 +1,14 @@
-//! A run on the real data that the researcher starts, and the release of its outputs.
+//! A run on the real data that the researcher starts.
 
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use heartwood_data::{Checker, Quarantine};
+use heartwood_data::Quarantine;
 use heartwood_exec::busy;
 use heartwood_exec::run::{RealRun, Unfinished};
 use heartwood_exec::waiting::block_on;
-use heartwood_protocol::data::{Released, Run};
-use heartwood_protocol::methods::{OutputChoice, RunOnData};
+use heartwood_protocol::data::Run;
+use heartwood_protocol::methods::RunOnData;
 use heartwood_protocol::wire::Update;
 use heartwood_protocol::{Code, Digest, ProjectEvent, Result};
 use heartwood_sandbox::Stream;
@@ -40,37 +40,12 @@ impl Work {
             environment: self.caller.handover.action_environment(),
             actor: Some(self.caller.actor.clone()),
             action: None,
+            declared: Vec::new(),
             stage_skills: &|folder| skills.iter().try_for_each(|skill| skill.stage(folder)),
         };
         let print = |stream, bytes: &[u8]| self.print(stream, bytes);
         let ran = block_on(run.carry_out(&self.shared, print, self.stopped(stop.notified())))?;
         ran.map_err(|(Unfinished::Before(error) | Unfinished::After(error))| error)
-    }
-
-    pub(super) fn release(
-        &self,
-        OutputChoice { run, sha256, rule }: OutputChoice,
-    ) -> Result<Released> {
-        let project = &self.shared.project;
-        let found = Quarantine(project).open(Some(&run))?.find(&sha256, rule)?;
-        let (checked, _) =
-            Checker::new(Some(project), rule)?.check(&found.output.name, &found.content)?;
-        let destination = found.destination(project)?;
-        let event = ProjectEvent::OutputReleased {
-            run: Digest::of(&run),
-            sha256: sha256.clone(),
-            is_suppressed: found.is_suppressed,
-            rule,
-            findings: checked.findings.len(),
-            actor: self.caller.actor.clone(),
-        };
-        self.shared.project_log.record(event, |project| {
-            project.update_register(|register| {
-                register.releases.get_or_insert_default().push(sha256)
-            })?;
-            // Opened again, since another release may have come between.
-            found.place(Quarantine(project).open(Some(&run))?, &destination)
-        })
     }
 
     pub(super) fn discard(&self, run: &str) -> Result<()> {

@@ -43,6 +43,8 @@ impl Work {
                 .and_then(|model| self.shared.clear_route(&model).err())
                 .or_else(|| heartwood_data::require_stand_ins(project, &register.datasets).err()),
             controlled_since: register.sealed_at.clone(),
+            rule: project.rule(None)?,
+            is_rule_pinned: project.deployment()?.data.rule.is_some(),
             runs,
         })
     }

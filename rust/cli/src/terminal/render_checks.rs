@@ -1,0 +1,163 @@
+//! How outputs and their checks look.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anstyle::Style;
+use heartwood_data::Request;
+use heartwood_present::{self as present, Label};
+use heartwood_project::Text;
+use heartwood_protocol::Digest;
+use heartwood_protocol::checks::{Checked, Rule, Verdict};
+use heartwood_protocol::data::{Output, OutputReview, Released, RunReview};
+use heartwood_protocol::local::size;
+
+use super::render::{self, BOLD, DIM, GREEN, RED, YELLOW};
+use super::render_data::{command, standing};
+use super::safe;
+
+const SHOWN_LINES: usize = 60;
+const LINE_CHARS: usize = 300;
+const SHOWN_FINDINGS: usize = 20;
+const SHOWN_TABLES: usize = 5;
+
+pub(crate) fn review(RunReview { run, rule, needs_second_check, .. }: &RunReview) -> String {
+    let left_out = match run.left_out {
+        0 => String::new(),
+        count => format!(
+            "{YELLOW}{count} files were not kept: they were links, empty, the same as another, or too many or too large.{YELLOW:#}\n"
+        ),
+    };
+    format!(
+        "{BOLD}{}{BOLD:#}  {}\n{}\n{left_out}Rule {rule}: {}.\nWhat you release reaches the project and the model. {}\n{}",
+        run.id,
+        command(run),
+        safe::line(&standing(run)),
+        present::checks::rule_terms(rule),
+        present::checks::CHECKS_ADVISE,
+        if *needs_second_check {
+            format!("{}\n", present::checks::SECOND_CHECK)
+        } else {
+            String::new()
+        }
+    )
+}
+
+pub(crate) fn output(
+    OutputReview { output, checked, declared, corrections, .. }: &OutputReview,
+    content: &str,
+) -> String {
+    let corrected = (!corrections.is_empty())
+        .then(|| format!("Roles that the researcher corrected: {}", corrections.len()));
+    let roles = checked.tables.iter().take(SHOWN_TABLES).map(present::checks::roles);
+    let asides = declared.iter().map(present::checks::declared).chain(roles).chain(corrected);
+    format!(
+        "\n{BOLD}{}{BOLD:#} {DIM}{}, {}{DIM:#}\n{content}{}{}",
+        safe::line(&output.name),
+        size(output.bytes),
+        output.sha256,
+        String::from_iter(
+            asides.map(|it| format!("  {DIM}{:.LINE_CHARS$}{DIM:#}\n", safe::line(&it)))
+        ),
+        verdict(checked)
+    )
+}
+
+pub(crate) fn copy(copy: &Output, content: &str) -> String {
+    format!("{} {DIM}{}{DIM:#}\n{content}", present::checks::SUPPRESSED_COPY, copy.sha256)
+}
+
+/// `text` is `None` for a file that is not text.
+pub(crate) fn content(text: Option<&str>, folder: &str, output: &Output) -> String {
+    let lines = || text.unwrap_or_default().lines();
+    let mut shown: String = lines()
+        .take(SHOWN_LINES)
+        .map(|line| render::barred(&format!("{line:.LINE_CHARS$}"), Style::new()))
+        .collect();
+    if text.is_none()
+        || lines().count() > SHOWN_LINES
+        || lines().any(|line| line.chars().count() > LINE_CHARS)
+    {
+        shown += &format!(
+            "  {YELLOW}{}, or open {}/{}{YELLOW:#}\n",
+            present::checks::NOT_ALL_SHOWN,
+            safe::line(folder),
+            output.name
+        );
+    }
+    shown
+}
+
+fn verdict(Checked { verdict, findings, unexamined, notes, .. }: &Checked) -> String {
+    let colour = match verdict {
+        Verdict::Findings => RED,
+        Verdict::Clear => GREEN,
+        Verdict::Unexamined => YELLOW,
+    };
+    let mut text = format!(
+        "  {colour}{}. {}{colour:#}\n",
+        verdict.words(),
+        present::checks::verdict_sentence(*verdict)
+    );
+    text.extend(
+        findings
+            .iter()
+            .take(SHOWN_FINDINGS)
+            .map(|it| format!("  {RED}! {}{RED:#}\n", safe::line(&it.message))),
+    );
+    if findings.len() > SHOWN_FINDINGS {
+        text += &format!(
+            "  {RED}! and {} more, which `--json` lists{RED:#}\n",
+            findings.len() - SHOWN_FINDINGS
+        );
+    }
+    text.extend(unexamined.iter().map(|it| format!("  {YELLOW}? {}{YELLOW:#}\n", safe::line(it))));
+    text.extend(notes.iter().map(|note| format!("  {DIM}{}{DIM:#}\n", safe::line(note))));
+    text
+}
+
+pub(crate) fn released(released: &Released) -> String {
+    format!("Released to {}, where the agent can read it.\n", released.path)
+}
+
+pub(crate) fn rule(rule: Rule) -> String {
+    format!("Rule {rule}: {}.\n", present::checks::rule_terms(&rule))
+}
+
+pub(crate) fn checks(results: &[(Cow<str>, Rule, Checked)]) -> String {
+    let each = results.iter().map(|(file, _, checked)| {
+        format!("{BOLD}{}{BOLD:#}\n{}", safe::line(file), verdict(checked))
+    });
+    let mut rules = Vec::from_iter(results.iter().map(|(_, it, _)| rule(*it)));
+    rules.dedup();
+    format!("{}\n{}{}\n", String::from_iter(each), rules.concat(), present::checks::CHECKS_ADVISE)
+}
+
+pub(crate) fn second_check(folder: &Path, request: &Request, review: &Digest) -> String {
+    let content = |kind: &str, held: &Output| {
+        let (file, mut start) = (Request::file(folder, kind, held), Vec::new());
+        let read = File::open(&file).and_then(|it| it.take(1 << 20).read_to_end(&mut start));
+        let text = read.ok().and_then(|_| Text::decode_start(&start)).map(|it| it.content);
+        let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        self::content(
+            text.as_deref(),
+            &folder.join(kind).to_string_lossy(),
+            &Output { name, ..held.clone() },
+        )
+    };
+    let who = request.requester.as_deref().unwrap_or("An account with no name");
+    let lines = [
+        Some(format!("{who} asks to release outputs of a run in {}.", request.project.display())),
+        Some(format!("The command: {}", request.command)),
+        request.reason.as_ref().map(|reason| format!("The reason given: {reason}")),
+    ];
+    let mut text = String::from_iter(lines.iter().flatten().map(|line| safe::line(line) + "\n"))
+        + &rule(request.rule);
+    text.extend(request.code.iter().map(|it| {
+        format!("\n{BOLD}The code in {}{BOLD:#}\n{}", safe::line(&it.name), content("code", it))
+    }));
+    text.extend(request.outputs.iter().map(|it| output(it, &content("outputs", &it.output))));
+    text + &format!("\nThe review's digest: {review}\n")
+}

@@ -1,0 +1,511 @@
+//! The numbers in a line of words, each with what the words round it make of it.
+
+use heartwood_protocol::is_in;
+
+use crate::check::cell::Number;
+use crate::check::meaning::{Meaning, Word, is_any, is_known};
+use crate::names;
+
+/// `fewer than 20 patients` is how a count is hidden, and `over 65` is a choice.
+const BOUNDS: &str = "than under below least most per over above within every top < ≤ > ≥ <= >=";
+/// What follows one of these is its name.
+const NAMING: &str = "table figure fig stage type grade model step version phase class level group arm site \
+    day week month year visit wave chromosome chr cluster fold epoch iteration section appendix line \
+    quartile quintile decile centre center tier cohort python r v january february march april may june \
+    july august september october november december";
+const EXTREMES: &str = "highest lowest longest shortest largest smallest earliest latest heaviest tallest oldest youngest";
+const SPELLED: [&str; 21] = [
+    "zero",
+    "one",
+    "two",
+    "three",
+    "four",
+    "five",
+    "six",
+    "seven",
+    "eight",
+    "nine",
+    "ten",
+    "eleven",
+    "twelve",
+    "thirteen",
+    "fourteen",
+    "fifteen",
+    "sixteen",
+    "seventeen",
+    "eighteen",
+    "nineteen",
+    "twenty",
+];
+/// A number in words is a count before one of these, or before a word for people.
+const VERBS: &str =
+    "died had has have was were withdrew developed who of man woman child case death event control";
+const CONNECTIVES: &str = "to and or vs versus on";
+/// So many numbers in a row are a list.
+const LIST: usize = 4;
+const NEAR: usize = 6;
+
+pub(in crate::check) struct Figure {
+    /// Enough of the line to know it by.
+    pub words: String,
+    /// As a cell would have it.
+    pub number: String,
+    pub meaning: Meaning,
+    /// A colon or an equals sign gives it its name.
+    pub is_named: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Token<'a> {
+    Word(&'a str),
+    Number(&'a str, Number),
+    /// A date, a time, or a long number inside a word.
+    Odd(&'a str),
+    Mark(&'a str),
+}
+
+pub(in crate::check) fn read(line: &str) -> Vec<Figure> {
+    let lower = line.to_lowercase();
+    if !lower.contains(|c: char| c.is_numeric())
+        && !lower.split(' ').any(|word| spelled(word).is_some())
+    {
+        return Vec::new();
+    }
+    let (tokens, mut figures, mut at) = (tokens(&lower), Vec::<Figure>::new(), 0);
+    let mut last = None;
+    while at < tokens.len() {
+        let around = Around::of(&tokens, at);
+        let (mut number, mut meaning, mut length) = match tokens[at] {
+            Token::Number(text, number) => {
+                (text.to_owned(), around.meaning(number, last, &lower), 1)
+            }
+            Token::Odd(text) => (format!("≈{text}"), Meaning::Unknown, 1),
+            Token::Word(word)
+                if let Some(count) = spelled(word)
+                    && around.spells_a_count() =>
+            {
+                (count.to_string(), Meaning::Count, 1)
+            }
+            _ => {
+                at += 1;
+                continue;
+            }
+        };
+        if let Token::Number(_, first) = tokens[at] {
+            let run = tokens[at..]
+                .iter()
+                .take(4 * LIST)
+                .take_while(|it| matches!(it, Token::Number(..) | Token::Mark(",")));
+            let is_list = run.filter(|it| matches!(it, Token::Number(..))).count() >= LIST;
+            if is_list
+                && (meaning == Meaning::Measure
+                    || around.before.last().is_some_and(|it| is_in("int num dbl", it))
+                    || meaning == Meaning::Unknown && around.before.len() <= 1)
+            {
+                meaning = Meaning::Listed;
+            }
+            let is_count = first.is_plain() && (meaning.counts() || meaning == Meaning::Unknown);
+            match &tokens[at + 1..] {
+                [Token::Mark("/") | Token::Word("of"), Token::Number(all, whole), ..]
+                | [Token::Word("out"), Token::Word("of"), Token::Number(all, whole), ..]
+                    if is_count && whole.is_plain() && whole.value >= first.value =>
+                {
+                    length = if tokens[at + 1] == Token::Word("out") { 4 } else { 3 };
+                    (number, meaning) = (format!("{number}/{all}"), Meaning::Count);
+                }
+                _ => {}
+            }
+            // Its share may come after a few words.
+            let words = tokens[at + length..]
+                .iter()
+                .take(NEAR)
+                .take_while(|it| matches!(it, Token::Word(_)))
+                .count();
+            if let [Token::Mark("("), Token::Number(text, share), Token::Mark(")"), ..] =
+                &tokens[at + length + words..]
+                && is_count
+                && (share.is_percent || words == 0)
+            {
+                (number, length) = (format!("{number} ({text})"), length + words + 3);
+                meaning = if meaning.counts() { meaning } else { Meaning::Count };
+            }
+        }
+        let words =
+            [&around.before[..], &["…"][..usize::from(!around.after.is_empty())], &around.after]
+                .concat()
+                .join(" ");
+        figures.push(Figure { words, number, meaning, is_named: around.is_named });
+        (last, at) = (Some(meaning), at + length);
+    }
+    figures
+}
+
+/// The counts that a label states outright. Any other number is part of its name.
+pub(in crate::check) fn counts_in_label(label: &str) -> Vec<u64> {
+    let is_outright = |figure: &Figure| {
+        let after = figure.words.split_once('…').map_or("", |(_, after)| after);
+        let is_people = after.split_whitespace().next().is_some_and(|word| {
+            is_any(word, &[Word::People]) || is_in("deaths cases men women died excluded", word)
+        });
+        figure.meaning.counts()
+            && (is_people
+                || figure.number.contains('/') && figure.number.contains('(')
+                || figure.is_named
+                    && figure
+                        .words
+                        .split(" …")
+                        .next()
+                        .is_some_and(|it| it == "n" || it.ends_with(" n")))
+    };
+    let count = |figure: Figure| {
+        Some(Number::read(figure.number.split([' ', '/']).next()?, false)?.value as u64)
+    };
+    read(label).into_iter().filter(is_outright).filter_map(count).collect()
+}
+
+/// It has no number that could be a count or someone's value.
+pub(in crate::check) fn is_understood(text: &str) -> bool {
+    let is_harmless = |figure: &Figure| {
+        matches!(figure.meaning, Meaning::Setting | Meaning::Estimate | Meaning::Symbol)
+    };
+    text.lines().all(|line| read(line).iter().all(is_harmless))
+}
+
+/// How many quoted items of a list are not words that name columns.
+pub(super) fn unknown_quoted(line: &str) -> usize {
+    let pieces = Vec::from_iter(line.split(['\'', '"']));
+    let items = pieces.get(1..).unwrap_or_default().chunks_exact(2).filter(|it| {
+        it[1].is_empty()
+            || it[1].starts_with([',', ']', ' ']) && it[1].trim().len() <= 1
+            || it[1].starts_with(']')
+    });
+    items.filter(|it| !names::words(it[0]).iter().any(|word| is_known(word))).count()
+}
+
+fn spelled(word: &str) -> Option<usize> {
+    let word = word.trim_matches(|c: char| !c.is_alphabetic());
+    SPELLED.iter().position(|it| *it == word).or((word == "single").then_some(1))
+}
+
+fn tokens(line: &str) -> Vec<Token<'_>> {
+    let (mut tokens, mut rest) = (Vec::new(), line.trim_start());
+    while let Some(first) = rest.chars().next() {
+        let is_digit = |text: &str| text.starts_with(|c: char| c.is_numeric());
+        let is_joined = line[..line.len() - rest.len()]
+            .ends_with(|c: char| c.is_alphanumeric() || "%)".contains(c));
+        let is_signed = "-−.".contains(first)
+            && !is_joined
+            && is_digit(rest[first.len_utf8()..].trim_start_matches('.'));
+        let run = |from: usize, is_in: &dyn Fn(char, &str) -> bool| {
+            let mut chars = rest[from..].char_indices().map(|(at, c)| (from + at, c));
+            chars
+                .find(|(at, c)| !is_in(*c, &rest[at + c.len_utf8()..]))
+                .map_or(rest.len(), |(at, _)| at)
+        };
+        let (token, length);
+        if first.is_numeric() && !"²³¹".contains(first) || is_signed {
+            let dated = run(0, &|c, next| c.is_numeric() || "-/:.".contains(c) && is_digit(next));
+            let is_odd = !is_signed
+                && (['-', '/', ':', '.'].iter().any(|it| rest[..dated].matches(*it).count() > 1)
+                    && !(rest[..dated].contains('.') && rest[..dated].matches('-').count() == 1));
+            let is_grouped = |next: &str| next.bytes().take_while(u8::is_ascii_digit).count() == 3;
+            let mut end = run(first.len_utf8(), &|c, next| {
+                c.is_numeric() || c == '.' && is_digit(next) || c == ',' && is_grouped(next)
+            });
+            if let Some(power) = rest[end..]
+                .strip_prefix('e')
+                .map(|it| it.trim_start_matches(['-', '+']))
+                .filter(|it| is_digit(it))
+            {
+                end = rest.len() - power.trim_start_matches(|c: char| c.is_ascii_digit()).len();
+            }
+            end += ["%", " %"]
+                .iter()
+                .find(|it| rest[end..].starts_with(**it))
+                .map_or(0, |it| it.len());
+            let suffix = run(end, &|c, _| c.is_alphabetic());
+            (token, length) = match Number::read(&rest[..end], false) {
+                _ if is_odd => (Token::Odd(&rest[..dated]), dated),
+                _ if is_in("st nd rd th q", &rest[end..suffix]) => {
+                    (Token::Word(&rest[..suffix]), suffix)
+                }
+                Some(number) => (Token::Number(&rest[..end], number), end),
+                None => (Token::Odd(&rest[..end]), end),
+            };
+        } else if first.is_alphabetic() || first == '_' {
+            length = run(0, &|c, next| {
+                c.is_alphanumeric()
+                    || c == '_'
+                    || ".-/'".contains(c)
+                        && next.starts_with(|c: char| c.is_alphabetic() || c == '_')
+            });
+            let word = &rest[..length];
+            let length = length
+                + if is_in("covid icd il sf phq gad", word) && rest[length..].starts_with('-') {
+                    run(length + 1, &|c, _| c.is_numeric()) - length
+                } else {
+                    0
+                };
+            let is_long = word.split(|c: char| !c.is_ascii_digit()).any(|digits| digits.len() > 4)
+                && !word.starts_with("rs")
+                && !word.starts_with("ens");
+            tokens.push(if is_long { Token::Odd(word) } else { Token::Word(&rest[..length]) });
+            rest = rest[length..].trim_start();
+            continue;
+        } else {
+            length =
+                if rest.starts_with("<=") || rest.starts_with(">=") { 2 } else { first.len_utf8() };
+            token = Token::Mark(&rest[..length]);
+        }
+        tokens.extend((!matches!(token, Token::Mark("*" | "'" | "\"" | "`"))).then_some(token));
+        rest = rest[length..].trim_start();
+    }
+    tokens
+}
+
+/// The words on each side of a number, as far as the next number or the end of the clause.
+struct Around<'a> {
+    before: Vec<&'a str>,
+    after: Vec<&'a str>,
+    previous: Option<Token<'a>>,
+    next: Option<Token<'a>>,
+    is_named: bool,
+    /// Only a connective or a mark lies between it and the number before.
+    goes_on: bool,
+}
+
+impl<'a> Around<'a> {
+    fn of(tokens: &[Token<'a>], at: usize) -> Self {
+        let word =
+            |token: &Token<'a>| if let Token::Word(word) = token { Some(*word) } else { None };
+        let is_inside = |at: &usize| match tokens[*at] {
+            Token::Mark(".") => {
+                *at > 0 && word(&tokens[at - 1]).is_some_and(|it| it.len() <= 4 && is_known(it))
+            }
+            Token::Mark("," | ";") => {
+                tokens[*at..].iter().take(6).any(|it| *it == Token::Mark(":"))
+                    && *at > 0
+                    && word(&tokens[at - 1]).is_some()
+            }
+            Token::Mark(_) | Token::Word(_) => true,
+            _ => false,
+        };
+        let start = (0..at).rev().take(4 * NEAR).take_while(is_inside).last().unwrap_or(at);
+        let mut before = Vec::from_iter(
+            tokens[start..at]
+                .iter()
+                .filter_map(|it| word(it).or((*it == Token::Mark("%")).then_some("%"))),
+        );
+        before.drain(..before.len().saturating_sub(NEAR));
+        let skipped = usize::from(tokens.get(at + 1) == Some(&Token::Mark("-")));
+        let after = tokens[at + 1 + skipped..].iter().map_while(word).take(4).collect();
+        let is_opening = |it: &&Token| matches!(it, Token::Mark("(" | "[" | "$" | "£" | "€"));
+        let previous = tokens[..at].iter().rev().find(|it| !is_opening(it)).copied();
+        let between =
+            tokens[..at].iter().rev().take(4).position(|it| matches!(it, Token::Number(..)));
+        let is_connective = |it: &Token| match it {
+            Token::Word(word) => is_in(CONNECTIVES, word) || is_any(word, &[Word::Unit]),
+            other => !matches!(other, Token::Mark(":" | "=" | "." | ";")),
+        };
+        Self {
+            before,
+            after,
+            previous,
+            next: tokens.get(at + 1).copied(),
+            is_named: matches!(previous, Some(Token::Mark(":" | "="))),
+            goes_on: between.is_some_and(|count| tokens[at - count..at].iter().all(is_connective)),
+        }
+    }
+
+    fn spells_a_count(&self) -> bool {
+        let is_counted =
+            |word: &&str| is_any(word, &[Word::People, Word::Event]) || is_in(VERBS, word);
+        self.after
+            .iter()
+            .take(2)
+            .take_while(|it| {
+                !is_any(it, &[Word::Unit, Word::Thing]) && !is_in("row per groups sided", it)
+            })
+            .any(is_counted)
+            && self.next != Some(Token::Mark("-"))
+            && !self.before.last().is_some_and(|it| is_in(BOUNDS, it))
+    }
+
+    /// `last` is what the number before it meant.
+    fn meaning(&self, number: Number, last: Option<Meaning>, line: &str) -> Meaning {
+        let Self { before, after, .. } = self;
+        let word = match self.previous {
+            Some(Token::Word(it) | Token::Mark(it)) => it,
+            _ => "",
+        };
+        // The nearest words say most.
+        let phrases =
+            (1..=before.len()).map(|count| Meaning::of(&before[before.len() - count..].join(" ")));
+        let phrases = Vec::from_iter(phrases);
+        let says = |meaning| phrases.contains(&meaning);
+        let is_first = |list: &str| after.first().is_some_and(|it| is_in(list, it));
+        let noun = after
+            .iter()
+            .take_while(|it| !is_in("of in with and for were was had", it))
+            .find(|it| {
+                is_any(it, &[Word::People, Word::Event, Word::Size, Word::Thing, Word::Unit])
+                    || is_in("person-years patient-years person-days values", it)
+            });
+        let noun = noun.filter(|_| !self.is_named || after.len() <= 2).copied().unwrap_or_default();
+        let is_estimate = says(Meaning::Estimate)
+            || says(Meaning::Mean)
+            || (says(Meaning::Survival) || says(Meaning::Fitted)) && !number.is_plain()
+            || phrases.first() == Some(&Meaning::Symbol)
+                && (!number.is_plain() || self.is_named && line.contains('.'));
+        let is_residual = line.contains("resid")
+            || line.trim_start().starts_with("t =")
+            || line.contains("f-statistic") && word == "and";
+        match () {
+            () if is_first("df degrees") && !self.is_named
+                || says(Meaning::Degrees)
+                || says(Meaning::ResidualDegrees) =>
+            {
+                let is_own =
+                    says(Meaning::ResidualDegrees) || is_residual && !before.contains(&"model");
+                if is_own { Meaning::ResidualDegrees } else { Meaning::Setting }
+            }
+            () if is_in(BOUNDS, word) && !(word == "over" && is_any(noun, &[Word::People]))
+                || word == "on" && self.goes_on && is_first("and") =>
+            {
+                Meaning::Setting
+            }
+            () if matches!(self.next, Some(Token::Mark(":" | "+"))) && !self.is_named => {
+                Meaning::Setting
+            }
+            () if is_any(noun, &[Word::People]) && number.is_plain() && !says(Meaning::Mean) => {
+                Meaning::Size
+            }
+            () if is_any(noun, &[Word::Event, Word::Size])
+                && number.is_plain()
+                && !says(Meaning::Mean)
+                && !self.is_named =>
+            {
+                if (is_any(noun, &[Word::Size]) || is_in("of among", word))
+                    && !after.iter().any(|it| is_in("deleted dropped removed excluded", it))
+                {
+                    Meaning::Size
+                } else {
+                    Meaning::Count
+                }
+            }
+            () if noun.contains('-') => Meaning::PersonTime,
+            () if phrases.first() == Some(&Meaning::Setting)
+                && (self.is_named || after.is_empty())
+                || self.is_named && phrases.last() == Some(&Meaning::Setting) =>
+            {
+                Meaning::Setting
+            }
+            () if says(Meaning::Extreme)
+                && !says(Meaning::Setting)
+                && !before.contains(&"interquartile")
+                || before.iter().any(|it| is_in(EXTREMES, it)) =>
+            {
+                Meaning::Extreme
+            }
+            () if !self.is_named && self.next == Some(Token::Mark("-")) && !after.is_empty() => {
+                Meaning::Setting
+            }
+            () if number.is_plain()
+                && !after.is_empty()
+                && noun.is_empty()
+                && !is_in(CONNECTIVES, after[0])
+                && (is_in("the these those only all among", word)
+                    || word == "of"
+                        && !matches!(phrases.get(1), Some(Meaning::Mean | Meaning::Estimate))
+                        && before.len() > 1
+                        && !is_in("sum total", before[before.len() - 2])) =>
+            {
+                Meaning::Count
+            }
+            () if is_first("per") => Meaning::Estimate,
+            () if is_estimate
+                && !(number.is_plain()
+                    && matches!(phrases.first(), Some(Meaning::Size | Meaning::Count))) =>
+            {
+                Meaning::Estimate
+            }
+            () if number.is_percent => match last.filter(|_| self.goes_on && word != "and") {
+                Some(Meaning::Share | Meaning::Estimate) => Meaning::Estimate,
+                _ if is_first("ci confidence level lower higher increase decrease reduction") => {
+                    Meaning::Estimate
+                }
+                _ => Meaning::Share,
+            },
+            () if is_in(NAMING, word) && number.is_whole() || is_any(noun, &[Word::Thing]) => {
+                Meaning::Setting
+            }
+            () if number.is_plain()
+                && (1990.0..2100.0).contains(&number.value)
+                && is_in("in from since between until to and - – through of", word)
+                && !line.contains("born")
+                && (word != "of" || after.is_empty()) =>
+            {
+                Meaning::Setting
+            }
+            () if self.goes_on
+                && let Some(last) = last.filter(|it| {
+                    *it != Meaning::Setting || after.is_empty() || !noun.is_empty()
+                })
+                && (!last.counts() || noun.is_empty())
+                && (word != "," || after.is_empty()) =>
+            {
+                if last == Meaning::Size {
+                    Meaning::Count
+                } else {
+                    last
+                }
+            }
+            () if is_any(noun, &[Word::Unit]) && after.first() == Some(&noun) => {
+                if is_in("at after for by first last past", word)
+                    || is_first("years") && after.get(1).is_some_and(|it| is_in("or and", it))
+                {
+                    Meaning::Setting
+                } else {
+                    Meaning::Measure
+                }
+            }
+            () if is_in("aged", word) && is_first("or and") => Meaning::Setting,
+            () if is_in("aged", word) || line.contains("born") && word == "in" => Meaning::Measure,
+            () => match phrases
+                .last()
+                .filter(|_| self.is_named)
+                .or(phrases
+                    .iter()
+                    .find(|it| **it != Meaning::Unknown && **it != Meaning::Breakdown))
+                .copied()
+            {
+                Some(Meaning::Breakdown) if (1990.0..2100.0).contains(&number.value) => {
+                    Meaning::Setting
+                }
+                Some(Meaning::Measure | Meaning::Listed)
+                    if after.is_empty() || !number.is_plain() =>
+                {
+                    Meaning::Measure
+                }
+                Some(
+                    it @ (Meaning::Share
+                    | Meaning::Rate(_)
+                    | Meaning::PersonTime
+                    | Meaning::Sum
+                    | Meaning::AlleleFrequency
+                    | Meaning::Position),
+                ) if self.is_named || !number.is_plain() => it,
+                Some(Meaning::Size) if number.is_whole() => Meaning::Size,
+                _ if !number.is_plain() => Meaning::Unknown,
+                Some(it) if it.counts() => it,
+                _ if word == "of" && before.len() == 1 => Meaning::Size,
+                _ if self.is_named || !after.is_empty() || self.next == Some(Token::Mark("(")) => {
+                    Meaning::Count
+                }
+                // Alone, or after a label in a list of pairs.
+                _ if number.value <= 20.0 && (before.len() <= 3 || word == ",") => Meaning::Count,
+                _ => Meaning::Unknown,
+            },
+        }
+    }
+}

@@ -1,0 +1,541 @@
+//! What each share or rate was worked out from, and the counts that follow from it.
+
+use foldhash::HashMap;
+use heartwood_protocol::checks::ConcernKind::Derivable;
+
+use super::sections::Section;
+use super::{Examination, Relation, Total};
+use crate::check::cell::{Cell, Number};
+use crate::check::meaning::{Meaning, Word, is_total, mentions, without_size};
+use crate::check::roles::Role;
+use crate::check::table::Place;
+use crate::names;
+
+const SCALES: [f64; 5] = [1.0, 100.0, 1e3, 1e4, 1e5];
+/// So many of the nearest columns are tried as a share's parts and wholes.
+const NEAREST: usize = 12;
+/// With no number of people beside it, a share this far from none and from all is let through.
+const COMMON: f64 = 0.05;
+
+/// A fraction of one, and by how much rounding may have moved it.
+#[derive(Clone, Copy)]
+struct Share {
+    value: f64,
+    slack: f64,
+}
+
+/// What a column's shares are of.
+#[derive(Clone, Copy, PartialEq)]
+enum Whole {
+    /// The same row's number in this column.
+    Beside(usize),
+    /// The total of the part's column.
+    Total,
+    /// The sum of the part's section, of all its column, or of its row.
+    Section,
+    Column,
+    Row,
+    /// One number for all rows, which is not shown.
+    Constant(f64),
+}
+
+impl Share {
+    fn of(number: Number, scale: f64) -> Self {
+        let scale = if number.is_percent { 100.0 } else { scale };
+        Self { value: number.value / scale, slack: number.slack() / scale }
+    }
+
+    fn fits(self, part: f64, all: f64) -> bool {
+        all > 0.0 && (part / all - self.value).abs() <= self.slack * 1.001 + 1e-9
+    }
+}
+
+impl Examination<'_> {
+    pub(super) fn check_shares(&mut self) {
+        let counts = self.reading.columns_with(Role::Count);
+        let mut wholes = [counts.clone(), self.reading.columns_with(Role::PersonTime)].concat();
+        wholes.sort_unstable();
+        for column in self.reading.figures.clone() {
+            let reading = &self.reading;
+            let with = |role| {
+                Vec::from_iter(reading.down(column).filter_map(|it| {
+                    Some((it.0, self.own_share(it).filter(|_| reading.role(it) == role)?))
+                }))
+            };
+            let (inner, named, unknown) =
+                (with(Role::Count), with(Role::Share), with(Role::Unknown));
+            let near = |columns: &[usize]| {
+                let mut columns =
+                    Vec::from_iter(columns.iter().copied().filter(|it| *it != column));
+                columns.sort_by_key(|it| (*it > column, it.abs_diff(column)));
+                columns.truncate(NEAREST);
+                columns
+            };
+            let (parts, wholes) = (near(&counts), near(&wholes));
+            if !reading.table.statements.is_empty() {
+                inner
+                    .iter()
+                    .chain(&named)
+                    .for_each(|(row, number)| self.by_itself((*row, column), *number, 100.0));
+                continue;
+            }
+            if !inner.is_empty() && !self.explain(column, &inner, &[100.0, 1.0], &[column], &wholes)
+            {
+                inner
+                    .iter()
+                    .for_each(|(row, number)| self.by_itself((*row, column), *number, 100.0));
+            }
+            if !named.is_empty() {
+                self.named(column, &named, &parts, &wholes);
+            }
+            // Whatever it is called, a column that fits the counts is their share.
+            let is_fine = |(_, number): &(usize, Number)| number.value > 50.0 * number.slack();
+            if unknown.iter().any(is_fine)
+                && self.explain(column, &unknown, &SCALES, &parts, &wholes)
+            {
+                unknown
+                    .iter()
+                    .for_each(|(row, _)| self.reading.set_role((*row, column), Role::Share));
+            }
+            self.means(column, &parts);
+        }
+    }
+
+    fn own_share(&self, place: Place) -> Option<Number> {
+        match (self.reading.role(place), self.reading.cell(place)) {
+            (
+                _,
+                Cell::Pair(_, share)
+                | Cell::Hidden { share: Some(share), .. }
+                | Cell::Fraction { share: Some(share), .. },
+            ) if self.reading.role(place) == Role::Count => Some(share),
+            (Role::Count, _) => None,
+            // `<0.1%` is more than none.
+            (_, Cell::Bound(limit)) if limit.value <= 1.0 => {
+                Some(Number { value: limit.value / 2.0, ..limit })
+            }
+            (_, cell) => cell.lead(),
+        }
+    }
+
+    fn named(
+        &mut self,
+        column: usize,
+        shares: &[(usize, Number)],
+        parts: &[usize],
+        wholes: &[usize],
+    ) {
+        let (reading, heading) = (&self.reading, &self.reading.headings[column]);
+        let scale_of = |place: Place| {
+            let is_percent = |text: &str| {
+                text.contains('%') || names::mentions(text, "percent percentage pct perc")
+            };
+            match reading.meaning(place) {
+                Meaning::Rate(per) => Some(f64::from(per)),
+                Meaning::AlleleFrequency => Some(1.0),
+                _ if is_percent(heading)
+                    || !reading.columns[column].summarises()
+                        && is_percent(&reading.row_name(place.0)) =>
+                {
+                    Some(100.0)
+                }
+                _ => None,
+            }
+        };
+        // Columns that are named for groups are all on one scale.
+        let is_alike = |it: &Place| {
+            reading.role(*it) == Role::Share
+                && (it.1 == column
+                    || !reading.columns[it.1].summarises() && !reading.columns[column].summarises())
+        };
+        let is_fraction =
+            |it: Place| reading.cell(it).lead().is_none_or(|it| it.value <= 1.0 || it.is_percent);
+        let likely = if reading.places().filter(is_alike).all(is_fraction) { 1.0 } else { 100.0 };
+        if reading.columns[column] == Meaning::AlleleFrequency {
+            return self.alleles(column, shares, parts);
+        }
+        let scales =
+            scale_of((shares[0].0, column)).map_or(SCALES.to_vec(), |scale| vec![scale, 1.0]);
+        let own = Vec::from_iter(
+            shares.iter().map(|(row, _)| scale_of((*row, column)).unwrap_or(likely)),
+        );
+        if !self.explain(column, shares, &scales, parts, wholes) {
+            shares
+                .iter()
+                .zip(own)
+                .for_each(|((row, number), scale)| self.by_itself((*row, column), *number, scale));
+        }
+    }
+
+    /// Looks for a column of parts and a kind of whole that every one of the shares fits.
+    fn explain(
+        &mut self,
+        column: usize,
+        shares: &[(usize, Number)],
+        scales: &[f64],
+        parts: &[usize],
+        wholes: &[usize],
+    ) -> bool {
+        let is_long = self.reading.table.rows_before.is_some();
+        for (part, scale) in
+            parts.iter().flat_map(|part| scales.iter().map(|scale| (*part, *scale)))
+        {
+            let pairs = || {
+                shares.iter().filter_map(|(row, it)| {
+                    Some((*row, self.reading.count((*row, part))? as f64, Share::of(*it, scale)))
+                })
+            };
+            let largest = pairs().filter(|it| it.2.value > 0.0).max_by(|a, b| a.1.total_cmp(&b.1));
+            // With two rows or more, and shares of at most all, one number for them all is no chance.
+            let constant = largest.filter(|it| {
+                pairs().count() > 1
+                    && it.2.value <= 1.0
+                    && it.2.value > 20.0 * it.2.slack
+                    && pairs().any(|other| other.1 != it.1)
+            });
+            let constant =
+                constant.map(|(_, count, share)| Whole::Constant((count / share.value).round()));
+            let beside = wholes.iter().filter(|it| **it != part).map(|it| Whole::Beside(*it));
+            let summed = [Whole::Total, Whole::Row, Whole::Section, Whole::Column]
+                .into_iter()
+                .filter(|it| !is_long || *it == Whole::Row);
+            for whole in summed.chain(beside).chain(constant) {
+                let mut sizes = HashMap::default();
+                let mut fits = |(row, count, share): (usize, f64, Share)| {
+                    let key = self.group(whole, row);
+                    let size = (*sizes.entry(key).or_insert_with(|| {
+                        self.size(whole, (row, part), &self.members(whole, (row, part)))
+                    }))?;
+                    let slack = if matches!(whole, Whole::Constant(_)) {
+                        share.slack + share.value * largest?.2.slack / largest?.2.value
+                    } else {
+                        share.slack
+                    };
+                    // Totals have shares of their own kind.
+                    Some(Share { slack, ..share }.fits(count, size))
+                        .filter(|fits| *fits || !self.is_total_row(row))
+                };
+                let fitted = pairs()
+                    .filter_map(&mut fits)
+                    .try_fold(0, |rows, fits| fits.then_some(rows + 1));
+                if fitted.is_some_and(|rows| rows > 0) {
+                    self.adopt(column, shares, scale, part, whole);
+                    return true;
+                }
+            }
+        }
+        false
+    }
+
+    /// The same for rows that have the same whole.
+    fn group(&self, whole: Whole, row: usize) -> usize {
+        match whole {
+            Whole::Beside(_) | Whole::Row => row,
+            Whole::Section | Whole::Total => {
+                self.sections.partition_point(|it| it.rows[0] <= row).saturating_sub(1)
+            }
+            Whole::Column | Whole::Constant(_) => 0,
+        }
+    }
+
+    /// The cells that make up a whole, if it is a sum.
+    fn members(&self, whole: Whole, (row, column): Place) -> Vec<Place> {
+        let down = |sections: &[Section]| {
+            Vec::from_iter(sections.iter().flat_map(|it| &it.rows).map(|row| (*row, column)))
+        };
+        let is_inner = |it: &usize| {
+            !is_total(&self.reading.headings[*it])
+                && !names::mentions(&self.reading.headings[*it], "missing")
+        };
+        let own = self.group(whole, row);
+        let mut cells = match whole {
+            Whole::Section => down(self.sections.get(own..=own).unwrap_or_default()),
+            Whole::Column | Whole::Constant(_) => down(&self.sections),
+            Whole::Row => {
+                self.reading.figures.iter().copied().filter(is_inner).map(|it| (row, it)).collect()
+            }
+            Whole::Beside(_) | Whole::Total => Vec::new(),
+        };
+        cells.retain(|it| self.reading.role(*it) == Role::Count);
+        cells
+    }
+
+    fn size(&self, whole: Whole, (row, column): Place, cells: &[Place]) -> Option<f64> {
+        match whole {
+            Whole::Beside(other) => Some(self.reading.cell((row, other)).lead()?.value),
+            Whole::Total => self.total(self.totals_of(column, row).first()?.0),
+            Whole::Constant(size) => Some(size),
+            _ => cells
+                .iter()
+                .map(|it| self.reading.count(*it))
+                .sum::<Option<u64>>()
+                .filter(|_| cells.len() > 1)
+                .map(|it| it as f64),
+        }
+    }
+
+    fn adopt(
+        &mut self,
+        column: usize,
+        shares: &[(usize, Number)],
+        scale: f64,
+        part: usize,
+        whole: Whole,
+    ) {
+        let mut implied = HashMap::default();
+        for (row, number) in shares.iter().copied() {
+            let (place, counted, share) = ((row, column), (row, part), Share::of(number, scale));
+            let key = self.group(whole, row);
+            let cells =
+                if implied.contains_key(&key) { Vec::new() } else { self.members(whole, counted) };
+            self.links.push((place, counted));
+            let total = match whole {
+                Whole::Beside(other) => Some(Total::Cell((row, other))),
+                Whole::Total => self.totals_of(part, row).first().map(|it| it.0),
+                _ => implied.get(&key).copied().or_else(|| {
+                    let estimate = || {
+                        Some((self.reading.count(counted)? as f64 / share.value).round())
+                            .filter(|it| it.is_finite())
+                    };
+                    let size = self.size(whole, counted, &cells).or_else(estimate)?;
+                    let total = Total::Implied(self.implied.len());
+                    self.implied.push((size, Vec::new()));
+                    implied.insert(key, total);
+                    match whole {
+                        Whole::Constant(_) if !self.add(cells.clone(), total, Relation::Guess) => {
+                            self.guess(&cells, total)
+                        }
+                        Whole::Constant(_) => {}
+                        _ => drop(self.add(cells, total, Relation::Partition)),
+                    }
+                    Some(total)
+                }),
+            };
+            let size = match total {
+                Some(Total::Cell(other)) => {
+                    self.links.push((place, other));
+                    let is_new = matches!(whole, Whole::Beside(it) if self.reading.columns[it] != Meaning::Size);
+                    if is_new && scale <= 100.0 {
+                        self.add(vec![counted], Total::Cell(other), Relation::Subset);
+                    }
+                    self.reading.cell(other).lead().map(|it| it.value)
+                }
+                Some(Total::Implied(at)) => {
+                    self.implied[at].1.push(place);
+                    total.and_then(|it| self.total(it))
+                }
+                _ => total.and_then(|it| self.total(it)),
+            };
+            match (self.reading.count(counted), size) {
+                (None, Some(size)) => self.gives_away(place, share.value * size, true),
+                (Some(count), _) if matches!(whole, Whole::Constant(_)) || size.is_none() => {
+                    self.complement(place, count, share)
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// A share that fits no pair of counts is of the nearest number of people.
+    fn by_itself(&mut self, place @ (row, column): Place, number: Number, scale: f64) {
+        let (reading, share) = (&self.reading, Share::of(number, scale));
+        let statements = &reading.table.statements;
+        let is_near = |it: &Place| {
+            statements.get(it.0).is_none_or(|other| other.line == statements[row].line)
+        };
+        let beside = reading.figures.iter().map(|it| (row, *it));
+        let mut above = Vec::from_iter(
+            (row.saturating_sub(NEAREST)..reading.table.height().min(row + NEAREST))
+                .map(|it| (it, column))
+                .filter(is_near),
+        );
+        above.sort_by_key(|it| it.0.abs_diff(row));
+        let is_number = |it: &Place| {
+            *it != place
+                && matches!(reading.role(*it), Role::Count | Role::PersonTime)
+                && !reading.cell(*it).is_empty()
+        };
+        let near = Vec::from_iter(
+            beside
+                .chain(above.into_iter().filter(|_| !reading.columns[column].summarises()))
+                .filter(is_number),
+        );
+        let value = |it: &Place| reading.cell(*it).lead().map(|lead| lead.value);
+        let stated = without_size(&reading.row_name(row)).1.map(|it| it as f64);
+        let totals =
+            self.totals_of(column, row).into_iter().filter_map(|(total, _)| self.total(total));
+        // A row of sizes under a heading for shares is read as shares too.
+        let sized =
+            self.total_rows.iter().filter_map(|it| value(&(*it, column))).filter(|it| *it > 100.0);
+        let earlier = (0..row)
+            .rev()
+            .take(100)
+            .filter(|it| statements.get(*it).is_some_and(|it| it.meaning == Meaning::Size))
+            .filter_map(|it| value(&(it, column)));
+        let sizes = Vec::from_iter(stated.into_iter().chain(totals).chain(sized).chain(earlier));
+
+        if let Cell::Fraction { .. } = reading.cell(place) {
+            return;
+        } else if reading.role(place) == Role::Count {
+            return match (reading.count(place), sizes.first()) {
+                (Some(count), _) => self.complement(place, count, share),
+                (None, Some(size)) => self.gives_away(place, share.value * size, true),
+                (None, None) => self.doubt(place, "is hidden, but its share is not"),
+            };
+        } else if share.value > 1.0
+            && scale <= 100.0
+            && !number.is_percent
+            && self.is_total_row(row)
+        {
+            return;
+        }
+        let all = || near.iter().filter_map(value).chain(sizes.iter().copied());
+        let part = near.iter().find(|it| {
+            value(it).is_some_and(|part| {
+                reading.role(**it) == Role::Count
+                    && all().any(|all| all != part && share.fits(part, all))
+            })
+        });
+        let is_whole = |it: &&Place| {
+            matches!(reading.meaning(**it), Meaning::Size | Meaning::PersonTime | Meaning::AtRisk)
+                || it.0 == row
+                    && !mentions(&reading.headings[it.1], Word::Event)
+                    && statements.is_empty()
+        };
+        let events = near.iter().find(|it| it.0 == row && !is_whole(it));
+        let whole = near
+            .iter()
+            .filter(is_whole)
+            .min_by_key(|it| reading.role(**it) != Role::PersonTime || scale <= 100.0);
+        let is_time = whole.is_some_and(|it| reading.role(*it) == Role::PersonTime);
+        self.links.extend(
+            near.iter()
+                .filter(|it| it.0 == row || Some(*it) == part || Some(*it) == whole)
+                .map(|it| (place, *it)),
+        );
+        let spoken =
+            near.iter().filter(|_| !statements.is_empty()).filter_map(value).reduce(f64::max);
+        let size = whole.and_then(value).or(sizes.first().copied()).or(spoken);
+        match (part, events.map(|it| reading.count(*it)), size) {
+            (Some(_), ..) => {}
+            (_, Some(Some(count)), None) => self.complement(place, count, share),
+            (_, events, Some(size)) => {
+                let is_hidden = events == Some(None);
+                if share.value > 0.0 || is_hidden {
+                    self.gives_away(place, share.value * size, is_hidden);
+                }
+                if !is_time && share.value < 1.0 && share.value > 0.5 {
+                    self.gives_away(place, (1.0 - share.value) * size, false);
+                } else if !is_time && share.value == 1.0 {
+                    self.whole_group(
+                        place,
+                        self.reading.columns[column].summarises()
+                            && whole.is_some_and(|it| it.0 == row),
+                    );
+                }
+            }
+            _ if whole.is_some() => self.doubt(place, "is a share of a count that is hidden"),
+            _ if scale > 100.0
+                || share.value > 1.0
+                || self.is_total_row(row) && share.value == 1.0 => {}
+            _ => {
+                let is_of_few = |all: u64| {
+                    share.slack * (all * all) as f64 <= 0.01
+                        && share.fits((share.value * all as f64).round(), all as f64)
+                };
+                if !(COMMON..=1.0 - COMMON).contains(&share.value)
+                    || (2..=2 * self.limit() as u64).any(is_of_few)
+                {
+                    self.doubt(
+                        place,
+                        "is a share that may stand for few people, and nothing says of how many",
+                    );
+                }
+            }
+        }
+    }
+
+    /// With `is_someone`, it is known not to be zero.
+    fn gives_away(&mut self, place: Place, people: f64, is_someone: bool) {
+        let people = if is_someone || people > 0.0 { people.max(1.0) } else { people };
+        if self.rule.rounding().is_none_or(|_| people < 5.0 || is_someone) && self.is_small(people)
+        {
+            self.flag(Derivable, place, || {
+                format!("has a share that gives away a count of about {}", people.round())
+            });
+        }
+    }
+
+    /// A count with its share gives the size of its group, and so how many are not counted.
+    fn complement(&mut self, place: Place, count: u64, share: Share) {
+        if share.value == 1.0 && count > 0 {
+            self.whole_group(
+                place,
+                self.reading.role(place) != Role::Count
+                    && mentions(&self.reading.headings[place.1], Word::Event),
+            );
+        } else if share.value > 0.0 && share.value < 1.0 && !self.is_small(count as f64) {
+            self.gives_away(place, count as f64 / share.value - count as f64, false);
+        }
+    }
+
+    /// plink counts alleles beside a frequency, and people beside an effect.
+    fn alleles(&mut self, column: usize, shares: &[(usize, Number)], counts: &[usize]) {
+        let reading = &self.reading;
+        let size = counts
+            .iter()
+            .copied()
+            .find(|it| reading.columns[*it] == Meaning::Size)
+            .or(counts.last().copied());
+        let are_alleles = size.is_some_and(|it| {
+            names::mentions(&reading.headings[it], "ct an allele alleles nchrobs")
+        }) && !reading
+            .columns
+            .iter()
+            .any(|it| matches!(it, Meaning::Estimate | Meaning::Symbol));
+        let stated = reading.table.sizes.first().copied();
+        for (row, number) in shares {
+            let rarer = Share::of(*number, 1.0).value.min(1.0 - Share::of(*number, 1.0).value);
+            match size.and_then(|it| self.reading.count((*row, it))).or(stated) {
+                Some(size) if rarer > 0.0 => self.gives_away(
+                    (*row, column),
+                    rarer * size as f64 * if are_alleles { 1.0 } else { 2.0 },
+                    false,
+                ),
+                None if rarer < COMMON / 5.0 => self.doubt(
+                    (*row, column),
+                    "is the frequency of a rare allele, and nothing says among how many",
+                ),
+                _ => {}
+            }
+        }
+    }
+
+    /// The mean of a yes or no is a share. It is one if it makes a whole number of people.
+    fn means(&mut self, column: usize, counts: &[usize]) {
+        for place @ (row, _) in self.reading.down(column) {
+            let reading = &self.reading;
+            if reading.role(place) != Role::Estimate
+                || !matches!(reading.meaning(place), Meaning::Mean | Meaning::Measure)
+            {
+                continue;
+            }
+            let Some(mean) =
+                reading.cell(place).lead().filter(|it| it.value > 0.0 && it.value < 1.0)
+            else {
+                continue;
+            };
+            let beside = || counts.iter().find_map(|it| reading.count((row, *it)));
+            let Some(size) = beside()
+                .or_else(|| self.total(self.totals_of(column, row).first()?.0).map(|it| it as u64))
+            else {
+                continue;
+            };
+            let (people, slack) =
+                (mean.value.min(1.0 - mean.value) * size as f64, mean.slack() * size as f64);
+            if (people - people.round()).abs() <= slack + 1e-6 && people.round() > 0.0 {
+                self.gives_away(place, people, false);
+            }
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! Reads a dataset once more, after it has been declared, and counts who has each value.
+//!
+//! Sightings are spread over files by their hash, so that each file can be sorted in memory.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use foldhash::{HashMap, HashSet};
+use heartwood_project::private::storage;
+use heartwood_project::{Dataset, Project};
+use heartwood_protocol::Result;
+
+use super::index::{COMMON, Entry, Index, Kind, Writer};
+use super::spelling::{self, LEAST_CHARS, PHRASE};
+use crate::columns::keys::{Chosen, FirstRows, Joins, Keys};
+use crate::sources::files::{self, Member};
+use crate::sources::store;
+use crate::{formats, identifiers, names};
+
+const FILE: &str = "values";
+const PARTS: usize = 256;
+const BUFFERED: usize = 4096;
+/// So many values have their holders counted at once, which keeps the common ones off the disk.
+const WATCHED: usize = 50_000;
+/// A longer whole number is a telephone's or an account's. A shorter one is as likely a count.
+const LONG_NUMBER: usize = 9;
+
+/// Builds the index of each dataset that has none yet. The checks would otherwise wait for that.
+pub fn index_values(project: &Project) -> Result<()> {
+    project
+        .register()?
+        .datasets
+        .iter()
+        .try_for_each(|dataset| Index::of(project, dataset).map(drop))
+}
+
+impl Index {
+    /// Waits for whoever is building it, or builds it.
+    pub(crate) fn of(project: &Project, dataset: &Dataset) -> Result<Self> {
+        let home = store::folder(project, &dataset.id);
+        let mut path = home.join(FILE);
+        if !path.exists() {
+            let _alone = File::open(&home)
+                .and_then(|it| it.lock().map(|()| it))
+                .map_err(storage("lock", &home))?;
+            let members =
+                dataset.path().and_then(|real| files::members(&project.root().join(real)).ok());
+            // While the data is out of reach, its identifiers are still known.
+            if members.is_none() && !path.exists() {
+                path.set_extension("partial");
+            }
+            if !path.exists() {
+                let work = home.join("work");
+                let built = build(&home, &work, members).and_then(|built| fs::rename(built, &path));
+                let _ = fs::remove_dir_all(&work);
+                built.map_err(storage("write", &path))?;
+            }
+        }
+        Self::open(&path).map_err(storage("read", &path))
+    }
+}
+
+fn build(home: &Path, work: &Path, members: Option<Vec<Member>>) -> io::Result<PathBuf> {
+    let _ = fs::remove_dir_all(work);
+    fs::create_dir(work)?;
+    let mut sightings = Sightings {
+        folder: work,
+        parts: vec![Vec::new(); PARTS],
+        watched: HashMap::default(),
+        failure: None,
+    };
+    match identifiers::each(&home.join(identifiers::FILE), |hash| {
+        sightings.add(hash, Kind::Identifier, 0)
+    }) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+        other => other?,
+    }
+    let (mut rows, mut unread) = (0, u64::from(members.is_none()));
+    for Member { path, .. } in members.into_iter().flatten() {
+        // One that cannot be opened as a table had no stand-in, and the researcher was told.
+        if let Some(Ok((opening, mut table))) =
+            path.to_str().and_then(formats::of).map(|it| it.open(&path, false))
+        {
+            let first = &opening.first_rows;
+            let keys = Keys::of(first, &Joins::default(), Chosen::Nothing);
+            let is_personal =
+                Vec::from_iter((0..first.names.len()).map(|at| is_personal(first, at)));
+            let scanned = table.scan(&mut |record| {
+                rows += 1;
+                let participant = keys.participant.and_then(|at| record.get(at));
+                let holder = participant.map_or(rows, |it| identifiers::hash(it.as_bytes())) as u32;
+                for (at, cell) in
+                    record.iter().enumerate().filter(|(at, _)| Some(*at) != keys.participant)
+                {
+                    sightings.cell(cell.trim(), is_personal.get(at) != Some(&false), holder);
+                }
+                // Its folder goes when the dataset is removed.
+                rows % 65_536 != 0 || work.exists()
+            });
+            unread += u64::from(scanned.is_err());
+        }
+    }
+    sightings.finish(rows, unread)
+}
+
+/// Its values are people's own, and not levels that a table may be broken down by.
+fn is_personal(first: &FirstRows, column: usize) -> bool {
+    let values = Vec::from_iter(
+        first.rows.iter().filter_map(|row| row.get(column)).filter(|it| !it.is_empty()),
+    );
+    let name = &first.names[column];
+    names::is_identifier(name)
+        || names::mentions(
+            name,
+            "surname lastname firstname forename given family last first address street note notes comment comments text",
+        )
+        || !names::is_attribute(name) && HashSet::from_iter(&values).len() * 2 > values.len()
+}
+
+struct Sightings<'a> {
+    folder: &'a Path,
+    /// Each is an entry without its count, and who has it.
+    parts: Vec<Vec<(u64, u32)>>,
+    watched: HashMap<u64, Vec<u32>>,
+    failure: Option<io::Error>,
+}
+
+impl Sightings<'_> {
+    fn cell(&mut self, cell: &str, is_personal: bool, holder: u32) {
+        if cell.len() < LEAST_CHARS {
+            return;
+        } else if cell.bytes().all(|byte| byte.is_ascii_digit()) {
+            if cell.len() >= LONG_NUMBER {
+                self.add(spelling::word(cell), Kind::Measurement, holder);
+            }
+            return;
+        } else if let Some((hash, _)) = spelling::measurement(cell) {
+            return self.add(hash, Kind::Measurement, holder);
+        }
+        let mut is_date = false;
+        spelling::dates(cell, |hash| (is_date = true, self.add(hash, Kind::Level, holder)).1);
+        if is_date && cell.len() <= 32 || cell.parse::<f64>().is_ok() {
+            return;
+        }
+        let words = Vec::from_iter(spelling::words(cell));
+        let kind = if is_personal { Kind::Personal } else { Kind::Level };
+        for phrase in words.windows(PHRASE.min(words.len()).max(1)) {
+            let hash = phrase.iter().map(|word| spelling::word(word)).reduce(spelling::join);
+            self.add(hash.unwrap_or_default(), kind, holder);
+        }
+        // A surname is printed without the name before it.
+        let is_name = is_personal
+            && (2..=PHRASE).contains(&words.len())
+            && words.iter().all(|it| it.starts_with(char::is_uppercase));
+        for word in words.iter().filter(|word| is_name && word.len() >= LEAST_CHARS) {
+            self.add(spelling::word(word), kind, holder);
+        }
+    }
+
+    fn add(&mut self, hash: u64, kind: Kind, holder: u32) {
+        let entry = Entry::new(Entry::key(hash), kind, 0).0;
+        let has_room = self.watched.len() < WATCHED && kind != Kind::Identifier;
+        match self.watched.get_mut(&entry) {
+            Some(holders) if holders.len() as u64 == COMMON || holders.contains(&holder) => return,
+            Some(holders) => holders.push(holder),
+            None if has_room => drop(self.watched.insert(entry, vec![holder])),
+            None => {}
+        }
+        let at = (entry >> 56) as usize;
+        self.parts[at].push((entry, holder));
+        if self.parts[at].len() == BUFFERED {
+            let bytes = self.parts[at].drain(..).flat_map(|(entry, holder)| {
+                entry.to_le_bytes().into_iter().chain(holder.to_le_bytes())
+            });
+            let file =
+                OpenOptions::new().create(true).append(true).open(self.folder.join(at.to_string()));
+            let written = file.and_then(|mut file| file.write_all(&Vec::from_iter(bytes)));
+            self.failure = self.failure.take().or(written.err());
+        }
+    }
+
+    fn finish(self, rows: u64, unread: u64) -> io::Result<PathBuf> {
+        self.failure.map_or(Ok(()), Err)?;
+        let path = self.folder.join(FILE);
+        let mut index = Writer::create(&path)?;
+        for (at, mut part) in self.parts.into_iter().enumerate() {
+            let spilled = self.folder.join(at.to_string());
+            if spilled.exists() {
+                let bytes = fs::read(&spilled)?;
+                let read = |bytes: &[u8; 12]| {
+                    Some((
+                        u64::from_le_bytes(*bytes.first_chunk()?),
+                        u32::from_le_bytes(*bytes.last_chunk()?),
+                    ))
+                };
+                part.extend(bytes.as_chunks().0.iter().filter_map(read));
+                fs::remove_file(spilled)?;
+            }
+            part.sort_unstable_by_key(|(entry, holder)| (entry >> 8, *holder));
+            for value in part.chunk_by(|a, b| a.0 >> 8 == b.0 >> 8) {
+                let kind = value
+                    .iter()
+                    .map(|(entry, _)| Entry(*entry).kind())
+                    .max()
+                    .unwrap_or(Kind::Level);
+                let holders = if kind == Kind::Identifier {
+                    1
+                } else {
+                    value.chunk_by(|a, b| a.1 == b.1).count() as u64
+                };
+                if holders < COMMON {
+                    index.add(Entry::new(value[0].0 & !0xff, kind, holders))?;
+                }
+            }
+        }
+        index.finish(rows, unread).map(|()| path)
+    }
+}
