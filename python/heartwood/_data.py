@@ -157,7 +157,7 @@ class Data:
         """The rule that this project's outputs are checked against. Given one, choose it."""
         if rule is None:
             return str(self._client.call("list_data")["rule"])
-        _kernel.require_yes(lambda: str(rule), "Check outputs by it?", "it stays", [str(rule)])
+        _kernel.require_yes(lambda: str(rule), "Check outputs by it?", "the rule stays")
         return str(self._client.call("choose_rule", rule=str(rule))["rule"])
 
     def review(self, run: Run | str | None = None, *, rule: str | int | None = None) -> Review:
@@ -176,7 +176,10 @@ class Data:
         table: int = 1,
     ) -> Review:
         """Say what a column is, or one cell of it, and check again. All count from 1."""
-        choice = _choice(review, _find(review, output)[0])
+        original = _find(review, output)[0]
+        question, typed = f"Take column {column} for {role}s?", (review.run.id, original.sha256)
+        _kernel.require_yes(lambda: original.name, question, "nothing was corrected", typed)
+        choice = _choice(review, original)
         correction = {"table": table, "column": column, "row": row, "role": role}
         return decode(Review, self._client.call("correct_role", **choice, correction=correction))
 

@@ -54,7 +54,7 @@ def test_the_tutorials_commands_work(fresh, model):
     act(fresh, model, terminal(f"echo '{count} > $HEARTWOOD_OUTPUT/diabetes.csv' > count.sh"))
     run = fresh.json("data", "run", "sh", "count.sh")["id"]
     (output,) = fresh.json("data", "release", run)["outputs"]
-    fresh.run("data", "release", run, "--sha256", output["sha256"])
+    fresh.run("data", "release", run, "--sha256", output["sha256"], "--reason", "Invented people")
     lines = re.findall(
         r"^heartwood (.+)", (CHECKOUT / "docs/guides/tutorial.md").read_text(), re.MULTILINE
     )

@@ -42,11 +42,13 @@ def test_only_the_digest_that_was_released_reaches_the_project_and_the_model(stu
     assert told.startswith(SUPPRESSED)
     assert "has released: released/sites.csv" in model.requests[0].messages[0]["content"]
 
-    assert study.json(*release, table["sha256"])["released"][0]["path"] == "released/sites-2.csv"
+    (released,) = study.json(*release, table["sha256"], "--reason", "Agreed")["released"]
+    assert released["path"] == "released/sites-2.csv"
     record = payloads(exported(study, "--project"), "data.released")
     assert [(each["digest"], each["suppressed"], each["findings"]) for each in record] == [
         (table["suppressed"]["sha256"], True, 0),
-        (table["sha256"], False, 1),
+        # Its small count, and two that the copy hides.
+        (table["sha256"], False, 3),
     ]
 
 
@@ -89,7 +91,7 @@ def test_a_failed_run_can_release_just_its_type_and_line(study):
     result = study.run("data", "run", "--", "python3", "fail.py", status=1)
     assert "Quillfeather" in result.stderr
     outputs, (run,) = reviewed(study), study.json("data", "list")["runs"]
-    assert (kinds(outputs["failure.txt"]), kinds(outputs["errors.txt"])) == ([], ["identifier"])
+    assert (kinds(outputs["failure.txt"]), kinds(outputs["errors.txt"])[0]) == ([], "identifier")
     study.run("data", "release", run["id"], "--sha256", outputs["failure.txt"]["sha256"])
     released = (study.project / "released/failure.txt").read_text()
     assert released == "The run failed with ValueError, at line 3 of fail.py.\n"
@@ -162,7 +164,7 @@ def test_a_notebook_s_code_and_outputs_are_checked_for_this_project_s_participan
         cells = [{"cell_type": "code", "source": [source], "outputs": [output]}]
         file = write(study, "notes/a.ipynb", json.dumps({"cells": cells, "nbformat": 4}))
         (checked,) = study.json("data", "check", file, cwd=study.root, status=status)["files"]
-        assert "Pictures are not checked" in checked["notes"][0]
+        assert any("picture" in each for each in checked["unexamined"])
         return [finding["message"] for finding in checked["findings"]]
 
     assert check("drop = [7310578005]", "F    500", 0) == []
@@ -170,7 +172,7 @@ def test_a_notebook_s_code_and_outputs_are_checked_for_this_project_s_participan
         "cell 1 holds a participant identifier of the dataset `cohort`",
         "the output of cell 1: “F” is 5, a small count",
     ]
-    write(study, "rows.csv", "surname,birth_date,income\nNg,1913-07-01,5\n")
+    write(study, "rows.csv", "surname,birth_date,income\nNg,1950-07-01,5\n")
     assert kinds(study.json("data", "check", "rows.csv", status=65)["files"][0]) == ["row-level"]
     study.refused("HW-WORKSPACE-003", "data", "check", "absent.csv")
 

@@ -12,7 +12,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 
-from support.data import CANARIES, cohort, declare, rows, stand_in
+from support.data import CANARIES, cohort, declare, rows, stand_in, wait_for_index
 from support.research import put_on_path, research_bin
 from support.skills import put, skill
 from support.study import BOTH_TIERS, exported, payloads, python, settle, shell, write
@@ -175,6 +175,7 @@ def test_what_cannot_be_declared_is_refused_and_leaves_nothing(heartwood):
     declare(heartwood)
     write(heartwood, "more/a.csv", "a\n1\n")
     (heartwood.project / "linked.csv").hardlink_to(heartwood.project / "more/a.csv")
+    wait_for_index(heartwood)
     before = snapshot(heartwood.state / "data")
     for name, path, code in [
         ("../x", "more", "HW-DATA-001"),

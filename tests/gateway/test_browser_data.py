@@ -131,6 +131,29 @@ def test_an_output_in_utf_16_is_shown_and_one_that_is_not_text_says_so(heartwood
     expect(binary).to_contain_text("Not all of it")
 
 
+def test_what_was_not_understood_is_marked_and_can_be_corrected_or_confirmed(heartwood, page):
+    declare(heartwood)
+    on_real_data(heartwood, "echo 'site,zz\nEast,4.25\nWest,9.75' > $HEARTWOOD_OUTPUT/t.csv")
+    visit(heartwood, page)
+    panel, dialog = open_tab(page, "Data"), page.get_by_role("dialog")
+    button(panel, "Review").click()
+    table = panel.get_by_role("region", name="t.csv")
+    expect(table.locator("mark")).to_have_text(["4.25", "9.75"])
+    expect(table.locator(".badge.caution")).to_have_text("Unexamined")
+    assert axe(page) == []
+
+    button(table, "unknown").first.click()
+    dialog.get_by_label("It is a").select_option("estimate")
+    assert axe(page) == []
+    button(dialog, "Check again").click()
+    expect(table.locator(".badge")).to_have_text("Clear")
+    button(table, "Take them back").click()
+    button(table, "Release…").click()
+    assert not (heartwood.project / "released").exists()
+    button(dialog, "I have looked: release it").click()
+    expect(table).to_contain_text("released/t.csv")
+
+
 def test_outputs_stay_text_and_each_step_with_no_way_back_asks_first(heartwood, page):
     declare(heartwood)
     markup = "<img src=x onerror=alert(1)>"
@@ -149,9 +172,12 @@ def test_outputs_stay_text_and_each_step_with_no_way_back_asks_first(heartwood, 
     expect(panel.locator("mark")).to_have_count(0)
     button(panel, "CMS").click()
     button(panel, "Release as it is…").click()
+    button(dialog, "Release").click()
     assert not (heartwood.project / "released").exists()
+    dialog.get_by_label("Why is it safe").fill(markup)
     button(dialog, "Release").click()
     expect(panel).to_contain_text("released/t.csv")
+    assert heartwood.json("why", "released/t.csv")["release"]["reason"] == markup
 
     button(panel, "Back to Data").click()
     panel.get_by_label("A command to run").fill("wc -l < data/person.csv")

@@ -94,6 +94,7 @@ def test_only_the_output_that_was_chosen_leaves_the_quarantine(session, study):
     assert b"North,7" in data.read(review, "sites.csv")
     for call in (data.read, data.release):
         refused("HW-DATA-006", call, review, "0" * 64)
+    refused("HW-DATA-010", data.release, review, table)
     assert not (study.project / "released").exists()
 
     released = data.release(review, table.suppressed)
@@ -102,6 +103,16 @@ def test_only_the_output_that_was_chosen_leaves_the_quarantine(session, study):
     refused("HW-PROVENANCE-002", session.reproduce, released.path)
     assert data.discard(run).runs == []
     refused("HW-DATA-004", data.discard, run)
+
+
+def test_the_rule_is_chosen_and_a_role_corrected(session, study):
+    data = session.data
+    data.add("cohort", "data")
+    assert (data.rule(), data.rule(5), data.rule()) == ("all-of-us", "5", "5")
+    review = data.review(data.run("printf", "site,zz\nEast,4.25\nWest,9.75\n"))
+    (before,), (after,) = review.outputs, data.correct(review, "printed.txt", 2, "estimate").outputs
+    assert (review.rule, before.verdict, after.verdict) == ("5", "unexamined", "clear")
+    assert before.unexamined[0] in repr(review)
 
 
 def test_what_an_action_made_is_explained_reproduced_and_undone(session, study, model):
@@ -134,8 +145,9 @@ def decisions(study, model):
         "visits.csv": "data.keep(next(it for it in data.list().held_groups if it.datasets))",
         "cannot be taken back": "data.open('a.txt')",
         "mrn": "data.add('more', 'more')",
-        "a small count": "r = data.review(); data.release(r, 'sites.csv')",
-        "of sites.csv": "data.release(r, r.outputs[0].suppressed)",
+        "a small count": "r = data.review(); data.release(r, 'sites.csv', 'Agreed')",
+        "sites.csv": "data.correct(r, 'sites.csv', 2, 'setting')",
+        "cms": "data.rule('cms')",
         "run-": "data.discard(r.run)",
         "its stand-in goes": "data.remove('cohort')",
     }
@@ -155,7 +167,7 @@ def test_run_all_decides_nothing_and_typed_ids_do(study, decisions):
     outputs = run_all(
         study,
         f"data.release(data.review(), {digest!r})",
-        f"data.release(data.review({run['id']!r}), {digest!r})",
+        f"data.release(data.review({run['id']!r}), {digest!r}, 'Agreed')",
         f"data.discard({run['id']!r})",
     )
     assert ["HW-USAGE-002" in each for each in outputs] == [True, False, False]

@@ -30,6 +30,11 @@ def declare(workbench, path="data", *flags, files=None, name="cohort"):
     return workbench.json("data", "add", name, path, "--yes", *flags)
 
 
+def wait_for_index(workbench):
+    """A check waits for the index of rare values, which is built after `data add` has returned."""
+    workbench.run("data", "check", "/dev/null")
+
+
 def spellings(canary):
     raw = canary.encode()
     shifted = [base64.b64encode(bytes(pad) + raw).decode()[(0, 2, 3)[pad] : -4] for pad in range(3)]

@@ -4,7 +4,7 @@
 
 use heartwood_protocol::skills::SkillIdentity;
 use heartwood_protocol::{
-    Denial, DenialReason, Digest, Event, Grounds, ModelCall, Permission, ProjectEvent, Receipt,
+    Denial, DenialReason, Event, Grounds, ModelCall, Permission, ProjectEvent, Receipt,
     TermsChange, Tool,
 };
 
@@ -287,14 +287,13 @@ impl Audited for ProjectEvent {
             }
             Self::OutputReleased { run, sha256, is_suppressed, rule, findings, grounds, actor } => {
                 let mut payload = payload! { run_sha256: run, digest: sha256, suppressed: is_suppressed, rule: rule, findings: findings, actor: actor };
-                // The reason is the researcher's own text, so only its digest is exported.
-                if let Some(Grounds { verdict, reason, corrections, second_check }) = grounds {
+                // The reason is the researcher's own text, so it is not exported.
+                if let Some(Grounds { verdict, reason, corrections, second_check, .. }) = grounds {
                     let second_check = second_check.as_ref().map(|it| {
                         payload! { checker: Name(&it.checker), key: it.key, review_sha256: it.review, signature: Name(&it.signature) }
                     });
-                    payload = payload
-                        .with("verdict", verdict)
-                        .with("reason_sha256", &reason.as_ref().map(Digest::of));
+                    payload =
+                        payload.with("verdict", verdict).with("has_reason", &reason.is_some());
                     payload = payload
                         .with("corrections", corrections)
                         .with("second_check", &second_check);

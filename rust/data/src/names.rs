@@ -34,6 +34,11 @@ const LABELS: &str = "name surname forename firstname lastname first last given 
     email phone income occupation job who mean sd se p beta estimate min max rate cost amount \
     base log log2fold fold change lfc pvalue padj fdr stat length strand symbol";
 
+/// The words of the other columns in the code lists of OMOP, MIMIC and UK Biobank.
+const DESCRIPTIONS: &str = "valid invalid start end date reason min max levels of separation is \
+    hierarchical defines ancestry meaning node parent id selectable long short title label category \
+    fluid abbreviation linksto unitname param type description";
+
 /// In lower case, split at punctuation and inside camelCase.
 pub(crate) fn words(name: &str) -> Vec<String> {
     let mut spaced = String::new();
@@ -109,6 +114,24 @@ pub(crate) fn rules_out_people(name: &str, is_numbering: bool) -> bool {
         [.., last] => is_in(ATTRIBUTES, last) || is_attribute(name) && last.parse::<u32>().is_ok(),
         [] => false,
     }
+}
+
+/// A table with these columns says what codes mean, and is about nobody.
+pub(crate) fn list_codes(columns: &[String]) -> bool {
+    let is_code = |name: &String| {
+        mentions(name, "concept vocabulary domain relationship coding icd icd9 icd10 itemid")
+    };
+    let describes = |name: &String| {
+        is_code(name) && !mentions(name, "source")
+            || !is_participant(name)
+                && !name.eq_ignore_ascii_case("date")
+                && words(name).iter().all(|word| is_in(DESCRIPTIONS, word))
+    };
+    let is_named =
+        |name: &String| mentions(name, "name meaning title label description separation");
+    columns.first().is_some_and(is_code)
+        && columns.iter().all(describes)
+        && (columns.iter().any(is_named) || columns.iter().any(|it| it == "relationship_id"))
 }
 
 pub(crate) fn numbers_events(name: &str) -> bool {

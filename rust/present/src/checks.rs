@@ -75,9 +75,14 @@ pub fn roles(table: &MarkedTable) -> String {
     )
 }
 
-pub fn grounds(Grounds { verdict, reason, corrections, second_check }: &Grounds) -> Vec<String> {
+pub fn grounds(
+    Grounds { rule, verdict, reason, corrections, second_check }: &Grounds,
+) -> Vec<String> {
     let lines = [
-        Some(format!("The checks' verdict was: {}.", verdict.words().to_lowercase())),
+        Some(format!(
+            "The checks' verdict under the rule {rule} was: {}.",
+            verdict.words().to_lowercase()
+        )),
         (*corrections > 0)
             .then(|| format!("Roles of cells that had been corrected: {corrections}.")),
         reason.as_ref().map(|reason| format!("The reason given: {reason}")),

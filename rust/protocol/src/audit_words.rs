@@ -45,6 +45,7 @@ fn title(event_type: &str) -> &str {
         "data.removed" => "Data was declared no longer controlled",
         "data.route_approved" => "A model was approved for controlled data",
         "data.route_revoked" => "A model's approval was taken back",
+        "data.rule_chosen" => "The rule for outputs was chosen",
         "data.run_discarded" => "A run's outputs were discarded",
         "data.run_started" => "Code was run on the real data",
         "data.sealed" => "The data became readable, and the whole project controlled",

@@ -143,7 +143,7 @@ impl Role {
 
 /// Which counts may be shown.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[serde(try_from = "Spelled", into = "String")]
 pub enum Rule {
     #[default]
     AllOfUs,
@@ -208,10 +208,21 @@ impl FromStr for Rule {
     }
 }
 
-impl TryFrom<String> for Rule {
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a rule's name, or the least count that may be shown")]
+enum Spelled {
+    Name(String),
+    Least(u32),
+}
+
+impl TryFrom<Spelled> for Rule {
     type Error = String;
 
-    fn try_from(text: String) -> Result<Self, String> {
+    fn try_from(spelled: Spelled) -> Result<Self, String> {
+        let text = match spelled {
+            Spelled::Name(name) => name,
+            Spelled::Least(least) => least.to_string(),
+        };
         text.parse().map_err(|error: Diagnostic| format!("{}; {}", error.message, error.hint))
     }
 }

@@ -15,6 +15,8 @@ use crate::{
 /// What a release rested on.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Grounds {
+    #[schema(value_type = String)]
+    pub rule: Rule,
     pub verdict: Verdict,
     /// In the researcher's words.
     pub reason: Option<String>,

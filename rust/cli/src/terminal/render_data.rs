@@ -101,7 +101,11 @@ pub(crate) fn choices<'a>(
     question: &str,
     choices: impl Iterator<Item = (&'a str, &'a str)>,
 ) -> String {
-    let lines = choices.map(|(typed, meaning)| format!("  {BOLD}{typed:9}{BOLD:#} {meaning}\n"));
+    let choices = Vec::from_iter(choices);
+    let width = choices.iter().map(|(typed, _)| typed.len()).fold(9, usize::max);
+    let lines = choices
+        .iter()
+        .map(|(typed, meaning)| format!("  {BOLD}{typed:width$}{BOLD:#} {meaning}\n"));
     format!("{BOLD}{question}{BOLD:#}\n{}", String::from_iter(lines))
 }
 

@@ -110,6 +110,7 @@ impl Cell {
     pub(super) fn read(text: &str, has_decimal_comma: bool) -> Self {
         match text.as_bytes() {
             [] => Self::Blank,
+            [b'1' | b'2', _, _, _, b'-', _, _, b'-', b'0'..=b'3', _] => Self::Words,
             [first, ..] if first.is_ascii_alphabetic() => Self::worded(text, has_decimal_comma),
             _ => Number::read(text, has_decimal_comma)
                 .map_or_else(|| Self::compound(text, has_decimal_comma), Self::Number),

@@ -139,7 +139,7 @@ const WORDS: [(Word, &str); 17] = [
         predictors folds gene genes phenotype phenotypes chromosomes models studies retries tolerance tol \
         alpha lambda penalizer threshold cutoff bins edges breaks evaluations digits mib gib mb kb gb \
         bootstraps permutations imputations simulations replicates trees depth components files tables \
-        figures sites hospitals centres centers arms categories levels loci tests comparisons steps \
+        figures sites hospitals centres centers arms categories levels loci comparisons steps \
         schema state fwer",
     ),
     (
@@ -429,8 +429,10 @@ fn settle_quantiles<'a>(names: impl Iterator<Item = &'a str>, meanings: &mut [Me
 
 pub(super) fn is_total(label: &str) -> bool {
     // A long table has millions of labels, and nearly all leave here.
-    if label.len() < 3 || label.ends_with(|c: char| c.is_ascii_digit()) && !label.contains('=') {
+    if label.len() < 3 || label.bytes().any(|it| it.is_ascii_digit()) && !label.contains('=') {
         return false;
+    } else if label.bytes().all(|byte| byte.is_ascii_uppercase()) {
+        return label == "SUM" || is_any(&label.to_ascii_lowercase(), &[Word::Total]);
     }
     let words = names::words(without_size(label).0);
     let is_aside =

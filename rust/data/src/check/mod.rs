@@ -9,14 +9,15 @@ mod earlier;
 mod meaning;
 mod mentions;
 mod read;
+mod relay;
 mod report;
 mod roles;
 mod rules;
 mod suppress;
 mod table;
 
-use std::cell::OnceCell;
 use std::io::Read;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use heartwood_project::Project;
 use heartwood_project::private::storage;
@@ -25,6 +26,7 @@ use heartwood_protocol::{Result, is_in};
 
 pub(crate) use self::earlier::{Earlier, Fact};
 use self::read::Part;
+use self::relay::Relay;
 use self::report::Report;
 use self::roles::{Reading, Role};
 use self::rules::{Examination, Variables};
@@ -46,7 +48,7 @@ pub struct Checker<'a> {
     /// What is not known of the datasets' identifiers.
     gaps: Vec<String>,
     /// By the datasets' names. Opening them can mean waiting for them to be built.
-    indexes: OnceCell<Result<Vec<(String, Index)>>>,
+    indexes: OnceLock<Result<Vec<(String, Index)>>>,
 }
 
 /// What has been said of an output, apart from what it says itself.
@@ -64,6 +66,21 @@ pub(crate) struct Examined {
     pub copy: Option<(Vec<u8>, Vec<Fact>)>,
 }
 
+/// What the parts of a file have shown so far.
+struct Gathered<'a> {
+    search: Search<'a>,
+    report: Report,
+    facts: Vec<Fact>,
+}
+
+impl Gathered<'_> {
+    fn table(&mut self, examined: &Examination, number: usize) {
+        self.report.table(examined, number);
+        mentions::in_table(&mut self.search, examined);
+        earlier::gather(examined, &mut self.facts);
+    }
+}
+
 impl<'a> Checker<'a> {
     pub fn new(project: Option<&'a Project>, rule: Rule) -> Result<Self> {
         let mut checker = Self {
@@ -71,7 +88,7 @@ impl<'a> Checker<'a> {
             rule,
             variables: Variables::default(),
             gaps: Vec::new(),
-            indexes: OnceCell::new(),
+            indexes: OnceLock::new(),
         };
         for dataset in
             project.map(Project::register).transpose()?.into_iter().flat_map(|it| it.datasets)
@@ -125,31 +142,50 @@ impl<'a> Checker<'a> {
             meaning::is_known(&word) || is_in(ORDINARY, &word) || self.variables.0.contains(&word)
         };
         let mut search = Search::new(self.indexes()?, *self.rule.small().end(), &is_ordinary);
-        let (mut report, mut facts, mut copy, mut tables) =
-            (Report::default(), Vec::new(), None, 0);
-        mentions::in_text(
-            &mut search,
-            "its name",
-            1,
-            name.rsplit('/').next().unwrap_or(name),
-            true,
-        );
-        read::read(name, content, &mut |part| match part {
-            Part::Words { place, first_line, text, has_own_numbers } => {
-                mentions::in_text(&mut search, place, first_line, text, has_own_numbers)
-            }
-            Part::Doubt(what) => report.doubt(what),
-            Part::Unread(why) => report.find(ConcernKind::Unchecked, why),
-            Part::Table(table, separator) => {
-                tables += usize::from(table.rows_before.is_none_or(|before| before == 0));
-                let examined = self.table(table, tables, context);
-                report.table(&examined, tables);
-                mentions::in_table(&mut search, &examined);
-                earlier::gather(&examined, &mut facts);
-                let is_wanted = context.wants_copy && !examined.flags.is_empty();
-                copy = separator.filter(|_| is_wanted).and_then(|it| suppress::copy(&examined, it));
-            }
+        let own_name = name.rsplit('/').next().unwrap_or(name);
+        mentions::in_text(&mut search, "its name", 1, own_name, true);
+        let gathered =
+            Mutex::new(Gathered { search, report: Report::default(), facts: Vec::new() });
+        let gather = || gathered.lock().unwrap_or_else(PoisonError::into_inner);
+        let (mut copy, mut tables) = (None, 0);
+        std::thread::scope(|scope| {
+            let mut relay = Relay::new(scope);
+            read::read(name, content, &mut |part| {
+                if !matches!(part, Part::Rows(_)) {
+                    relay.catch_up();
+                }
+                match part {
+                    Part::Words { place, first_line, text, has_own_numbers } => mentions::in_text(
+                        &mut gather().search,
+                        place,
+                        first_line,
+                        text,
+                        has_own_numbers,
+                    ),
+                    Part::Doubt(what) => gather().report.doubt(what),
+                    Part::Unread(why) => gather().report.find(ConcernKind::Unchecked, why),
+                    Part::Table(table, separator) => {
+                        tables += 1;
+                        let examined = self.table(table, tables, context);
+                        gather().table(&examined, tables);
+                        let is_wanted = context.wants_copy && !examined.flags.is_empty();
+                        copy = separator
+                            .filter(|_| is_wanted)
+                            .and_then(|it| suppress::copy(&examined, it));
+                    }
+                    Part::Rows(rows) => {
+                        tables += usize::from(rows.rows_before == Some(0));
+                        relay.start(move |turn| {
+                            let examined = self.table(&rows, tables, context);
+                            turn.wait();
+                            gather().table(&examined, tables);
+                        });
+                    }
+                }
+            })
         });
+        let Gathered { mut search, report, facts } =
+            gathered.into_inner().unwrap_or_else(PoisonError::into_inner);
         let folder = self.project.map(Project::data_folder).unwrap_or_default();
         let found = search.finish().map_err(storage("read the index in", &folder))?;
         let mut checked = report.finish();

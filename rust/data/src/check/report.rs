@@ -70,6 +70,15 @@ impl Report {
                 open.take(MAX_DOUBTS).for_each(|it| {
                     self.doubt(format!("{} is a number that was not understood", name(reading, it)))
                 });
+            } else if reading.table.rows_before.is_some() {
+                let what = format!(
+                    "column {}, “{:.60}”, has numbers that were not understood",
+                    column + 1,
+                    reading.headings[*column]
+                );
+                open.next()
+                    .into_iter()
+                    .for_each(|_| self.doubt(within(&reading.table.place, &what)));
             } else if let Some(first) = open.next() {
                 self.doubt(match open.count() {
                     0 => format!("{} is a number that was not understood", name(reading, first)),

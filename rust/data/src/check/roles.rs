@@ -38,6 +38,7 @@ pub(super) struct Reading<'a> {
     /// Its rows and columns are the same variables.
     pub is_matrix: bool,
     pub is_corrected: bool,
+    /// Column by column.
     cells: Vec<Cell>,
     roles: Vec<Role>,
 }
@@ -75,9 +76,9 @@ impl From<Shown> for Role {
 impl<'a> Reading<'a> {
     pub(super) fn of(table: &'a Table) -> Self {
         let mut cells = Vec::with_capacity(table.height() * table.width);
-        for row in table.rows() {
-            let read = |column| Cell::read(table.text((row, column)), table.has_decimal_comma);
-            cells.extend((0..table.width).map(read));
+        for column in 0..table.width {
+            let read = |row| Cell::read(table.text((row, column)), table.has_decimal_comma);
+            cells.extend(table.rows().map(read));
         }
         let levels = Vec::from_iter((0..table.width).map(|column| table.levels(column)));
         let mut reading = Self {
@@ -103,15 +104,15 @@ impl<'a> Reading<'a> {
     }
 
     pub(super) fn cell(&self, (row, column): Place) -> Cell {
-        self.cells[row * self.table.width + column]
+        self.cells[column * self.table.height() + row]
     }
 
     pub(super) fn role(&self, (row, column): Place) -> Role {
-        self.roles[row * self.table.width + column]
+        self.roles[column * self.table.height() + row]
     }
 
     pub(super) fn set_role(&mut self, (row, column): Place, role: Role) {
-        self.roles[row * self.table.width + column] = role;
+        self.roles[column * self.table.height() + row] = role;
         if role != Role::Label && !self.figures.contains(&column) {
             self.labels.retain(|label| *label != column);
             self.figures.push(column);
@@ -206,7 +207,9 @@ impl<'a> Reading<'a> {
             let is_worded = self.down(column).all(|place| self.cell(place).lead().is_none())
                 && self.down(column).any(|place| self.cell(place) == Cell::Words)
                 && !self.columns[column].counts();
-            is_leading &= column + 1 < self.table.width && (is_worded || self.names_rows(column));
+            is_leading = is_leading
+                && column + 1 < self.table.width
+                && (is_worded || self.names_rows(column));
             if is_leading
                 || is_worded
                     && self.down(column).all(|place| {
@@ -216,7 +219,7 @@ impl<'a> Reading<'a> {
                 self.labels.push(column);
                 for (row, _) in self.down(column) {
                     if !matches!(self.cell((row, column)), Cell::Words | Cell::Blank) {
-                        self.roles[row * self.table.width + column] = Role::Label;
+                        self.roles[column * self.table.height() + row] = Role::Label;
                     }
                 }
             } else {
@@ -260,15 +263,15 @@ impl<'a> Reading<'a> {
         let before =
             Vec::from_iter(self.labels.iter().copied().filter(|it| !self.is_numbering(*it)));
         // One more label is needed only while two rows still look the same.
-        let is_needed = before.is_empty() || !self.tells_rows_apart(&before);
+        let is_needed = || before.is_empty() || !self.tells_rows_apart(&before);
         let are_years =
             codes.iter().all(|code| (1900.0..2100.0).contains(code)) && is_regular && step == 1.0;
         match meaning {
             Meaning::Breakdown => {
-                is_summarised || is_needed && (is_regular || is_sorted || has_words) || is_series
+                is_summarised || is_needed() && (is_regular || is_sorted || has_words) || is_series
             }
             Meaning::Measure => {
-                is_needed
+                is_needed()
                     && (after.iter().any(|it| it.counts())
                         || is_regular && is_sorted && codes.len() > 2
                         || is_summarised && is_regular)
@@ -278,7 +281,7 @@ impl<'a> Reading<'a> {
                 is_regular && is_sorted && codes.len() > 2 && after.iter().any(|it| it.counts())
             }
             Meaning::Unknown => {
-                is_needed
+                is_needed()
                     && (is_series
                         || are_years
                         || is_regular && codes.len() > 3
@@ -288,10 +291,10 @@ impl<'a> Reading<'a> {
                             && codes[codes.len() - 1] < 1.3 * codes.len() as f64)
             }
             Meaning::Estimate if names::mentions(heading, "quartile quantile percentile") => {
-                is_needed && (is_summarised || is_sorted && column == 0)
+                is_needed() && (is_summarised || is_sorted && column == 0)
             }
             _ => {
-                is_needed
+                is_needed()
                     && is_series
                     && is_sorted
                     && codes.len() > 3
@@ -305,8 +308,12 @@ impl<'a> Reading<'a> {
         if !table.statements.is_empty() {
             return table.statements.iter().map(|statement| statement.meaning).collect();
         }
-        let is_open = |column: &usize| !self.columns[*column].summarises();
-        if table.rows_before.is_some() && !self.figures.iter().any(is_open) {
+        let is_open = |column: &usize| {
+            !self.columns[*column].summarises()
+                && self.down(*column).any(|place| !self.cell(place).is_empty())
+        };
+        let is_genomic = self.columns.contains(&Meaning::Position);
+        if table.rows_before.is_some() && (is_genomic || !self.figures.iter().any(is_open)) {
             return vec![Meaning::Unknown; table.height()];
         }
         let (naming, mut subheading) = (Vec::from_iter(self.naming()), Meaning::Unknown);
@@ -383,6 +390,12 @@ impl<'a> Reading<'a> {
                 {
                     Role::Count
                 }
+                // `mortality` can head a number of deaths.
+                (Cell::Number(_), Meaning::Share)
+                    if form.is_all_plain && !names_its_scale(&self.headings[column]) =>
+                {
+                    Role::Count
+                }
                 (cell, _) => form.role(
                     cell,
                     self.meaning(place),
@@ -396,7 +409,7 @@ impl<'a> Reading<'a> {
         for (row, role) in roles.into_iter().enumerate() {
             let is_nothing =
                 self.cell((row, column)).is_empty() && !(role == Role::Count && has_counts);
-            self.roles[row * self.table.width + column] =
+            self.roles[column * self.table.height() + row] =
                 if is_nothing { Role::Text } else { role };
         }
     }
@@ -481,6 +494,11 @@ impl Form {
             _ => Role::Count,
         }
     }
+}
+
+pub(super) fn names_its_scale(heading: &str) -> bool {
+    heading.contains('%')
+        || names::mentions(heading, "percent percentage pct perc prozent pourcentage porcentaje")
 }
 
 /// The last of some headings that says how values were summarised, or else the last of them.

@@ -1,5 +1,6 @@
 //! The one form that every format is read into: cells of text, under one or more rows of headings.
 
+use std::mem::take;
 use std::ops::Range;
 
 use super::cell::{Cell, Number};
@@ -93,7 +94,8 @@ impl Table {
                 && record.iter().all(|cell| !is_figure(cell) && !cell.trim().contains(' '))
                 && (filled(above).next() >= Some(named)
                     || above[named.min(above.len())..].iter().any(|it| is_figure(it))
-                        && is_heading(above, &records[at + 1..])
+                        && (is_heading(above, &records[at + 1..])
+                            || *at > 1 && repeats_codes(above, &records[at - 2]))
                     || filled(above).next() == Some(named - 1) && named > 1)
         };
         let worded = |at: &usize| is_heading(&records[*at], &records[at + 1..]);
@@ -137,12 +139,15 @@ impl Table {
         self.row_ends.push(self.cell_ends.len());
     }
 
-    /// Makes room for the next part.
-    pub(super) fn advance(&mut self) {
-        self.rows_before = Some(self.rows_before.unwrap_or(0) + self.height());
-        self.text.clear();
-        self.cell_ends.clear();
-        self.row_ends.clear();
+    /// Leaves its headings, and room for as many rows again.
+    pub(super) fn take_rows(&mut self) -> Self {
+        let (text, cell_ends, row_ends) =
+            (take(&mut self.text), take(&mut self.cell_ends), take(&mut self.row_ends));
+        let rows = Self { text, cell_ends, row_ends, ..self.clone() };
+        self.rows_before = Some(rows.rows_before.unwrap_or(0) + rows.height());
+        self.text.reserve(rows.text.len() * 9 / 8);
+        self.cell_ends.reserve(rows.cell_ends.len());
+        rows
     }
 
     pub(super) fn is_full(&self) -> bool {
@@ -267,6 +272,19 @@ fn is_heading(record: &[String], below: &[Vec<String>]) -> bool {
     // pandas names a column that has no name 0.
     let is_unnamed = figures == ["0"] && record.len() > 1 && record[record.len() - 1].trim() == "0";
     !below.is_empty() && (is_series || are_years || are_quantiles || is_unnamed)
+}
+
+/// As `0, 1, 0, 1` does, under two headings that each span two columns.
+fn repeats_codes(record: &[String], above: &[String]) -> bool {
+    let code = |at: usize| record[at].trim().trim_end_matches(".0").parse::<usize>().ok();
+    let is_spanned =
+        |at: usize| at > 1 && above.get(at).is_none_or(|it| it.is_empty() || *it == above[at - 1]);
+    let is_margin = |at: &usize| record[*at].is_empty();
+    (1..record.len()).any(is_spanned)
+        && (1..record.len()).filter(|at| !is_margin(at)).all(|at| match is_spanned(at) {
+            true => code(at).is_some() && code(at) == code(at - 1).map(|it| it + 1),
+            false => code(at).is_some_and(|it| it <= 1),
+        })
 }
 
 fn rows_before_new_headings(records: &[Vec<String>]) -> usize {

@@ -79,6 +79,14 @@ fn opensafely_rounds_cells_and_adds_up_what_is_shown() {
 }
 
 #[test]
+fn codes_in_headings_and_whole_percentages_are_no_counts() {
+    let coded = "sex,F,F,M,M\nstatin,0,1,0,1\nstage,,,,\nI,53,25,35,22\nII,43,32,39,80\n";
+    check("t.csv", "all-of-us", coded, &[]);
+    check("t.csv", "all-of-us", "site,n,xyz\nA,600,60\nB,330,33\nC,70,7\n", &[]);
+    check("t.csv", "all-of-us", "site,n,xyz\nA,600,60\nB,330,35\nC,70,7\n", &[SmallCount]);
+}
+
+#[test]
 fn an_n_beside_a_y_is_no_total() {
     check("t.csv", "all-of-us", "smoker,n\nY,300\nN,310\n", &[]);
     for rows in ["Y,7\nN,500", "N,500\nY,7"] {
@@ -145,6 +153,7 @@ fn what_is_not_understood_is_unexamined() {
         "race,share\nWhite,0.9975\nNative,0.0025\n",
         "x\nSmith\nJones\n",
         "group,n,note\nA,300,oldest was 103\n",
+        "site,n,mean_age\nA,suppressed,54.2\nB,400,55.1\n",
     ];
     all("t.csv", &tables, |it| it.verdict != Verdict::Clear);
     let texts = [
@@ -197,6 +206,9 @@ fn a_whole_number_is_a_count_until_shown_otherwise() {
         "A,3\nB,400\n",
         "ward,1,2,3\nA,30,40,5\n",
         "site,n\nA,400\nB,3 patients\n",
+        "site,n_tests\nA,7\nB,400\n",
+        "site,mortality\nA,7\nB,40\n",
+        "site,n,xyz\nA,1000,10\nB,500,5\nC,200,2\n",
     ];
     all("t.csv", &tables, has(SmallCount));
 }
@@ -399,6 +411,10 @@ fn a_copy_hides_small_counts_and_all_that_would_give_them_back() {
         (
             "site,n,max_age,foo\nA,500,103,0.37\n",
             "site,n,max_age,foo\nA,500,suppressed,suppressed\n",
+        ),
+        (
+            "site,n,xyz\nA,260,93\nB,20,7\n",
+            "site,n,xyz\nA,260,suppressed\nB,suppressed,suppressed\n",
         ),
         ("year,n\n2019,7\n2020,500\n", "year,n\n2019,suppressed\n2020,500\n"),
     ];

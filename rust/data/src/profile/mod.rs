@@ -86,11 +86,13 @@ pub(crate) fn profile(
     // One with no stand-in is still read, for its identifiers.
     for (at, each @ Named(member, _, file)) in named.iter().enumerate() {
         let (name, mut warning, mut chosen) = (member.name.display(), None, Chosen::Nothing);
+        let mut lists_codes = false;
         let read = each.begin(wanted).and_then(|begun| {
             let mut choices = wanted.participants.iter().rev();
             chosen = choices
                 .find_map(|choice| each.chosen(choice, &begun.first_rows().names))
                 .unwrap_or_default();
+            lists_codes = crate::names::list_codes(&begun.first_rows().names);
             warning = begun.warning().map(|warning| format!("{name} {warning}."));
             begun.profile(file.clone().unwrap_or_default(), &joins, chosen, &mut pass)
         });
@@ -110,7 +112,7 @@ pub(crate) fn profile(
                     table.columns.iter_mut().for_each(|column| column.levels.clear());
                 }
                 profile.tables.extend(file.is_some().then_some(table));
-                is_indexed || matches!(chosen, Chosen::NoColumn)
+                is_indexed || lists_codes || matches!(chosen, Chosen::NoColumn)
             }
         };
         profile.warnings.extend(warning.filter(|_| file.is_some()));

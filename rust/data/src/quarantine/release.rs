@@ -4,13 +4,13 @@ use std::io::Read;
 
 use heartwood_project::Project;
 use heartwood_project::files::ProjectPath;
-use heartwood_protocol::checks::{Rule, Verdict};
+use heartwood_protocol::checks::{Checked, Rule, Verdict};
 use heartwood_protocol::data::{RELEASED_FOLDER, Released};
 use heartwood_protocol::{Code, Diagnostic, Digest, Grounds, Result};
 
 use super::review::Choice;
 use super::{Held, digest, numbered};
-use crate::check::{Checker, Earlier};
+use crate::check::{Checker, Context, Earlier};
 
 const MAX_REASON_CHARS: usize = 2000;
 
@@ -46,20 +46,18 @@ impl Held<'_> {
             choice.open()?;
             choice.compare(&earlier, rule);
             let verdict = choice.checked.verdict;
-            if let Some(first) = choice
-                .checked
-                .findings
-                .first()
-                .filter(|_| verdict == Verdict::Findings && reason.is_none())
+            if reason.is_none()
+                && let Some(first) = self.objection(&choice, rule)?
             {
                 return Err(Code::NeedsReason.says(
-                    format!("nothing was released, since `{}` has a finding: {}", choice.output.name, first.message),
+                    format!("nothing was released, since `{}` has a finding {first}", choice.output.name),
                     "release its suppressed copy if it has one, or give the reason why it is safe, which is recorded",
                 ));
             }
             let destination = destination(self.project, &choice, &all)?;
             earlier.add(sha256, destination.as_str(), &choice.facts);
             let grounds = Grounds {
+                rule,
                 verdict,
                 reason: reason.map(str::to_owned),
                 corrections: choice.corrections.len(),
@@ -68,6 +66,22 @@ impl Held<'_> {
             all.push(Releasable { choice, grounds, destination });
         }
         Ok(all)
+    }
+
+    /// Its first finding. Naming another rule is no way round the one chosen for the project.
+    fn objection(&self, choice: &Choice, rule: Rule) -> Result<Option<String>> {
+        let first = |checked: &Checked, rule: Rule| {
+            let found = checked.findings.first().filter(|_| checked.verdict == Verdict::Findings);
+            found.map(|it| format!("under the rule {rule}: {}", it.message))
+        };
+        let (found, own) = (first(&choice.checked, rule), self.project.rule(None)?);
+        if found.is_some() || own == rule || self.project.register()?.rule.is_none() {
+            return Ok(found);
+        }
+        let context = Context { corrections: &choice.corrections, ..Context::default() };
+        let checker = Checker::new(Some(self.project), own)?;
+        let examined = checker.examine(&choice.output.name, &mut choice.open()?, context)?;
+        Ok(first(&examined.checked, own))
     }
 }
 

@@ -8,7 +8,7 @@ use heartwood_project::private::{ensure_folder, read_versioned, storage};
 use heartwood_project::write_private;
 use heartwood_protocol::checks::{Checked, Correction, DeclaredOutput, Rule, Verdict};
 use heartwood_protocol::data::{Output, OutputReview, RunReview};
-use heartwood_protocol::{Code, Digest, Result, VERSION, wire};
+use heartwood_protocol::{Code, Digest, Result, wire};
 use serde::{Deserialize, Serialize};
 
 use super::{ERRORS, Held, digest, numbered, plain};
@@ -160,7 +160,9 @@ impl Held<'_> {
         };
         let datasets =
             Vec::from_iter(self.project.register()?.datasets.into_iter().map(|it| it.id));
-        let key = Digest::of(wire::line(&(VERSION, output, rule, context, datasets)));
+        // Another build may check otherwise.
+        let build = Path::new("/proc/self/exe").metadata().and_then(|it| it.modified()).ok();
+        let key = Digest::of(wire::line(&(build, output, rule, context, datasets)));
         let (file, record) =
             (self.files().join(&output.name), self.folder().join("checks").join(key.hex()));
         let copy_file = record.with_extension("copy");

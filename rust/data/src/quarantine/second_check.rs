@@ -22,6 +22,8 @@ use super::{Held, Releasable, digest, plain};
 const REVIEW: &str = "review.json";
 /// So that no other signature of a checker's can pass for one of these.
 const PURPOSE: &str = "heartwood second check 1";
+const MEND_POLICY: &str =
+    "nothing can be released until it is mended: ask whoever keeps the policy";
 
 pub struct SecondChecks<'a>(pub &'a SecondCheckRules);
 
@@ -71,9 +73,15 @@ impl SecondChecks<'_> {
                     "the folder for second checks, {}, is missing or lies in this project",
                     self.0.folder.display()
                 ),
-                "nothing can be released until it is mended: ask whoever keeps the policy",
+                MEND_POLICY,
             )
         })?;
+        let mut others = Vec::from_iter(self.keys()?.into_iter().map(|(user, _)| user));
+        others.retain(|user| Some(*user) != actor.user.as_deref());
+        if others.is_empty() {
+            let fault = "the policy asks for a second check, and names no checker but you";
+            return Err(Code::BadPolicy.says(fault, MEND_POLICY));
+        }
         let mut reviews = Vec::from_iter(outputs.iter().map(|it| held.shown(&it.choice)));
         reviews.sort_by(|a, b| a.output.sha256.as_str().cmp(b.output.sha256.as_str()));
         // Another release can change the findings, and the review is then another one.
@@ -128,9 +136,8 @@ impl SecondChecks<'_> {
             check.review == review && self.accepts(check, actor.user.as_deref()).is_ok()
         });
         let check = check.ok_or_else(|| {
-            let others = self.0.checkers.iter().map(|it| it.user.as_str()).filter(|it| Some(*it) != actor.user.as_deref());
             Code::NeedsSecondCheck.says(
-                format!("nothing was released yet, since a second person has to check it: {}", Vec::from_iter(others).join(" or ")),
+                format!("nothing was released yet, since a second person has to check it: {}", others.join(" or ")),
                 format!("ask them to run `heartwood data countersign {} --key FILE`, and then release it again", folder.display()),
             )
         })?;
@@ -143,10 +150,8 @@ impl SecondChecks<'_> {
 
     /// The account that the policy registers this key for. Fails if that is the requester's.
     pub fn checker(&self, key: &Digest, requester: Option<&str>) -> Result<(&str, PublicKey)> {
-        let keys = self.0.checkers.iter().filter_map(|it| {
-            Some((it.user.as_str(), PublicKey::from_pem(it.key.as_bytes()).ok()?))
-        });
-        let holders = Vec::from_iter(keys.filter(|(_, own)| own.fingerprint() == *key));
+        let mut holders = self.keys()?;
+        holders.retain(|(_, own)| own.fingerprint() == *key);
         let is_own = holders.iter().any(|(user, _)| requester.is_none_or(|it| it == *user));
         holders.into_iter().next().filter(|_| !is_own).ok_or_else(|| {
             let why = if is_own {
@@ -156,6 +161,17 @@ impl SecondChecks<'_> {
             };
             Code::BadSecondCheck.says(why, "ask another of the checkers that the policy names")
         })
+    }
+
+    fn keys(&self) -> Result<Vec<(&str, PublicKey)>> {
+        let keys = self.0.checkers.iter().map(|it| {
+            let key = PublicKey::from_pem(it.key.as_bytes()).map_err(|_| {
+                let fault = format!("the key of the second checker `{}` cannot be read", it.user);
+                Code::BadPolicy.says(fault, MEND_POLICY)
+            });
+            Ok((it.user.as_str(), key?))
+        });
+        keys.collect()
     }
 
     fn accepts(&self, check: &SecondCheck, requester: Option<&str>) -> Result<()> {

@@ -6,6 +6,7 @@ use std::{fs, io};
 
 use heartwood_project::private::storage;
 use heartwood_project::{Dataset, Project};
+use heartwood_protocol::checks::Rule;
 use heartwood_protocol::{Code, Diagnostic, NextStep, Result};
 use heartwood_visibility::VERSION_STORES;
 
@@ -35,10 +36,9 @@ impl Staged {
         folder: &Path,
     ) -> Result<Self> {
         let (by_name, stamp) = (folder.join("by-name"), folder.join("staged"));
-        let wanted = format!(
-            "{is_real} {:?}",
-            datasets.iter().map(|dataset| &dataset.id).collect::<Vec<_>>()
-        );
+        let rule = project.rule(None)?;
+        let standing = datasets.iter().map(|dataset| (&dataset.id, is_too_fine(dataset, rule)));
+        let wanted = format!("{is_real} {:?}", Vec::from_iter(standing));
         let is_stale = !fs::read_to_string(&stamp).is_ok_and(|staged| staged == wanted);
         let place = |dataset: &Dataset| {
             let (real, copy) =
@@ -54,7 +54,9 @@ impl Staged {
                 // It has none if the project's state has been deleted since.
                 match store::files_folder(project, &dataset.id) {
                     _ if is_real => {}
-                    files if files.exists() => copy_files(&files, &copy)?,
+                    files if files.exists() && !is_too_fine(dataset, rule) => {
+                        copy_files(&files, &copy)?
+                    }
                     _ => fs::create_dir_all(&copy)?,
                 }
                 let shown =
@@ -123,14 +125,18 @@ pub fn require_hidden(project: &Project, datasets: &[Dataset]) -> Result<()> {
         .try_for_each(|(dataset, path)| files::members(&locate(project, dataset, path)?).map(drop))
 }
 
+/// Its stand-in was made under a looser rule.
+fn is_too_fine(dataset: &Dataset, rule: Rule) -> bool {
+    !dataset.kept_levels.is_empty() && dataset.shared_by < rule.least_shared()
+}
+
 /// A declaration outlives the project's state, and its stand-in does not.
 pub fn require_stand_ins(project: &Project, datasets: &[Dataset]) -> Result<()> {
     let rule = project.rule(None)?;
-    let is_too_fine =
-        |it: &&Dataset| !it.kept_levels.is_empty() && it.shared_by < rule.least_shared();
-    if let Some(Dataset { name, source, shared_by, .. }) = datasets.iter().find(is_too_fine) {
+    let too_fine = datasets.iter().find(|dataset| is_too_fine(dataset, rule));
+    if let Some(Dataset { name, source, shared_by, .. }) = too_fine {
         return Err(Code::BadDataset.says(
-            format!("the stand-in for `{name}` has real levels that as few as {shared_by} may share, which the rule {rule} does not allow"),
+            format!("the stand-in for `{name}` is withheld: it has real levels that as few as {shared_by} may share, which the rule {rule} does not allow"),
             format!("run `heartwood data add {name} {source}` to make a new one"),
         ));
     }

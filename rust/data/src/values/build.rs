@@ -83,6 +83,9 @@ fn build(home: &Path, work: &Path, members: Option<Vec<Member>>) -> io::Result<P
             path.to_str().and_then(formats::of).map(|it| it.open(&path, false))
         {
             let first = &opening.first_rows;
+            if names::list_codes(&first.names) {
+                continue;
+            }
             let keys = Keys::of(first, &Joins::default(), Chosen::Nothing);
             let is_personal =
                 Vec::from_iter((0..first.names.len()).map(|at| is_personal(first, at)));

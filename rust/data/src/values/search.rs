@@ -57,7 +57,7 @@ pub(crate) struct Search<'a> {
     indexes: &'a [(String, Index)],
     /// A value that more than this many have is no one's own.
     limit: u64,
-    is_ordinary: &'a dyn Fn(&str) -> bool,
+    is_ordinary: &'a (dyn Fn(&str) -> bool + Sync),
     /// Each with how many probes it has made.
     sources: Vec<(Source, usize)>,
     probes: Vec<Probe>,
@@ -70,7 +70,7 @@ impl<'a> Search<'a> {
     pub(crate) fn new(
         indexes: &'a [(String, Index)],
         limit: u64,
-        is_ordinary: &'a dyn Fn(&str) -> bool,
+        is_ordinary: &'a (dyn Fn(&str) -> bool + Sync),
     ) -> Self {
         Self {
             indexes,

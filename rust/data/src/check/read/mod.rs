@@ -31,6 +31,8 @@ const CODE: &str =
 pub(super) enum Part<'a> {
     /// With its separator, if it is all of a delimited file, which can be written again.
     Table(&'a Table, Option<u8>),
+    /// The next of a table that is too long to be in memory.
+    Rows(Table),
     /// To look for the data's values in. Its plain numbers are left out if they are in a table too.
     Words { place: &'a str, first_line: usize, text: &'a str, has_own_numbers: bool },
     /// Something that the checks cannot judge.
@@ -114,19 +116,6 @@ impl Reader<'_> {
     fn page(&mut self, html: &str, place: &str) {
         let page = self.markup(html, place);
         self.text(&page.text, place);
-        if page.has_pictures {
-            self.picture(place);
-        }
-    }
-
-    fn markup(&mut self, markup: &str, place: &str) -> Page {
-        let page = Page::read(markup);
-        if page.is_cut {
-            self.unread("a tag or comment is never closed, so not all of it was checked");
-        }
-        for unseen in page.scripts.iter().chain(&page.hidden) {
-            self.words(place, unseen);
-        }
         let has_number = |text: &String| {
             !sentences::is_understood(text) || !sentences::counts_in_label(text).is_empty()
         };
@@ -140,6 +129,19 @@ impl Reader<'_> {
                 place,
                 "its scripts, comments or attributes hold numbers, which were not judged",
             );
+        }
+        if page.has_pictures {
+            self.picture(place);
+        }
+    }
+
+    fn markup(&mut self, markup: &str, place: &str) -> Page {
+        let page = Page::read(markup);
+        if page.is_cut {
+            self.unread("a tag or comment is never closed, so not all of it was checked");
+        }
+        for unseen in page.scripts.iter().chain(&page.hidden) {
+            self.words(place, unseen);
         }
         page
     }

@@ -32,8 +32,12 @@ impl Reader<'_> {
     }
 
     pub(super) fn svg(&mut self, svg: &str) {
+        let (start, rest) = svg.split_once("<metadata").unwrap_or((svg, "</metadata>"));
+        let (metadata, rest) = rest.split_once("</metadata>").unwrap_or(("", rest));
+        self.words("its metadata", metadata);
         // Matplotlib draws its letters, and puts each text in a comment.
-        let page = self.markup(svg, "");
+        let mut page = self.markup(&[start, rest].concat(), "");
+        page.hidden.retain(|hidden| !hidden.starts_with("?xml"));
         self.drawn(&[vec![page.text], page.hidden].concat().join("\n"), "");
         self.picture("");
     }

@@ -60,7 +60,7 @@ impl Examination<'_> {
         {
             self.flag(SmallCount, place, || "is given as a range of small counts".to_owned());
         }
-        let Some(value) = self.reading.count(place) else { return };
+        let Some(value) = self.reading.count(place) else { return self.check_hidden_size(place) };
         if let Cell::Fraction { all, .. } = cell
             && all > value
             && self.is_small((all - value) as f64)
@@ -85,6 +85,19 @@ impl Examination<'_> {
         }
     }
 
+    /// A mean of so few is nearly their own values.
+    fn check_hidden_size(&mut self, place @ (row, _): Place) {
+        let reading = &self.reading;
+        let is_shown =
+            |it: &Place| reading.role(*it) == Role::Estimate && reading.cell(*it).lead().is_some();
+        if matches!(reading.cell(place), Cell::Hidden { .. })
+            && reading.columns[place.1] == Meaning::Size
+            && let Some(shown) = reading.figures.iter().map(|it| (row, *it)).find(is_shown)
+        {
+            self.doubt(shown, "sums up a group whose size is hidden, and may be small");
+        }
+    }
+
     fn check_extreme(&mut self, place: Place, cell: Cell) {
         // Those of a yes or no say only that both occur.
         let is_flag = matches!(cell, Cell::Number(it) if it.value == 0.0 || it.value == 1.0);
@@ -104,7 +117,12 @@ impl Examination<'_> {
     fn check_words(&mut self, place: Place) {
         let text = self.reading.table.text(place);
         let starts_with_digit = text.starts_with(|c: char| c.is_numeric());
-        if !starts_with_digit && !text.bytes().any(|byte| b" =(:[,{".contains(&byte)) {
+        let has_any = |marks: &[u8]| text.bytes().any(|byte| marks.contains(&byte));
+        // As in `1:14930:A:G`.
+        let is_variant = !has_any(b" =([,{") && self.reading.columns.contains(&Meaning::Position);
+        if is_variant && self.reading.labels.contains(&place.1)
+            || !starts_with_digit && !has_any(b" =(:[,{")
+        {
             return;
         }
         let counts = sentences::counts_in_label(text);

@@ -15,7 +15,7 @@ const MIDDLE_AGE: std::ops::Range<f64> = 30.0..75.0;
 impl Examination<'_> {
     pub(super) fn explain_values(&mut self, variables: &Variables) {
         let reading = &mut self.reading;
-        if reading.table.statements.is_empty() {
+        if reading.table.statements.is_empty() && reading.table.rows_before.is_none() {
             parts_of_a_whole(reading);
         }
         let are_averages = are_averages(reading);
@@ -59,10 +59,9 @@ impl Examination<'_> {
             }
         }
         // Each row is about a variable, as in a list of columns and their types.
-        let known =
-            reading.down(0).filter(|place| variables.has(reading.table.text(*place))).count();
+        let known = reading.down(0).filter(|place| variables.has(reading.table.text(*place)));
         if reading.figures.is_empty()
-            && known * 2 <= reading.table.height()
+            && known.count() * 2 <= reading.table.height()
             && reading.table.height() > 0
         {
             self.flag_table(

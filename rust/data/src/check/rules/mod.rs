@@ -66,6 +66,7 @@ impl<'a> Examination<'a> {
         }
         it.find_sections();
         it.explain_values(variables);
+        it.find_whole_percentages();
         it.find_sums(variables);
         it.check_shares();
         it.check_cells();

@@ -7,13 +7,15 @@ use super::sections::Section;
 use super::{Examination, Relation, Total};
 use crate::check::cell::{Cell, Number};
 use crate::check::meaning::{Meaning, Word, is_total, mentions, without_size};
-use crate::check::roles::Role;
+use crate::check::roles::{Role, names_its_scale};
 use crate::check::table::Place;
 use crate::names;
 
 const SCALES: [f64; 5] = [1.0, 100.0, 1e3, 1e4, 1e5];
 /// So many of the nearest columns are tried as a share's parts and wholes.
 const NEAREST: usize = 12;
+/// Of columns, and of rows in each, that are tried as whole percentages.
+const MOST_PERCENTAGES: usize = 200;
 /// With no number of people beside it, a share this far from none and from all is let through.
 const COMMON: f64 = 0.05;
 
@@ -50,6 +52,14 @@ impl Share {
     }
 }
 
+/// Those before it come first.
+fn nearest(columns: &[usize], column: usize) -> Vec<usize> {
+    let mut columns = Vec::from_iter(columns.iter().copied().filter(|it| *it != column));
+    columns.sort_by_key(|it| (*it > column, it.abs_diff(column)));
+    columns.truncate(NEAREST);
+    columns
+}
+
 impl Examination<'_> {
     pub(super) fn check_shares(&mut self) {
         let counts = self.reading.columns_with(Role::Count);
@@ -64,14 +74,7 @@ impl Examination<'_> {
             };
             let (inner, named, unknown) =
                 (with(Role::Count), with(Role::Share), with(Role::Unknown));
-            let near = |columns: &[usize]| {
-                let mut columns =
-                    Vec::from_iter(columns.iter().copied().filter(|it| *it != column));
-                columns.sort_by_key(|it| (*it > column, it.abs_diff(column)));
-                columns.truncate(NEAREST);
-                columns
-            };
-            let (parts, wholes) = (near(&counts), near(&wholes));
+            let (parts, wholes) = (nearest(&counts, column), nearest(&wholes, column));
             if !reading.table.statements.is_empty() {
                 inner
                     .iter()
@@ -101,6 +104,46 @@ impl Examination<'_> {
         }
     }
 
+    /// Whole percentages look like counts. Where too few fit other counts to rule out chance, they
+    /// stay counts, and are hidden with those all the same.
+    pub(super) fn find_whole_percentages(&mut self) {
+        let mut counts = self.reading.columns_with(Role::Count);
+        for column in counts.clone().into_iter().rev().take(MOST_PERCENTAGES) {
+            let reading = &self.reading;
+            let numbers = reading.down(column).filter_map(|place| match reading.cell(place) {
+                Cell::Number(it) if reading.role(place) == Role::Count => Some((place.0, it)),
+                _ => None,
+            });
+            let is_named = |it: &Meaning| it.counts() || *it == Meaning::Sum;
+            if is_named(&reading.columns[column]) || numbers.clone().any(|it| it.1.value > 100.0) {
+                continue;
+            }
+            let numbers = Vec::from_iter(numbers);
+            let others = nearest(&counts, column);
+            let is_copy = |other: usize| {
+                numbers.iter().all(|it| reading.count((it.0, other)) == Some(it.1.value as u64))
+            };
+            let fit = self.fit(&numbers, &[100.0], &others, &others);
+            let Some((_, part, whole)) = fit.filter(|it| !is_copy(it.1)) else { continue };
+            let mut telling = Vec::from_iter(numbers.iter().map(|it| it.1.value as u64));
+            telling.retain(|value| (1..100).contains(value));
+            let is_sure = telling.len() > 2 && !matches!(whole, Whole::Constant(_));
+            for (row, _) in numbers.into_iter().filter(|_| !is_sure).take(MOST_PERCENTAGES) {
+                let beside = if let Whole::Beside(other) = whole { other } else { part };
+                let sources = [vec![(row, part), (row, beside)], self.members(whole, (row, part))];
+                self.links.extend(sources.concat().into_iter().map(|it| ((row, column), it)));
+            }
+            if is_sure {
+                counts.retain(|it| *it != column);
+                for place in self.reading.down(column) {
+                    if self.reading.role(place) == Role::Count {
+                        self.reading.set_role(place, Role::Share);
+                    }
+                }
+            }
+        }
+    }
+
     fn own_share(&self, place: Place) -> Option<Number> {
         match (self.reading.role(place), self.reading.cell(place)) {
             (
@@ -126,21 +169,19 @@ impl Examination<'_> {
         wholes: &[usize],
     ) {
         let (reading, heading) = (&self.reading, &self.reading.headings[column]);
-        let scale_of = |place: Place| {
-            let is_percent = |text: &str| {
-                text.contains('%') || names::mentions(text, "percent percentage pct perc")
-            };
-            match reading.meaning(place) {
-                Meaning::Rate(per) => Some(f64::from(per)),
-                Meaning::AlleleFrequency => Some(1.0),
-                _ if is_percent(heading)
-                    || !reading.columns[column].summarises()
-                        && is_percent(&reading.row_name(place.0)) =>
-                {
-                    Some(100.0)
-                }
-                _ => None,
+        if reading.columns[column] == Meaning::AlleleFrequency {
+            return self.alleles(column, shares, parts);
+        }
+        let scale_of = |place: Place| match reading.meaning(place) {
+            Meaning::Rate(per) => Some(f64::from(per)),
+            Meaning::AlleleFrequency => Some(1.0),
+            _ if names_its_scale(heading)
+                || !reading.columns[column].summarises()
+                    && names_its_scale(&reading.row_name(place.0)) =>
+            {
+                Some(100.0)
             }
+            _ => None,
         };
         // Columns that are named for groups are all on one scale.
         let is_alike = |it: &Place| {
@@ -151,9 +192,6 @@ impl Examination<'_> {
         let is_fraction =
             |it: Place| reading.cell(it).lead().is_none_or(|it| it.value <= 1.0 || it.is_percent);
         let likely = if reading.places().filter(is_alike).all(is_fraction) { 1.0 } else { 100.0 };
-        if reading.columns[column] == Meaning::AlleleFrequency {
-            return self.alleles(column, shares, parts);
-        }
         let scales =
             scale_of((shares[0].0, column)).map_or(SCALES.to_vec(), |scale| vec![scale, 1.0]);
         let own = Vec::from_iter(
@@ -167,7 +205,6 @@ impl Examination<'_> {
         }
     }
 
-    /// Looks for a column of parts and a kind of whole that every one of the shares fits.
     fn explain(
         &mut self,
         column: usize,
@@ -176,6 +213,19 @@ impl Examination<'_> {
         parts: &[usize],
         wholes: &[usize],
     ) -> bool {
+        let fit = self.fit(shares, scales, parts, wholes);
+        fit.inspect(|(scale, part, whole)| self.adopt(column, shares, *scale, *part, *whole))
+            .is_some()
+    }
+
+    /// Looks for a scale, a column of parts and a kind of whole that every one of the shares fits.
+    fn fit(
+        &self,
+        shares: &[(usize, Number)],
+        scales: &[f64],
+        parts: &[usize],
+        wholes: &[usize],
+    ) -> Option<(f64, usize, Whole)> {
         let is_long = self.reading.table.rows_before.is_some();
         for (part, scale) in
             parts.iter().flat_map(|part| scales.iter().map(|scale| (*part, *scale)))
@@ -219,12 +269,11 @@ impl Examination<'_> {
                     .filter_map(&mut fits)
                     .try_fold(0, |rows, fits| fits.then_some(rows + 1));
                 if fitted.is_some_and(|rows| rows > 0) {
-                    self.adopt(column, shares, scale, part, whole);
-                    return true;
+                    return Some((scale, part, whole));
                 }
             }
         }
-        false
+        None
     }
 
     /// The same for rows that have the same whole.

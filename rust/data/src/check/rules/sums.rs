@@ -610,8 +610,10 @@ impl Examination<'_> {
                     } else {
                         ConcernKind::Difference
                     };
+                    let is_first = matches!(total, Total::Cell(other) if *other > place);
+                    let side = if is_first { "after" } else { "before" };
                     self.flag(kind, place, || {
-                        format!("differs by {left} from the count before it")
+                        format!("differs by {left} from the count {side} it")
                     });
                 }
                 _ => self.flag(ConcernKind::Derivable, place, || {

@@ -56,6 +56,7 @@ pub(super) fn copy(examined: &Examination, separator: u8) -> Option<Vec<u8>> {
         (Cell::Blank, _) if !counts.contains(&place) => String::new(),
         _ if counts.contains(&place) || others.contains(&place) => MARK.to_owned(),
         (_, Some(count)) => count.to_string(),
+        (Cell::Number(_), _) if unshared.contains(&place) => MARK.to_owned(),
         _ if unshared.contains(&place) => {
             reading.count(place).map_or(MARK.to_owned(), |it| it.to_string())
         }
