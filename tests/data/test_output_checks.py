@@ -5,6 +5,7 @@ import json
 import random
 import subprocess
 
+import pexpect
 import pyarrow
 import pyarrow.parquet
 import pytest
@@ -102,11 +103,14 @@ def test_a_damaged_file_is_not_clear(fresh, name):
     assert kinds(checked(fresh, content, name)) == ["unchecked"]
 
 
-PEOPLE = "person_id,surname,birth_date,crp,smoker,note\n" + "".join(
-    f"{4_100_000 + n * 7},{'Okonjo-Vale' if n == 9 else 'Smith'},"
-    f"{'1931-02-17' if n == 9 else '1970-01-01'},{'187.4492' if n == 9 else '1.5'},"
-    f"{['never', 'former'][n % 2]},{'fell from a ladder at the mill' if n == 9 else ''}\n"
-    for n in range(300)
+COLUMNS = "person_id,surname,birth_date,crp,smoker,note,died,phone,barcode,visit_id"
+USUAL = "Smith,1970-01-01,1.5,former,,,,"
+UNUSUAL = (
+    "Okonjo-Núñez,1931-02-17,187.4492,former,fell from a ladder at the mill,04/25/20,"
+    "(415) 555-1537,HW_00003_A"
+)
+PEOPLE = f"{COLUMNS}\n" + "".join(
+    f"{4_100_000 + n * 7},{UNUSUAL if n == 9 else USUAL},{5_000_000 + n}\n" for n in range(300)
 )
 
 
@@ -115,7 +119,17 @@ PEOPLE = "person_id,surname,birth_date,crp,smoker,note\n" + "".join(
     [
         ("Dropped 4100063 as a duplicate.\n", "identifier"),
         ("group,x\nEast,4100063\n", "identifier"),
-        ("The outlier was OKONJO-VALE.\n", "rare-value"),
+        ("The outlier was NUNEZ.\n", "rare-value"),
+        ("The outlier was Nu\u0301n\u0303ez.\n", "rare-value"),
+        ("site,n,born\nEast,750,1931-02-17\n", "rare-value"),
+        ("site,n,example\nEast,750,19310217\n", "rare-value"),
+        ("The last was on 2020-04-25.\n", "rare-value"),
+        ("Ring 4155551537.\n", "rare-value"),
+        ("sample,call_rate\nHW_00003_A,0.91\n", "rare-value"),
+        ("The outlier was 5000003.\n", "rare-value"),
+        ("reason,n\nfell from a ladder,3\n", "rare-value"),
+        ("reason,n\nfell from a ladder,300\n", None),
+        ("day,n\n2020-04-25,300\n", None),
         ("The first was born on 17 February 1931.\n", "rare-value"),
         ("group,wert\nEast,187.4492\n", "rare-value"),
         ("Someone fell from a ladder at home.\n", "rare-value"),
@@ -126,12 +140,12 @@ def test_a_value_that_few_have_is_found_whatever_its_heading(heartwood, text, ki
     declare(heartwood, files={"person.csv": PEOPLE})
     result = checked(heartwood, text)
     found = [each for each in kinds(result) if each in ("identifier", "rare-value")]
-    assert found == ([kind] if kind else [])
+    assert set(found) == ({kind} if kind else set())
     assert not any(value in json.dumps(result) for value in ("4100063", "Okonjo", "187.4492"))
 
 
 @pytest.mark.parametrize(
-    ("columns", "found"), [("concept_id,concept_name", []), ("concept_id,note", ["rare-value"])]
+    ("columns", "found"), [("concept_id,concept_name", []), ("concept_id,surname", ["rare-value"])]
 )
 def test_the_names_in_a_list_of_codes_are_nobody_s(heartwood, columns, found):
     files = {"person.csv": PEOPLE, "c.csv": f"{columns}\n1,Essential hypertension\n2,Gout\n"}
@@ -144,7 +158,7 @@ def test_a_position_that_equals_an_identifier_drowns_no_real_one(heartwood):
 
     def results(variant):
         rows = (
-            f"1\t{4_100_000 + n}\t{variant(n)}\t300\t0.{n + 11}\t0.02\t0.5\n" for n in range(80)
+            f"1\t{4_100_000 + n * 7}\t{variant(n)}\t300\t0.{n + 11}\t0.02\t0.5\n" for n in range(80)
         )
         return "#CHROM\tPOS\tID\tOBS_CT\tBETA\tSE\tP\n" + "".join(rows)
 
@@ -200,6 +214,19 @@ def test_a_role_is_corrected_and_the_release_records_that(study):
     assert payloads(exported(study, "--project"), "data.released")[0]["corrections"] == 1
 
 
+def test_a_finding_that_a_correction_takes_away_still_takes_a_reason(study):
+    release = produce(study, t="ward,beds\nA,12\n")
+    (output,) = study.json("data", "correct", release[2], "t.csv", "beds", "setting")["outputs"]
+    assert output["verdict"] == "clear"
+    study.refused("HW-DATA-010", *release, "--sha256", output["sha256"], status=65)
+    with pexpect.spawn(str(study.executable), [*release], cwd=study.project, env=study.env) as tty:
+        for shown, answer in [("Release t.csv?", "y"), ("Why is it safe", "Beds are no people")]:
+            tty.expect_exact(shown)
+            tty.sendline(answer)
+        tty.expect(pexpect.EOF)
+    assert "Beds are no people" in study.run("why", "released/t.csv").stdout
+
+
 def test_a_count_is_compared_with_those_released_before(study):
     release = produce(study, first=CLEAR, near=CLEAR.replace("40", "43"), far="site,n\nEast,61\n")
     digests = {name: ("--sha256", each["sha256"]) for name, each in reviewed(study).items()}
@@ -214,6 +241,24 @@ def test_a_count_is_compared_with_those_released_before(study):
     assert finding["kind"] == "difference"
     assert "differs by 3 from the same count in released/first.csv" in finding["message"]
     assert kinds(checked(study, "East: 38\nWest: 90\n")) == ["difference"]
+
+
+def test_a_copy_holds_against_a_total_that_is_known_from_elsewhere(study):
+    def copy(table):
+        release = produce(study, t=f"site,n\n{table}")
+        released = study.json(
+            *release, "--sha256", reviewed(study)["t.csv"]["suppressed"]["sha256"]
+        )
+        return (study.project / released["released"][0]["path"]).read_text()
+
+    # The dataset has 137 people.
+    assert copy("A,90\nB,40\nC,7\n").count("suppressed") == 2
+    assert copy("D,500\nE,196\nF,4\n").count("suppressed") == 1
+    for text in ("N = 700\n", "group,n\nD,500\nOthers,200\n"):
+        assert "gives back “F”" in checked(study, text)["findings"][0]["message"]
+    assert checked(study, "N = 900\n")["verdict"] == "clear"
+    study.run(*produce(study, t="N = 900"), "--sha256", reviewed(study)["t.csv"]["sha256"])
+    assert copy("G,600\nH,295\nI,5\n").count("suppressed") == 2
 
 
 def test_an_output_is_checked_once_for_each_rule(study):

@@ -21,8 +21,9 @@ def released_copies(workbench, tables):
     return {name: (workbench.project / "released" / name).read_text() for name in copies}
 
 
-def test_random_tables_keep_their_small_counts_and_hide_little_else(heartwood):
-    tables = Inventor(seed=20).tables()
+@pytest.mark.parametrize("seed", range(6))
+def test_random_tables_keep_their_small_counts_and_hide_little_else(heartwood, seed):
+    tables = Inventor(seed).tables()
     copies = released_copies(heartwood, tables)
     readings = {name: Reading.of(tables[name], copy) for name, copy in copies.items()}
 
@@ -35,7 +36,7 @@ def test_random_tables_keep_their_small_counts_and_hide_little_else(heartwood):
     unsafe = [name for name, table in tables.items() if table.small()]
     refused = [name for name in unsafe if name not in copies]
     assert len(unsafe) > 100
-    assert len(refused) <= len(unsafe) / 10, compared(refused)
+    assert len(refused) <= len(unsafe) / 20, compared(refused)
 
     hidden = {name: len(readings[name].hidden) for name in unsafe if name in copies}
     needed = {name: readings[name].needed() for name in hidden}

@@ -166,7 +166,7 @@ def test_a_copy_has_the_stand_in_and_a_release_has_its_run(heartwood, model):
     act(heartwood, model, ("data_run", {"command": "python3 count.py"}))
     run = heartwood.json("data", "list")["runs"][0]["id"]
     digest = reviewed(heartwood)["sites.csv"]["sha256"]
-    heartwood.run("data", "release", run, "--sha256", digest)
+    heartwood.run("data", "release", run, "--sha256", digest, "--reason", "Agreed")
     found = heartwood.json("why", "released/sites.csv")
     (step,) = found["steps"]
     assert (step["action"], step["controlled_data"]) == (2, "real")

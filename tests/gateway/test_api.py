@@ -140,6 +140,12 @@ def test_every_route_does_its_job_and_answers_as_described(fresh, model, hub):
     wanted = {"run": run, "sha256": output["sha256"]}
     assert api("post", "/api/data/content", wanted)["base64"] == "NTAwCg=="
     assert api("post", "/api/data/release", wanted)["path"] == "released/printed.txt"
+    assert api("post", "/api/data/rule", {"rule": "cms"})["rule"] == "cms"
+    correction = {"table": 1, "column": 2, "row": 1, "role": "count"}
+    (output,) = api("post", "/api/data/correct", wanted | {"correction": correction})["outputs"]
+    assert output["verdict"] == "clear"
+    several = {"run": run, "sha256": [output["sha256"]]}
+    assert len(api("post", "/api/data/releases", several)["released"]) == 1
     assert api("post", "/api/data/discard", {"run": run})["runs"] == []
     assert api("post", "/api/data/remove", {"name": "cohort"})["datasets"] == []
     assert "Make it." in api("get", "/api/data/sent", session="a", number=1)["body"]

@@ -154,6 +154,22 @@ def test_what_was_not_understood_is_marked_and_can_be_corrected_or_confirmed(hea
     expect(table).to_contain_text("released/t.csv")
 
 
+def test_another_rule_than_the_project_s_is_no_way_round_a_reason(heartwood, page):
+    declare(heartwood)
+    heartwood.run("data", "rule", "all-of-us")
+    on_real_data(heartwood, "echo 'site,n\nEast,14' > $HEARTWOOD_OUTPUT/t.csv")
+    visit(heartwood, page)
+    panel, dialog = open_tab(page, "Data"), page.get_by_role("dialog")
+    button(panel, "Review").click()
+    expect(panel).to_contain_text("1 finding")
+    button(panel, "CMS").click()
+    button(panel, "Release").click()
+    expect(dialog).to_contain_text("under the rule all-of-us")
+    dialog.get_by_label("Why is it safe").fill("These are claims")
+    button(dialog, "Release").click()
+    expect(panel).to_contain_text("released/t.csv")
+
+
 def test_outputs_stay_text_and_each_step_with_no_way_back_asks_first(heartwood, page):
     declare(heartwood)
     markup = "<img src=x onerror=alert(1)>"

@@ -6,6 +6,7 @@
 
 mod check;
 mod columns;
+mod digest;
 mod formats;
 #[cfg(fuzzing)]
 pub mod fuzz;

@@ -47,9 +47,13 @@ export function moveTo(change) {
 
 /** A request that failed, with the words for it. */
 export class Problem extends Error {
-  /** @param {string | null} html The gateway's account, if the answer was its own. */
-  constructor(html) {
+  /**
+   * @param {string | null} html The gateway's account, if the answer was its own.
+   * @param {string | null} [code]
+   */
+  constructor(html, code = null) {
     super("The request failed");
+    this.code = code;
     this.html = html;
   }
 
@@ -102,7 +106,8 @@ async function checked(request) {
     return response;
   }
   // A proxy's own error page is not ours to show.
-  throw new Problem(response.headers.has("x-heartwood-error") ? await response.text() : null);
+  const code = response.headers.get("x-heartwood-error");
+  throw new Problem(code === null ? null : await response.text(), code);
 }
 
 /**

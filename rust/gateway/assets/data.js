@@ -1,8 +1,10 @@
 /** The Data panel's actions: opening and closing files, approving a model, running code and releasing results. */
 
-import { request } from "./api.js";
+import { Problem, request } from "./api.js";
 import { all, announce, ask, dialog, find, template } from "./dom.js";
 import { workspace } from "./workspace.js";
+
+const NEEDS_REASON = "HW-DATA-010";
 
 /**
  * @param {string} verb
@@ -86,14 +88,25 @@ export const data = {
   "discard-run": () => change("discard", { run: dialog().dataset.subject }, "Discarded"),
   "set-rule": ({ dataset }, { rule = dataset.rule }) => change("rule", { rule }, "Saved"),
   "ask-release": ({ dataset }) => ask(template(dataset.dialog ?? "", dataset.name), dataset.sha256),
-  release({ dataset }, { reason }) {
+  async release({ dataset }, { reason }) {
     const sha256 = dataset.sha256 ?? dialog().dataset.subject;
-    return change("release", { ...shownReview(), sha256, reason }, "Released");
+    try {
+      await change("release", { ...shownReview(), sha256, reason }, "Released");
+    } catch (problem) {
+      if (!(problem instanceof Problem && problem.code === NEEDS_REASON) || reason !== undefined) {
+        throw problem;
+      }
+      ask(template("releasing", "it"), sha256);
+      find("dialog [data-problem]").replaceChildren(problem.notice());
+    }
   },
   "ask-role"(button) {
     const { name, row, column } = button.dataset;
     const [sha256, table] = [nearest(button, "output"), nearest(button, "table")];
-    ask(template("correcting", name), JSON.stringify([sha256, ...[table, column, row].map(Number)]));
+    ask(
+      template("correcting", name),
+      JSON.stringify([sha256, ...[table, column, row].map(Number)]),
+    );
   },
   "correct-role"(_, { role, column: isColumn }) {
     const [sha256, table, column, row] = JSON.parse(dialog().dataset.subject ?? "");

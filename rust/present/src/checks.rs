@@ -8,6 +8,8 @@ use crate::Label;
 pub const CHECKS_ADVISE: &str = "The checks only advise. They see one file at a time and what was \
     released before, and can miss what identifies someone. You decide what is safe to share.";
 pub const SUPPRESSED_COPY: &str = "A suppressed copy, which is clear";
+pub const NO_COPY: &str = "There is no suppressed copy of it. You can ask the agent to merge small groups, \
+    to leave them out, or to write one table of counts to a CSV file.";
 pub const NOT_ALL_SHOWN: &str = "Not all of it is shown. Look at it in the browser";
 pub const ASK_REASON: &str =
     "Why is it safe to release despite the findings? Your reason is recorded";
@@ -76,9 +78,11 @@ pub fn roles(table: &MarkedTable) -> String {
 }
 
 pub fn grounds(
-    Grounds { rule, verdict, reason, corrections, second_check }: &Grounds,
+    Grounds { rule, verdict, is_suppressed, reason, corrections, second_check }: &Grounds,
 ) -> Vec<String> {
     let lines = [
+        is_suppressed
+            .then(|| "It is a copy of what the run wrote, with cells suppressed.".to_owned()),
         Some(format!(
             "The checks' verdict under the rule {rule} was: {}.",
             verdict.words().to_lowercase()

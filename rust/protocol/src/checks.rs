@@ -7,7 +7,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Code, Diagnostic};
+use crate::{Code, Diagnostic, Digest};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -118,6 +118,34 @@ pub struct DeclaredOutput {
     pub purpose: String,
     #[serde(default)]
     pub columns: BTreeMap<String, Role>,
+}
+
+/// What a release rested on.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Grounds {
+    #[schema(value_type = String)]
+    pub rule: Rule,
+    pub verdict: Verdict,
+    /// What was released is a suppressed copy of what the run wrote.
+    pub is_suppressed: bool,
+    /// In the researcher's words.
+    pub reason: Option<String>,
+    /// How many roles of cells the researcher had corrected.
+    pub corrections: usize,
+    pub second_check: Option<SecondCheck>,
+}
+
+/// A second checker's signature on a review.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct SecondCheck {
+    /// As the policy names them.
+    pub checker: String,
+    /// Its fingerprint.
+    pub key: Digest,
+    /// Of the review that they saw, which holds the outputs' digests.
+    pub review: Digest,
+    /// In base64.
+    pub signature: String,
 }
 
 impl Role {

@@ -43,6 +43,7 @@ mod word_list;
 
 pub use action::{Action, ActionState, Basis, Outcome, Preview, Risk, Tool};
 pub use change::{Change, ChangeKind, UndoItem, UndoPlan, UndoStep};
+pub use checks::{Grounds, SecondCheck};
 pub use command::{
     Actor, ApprovalPolicy, Command, CommandKind, Decider, Interface, MAX_MESSAGE_BYTES,
 };
@@ -64,7 +65,7 @@ pub use next_step::{NextStep, join_steps};
 pub use overview::{CredentialBoundary, FolderStanding, Overview, Survey};
 pub use plan::{PlanItem, PlanStatus};
 pub use platform::Platform;
-pub use project_event::{Grounds, ProjectEvent, SecondCheck};
+pub use project_event::ProjectEvent;
 pub use specialist::{ListedSpecialist, Specialist};
 pub use splice::Splice;
 pub use transcript::{Entry, EntryKind, Pending};

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::checks::{Rule, Verdict};
+use crate::checks::{Grounds, Rule};
 use crate::local::{Allocation, Runtime};
 use crate::provenance::{Mismatch, Trace};
 use crate::repair::{Gate, Lane, RepairOutcome, RepairSettings, Seal};
@@ -11,32 +11,6 @@ use crate::{
     ActionId, Actor, Code, Denial, Digest, JobName, ModelCall, ModelSource, Receipt, RepairId,
     SandboxReport, SessionId, TermsChange,
 };
-
-/// What a release rested on.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
-pub struct Grounds {
-    #[schema(value_type = String)]
-    pub rule: Rule,
-    pub verdict: Verdict,
-    /// In the researcher's words.
-    pub reason: Option<String>,
-    /// How many roles of cells the researcher had corrected.
-    pub corrections: usize,
-    pub second_check: Option<SecondCheck>,
-}
-
-/// A second checker's signature on a review.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
-pub struct SecondCheck {
-    /// As the policy names them.
-    pub checker: String,
-    /// Its fingerprint.
-    pub key: Digest,
-    /// Of the review that they saw, which holds the outputs' digests.
-    pub review: Digest,
-    /// In base64.
-    pub signature: String,
-}
 
 /// Something that happened to the project as a whole.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

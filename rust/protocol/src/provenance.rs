@@ -52,7 +52,7 @@ pub struct Provenance {
     /// Who let it out of the quarantine, if it is the output of a run on the real data.
     pub released_by: Option<Actor>,
     /// What the checks had said of it then, and the reason that was given.
-    pub release: Option<crate::Grounds>,
+    pub release: Option<crate::checks::Grounds>,
     /// Why `reproduce` cannot try this file. Null if it can.
     pub not_reproducible: Option<String>,
 }

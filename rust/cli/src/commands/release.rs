@@ -1,7 +1,7 @@
 //! `data release`, `data correct` and `data rule`.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use heartwood_present::checks::{ASK_REASON, column_name};
+use heartwood_present::checks::{ASK_REASON, NO_COPY, column_name};
 use heartwood_project::Text;
 use heartwood_protocol::checks::{Correction, Rule, Verdict};
 use heartwood_protocol::data::{Output, OutputReview, RunReview};
@@ -38,7 +38,7 @@ pub(super) fn run(
     for each in &review.outputs {
         terminal::print(&shown(context, &review, each)?);
         if let Some(chosen) = can_ask(context).then(|| ask(&review, each)).flatten() {
-            terminal::print(&release(context, chosen)?.0);
+            terminal::print(&release_with_reason(context, chosen)?);
         }
     }
     if !can_ask(context) && !review.outputs.is_empty() {
@@ -64,23 +64,30 @@ fn ask(
         Verdict::Unexamined => ", having looked at what the checks could not",
         Verdict::Clear => "",
     };
-    let mut choice = terminal::confirm(&format!("Release {}{despite}?", output.name))
-        .then(|| review.choose(output))?;
-    if checked.verdict == Verdict::Findings {
-        choice.reason = terminal::ask(ASK_REASON, None).filter(|reason| !reason.trim().is_empty());
-        if choice.reason.is_none() {
-            terminal::print("Not released, since no reason was given.\n");
-            return None;
-        }
-    }
-    Some(choice)
+    terminal::confirm(&format!("Release {}{despite}?", output.name)).then(|| review.choose(output))
 }
 
-/// What to say of it, and its path if it was released. A refusal of one output ends no review.
+/// Asks for a reason if the release takes one.
+fn release_with_reason(context: &Context, choice: OutputChoice) -> Result<String> {
+    let refusal = match release(context, choice.clone()) {
+        Err(error) if error.code == Code::NeedsReason => error,
+        other => return Ok(other?.0),
+    };
+    terminal::print(&terminal::render::warning(&refusal.message));
+    // It follows a run of questions that take a yes or a no.
+    let is_reason =
+        |it: &String| !["", "y", "yes", "n", "no"].contains(&&*it.trim().to_lowercase());
+    match terminal::ask(ASK_REASON, None).filter(is_reason) {
+        None => Ok("Not released, since no reason was given.\n".to_owned()),
+        reason => Ok(release(context, OutputChoice { reason, ..choice })?.0),
+    }
+}
+
+/// What to say of it, and its path if it was released. A wait for a second checker ends no review.
 pub(super) fn release(context: &Context, choice: OutputChoice) -> Result<(String, Option<String>)> {
     match context.client.call(ReleaseOutput(choice)) {
         Ok(released) => Ok((render::released(&released), Some(released.path))),
-        Err(error) if matches!(error.code, Code::NeedsSecondCheck | Code::NeedsReason) => {
+        Err(error) if error.code == Code::NeedsSecondCheck => {
             Ok((terminal::render::warning(&format!("{}; {}", error.message, error.hint)), None))
         }
         Err(error) => Err(error),
@@ -96,7 +103,9 @@ pub(super) fn shown(context: &Context, review: &RunReview, each: &OutputReview) 
     };
     let copy =
         each.suppressed.as_ref().map(|copy| content(copy).map(|text| render::copy(copy, &text)));
-    Ok(render::output(each, &content(&each.output)?) + &copy.transpose()?.unwrap_or_default())
+    let advice = (each.checked.verdict == Verdict::Findings).then(|| format!("  {NO_COPY}\n"));
+    Ok(render::output(each, &content(&each.output)?)
+        + &copy.transpose()?.or(advice).unwrap_or_default())
 }
 
 pub(super) fn correct(

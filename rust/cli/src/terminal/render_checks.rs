@@ -51,7 +51,9 @@ pub(crate) fn output(
 ) -> String {
     let corrected = (!corrections.is_empty())
         .then(|| format!("Roles that the researcher corrected: {}", corrections.len()));
-    let roles = checked.tables.iter().take(SHOWN_TABLES).map(present::checks::roles);
+    let headed =
+        checked.tables.iter().filter(|table| table.headings.iter().any(|it| !it.is_empty()));
+    let roles = headed.take(SHOWN_TABLES).map(present::checks::roles);
     let asides = declared.iter().map(present::checks::declared).chain(roles).chain(corrected);
     format!(
         "\n{BOLD}{}{BOLD:#} {DIM}{}, {}{DIM:#}\n{content}{}{}",

@@ -1,6 +1,6 @@
 //! The counts that have been released, which a new output's counts can be subtracted from.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::path::PathBuf;
 
@@ -16,11 +16,15 @@ use super::cell::Cell;
 use super::meaning::{Meaning, Word, is_any, is_total, without_size};
 use super::report::{self, MAX_LISTED};
 use super::roles::Role;
-use super::rules::Examination;
+use super::rules::{Examination, Relation, Sum};
+use super::table::Place;
 use super::{Checker, Context};
 use crate::{identifiers, names};
 
 const MAX_FACTS: usize = 20_000;
+/// The key of a sum that a copy does not show, and that would give one of its small counts back.
+const TELLING: u64 = 0;
+const MAX_LEVELS: usize = 10;
 
 /// A count, known by the words of its row and its column.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,6 +34,7 @@ pub(crate) struct Fact {
     count: Option<u64>,
     /// How a finding names it.
     name: String,
+    is_total: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -73,6 +78,7 @@ pub(super) fn gather(examined: &Examination, facts: &mut Vec<Fact>) {
             key: key("", &heading),
             count: Some(size),
             name,
+            is_total: true,
         }));
         for place @ (row, _) in reading.down(column).take(MAX_FACTS.saturating_sub(facts.len())) {
             let label = reading.row_name(row);
@@ -95,13 +101,54 @@ pub(super) fn gather(examined: &Examination, facts: &mut Vec<Fact>) {
                     key: key(&label, &heading),
                     count: reading.count(place),
                     name: report::name(reading, place),
+                    is_total: is_everyone || !table.statements.is_empty() || table.height() == 1,
                 });
             }
         }
     }
 }
 
+/// For each variable with one small count, where nothing covers that: its total, and that less one level.
+pub(super) fn telling_sums(examined: &Examination) -> Vec<Fact> {
+    let (reading, mut facts) = (&examined.reading, Vec::new());
+    let is_small = |count: &u64| *count > 0 && examined.rule.small().contains(count);
+    let is_covered = |run: &[Place]| {
+        let covers = |sum: &&Sum| sum.relation != Relation::Subset && sum.parts.len() > 1;
+        examined.sums.iter().filter(covers).any(|sum| {
+            sum.parts
+                .iter()
+                .any(|it| run.contains(it) && reading.count(*it).is_some_and(|it| is_small(&it)))
+        })
+    };
+    for run in reading.columns_with(Role::Count).into_iter().flat_map(|it| examined.runs(it)) {
+        let counts = Vec::from_iter(run.iter().filter_map(|it| reading.count(*it)));
+        let Some(at) = counts
+            .iter()
+            .position(is_small)
+            .filter(|_| counts.len() == run.len() && run.len() > 1 && !is_covered(&run))
+        else {
+            continue;
+        };
+        let (all, name) = (counts.iter().sum::<u64>(), report::name(reading, run[at]));
+        let less = counts.iter().filter(|it| !is_small(it)).take(MAX_LEVELS).map(|it| all - it);
+        let sums = less.chain([all]).filter(|it| !is_small(it));
+        facts.extend(sums.map(|sum| Fact {
+            key: TELLING,
+            count: Some(sum),
+            name: name.clone(),
+            is_total: false,
+        }));
+    }
+    facts
+}
+
 impl Earlier {
+    /// The counts that are of everyone, or of all of a group.
+    pub(super) fn totals(&self) -> impl Iterator<Item = u64> {
+        let facts = self.0.iter().flat_map(|(_, release)| &release.facts);
+        facts.filter(|fact| fact.is_total).filter_map(|fact| fact.count)
+    }
+
     pub(super) fn of(project: &Project, rule: Rule) -> Result<Self> {
         let mut earlier = Self::default();
         let mut missing = Vec::new();
@@ -122,7 +169,7 @@ impl Earlier {
             usize::MAX
         }) {
             let Some(sha256) =
-                crate::quarantine::digest(entry.path()).filter(|it| missing.contains(it))
+                crate::digest::digest(entry.path()).filter(|it| missing.contains(it))
             else {
                 continue;
             };
@@ -177,22 +224,42 @@ impl Earlier {
             let mut by_key = HashMap::<_, Vec<_>>::new();
             theirs.iter().for_each(|fact| by_key.entry(fact.key).or_default().push(fact.count));
             let then = |fact: &Fact| by_key.get(&fact.key).map_or(&[][..], Vec::as_slice);
-            let is_same_table =
-                facts.iter().any(|fact| fact.count.is_some() && then(fact).contains(&fact.count));
-            for fact in facts.iter().filter(|fact| !then(fact).contains(&fact.count)) {
-                let what = then(fact).iter().find_map(|then| match (fact.count, *then) {
-                    (Some(now), Some(then)) if rule.small().contains(&now.abs_diff(then)) => Some(
-                        format!("differs by {} from the same count in {path}", now.abs_diff(then)),
-                    ),
-                    (Some(_), None) if is_same_table => {
-                        Some(format!("is hidden in {path}, where it may cover a small count"))
+            let is_same_table = facts.iter().any(|fact| {
+                fact.key != TELLING && fact.count.is_some() && then(fact).contains(&fact.count)
+            });
+            let shown = HashSet::<_>::from_iter(
+                theirs.iter().filter(|it| it.key != TELLING).map(|it| it.count),
+            );
+            let sums = Vec::from_iter(theirs.iter().filter(|it| it.key == TELLING));
+            for fact in facts {
+                let telling = match fact.key {
+                    TELLING => shown
+                        .contains(&fact.count)
+                        .then(|| format!("is hidden, but follows from a count in {path}")),
+                    _ => sums
+                        .iter()
+                        .find(|it| it.count == fact.count)
+                        .map(|it| format!("gives back {}, which {path} hides", it.name)),
+                };
+                let is_new = fact.key != TELLING && !then(fact).contains(&fact.count);
+                let differing = then(fact).iter().filter(|_| is_new).find_map(|then| {
+                    match (fact.count, *then) {
+                        (Some(now), Some(then)) if rule.small().contains(&now.abs_diff(then)) => {
+                            Some(format!(
+                                "differs by {} from the same count in {path}",
+                                now.abs_diff(then)
+                            ))
+                        }
+                        (Some(_), None) if is_same_table => {
+                            Some(format!("is hidden in {path}, where it may cover a small count"))
+                        }
+                        (None, Some(_)) if is_same_table => {
+                            Some(format!("is hidden here, but {path} shows it"))
+                        }
+                        _ => None,
                     }
-                    (None, Some(_)) if is_same_table => {
-                        Some(format!("is hidden here, but {path} shows it"))
-                    }
-                    _ => None,
                 });
-                let concern = what.map(|what| Concern {
+                let concern = telling.or(differing).map(|what| Concern {
                     kind: ConcernKind::Difference,
                     message: format!("{} {what}", fact.name),
                     row: None,

@@ -75,11 +75,16 @@ pub(super) enum Word {
 /// Each has a twin as far below 1.
 const QUANTILES: [f64; 6] = [0.01, 0.025, 0.05, 0.1, 0.25, 0.5];
 
+/// Each is the mean of a yes or no.
+const HIT_RATES: &str = "sensitivity specificity recall precision ppv npv accuracy";
+/// These make an estimate of a heading, whatever else it says.
+const SURE: &str = "median médiane mediane mediana sd std iqr quartile quantile percentile q1 q3 p25 p75 95lcl 95ucl";
+
 const WORDS: [(Word, &str); 17] = [
     (
         Word::Size,
         "n count counts number num nobs obs observations size denominator denom freq frequency \
-        ct len records rows entries anzahl nombre effectif número numero aantal antal",
+        ct len records rows entries support tested anzahl nombre effectif número numero aantal antal",
     ),
     (
         Word::People,
@@ -94,13 +99,13 @@ const WORDS: [(Word, &str); 17] = [
     ),
     (
         Word::Total,
-        "total totals all overall everyone gesamt insgesamt summe ensemble totale totaal totalt \
+        "total totals subtotal subtotals all overall everyone gesamt insgesamt summe ensemble totale totaal totalt \
         todos tous alle razem итого всего 合计 总计 合計",
     ),
     (
         Word::Share,
         "percent percentage pct perc proportion prop share fraction frac prevalence incidence \
-        mortality prozent anteil pourcentage porcentaje",
+        prev mortality prozent anteil pourcentage porcentaje",
     ),
     (
         Word::Estimate,
@@ -112,7 +117,7 @@ const WORDS: [(Word, &str); 17] = [
         jarque cond concordance rmse mse mae rmst rmean vif log2 log10 log10p logp lfc logfc wald logrank \
         err error deviation dev sq ss ms prob pr accuracy sensitivity specificity precision recall f1 \
         brier kappa ppv npv llr pseudo r² confidence difference diff meandiff hwe het dy dydx i2 tau tau2 l95 u95 \
-        mittelwert moyenne écart standardabweichung",
+        nnt nnh importance expected mittelwert moyenne médiane mediane mediana écart standardabweichung",
     ),
     (
         Word::Symbol,
@@ -140,7 +145,7 @@ const WORDS: [(Word, &str); 17] = [
         alpha lambda penalizer threshold cutoff bins edges breaks evaluations digits mib gib mb kb gb \
         bootstraps permutations imputations simulations replicates trees depth components files tables \
         figures sites hospitals centres centers arms categories levels loci comparisons steps \
-        schema state fwer",
+        schema state states countries regions groups clusters trials fwer",
     ),
     (
         Word::Measure,
@@ -218,6 +223,13 @@ impl Meaning {
         };
         let is_interval = says("ci conf confidence") || says("95 90 99") && says("lower upper");
         let is_share = has(Word::Share) || heading.contains('%') && !is_interval;
+        // As `mean_vo2_max` is, and `mean (min, max)` is not.
+        let is_of_extremes = || {
+            ["mean", "avg", "median"].contains(&first)
+                && heading.chars().all(|c| c.is_alphanumeric() || c == '_')
+                && says("min") != says("max")
+                && has(Word::Measure) | says("vo2 rate")
+        };
         let is_numbered = ["n", "number", "num", "count"].contains(&first);
         match () {
             () if says("midpoint6") => {
@@ -246,10 +258,21 @@ impl Meaning {
             {
                 Self::Setting
             }
-            () if pair("random", "state") || words == ["cmp", "to"] || words == ["t", "0"] => {
+            () if pair("random", "state")
+                || pair("child", "weight")
+                || pair("samples", "leaf")
+                || pair("samples", "split")
+                || words == ["cmp", "to"]
+                || words == ["t", "0"] =>
+            {
                 Self::Setting
             }
-            () if has(Word::Extreme) && !says("interquartile quartile iqr") && !is_numbered => {
+            () if has(Word::Extreme) && pair("group", "size") => Self::Count,
+            () if has(Word::Extreme)
+                && !says("interquartile quartile iqr")
+                && !is_numbered
+                && !is_of_extremes() =>
+            {
                 Self::Extreme
             }
             () if pair("at", "risk") && !says("time years") || pair("n", "risk") => Self::AtRisk,
@@ -267,7 +290,13 @@ impl Meaning {
                     Self::Survival
                 }
             }
-            () if says("cum cumsum cumulative") => Self::Cumulative,
+            () if says("cum cumsum cumulative ytd")
+                || pair("to", "date")
+                || pair("running", "total")
+                || pair("so", "far") =>
+            {
+                Self::Cumulative
+            }
             () if says("maf af eaf aaf a1freq frq freqs")
                 || says("freq frequency") && says("a1 alt allele ref") =>
             {
@@ -295,6 +324,7 @@ impl Meaning {
             {
                 Self::Count
             }
+            () if says(HIT_RATES) && words.len() <= 2 && !says("lower upper se sd") => Self::Mean,
             () if says("mean avg average") => {
                 if has(Word::Estimate) || has(Word::Measure) {
                     Self::Estimate
@@ -308,7 +338,7 @@ impl Meaning {
                 || pair("x", "squared")
                 || heading.contains("^2") =>
             {
-                let is_sure = says("median sd std iqr quartile quantile percentile q1 q3 p25 p75")
+                let is_sure = says(SURE)
                     || words.iter().all(|it| {
                         is_any(it, &[Word::Estimate, Word::Symbol, Word::Filler, Word::Measure])
                     });
@@ -359,7 +389,8 @@ impl Meaning {
 
     /// `25%`, `[0.025` and their like.
     fn of_quantile(heading: &str) -> Option<Self> {
-        let number = Number::read(heading.trim_matches(['[', ']']), false)?;
+        let marks = if heading.contains('%') { "[]“”" } else { "[]" };
+        let number = Number::read(heading.trim_matches(|c| marks.contains(c)), false)?;
         match (number.is_percent, number.value) {
             (true, 0.0 | 100.0) => Some(Self::Extreme),
             (true, _) => Some(Self::Estimate),
@@ -396,6 +427,17 @@ fn per(words: &[&str]) -> Option<u32> {
 /// Reads the headings along one side of a table in the light of each other.
 pub(super) fn settle<'a>(names: impl Iterator<Item = &'a str> + Clone, meanings: &mut [Meaning]) {
     settle_quantiles(names.clone(), meanings);
+    let has = |wanted: &str| names.clone().any(|name| name == wanted);
+    let (is_described, is_measure) = (has("top") && has("freq"), has("numerator"));
+    for (name, meaning) in names.clone().zip(meanings.iter_mut()) {
+        *meaning = match name {
+            // pandas describes a column of words with these, and OpenSAFELY a measure.
+            "unique" if is_described => Meaning::Setting,
+            "freq" if is_described => Meaning::Count,
+            "ratio" if is_measure => Meaning::Share,
+            _ => *meaning,
+        };
+    }
     // `F`, `low` and `high` are estimates only among others.
     let is_sure = |(name, meaning): (&str, &Meaning)| match meaning {
         Meaning::Symbol => names::mentions(name, "p se or hr rr aor ahr irr"),

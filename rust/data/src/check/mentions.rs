@@ -56,23 +56,43 @@ pub(super) fn in_table(search: &mut Search, examined: &Examination) {
     table.heading_rows.iter().flatten().for_each(|heading| search.words(heading, 0, true, false));
 
     // A level is rightly named beside its count, whether that is hidden or is a finding of its own.
-    // So is a day beside the count of that day.
-    let labels_a_count = |(row, column): Place| {
+    // So is a day beside the count of that day, and a month by its first day.
+    let of_label = |(row, column): Place| {
         let is_small = |it: &usize| {
-            reading.count((row, *it)).is_none_or(|count| count as f64 <= examined.limit())
+            reading.count((row, *it)).map_or(reading.role((row, *it)) == Role::Count, |count| {
+                count as f64 <= examined.limit()
+            })
         };
-        let is_named = counts.iter().any(|it| reading.columns[*it].counts());
-        !examined.is_row_level
-            && !counts.is_empty()
-            && (counts.iter().all(is_small)
-                || is_named && table.text((row, column)).starts_with(|c: char| c.is_ascii_digit()))
+        let (text, is_named) =
+            (table.text((row, column)), counts.iter().any(|it| reading.columns[*it].counts()));
+        let is_period = text.starts_with(|c: char| c.is_ascii_digit())
+            && (is_named || text.get(7..10) == Some("-01"))
+            && !names::mentions(&reading.headings[column], "birth born dob");
+        match () {
+            () if examined.is_row_level
+                || reading.figures.first().is_none_or(|it| column > *it) =>
+            {
+                None
+            }
+            () if is_period || !counts.is_empty() && counts.iter().all(is_small) => {
+                Some(Trust::Label)
+            }
+            () => (!counts.is_empty() && !text.starts_with(|c: char| c.is_ascii_digit()))
+                .then_some(Trust::Heading),
+        }
     };
+    let is_genomic = reading.columns.iter().filter(|it| **it == Meaning::Position).count() > 1;
     for column in (0..table.width).skip(is_stated.into()) {
         let heading = &reading.headings[column];
         let is_announced = names::is_identifier(heading) && names::words(heading).len() > 1;
         let trust =
             |search: &Search, place: Place| match (reading.role(place), reading.meaning(place)) {
-                (Role::Text, _) if labels_a_count(place) => Trust::Label,
+                (Role::Text, _) if !is_announced && let Some(trust) = of_label(place) => trust,
+                (Role::Label | Role::Setting, _)
+                    if is_genomic && reading.columns[column] == Meaning::Position =>
+                {
+                    Trust::Never
+                }
                 _ if examined.is_row_level || is_announced => Trust::Each,
                 (Role::Count, meaning)
                     if meaning.counts()
@@ -90,7 +110,7 @@ pub(super) fn in_table(search: &mut Search, examined: &Examination) {
                 _ => Trust::Each,
             };
         let trusts = Vec::from_iter(reading.down(column).map(|place| trust(search, place)));
-        for wanted in [Trust::Each, Trust::Label, Trust::Precise, Trust::Most]
+        for wanted in [Trust::Each, Trust::Label, Trust::Heading, Trust::Precise, Trust::Most]
             .into_iter()
             .filter(|it| trusts.contains(it))
         {
@@ -117,6 +137,8 @@ pub(super) fn in_table(search: &mut Search, examined: &Examination) {
 /// Says where it is, and never what it is.
 pub(super) fn concern(Match { source, part, count, kind, dataset }: Match) -> Concern {
     let within = (part > 0 && !source.unit.is_empty()).then(|| format!("{} {part}", source.unit));
+    let within =
+        within.map(|it| source.column.map_or(it.clone(), |at| format!("{it}, column {at}")));
     let at = Vec::from_iter(
         Some(source.place.clone()).filter(|it| !it.is_empty()).into_iter().chain(within),
     );

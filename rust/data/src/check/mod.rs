@@ -16,12 +16,15 @@ mod rules;
 mod suppress;
 mod table;
 
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use heartwood_project::Project;
 use heartwood_project::private::storage;
-use heartwood_protocol::checks::{Checked, ConcernKind, Correction, DeclaredOutput, Rule, Verdict};
+use heartwood_protocol::checks::{
+    Checked, Concern, ConcernKind, Correction, DeclaredOutput, Mark, Rule, Verdict,
+};
 use heartwood_protocol::{Result, is_in};
 
 pub(crate) use self::earlier::{Earlier, Fact};
@@ -41,6 +44,8 @@ const ORDINARY: &str = "call fisher wald pearson spearman kendall welch student 
     major minor medium early late more less link main free done sample list note notes with from that this \
     were have each none null true data file stop then they their there which";
 
+const MOST_ROUNDS: usize = 3;
+
 pub struct Checker<'a> {
     project: Option<&'a Project>,
     rule: Rule,
@@ -49,6 +54,7 @@ pub struct Checker<'a> {
     gaps: Vec<String>,
     /// By the datasets' names. Opening them can mean waiting for them to be built.
     indexes: OnceLock<Result<Vec<(String, Index)>>>,
+    totals: OnceLock<Result<Vec<u64>>>,
 }
 
 /// What has been said of an output, apart from what it says itself.
@@ -57,6 +63,10 @@ pub(crate) struct Context<'a> {
     pub declared: Option<&'a DeclaredOutput>,
     pub corrections: &'a [Correction],
     pub wants_copy: bool,
+    /// Those that a reader may know from elsewhere, for a copy to hold against.
+    pub totals: &'a [u64],
+    /// How many times cells have been hidden in it.
+    pub round: usize,
 }
 
 pub(crate) struct Examined {
@@ -89,6 +99,7 @@ impl<'a> Checker<'a> {
             variables: Variables::default(),
             gaps: Vec::new(),
             indexes: OnceLock::new(),
+            totals: OnceLock::new(),
         };
         for dataset in
             project.map(Project::register).transpose()?.into_iter().flat_map(|it| it.datasets)
@@ -166,12 +177,14 @@ impl<'a> Checker<'a> {
                     Part::Unread(why) => gather().report.find(ConcernKind::Unchecked, why),
                     Part::Table(table, separator) => {
                         tables += 1;
-                        let examined = self.table(table, tables, context);
+                        let mut examined = self.table(table, tables, context);
                         gather().table(&examined, tables);
-                        let is_wanted = context.wants_copy && !examined.flags.is_empty();
-                        copy = separator
-                            .filter(|_| is_wanted)
-                            .and_then(|it| suppress::copy(&examined, it));
+                        let is_wanted =
+                            context.wants_copy && (context.round > 0 || !examined.flags.is_empty());
+                        copy = separator.filter(|_| is_wanted).and_then(|it| {
+                            let copy = suppress::copy(&mut examined, it, context.totals)?;
+                            Some((copy, earlier::telling_sums(&examined)))
+                        });
                     }
                     Part::Rows(rows) => {
                         tables += usize::from(rows.rows_before == Some(0));
@@ -192,23 +205,58 @@ impl<'a> Checker<'a> {
         checked
             .findings
             .splice(..0, found.into_iter().take(report::MAX_LISTED).map(mentions::concern));
+        for Concern { row, column, .. } in &checked.findings {
+            let cell = row.zip(*column).zip(checked.tables.first_mut()).and_then(
+                |((row, column), table)| {
+                    table.rows.get_mut(row.checked_sub(1)?)?.get_mut(column - 1)
+                },
+            );
+            cell.into_iter().for_each(|cell| cell.mark = Some(Mark::Finding));
+        }
         checked.notes.extend(self.gaps.iter().cloned());
         for (dataset, _) in self.indexes()?.iter().filter(|(_, index)| !index.is_whole) {
             checked.unexamined.push(format!("not all of the dataset `{dataset}` could be read, so some of its values were not looked for"));
         }
         checked.verdict = report::verdict(&checked);
 
-        let recheck = |copy: Vec<u8>| {
-            let again =
-                self.examine(name, &mut &copy[..], Context { wants_copy: false, ..context })?;
-            Ok((again.checked.verdict == Verdict::Clear).then_some((copy, again.facts)))
+        let copy = match copy.filter(|_| checked.verdict == Verdict::Findings || context.round > 0)
+        {
+            Some((copy, sums)) => {
+                let copy = self.mended(name, copy, context)?;
+                copy.map(|(copy, facts)| (copy, [facts, sums].concat()))
+            }
+            None => None,
         };
-        let copy = copy
-            .filter(|_| checked.verdict == Verdict::Findings)
-            .map(recheck)
-            .transpose()?
-            .flatten();
         Ok(Examined { checked, facts, copy })
+    }
+
+    /// A copy is read as any other output is, and what that finds in it is hidden in turn.
+    fn mended(
+        &self,
+        name: &str,
+        copy: Vec<u8>,
+        context: Context,
+    ) -> Result<Option<(Vec<u8>, Vec<Fact>)>> {
+        let context = Context {
+            round: context.round + 1,
+            wants_copy: context.round < MOST_ROUNDS,
+            ..context
+        };
+        let again = self.examine(name, &mut &copy[..], context)?;
+        Ok(if again.checked.verdict == Verdict::Clear {
+            Some((copy, again.facts))
+        } else {
+            again.copy
+        })
+    }
+
+    /// The sizes of the datasets' tables, and the counts that have been released.
+    pub(crate) fn totals(&self) -> Result<&[u64]> {
+        let totals = self.totals.get_or_init(|| {
+            let own = self.indexes()?.iter().flat_map(|(_, index)| index.totals.iter().copied());
+            Ok(Vec::from_iter(BTreeSet::from_iter(own.chain(self.earlier()?.totals()))))
+        });
+        totals.as_deref().map_err(Clone::clone)
     }
 
     /// The researcher's word on a cell stands. The agent's can explain a number, and takes no finding away.

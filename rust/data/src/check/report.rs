@@ -164,18 +164,18 @@ pub(super) fn within(place: &str, what: &str) -> String {
 pub(super) fn name(reading: &Reading, (row, column): Place) -> String {
     let table = reading.table;
     if let Some(statement) = table.statements.get(row) {
-        let (words, number) = (table.text((row, 0)), table.text((row, 1)).trim_start_matches('≈'));
-        let phrase = if words.contains('…') {
-            words.replace('…', number)
-        } else {
-            format!("{words} {number}")
-        };
         let place = if table.place.is_empty() {
             format!("line {}", statement.line)
         } else {
             table.place.clone()
         };
-        return format!("{place}: the number in “{:.80}”", phrase.trim());
+        let is_beside =
+            |other: usize| table.statements.get(other).is_some_and(|it| it.line == statement.line);
+        let number = match is_beside(row.wrapping_sub(1)) || is_beside(row + 1) {
+            true => table.text((row, 1)).trim_start_matches('≈'),
+            false => "number",
+        };
+        return format!("{place}: the {number:.30} in “{}”", statement.quote);
     }
     let row = match reading.row_name(row) {
         label if label.is_empty() => format!("row {}", table.rows_before.unwrap_or(0) + row + 1),
@@ -184,7 +184,7 @@ pub(super) fn name(reading: &Reading, (row, column): Place) -> String {
     within(
         &table.place,
         &match reading.headings[column].trim_matches(['“', '”']) {
-            "" if reading.figures.len() == 1 => row,
+            "" | "value" if reading.figures.len() == 1 => row,
             "" => format!("{row} in column {}", column + 1),
             heading => format!("{row} under “{heading:.60}”"),
         },

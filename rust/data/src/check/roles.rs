@@ -161,6 +161,10 @@ impl<'a> Reading<'a> {
         match (self.columns[column], self.rows[row]) {
             (column, row) if !column.summarises() && row.summarises() => row,
             (Meaning::Size, row) if row.summarises() => row,
+            // `Cases` can head a group as well as a count.
+            (Meaning::Count, own @ (Meaning::Estimate | Meaning::Mean | Meaning::Extreme)) if !matches!(self.cell((row, column)), Cell::Number(it) if it.is_plain()) => {
+                own
+            }
             (Meaning::Unknown, row) => row,
             (column, _) => column,
         }
@@ -389,6 +393,15 @@ impl<'a> Reading<'a> {
                     if own.counts() && form.is_all_plain && !is_total(&self.headings[column]) =>
                 {
                     Role::Count
+                }
+                // The `100.00` at the foot of a column of shares counts nobody.
+                (Cell::Number(it), Meaning::Unknown)
+                    if form.has_fractions
+                        && it.places > 0
+                        && it.value <= 100.0
+                        && is_total(&self.row_name(row)) =>
+                {
+                    Role::Unknown
                 }
                 // `mortality` can head a number of deaths.
                 (Cell::Number(_), Meaning::Share)

@@ -42,6 +42,7 @@ pub(super) struct Table {
 #[derive(Clone, Debug)]
 pub(super) struct Statement {
     pub meaning: Meaning,
+    pub quote: String,
     pub line: usize,
     /// It is all of its line, as `White: 812` is.
     pub is_entry: bool,
@@ -107,7 +108,9 @@ impl Table {
             };
             records[*at][1..].iter().any(is_name)
                 && (!records[*at].iter().any(|cell| is_figure(cell))
-                    || records[*at][0].trim().is_empty())
+                    || records[*at][0].trim().is_empty()
+                    // Stata and R name the variable whose codes head the columns.
+                    || records[at - 1][0].trim().is_empty() && filled(&records[at - 1]).count() == 1 && records[*at].len() > 2)
                 && filled(&records[*at]).any(|column| {
                     column > 0
                         && records[at + 1..]

@@ -152,6 +152,9 @@ fn what_is_not_understood_is_unexamined() {
         "alter,gewicht\n75,80\n",
         "race,share\nWhite,0.9975\nNative,0.0025\n",
         "x\nSmith\nJones\n",
+        "diagnosis,mean_age,sd_age\nCommon,58.2,12.1\nFabry,47.0,\n",
+        "Gruppe,Getestet,Positiv\nA,412,407\nB,900,200\n",
+        "site,n,first\nA,750,1947-01-20\n",
         "group,n,note\nA,300,oldest was 103\n",
         "site,n,mean_age\nA,suppressed,54.2\nB,400,55.1\n",
     ];
@@ -164,6 +167,10 @@ fn what_is_not_understood_is_unexamined() {
         "Smith\nJones\nOkafor\nNguyen\n",
         "['Smith', 'Jones', 'Okafor']\n",
         "age: 54\n",
+        "All 45 participants were HIV positive.\n",
+        "Every patient on clozapine (n = 64) had schizophrenia.\n",
+        "Excluded participants: 1003, 2417, 3301\n",
+        "run-3\n",
     ];
     all("t.txt", &texts, is(Verdict::Unexamined));
     all("t.py", &["counts = {'a': 3}\n"], is(Verdict::Unexamined));
@@ -508,4 +515,57 @@ fn a_count_is_found_wherever_a_page_has_it() {
     }
     check("t.html", "cms", "<p><b>3</b>&nbsp;<b>patients</b> died</p>", &[SmallCount]);
     check("t.html", "cms", &format!("<p class=\"a>{table}"), &[Unchecked]);
+}
+
+#[test]
+fn a_copy_holds_against_every_sum_that_the_original_has() {
+    let cases = [
+        ("region,site,n\nN,A,300\nN,B,4\nN,Both,304\nS,C,250\nS,D,146\nS,Both,396\n", "300"),
+        ("variable,level,n\nsex,F,350\nsex,M,350\nrace,W,500\nrace,B,196\nrace,X,4\n", "196"),
+        ("site,n,N\nA,300,700\nB,4,700\nC,250,700\nD,146,700\n", "146"),
+        ("site,n\nA,300\nB,4\nC,250\nD,146\n700 participants in all,\n", "146"),
+        ("kind,n\nAny cancer,304\nBreast,200\nLung,100\nSarcoma,4\nNo cancer,696\n", "100"),
+        ("group,n,pct\nA,300,42.86\nB,4,0.57\nC,250,35.71\nD,146,20.86\n", "146"),
+        ("race,count,proportion\nA,1800,0.6\nB,896,0.298667\nC,300,0.1\nD,4,0.001333\n", "300"),
+        ("year,cases,cumulative\n2018,100,100\n2019,5,105\n2020,80,185\n2021,90,275\n", "105"),
+    ];
+    for (table, cover) in cases {
+        let copy = checked("t.csv", "all-of-us", table).1.expect(table);
+        assert!(!copy.contains(cover) && copy.matches("suppressed").count() <= 4, "{copy}");
+    }
+}
+
+#[test]
+fn a_copy_keeps_what_owes_nothing_to_a_hidden_count() {
+    let table = "x,All,A,B\nN,1000,400,600\nAge mean (SD),60.1 (10.2),61.0 (10.0),59.5 (10.3)\n\
+        Race n (%),,,\nWhite,700 (70.0),290 (72.5),410 (68.3)\nBlack,255 (25.5),103 (25.8),152 (25.3)\n\
+        Asian,45 (4.5),7 (1.8),38 (6.3)\nGout n (%),200 (20.0),90 (22.5),110 (18.3)\n";
+    let hidden = ["103 (25.8)", "152 (25.3)", "7 (1.8)", "38 (6.3)"];
+    let copy = hidden.iter().fold(table.to_owned(), |it, cell| it.replace(cell, "suppressed"));
+    assert_eq!(checked("t.csv", "all-of-us", table).1, Some(copy));
+    let arms =
+        checked("t.csv", "all-of-us", "arm,n,deaths,mean_age\nA,400,3,61.5\nB,600,90,59.5\n");
+    assert!(arms.1.unwrap().contains("A,400,suppressed,61.5"));
+}
+
+#[test]
+fn a_rounded_copy_keeps_nothing_that_was_worked_out_before_rounding() {
+    let cases = [
+        ("x,cases,N,se\nA,249,3000,0.00504\n", "x,cases,N,se\nA,250,3000,suppressed\n"),
+        ("x,Drug,diff\nA,66/601 (11.0%),-1.2\n", "x,Drug,diff\nA,65/600,suppressed\n"),
+        (
+            "x,M,F,Total\nA,120,130,250\nB,4,96,100\nTotal,124,226,350\n",
+            "x,M,F,Total\nA,120,130,250\nB,suppressed,95,95\nTotal,120,225,345\n",
+        ),
+    ];
+    for (table, copy) in cases {
+        assert_eq!(checked("t.csv", "opensafely", table).1.as_deref(), Some(copy));
+    }
+    check("t.csv", "opensafely", "x,ratio,numerator,denominator\nA,0.055,55,1000\n", &[]);
+    check(
+        "t.csv",
+        "opensafely",
+        "x,ratio,numerator,denominator\nA,0.0529,55,1000\n",
+        &[NotRounded],
+    );
 }

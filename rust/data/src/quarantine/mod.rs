@@ -7,19 +7,20 @@ mod review;
 mod second_check;
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use heartwood_project::private::{copy_private, ensure_folder, read_versioned, storage};
 use heartwood_project::{Project, now, write_private};
 use heartwood_protocol::checks::{Correction, DeclaredOutput};
 use heartwood_protocol::data::{Output, Run};
-use heartwood_protocol::{Code, Digest, Hasher, NextStep, Result, random_hex, wire};
+use heartwood_protocol::{Code, Digest, NextStep, Result, random_hex, wire};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 pub use self::release::Releasable;
 pub use self::second_check::{Request, SecondChecks};
+use crate::digest::digest;
 
 const MAX_OUTPUTS: usize = 200;
 const MAX_RUN_BYTES: u64 = 512 << 20;
@@ -194,15 +195,6 @@ impl Held<'_> {
     fn files(&self) -> PathBuf {
         self.folder().join("files")
     }
-}
-
-/// `None` unless it is a regular file that can be read.
-pub(crate) fn digest(path: &Path) -> Option<Digest> {
-    path.symlink_metadata().ok().filter(|file| file.is_file())?;
-    let mut hasher = Hasher::default();
-    io::copy(&mut io::BufReader::with_capacity(1 << 16, File::open(path).ok()?), &mut hasher)
-        .ok()?;
-    Some(hasher.finish().1)
 }
 
 /// The code chose the name, and it has to be seen for what it is.

@@ -51,7 +51,7 @@ impl Held<'_> {
             {
                 return Err(Code::NeedsReason.says(
                     format!("nothing was released, since `{}` has a finding {first}", choice.output.name),
-                    "release its suppressed copy if it has one, or give the reason why it is safe, which is recorded",
+                    "give the reason why it is safe, which is recorded, or release its suppressed copy if it has one",
                 ));
             }
             let destination = destination(self.project, &choice, &all)?;
@@ -59,6 +59,7 @@ impl Held<'_> {
             let grounds = Grounds {
                 rule,
                 verdict,
+                is_suppressed: choice.is_suppressed,
                 reason: reason.map(str::to_owned),
                 corrections: choice.corrections.len(),
                 second_check: None,
@@ -68,20 +69,23 @@ impl Held<'_> {
         Ok(all)
     }
 
-    /// Its first finding. Naming another rule is no way round the one chosen for the project.
+    /// Its first finding. Neither a correction nor another rule than the project's is a way round one.
     fn objection(&self, choice: &Choice, rule: Rule) -> Result<Option<String>> {
         let first = |checked: &Checked, rule: Rule| {
             let found = checked.findings.first().filter(|_| checked.verdict == Verdict::Findings);
             found.map(|it| format!("under the rule {rule}: {}", it.message))
         };
-        let (found, own) = (first(&choice.checked, rule), self.project.rule(None)?);
-        if found.is_some() || own == rule || self.project.register()?.rule.is_none() {
+        let (found, is_chosen) =
+            (first(&choice.checked, rule), self.project.register()?.rule.is_some());
+        let own = if is_chosen { self.project.rule(None)? } else { rule };
+        if found.is_some() || own == rule && choice.corrections.is_empty() {
             return Ok(found);
         }
-        let context = Context { corrections: &choice.corrections, ..Context::default() };
+        let context = Context { declared: self.declared(&choice.output), ..Context::default() };
         let checker = Checker::new(Some(self.project), own)?;
         let examined = checker.examine(&choice.output.name, &mut choice.open()?, context)?;
-        Ok(first(&examined.checked, own))
+        let but = if choice.corrections.is_empty() { "" } else { ", but for your corrections" };
+        Ok(first(&examined.checked, own).map(|it| it + but))
     }
 }
 

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::{ERRORS, Held, digest, numbered, plain};
 use crate::check::{Checker, Context, Earlier, Fact};
 
+const MAX_COPIED_BYTES: u64 = 1 << 20;
 const MAX_CORRECTIONS: usize = 1000;
 
 /// All of a check but the comparison with earlier releases.
@@ -153,10 +154,14 @@ impl Held<'_> {
         rule: Rule,
     ) -> Result<(Choice, Option<Choice>)> {
         let corrections = self.corrections(output);
+        // A larger one gets no copy, and need not be checked again after each release.
+        let wants_copy = output.bytes <= MAX_COPIED_BYTES;
         let context = Context {
             declared: self.declared(output),
             corrections: &corrections,
-            wants_copy: true,
+            wants_copy,
+            totals: if wants_copy { checker.totals()? } else { &[] },
+            round: 0,
         };
         let datasets =
             Vec::from_iter(self.project.register()?.datasets.into_iter().map(|it| it.id));
@@ -214,7 +219,7 @@ impl Held<'_> {
         ))
     }
 
-    fn declared(&self, output: &Output) -> Option<&DeclaredOutput> {
+    pub(super) fn declared(&self, output: &Output) -> Option<&DeclaredOutput> {
         self.run.declared.iter().find(|it| plain(&it.file) == output.name)
     }
 

@@ -23,8 +23,11 @@ const PARTS: usize = 256;
 const BUFFERED: usize = 4096;
 /// So many values have their holders counted at once, which keeps the common ones off the disk.
 const WATCHED: usize = 50_000;
-/// A longer whole number is a telephone's or an account's. A shorter one is as likely a count.
+/// As a telephone's or an account's is.
 const LONG_NUMBER: usize = 9;
+/// Of the number of a visit or a claim, or of the one in `MRN-9549656`.
+const KEY_DIGITS: usize = 7;
+const NAMES: &str = "surname lastname firstname forename given family last first address street";
 
 /// Builds the index of each dataset that has none yet. The checks would otherwise wait for that.
 pub fn index_values(project: &Project) -> Result<()> {
@@ -76,7 +79,7 @@ fn build(home: &Path, work: &Path, members: Option<Vec<Member>>) -> io::Result<P
         Err(error) if error.kind() == io::ErrorKind::NotFound => {}
         other => other?,
     }
-    let (mut rows, mut unread) = (0, u64::from(members.is_none()));
+    let (mut rows, mut unread, mut totals) = (0, u64::from(members.is_none()), Vec::new());
     for Member { path, .. } in members.into_iter().flatten() {
         // One that cannot be opened as a table had no stand-in, and the researcher was told.
         if let Some(Ok((opening, mut table))) =
@@ -87,8 +90,8 @@ fn build(home: &Path, work: &Path, members: Option<Vec<Member>>) -> io::Result<P
                 continue;
             }
             let keys = Keys::of(first, &Joins::default(), Chosen::Nothing);
-            let is_personal =
-                Vec::from_iter((0..first.names.len()).map(|at| is_personal(first, at)));
+            let columns = Vec::from_iter((0..first.names.len()).map(|at| Column::of(first, at)));
+            let before = rows;
             let scanned = table.scan(&mut |record| {
                 rows += 1;
                 let participant = keys.participant.and_then(|at| record.get(at));
@@ -96,29 +99,48 @@ fn build(home: &Path, work: &Path, members: Option<Vec<Member>>) -> io::Result<P
                 for (at, cell) in
                     record.iter().enumerate().filter(|(at, _)| Some(*at) != keys.participant)
                 {
-                    sightings.cell(cell.trim(), is_personal.get(at) != Some(&false), holder);
+                    sightings.cell(
+                        cell.trim(),
+                        columns.get(at).unwrap_or(&Column::UNKNOWN),
+                        holder,
+                    );
                 }
                 // Its folder goes when the dataset is removed.
                 rows % 65_536 != 0 || work.exists()
             });
             unread += u64::from(scanned.is_err());
+            totals.push(rows - before);
         }
     }
-    sightings.finish(rows, unread)
+    sightings.finish(rows, unread, totals)
 }
 
-/// Its values are people's own, and not levels that a table may be broken down by.
-fn is_personal(first: &FirstRows, column: usize) -> bool {
-    let values = Vec::from_iter(
-        first.rows.iter().filter_map(|row| row.get(column)).filter(|it| !it.is_empty()),
-    );
-    let name = &first.names[column];
-    names::is_identifier(name)
-        || names::mentions(
-            name,
-            "surname lastname firstname forename given family last first address street note notes comment comments text",
-        )
-        || !names::is_attribute(name) && HashSet::from_iter(&values).len() * 2 > values.len()
+struct Column {
+    /// Of its words.
+    kind: Kind,
+    /// A whole number with fewer digits is as likely a count.
+    least_digits: usize,
+}
+
+impl Column {
+    const UNKNOWN: Self = Self { kind: Kind::Name, least_digits: LONG_NUMBER };
+
+    fn of(first: &FirstRows, column: usize) -> Self {
+        let values = first.rows.iter().filter_map(|row| row.get(column));
+        let (values, name) =
+            (Vec::from_iter(values.filter(|it| !it.is_empty())), &first.names[column]);
+        let is_varied = HashSet::from_iter(&values).len() * 2 > values.len();
+        let kind = match () {
+            () if names::is_identifier(name) || names::mentions(name, NAMES) => Kind::Name,
+            () if names::mentions(name, "note notes comment comments text") => Kind::Record,
+            () if is_varied && !names::is_attribute(name) => Kind::Name,
+            () => Kind::Level,
+        };
+        let is_key = names::is_key(name)
+            && names::numbers_events(name)
+            && !names::mentions(name, "concept type");
+        Self { kind, least_digits: if is_key { KEY_DIGITS } else { LONG_NUMBER } }
+    }
 }
 
 struct Sightings<'a> {
@@ -130,16 +152,17 @@ struct Sightings<'a> {
 }
 
 impl Sightings<'_> {
-    fn cell(&mut self, cell: &str, is_personal: bool, holder: u32) {
+    fn cell(&mut self, cell: &str, &Column { kind, least_digits }: &Column, holder: u32) {
         if cell.len() < LEAST_CHARS {
             return;
         } else if cell.bytes().all(|byte| byte.is_ascii_digit()) {
-            if cell.len() >= LONG_NUMBER {
-                self.add(spelling::word(cell), Kind::Measurement, holder);
+            if cell.len() >= least_digits {
+                self.add(spelling::word(cell), Kind::Record, holder);
             }
+            spelling::dates(cell, |hash| self.add(hash, Kind::Level, holder));
             return;
         } else if let Some((hash, _)) = spelling::measurement(cell) {
-            return self.add(hash, Kind::Measurement, holder);
+            return self.add(hash, Kind::Record, holder);
         }
         let mut is_date = false;
         spelling::dates(cell, |hash| (is_date = true, self.add(hash, Kind::Level, holder)).1);
@@ -147,13 +170,17 @@ impl Sightings<'_> {
             return;
         }
         let words = Vec::from_iter(spelling::words(cell));
-        let kind = if is_personal { Kind::Personal } else { Kind::Level };
+        // A telephone number is printed without its punctuation too.
+        let digits = || cell.chars().filter(char::is_ascii_digit);
+        if kind == Kind::Name && cell.len() <= 24 && digits().count() >= KEY_DIGITS {
+            self.add(spelling::word(&String::from_iter(digits())), kind, holder);
+        }
         for phrase in words.windows(PHRASE.min(words.len()).max(1)) {
             let hash = phrase.iter().map(|word| spelling::word(word)).reduce(spelling::join);
             self.add(hash.unwrap_or_default(), kind, holder);
         }
         // A surname is printed without the name before it.
-        let is_name = is_personal
+        let is_name = kind == Kind::Name
             && (2..=PHRASE).contains(&words.len())
             && words.iter().all(|it| it.starts_with(char::is_uppercase));
         for word in words.iter().filter(|word| is_name && word.len() >= LEAST_CHARS) {
@@ -183,10 +210,10 @@ impl Sightings<'_> {
         }
     }
 
-    fn finish(self, rows: u64, unread: u64) -> io::Result<PathBuf> {
+    fn finish(self, rows: u64, unread: u64, totals: Vec<u64>) -> io::Result<PathBuf> {
         self.failure.map_or(Ok(()), Err)?;
         let path = self.folder.join(FILE);
-        let mut index = Writer::create(&path)?;
+        let (mut index, mut people) = (Writer::create(&path)?, 0);
         for (at, mut part) in self.parts.into_iter().enumerate() {
             let spilled = self.folder.join(at.to_string());
             if spilled.exists() {
@@ -212,11 +239,12 @@ impl Sightings<'_> {
                 } else {
                     value.chunk_by(|a, b| a.1 == b.1).count() as u64
                 };
+                people += u64::from(kind == Kind::Identifier);
                 if holders < COMMON {
                     index.add(Entry::new(value[0].0 & !0xff, kind, holders))?;
                 }
             }
         }
-        index.finish(rows, unread).map(|()| path)
+        index.finish(rows, unread, [vec![people], totals].concat()).map(|()| path)
     }
 }

@@ -9,8 +9,10 @@ use std::path::Path;
 const MAGIC: [u8; 8] = *b"HWval\0\0\x01";
 const BUCKET_BITS: u32 = 14;
 const BUCKETS: usize = 1 << BUCKET_BITS;
-/// The mark, the number of rows, the number of tables that could not be read, and the offsets.
-const HEADER_WORDS: usize = 3 + BUCKETS + 1;
+const TOTALS: usize = 256;
+/// The mark, the number of rows, the number of tables that could not be read, and the totals.
+const FIRST_OFFSET: usize = 3 + TOTALS;
+const HEADER_WORDS: usize = FIRST_OFFSET + BUCKETS + 1;
 /// A value that so many have is not kept.
 pub(super) const COMMON: u64 = 63;
 
@@ -19,9 +21,9 @@ pub(super) const COMMON: u64 = 63;
 pub(super) enum Kind {
     /// A rare level, or a date. A summary's labels are made of these.
     Level,
-    Measurement,
-    /// A name or free text.
-    Personal,
+    /// A measurement, a long number or free text.
+    Record,
+    Name,
     Identifier,
 }
 
@@ -39,8 +41,7 @@ impl Entry {
     }
 
     pub(super) fn kind(self) -> Kind {
-        [Kind::Level, Kind::Measurement, Kind::Personal, Kind::Identifier]
-            [(self.0 >> 6 & 3) as usize]
+        [Kind::Level, Kind::Record, Kind::Name, Kind::Identifier][(self.0 >> 6 & 3) as usize]
     }
 
     pub(super) fn holders(self) -> u64 {
@@ -69,10 +70,12 @@ impl Writer {
         self.file.write_all(&entry.0.to_le_bytes())
     }
 
-    pub(super) fn finish(mut self, rows: u64, unread: u64) -> io::Result<()> {
+    pub(super) fn finish(mut self, rows: u64, unread: u64, mut totals: Vec<u64>) -> io::Result<()> {
         let ends = self.sizes.iter().scan(0, |end, size| Some((*end += size, *end).1));
         self.file.rewind()?;
-        for word in [u64::from_le_bytes(MAGIC), rows, unread, 0].into_iter().chain(ends) {
+        totals.resize(TOTALS, 0);
+        let counts = [u64::from_le_bytes(MAGIC), rows, unread].into_iter().chain(totals);
+        for word in counts.chain([0]).chain(ends) {
             self.file.write_all(&word.to_le_bytes())?;
         }
         self.file.into_inner()?.sync_all()
@@ -85,13 +88,17 @@ pub(crate) struct Index {
     pub rows: u64,
     /// Every table that has a stand-in could be read again.
     pub is_whole: bool,
+    /// How many rows each table has, and how many participants there are.
+    pub totals: Vec<u64>,
 }
 
 impl Index {
     pub(super) fn open(path: &Path) -> io::Result<Self> {
-        let mut index = Self { file: File::open(path)?, rows: 0, is_whole: false };
-        match index.words(0, 3)?[..] {
-            [mark, rows, unread] if mark.to_le_bytes() == MAGIC => {
+        let mut index =
+            Self { file: File::open(path)?, rows: 0, is_whole: false, totals: Vec::new() };
+        match index.words(0, FIRST_OFFSET as u64)?[..] {
+            [mark, rows, unread, ref totals @ ..] if mark.to_le_bytes() == MAGIC => {
+                index.totals.extend(totals.iter().filter(|it| **it > 0));
                 (index.rows, index.is_whole) = (rows, unread == 0)
             }
             _ => return Err(io::Error::other("it is in a format that this version does not know")),
@@ -107,7 +114,7 @@ impl Index {
         mut found: impl FnMut(&T, Entry),
     ) -> io::Result<()> {
         for run in wanted.chunk_by(|a, b| bucket(key(a)) == bucket(key(b))) {
-            let ends = self.words(3 + bucket(key(&run[0])) as u64, 2)?;
+            let ends = self.words((FIRST_OFFSET + bucket(key(&run[0]))) as u64, 2)?;
             let entries = self.words(
                 HEADER_WORDS as u64 + ends[0],
                 ends[1].saturating_sub(ends[0]).min(1 << 26),

@@ -20,6 +20,8 @@ pub(crate) enum Trust {
     Each,
     /// It labels a count, as levels and dates do. Only names and identifiers matter.
     Label,
+    /// It names a row that many people are in, so it is nobody's own text, though one may have written it.
+    Heading,
     /// Positions and estimates match by chance, so most of the column has to.
     Most,
     /// A mean, which matters if it is someone's value to many digits.
@@ -29,6 +31,7 @@ pub(crate) enum Trust {
 }
 
 /// A text, or a column of a table.
+#[derive(PartialEq)]
 pub(crate) struct Source {
     pub place: String,
     /// What its parts are called.
@@ -60,6 +63,7 @@ pub(crate) struct Search<'a> {
     is_ordinary: &'a (dyn Fn(&str) -> bool + Sync),
     /// Each with how many probes it has made.
     sources: Vec<(Source, usize)>,
+    source: usize,
     probes: Vec<Probe>,
     /// By source, dataset and whether they are identifiers: the first part, and how many there are.
     found: std::collections::BTreeMap<(bool, u32, usize), (u32, usize)>,
@@ -77,6 +81,7 @@ impl<'a> Search<'a> {
             limit,
             is_ordinary,
             sources: Vec::new(),
+            source: 0,
             probes: Vec::new(),
             found: Default::default(),
             failure: None,
@@ -94,7 +99,11 @@ impl<'a> Search<'a> {
     /// What is looked at from here on is this source's. One that probed nothing is forgotten.
     pub(crate) fn begin(&mut self, source: Source) {
         self.sources.pop_if(|(_, probes)| *probes == 0);
-        self.sources.push((source, 0));
+        // The parts of a long table have the same columns.
+        let mut latest = self.sources.iter().enumerate().rev().take(1000);
+        let same = latest.find(|(_, (it, _))| source.column.is_some() && *it == source);
+        self.source = same.map_or(self.sources.len(), |(at, _)| at);
+        self.sources.extend((self.source == self.sources.len()).then_some((source, 0)));
     }
 
     /// `is_announced` if it is said to be an identifier, however short.
@@ -104,6 +113,7 @@ impl<'a> Search<'a> {
             spelling::measurement(text).into_iter().for_each(|(hash, _)| self.probe(hash, part));
         } else if digits.len() >= LEAST_DIGITS || is_announced && !digits.is_empty() {
             self.probe(spelling::word(text), part);
+            spelling::dates(text, |hash| self.probe(hash, part));
         }
     }
 
@@ -127,7 +137,7 @@ impl<'a> Search<'a> {
             return self.word(text, part, is_announced);
         }
         spelling::dates(text, |hash| self.probe(hash, part));
-        for word in text.split(|c: char| !c.is_alphanumeric() && !"_@.-".contains(c)) {
+        for word in text.split(|c: char| !spelling::is_letter(c) && !"_@.-".contains(c)) {
             let word = word.trim_matches(['.', '-', '_']);
             if word.starts_with(|c: char| c.is_ascii_digit()) && word.parse::<f64>().is_ok() {
                 if has_own_numbers || is_announced {
@@ -158,7 +168,15 @@ impl<'a> Search<'a> {
                     .iter()
                     .all(|(word, _)| word.len() >= 3 && word.parse::<u64>().is_ok())
                     && end > start + 1;
+                let (first, last) = (words[start].0, words[end].0);
+                let offset = |word: &str| word.as_ptr().addr() - text.as_ptr().addr();
+                let span = &text[offset(first)..offset(last) + last.len()];
+                // As a barcode is.
+                let is_code = !span.contains([' ', '\t', ','])
+                    && span.contains(char::is_alphabetic)
+                    && span.contains(char::is_numeric);
                 if is_numbers
+                    || is_code
                     || !words[start..=end]
                         .iter()
                         .all(|it| is_plain(it) || it.0.parse::<u64>().is_ok())
@@ -181,7 +199,7 @@ impl<'a> Search<'a> {
     }
 
     fn probe(&mut self, hash: u64, part: usize) {
-        let source = self.sources.len() - 1;
+        let source = self.source;
         self.sources[source].1 += 1;
         self.probes.push(Probe { key: Entry::key(hash), source: source as u32, part: part as u32 });
         if self.probes.len() == BATCH {
@@ -193,8 +211,11 @@ impl<'a> Search<'a> {
         self.probes.sort_unstable_by_key(|probe| probe.key);
         for (at, (_, index)) in self.indexes.iter().enumerate() {
             let note = |probe: &Probe, entry: Entry| {
-                let is_label = self.sources[probe.source as usize].0.trust == Trust::Label;
-                if entry.holders() <= self.limit && !(is_label && entry.kind() == Kind::Level) {
+                let is_expected = matches!(
+                    (self.sources[probe.source as usize].0.trust, entry.kind()),
+                    (Trust::Label, Kind::Level) | (Trust::Heading, Kind::Record)
+                );
+                if entry.holders() <= self.limit && !is_expected {
                     let key = (entry.kind() != Kind::Identifier, probe.source, at);
                     let (first, count) = self.found.entry(key).or_insert((probe.part, 0));
                     (*first, *count) = (probe.part.min(*first), *count + 1);

@@ -3,6 +3,8 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
 
 use crate::identifiers;
 
@@ -19,7 +21,10 @@ static DATE: LazyLock<Regex> = LazyLock::new(|| {
     let spellings = [
         format!("({year})[-/.]({day})[-/.]({day})"),
         format!("({day})[-/.]({day})[-/.]({year})"),
+        format!(r"({day})/({day})/([0-9]{{2}})\b"),
         format!("({day})(?:st|nd|rd|th)?[-/ ]?({month})[-/ ,]*({year})"),
+        format!(r"({day})-({month})-([0-9]{{2}})\b"),
+        format!(r"({year})([01][0-9])([0-3][0-9])\b"),
         format!("({month})[. ]+({day})(?:st|nd|rd|th)?,? ({year})"),
     ];
     Regex::new(&format!(r"(?i-u)\b(?:{})", spellings.join("|"))).expect("the pattern is sound")
@@ -28,9 +33,12 @@ static DATE: LazyLock<Regex> = LazyLock::new(|| {
 /// Day and month are not told apart, since writers differ on their order.
 pub(super) fn dates(text: &str, mut each: impl FnMut(u64)) {
     let is_part = |byte: &&u8| b"-/. ".contains(byte);
-    let is_possible = text.len() >= 8
+    let is_possible = text.len() >= 6
         && (text.bytes().filter(|it| is_part(&it)).count() >= 2
-            || text.len() == 9 && text.starts_with(|c: char| c.is_ascii_digit()));
+            || text.len() == 9 && text.starts_with(|c: char| c.is_ascii_digit())
+            || text.len() == 8 && ["19", "20"].iter().any(|it| text.starts_with(it))
+            || text.contains(" 19")
+            || text.contains(" 20"));
     let mut hash = |mut parts: [u32; 3]| {
         parts.sort_unstable();
         each(identifiers::hash(format!("date {parts:?}").as_bytes()));
@@ -50,7 +58,13 @@ pub(super) fn dates(text: &str, mut each: impl FnMut(u64)) {
             let month = || MONTHS.split(' ').position(|it| part.to_lowercase().starts_with(it));
             part.parse().ok().or_else(|| Some(month()? as u32 + 1)).unwrap_or_default()
         };
-        hash(found.extract::<3>().1.map(number));
+        match found.extract::<3>().1.map(number) {
+            [a, b, year] if a < 100 && year < 100 => {
+                hash([a, b, 1900 + year]);
+                hash([a, b, 2000 + year]);
+            }
+            parts => hash(parts),
+        }
     }
 }
 
@@ -77,14 +91,22 @@ pub(super) fn measurement(text: &str) -> Option<(u64, usize)> {
     ))
 }
 
+/// Or a digit, or an accent that is written after its letter.
+pub(super) fn is_letter(c: char) -> bool {
+    c.is_alphanumeric() || !c.is_ascii() && is_combining_mark(c)
+}
+
 pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
+    text.split(|c: char| !is_letter(c)).filter(|word| !word.is_empty())
 }
 
 pub(super) fn word(word: &str) -> u64 {
     match word.is_ascii() {
         true => identifiers::hash(word.as_bytes()),
-        false => identifiers::hash(word.to_lowercase().as_bytes()),
+        false => {
+            let plain = String::from_iter(word.nfd().filter(|c| !is_combining_mark(*c)));
+            identifiers::hash(plain.to_lowercase().as_bytes())
+        }
     }
 }
 
@@ -112,9 +134,11 @@ mod tests {
             "02jul1913",
             "on July 2nd, 1913",
             "2 July 1913",
+            "19130702",
         ] {
             assert_eq!(hashes(text), one, "{text}");
         }
+        assert!(["7/2/13", "02-Jul-13"].iter().all(|text| hashes(text).contains(&one[0])));
         assert_ne!(hashes("1913-07-03"), one);
     }
 

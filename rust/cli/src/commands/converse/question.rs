@@ -4,10 +4,10 @@
 //! asked about stays hidden.
 
 use heartwood_present::checks::ASK_REASON;
-use heartwood_protocol::Result;
 use heartwood_protocol::checks::{Rule, Verdict};
 use heartwood_protocol::data::{Data, HeldGroup, RunReview};
 use heartwood_protocol::methods::{KeepHeld, ListData, OpenData, OutputChoice, ReviewRun};
+use heartwood_protocol::{Code, Result};
 
 use crate::commands::drafting::{Change, Drafting};
 use crate::commands::{Context, release};
@@ -127,6 +127,14 @@ impl Question {
                 let done = chosen.map(|it| {
                     release::release(context, OutputChoice { reason, ..review.choose(it) })
                 });
+                if let Some(Err(refusal)) = &done
+                    && refusal.code == Code::NeedsReason
+                {
+                    let each = &mut review.outputs[*next];
+                    (each.checked.verdict, each.suppressed) = (Verdict::Findings, None);
+                    let said = crate::terminal::render::warning(&refusal.message);
+                    return Some(Ok(ask(review, *next, released, &said)));
+                }
                 done.unwrap_or(Ok(("Not released.\n".to_owned(), None))).and_then(|(said, path)| {
                     released.extend(path);
                     Ok(about_output(context, review.clone(), *next + 1, released.clone())?

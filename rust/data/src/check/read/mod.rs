@@ -32,7 +32,7 @@ pub(super) enum Part<'a> {
     /// With its separator, if it is all of a delimited file, which can be written again.
     Table(&'a Table, Option<u8>),
     /// The next of a table that is too long to be in memory.
-    Rows(Table),
+    Rows(Box<Table>),
     /// To look for the data's values in. Its plain numbers are left out if they are in a table too.
     Words { place: &'a str, first_line: usize, text: &'a str, has_own_numbers: bool },
     /// Something that the checks cannot judge.

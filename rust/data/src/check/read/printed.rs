@@ -288,6 +288,15 @@ fn aligned(lines: &[Line], free: usize, first: usize) -> Option<Block> {
     let value_start = |line: &Line| {
         line.fields.iter().rev().take_while(|it| it.is_value).last().map_or(0, |it| it.span.start)
     };
+    // scikit-learn sets its headings, its classes and their averages apart with blank lines.
+    let is_in_line = |at: usize| {
+        lines.get(at).and_then(edges).map(|it| it.0) == edges(&lines[first]).map(|it| it.0)
+    };
+    let is_spaced = first >= free + 2
+        && lines[first - 1].kind == Kind::Blank
+        && lines[first - 2].kind == Kind::Words
+        && lines[first - 2].text.starts_with("  ")
+        && is_in_line(first - 2);
     let mut end = first + 1;
     for (at, line) in lines.iter().enumerate().skip(end) {
         let is_subheading = line.kind == Kind::Words
@@ -308,6 +317,7 @@ fn aligned(lines: &[Line], free: usize, first: usize) -> Option<Block> {
             }
             _ if is_worded_row => end = at + 1,
             Kind::Rule => {}
+            Kind::Blank if is_spaced && is_in_line(at + 1) && is_row(&lines[at + 1]) => {}
             _ if is_subheading => {}
             _ => break,
         }
@@ -315,7 +325,7 @@ fn aligned(lines: &[Line], free: usize, first: usize) -> Option<Block> {
     let rows = Vec::from_iter(lines[first..end].iter().filter(|line| is_row(line)));
     let reach = rows.iter().map(|line| value_start(line)).max().unwrap_or_default();
     let mut start = first;
-    for (at, line) in lines[..first]
+    for (at, line) in lines[..first - usize::from(is_spaced)]
         .iter()
         .enumerate()
         .skip(free)

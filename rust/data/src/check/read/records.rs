@@ -45,7 +45,7 @@ impl Records {
             reader.prepare(&mut self.long, self.is_european);
         }
         if self.long.is_full() {
-            (reader.take)(Part::Rows(self.long.take_rows()));
+            (reader.take)(Part::Rows(self.long.take_rows().into()));
         }
     }
 
@@ -55,7 +55,7 @@ impl Records {
 
     fn finish_with(self, reader: &mut Reader, separator: Option<u8>, amend: impl Fn(&mut Table)) {
         if self.long.rows_before.is_some() {
-            return (reader.take)(Part::Rows(self.long));
+            return (reader.take)(Part::Rows(self.long.into()));
         }
         // statsmodels sets names and values side by side, two pairs to a row.
         let is_pairs = |record: &Vec<String>| {

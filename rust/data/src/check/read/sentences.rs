@@ -7,7 +7,8 @@ use crate::check::meaning::{Meaning, Word, is_any, is_known};
 use crate::names;
 
 /// `fewer than 20 patients` is how a count is hidden, and `over 65` is a choice.
-const BOUNDS: &str = "than under below least most per over above within every top < ≤ > ≥ <= >=";
+const BOUNDS: &str =
+    "than under below least most per over above within every top nearest < ≤ > ≥ <= >=";
 /// What follows one of these is its name.
 const NAMING: &str = "table figure fig stage type grade model step version phase class level group arm site \
     day week month year visit wave chromosome chr cluster fold epoch iteration section appendix line \
@@ -44,10 +45,16 @@ const CONNECTIVES: &str = "to and or vs versus on";
 /// So many numbers in a row are a list.
 const LIST: usize = 4;
 const NEAR: usize = 6;
+/// So many bytes on each side of a number are quoted.
+const QUOTED: usize = 45;
+/// That everyone is in the data tells nothing about them.
+const IN_THE_DATA: &str = "complete data loaded used kept counted unique once followed row rows id";
 
 pub(in crate::check) struct Figure {
-    /// Enough of the line to know it by.
+    /// Those on each side of it.
     pub words: String,
+    /// Enough of the line to find it by.
+    pub quote: String,
     /// As a cell would have it.
     pub number: String,
     pub meaning: Meaning,
@@ -65,7 +72,13 @@ enum Token<'a> {
 }
 
 pub(in crate::check) fn read(line: &str) -> Vec<Figure> {
-    let lower = line.to_lowercase();
+    let mut lower = line.to_lowercase();
+    // A row of a table, by itself.
+    if lower.split_once(',').is_some_and(|(name, value)| {
+        name.ends_with(char::is_alphabetic) && value.parse::<f64>().is_ok()
+    }) {
+        lower = lower.replace(',', ":");
+    }
     if !lower.contains(|c: char| c.is_numeric())
         && !lower.split(' ').any(|word| spelled(word).is_some())
     {
@@ -96,7 +109,17 @@ pub(in crate::check) fn read(line: &str) -> Vec<Figure> {
                 .iter()
                 .take(4 * LIST)
                 .take_while(|it| matches!(it, Token::Number(..) | Token::Mark(",")));
-            let is_list = run.filter(|it| matches!(it, Token::Number(..))).count() >= LIST;
+            let listed = run.filter(|it| matches!(it, Token::Number(..))).count();
+            let is_list = listed >= LIST;
+            // They could as well be the numbers of the people that it speaks of.
+            if listed >= LIST - 1
+                && meaning.counts()
+                && around.is_named
+                && first.value > 20.0
+                && around.before.last().is_some_and(|it| is_any(it, &[Word::People]))
+            {
+                meaning = Meaning::Unknown;
+            }
             if is_list
                 && (meaning == Meaning::Measure
                     || around.before.last().is_some_and(|it| is_in("int num dbl", it))
@@ -108,7 +131,10 @@ pub(in crate::check) fn read(line: &str) -> Vec<Figure> {
             match &tokens[at + 1..] {
                 [Token::Mark("/") | Token::Word("of"), Token::Number(all, whole), ..]
                 | [Token::Word("out"), Token::Word("of"), Token::Number(all, whole), ..]
-                    if is_count && whole.is_plain() && whole.value >= first.value =>
+                    if (is_count
+                        || first.is_plain() && tokens[..at].last() == Some(&Token::Mark("(")))
+                        && whole.is_plain()
+                        && whole.value >= first.value =>
                 {
                     length = if tokens[at + 1] == Token::Word("out") { 4 } else { 3 };
                     (number, meaning) = (format!("{number}/{all}"), Meaning::Count);
@@ -134,10 +160,35 @@ pub(in crate::check) fn read(line: &str) -> Vec<Figure> {
             [&around.before[..], &["…"][..usize::from(!around.after.is_empty())], &around.after]
                 .concat()
                 .join(" ");
-        figures.push(Figure { words, number, meaning, is_named: around.is_named });
+        let quote = quote(line, &lower, tokens[at]);
+        figures.push(Figure { words, quote, number, meaning, is_named: around.is_named });
         (last, at) = (Some(meaning), at + length);
     }
     figures
+}
+
+/// `token` is a part of `lower`, which is the line in lower case.
+fn quote(line: &str, lower: &str, token: Token) -> String {
+    let (Token::Word(text) | Token::Number(text, _) | Token::Odd(text) | Token::Mark(text)) = token;
+    let at = (text.as_ptr().addr() - lower.as_ptr().addr()).min(line.len());
+    let start = line.floor_char_boundary(at.saturating_sub(QUOTED));
+    let end = line.ceil_char_boundary(at + QUOTED);
+    let cut = |is_cut| if is_cut { "…" } else { "" };
+    let words = Vec::from_iter(line[start..end].split_whitespace()).join(" ");
+    [cut(start > 0), &words, cut(end < line.trim_end().len())].concat()
+}
+
+/// It says that everyone in a group has some trait.
+pub(super) fn speaks_of_all(line: &str) -> bool {
+    let words = names::words(line);
+    let is_people =
+        |word: &String| is_any(word, &[Word::People]) || is_in("cases men women children", word);
+    let subject = words.iter().position(|word| is_in("all every each none", word));
+    subject.is_some_and(|at| {
+        words[at..].iter().take(NEAR).any(is_people)
+            && words[at..].iter().any(|word| is_in("was were had has have is are died", word))
+            && !words.iter().any(|word| is_any(word, &[Word::Step]) || is_in(IN_THE_DATA, word))
+    })
 }
 
 /// The counts that a label states outright. Any other number is part of its name.
@@ -184,7 +235,10 @@ pub(super) fn unknown_quoted(line: &str) -> usize {
 
 fn spelled(word: &str) -> Option<usize> {
     let word = word.trim_matches(|c: char| !c.is_alphabetic());
-    SPELLED.iter().position(|it| *it == word).or((word == "single").then_some(1))
+    SPELLED
+        .iter()
+        .position(|it| *it == word)
+        .or(["", "single", "both"].iter().position(|it| *it == word).filter(|it| *it > 0))
 }
 
 fn tokens(line: &str) -> Vec<Token<'_>> {
@@ -240,8 +294,12 @@ fn tokens(line: &str) -> Vec<Token<'_>> {
                         && next.starts_with(|c: char| c.is_alphabetic() || c == '_')
             });
             let word = &rest[..length];
+            let is_coded = word.ends_with(|c: char| c.is_ascii_digit())
+                && rest[length..].strip_prefix('.').is_some_and(is_digit);
             let length = length
-                + if is_in("covid icd il sf phq gad", word) && rest[length..].starts_with('-') {
+                + if is_coded
+                    || is_in("covid icd il sf phq gad", word) && rest[length..].starts_with('-')
+                {
                     run(length + 1, &|c, _| c.is_numeric()) - length
                 } else {
                     0
@@ -270,6 +328,8 @@ struct Around<'a> {
     previous: Option<Token<'a>>,
     next: Option<Token<'a>>,
     is_named: bool,
+    /// A hyphen ties it to the word before, with no space.
+    is_hyphenated: bool,
     /// Only a connective or a mark lies between it and the number before.
     goes_on: bool,
 }
@@ -313,6 +373,8 @@ impl<'a> Around<'a> {
             previous,
             next: tokens.get(at + 1).copied(),
             is_named: matches!(previous, Some(Token::Mark(":" | "="))),
+            is_hyphenated: matches!(tokens[..=at], [.., Token::Word(word), Token::Mark("-"), Token::Number(text, _)]
+                if word.as_ptr().addr() + word.len() + 1 == text.as_ptr().addr()),
             goes_on: between.is_some_and(|count| tokens[at - count..at].iter().all(is_connective)),
         }
     }
@@ -359,6 +421,7 @@ impl<'a> Around<'a> {
                 && (!number.is_plain() || self.is_named && line.contains('.'));
         let is_residual = line.contains("resid")
             || line.trim_start().starts_with("t =")
+            || line.contains("ttest")
             || line.contains("f-statistic") && word == "and";
         match () {
             () if is_first("df degrees") && !self.is_named
@@ -374,8 +437,27 @@ impl<'a> Around<'a> {
             {
                 Meaning::Setting
             }
-            () if matches!(self.next, Some(Token::Mark(":" | "+"))) && !self.is_named => {
+            () if matches!(self.next, Some(Token::Mark(":" | "+"))) && !self.is_named
+                || matches!(after[..], ["or", "fewer" | "less" | "more", ..])
+                || word == ":"
+                    && before.is_empty()
+                    && names::mentions(line, "matched matching randomised randomized")
+                || word == "in" && is_first("s sec seconds ms")
+                || word == "," && self.next == Some(Token::Mark(")")) && line.contains("shape")
+                || (word == "aged" || self.goes_on && last == Some(Meaning::Setting))
+                    && names::mentions(line, "eligible inclusion criteria")
+                    && line.contains("aged")
+                    && !is_any(noun, &[Word::People]) =>
+            {
                 Meaning::Setting
+            }
+            () if before.last() == Some(&"shape") && number.is_plain() => Meaning::Size,
+            // As in `run-3` or `East-7`.
+            () if self.is_hyphenated
+                && noun.is_empty()
+                && !is_in(NAMING, before[before.len() - 1]) =>
+            {
+                Meaning::Unknown
             }
             () if is_any(noun, &[Word::People]) && number.is_plain() && !says(Meaning::Mean) => {
                 Meaning::Size

@@ -26,8 +26,10 @@ static BOILERPLATE: LazyLock<Regex> = LazyLock::new(|| {
         r"<(dbl|int|chr|fct|lgl|ord|date)>( +|$)|not equal to [\d.]+|(less|greater) than [01]$|w/ \d+ levels",
         // pandas, polars and statsmodels.
         r"\[\d+ rows x \d+ columns\]|^shape: \(\d+, \d+\)|, \d+ to \d+$|^dtypes: (\w+\(\d+\),? ?)+$",
-        r"^memory usage: [\d.]+\+? \w+|^(Name: .*, )?(Length: \d+, )?dtype: \w+$|^Categories \(\d+, \w+\):.*",
+        r" non-null\b|^memory usage: [\d.]+\+? \w+|^(Name: .*, )?(Length: \d+, )?dtype: \w+$|^Categories \(\d+, \w+\):.*",
         r"^\S+ +([iI]nt\d+|float\d+|object|bool|category|str|string|datetime64\[\w+\])$|\[\d\] [A-Z]|condition number is large, \S+|^Iteration \d+:|\bnp\.(int|float)64|<Figure size [\dx]+ with \d+ Axes>",
+        // Stata.
+        r"\b(LR|Wald|Pearson) chi2\(\d+\) *= *[\d.]+",
         // plink.
         r"^PLINK v[\w.-]+( \w+)* 64-bit[\w ]*\(\d+ \w+ \d{4}\)|^\(C\) [\d-]+|^  --[\w-]+( \S+)*$",
         // Anyone.
@@ -87,6 +89,9 @@ impl Reader<'_> {
                     "it lists words, and nothing says that they are not people's own",
                 );
             }
+            if sentences::speaks_of_all(words) {
+                self.doubt(&line_in(place, at), "it seems to say what everyone in a group has");
+            }
             for figure in &found {
                 stated.push([figure.words.as_str(), &figure.number]);
                 let is_entry = found.len() == 1
@@ -94,6 +99,7 @@ impl Reader<'_> {
                     && words.trim_end().ends_with(figure.number.as_str());
                 stated.statements.push(Statement {
                     meaning: figure.meaning,
+                    quote: figure.quote.clone(),
                     line: at + 1,
                     is_entry,
                 });

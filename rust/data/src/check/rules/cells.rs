@@ -3,11 +3,12 @@
 use heartwood_protocol::checks::ConcernKind::*;
 
 use super::Examination;
-use crate::check::cell::Cell;
+use crate::check::cell::{Cell, Number};
 use crate::check::meaning::{Meaning, without_size};
 use crate::check::read::sentences;
 use crate::check::roles::Role;
 use crate::check::table::Place;
+use crate::names;
 
 /// ACRO's least, which holds under any rule.
 const LEAST_DEGREES: f64 = 10.0;
@@ -18,8 +19,13 @@ impl Examination<'_> {
         // A footnote can say what is in the brackets.
         let caption = table.caption.to_lowercase().replace(['[', '('], " (").replace("  ", " ");
         let are_ranges = ["(range", "(min"].iter().any(|it| caption.contains(it));
+        let is_deviation = |heading: &String| {
+            names::mentions(heading, "sd std stdev stddev")
+                && !names::mentions(heading, "err error")
+        };
+        let are_deviations = Vec::from_iter(self.reading.headings.iter().map(is_deviation));
         for row in table.rows() {
-            for column in 0..table.width {
+            for (column, is_deviation) in are_deviations.iter().copied().enumerate() {
                 match (self.reading.role((row, column)), self.reading.cell((row, column))) {
                     (Role::Count, cell) => self.check_count((row, column), cell),
                     (Role::Estimate, cell @ Cell::Spread(_)) if are_ranges => self.check_extreme((row, column), cell),
@@ -35,6 +41,8 @@ impl Examination<'_> {
                         self.flag(RowLevel, (row, column), || "lists participants' own values".to_owned())
                     }
                     (Role::Text, Cell::Words) if table.statements.is_empty() => self.check_words((row, column)),
+                    (Role::Text, Cell::Blank | Cell::Absent) if is_deviation => self.check_no_deviation((row, column)),
+                    (Role::Label, Cell::Interval(upper)) => self.check_edges((row, column), upper),
                     _ => {}
                 }
             }
@@ -113,22 +121,67 @@ impl Examination<'_> {
         }
     }
 
+    /// One person's values have a mean, and no deviation.
+    fn check_no_deviation(&mut self, (row, column): Place) {
+        let reading = &self.reading;
+        let is_mean = |it: &Place| {
+            reading.role(*it) == Role::Estimate
+                && names::mentions(&reading.headings[it.1], "mean avg")
+        };
+        if !reading.columns.contains(&Meaning::Size)
+            && let Some(mean) = column.checked_sub(1).map(|it| (row, it)).filter(is_mean)
+        {
+            self.doubt(mean, "is a mean with no deviation, as one person's is");
+        }
+    }
+
+    /// pandas starts the first of its bins just below the least value, and ends the last at the greatest.
+    fn check_edges(&mut self, place @ (row, column): Place, upper: Number) {
+        let (table, text) = (self.reading.table, self.reading.table.text(place));
+        let is_outer =
+            row + 1 == table.height() && row > 0 && !upper.is_whole() && upper.value > 1.0
+                || row == 0
+                    && text.split(',').next().is_some_and(|lower| {
+                        lower.contains('.') && lower.contains("99") && !lower.starts_with("(-0.00")
+                    });
+        let is_chosen = |row| matches!(self.reading.cell((row, column)), Cell::Interval(it) if (it.value * 2.0).fract() == 0.0);
+        if is_outer
+            && text.starts_with('(')
+            && text.ends_with(']')
+            && !(row > 0 && table.rows().all(is_chosen))
+        {
+            self.flag(Extreme, place, || {
+                "names a bin whose edge is the least or greatest value".to_owned()
+            });
+        }
+    }
+
     /// A label can have any number in its name. Among figures, words with numbers are a sentence.
     fn check_words(&mut self, place: Place) {
         let text = self.reading.table.text(place);
         let starts_with_digit = text.starts_with(|c: char| c.is_numeric());
         let has_any = |marks: &[u8]| text.bytes().any(|byte| marks.contains(&byte));
         // As in `1:14930:A:G`.
-        let is_variant = !has_any(b" =([,{") && self.reading.columns.contains(&Meaning::Position);
+        let is_variant = !has_any(b" =([,{/") && self.reading.columns.contains(&Meaning::Position);
         if is_variant && self.reading.labels.contains(&place.1)
             || !starts_with_digit && !has_any(b" =(:[,{")
         {
             return;
         }
+        let is_leading = self.reading.figures.first().is_none_or(|first| place.1 < *first);
+        // plink counts the three genotypes in one cell.
+        let genotypes: Option<Vec<u64>> = text.split('/').map(|it| it.parse().ok()).collect();
+        if let Some(counts) = genotypes.filter(|_| {
+            names::mentions(&self.reading.headings[place.1], "geno aff unaff genotypes")
+        }) {
+            return counts
+                .into_iter()
+                .for_each(|count| self.check_stated(Some(place), count, text));
+        }
         let counts = sentences::counts_in_label(text);
         counts.iter().for_each(|count| self.check_stated(Some(place), *count, text));
-        let is_label = self.reading.figures.first().is_none_or(|first| place.1 < *first)
-            || self.reading.labels.contains(&place.1) && !text.contains(' ');
+        let is_label = is_leading
+            || self.reading.labels.contains(&place.1) && !text.contains(' ') && !starts_with_digit;
         if !is_label && without_size(text).1.is_none() && !sentences::is_understood(text) {
             self.doubt(place, "has numbers among words that were not understood");
         }

@@ -27,6 +27,10 @@ impl Examination<'_> {
                     .count(**part)
                     .is_some_and(|it| it > 0 && Some(it as f64) == self.total(sum.total))
             };
+            // Where counts are rounded, a total leaves out what is hidden.
+            if self.rule.rounding().is_some() && !self.are_shown(&sum.parts) {
+                continue;
+            }
             let is_across = matches!(sum.total, Total::Cell(total) if total.0 == sum.parts[0].0);
             found.extend(sum.parts.iter().find(is_all).map(|part| (*part, is_across)));
         }

@@ -10,6 +10,7 @@ use crate::check::table::Place;
 
 /// Quantities that are tied to each other, times those that are solved for. It takes about a second.
 const MOST_WORK: usize = 400_000;
+const MOST_GUESSES: usize = 40;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(in crate::check) enum Quantity {
@@ -172,7 +173,26 @@ impl Examination<'_> {
         })
     }
 
+    /// A guess that contradicts the other sums was wrong. The later ones have the better grounds.
+    fn drop_wrong_guesses(&mut self) {
+        let holds = |it: &Self| it.hidden_networks().all(|(.., filled)| filled.is_some());
+        let is_guess = |sum: &Sum| sum.relation == Relation::Guess;
+        if !(1..=MOST_GUESSES).contains(&self.sums.iter().filter(|it| is_guess(it)).count())
+            || holds(self)
+        {
+            return;
+        }
+        let guesses = Vec::from_iter(self.sums.extract_if(.., |sum| is_guess(sum)));
+        for guess in guesses.into_iter().rev() {
+            self.sums.push(guess);
+            if !holds(self) {
+                self.sums.pop();
+            }
+        }
+    }
+
     pub(super) fn check_hidden(&mut self) {
+        self.drop_wrong_guesses();
         let (mut found, mut doubts) = (Vec::new(), Vec::new());
         for (network, bounds, filled) in self.hidden_networks() {
             let place = |quantity: Quantity| match quantity {

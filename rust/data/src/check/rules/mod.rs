@@ -4,11 +4,14 @@ mod cells;
 mod context;
 mod groups;
 mod hidden;
+mod percentages;
 mod rows;
 mod sections;
 mod shares;
+mod steps;
 mod sums;
 mod survival;
+mod within;
 
 use heartwood_protocol::checks::{ConcernKind, Rule};
 
@@ -32,6 +35,8 @@ pub(super) struct Examination<'a> {
     /// The rows that hold totals, in order.
     pub total_rows: Vec<usize>,
     sections: Vec<sections::Section>,
+    /// How many people there are said to be: round it, in a footnote, or all the way down a column.
+    pub sizes: Vec<u64>,
 }
 
 pub(super) struct Flag {
@@ -55,6 +60,7 @@ impl<'a> Examination<'a> {
             is_row_level: false,
             total_rows: Vec::new(),
             sections: Vec::new(),
+            sizes: Vec::new(),
         };
         if let Some(why) = rows::why_row_level(&it.reading, variables) {
             it.is_row_level = true;
@@ -65,6 +71,7 @@ impl<'a> Examination<'a> {
             return it;
         }
         it.find_sections();
+        it.find_sizes();
         it.explain_values(variables);
         it.find_whole_percentages();
         it.find_sums(variables);

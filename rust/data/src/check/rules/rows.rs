@@ -43,11 +43,17 @@ pub(super) fn why_row_level(reading: &Reading, variables: &Variables) -> Option<
         // Results number and name their own rows too.
         names::numbers_people(name) && !(is_summary && name.ends_with('s'))
             || names::is_identifier(name) && !is_summary && reading.figures.len() != 1
+            || ["person", "individual"].contains(&&*name.to_lowercase()) && *name == &headings[0]
             || names::mentions(name, "cooks dffits leverage") && table.height() > 1
             || names::mentions(name, "surname lastname firstname forename dob birthdate")
     };
     if let Some(name) = headings.iter().find(is_telling) {
         return Some(format!("it has the column “{name:.60}”"));
+    }
+    if lists_outcomes(reading) {
+        return Some(
+            "it has a yes or a no in each row, and nothing names or counts its rows".to_owned(),
+        );
     }
     let stated_rows = reading.rows.iter().filter(|meaning| meaning.summarises()).count();
     let named = (0..table.width).filter(|it| variables.has(&headings[*it])).count();
@@ -97,7 +103,7 @@ pub(super) fn why_row_level(reading: &Reading, variables: &Variables) -> Option<
             Some("it is one row of what each person has".to_owned())
         }
         () if is_transposed(reading, variables) => {
-            Some("it is one person's row, turned on its side".to_owned())
+            Some("it is people's own rows, turned on their side".to_owned())
         }
         () if !is_keyed && table.height() >= LONG_TABLE => Some(format!(
             "it has {} rows or more, and no column of counts or estimates",
@@ -113,12 +119,33 @@ pub(super) fn why_row_level(reading: &Reading, variables: &Variables) -> Option<
     }
 }
 
-/// As pandas prints one row.
+/// As a model's predictions are kept beside what happened.
+fn lists_outcomes(reading: &Reading) -> bool {
+    let is_flag = |column: usize| {
+        let is =
+            |place, value| matches!(reading.cell(place), Cell::Number(it) if it.value == value);
+        !reading.columns[column].summarises()
+            && reading.down(column).all(|place| is(place, 0.0) || is(place, 1.0))
+    };
+    let first_figure = reading.figures.first().copied().unwrap_or_default();
+    let keys = Vec::from_iter(
+        reading.naming().filter(|it| *it < first_figure && !reading.is_numbering(*it)),
+    );
+    reading.table.height() > 2
+        && !reading.columns.iter().any(|it| it.counts() || *it == Meaning::Position)
+        && (0..reading.table.width).any(is_flag)
+        && (keys.is_empty() || !reading.tells_rows_apart(&keys))
+}
+
+/// As pandas prints one row, or a few under their numbers.
 fn is_transposed(reading: &Reading, variables: &Variables) -> bool {
-    let ([label], [figure]) = (&reading.labels[..], &reading.figures[..]) else { return false };
+    let ([label], [figure, others @ ..]) = (&reading.labels[..], &reading.figures[..]) else {
+        return false;
+    };
     let named =
         reading.down(*label).filter(|place| variables.has(reading.table.text(*place))).count();
     named >= 3
+        && others.iter().all(|it| reading.headings[*it].parse::<u64>().is_ok())
         && reading.down(*figure).any(|place| reading.cell(place) == Cell::Words)
         && reading.down(*figure).any(|place| reading.role(place) == Role::Value)
 }

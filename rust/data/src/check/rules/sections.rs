@@ -2,7 +2,9 @@
 
 use super::Examination;
 use crate::check::meaning::{Meaning, is_total};
+use crate::check::read::sentences;
 use crate::check::roles::Role;
+use crate::check::table::Place;
 
 pub(super) struct Section {
     pub rows: Vec<usize>,
@@ -64,6 +66,15 @@ impl Examination<'_> {
                 variable = None;
                 continue;
             }
+            // The levels under a subheading end at a row that says `n (%)` again.
+            let names_itself = |row: usize| reading.row_name(row).contains('%');
+            if is_under_subheading
+                && variable.is_some()
+                && names_itself(row)
+                && !names_itself(row - 1)
+            {
+                (variable, is_under_subheading) = (None, false);
+            }
             let own = self.variable(row, &naming);
             if variable.as_ref() != Some(&own) {
                 let is_variable = !own.is_empty() || is_under_subheading && variable.is_none();
@@ -77,6 +88,30 @@ impl Examination<'_> {
             only.is_variable |= only.rows.iter().all(|row| reading.rows[*row] != Meaning::Count);
         }
         (self.sections, self.total_rows) = (sections, total_rows);
+    }
+
+    pub(super) fn find_sizes(&mut self) {
+        let (reading, table) = (&self.reading, self.reading.table);
+        self.sizes.clone_from(&table.sizes);
+        if table.rows_before.is_some() || !table.statements.is_empty() {
+            return;
+        }
+        let is_note =
+            |row: &usize| reading.figures.iter().all(|it| reading.cell((*row, *it)).is_empty());
+        let notes = table.rows().rev().take_while(is_note).take(3);
+        self.sizes.extend(notes.flat_map(|row| sentences::counts_in_label(table.text((row, 0)))));
+        for column in reading.figures.iter().filter(|it| reading.columns[**it] == Meaning::Size) {
+            let first = reading.down(*column).next().and_then(|it| reading.count(it));
+            let is_same =
+                table.height() > 1 && reading.down(*column).all(|it| reading.count(it) == first);
+            self.sizes
+                .extend(first.filter(|_| is_same && reading.columns_with(Role::Count).len() > 1));
+        }
+    }
+
+    /// The cells of each run that may add up.
+    pub(in crate::check) fn runs(&self, column: usize) -> impl Iterator<Item = Vec<Place>> {
+        self.sections.iter().map(move |it| it.rows.iter().map(|row| (*row, column)).collect())
     }
 
     /// What its outer labels say, or the `Race` of `Race: white`.

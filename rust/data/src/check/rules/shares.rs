@@ -1,7 +1,7 @@
 //! What each share or rate was worked out from, and the counts that follow from it.
 
 use foldhash::HashMap;
-use heartwood_protocol::checks::ConcernKind::Derivable;
+use heartwood_protocol::checks::ConcernKind::{Derivable, NotRounded};
 
 use super::sections::Section;
 use super::{Examination, Relation, Total};
@@ -14,8 +14,6 @@ use crate::names;
 const SCALES: [f64; 5] = [1.0, 100.0, 1e3, 1e4, 1e5];
 /// So many of the nearest columns are tried as a share's parts and wholes.
 const NEAREST: usize = 12;
-/// Of columns, and of rows in each, that are tried as whole percentages.
-const MOST_PERCENTAGES: usize = 200;
 /// With no number of people beside it, a share this far from none and from all is let through.
 const COMMON: f64 = 0.05;
 
@@ -28,7 +26,7 @@ struct Share {
 
 /// What a column's shares are of.
 #[derive(Clone, Copy, PartialEq)]
-enum Whole {
+pub(super) enum Whole {
     /// The same row's number in this column.
     Beside(usize),
     /// The total of the part's column.
@@ -53,7 +51,7 @@ impl Share {
 }
 
 /// Those before it come first.
-fn nearest(columns: &[usize], column: usize) -> Vec<usize> {
+pub(super) fn nearest(columns: &[usize], column: usize) -> Vec<usize> {
     let mut columns = Vec::from_iter(columns.iter().copied().filter(|it| *it != column));
     columns.sort_by_key(|it| (*it > column, it.abs_diff(column)));
     columns.truncate(NEAREST);
@@ -101,46 +99,6 @@ impl Examination<'_> {
                     .for_each(|(row, _)| self.reading.set_role((*row, column), Role::Share));
             }
             self.means(column, &parts);
-        }
-    }
-
-    /// Whole percentages look like counts. Where too few fit other counts to rule out chance, they
-    /// stay counts, and are hidden with those all the same.
-    pub(super) fn find_whole_percentages(&mut self) {
-        let mut counts = self.reading.columns_with(Role::Count);
-        for column in counts.clone().into_iter().rev().take(MOST_PERCENTAGES) {
-            let reading = &self.reading;
-            let numbers = reading.down(column).filter_map(|place| match reading.cell(place) {
-                Cell::Number(it) if reading.role(place) == Role::Count => Some((place.0, it)),
-                _ => None,
-            });
-            let is_named = |it: &Meaning| it.counts() || *it == Meaning::Sum;
-            if is_named(&reading.columns[column]) || numbers.clone().any(|it| it.1.value > 100.0) {
-                continue;
-            }
-            let numbers = Vec::from_iter(numbers);
-            let others = nearest(&counts, column);
-            let is_copy = |other: usize| {
-                numbers.iter().all(|it| reading.count((it.0, other)) == Some(it.1.value as u64))
-            };
-            let fit = self.fit(&numbers, &[100.0], &others, &others);
-            let Some((_, part, whole)) = fit.filter(|it| !is_copy(it.1)) else { continue };
-            let mut telling = Vec::from_iter(numbers.iter().map(|it| it.1.value as u64));
-            telling.retain(|value| (1..100).contains(value));
-            let is_sure = telling.len() > 2 && !matches!(whole, Whole::Constant(_));
-            for (row, _) in numbers.into_iter().filter(|_| !is_sure).take(MOST_PERCENTAGES) {
-                let beside = if let Whole::Beside(other) = whole { other } else { part };
-                let sources = [vec![(row, part), (row, beside)], self.members(whole, (row, part))];
-                self.links.extend(sources.concat().into_iter().map(|it| ((row, column), it)));
-            }
-            if is_sure {
-                counts.retain(|it| *it != column);
-                for place in self.reading.down(column) {
-                    if self.reading.role(place) == Role::Count {
-                        self.reading.set_role(place, Role::Share);
-                    }
-                }
-            }
         }
     }
 
@@ -198,6 +156,14 @@ impl Examination<'_> {
             shares.iter().map(|(row, _)| scale_of((*row, column)).unwrap_or(likely)),
         );
         if !self.explain(column, shares, &scales, parts, wholes) {
+            if self.rule.rounding().is_some() && parts.len() > 1 {
+                self.flag(NotRounded, (shares[0].0, column), || {
+                    "was not worked out from the rounded counts beside it".to_owned()
+                });
+                shares[1..]
+                    .iter()
+                    .for_each(|(row, _)| self.flag(NotRounded, (*row, column), String::new));
+            }
             shares
                 .iter()
                 .zip(own)
@@ -219,7 +185,7 @@ impl Examination<'_> {
     }
 
     /// Looks for a scale, a column of parts and a kind of whole that every one of the shares fits.
-    fn fit(
+    pub(super) fn fit(
         &self,
         shares: &[(usize, Number)],
         scales: &[f64],
@@ -227,9 +193,15 @@ impl Examination<'_> {
         wholes: &[usize],
     ) -> Option<(f64, usize, Whole)> {
         let is_long = self.reading.table.rows_before.is_some();
-        for (part, scale) in
-            parts.iter().flat_map(|part| scales.iter().map(|scale| (*part, *scale)))
-        {
+        // One number for all rows fits on any scale, so it comes last, and as small as it can be.
+        let mut rising = scales.to_vec();
+        rising.sort_by(f64::total_cmp);
+        let tries = [(scales, false), (&rising, true)].into_iter().flat_map(|(scales, is_last)| {
+            parts
+                .iter()
+                .flat_map(move |part| scales.iter().map(move |scale| (*part, *scale, is_last)))
+        });
+        for (part, scale, is_last) in tries {
             let pairs = || {
                 shares.iter().filter_map(|(row, it)| {
                     Some((*row, self.reading.count((*row, part))? as f64, Share::of(*it, scale)))
@@ -238,7 +210,8 @@ impl Examination<'_> {
             let largest = pairs().filter(|it| it.2.value > 0.0).max_by(|a, b| a.1.total_cmp(&b.1));
             // With two rows or more, and shares of at most all, one number for them all is no chance.
             let constant = largest.filter(|it| {
-                pairs().count() > 1
+                is_last
+                    && pairs().count() > 1
                     && it.2.value <= 1.0
                     && it.2.value > 20.0 * it.2.slack
                     && pairs().any(|other| other.1 != it.1)
@@ -249,7 +222,7 @@ impl Examination<'_> {
             let summed = [Whole::Total, Whole::Row, Whole::Section, Whole::Column]
                 .into_iter()
                 .filter(|it| !is_long || *it == Whole::Row);
-            for whole in summed.chain(beside).chain(constant) {
+            for whole in summed.chain(beside).filter(|_| !is_last).chain(constant) {
                 let mut sizes = HashMap::default();
                 let mut fits = |(row, count, share): (usize, f64, Share)| {
                     let key = self.group(whole, row);
@@ -288,7 +261,7 @@ impl Examination<'_> {
     }
 
     /// The cells that make up a whole, if it is a sum.
-    fn members(&self, whole: Whole, (row, column): Place) -> Vec<Place> {
+    pub(super) fn members(&self, whole: Whole, (row, column): Place) -> Vec<Place> {
         let down = |sections: &[Section]| {
             Vec::from_iter(sections.iter().flat_map(|it| &it.rows).map(|row| (*row, column)))
         };
@@ -332,6 +305,12 @@ impl Examination<'_> {
         whole: Whole,
     ) {
         let mut implied = HashMap::default();
+        // The first step of an attrition table is what the others are shares of.
+        let is_all = |it: &&(usize, Number)| Share::of(it.1, scale).value == 1.0;
+        let all = shares.iter().filter(is_all).max_by_key(|it| self.reading.count((it.0, part)));
+        if let Some((all, _)) = all.filter(|_| matches!(whole, Whole::Constant(_))) {
+            self.links.extend(shares.iter().map(|(row, _)| ((*row, column), (*all, part))));
+        }
         for (row, number) in shares.iter().copied() {
             let (place, counted, share) = ((row, column), (row, part), Share::of(number, scale));
             let key = self.group(whole, row);
@@ -504,6 +483,18 @@ impl Examination<'_> {
         }
     }
 
+    /// At one time, the share who survive in each group is a share like any other.
+    pub(super) fn check_survivors(&mut self, column: usize) {
+        for place in self.reading.down(column) {
+            if let Some(number) = self.reading.cell(place).lead()
+                && self.reading.columns.contains(&Meaning::Size)
+                && self.reading.columns[column] == Meaning::Survival
+            {
+                self.by_itself(place, number, if number.value > 1.0 { 100.0 } else { 1.0 });
+            }
+        }
+    }
+
     /// With `is_someone`, it is known not to be zero.
     fn gives_away(&mut self, place: Place, people: f64, is_someone: bool) {
         let people = if is_someone || people > 0.0 { people.max(1.0) } else { people };
@@ -531,10 +522,17 @@ impl Examination<'_> {
     /// plink counts alleles beside a frequency, and people beside an effect.
     fn alleles(&mut self, column: usize, shares: &[(usize, Number)], counts: &[usize]) {
         let reading = &self.reading;
-        let size = counts
+        // `AF_case` is among `N_cases`.
+        let group = |column: usize| {
+            let says = |list| names::mentions(&reading.headings[column], list);
+            [says("case cases a aff"), says("control controls ctrl ctrls u unaff")]
+        };
+        let own = counts
             .iter()
             .copied()
-            .find(|it| reading.columns[*it] == Meaning::Size)
+            .find(|it| group(*it) == group(column) && group(column).contains(&true));
+        let size = own
+            .or(counts.iter().copied().find(|it| reading.columns[*it] == Meaning::Size))
             .or(counts.last().copied());
         let are_alleles = size.is_some_and(|it| {
             names::mentions(&reading.headings[it], "ct an allele alleles nchrobs")
@@ -575,14 +573,21 @@ impl Examination<'_> {
                 continue;
             };
             let beside = || counts.iter().find_map(|it| reading.count((row, *it)));
-            let Some(size) = beside()
-                .or_else(|| self.total(self.totals_of(column, row).first()?.0).map(|it| it as u64))
-            else {
-                continue;
-            };
-            let (people, slack) =
-                (mean.value.min(1.0 - mean.value) * size as f64, mean.slack() * size as f64);
-            if (people - people.round()).abs() <= slack + 1e-6 && people.round() > 0.0 {
+            let total = || self.total(self.totals_of(column, row).first()?.0).map(|it| it as u64);
+            // In a list of names and values, any of the counts may be what it is a share of.
+            let is_list = reading.figures.len() == 1 && reading.rows[row] == Meaning::Mean;
+            let listed = reading.down(column).take(if is_list { NEAREST } else { 0 });
+            let sizes = beside()
+                .or_else(total)
+                .into_iter()
+                .chain(listed.filter_map(|it| reading.count(it)));
+            let people = sizes.map(|size| {
+                (mean.value.min(1.0 - mean.value) * size as f64, mean.slack() * size as f64)
+            });
+            let whole = people.filter(|(people, slack)| {
+                (people - people.round()).abs() <= slack + 1e-6 && people.round() > 0.0
+            });
+            if let Some(people) = whole.map(|it| it.0).reduce(f64::min) {
                 self.gives_away(place, people, false);
             }
         }

@@ -1,11 +1,11 @@
-//! Which counts of a table add up to, or lie within, which others.
+//! Which counts of a table add up to which others.
 
 use foldhash::HashMap;
 use heartwood_protocol::checks::ConcernKind;
 
 use super::{Examination, Variables};
 use crate::check::cell::Cell;
-use crate::check::meaning::{Meaning, Word, is_total, mentions, without_size};
+use crate::check::meaning::{Meaning, is_total, without_size};
 use crate::check::roles::Role;
 use crate::check::table::Place;
 use crate::names;
@@ -13,7 +13,7 @@ use crate::names;
 /// Every pair of them may be compared.
 const MOST_COLUMNS: usize = 200;
 const MOST_TOTAL_ROWS: usize = 500;
-const MOST_STATED: usize = 100;
+pub(super) const MOST_STATED: usize = 100;
 
 /// The parts and a remainder, which is never negative, add up to the total.
 #[derive(Clone, Debug)]
@@ -76,6 +76,8 @@ impl Examination<'_> {
         }
         self.non_missing(&columns, variables);
         self.between_statements();
+        self.find_subsets(&columns);
+        self.at_risk_across(&columns);
     }
 
     pub(in crate::check) fn total(&self, total: Total) -> Option<f64> {
@@ -243,7 +245,22 @@ impl Examination<'_> {
                 self.total_rows.push(total);
                 return self.sections[0].rows.retain(|row| *row != total);
             }
-            for column in open.into_iter().filter(|_| shown.is_empty()) {
+            // No total is named by a number, or has a share that is short of all.
+            let (reading, mut cells) = (&self.reading, 0..self.reading.table.width);
+            let is_part =
+                cells.any(|at| match (reading.role((total, at)), reading.cell((total, at))) {
+                    (Role::Label, Cell::Number(_)) => !reading.is_numbering(at),
+                    (Role::Share, Cell::Number(it)) | (Role::Count, Cell::Pair(_, it)) => {
+                        ![1.0, 100.0].contains(&it.value)
+                    }
+                    _ => false,
+                });
+            let is_less =
+                |size: &u64| columns.iter().all(|it| reading.count((total, *it)) < Some(*size));
+            let is_shown = columns.iter().any(|it| reading.count((total, *it)).is_some());
+            let is_total =
+                shown.is_empty() && is_shown && !is_part && !self.sizes.iter().any(is_less);
+            for column in open.into_iter().filter(|_| is_total) {
                 self.add(parts(column), Total::Cell((total, column)), Relation::Guess);
             }
         }
@@ -282,7 +299,12 @@ impl Examination<'_> {
         });
         let own = rows.first().map(|total| Total::Cell((**total, column)));
         let stated = self.reading.size_in_heading(column).map(Total::Stated);
-        let nearby = self.reading.table.sizes.iter().map(|size| (Total::Stated(*size), false));
+        let repeats = |size: u64| {
+            self.reading.columns[column] == Meaning::Size
+                && self.reading.count((row, column)) == Some(size)
+        };
+        let nearby =
+            self.sizes.iter().filter(|it| !repeats(**it)).map(|size| (Total::Stated(*size), false));
         own.into_iter().chain(stated).map(|total| (total, true)).chain(nearby).collect()
     }
 
@@ -365,211 +387,6 @@ impl Examination<'_> {
             {
                 self.add(run, total, Relation::Guess);
             }
-        }
-    }
-
-    /// Says whether the column follows one group from step to step.
-    fn steps(&mut self, column: usize, columns: &[usize], variables: &Variables) -> bool {
-        let (reading, table) = (&self.reading, self.reading.table);
-        let is_removal = |row: usize| {
-            let name = reading.row_name(row);
-            mentions(&name, Word::Removal) && !names::mentions(&name, "after remaining")
-        };
-        let is_entry = |row: usize| table.statements.get(row).is_none_or(|it| it.is_entry);
-        let all = reading.down(column).filter(|it| {
-            reading.role(*it) == Role::Count && !reading.cell(*it).is_empty() && is_entry(it.0)
-        });
-        let all = Vec::from_iter(all);
-        let counts =
-            |places: &[Place]| Vec::from_iter(places.iter().filter_map(|it| reading.count(*it)));
-        let falls = |places: &[Place]| counts(places).is_sorted_by(|a, b| a >= b);
-        let mut chain = all.clone();
-        chain.retain(|place| falls(&all) || !is_removal(place.0));
-        let beside = |a: Place, b: Place| {
-            let explains = |other: &usize, row: fn(&[Place]) -> usize| {
-                let fits = |it: &[Place]| {
-                    Some(
-                        reading.count(it[0])?.abs_diff(reading.count(it[1])?)
-                            == reading.count((row(it), *other))?,
-                    )
-                };
-                *other != column
-                    && chain.len() > 2
-                    && chain.windows(2).filter_map(fits).all(|fits| fits)
-                    && chain.windows(2).any(|it| fits(it).is_some())
-            };
-            let later =
-                columns.iter().find(|it| explains(it, |pair| pair[1].0)).map(|it| (b.0, *it));
-            later.or_else(|| {
-                columns.iter().find(|it| explains(it, |pair| pair[0].0)).map(|it| (a.0, *it))
-            })
-        };
-        let meaning = reading.columns[column];
-        let beside = if chain.len() > 1 && chain.len() <= MOST_STATED {
-            beside(chain[0], chain[1]).map(|it| (it.1, it.0 == chain[1].0))
-        } else {
-            None
-        };
-        let is_declared =
-            matches!(meaning, Meaning::AtRisk | Meaning::Cumulative) || beside.is_some();
-        let values = counts(&chain);
-        let rest: u64 = values.iter().skip(1).sum();
-        let is_split = !reading.naming().any(|it| mentions(&reading.headings[it], Word::Step))
-            && chain.first().is_some_and(|first| self.is_total_row(first.0))
-            && values.first() >= Some(&rest);
-        if chain.len() < 2
-            || !is_declared
-                && (!falls(&chain)
-                    || is_split
-                    || meaning == Meaning::Count
-                        && mentions(&reading.headings[column], Word::Removal))
-        {
-            return false;
-        }
-        let stubs = || reading.naming().map(|it| &reading.headings[it]);
-        let names = Vec::from_iter(chain.iter().map(|place| reading.row_name(place.0)));
-        let texts = || {
-            names.iter().chain(stubs()).chain([&reading.headings[column]]).chain([&table.caption])
-        };
-        let is_chain = is_declared
-            || texts().any(|text| mentions(text, Word::Step))
-            || names.first().is_some_and(|first| mentions(first, Word::Total))
-                && self.sections.len() == 1
-                && self.sections[0].is_variable
-                && names.iter().any(|it| it.contains(' '));
-        if !is_chain {
-            let is_level = |name: &String| {
-                name.chars().count() <= 2
-                    || mentions(name, Word::Level) && names::words(name).len() <= 2
-                    || name.starts_with(|c: char| c.is_ascii_digit())
-            };
-            let is_partition = names.iter().any(is_level)
-                || names.iter().all(|it| variables.has(it))
-                || !self.total_rows.is_empty()
-                || stubs().any(|it| variables.has(it) || names::is_attribute(it))
-                || reading.headings[column] == "count"
-                || table.statements.len() == 2;
-            let is_close = |pair: &&[Place]| {
-                counts(pair).len() == 2
-                    && counts(pair)[0] > counts(pair)[1]
-                    && self.is_small((counts(pair)[0] - counts(pair)[1]) as f64)
-                    && !self.is_small(counts(pair)[1] as f64)
-            };
-            if let Some(pair) =
-                chain.windows(2).find(is_close).filter(|_| !is_partition && columns[0] == column)
-            {
-                self.doubt(pair[1], "is a little less than the count above it: if these are steps, the difference is a small count");
-            }
-            return false;
-        }
-        let rises = meaning == Meaning::Cumulative || !falls(&chain) && meaning != Meaning::AtRisk;
-        // A running total starts as its first part.
-        if let Some((other, true)) = beside.filter(|_| rises) {
-            self.add(vec![(chain[0].0, other)], Total::Cell(chain[0]), Relation::Partition);
-        }
-        for pair in chain.windows(2) {
-            let (whole, part) = if rises { (pair[1], pair[0]) } else { (pair[0], pair[1]) };
-            let between = all.iter().copied().filter(|it| it.0 > pair[0].0 && it.0 < pair[1].0);
-            let beside = beside.map(|(other, is_later)| (pair[usize::from(is_later)].0, other));
-            let parts = Vec::from_iter(between.chain(beside).chain([part]));
-            let is_explained =
-                parts.len() > 1 && self.add(parts, Total::Cell(whole), Relation::Partition);
-            if !is_explained {
-                self.add(vec![part], Total::Cell(whole), Relation::Step);
-            }
-        }
-        true
-    }
-
-    /// Where each variable has its own count, the greatest is everyone, and the rest miss some.
-    fn non_missing(&mut self, columns: &[usize], variables: &Variables) {
-        let reading = &self.reading;
-        let mut lines = Vec::new();
-        for column in columns {
-            let is_variable = |place: &Place| variables.has(&reading.row_name(place.0));
-            let places = Vec::from_iter(reading.down(*column));
-            let is_described =
-                places.iter().filter(|it| is_variable(it)).count() * 2 > places.len();
-            lines.extend(
-                (is_described && !names::mentions(&reading.headings[*column], "missing unique"))
-                    .then_some(places),
-            );
-        }
-        for row in reading.table.rows().filter(|row| reading.rows[*row] == Meaning::Size) {
-            let is_described = columns.iter().any(|it| reading.columns[*it] == Meaning::Measure);
-            lines.extend(is_described.then(|| columns.iter().map(|it| (row, *it)).collect()));
-        }
-        for line in lines {
-            let Some(most) = line.iter().copied().max_by_key(|it| self.reading.count(*it)) else {
-                continue;
-            };
-            for place in line
-                .into_iter()
-                .filter(|it| self.reading.count(*it) < self.reading.count(most))
-                .collect::<Vec<_>>()
-            {
-                self.add(vec![place], Total::Cell(most), Relation::Step);
-            }
-        }
-    }
-
-    /// In sentences, a count that speaks of everyone holds those that follow it.
-    fn between_statements(&mut self) {
-        let (reading, statements) = (&self.reading, &self.reading.table.statements);
-        let counted =
-            Vec::from_iter((0..statements.len()).filter(|row| reading.count((*row, 1)).is_some()));
-        let speaks = |row: usize, kind| mentions(reading.table.text((row, 0)), kind);
-        let is_everyone = |row: usize| {
-            speaks(row, Word::Total)
-                || speaks(row, Word::Step)
-                || names::mentions(
-                    reading.table.text((row, 0)),
-                    "of among loaded observations obs entries rows cohort",
-                )
-        };
-        let mut pairs = Vec::new();
-        for (at, row) in counted.iter().copied().enumerate() {
-            let earlier = counted[..at].iter().rev().take(MOST_STATED).copied();
-            let is_larger = |other: &usize| reading.count((*other, 1)) > reading.count((row, 1));
-            let holds = |other: &usize| {
-                statements[*other].meaning == Meaning::Size
-                    && (is_everyone(*other) || statements[row].meaning != Meaning::Size)
-                    || speaks(row, Word::Step) && !speaks(*other, Word::Removal)
-            };
-            let wholes = earlier.filter(|other| {
-                is_larger(other)
-                    && holds(other)
-                    && !(statements[row].is_entry
-                        && statements[*other].is_entry
-                        && self.is_total_row(*other))
-            });
-            pairs.extend(wholes.take(3).map(|other| (row, other, speaks(row, Word::Step))));
-        }
-        let lists = counted
-            .iter()
-            .enumerate()
-            .filter(|(_, row)| statements[**row].meaning == Meaning::Size)
-            .map(|(at, row)| {
-                let is_listed = |it: &&usize| {
-                    statements[**it].line == statements[*row].line
-                        && reading.count((**it, 1)) < reading.count((*row, 1))
-                };
-                (
-                    Vec::from_iter(
-                        counted[at + 1..].iter().take_while(is_listed).map(|it| (*it, 1)),
-                    ),
-                    *row,
-                )
-            });
-        for (parts, row) in Vec::from_iter(lists.filter(|(parts, _)| parts.len() > 1)) {
-            self.add(parts, Total::Cell((row, 1)), Relation::Partition);
-        }
-        for (part, whole, is_step) in pairs {
-            self.add(
-                vec![(part, 1)],
-                Total::Cell((whole, 1)),
-                if is_step { Relation::Step } else { Relation::Subset },
-            );
         }
     }
 

@@ -5,17 +5,30 @@ use heartwood_protocol::checks::ConcernKind::SurvivalStep;
 use super::Examination;
 use crate::check::meaning::Meaning;
 use crate::check::roles::Role;
+use crate::names;
 
 /// With more points than this and nothing to say how many were at risk, a step may be one person.
 const FEW_POINTS: usize = 12;
 
+/// Among 10,000 people, this is a step of 20.
+const FINE: f64 = 0.002;
+
 impl Examination<'_> {
+    /// A curve's interval moves with it, and stands in for it if it is not shown.
+    fn curves(&self) -> Vec<usize> {
+        let (reading, figures) = (&self.reading, self.reading.figures.iter().copied());
+        let curves =
+            Vec::from_iter(figures.clone().filter(|it| reading.columns[*it] == Meaning::Survival));
+        let is_limit = |it: &usize| {
+            let heading = &reading.headings[*it];
+            names::mentions(heading, "km survival surv") && names::mentions(heading, "lower upper")
+        };
+        if curves.is_empty() { figures.filter(is_limit).take(1).collect() } else { curves }
+    }
+
     pub(super) fn check_survival(&mut self) {
-        for column in self.reading.figures.clone() {
+        for column in self.curves() {
             let reading = &self.reading;
-            if reading.columns[column] != Meaning::Survival {
-                continue;
-            }
             let points = Vec::from_iter(
                 reading.down(column).filter_map(|it| Some((it.0, reading.cell(it).lead()?.value))),
             );
@@ -25,11 +38,10 @@ impl Examination<'_> {
             let steps = Vec::from_iter(steps.filter(|(.., fall)| *fall > 0.0));
             let counts = reading.columns_with(Role::Count);
             let at_risk = counts.iter().find(|it| reading.columns[**it] == Meaning::AtRisk);
-            let Some(clock) =
-                reading.labels.iter().rev().find(|it| {
-                    reading.down(**it).all(|place| reading.cell(place).lead().is_some())
-                })
-            else {
+            let Some(clock) = reading.labels.iter().rev().find(|it| {
+                points.iter().all(|(row, _)| reading.cell((*row, **it)).lead().is_some())
+            }) else {
+                self.check_survivors(column);
                 continue;
             };
             // Its counts of events say the same exactly, and are checked as counts.
@@ -64,7 +76,11 @@ impl Examination<'_> {
             });
             match small {
                 Some((row, people)) => self.flag(SurvivalStep, (row, column), || format!("is a step of about {} people", people.round().max(1.0))),
-                None if size(steps[0].0).is_some() || points.len() <= FEW_POINTS && (is_grid || points.len() <= 4) => {}
+                None if size(steps[0].0).is_some() => {}
+                None if let Some((_, row, _)) = steps.iter().find(|it| it.2 < FINE) => self.flag(SurvivalStep, (*row, column), || {
+                    "is so small a step that it may be a few people's events".to_owned()
+                }),
+                None if points.len() <= FEW_POINTS && (is_grid || points.len() <= 4) => {}
                 None if is_grid && points.len() <= 10 * FEW_POINTS => {
                     self.doubt((steps[0].1, column), "is a step of a curve, and nothing says how many people it stands for")
                 }

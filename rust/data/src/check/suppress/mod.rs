@@ -3,6 +3,7 @@
 
 mod cover;
 mod skills;
+mod totals;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,8 +11,8 @@ use heartwood_protocol::checks::ConcernKind;
 
 pub use self::skills::suppression_main;
 use super::cell::{Cell, Number};
-use super::meaning::Meaning;
-use super::roles::Role;
+use super::meaning::{Meaning, Word, mentions};
+use super::roles::{Reading, Role};
 use super::rules::{Examination, Relation, Total};
 use super::table::Place;
 
@@ -19,7 +20,11 @@ use super::table::Place;
 const MARK: &str = "suppressed";
 
 /// Keeps what is shown to be safe, and every label. `None` if hiding cells cannot mend the table.
-pub(super) fn copy(examined: &Examination, separator: u8) -> Option<Vec<u8>> {
+/// `known` are the totals that a reader may have from elsewhere.
+pub(super) fn copy(examined: &mut Examination, separator: u8, known: &[u64]) -> Option<Vec<u8>> {
+    let further = totals::find(examined, known);
+    examined.sums.extend(further);
+    let examined = &*examined;
     let (reading, table) = (&examined.reading, examined.reading.table);
     let (mut counts, mut others) = (BTreeSet::new(), BTreeSet::new());
     for flag in &examined.flags {
@@ -51,10 +56,14 @@ pub(super) fn copy(examined: &Examination, separator: u8) -> Option<Vec<u8>> {
     unshared
         .extend(examined.links.iter().filter(|(_, count)| is_lost(count)).map(|(share, _)| *share));
     others.extend(dependents(examined, &counts, &others));
+    others.extend(unrounded(examined, &changed));
 
     let cell = |place: Place| match (reading.cell(place), changed.get(&place)) {
         (Cell::Blank, _) if !counts.contains(&place) => String::new(),
         _ if counts.contains(&place) || others.contains(&place) => MARK.to_owned(),
+        (Cell::Fraction { all, .. }, Some(count)) => {
+            format!("{count}/{}", examined.rule.rounding().map_or(all, |to| nearest(all, to)))
+        }
         (_, Some(count)) => count.to_string(),
         (Cell::Number(_), _) if unshared.contains(&place) => MARK.to_owned(),
         _ if unshared.contains(&place) => {
@@ -82,7 +91,7 @@ fn rounded(examined: &Examination, hidden: &BTreeSet<Place>, to: u64) -> BTreeMa
             place,
             match reading.meaning(place) {
                 Meaning::Midpoint if count > 0 => count.div_ceil(6) * 6 - 3,
-                _ => count.saturating_add(to / 2) / to * to,
+                _ => nearest(count, to),
             },
         ))
     };
@@ -102,6 +111,30 @@ fn rounded(examined: &Examination, hidden: &BTreeSet<Place>, to: u64) -> BTreeMa
     }
     counts.retain(|place, count| reading.count(*place) != Some(*count));
     counts
+}
+
+fn nearest(count: u64, to: u64) -> u64 {
+    count.saturating_add(to / 2) / to * to
+}
+
+/// An interval or a difference would give back the count that it was worked out from.
+fn unrounded(examined: &Examination, changed: &BTreeMap<Place, u64>) -> Vec<Place> {
+    let reading = &examined.reading;
+    let rows = BTreeSet::from_iter(changed.keys().map(|place| place.0));
+    let is_exact = |place: &Place| {
+        rows.contains(&place.0)
+            && matches!(reading.role(*place), Role::Estimate | Role::Share)
+            && !sums_up_values(reading, *place)
+    };
+    reading.places().filter(is_exact).collect()
+}
+
+/// It is a mean or the like of something that people have, and owes nothing to a count but its size.
+fn sums_up_values(reading: &Reading, (row, column): Place) -> bool {
+    [&reading.headings[column], &reading.row_name(row)].iter().any(|name| {
+        mentions(name, Word::Measure)
+            && crate::names::mentions(name, "mean median sd std iqr q1 q3")
+    })
 }
 
 /// A mean of so few is nearly their own values, and a test or a rate would give a count back. So
@@ -126,9 +159,15 @@ fn dependents(
             let nearest = above
                 .find(|it| !reading.cell(*it).is_empty() || !reading.columns[other].summarises());
             let is_time = |it: &Place| is_size && reading.role(*it) == Role::PersonTime;
-            found.extend(nearest.filter(|it| is_derived(it) || is_time(it)));
+            // The mean age of an arm does not depend on how many of it died.
+            let is_free = |it: &Place| {
+                reading.columns[column] == Meaning::Count
+                    && reading.columns.contains(&Meaning::Size)
+                    && sums_up_values(reading, *it)
+            };
+            found.extend(nearest.filter(|it| is_derived(it) && !is_free(it) || is_time(it)));
         }
-        if reading.rows[row].counts() && !reading.columns[column].summarises()
+        if reading.rows[row] == Meaning::Size && !reading.columns[column].summarises()
             || examined.total_rows.contains(&row)
         {
             found.extend(
