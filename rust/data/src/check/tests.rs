@@ -380,6 +380,14 @@ fn printed_tables_and_sentences_are_read() {
 }
 
 #[test]
+fn colours_and_a_spreadsheet_s_total_change_nothing() {
+    check("t.txt", "all-of-us", "Deaths: \x1b[1m7\x1b[0m\n", &[SmallCount]);
+    check("t.txt", "all-of-us", "Deaths: \x1b[1m70\x1b[0m\n", &[]);
+    check("t.csv", "all-of-us", "step,n\nAdults,4100\nNo bleed,4096\nTotal,8196\n", &[Difference]);
+    all("t.csv", &["n\n5210\n4100\n4096\n"], is(Verdict::Unexamined));
+}
+
+#[test]
 fn a_long_table_is_checked_to_its_last_row() {
     let rows = String::from_iter((0..60_000).map(|at| format!("rs{at},3990,0.25\n")));
     check("t.csv", "all-of-us", &format!("ID,OBS_CT,BETA\n{rows}"), &[]);

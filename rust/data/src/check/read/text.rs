@@ -13,6 +13,9 @@ const MOST_SIZES: usize = 3;
 /// So many short lines of words, or quoted words in a line, are a list.
 const LIST: usize = 4;
 
+static COLOURS: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*m").expect("the pattern is sound"));
+
 /// What programs print round their results, with numbers that are about the program.
 static BOILERPLATE: LazyLock<Regex> = LazyLock::new(|| {
     let patterns = [
@@ -47,6 +50,7 @@ static BOILERPLATE: LazyLock<Regex> = LazyLock::new(|| {
 
 impl Reader<'_> {
     pub(super) fn text(&mut self, text: &str, place: &str) {
+        let text = COLOURS.replace_all(text, "");
         let text = text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ");
         let (raw, mut lines) = (Vec::from_iter(text.lines()), Vec::new());
         for (raw, number) in raw.iter().zip(1..) {

@@ -3,9 +3,13 @@
 use super::sums::MOST_STATED;
 use super::{Examination, Relation, Total, Variables};
 use crate::check::meaning::{Meaning, Word, mentions};
-use crate::check::roles::Role;
+use crate::check::roles::{Reading, Role};
 use crate::check::table::Place;
 use crate::names;
+
+fn names_steps(reading: &Reading) -> bool {
+    reading.naming().any(|column| mentions(&reading.headings[column], Word::Step))
+}
 
 impl Examination<'_> {
     /// Says whether the column follows one group from step to step.
@@ -24,7 +28,12 @@ impl Examination<'_> {
         let all = reading.down(column).filter(|it| {
             reading.role(*it) == Role::Count && !reading.cell(*it).is_empty() && is_entry(it.0)
         });
-        let all = Vec::from_iter(all);
+        let mut all = Vec::from_iter(all);
+        // A spreadsheet adds up even what makes no sense to add.
+        let above = all.iter().rev().skip(1).map(|it| reading.count(*it)).sum::<Option<u64>>();
+        all.pop_if(|last| {
+            self.is_total_row(last.0) && reading.count(*last) == above && names_steps(reading)
+        });
         let counts =
             |places: &[Place]| Vec::from_iter(places.iter().filter_map(|it| reading.count(*it)));
         let falls = |places: &[Place]| counts(places).is_sorted_by(|a, b| a >= b);
@@ -60,7 +69,7 @@ impl Examination<'_> {
             matches!(meaning, Meaning::AtRisk | Meaning::Cumulative) || beside.is_some();
         let values = counts(&chain);
         let rest: u64 = values.iter().skip(1).sum();
-        let is_split = !reading.naming().any(|it| mentions(&reading.headings[it], Word::Step))
+        let is_split = !names_steps(reading)
             && chain.first().is_some_and(|first| self.is_total_row(first.0))
             && values.first() >= Some(&rest);
         if chain.len() < 2
@@ -85,7 +94,7 @@ impl Examination<'_> {
                 && names.iter().any(|it| it.contains(' '));
         if !is_chain {
             let is_level = |name: &String| {
-                name.chars().count() <= 2
+                (1..=2).contains(&name.chars().count())
                     || mentions(name, Word::Level) && names::words(name).len() <= 2
                     || name.starts_with(|c: char| c.is_ascii_digit())
             };
