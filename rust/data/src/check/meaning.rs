@@ -134,7 +134,7 @@ const WORDS: [(Word, &str); 17] = [
         "year years yr month week day days date time timeline quarter period decade decile \
         quintile tertile rank step index fold wave stage grade level class category cluster group arm site \
         centre center visit phase model bin band code id dose interval start end from to jahr año année \
-        stratum strata hour order quartile_group concept term component",
+        stratum strata hour order quartile_group concept phecode term component",
     ),
     (Word::Position, "pos position bp chrom chr chromosome genpos pair cm locus"),
     (
@@ -145,7 +145,7 @@ const WORDS: [(Word, &str); 17] = [
         alpha lambda penalizer threshold cutoff bins edges breaks evaluations digits mib gib mb kb gb \
         bootstraps permutations imputations simulations replicates trees depth components files tables \
         figures sites hospitals centres centers arms categories levels loci comparisons steps \
-        schema state states countries regions groups clusters trials fwer",
+        schema state states countries regions groups clusters trials pcs fwer",
     ),
     (
         Word::Measure,

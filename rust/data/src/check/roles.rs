@@ -162,9 +162,10 @@ impl<'a> Reading<'a> {
             (column, row) if !column.summarises() && row.summarises() => row,
             (Meaning::Size, row) if row.summarises() => row,
             // `Cases` can head a group as well as a count.
-            (Meaning::Count, own @ (Meaning::Estimate | Meaning::Mean | Meaning::Extreme)) if !matches!(self.cell((row, column)), Cell::Number(it) if it.is_plain()) => {
-                own
-            }
+            (
+                Meaning::Count,
+                own @ (Meaning::Estimate | Meaning::Mean | Meaning::Extreme | Meaning::Share),
+            ) if !matches!(self.cell((row, column)), Cell::Number(it) if it.is_plain()) => own,
             (Meaning::Unknown, row) => row,
             (column, _) => column,
         }

@@ -152,6 +152,7 @@ fn what_is_not_understood_is_unexamined() {
         "alter,gewicht\n75,80\n",
         "race,share\nWhite,0.9975\nNative,0.0025\n",
         "x\nSmith\nJones\n",
+        "year,0,1,2,3\nStatin,412,380,371,300\n",
         "diagnosis,mean_age,sd_age\nCommon,58.2,12.1\nFabry,47.0,\n",
         "Gruppe,Getestet,Positiv\nA,412,407\nB,900,200\n",
         "site,n,first\nA,750,1947-01-20\n",
@@ -171,6 +172,7 @@ fn what_is_not_understood_is_unexamined() {
         "Every patient on clozapine (n = 64) had schizophrenia.\n",
         "Excluded participants: 1003, 2417, 3301\n",
         "run-3\n",
+        "All 45 homozygous carriers had dementia.\n",
     ];
     all("t.txt", &texts, is(Verdict::Unexamined));
     all("t.py", &["counts = {'a': 3}\n"], is(Verdict::Unexamined));

@@ -106,7 +106,9 @@ impl Line {
                 Kind::Rule
             }
             () if is_list
-                || text.ends_with('.') && fields.iter().filter(|it| !it.is_value).count() > 5 =>
+                || text.ends_with('.')
+                    && !text.ends_with("  Max.")
+                    && fields.iter().filter(|it| !it.is_value).count() > 5 =>
             {
                 Kind::Statement
             }
@@ -375,6 +377,7 @@ fn aligned(lines: &[Line], free: usize, first: usize) -> Option<Block> {
     } else if let [names, _] = &mut records[..]
         && headings.is_empty()
         && lined[0].text.ends_with(' ')
+        && names.iter().filter_map(|name| name.parse::<f64>().ok()).is_sorted_by(|a, b| a < b)
     {
         // R ends each line of a named vector with a space.
         names.iter_mut().for_each(|name| *name = format!("“{name}”"));

@@ -72,7 +72,7 @@ enum Token<'a> {
 }
 
 pub(in crate::check) fn read(line: &str) -> Vec<Figure> {
-    let mut lower = line.to_lowercase();
+    let mut lower = line.to_lowercase().replace("->", "→").replace("=>", "→");
     // A row of a table, by itself.
     if lower.split_once(',').is_some_and(|(name, value)| {
         name.ends_with(char::is_alphabetic) && value.parse::<f64>().is_ok()
@@ -126,6 +126,18 @@ pub(in crate::check) fn read(line: &str) -> Vec<Figure> {
                     || meaning == Meaning::Unknown && around.before.len() <= 1)
             {
                 meaning = Meaning::Listed;
+            }
+            match tokens[at + 1..] {
+                [Token::Word("per"), Token::Number(_, per), ..]
+                    if per.value >= 100.0
+                        && per.is_plain()
+                        && !first.is_percent
+                        && names::mentions(&lower, "rate incidence") =>
+                {
+                    meaning = Meaning::Rate(per.value as u32);
+                }
+                [Token::Mark("±"), ..] => meaning = Meaning::Estimate,
+                _ => {}
             }
             let is_count = first.is_plain() && (meaning.counts() || meaning == Meaning::Unknown);
             match &tokens[at + 1..] {
@@ -182,7 +194,7 @@ fn quote(line: &str, lower: &str, token: Token) -> String {
 pub(super) fn speaks_of_all(line: &str) -> bool {
     let words = names::words(line);
     let is_people =
-        |word: &String| is_any(word, &[Word::People]) || is_in("cases men women children", word);
+        |word: &String| is_any(word, &[Word::People, Word::Event]) || word.parse::<u64>().is_ok();
     let subject = words.iter().position(|word| is_in("all every each none", word));
     subject.is_some_and(|at| {
         words[at..].iter().take(NEAR).any(is_people)
@@ -217,7 +229,10 @@ pub(in crate::check) fn counts_in_label(label: &str) -> Vec<u64> {
 /// It has no number that could be a count or someone's value.
 pub(in crate::check) fn is_understood(text: &str) -> bool {
     let is_harmless = |figure: &Figure| {
-        matches!(figure.meaning, Meaning::Setting | Meaning::Estimate | Meaning::Symbol)
+        matches!(
+            figure.meaning,
+            Meaning::Setting | Meaning::Estimate | Meaning::Mean | Meaning::Symbol
+        )
     };
     text.lines().all(|line| read(line).iter().all(is_harmless))
 }
@@ -413,12 +428,17 @@ impl<'a> Around<'a> {
                 is_any(it, &[Word::People, Word::Event, Word::Size, Word::Thing, Word::Unit])
                     || is_in("person-years patient-years person-days values", it)
             });
-        let noun = noun.filter(|_| !self.is_named || after.len() <= 2).copied().unwrap_or_default();
+        let noun = noun
+            .filter(|_| !self.is_named || after.len() <= 2 || is_any(after[0], &[Word::Thing]))
+            .copied()
+            .unwrap_or_default();
         let is_estimate = says(Meaning::Estimate)
             || says(Meaning::Mean)
             || (says(Meaning::Survival) || says(Meaning::Fitted)) && !number.is_plain()
             || phrases.first() == Some(&Meaning::Symbol)
                 && (!number.is_plain() || self.is_named && line.contains('.'));
+        let speaks_of_shape =
+            || names::mentions(line, "shape data df dataframe dataset dropna merge merged raw");
         let is_residual = line.contains("resid")
             || line.trim_start().starts_with("t =")
             || line.contains("ttest")
@@ -443,7 +463,7 @@ impl<'a> Around<'a> {
                     && before.is_empty()
                     && names::mentions(line, "matched matching randomised randomized")
                 || word == "in" && is_first("s sec seconds ms")
-                || word == "," && self.next == Some(Token::Mark(")")) && line.contains("shape")
+                || word == "," && self.next == Some(Token::Mark(")")) && speaks_of_shape()
                 || (word == "aged" || self.goes_on && last == Some(Meaning::Setting))
                     && names::mentions(line, "eligible inclusion criteria")
                     && line.contains("aged")
@@ -451,7 +471,16 @@ impl<'a> Around<'a> {
             {
                 Meaning::Setting
             }
-            () if before.last() == Some(&"shape") && number.is_plain() => Meaning::Size,
+            () if number.is_plain()
+                && (before.last() == Some(&"shape")
+                    || self.next == Some(Token::Mark(","))
+                        && word == ":"
+                        && line.contains(": (")
+                        && speaks_of_shape()) =>
+            {
+                Meaning::Size
+            }
+            () if word == "±" => Meaning::Estimate,
             // As in `run-3` or `East-7`.
             () if self.is_hyphenated
                 && noun.is_empty()
@@ -509,10 +538,14 @@ impl<'a> Around<'a> {
                 && !(number.is_plain()
                     && matches!(phrases.first(), Some(Meaning::Size | Meaning::Count))) =>
             {
-                Meaning::Estimate
+                if phrases.first() == Some(&Meaning::Mean) {
+                    Meaning::Mean
+                } else {
+                    Meaning::Estimate
+                }
             }
             () if number.is_percent => match last.filter(|_| self.goes_on && word != "and") {
-                Some(Meaning::Share | Meaning::Estimate) => Meaning::Estimate,
+                Some(Meaning::Share | Meaning::Estimate | Meaning::Mean) => Meaning::Estimate,
                 _ if is_first("ci confidence level lower higher increase decrease reduction") => {
                     Meaning::Estimate
                 }

@@ -36,6 +36,7 @@ static BOILERPLATE: LazyLock<Regex> = LazyLock::new(|| {
         // plink.
         r"^PLINK v[\w.-]+( \w+)* 64-bit[\w ]*\(\d+ \w+ \d{4}\)|^\(C\) [\d-]+|^  --[\w-]+( \S+)*$",
         // Anyone.
+        r"^\[\d+/\d+\] |\b\d ?[x×] ?\d table",
         r"^(90|95|99) percent confidence|^ *\[\d+\] |^ *\d+[.)] +[A-Z]|^#+ +\d[\d.]*\.\d* |\bat line \d+ of|https?://\S+",
     ];
     Regex::new(
@@ -53,6 +54,7 @@ impl Reader<'_> {
         let text = COLOURS.replace_all(text, "");
         let text = text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ");
         let (raw, mut lines) = (Vec::from_iter(text.lines()), Vec::new());
+        let mut is_matrix = false;
         for (raw, number) in raw.iter().zip(1..) {
             // Spaces keep the columns in line, and a last letter may start a sentence.
             let blank = |found: &regex::Captures| {
@@ -64,7 +66,15 @@ impl Reader<'_> {
                 });
                 found[0].replace(|c| c != '|', " ")
             };
-            lines.push(Line::new(raw, BOILERPLATE.replace_all(raw, blank).into_owned()));
+            let mut text = BOILERPLATE.replace_all(raw, blank).into_owned();
+            // NumPy's matrix is a table in brackets.
+            is_matrix = (is_matrix || text.starts_with("[["))
+                && text.chars().all(|c| c.is_ascii_digit() || "[] ".contains(c))
+                && text.contains(']');
+            if is_matrix {
+                text = text.replace(['[', ']'], " ").trim_end().to_owned();
+            }
+            lines.push(Line::new(raw, text));
         }
         let blocks = printed::blocks(&mut lines);
 

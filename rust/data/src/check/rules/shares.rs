@@ -74,10 +74,18 @@ impl Examination<'_> {
                 (with(Role::Count), with(Role::Share), with(Role::Unknown));
             let (parts, wholes) = (nearest(&counts, column), nearest(&wholes, column));
             if !reading.table.statements.is_empty() {
-                inner
-                    .iter()
-                    .chain(&named)
-                    .for_each(|(row, number)| self.by_itself((*row, column), *number, 100.0));
+                for (row, number) in inner.iter().chain(&named) {
+                    let is_fraction = number.value <= 1.0
+                        && self.reading.role((*row, column)) == Role::Share
+                        && !names_its_scale(self.reading.table.text((*row, 0)));
+                    let scale = match self.reading.rows[*row] {
+                        Meaning::Rate(per) => f64::from(per),
+                        _ if is_fraction => 1.0,
+                        _ => 100.0,
+                    };
+                    self.by_itself((*row, column), *number, scale);
+                }
+                self.means(column, &[]);
                 continue;
             }
             if !inner.is_empty() && !self.explain(column, &inner, &[100.0, 1.0], &[column], &wholes)
@@ -395,12 +403,15 @@ impl Examination<'_> {
         // A row of sizes under a heading for shares is read as shares too.
         let sized =
             self.total_rows.iter().filter_map(|it| value(&(*it, column))).filter(|it| *it > 100.0);
-        let earlier = (0..row)
-            .rev()
-            .take(100)
-            .filter(|it| statements.get(*it).is_some_and(|it| it.meaning == Meaning::Size))
-            .filter_map(|it| value(&(it, column)));
-        let sizes = Vec::from_iter(stated.into_iter().chain(totals).chain(sized).chain(earlier));
+        let earlier = |meaning| {
+            let rows = (0..row).rev().take(100);
+            let rows =
+                rows.filter(move |it| statements.get(*it).is_some_and(|it| it.meaning == meaning));
+            rows.filter_map(|it| value(&(it, column)))
+        };
+        let time = earlier(Meaning::PersonTime).filter(|_| scale > 100.0);
+        let sizes = time.chain(stated).chain(totals).chain(sized).chain(earlier(Meaning::Size));
+        let sizes = Vec::from_iter(sizes);
 
         if let Cell::Fraction { .. } = reading.cell(place) {
             return;
@@ -568,10 +579,19 @@ impl Examination<'_> {
                 continue;
             }
             let Some(mean) =
-                reading.cell(place).lead().filter(|it| it.value > 0.0 && it.value < 1.0)
+                reading.cell(place).lead().filter(|it| it.value > 0.0 && it.value <= 1.0)
             else {
                 continue;
             };
+            if mean.value == 1.0 {
+                let is_share =
+                    |it| reading.cell(it).lead().is_none_or(|it| (0.0..=1.0).contains(&it.value));
+                let is_named = names::mentions(&reading.headings[column], "mean avg average");
+                if is_named && reading.down(column).take(100).all(is_share) {
+                    self.whole_group(place, true);
+                }
+                continue;
+            }
             let beside = || counts.iter().find_map(|it| reading.count((row, *it)));
             let total = || self.total(self.totals_of(column, row).first()?.0).map(|it| it as u64);
             // In a list of names and values, any of the counts may be what it is a share of.

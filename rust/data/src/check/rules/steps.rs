@@ -147,11 +147,20 @@ impl Examination<'_> {
         let is_all = reading.table.topic == Meaning::AtRisk
             || is_at_risk(&reading.table.caption)
             || reading.headings.first().is_some_and(|it| is_at_risk(it));
-        let rows =
-            reading.table.rows().filter(|row| is_all || reading.rows[*row] == Meaning::AtRisk);
-        for row in Vec::from_iter(rows) {
-            for pair in columns.windows(2) {
-                self.add(vec![(row, pair[1])], Total::Cell((row, pair[0])), Relation::Step);
+        let starts_at_zero = columns.len() > 2 && reading.headings[columns[0]] == "0";
+        for row in reading.table.rows() {
+            let counts =
+                Vec::from_iter(columns.iter().filter_map(|it| self.reading.count((row, *it))));
+            let is_close = |it: &[u64]| it[0] > it[1] && self.is_small((it[0] - it[1]) as f64);
+            if is_all || self.reading.rows[row] == Meaning::AtRisk {
+                for pair in columns.windows(2) {
+                    self.add(vec![(row, pair[1])], Total::Cell((row, pair[0])), Relation::Step);
+                }
+            } else if starts_at_zero
+                && counts.is_sorted_by(|a, b| a >= b)
+                && let Some(at) = counts.windows(2).position(is_close)
+            {
+                self.doubt((row, columns[at + 1]), "is a little less than the count before it: if these are numbers at risk, the difference is a small count");
             }
         }
     }

@@ -70,6 +70,20 @@ impl Examination<'_> {
                         && self.is_total_row(*other))
             });
             pairs.extend(wholes.take(3).map(|other| (row, other, speaks(row, Word::Step))));
+            // As in `9812 -> 9804 rows`.
+            let quote = &statements[row].quote;
+            let is_change = ["->", "→", "=>"].iter().any(|it| quote.contains(it))
+                || names::mentions(quote, "from") && names::mentions(quote, "to");
+            let before = at.checked_sub(1).map(|it| counted[it]);
+            if let Some(before) =
+                before.filter(|it| is_change && statements[*it].line == statements[row].line)
+            {
+                pairs.push(if is_larger(&before) {
+                    (row, before, true)
+                } else {
+                    (before, row, true)
+                });
+            }
         }
         let lists = counted
             .iter()
@@ -87,7 +101,20 @@ impl Examination<'_> {
                     *row,
                 )
             });
-        for (parts, row) in Vec::from_iter(lists.filter(|(parts, _)| parts.len() > 1)) {
+        // On lines of their own, they are its parts only if they nearly make it up.
+        let below = counted.iter().enumerate().filter_map(|(at, row)| {
+            let mut left =
+                reading.count((*row, 1)).filter(|_| statements[*row].meaning == Meaning::Size)?;
+            let fits = |it: &&usize| {
+                let rest = reading.count((**it, 1)).and_then(|count| left.checked_sub(count));
+                statements[**it].is_entry && rest.inspect(|rest| left = *rest).is_some()
+            };
+            let parts = counted[at + 1..].iter().take(MOST_STATED).take_while(fits);
+            let parts = Vec::from_iter(parts.map(|it| (*it, 1)));
+            (left as f64 <= self.limit()).then_some((parts, *row))
+        });
+        for (parts, row) in Vec::from_iter(lists.chain(below).filter(|(parts, _)| parts.len() > 1))
+        {
             self.add(parts, Total::Cell((row, 1)), Relation::Partition);
         }
         for (part, whole, is_step) in pairs {
