@@ -117,13 +117,13 @@ const WORDS: [(Word, &str); 17] = [
         jarque cond concordance rmse mse mae rmst rmean vif log2 log10 log10p logp lfc logfc wald logrank \
         err error deviation dev sq ss ms prob pr accuracy sensitivity specificity precision recall f1 \
         brier kappa ppv npv llr pseudo r² confidence difference diff meandiff hwe het dy dydx i2 tau tau2 l95 u95 \
-        nnt nnh importance expected mittelwert moyenne médiane mediane mediana écart standardabweichung",
+        unadj bonf bonferroni holm sidak nnt nnh importance expected mittelwert moyenne médiane mediane mediana écart standardabweichung",
     ),
     (
         Word::Symbol,
         "p t z f r b q d w se or hr rr aor ahr irr lr lower upper lo hi low high lwr upr exp log \
         cmp adj adjusted unadjusted crude robust test x scale info value score95 bound limit ll ul est \
-        squared square sum",
+        squared square sum gc bh",
     ),
     (
         Word::Extreme,
@@ -139,7 +139,7 @@ const WORDS: [(Word, &str); 17] = [
     (Word::Position, "pos position bp chrom chr chromosome genpos pair cm locus"),
     (
         Word::Thing,
-        "seed iteration iterations iter epoch epochs threads version variant variants snp snps \
+        "seed iteration iterations iter epoch epochs thread threads version variant variants snp snps \
         column columns cols variable variables covariate covariates parameter parameters params features \
         predictors folds gene genes phenotype phenotypes chromosomes models studies retries tolerance tol \
         alpha lambda penalizer threshold cutoff bins edges breaks evaluations digits mib gib mb kb gb \

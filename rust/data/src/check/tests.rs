@@ -225,6 +225,7 @@ fn a_whole_number_is_a_count_until_shown_otherwise() {
 #[test]
 fn a_count_that_can_be_worked_out_is_found() {
     let tables = [
+        "variable,non_null\nage,4000\nsex,4000\nbmi,3997\n",
         "group,n\na,<=20\nb,90\nTotal,100\n",
         "group,n\na,\nb,90\nTotal,100\n",
         "group,yes,no,total\na,*,90,100\n",
@@ -274,7 +275,6 @@ fn each_rule_beyond_small_cells_has_its_finding() {
         ",n\nScreened,5210\nExcluded,1110\nEligible,4100\nAnalysed,4096\n",
         "step,n\nAll,4100\nAdults,suppressed\nFinal,4090\n",
         "year,cumulative\n2019,400\n2020,404\n",
-        "variable,non_null\nage,4000\nsex,4000\nbmi,3997\n",
     ];
     all("t.csv", &differences, has(Difference));
     all(
@@ -386,7 +386,11 @@ fn colours_and_a_spreadsheet_s_total_change_nothing() {
     check("t.txt", "all-of-us", "Deaths: \x1b[1m7\x1b[0m\n", &[SmallCount]);
     check("t.txt", "all-of-us", "Deaths: \x1b[1m70\x1b[0m\n", &[]);
     check("t.csv", "all-of-us", "step,n\nAdults,4100\nNo bleed,4096\nTotal,8196\n", &[Difference]);
-    all("t.csv", &["n\n5210\n4100\n4096\n"], is(Verdict::Unexamined));
+    all(
+        "t.csv",
+        &["stage,n\nSource list,4251\nSecond pass,4247\n", "n\n5210\n4100\n4096\n"],
+        is(Verdict::Unexamined),
+    );
 }
 
 #[test]

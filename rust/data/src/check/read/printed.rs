@@ -310,7 +310,9 @@ fn aligned(lines: &[Line], free: usize, first: usize) -> Option<Block> {
             && at == end
             && line.text.trim().contains("  ")
             && edges(line).map(|it| it.0) == edges(&lines[at - 1]).map(|it| it.0)
-            && line.fields.len() == 2
+            && (line.fields.len() == 2
+                || line.fields.len() == lines[at - 1].fields.len()
+                    && lines.get(at + 1).is_some_and(is_row))
             && !line.text.starts_with(' ');
         match line.kind {
             Kind::Row => end = at + 1,

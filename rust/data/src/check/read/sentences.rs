@@ -278,8 +278,14 @@ fn tokens(line: &str) -> Vec<Token<'_>> {
                 && (['-', '/', ':', '.'].iter().any(|it| rest[..dated].matches(*it).count() > 1)
                     && !(rest[..dated].contains('.') && rest[..dated].matches('-').count() == 1));
             let is_grouped = |next: &str| next.bytes().take_while(u8::is_ascii_digit).count() == 3;
+            let is_percent = |next: &str| {
+                is_digit(next)
+                    && next.trim_start_matches(char::is_numeric).trim_start().starts_with('%')
+            };
             let mut end = run(first.len_utf8(), &|c, next| {
-                c.is_numeric() || c == '.' && is_digit(next) || c == ',' && is_grouped(next)
+                c.is_numeric()
+                    || c == '.' && is_digit(next)
+                    || c == ',' && (is_grouped(next) || is_percent(next))
             });
             if let Some(power) = rest[end..]
                 .strip_prefix('e')
@@ -451,6 +457,12 @@ impl<'a> Around<'a> {
                 let is_own =
                     says(Meaning::ResidualDegrees) || is_residual && !before.contains(&"model");
                 if is_own { Meaning::ResidualDegrees } else { Meaning::Setting }
+            }
+            () if word == "t" && self.next == Some(Token::Mark(")")) && number.value >= 1.0 => {
+                Meaning::ResidualDegrees
+            }
+            () if last == Some(Meaning::ResidualDegrees) && self.is_named && before.is_empty() => {
+                Meaning::Estimate
             }
             () if is_in(BOUNDS, word) && !(word == "over" && is_any(noun, &[Word::People]))
                 || word == "on" && self.goes_on && is_first("and") =>

@@ -34,7 +34,7 @@ static BOILERPLATE: LazyLock<Regex> = LazyLock::new(|| {
         // Stata.
         r"\b(LR|Wald|Pearson) chi2\(\d+\) *= *[\d.]+",
         // plink.
-        r"^PLINK v[\w.-]+( \w+)* 64-bit[\w ]*\(\d+ \w+ \d{4}\)|^\(C\) [\d-]+|^  --[\w-]+( \S+)*$",
+        r"^PLINK v[\w.-]+ [\w -]*\(\d+ \w+ \d{4}\)|^\(C\) [\d-]+|^  --[\w-]+( \S+)*$",
         // Anyone.
         r"^\[\d+/\d+\] |\b\d ?[x×] ?\d table",
         r"^(90|95|99) percent confidence|^ *\[\d+\] |^ *\d+[.)] +[A-Z]|^#+ +\d[\d.]*\.\d* |\bat line \d+ of|https?://\S+",
@@ -64,7 +64,12 @@ impl Reader<'_> {
                     text: &found[0],
                     has_own_numbers: true,
                 });
-                found[0].replace(|c| c != '|', " ")
+                let is_started = found[0]
+                    .rsplit(' ')
+                    .next()
+                    .is_some_and(|it| it.len() == 1 && it.starts_with(char::is_uppercase));
+                let (blanked, kept) = found[0].split_at(found[0].len() - usize::from(is_started));
+                blanked.replace(|c| c != '|', " ") + kept
             };
             let mut text = BOILERPLATE.replace_all(raw, blank).into_owned();
             // NumPy's matrix is a table in brackets.

@@ -7,6 +7,12 @@ use crate::check::roles::{Reading, Role};
 use crate::check::table::Place;
 use crate::names;
 
+/// Of which the conditions for being in a study are made.
+const CRITERIA: &str =
+    "with without no has have had known recorded available complete valid least age aged adults";
+/// These name a variable, or the steps of a selection.
+const AMBIGUOUS: &str = "stage phase status description label level reason";
+
 fn names_steps(reading: &Reading) -> bool {
     reading.naming().any(|column| mentions(&reading.headings[column], Word::Step))
 }
@@ -86,7 +92,10 @@ impl Examination<'_> {
         let texts = || {
             names.iter().chain(stubs()).chain([&reading.headings[column]]).chain([&table.caption])
         };
+        let is_criterion = |name: &&String| name.contains(' ') && names::mentions(name, CRITERIA);
         let is_chain = is_declared
+            || names.len() > 2
+                && names[1..].iter().filter(is_criterion).count() * 2 > names.len() - 1
             || texts().any(|text| mentions(text, Word::Step))
             || names.first().is_some_and(|first| mentions(first, Word::Total))
                 && self.sections.len() == 1
@@ -98,10 +107,17 @@ impl Examination<'_> {
                     || mentions(name, Word::Level) && names::words(name).len() <= 2
                     || name.starts_with(|c: char| c.is_ascii_digit())
             };
-            let is_partition = names.iter().any(is_level)
+            // Levels have short names, and steps are phrases.
+            let is_phrased =
+                names.iter().filter(|it| names::words(it).len() > 2).count() * 2 >= names.len();
+            let is_partition = names.iter().any(is_level) && !is_phrased
                 || names.iter().all(|it| variables.has(it))
                 || !self.total_rows.is_empty()
-                || stubs().any(|it| variables.has(it) || names::is_attribute(it))
+                || stubs().any(|it| {
+                    (variables.has(it) || names::is_attribute(it))
+                        && !(names::mentions(it, AMBIGUOUS)
+                            && names.iter().any(|it| it.contains(' ')))
+                })
                 || reading.headings[column] == "count"
                 || table.statements.len() == 2;
             let is_close = |pair: &&[Place]| {

@@ -34,7 +34,7 @@ impl Examination<'_> {
                 .filter(|it| self.reading.count(*it) < self.reading.count(most))
                 .collect::<Vec<_>>()
             {
-                self.add(vec![place], Total::Cell(most), Relation::Step);
+                self.add(vec![place], Total::Cell(most), Relation::Subset);
             }
         }
     }
