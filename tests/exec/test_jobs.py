@@ -107,8 +107,13 @@ def test_its_log_is_followed_to_the_end_without_the_key(heartwood, model):
 
 
 def test_a_cancelled_job_ends_and_starts_no_turn(heartwood, model):
+    def outcomes():
+        return heartwood.json("audit", "report")["decisions"][0]["outcomes"]
+
     name = start_gated(heartwood, model)
+    assert outcomes() == ["started"]
     assert heartwood.json("jobs", "cancel", name)["job"]["state"] == "cancelled"
+    assert outcomes() == ["cancelled"]
     assert heartwood.action_processes() == []
     assert (heartwood.json("status")["status"], len(model.requests)) == ("idle", 2)
     heartwood.run("jobs", "cancel", name)

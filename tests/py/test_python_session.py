@@ -129,3 +129,9 @@ def test_a_view_shows_what_a_model_wrote_as_text(session, model):
     assert view._repr_html_().count("&lt;img src=x onerror=alert(1)&gt;&lt;ESC&gt;") == 3
     assert "<img" not in view._repr_html_()
     assert "Create &lt;b&gt;" in view._repr_html_()
+
+
+def test_a_message_of_any_size_is_refused_for_its_size(session):
+    for size in (2 << 20, 200 << 20):
+        with pytest.raises(api.HeartwoodError, match="over 1 MiB"):
+            session.ask("x" * size)

@@ -372,3 +372,19 @@ def test_confirming_a_copy_that_another_host_held_is_recorded(heartwood):
         heartwood.run("stop", "--take-over", cwd=copy)
         heartwood.run("setup", "--yes", cwd=copy)
     assert len(events(project_file(copy / ".heartwood"), "confirmed")) == 2
+
+
+def test_idle_sessions_close_and_one_at_work_does_not(heartwood, model):
+    heartwood.run("stop")
+    heartwood.run("status", prefix=["prlimit", "--nofile=512:512"])
+    model.script(call(terminal("echo later")), held := Held(say("At last.")))
+    waiting = heartwood.ask("Go ahead.", "--session-id", "waiting")["pending"]["id"]
+    working = heartwood.start("--json", "--session-id", "working", "--prompt", "Think.")
+    wait_until(lambda: len(model.requests) == 2)
+    for number in range(144):
+        model.script(say("Hello."))
+        heartwood.ask("Hello.", "--session-id", f"s{number}")
+    held.release()
+    assert finish(working).json["answer"] == "At last."
+    assert heartwood.json("--session-id", "waiting", "status")["pending"]["id"] == waiting
+    assert heartwood.json("--session-id", "s0", "status")["answer"] == "Hello."

@@ -16,6 +16,10 @@ pub struct Tally {
     proposed: HashMap<String, String>,
     /// The decision on each action that has not ended.
     decided: HashMap<String, usize>,
+    /// The job that each such action starts.
+    starting: HashMap<String, String>,
+    /// For each job that has not ended, its decision and its place among that one's outcomes.
+    jobs: HashMap<String, (usize, usize)>,
     /// The route of the last request, which the next reply comes from.
     route: Option<usize>,
     /// The Python Heartwood names the actor on the command, not on the decision.
@@ -56,7 +60,21 @@ impl Tally {
                 if let Some(index) = self.decided.remove(&action(payload)) {
                     let exit = || format!("exit status {}", text(&payload["exit_code"]));
                     let outcome = payload["outcome"].as_str().map_or_else(exit, str::to_owned);
-                    found.decisions[index].outcomes.push(outcome);
+                    let outcomes = &mut found.decisions[index].outcomes;
+                    match self.starting.remove(&action(payload)).filter(|_| outcome == "succeeded")
+                    {
+                        Some(job) => {
+                            self.jobs.insert(job, (index, outcomes.len()));
+                            outcomes.push("started".to_owned());
+                        }
+                        None => outcomes.push(outcome),
+                    }
+                }
+            }
+            "job.named" => drop(self.starting.insert(action(payload), text(&payload["job"]))),
+            "job.ended" => {
+                if let Some((index, at)) = self.jobs.remove(&text(&payload["job"])) {
+                    found.decisions[index].outcomes[at] = text(&payload["state"]);
                 }
             }
             "model_call.decision.recorded" => {

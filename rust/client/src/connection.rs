@@ -68,7 +68,11 @@ impl Connection {
     }
 
     fn send(&mut self, message: &impl Serialize) -> Result<()> {
-        self.0.get_mut().write_all(&wire::line(message)).map_err(|_| gone())
+        let line = wire::line(message);
+        if line.len() > wire::MAX_REQUEST_BYTES {
+            return Err(wire::too_long());
+        }
+        self.0.get_mut().write_all(&line).map_err(|_| gone())
     }
 
     pub(crate) fn receive<T: DeserializeOwned>(&mut self) -> Result<T> {

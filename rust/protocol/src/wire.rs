@@ -152,3 +152,10 @@ pub fn line(message: &impl Serialize) -> Vec<u8> {
     line.push(b'\n');
     line
 }
+
+pub fn too_long() -> Diagnostic {
+    Code::BadInput.says(
+        "the message is over 1 MiB",
+        "save the text as a file in the project, and name the file",
+    )
+}

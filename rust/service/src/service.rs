@@ -22,6 +22,9 @@ use crate::{log, threads};
 /// How often the jobs' folders are looked at. Slurm is asked far less often.
 const LOOK: Duration = Duration::from_millis(500);
 
+/// Past so many, idle ones are closed. Each has a thread and about seven descriptors.
+const OPEN_SESSIONS: usize = 24;
+
 pub(crate) struct Service {
     pub shared: Arc<ServiceState>,
 
@@ -84,13 +87,14 @@ impl Service {
             return order.refuse(of_repair(id));
         }
         let mut sessions = self.sessions.borrow_mut();
-        let unsent = match sessions.get(id) {
+        let unsent = match sessions.get_mut(id) {
             Some((session, _)) => session.send(order),
             None => Err(order),
         };
         if let Err(order) = unsent
             && !self.is_leaving()
         {
+            close_idle(&mut sessions);
             sessions.extend(
                 Session::open(Arc::clone(&self.shared), id.clone(), order)
                     .map(|opened| (id.clone(), opened)),
@@ -109,8 +113,8 @@ impl Service {
             let (reply, closed) = oneshot::channel();
             let sent = self
                 .sessions
-                .borrow()
-                .get(id)
+                .borrow_mut()
+                .get_mut(id)
                 .map(|(open, _)| open.send(SessionRequest::Close(reply)));
             let Some(Ok(())) = sent else { return Ok(()) };
             closed.await.unwrap_or(Ok(()))?;
@@ -219,6 +223,18 @@ impl Service {
 
     pub(crate) async fn clients_gone(&self) {
         let _ = self.clients.subscribe().wait_for(|clients| *clients == 0).await;
+    }
+}
+
+/// Makes room for one more. Each is waited for, so that it can be opened again at once.
+fn close_idle(sessions: &mut HashMap<SessionId, (Session, JoinHandle<()>)>) {
+    while sessions.len() >= OPEN_SESSIONS {
+        let idle = sessions.iter().filter(|(_, (session, _))| session.is_idle());
+        let oldest =
+            idle.min_by_key(|(_, (session, _))| session.last_used).map(|(id, _)| id.clone());
+        let Some((session, thread)) = oldest.and_then(|id| sessions.remove(&id)) else { return };
+        drop(session);
+        let _ = thread.join();
     }
 }
 

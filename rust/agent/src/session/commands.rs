@@ -198,10 +198,7 @@ fn message(text: &str, redactor: &Redactor) -> Result<String> {
     if text.trim().is_empty() {
         Err(Code::BadInput.says("the message is empty", "say what you would like done"))
     } else if text.len() > MAX_MESSAGE_BYTES {
-        Err(Code::BadInput.says(
-            "the message is over 1 MiB",
-            "save the text as a file in the project, and name the file",
-        ))
+        Err(heartwood_protocol::wire::too_long())
     } else {
         Ok(redactor.text(text))
     }

@@ -11,10 +11,13 @@ mod unattended;
 mod undo;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::JoinHandle;
+use std::time::Instant;
 
 use heartwood_exec::waiting::block_on;
 use heartwood_exec::{Caller, ServiceState};
+use heartwood_protocol::wire::Update;
 use heartwood_protocol::{
     Change, Code, Command, CommandId, Diagnostic, NextStep, Result, SessionId, UndoPlan, View,
 };
@@ -62,6 +65,11 @@ impl SessionRequest {
 /// A handle on a session's thread. Dropping it stops the turn and closes the session.
 pub struct Session {
     inbox: mpsc::UnboundedSender<SessionRequest>,
+    sent: usize,
+    /// How many orders the thread had obeyed when it last came to rest. None, while it works.
+    rested_after: Arc<AtomicUsize>,
+    watchers: Vec<mpsc::WeakSender<Update>>,
+    pub last_used: Instant,
 }
 
 impl Session {
@@ -75,14 +83,22 @@ impl Session {
         let (inbox, orders) = mpsc::unbounded_channel();
         let (hand_over, handed) = std::sync::mpsc::channel();
         let thread = std::thread::Builder::new().name("session".into());
+        let rested_after = Arc::default();
+        let mut session = Self {
+            inbox,
+            sent: 0,
+            rested_after: Arc::clone(&rested_after),
+            watchers: Vec::new(),
+            last_used: Instant::now(),
+        };
         match thread.spawn(move || {
             if let Ok(orders) = handed.recv() {
-                attend(shared, &id, orders);
+                attend(shared, &id, orders, &rested_after);
             }
         }) {
             Ok(thread) => {
-                let _ = (inbox.send(first), hand_over.send(orders));
-                Some((Self { inbox }, thread))
+                let _ = (session.send(first), hand_over.send(orders));
+                Some((session, thread))
             }
             Err(error) => {
                 first.refuse(Code::CannotStartService.says(
@@ -95,9 +111,25 @@ impl Session {
     }
 
     /// Gives the order back if the session has closed. Opening it again recovers it.
-    pub fn send(&self, order: SessionRequest) -> Result<(), SessionRequest> {
+    pub fn send(&mut self, order: SessionRequest) -> Result<(), SessionRequest> {
+        (self.sent, self.last_used) = (self.sent + 1, Instant::now());
+        if let SessionRequest::Watch(watcher) = &order {
+            self.watchers.retain(is_connected);
+            self.watchers.push(watcher.updates.downgrade());
+        }
         self.inbox.send(order).map_err(|unsent| unsent.0)
     }
+
+    /// It has nothing to do, and nobody watches it. Only the next order can change that.
+    pub fn is_idle(&self) -> bool {
+        self.inbox.is_closed()
+            || self.rested_after.load(Ordering::Acquire) == self.sent
+                && !self.watchers.iter().any(is_connected)
+    }
+}
+
+fn is_connected(watcher: &mpsc::WeakSender<Update>) -> bool {
+    watcher.upgrade().is_some_and(|updates| !updates.is_closed())
 }
 
 /// The life of a session's thread. The orders that are left at its end are refused.
@@ -105,10 +137,11 @@ fn attend(
     shared: Arc<ServiceState>,
     id: &SessionId,
     mut orders: mpsc::UnboundedReceiver<SessionRequest>,
+    rested_after: &AtomicUsize,
 ) {
     let ended = block_on(async {
         let mut driver = Driver::open(shared, id)?;
-        let ended = driver.serve(&mut orders).await;
+        let ended = driver.serve(&mut orders, rested_after).await;
         orders.close();
         ended.inspect_err(|error| driver.ledger.subscribers.dismiss(error))
     });
@@ -126,7 +159,12 @@ fn closed() -> Diagnostic {
 impl Driver {
     /// Fails when a step of the turn cannot be recorded. The work is then dropped, which ends a
     /// running action, and the next opening settles the record as it would after a crash.
-    async fn serve(&mut self, orders: &mut mpsc::UnboundedReceiver<SessionRequest>) -> Result<()> {
+    async fn serve(
+        &mut self,
+        orders: &mut mpsc::UnboundedReceiver<SessionRequest>,
+        rested_after: &AtomicUsize,
+    ) -> Result<()> {
+        let mut obeyed = 0;
         loop {
             match self.step(orders.recv()).await? {
                 None => {}
@@ -140,11 +178,13 @@ impl Driver {
                     return Err(closed());
                 }
                 Some(Some(order)) => {
+                    obeyed += 1;
                     self.take_up_jobs()?;
                     self.obey(order)?
                 }
             }
             self.advance()?;
+            rested_after.store(if self.is_running() { 0 } else { obeyed }, Ordering::Release);
         }
     }
 

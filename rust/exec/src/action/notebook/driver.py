@@ -34,7 +34,7 @@ def execute(notebook: Any, order: dict[str, Any], started: list[int]) -> str | N
         try:
             client.execute(stdout=log, stderr=log)
         except CellExecutionError:
-            return "A cell failed. Those after it were not run, and keep their old outputs."
+            return "A cell failed. Those after it were not run, and their old outputs were cleared."
         except NoSuchKernel:
             return f"No kernel named {order['kernel']} is in ~/.local or an environment on PATH."
         except DeadKernelError:
@@ -62,6 +62,10 @@ def main() -> str | None:
     if started or not why:
         fields = ("execution_count", "outputs")
         made = [{"index": at} | {key: cells[at][key] for key in fields} for at in started]
+        # They would look like the results of the cells above them.
+        later = range(started[-1] + 1 if started else len(cells), len(cells))
+        stale = [at for at in later if cells[at]["cell_type"] == "code"]
+        made += [{"index": at, "execution_count": None, "outputs": []} for at in stale]
         json.dump(made, results)
     return why
 

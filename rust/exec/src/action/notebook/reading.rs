@@ -56,7 +56,10 @@ pub fn shown(bytes: &[u8], first: usize, only: Option<&[Digest]>) -> Result<Stri
 
 /// What a run made. Its last cell is never left out, since that is the one that may have failed.
 pub fn results(cells: &[Executed]) -> String {
-    let Some((last, before)) = cells.split_last() else { return String::new() };
+    let Some(at) = cells.iter().rposition(|cell| !cell.outputs.is_empty()) else {
+        return String::new();
+    };
+    let (last, before) = (&cells[at], &cells[..at]);
     let mut text = String::new();
     for cell in before {
         if text.len() > READING_BYTES {
