@@ -50,6 +50,8 @@ pub(super) fn copy(examined: &mut Examination, separator: u8, known: &[u64]) -> 
     let mut unshared = BTreeSet::new();
     match examined.rule.rounding() {
         Some(to) => changed = rounded(examined, &counts, to),
+        // A copy whose counts are covered may be left with shares that nothing explains any more.
+        None if examined.flags.is_empty() => {}
         None => unshared = cover::extend(examined, &mut counts)?,
     }
     let is_lost = |place: &Place| counts.contains(place) || changed.contains_key(place);
