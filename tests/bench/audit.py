@@ -23,6 +23,8 @@ def measure(workbench, model):
         made = workbench.json(*checkpoint_command(f"../{wanted}"), timeout=600)
         count, export = made["checkpoint"]["records"], Path(made["path"], "audit.jsonl")
         print(f"{count:,} records, {export.stat().st_size / 1e6:.0f} MB as an export")
+        listings = [timed(lambda: workbench.run("sessions", "list")) for _ in range(20)]
+        row("  sessions list", listings, "ms", 10)
         for name, command in [
             ("a checkpoint", ("verify-checkpoint", made["path"])),
             ("the store, with its events", ("verify",)),

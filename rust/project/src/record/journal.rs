@@ -35,6 +35,10 @@ const SCHEMA: &str = "CREATE TABLE journal (
     record   TEXT NOT NULL
 )";
 
+/// Lets a session's name be found without reading the session. A record is whole without it.
+const RENAMINGS: &str =
+    r#"CREATE INDEX IF NOT EXISTS renamings ON journal (sequence) WHERE instr(event, '"renamed"')"#;
+
 /// Rows read under one lock. A reader keeps the writer waiting, so it lets go often.
 const BATCH: i64 = 256;
 
@@ -267,7 +271,8 @@ impl<E: DeserializeOwned> Store<E> {
         let draft = private::draft(&self.file).map_err(storage("create", &self.file))?;
         let schema = format!(
             "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
-             PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION}; {SCHEMA}"
+             PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION};
+             {SCHEMA}; {RENAMINGS}"
         );
         Connection::open(draft.path())
             .and_then(|connection| connection.execute_batch(&schema))
@@ -327,7 +332,9 @@ impl<E: Audited + Serialize + DeserializeOwned> Journal<E> {
         let pen = match &mut self.pen {
             Some(pen) => pen,
             none => {
-                none.insert(HeadWriter::open(&self.store.project, &self.chain, &self.store.file)?)
+                let pen = HeadWriter::open(&self.store.project, &self.chain, &self.store.file)?;
+                let _ = self.connection.as_ref().map(|stored| stored.execute_batch(RENAMINGS));
+                none.insert(pen)
             }
         };
         let connection = match &mut self.connection {

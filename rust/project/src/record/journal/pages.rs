@@ -56,12 +56,15 @@ impl<E: DeserializeOwned> Pages<'_, E> {
     }
 
     /// Where the last event of this type is, at or before `place`.
-    pub(crate) fn last(&self, event_type: &str, place: u64) -> Result<Option<u64>> {
-        // Looking for the word first spares parsing nearly every row.
-        let query = "SELECT sequence FROM journal
-            WHERE sequence <= ?2 AND instr(event, ?1) AND json_valid(event) AND event ->> '$.event.type' = ?1
-            ORDER BY sequence DESC LIMIT 1";
-        self.number(query, (event_type, place.cast_signed()))
+    pub(crate) fn last(&self, event_type: &'static str, place: u64) -> Result<Option<u64>> {
+        // Looking for the word first spares parsing nearly every row. Spelled out, it can match an index.
+        let query = format!(
+            r#"SELECT sequence FROM journal
+            WHERE sequence <= ?2 AND instr(event, '"{event_type}"')
+            AND json_valid(event) AND event ->> '$.event.type' = ?1
+            ORDER BY sequence DESC LIMIT 1"#
+        );
+        self.number(&query, (event_type, place.cast_signed()))
     }
 
     /// Each event with its audit record, after checking both and the links between them.
