@@ -213,6 +213,27 @@ def test_a_skill_that_comes_with_a_copied_project_is_not_approved(heartwood, mod
     assert count(heartwood, cwd=copy)["error"]["code"] == "HW-SKILL-005"
 
 
+def test_a_project_that_is_moved_away_and_back_still_has_its_skill(heartwood, model):
+    install(heartwood, skill())
+    heartwood.run("stop")
+    moved = heartwood.project.rename(heartwood.root / "moved")
+    heartwood.setup(model.url, cwd=moved)
+    heartwood.run("status", cwd=moved)
+    heartwood.run("stop", cwd=moved)
+    moved.rename(heartwood.project)
+    assert count(heartwood)["stdout"] == "counted by 1.0.0\n"
+
+
+def test_a_refusal_at_the_review_is_recorded_and_a_look_is_not(heartwood):
+    put(heartwood.project / NAME, skill())
+    heartwood.refused("HW-USAGE-002", "skills", "install-local", NAME)
+    os.mkfifo(heartwood.project / NAME / "odd")
+    for command in ("inspect-local", "install-local"):
+        heartwood.refused("HW-SKILL-006", "skills", command, NAME)
+    (refusal,) = payloads(exported(heartwood, "--project"), "skill.refused")
+    assert refusal["code"] == "HW-SKILL-006"
+
+
 def test_replacing_a_bundled_skill_is_said_and_can_be_taken_back(heartwood):
     files = skill(name="table-one")
     assert "replaces the Skill of this name that is bundled" in str(install(heartwood, files))
@@ -250,10 +271,9 @@ def test_kill_9_during_an_install_leaves_the_old_skill_or_the_new(heartwood):
             held = number
         was_cut |= held != number
         assert count(heartwood)["stdout"] == f"counted by 1.0.{held}\n"
+        heartwood.run("status")
+        assert os.listdir(store) == [digest(version(held))[7:]]
     assert was_cut
-    install(heartwood, version(99))
-    assert not list(store.glob(".draft-*"))
-    assert not (store / digest(version(held))[7:]).exists()
     heartwood.run("audit", "verify")
 
 

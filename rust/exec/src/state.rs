@@ -76,6 +76,7 @@ impl ServiceState {
     ) -> Result<Arc<Self>> {
         let project = project_log.project.clone();
         Scratch::remove_abandoned(&project.tag(), project.root());
+        heartwood_skills::Library(&project).sweep();
         project.tend_declarations()?;
         let scratch = confinement::scratch(&project, &project.tag())?;
         let sandbox = tier::self_test(&project, &scratch, wanted).await?;

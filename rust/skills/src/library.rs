@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use heartwood_project::private::{ensure_folder, storage, sync_folder_of};
-use heartwood_project::{Approval, Project};
+use heartwood_project::{Approval, Project, write_private};
 use heartwood_protocol::skills::{SkillLocator, SkillOrigin, SkillReview};
 use heartwood_protocol::{Code, Diagnostic, Digest, Result};
 
@@ -22,6 +22,8 @@ const MAX_INSTALLED: usize = 100;
 /// How long a remote source's last answer serves a Skill that is in use.
 const RECENT_SECONDS: i64 = 300;
 const DRAFT: &str = ".draft-";
+/// Followed by the digest of a copy that is to go, unless it turns out to be approved.
+const IN_DOUBT: &str = ".in-doubt-";
 
 pub struct Library<'a>(pub &'a Project);
 
@@ -103,11 +105,11 @@ impl Library<'_> {
             return Err(Code::SkillNotAllowed
                 .says("this project has 100 Skills, which is the limit", "remove one first"));
         }
-        self.place(approved)?;
         let (name, source) = (skill.name().to_owned(), skill.source().map(str::to_owned));
-        let committed = commit(Approval { name, tree_sha256: skill.digest().clone(), source });
-        self.sweep(old.iter().map(|old| &old.tree_sha256).chain([skill.digest()]));
-        committed
+        self.changing(old.iter().map(|old| &old.tree_sha256).chain([skill.digest()]), || {
+            self.place(approved)?;
+            commit(Approval { name, tree_sha256: skill.digest().clone(), source })
+        })
     }
 
     /// `commit` has to record the removal, and delete the approval.
@@ -122,9 +124,25 @@ impl Library<'_> {
                 false => unknown(name),
             });
         };
-        commit(&approval)?;
-        self.sweep([&approval.tree_sha256]);
-        Ok(())
+        self.changing([&approval.tree_sha256], || commit(&approval))
+    }
+
+    /// Removes drafts, and the copies in doubt that nothing approves. Any other copy stays, since the
+    /// project may have been moved away from its approvals.
+    pub fn sweep(&self) {
+        let Ok(approvals) = self.0.approvals() else { return };
+        for entry in fs::read_dir(self.store()).into_iter().flatten().flatten() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            let copy = name.strip_prefix(IN_DOUBT).and_then(Digest::typed);
+            let unused = copy
+                .as_ref()
+                .filter(|copy| !approvals.iter().any(|kept| kept.tree_sha256 == **copy));
+            let removed =
+                unused.map_or(Ok(()), |copy| folder::remove(&self.store().join(copy.hex())));
+            if removed.is_ok() && (copy.is_some() || name.starts_with(DRAFT)) {
+                let _ = folder::remove(&entry.path());
+            }
+        }
     }
 
     /// The Skill, if it may be used now: its content as approved, its source still behind it.
@@ -276,7 +294,6 @@ impl Library<'_> {
         if is_exact(digest.hex()) {
             return Ok(());
         }
-        ensure_folder(&store)?;
         let draft = tempfile::Builder::new()
             .prefix(DRAFT)
             .tempdir_in(&store)
@@ -298,19 +315,19 @@ impl Library<'_> {
         placed.map_err(storage("write", &place))
     }
 
-    /// Removes drafts, and those of these copies that nothing approves.
-    fn sweep<'a>(&self, copies: impl IntoIterator<Item = &'a Digest>) {
-        let Ok(approvals) = self.0.approvals() else { return };
-        let unused = copies
-            .into_iter()
-            .filter(|copy| !approvals.iter().any(|kept| kept.tree_sha256 == **copy));
-        let entries = fs::read_dir(self.store()).into_iter().flatten().flatten();
-        let drafts = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(DRAFT));
-        for path in
-            unused.map(|copy| self.store().join(copy.hex())).chain(drafts.map(|draft| draft.path()))
-        {
-            let _ = folder::remove(&path);
-        }
+    /// Marks the copies first, so that none is left behind wherever `change` is cut short.
+    fn changing<'a>(
+        &self,
+        copies: impl IntoIterator<Item = &'a Digest>,
+        change: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        ensure_folder(&self.store())?;
+        let mark = |copy: &Digest| {
+            write_private(&self.store().join(IN_DOUBT.to_owned() + copy.hex()), b"")
+        };
+        let changed = copies.into_iter().try_for_each(mark).and_then(|()| change());
+        self.sweep();
+        changed
     }
 
     fn store(&self) -> PathBuf {

@@ -4,7 +4,9 @@ use std::io::{self, IsTerminal};
 
 use heartwood_client::Client;
 use heartwood_project::User;
-use heartwood_protocol::methods::{DeclineSkill, InstallSkill, RefreshSkills, RemoveSkill};
+use heartwood_protocol::methods::{
+    DeclineSkill, InspectSkill, InstallSkill, RefreshSkills, RemoveSkill,
+};
 use heartwood_protocol::skills::{SkillLocator, SkillOrigin, SkillReview};
 use heartwood_protocol::{Code, Command, Exit, Result, Specialist};
 use heartwood_skills::{Library, Publication};
@@ -124,7 +126,8 @@ fn install(context: &Context, skill: SkillLocator, consent: Consent) -> Result<(
 
 /// Shows the Skill, and returns the digest that was approved.
 fn ask(context: &Context, wanted: &SkillLocator) -> Result<String> {
-    let skill = review(context, wanted)?;
+    // Through the service, which records a refusal.
+    let skill = context.client.call(InspectSkill(wanted.clone()))?;
     let SkillReview { name, tree_sha256, .. } = &skill;
     context.output.text(&render::review(&skill));
     if !context.output.json && io::stdin().is_terminal() {

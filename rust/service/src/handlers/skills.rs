@@ -36,9 +36,12 @@ impl Handle<RefreshSkills> for Call {
 
 impl Handle<InspectSkill> for Call {
     async fn handle(self, InspectSkill(skill): InspectSkill) -> Result<SkillReview> {
-        self.blocking(move |work| {
-            let library = Library(&work.shared.project);
-            library.review(&library.find(&skill)?)
+        self.blocking(move |Work { shared, caller, .. }| {
+            let library = Library(&shared.project);
+            match library.find(&skill).and_then(|skill| library.review(&skill)) {
+                Err(mistyped) if mistyped.code == Code::NoSuchSkill => Err(mistyped),
+                review => noting_refusal(review, &shared.project_log, caller.actor),
+            }
         })
         .await
     }
@@ -50,12 +53,8 @@ impl Handle<InstallSkill> for Call {
         InstallSkill { skill, tree_sha256 }: InstallSkill,
     ) -> Result<SkillReview> {
         self.blocking(move |Work { shared, caller, .. }| {
-            install(&shared.project_log, &skill, &tree_sha256, &caller.actor).or_else(|error| {
-                shared
-                    .project_log
-                    .note(ProjectEvent::SkillRefused { code: error.code, actor: caller.actor })?;
-                Err(error)
-            })
+            let installed = install(&shared.project_log, &skill, &tree_sha256, &caller.actor);
+            noting_refusal(installed, &shared.project_log, caller.actor)
         })
         .await
     }
@@ -93,6 +92,13 @@ impl Handle<RemoveSkill> for Call {
         })
         .await
     }
+}
+
+fn noting_refusal<T>(outcome: Result<T>, project_log: &ProjectLog, actor: Actor) -> Result<T> {
+    outcome.or_else(|error| {
+        project_log.note(ProjectEvent::SkillRefused { code: error.code, actor })?;
+        Err(error)
+    })
 }
 
 /// The Skill is read and verified anew, so only its digest carries over from the review.
