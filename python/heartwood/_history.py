@@ -74,6 +74,7 @@ class Provenance:
     released_by: Mapping[str, Any] | None
     release: Mapping[str, Any] | None
     not_reproducible: str | None
+    moved_from: str | None
 
 
 @dataclass(frozen=True)

@@ -140,7 +140,9 @@ class Session:
         """What `undo` would do. Nothing is undone."""
         return decode(UndoPlan, self._client.call("plan_undo", session=self.session_id))
 
-    def undo(self, set_id: str | None = None, *, skip_edited: bool = False) -> UndoPlan:
+    def undo(
+        self, set_id: str | None = None, *, skip_edited: bool = False, pass_over: bool = False
+    ) -> UndoPlan:
         """Put files back as they were before the last set that changed any, if that is `set_id`.
 
         In a notebook this shows the plan and asks, unless `set_id` is written out in the cell.
@@ -150,7 +152,7 @@ class Session:
         # The service refuses any other set, and says why.
         if set_id == plan.set:
             _kernel.require_yes(plan.__str__, "Undo this?", "nothing was undone", [set_id])
-        self._send(kind="undo", set=set_id, skip_edited=skip_edited)
+        self._send(kind="undo", set=set_id, skip_edited=skip_edited, pass_over=pass_over)
         return plan
 
     def why(self, path: str | os.PathLike[str]) -> Provenance:

@@ -1,13 +1,15 @@
 """`why` and `reproduce`, on real runs in the real sandbox."""
 
 import hashlib
+import shutil
 import signal
+import subprocess
 
 import pytest
 
 from support.data import COUNT_BY_SITE, declare, on_real_data, reviewed
 from support.model import call, editor, say, terminal
-from support.research import put_on_path, research_bin
+from support.research import base_python, put_on_path, research_bin
 from support.study import BOTH_TIERS, exported, payloads, settle, write
 from support.turns import act
 from support.workbench import finish, snapshot, wait_until
@@ -121,6 +123,116 @@ def test_after_an_undo_the_earlier_step_is_the_one(heartwood, model):
         [1],
         False,
     )
+
+
+def actions(workbench, path):
+    return [each["action"] for each in workbench.json("why", path)["steps"]]
+
+
+@pytest.fixture(params=BOTH_TIERS)
+def study(request, fresh, model):
+    return settle(fresh, model, request.param)
+
+
+@pytest.fixture
+def undone(study, model):
+    """Action 1 wrote t1.txt, and action 2, which wrote it again, was undone."""
+    act(study, model, terminal("echo first > t1.txt"))
+    act(study, model, terminal("echo second > t1.txt"))
+    study.run("undo", "--yes")
+    return study
+
+
+@pytest.mark.parametrize(
+    ("commands", "path"),
+    [
+        (["mv t1.txt table1.txt"], "table1.txt"),
+        (["echo more >> t1.txt"], "t1.txt"),
+        (["sed -i s/i/I/ t1.txt"], "t1.txt"),
+        (["echo more >> t1.txt", "mv t1.txt table1.txt"], "table1.txt"),
+    ],
+    ids=["moved", "added-to", "edited", "added-to-and-moved"],
+)
+def test_an_undone_step_is_behind_nothing_that_came_later(undone, model, commands, path):
+    act(undone, model, *map(terminal, commands))
+    assert actions(undone, path) == [1, *range(3, 3 + len(commands))]
+    undone.run("reproduce", path)
+
+
+def test_an_undone_step_is_not_blamed_for_an_edit_by_hand_but_keeps_its_bytes(undone):
+    write(undone, "t1.txt", "mine\n")
+    assert actions(undone, "t1.txt") == [1]
+    assert undone.json("why", "t1.txt")["file"]["changed_since"]
+    write(undone, "t1.txt", "second\n")
+    assert actions(undone, "t1.txt") == [2]
+    assert "It was undone afterwards." in undone.run("why", "t1.txt").stdout
+
+
+def test_a_file_that_was_edited_by_hand_and_then_moved_is_no_earlier_steps(undone, model):
+    write(undone, "t1.txt", "mine\n")
+    act(undone, model, terminal("mv t1.txt table1.txt"))
+    assert actions(undone, "table1.txt") == [3]
+    undone.refused("HW-PROVENANCE-002", "reproduce", "table1.txt")
+
+
+def test_a_file_that_was_moved_by_hand_keeps_its_steps_and_a_lookalike_has_none(undone):
+    shutil.copy2(undone.project / "t1.txt", undone.project / "copy.txt")
+    undone.refused("HW-PROVENANCE-001", "why", "copy.txt")
+    (undone.project / "t1.txt").rename(undone.project / "table1.txt")
+    found = undone.json("why", "table1.txt")
+    assert (found["moved_from"], found["file"]["changed_since"]) == ("t1.txt", False)
+    assert actions(undone, "table1.txt") == [1]
+    assert "written as t1.txt" in undone.run("why", "table1.txt").stdout
+    assert "Reproduced: table1.txt" in undone.run("reproduce", "table1.txt").stdout
+    undone.refused("HW-PROVENANCE-001", "why", write(undone, "mine.txt", "first\n"))
+
+
+@pytest.mark.parametrize("fate", ["kept", "removed", "undone"])
+def test_the_researchers_file_is_no_steps_for_having_been_copied_or_moved_back(study, model, fate):
+    write(study, "raw.csv", AGES)
+    act(study, model, terminal(f"{'mv' if fate == 'undone' else 'cp -p'} raw.csv other.csv"))
+    if fate == "removed":
+        (study.project / "other.csv").unlink()
+    elif fate == "undone":
+        study.run("undo", "--yes")
+    study.refused("HW-PROVENANCE-001", "why", "raw.csv")
+
+
+@pytest.mark.parametrize("command", ["cd env && bin/python -c 'print(1)'", "./script", "echo 1"])
+def test_the_environment_is_that_of_the_python_that_ran(study, model, command):
+    env = study.project / "env"
+    subprocess.run([base_python(), "-m", "venv", "--without-pip", env], check=True, umask=0o022)
+    (next(env.glob("lib/python*/site-packages")) / "lifelines-0.30.0.dist-info").mkdir()
+    write(study, "script", f"#!{env}/bin/python\nprint(1)\n")
+    (study.project / "script").chmod(0o755)
+    act(study, model, terminal(f"({command}) > n"))
+    found = study.json("why", "n")["steps"][-1]["environment"]
+    packages = [each for each in found["packages"] if not each.startswith("python ")]
+    if command == "echo 1":
+        assert (found["interpreters"], packages) == ([], [])
+    else:
+        assert found["interpreters"] == [f"{env}/bin/python"]
+        assert packages == ["lifelines 0.30.0 (Python)"]
+
+
+def test_a_step_finds_what_it_only_looked_up_in_a_folder_that_a_step_made(study, model):
+    act(study, model, terminal("mkdir out && echo 1 > out/a"), terminal("touch out/done"))
+    write(study, "out/mine/notes.md", "")
+    write(study, "out/b", "2\n")
+    act(study, model, terminal("test -e out/done && (cat out/a out/b; find out | sort) > n"))
+    assert actions(study, "n") == [1, 3]
+    write(study, "out/later", "")
+    study.run("reproduce", "n")
+
+
+def test_nothing_is_copied_through_a_link_that_a_step_leaves_in_the_copy(study, model):
+    (outside := study.root / "outside").mkdir()
+    write(study, "make.sh", "mkdir out; echo 1 > out/a")
+    act(study, model, terminal("sh make.sh"), terminal("cat out/a > n"))
+    write(study, "out/mine", "")
+    write(study, "make.sh", f"ln -s {outside} out")
+    assert mismatch(study, "n")["changed"] == ["make.sh"]
+    assert list(outside.iterdir()) == []
 
 
 def test_what_has_no_steps_is_refused(heartwood, model):

@@ -214,6 +214,19 @@ def test_undo_leaves_alone_what_was_edited_since_and_says_so(heartwood, model, p
     assert (heartwood.project / "b.txt").read_text() == "mine\n"
 
 
+def test_changes_that_cannot_be_undone_for_later_work_can_be_kept(heartwood, model, page):
+    model.script(call(terminal("echo a > a.txt")), say("Done."))
+    heartwood.ask()
+    heartwood.run("allow")
+    (heartwood.project / "a.txt").write_text("mine\n")
+    visit(heartwood, page)
+    button(changes := open_tab(page, "Changes"), "Undo last changes").click()
+    expect(page.get_by_role("dialog")).to_contain_text("would lose later work")
+    button(page, "Keep them").click()
+    expect(changes).to_contain_text("no changes that can still be undone")
+    assert (heartwood.project / "a.txt").read_text() == "mine\n"
+
+
 def test_the_record_is_verified_from_the_page(heartwood, model, page):
     model.script(say("Hello."))
     heartwood.ask("A private question.")

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from support.model import terminal
 from support.research import from_conda, is_public, put_on_path, research_bin, skip_loudly
 from support.study import EVERYWHERE, settle, shell, write
 from support.turns import act
@@ -102,3 +103,11 @@ def test_a_notebook_runs_with_the_r_kernel(study, model, rscript):
     assert ran.state == "succeeded", ran.told
     assert "42" in ran.told
     assert "image/png" in (study.project / "a.ipynb").read_text()
+
+
+def test_why_names_the_r_that_ran(study, model, rscript):
+    write(study, "run.sh", "Rscript -e 'cat(1)' > n.md")
+    act(study, model, terminal("sh run.sh"))
+    found = study.json("why", "n.md")["steps"][-1]["environment"]
+    assert found["interpreters"] == [str(rscript)]
+    assert any(each.startswith("stats 4.") for each in found["packages"])

@@ -264,6 +264,32 @@ class TestLaterWork:
         assert steps == {"data/ages.csv": "restore", "made.txt": "edited", "notes.txt": "edited"}
         assert study.tree().items() > edited.items()
 
+    def test_a_set_with_nothing_left_to_undo_stays_until_it_is_passed_over(
+        self, tier, study, heartwood, model
+    ):
+        study.run("touch earlier")
+        study.run("echo x > notes.txt")
+        study.write("notes.txt", "mine")
+        before = study.tree(), study.changes(), heartwood.json("audit", "verify")
+        for options in ([], ["--skip-edited"]):
+            error = heartwood.refused(EDITED_SINCE, "undo", "--yes", *options)
+            assert "notes.txt" in error["message"]
+            assert "--pass-over" in error["hint"]
+        assert (study.tree(), study.changes(), heartwood.json("audit", "verify")) == before
+
+        assert study.undo("--pass-over") == {"notes.txt": "edited"}
+        assert study.tree() == before[0]
+        model.script(say("Noted."))
+        heartwood.ask()
+        assert "undid" not in str(model.requests[-1].messages)
+        assert study.undo() == {"earlier": "remove"}
+
+    def test_passing_over_is_no_leave_to_undo_part_of_a_set(self, study, heartwood):
+        study.run("echo x > notes.txt; touch made")
+        study.write("notes.txt", "mine")
+        heartwood.refused("HW-AGENT-005", "undo", "--yes", "--pass-over")
+        assert (study / "made").exists()
+
     def test_only_what_the_action_made_is_removed(self, study):
         study.write_large("results/earlier.bin")
         study.run("mkdir out unused; touch out/made results/made")
@@ -283,7 +309,7 @@ class TestLaterWork:
         study.write("draft.txt", "irreplaceable")
         study.run("mv draft.txt draft-1.txt")
         study.write("draft.txt", "a new draft")
-        study.undo("--skip-edited")
+        study.undo("--skip-edited", "--pass-over")
         assert study.still_has()
 
     @pytest.mark.unprivileged
@@ -310,7 +336,7 @@ class TestLaterWork:
         outside = shutil.move(study / "data", heartwood.root / "elsewhere")
         (study / "data").symlink_to(outside)
         before = snapshot(outside)
-        study.undo("--skip-edited")
+        study.undo("--skip-edited", "--pass-over")
         assert snapshot(outside) == before
         assert (study / "data").is_symlink()
 
@@ -334,6 +360,31 @@ class TestLaterWork:
         study.release(allowing)
         assert study.undo() == {"ours": "remove", "gate.reached": "remove"}
         assert (study / "theirs").exists()
+
+
+class TestAnotherPlace:
+    @pytest.fixture(autouse=True)
+    def _changed(self, tier, study):
+        study.run("echo spoiled > notes.txt")
+        study.heartwood.run("stop")
+
+    def test_a_renamed_project_keeps_its_history_there_and_back(self, study, heartwood, model):
+        study.run("touch made")
+        heartwood.run("stop")
+        first = heartwood.project
+        heartwood.project = first.rename(heartwood.root / "renamed")
+        heartwood.setup(model.url)
+        assert study.undo() == {"made": "remove"}
+        heartwood.run("stop")
+        heartwood.project = heartwood.project.rename(first)
+        study.undo()
+        assert (study / "notes.txt").read_text() == "one\ntwo\n"
+
+    def test_a_copy_has_none_and_takes_none_away(self, study, heartwood, model):
+        copy = shutil.copytree(heartwood.project, heartwood.root / "copy")
+        heartwood.setup(model.url, cwd=copy)
+        heartwood.refused(NOTHING_TO_UNDO, "undo", "--yes", cwd=copy)
+        assert study.undo() == {"notes.txt": "restore"}
 
 
 class TestFilesWithNoCopy:
@@ -386,7 +437,7 @@ class TestFilesWithNoCopy:
         for command in sets:
             study.run(command)
         for _ in sets:
-            study.undo("--skip-edited")
+            study.undo("--skip-edited", "--pass-over")
         assert study.still_has()
 
     @pytest.mark.skipif(os.geteuid() != 0, reason="only root can see what the service reads")

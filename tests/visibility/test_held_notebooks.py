@@ -31,13 +31,17 @@ def test_a_notebook_is_held_until_the_last_output_that_no_action_made_is_gone(fr
         study,
         model,
         tool("insert", index=0, source=spy),
-        tool("run"),
         tool("read"),
         terminal("cat a.ipynb"),
+        tool("run"),
+        terminal("cat a.ipynb"),
     )
-    assert [state for state, _ in outcomes] == ["succeeded", "failed", "succeeded", "failed"]
-    assert all(text in outcomes[2].told for text in ("42", "print('mine')", "output is held"))
-    assert (row in file.read_text(), row in sent(model)) == (True, False)
+    states = [state for state, _ in outcomes]
+    assert states == ["succeeded", "succeeded", "failed", "failed", "succeeded"]
+    assert all(text in outcomes[1].told for text in ("print('mine')", "output is held"))
+    # The run failed at its first cell, which cleared the researcher's output below it.
+    assert "42" in outcomes[3].told
+    assert (row in file.read_text(), row in sent(model)) == (False, False)
     study.run("undo", "--yes")
     assert file.read_text() == notebook("print('mine')", output=row)
 

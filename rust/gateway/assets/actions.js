@@ -127,7 +127,8 @@ const conversation = {
   "plan-undo": async () => ask(await piece("undo")),
   async undo(button) {
     const skip_edited = button.dataset.skipEdited === "true";
-    await order({ kind: "undo", set: shownSet(button), skip_edited });
+    const pass_over = button.dataset.passOver === "true";
+    await order({ kind: "undo", set: shownSet(button), skip_edited, pass_over });
     dialog().close();
   },
 };

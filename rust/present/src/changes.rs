@@ -5,6 +5,9 @@ use heartwood_protocol::{Change, UndoPlan, UndoStep};
 pub const FETCHES: &str =
     "opening this in JupyterLab fetches an address from the internet: read it as text first";
 
+pub const BLOCKED: &str = "Undoing these changes would lose later work. If you keep them for good, \
+    the next undo reaches the changes before.";
+
 /// What the researcher has to know of it, in words.
 pub fn flags(change: &Change) -> Vec<&'static str> {
     let flags = [

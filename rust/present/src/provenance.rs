@@ -19,6 +19,7 @@ pub fn cautions(step: &Step) -> impl Iterator<Item = &'static str> {
             step.controlled_data == DataAccess::StandIn,
             "It saw a stand-in for the controlled data, so any numbers from that are invented.",
         ),
+        (step.undone, "It was undone afterwards."),
         (step.failed, "It failed or was cancelled, so what it wrote may be unfinished."),
         (
             step.concurrent,
@@ -54,6 +55,10 @@ pub fn place(step: &Step) -> Option<String> {
 
 pub fn files(step: &Step) -> [(&'static str, &[Used]); 2] {
     [("Code", &step.code), ("Inputs", &step.inputs)]
+}
+
+pub fn moved_from(path: &str) -> String {
+    format!("It was written as {path}, and has been moved since.")
 }
 
 pub fn released_by(actor: &Actor) -> String {

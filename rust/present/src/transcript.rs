@@ -23,6 +23,11 @@ pub fn caption(kind: &EntryKind) -> Option<Caption> {
         EntryKind::Result { quarantined: true, .. } => {
             (Tone::Caution, "In quarantine".to_owned(), Some(data::IN_QUARANTINE.to_owned()))
         }
+        EntryKind::Undo { set, count: 0, actor } => (
+            Tone::Plain,
+            format!("Passed over by {}", person(actor)),
+            Some(format!("No file of {set} was changed.")),
+        ),
         EntryKind::Undo { set, count, actor } => {
             let files = if *count == 1 { "file or folder" } else { "files and folders" };
             (

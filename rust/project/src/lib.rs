@@ -28,6 +28,7 @@ pub use disk::files;
 pub use disk::guarded;
 pub use disk::private;
 pub use disk::private::write_private;
+pub use disk::space::Space;
 pub use disk::text::Text;
 pub use disk::toml_file;
 pub use disk::user::{Stores, User, has_session_bus, user_name};

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{ActionId, SetId};
+use crate::{ActionId, Code, Result, SetId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Change {
@@ -61,6 +61,45 @@ pub enum UndoStep {
 impl UndoPlan {
     pub fn has_edited(&self) -> bool {
         self.files.iter().any(|item| item.step == UndoStep::Edited)
+    }
+
+    /// Whether it would put anything back, or take anything away.
+    pub fn acts(&self) -> bool {
+        self.files.iter().any(|item| item.step.acts())
+    }
+
+    /// Later work leaves nothing of it to undo.
+    pub fn is_blocked(&self) -> bool {
+        self.has_edited() && !self.acts()
+    }
+
+    /// Refuses a plan that meets later work, unless the researcher has said what to do about that.
+    pub fn require_leave(&self, skip_edited: bool, pass_over: bool) -> Result<()> {
+        if pass_over && !skip_edited && self.acts() {
+            return Err(Code::WrongState.says(
+                "this set can be undone, so it was not passed over",
+                "run `heartwood undo` without `--pass-over`",
+            ));
+        }
+        let edited = self.files.iter().find(|item| item.step == UndoStep::Edited);
+        let (has_leave, hint) = match self.acts() {
+            true => (
+                skip_edited,
+                "run `heartwood undo --skip-edited` to undo the rest and leave such files as they are",
+            ),
+            false => (
+                pass_over,
+                "this set has nothing else to undo; to keep it for good and reach the set before, run `heartwood undo --pass-over`",
+            ),
+        };
+        edited.filter(|_| !has_leave).map_or(Ok(()), |UndoItem { path, .. }| {
+            Err(Code::EditedSince.says(
+                format!(
+                    "nothing was undone, because `{path}` has changed since and that work would be lost"
+                ),
+                hint,
+            ))
+        })
     }
 }
 

@@ -34,11 +34,14 @@ pub enum Command {
         name: String,
     },
     /// Undoes this set, which must be the last that changed anything. With `skip_edited`, files that
-    /// have changed since are left as they are instead of stopping it.
+    /// have changed since are left as they are instead of stopping it. If that leaves nothing to undo,
+    /// it takes `pass_over`, which keeps the set's changes for good.
     Undo {
         set: SetId,
         #[serde(default)]
         skip_edited: bool,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pass_over: bool,
     },
     /// Puts one question to a specialist, between turns.
     Consult {

@@ -26,9 +26,9 @@ pub struct Fingerprint {
     /// Relative to the project, or absolute for an input outside it.
     pub path: String,
     pub bytes: u64,
-    /// In microseconds. `None` if the file changed while the action ran, so that what it read is not known.
+    /// In microseconds. `None` if the action changed or removed the file that it read.
     pub modified: Option<i64>,
-    /// `None` for a large file.
+    /// `None` for a large file, and for one that was gone before it could be known.
     pub sha256: Option<Digest>,
 }
 
@@ -37,7 +37,7 @@ pub struct Environment {
     pub heartwood: String,
     pub host: String,
     pub sandbox: SandboxTier,
-    /// The first Python and R on the action's `PATH`.
+    /// The Python and R that ran. With no supervisor to say, the first of each on the action's `PATH`.
     pub interpreters: Vec<String>,
     /// What is installed for them, such as `numpy 2.1.3 (Python)`.
     pub packages: Vec<String>,
@@ -47,6 +47,8 @@ pub struct Environment {
 pub struct Provenance {
     /// As the last step left it.
     pub file: Used,
+    /// The name that the last step gave it, if it has been moved since.
+    pub moved_from: Option<String>,
     /// In the order in which they ran. The last wrote the file, and the others what it needed.
     pub steps: Vec<Step>,
     /// Who let it out of the quarantine, if it is the output of a run on the real data.
@@ -77,6 +79,8 @@ pub struct Step {
     pub failed: bool,
     /// It was a job, or ran beside other work, whose files may be put down to it.
     pub concurrent: bool,
+    /// What it wrote was undone afterwards.
+    pub undone: bool,
     pub controlled_data: DataAccess,
     /// Null for an edit, which runs no code.
     pub environment: Option<Environment>,

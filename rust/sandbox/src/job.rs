@@ -78,6 +78,9 @@ pub struct Report {
     pub ending: Ending,
     /// `None` unless a supervisor saw the program's every use of the project, to its end.
     pub footprint: Option<Footprint>,
+    /// The executables that were started, a script's being its interpreter. A link keeps its name, by
+    /// which Python finds its virtual environment. Empty if no supervisor saw them.
+    pub programs: BTreeSet<PathBuf>,
 }
 
 /// What a program did in the project, apart from what anyone else did there meanwhile.
@@ -96,7 +99,7 @@ pub struct Footprint {
 
 impl From<Ending> for Report {
     fn from(ending: Ending) -> Self {
-        Self { ending, footprint: None }
+        Self { ending, footprint: None, programs: BTreeSet::new() }
     }
 }
 

@@ -97,7 +97,8 @@ fn wind_up(job: &Job, keeper: &UnixStream, ending: Ending) -> Report {
         keeper.set_read_timeout(Some(WINDING_UP)).and(keeper.shutdown(std::net::Shutdown::Write));
     match asked.ok().filter(|()| has_notes).map(|()| hear(keeper)) {
         Some(report) if report.ending == Ending::Overwritten => report,
-        report => Report { ending, footprint: report.and_then(|report| report.footprint) },
+        Some(report) => Report { ending, ..report },
+        None => ending.into(),
     }
 }
 

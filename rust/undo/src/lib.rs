@@ -16,4 +16,4 @@ mod tracker;
 pub use diff::{file_diff, text_diff};
 pub use later::runs_later;
 pub use plan::Undo;
-pub use tracker::{Exposure, Own, Scope, Tracker, Work};
+pub use tracker::{Changed, Exposure, Own, Scope, Tracker, Work};

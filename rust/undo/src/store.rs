@@ -82,6 +82,12 @@ impl Store {
         insert.execute(params![digest.hex(), bytes]).map(|_| digest)
     }
 
+    pub(crate) fn has(&self, bytes: &[u8]) -> Result<bool> {
+        self.0
+            .prepare_cached("SELECT 1 FROM copies WHERE digest = ?1")?
+            .exists([Digest::of(bytes).hex()])
+    }
+
     pub(crate) fn bytes(&self, digest: &Digest) -> Result<Vec<u8>> {
         self.0
             .prepare_cached("SELECT bytes FROM copies WHERE digest = ?1")?

@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use heartwood_markup::{is_rendered, remote_addresses};
+use heartwood_project::Space;
+use heartwood_protocol::provenance::Fingerprint;
 use heartwood_protocol::{
     ActionId, Change, ChangeKind, Code, Diagnostic, Result, SessionId, SetId,
 };
@@ -21,6 +23,8 @@ use crate::{file_diff, runs_later};
 
 /// The largest file that is copied.
 const MAX_FILE_BYTES: u64 = 32 << 20;
+/// What a copy takes in the store beyond its bytes, at most.
+const ROW_BYTES: u64 = 4096;
 
 /// How much diff is made for a list of changes. One file's can always be had by name.
 const LISTED_DIFF_BYTES: usize = 64 << 10;
@@ -32,14 +36,30 @@ pub struct Tracker {
     pub(crate) store: Store,
     pub(crate) index: BTreeMap<Name, Version>,
     pub(crate) running: Vec<Work>,
-    /// Actions that a killed service left, each with the time at which its processes had gone.
-    interrupted: Vec<(Work, i64)>,
+    interrupted: Vec<Interrupted>,
     /// When the last comparison began, in nanoseconds.
     compared_at: i64,
     /// A job was at work then, and may have written since.
     had_job: bool,
     /// These were held then.
     held: HashSet<Name>,
+}
+
+/// An action whose changes were not stored when it ended: the service was killed, or the disk was full.
+pub(crate) struct Interrupted {
+    pub work: Work,
+    /// When its processes had gone, in nanoseconds.
+    pub ended: i64,
+    /// What it removed, if that is known. A file that has gone has no time to tell by.
+    pub removed: Option<BTreeSet<String>>,
+}
+
+/// What an action did to the project.
+#[derive(Default)]
+pub struct Changed {
+    pub changes: Vec<Change>,
+    /// What the files that it changed or removed had held, where there is a copy of that.
+    pub replaced: Vec<Fingerprint>,
 }
 
 /// What is tracked.
@@ -79,6 +99,16 @@ impl Work {
     /// An edit also makes the folders above its file.
     fn can_change(&self, name: &[u8]) -> bool {
         self.file.as_ref().is_none_or(|file| Path::new(file).starts_with(OsStr::from_bytes(name)))
+    }
+}
+
+impl Interrupted {
+    /// What changed after it had ended is someone else's doing.
+    fn may_have_left(&self, name: &[u8], now: Option<&Version>) -> bool {
+        match now {
+            Some(now) => now.stamp.changed <= self.ended,
+            None => self.removed.as_ref().is_none_or(|removed| is_in(removed, name)),
+        }
     }
 }
 
@@ -148,14 +178,18 @@ impl Tracker {
 
     /// Call it once the action's processes have ended. `None` if the project is not tracked. Without
     /// `own`, every change since it began is taken for the action's.
-    pub fn end(
-        &mut self,
-        work: &Work,
-        own: Option<Own>,
-        scope: &Scope,
-    ) -> Result<Option<Vec<Change>>> {
+    pub fn end(&mut self, work: &Work, own: Option<Own>, scope: &Scope) -> Result<Option<Changed>> {
         let is_tracked =
             if self.running.contains(work) { self.compare_with(scope, true) } else { Ok(false) };
+        if is_tracked.is_err() {
+            // Its mark stays too, so the first comparison that has room puts its changes down to it.
+            self.running.retain(|running| running != work);
+            let is_gone = |name: &&String| self.root.join(name).symlink_metadata().is_err();
+            let removed =
+                own.as_ref().map(|own| own.written.iter().filter(is_gone).cloned().collect());
+            removed.iter().for_each(|removed| marks::note_removed(&self.file, work, removed));
+            self.interrupted.push(Interrupted { work: work.clone(), ended: now(), removed });
+        }
         self.abandon(work);
         if !is_tracked? {
             return Ok(None);
@@ -164,9 +198,6 @@ impl Tracker {
             let mut recorded = self.store.changes(&work.session, Some(&work.set))?;
             recorded.retain(|recorded| recorded.action == work.action);
             let Some(Own { written, contested, linked }) = own else { return Ok(recorded) };
-            let is_in = |names: &BTreeSet<String>, name: &[u8]| {
-                names.contains(&*String::from_utf8_lossy(name))
-            };
             let is_own = |Recorded { name, new, .. }: &Recorded| {
                 is_in(written, name)
                     || new.as_ref().is_some_and(|new| linked.contains(&new.stamp.inode))
@@ -180,12 +211,16 @@ impl Tracker {
             Ok(recorded)
         };
         let recorded = self.store.atomically(read).map_err(failure(&self.file))?;
-        Ok(Some(recorded.iter().filter_map(|recorded| self.describe(recorded)).collect()))
+        Ok(Some(Changed {
+            changes: recorded.iter().filter_map(|recorded| self.describe(recorded)).collect(),
+            replaced: recorded.iter().filter_map(replaced).collect(),
+        }))
     }
 
     pub fn abandon(&mut self, work: &Work) {
-        self.running.retain(|running| running != work);
-        marks::clear(&self.file, work);
+        for work in self.running.extract_if(.., |running| running == work) {
+            marks::clear(&self.file, &work);
+        }
     }
 
     /// The session's changes that can still be undone, to all files or to one, with diffs.
@@ -226,8 +261,7 @@ impl Tracker {
 
     /// With `is_ending`, an unchanged file that was held is not judged again until the next action.
     fn compare_with(&mut self, scope: &Scope, is_ending: bool) -> Result<bool> {
-        let started_at =
-            SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as i64);
+        let started_at = now();
         let Some(found) = scan::scan(&self.root, &scope.excluded).map_err(failure(&self.file))?
         else {
             return Ok(false);
@@ -259,15 +293,22 @@ impl Tracker {
 
         held.extend(to_copy.iter().map(|(name, _)| name).filter(|name| is_held(name)).cloned());
 
+        let mut spare = Space::at(&self.file).spare;
         let record = || {
             for (name, stamp) in to_copy {
+                let has_room = stamp.size + ROW_BYTES <= spare;
+                // Bytes that the store has already, as after an undo, need no room.
+                let is_unread = self.index.get(&name) != Some(&Version { stamp, copy: Copied::No });
                 let fits = stamp.kind != Kind::Folder
                     && stamp.size <= room.min(MAX_FILE_BYTES)
+                    && (has_room || is_unread)
                     && !held.contains(&name);
                 let copy = match fits.then(|| scan::content(&self.root, &name, &stamp)) {
                     None => Copied::No,
+                    Some(Ok(bytes)) if !has_room && !self.store.has(&bytes)? => Copied::No,
                     Some(Ok(bytes)) if !(scope.is_secret)(&bytes) => {
                         room -= stamp.size;
+                        spare = spare.saturating_sub(stamp.size + ROW_BYTES);
                         Copied::As(self.store.keep(&bytes)?)
                     }
                     Some(_) => Copied::Never,
@@ -287,7 +328,7 @@ impl Tracker {
             };
         }
         (self.compared_at, self.had_job, self.held) = (started_at, scope.has_job, held);
-        self.interrupted.drain(..).for_each(|(work, _)| marks::clear(&self.file, &work));
+        self.interrupted.drain(..).for_each(|action| marks::clear(&self.file, &action.work));
         Ok(true)
     }
 
@@ -299,16 +340,15 @@ impl Tracker {
     ) -> rusqlite::Result<()> {
         for (name, new) in updates {
             let (old, new) = (self.index.get(name), new.as_ref());
-            // What changed after an interrupted action had ended is someone else's doing, as is a held file.
+            // No action can have changed a held file.
             let interrupted = self
                 .interrupted
                 .iter()
-                .filter(|(_, ended)| new.is_none_or(|new| new.stamp.changed <= *ended))
-                .filter(|_| !held.contains(name));
+                .filter(|action| action.may_have_left(name, new) && !held.contains(name));
             let works = self
                 .running
                 .iter()
-                .chain(interrupted.map(|(work, _)| work))
+                .chain(interrupted.map(|action| &action.work))
                 .filter(|work| work.can_change(name));
             for work in works.filter(|_| !same(old, new) && !self.was_out_of_sight(name)) {
                 self.store.add_change(
@@ -368,6 +408,21 @@ impl Tracker {
             diff: None,
         })
     }
+}
+
+fn replaced(Recorded { name, old, .. }: &Recorded) -> Option<Fingerprint> {
+    let old = old.as_ref().filter(|old| old.stamp.kind == Kind::File)?;
+    let (path, sha256) = (scan::shown(name, Kind::File), Some(old.digest()?.clone()));
+    Some(Fingerprint { path, bytes: old.stamp.size, modified: None, sha256 })
+}
+
+fn is_in(names: &BTreeSet<String>, name: &[u8]) -> bool {
+    names.contains(&*String::from_utf8_lossy(name))
+}
+
+/// In nanoseconds.
+fn now() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as i64)
 }
 
 pub(crate) fn failure<E: Display>(file: &Path) -> impl Fn(E) -> Diagnostic {

@@ -159,6 +159,7 @@ impl Conversation {
                 self.end_job(job, detail, output);
             }
             Event::HistoryShortened { to_bytes } => self.shorten(*to_bytes),
+            Event::Undone { count: 0, .. } => {}
             Event::Undone { count, paths, .. } => {
                 self.guidance.push(format!(
                     "[The researcher undid your last changes, to {count} files and folders: {}]",

@@ -84,12 +84,13 @@ impl Driver {
                 self.ledger.commit(vec![receipt])
             }
             Command::Pause { .. } | Command::Resume => Ok(()),
-            Command::Undo { set, skip_edited } => undo::carry_out(
+            Command::Undo { set, skip_edited, pass_over } => undo::carry_out(
                 &self.shared,
                 &mut self.ledger,
                 receipt,
                 set,
                 skip_edited,
+                pass_over,
                 caller.actor.clone(),
             ),
             Command::Consult { specialist, question } => {

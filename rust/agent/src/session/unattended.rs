@@ -100,7 +100,7 @@ impl<'a> UnattendedSession<'a> {
     pub fn copy(&self) -> Result<WorkingCopy> {
         let scratch = Rc::new(self.runner.shared.scratch()?);
         let runner = Runner { scratch, ..self.runner.clone() };
-        copy::enter(runner, &BTreeSet::new(), &BTreeSet::new()).map(WorkingCopy)
+        copy::enter(runner, BTreeSet::new()).map(|(runner, _)| WorkingCopy(runner))
     }
 
     pub async fn check(

@@ -2,7 +2,7 @@
 
 use heartwood_exec::ServiceState;
 use heartwood_exec::launch::confinement::{Confinement, RunsFor};
-use heartwood_protocol::{Actor, Code, Event, NextStep, Result, SetId, Status, UndoPlan, UndoStep};
+use heartwood_protocol::{Actor, Code, Event, NextStep, Result, SetId, Status, UndoPlan};
 use heartwood_undo::{Scope, Tracker};
 
 use crate::ledger::{Ledger, NAMED_FILES};
@@ -18,6 +18,7 @@ pub(crate) fn carry_out(
     receipt: Event,
     set: SetId,
     skip_edited: bool,
+    pass_over: bool,
     actor: Actor,
 ) -> Result<()> {
     refuse_while_running(shared, ledger)?;
@@ -30,22 +31,10 @@ pub(crate) fn carry_out(
                 "run `heartwood undo` again",
             ));
         }
-        let with = |is_wanted: fn(UndoStep) -> bool| {
-            undo.plan
-                .files
-                .iter()
-                .filter(move |item| is_wanted(item.step))
-                .map(|item| item.path.clone())
-        };
-        if let Some(edited) = with(|step| step == UndoStep::Edited).next().filter(|_| !skip_edited)
-        {
-            return Err(Code::EditedSince.says(
-                format!("nothing was undone, because `{edited}` has changed since and that work would be lost"),
-                "run `heartwood undo --skip-edited` to undo the rest and leave such files as they are",
-            ));
-        }
-        let (count, paths) =
-            (with(UndoStep::acts).count(), with(UndoStep::acts).take(NAMED_FILES).collect());
+        undo.plan.require_leave(skip_edited, pass_over)?;
+        let undone = || undo.plan.files.iter().filter(|item| item.step.acts());
+        let paths = undone().take(NAMED_FILES).map(|item| item.path.clone()).collect();
+        let count = undone().count();
         ledger.commit(vec![receipt, Event::Undone { set, count, paths, actor }])?;
         tracker.undo(&undo)
     })

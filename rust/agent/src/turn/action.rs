@@ -11,7 +11,7 @@ use heartwood_exec::waiting::when;
 use heartwood_protocol::data::QUARANTINED;
 use heartwood_protocol::{Code, Digest, Outcome, Result};
 use heartwood_sandbox::Warden;
-use heartwood_undo::{Exposure, Own};
+use heartwood_undo::{Changed, Exposure, Own};
 
 use crate::ledger::Started;
 use crate::tools::risk;
@@ -97,7 +97,7 @@ async fn try_to_run(
     }
 
     let (outcome, mut notes) = describe(&ran, action.call());
-    let changes = match tracked.map(|_tracked| {
+    let changed = match tracked.map(|_tracked| {
         let own = ran.footprint.as_ref().map(|it| Own {
             written: &it.written,
             contested: &it.contested,
@@ -105,19 +105,22 @@ async fn try_to_run(
         });
         runner.shared.track(&confinement, |tracker, scope| tracker.end(action.work(), own, scope))
     }) {
-        Some(Ok(Some(changes))) => changes,
-        None => Vec::new(),
-        Some(Ok(None) | Err(_)) => {
-            notes.insert(
-                0,
-                "its changes to files could not be tracked, and cannot be undone".to_owned(),
-            );
-            Vec::new()
+        Some(Ok(Some(changed))) => changed,
+        None => Changed::default(),
+        Some(untracked) => {
+            let note = match untracked {
+                Ok(_) => "its changes to files could not be tracked, and cannot be undone",
+                Err(_) => "its changes to files could not be listed; the disk may be full",
+            };
+            notes.insert(0, note.to_owned());
+            Changed::default()
         }
     };
     let (file, tier) = (action.basis().map(|basis| &basis.path), runner.shared.sandbox.report.tier);
     let mut trace = match (watch, file) {
-        (Some(watch), _) => watch.finish(&changes, tier, action.call().command()).await,
+        (Some(watch), _) => {
+            watch.finish(&changed, &ran.programs, tier, action.call().command()).await
+        }
         (_, Some(file)) if is_tracked && outcome == Outcome::Succeeded => {
             trace::of_edit(runner.root(), file)
         }
@@ -128,7 +131,7 @@ async fn try_to_run(
     Ok(Finished {
         pictures,
         trace,
-        ..runner.finished(outcome, output, &notes, changes, ran.denials)
+        ..runner.finished(outcome, output, &notes, changed.changes, ran.denials)
     })
 }
 

@@ -114,6 +114,9 @@ pub(crate) enum Command {
         /// Leave files that have changed since as they are, and undo the rest
         #[arg(long)]
         skip_edited: bool,
+        /// If later edits leave nothing to undo, keep the set for good, so that the next undo reaches the one before
+        #[arg(long)]
+        pass_over: bool,
     },
     /// Show the request, the code, the inputs and the approval behind a file
     Why { file: String },

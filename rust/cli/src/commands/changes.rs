@@ -59,13 +59,22 @@ pub(super) fn plan(context: &Context) -> Result<UndoPlan> {
     context.client.call(PlanUndo { session: context.session.clone() })
 }
 
-pub(super) fn undo(context: &Context, yes: bool, skip_edited: bool) -> Result<Exit> {
+pub(super) fn undo(
+    context: &Context,
+    yes: bool,
+    skip_edited: bool,
+    pass_over: bool,
+) -> Result<Exit> {
     let plan = plan(context)?;
     context.output.text(&describe(&plan));
-    let will_be_refused = !skip_edited && plan.has_edited();
-    if !(yes || will_be_refused || (!context.output.json && confirm("\nUndo this?"))) {
-        let error = Code::NeedsConsent
-            .says("the undo was not confirmed, so nothing was changed", "add `--yes` to undo it");
+    let will_be_refused = plan.require_leave(skip_edited, pass_over).is_err();
+    let (question, hint) = match plan.is_blocked() {
+        true => ("\nKeep this set for good?", "add `--yes` to keep the set for good"),
+        false => ("\nUndo this?", "add `--yes` to undo it"),
+    };
+    if !(yes || will_be_refused || (!context.output.json && confirm(question))) {
+        let error =
+            Code::NeedsConsent.says("the undo was not confirmed, so nothing was changed", hint);
         context.output.either(
             &json!({ "undone": false, "set": plan.set, "files": plan.files, "error": error }),
             String::new,
@@ -73,17 +82,24 @@ pub(super) fn undo(context: &Context, yes: bool, skip_edited: bool) -> Result<Ex
         crate::terminal::complain(&error, true);
         return Ok(error.code.exit());
     }
-    let said = carry_out(context, &plan, skip_edited)?;
-    context
-        .output
-        .either(&json!({ "undone": true, "set": plan.set, "files": plan.files }), || said);
+    let said = carry_out(context, &plan, skip_edited, pass_over)?;
+    context.output.either(
+        &json!({ "undone": !plan.is_blocked(), "set": plan.set, "files": plan.files }),
+        || said,
+    );
     Ok(Exit::Done)
 }
 
 /// Returns what to say of it.
-pub(super) fn carry_out(context: &Context, plan: &UndoPlan, skip_edited: bool) -> Result<String> {
-    context.client.call(context.command(Command::Undo { set: plan.set.clone(), skip_edited })?)?;
-    Ok(match plan.files.iter().any(|item| item.step.acts()) {
+pub(super) fn carry_out(
+    context: &Context,
+    plan: &UndoPlan,
+    skip_edited: bool,
+    pass_over: bool,
+) -> Result<String> {
+    let set = plan.set.clone();
+    context.client.call(context.command(Command::Undo { set, skip_edited, pass_over })?)?;
+    Ok(match plan.acts() {
         true => format!(
             "\nUndone. What was taken away stays in .heartwood/cache/undone/{} for five undos.\n",
             plan.set

@@ -1,13 +1,15 @@
 //! `doctor`: what is in order here and what is not. It starts nothing, sends nothing to the
 //! model, and writes nothing.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use heartwood_exec::launch::confinement;
 use heartwood_inference::{Site, Store};
 use heartwood_models::{Keys, ModelError};
-use heartwood_project::{Grant, Host, Lease, ModelSettings, Project, Standing, records};
+use heartwood_project::{Grant, Host, Lease, ModelSettings, Project, Space, Standing, records};
 use heartwood_protocol::engine::Engine;
+use heartwood_protocol::local::size;
 use heartwood_protocol::{
     Code, CredentialBoundary, Diagnostic, Exit, Handover, KeySource, ModelSource, Platform, Result,
     RouteRule, SandboxReport, SandboxTier, VERSION,
@@ -21,6 +23,8 @@ use crate::terminal::render::{self, Health};
 use crate::terminal::{Output, safe};
 
 const RECORDS_PATIENCE: Duration = Duration::from_millis(40);
+/// With less, a turn may not fit in the record.
+const LEAST_FREE_BYTES: u64 = 2_000_000;
 
 #[derive(Default, Serialize)]
 struct Report {
@@ -79,6 +83,7 @@ impl Report {
         if let Some(warning) = project.durability_warning() {
             self.note("storage", Health::Warning, warning);
         }
+        self.examine_disks(project);
         let has_policy = self.examine_policy(project);
         let model = self.examine_settings(project);
         let grant =
@@ -157,6 +162,27 @@ impl Report {
                 self.note("service", Health::Ok, "not running; it starts when needed".to_owned())
             }
             Err(error) => self.fault("service", error),
+        }
+    }
+
+    /// The end of each record is also noted in the user's own folder, which may be on another disk.
+    fn examine_disks(&mut self, project: &Project) {
+        let spaces = [project.root()].into_iter().chain(project.user_state());
+        let spaces: Vec<_> = spaces.map(|folder| (folder, Space::at(folder))).collect();
+        let short = |(folder, space): (&Path, Space), consequence: &str| {
+            Code::Storage.says(
+                format!(
+                    "the disk with {} has {} free, so {consequence}",
+                    folder.display(),
+                    size(space.free)
+                ),
+                "delete or move files that you no longer need there; those that an undo took away are in .heartwood/cache/undone",
+            )
+        };
+        if let Some(full) = spaces.iter().find(|(_, space)| space.free < LEAST_FREE_BYTES) {
+            self.fault("disk", short(*full, "nothing can be recorded, and nothing runs"));
+        } else if spaces[0].1.spare == 0 {
+            self.add("disk", Health::Warning, short(spaces[0], "undo makes no new copies"));
         }
     }
 

@@ -156,7 +156,9 @@ fn dispatch(Cli { prompt, global, command, interface, port, plain }: Cli) -> Res
         Some(Command::Status) => turn::status(&context),
         Some(Command::Replay) => sessions::replay(&context),
         Some(Command::Changes { file }) => changes::list(&context, file),
-        Some(Command::Undo { yes, skip_edited }) => changes::undo(&context, yes, skip_edited),
+        Some(Command::Undo { yes, skip_edited, pass_over }) => {
+            changes::undo(&context, yes, skip_edited, pass_over)
+        }
         Some(Command::Why { file }) => provenance::why(&context, file),
         Some(Command::Reproduce { file }) => provenance::reproduce(&context, file),
         Some(Command::Jobs { command }) => jobs::run(&context, command),

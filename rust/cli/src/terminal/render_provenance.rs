@@ -11,13 +11,18 @@ use super::safe;
 const LISTED: usize = 15;
 const GAP: &str = "               ";
 
-pub(crate) fn why(Provenance { file, steps, released_by, release, .. }: &Provenance) -> String {
+pub(crate) fn why(
+    Provenance { file, moved_from, steps, released_by, release, .. }: &Provenance,
+) -> String {
     let colour = if file.changed_since { YELLOW } else { Style::new() };
     let standing = format!("{colour}{}{colour:#}", present::provenance::standing(file));
     let mut text = format!(
         "{BOLD}{}{BOLD:#} {standing} {DIM}({}){DIM:#}.\n",
         safe::line(&file.path),
         present::provenance::short_digest(file)
+    );
+    text.extend(
+        moved_from.iter().map(|path| safe::line(&present::provenance::moved_from(path)) + "\n"),
     );
     text.extend((1..).zip(steps).map(|(number, each)| step(number, each)));
     text.extend(

@@ -110,7 +110,8 @@ async fn run(folder: &Folder, mut order: JobSpec) -> Result<End> {
         (Ending::Lost, _) => End::new(JobState::OutcomeUnknown, ran.words()),
         _ => End::new(JobState::Failed, ran.words()),
     };
-    let trace = watch.finish(&[], tier, Some(&order.call.command)).await;
+    let trace =
+        watch.finish(&Default::default(), &ran.programs, tier, Some(&order.call.command)).await;
     Ok(end.after_running(tier, trace))
 }
 

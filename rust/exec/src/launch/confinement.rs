@@ -1,7 +1,7 @@
 //! A project's terms, turned into a sandbox. Actions, `sandbox run` and the self-test all get
 //! theirs here, so that what is measured is what is used.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -70,6 +70,7 @@ pub struct Confinement {
 pub struct Exited {
     pub ending: Ending,
     pub footprint: Option<Footprint>,
+    pub programs: BTreeSet<PathBuf>,
     pub denials: Vec<Denial>,
     caps: Caps,
 }
@@ -248,7 +249,7 @@ impl Confinement {
             self.terms.deployment.sandbox.mirrors.clone(),
         ));
         let witness = &Waiting { output, proxy: &proxy };
-        let Report { ending, footprint } = match held::by_mounts(job) {
+        let Report { ending, footprint, programs } = match held::by_mounts(job) {
             None => job.run(warden, input, witness, stop).await,
             Some(Err(error)) => Ending::NotStarted(error.to_string()).into(),
             Some(Ok((mounted, before))) => {
@@ -258,7 +259,7 @@ impl Confinement {
                 report
             }
         };
-        Exited { ending, footprint, denials: proxy.denials(), caps: job.caps.clone() }
+        Exited { ending, footprint, programs, denials: proxy.denials(), caps: job.caps.clone() }
     }
 
     pub fn caps(&self, timeout: Option<Duration>) -> Caps {

@@ -18,6 +18,8 @@ const CODE: &str = "py r rmd qmd ipynb sh bash sql jl do sas stan wdl nf smk pl 
 pub(super) struct Lineage {
     /// As the last step left it.
     pub file: Fingerprint,
+    /// Where it is now.
+    pub path: String,
     pub steps: Vec<Recorded>,
     /// What the steps read and none of them made, each with whether it is still the same.
     pub sources: Vec<Used>,
@@ -35,7 +37,8 @@ pub fn why(project: &Project, path: &str) -> Result<Provenance> {
         Step { code, inputs, incomplete, controlled_data, environment, ..recorded.step.clone() }
     };
     Ok(Provenance {
-        file: standing(root, &lineage.file),
+        file: standing(root, &Fingerprint { path: lineage.path.clone(), ..lineage.file.clone() }),
+        moved_from: Some(lineage.file.path.clone()).filter(|then| *then != lineage.path),
         steps: lineage.steps.iter().map(shown).collect(),
         not_reproducible: lineage.obstacle(root).map(str::to_owned),
         released_by: lineage.released_by,
@@ -75,26 +78,32 @@ impl Lineage {
         let mut now = fingerprint::glance(root, path);
         fingerprint::add_digests(root, now.iter_mut());
 
+        let now_is_gone = now.is_none();
         let sha256 = now.as_ref().and_then(|now| now.sha256.as_ref());
         let released =
             sha256.map(|sha256| records::release(project, &all, sha256)).transpose()?.flatten();
         let writers = Writers::of(root, &all);
-        let exact =
-            now.as_ref().and_then(|now| writers.last(path, all.len(), |then| are_same(then, now)));
+        let exact = now.as_ref().and_then(|now| writers.of_bytes(now, all.len()));
+        let moved =
+            now.as_ref().filter(|_| exact.is_none()).and_then(|now| writers.before_move(now));
         // A table from the stand-in can equal the real one, and a release is then the better account.
         let is_released =
             path.starts_with(heartwood_protocol::data::RELEASED_FOLDER) || exact.is_none();
         if let Some(((run, actor, release), file)) = released.zip(now).filter(|_| is_released) {
             return Ok(Self {
                 file,
+                path: path.to_owned(),
                 steps: vec![run],
                 sources: Vec::new(),
                 released_by: Some(actor),
                 release,
             });
         }
-        let (last, made) =
-            exact.or_else(|| writers.last(path, all.len(), |_| true)).ok_or_else(|| {
+        let (last, made) = exact
+            .or(moved)
+            .or_else(|| writers.standing(path, all.len()))
+            .or_else(|| writers.last(path, all.len(), |_| now_is_gone))
+            .ok_or_else(|| {
                 let (message, hint) = match file.open_file() {
                     Ok(_) => (
                         format!("no recorded action wrote `{path}`"),
@@ -111,15 +120,19 @@ impl Lineage {
                 Code::NoProvenance.says(message, hint)
             })?;
 
-        let (file, mut sources, mut contested) = (made.clone(), Vec::new(), Vec::new());
+        let (left, mut sources, mut contested) = (made.clone(), Vec::new(), Vec::new());
+        let mut undone = Vec::new();
         let (mut needed, mut waiting) = (BTreeSet::new(), vec![(last, made)]);
         while let Some((at, made)) = waiting.pop() {
             contested.extend((writers.witnesses(made).count() > 1).then_some(at));
+            undone.extend(writers.is_undone((at, made)).then_some(at));
             // Adding to a file does not show as reading it.
-            let begun = writers.last(&made.path, at, |_| true).filter(|(maker, then)| {
+            let begun = writers.standing(&made.path, at).filter(|(maker, then)| {
                 writers.can_run_again[*maker]
                     && then.bytes < made.bytes
-                    && fingerprint::has_grown_from(root, then)
+                    && [&made.path, path]
+                        .iter()
+                        .any(|now| fingerprint::has_grown_from(root, now, then))
             });
             waiting.extend(begun.filter(|_| needed.len() < MAX_STEPS));
             if !needed.insert(at) {
@@ -133,10 +146,12 @@ impl Lineage {
                 }
             }
         }
+        undone.into_iter().for_each(|at| all[at].step.undone = true);
         contested.into_iter().for_each(|at| all[at].step.concurrent = true);
         let mut places = 0..;
         all.retain(|_| places.next().is_some_and(|at| needed.contains(&at)));
-        Ok(Self { file, steps: all, sources, released_by: None, release: None })
+        let path = path.to_owned();
+        Ok(Self { file: left, path, steps: all, sources, released_by: None, release: None })
     }
 
     /// Why there is nothing to run again, or nothing to compare with.
@@ -147,7 +162,10 @@ impl Lineage {
             Some("the agent wrote it directly, so there is no code to run again")
         } else if self.sources.iter().any(|source| source.replaced) {
             Some("its step changed or removed a file that it read, and no step can make that again")
-        } else if self.file.sha256.is_none() && !is_current(root, &self.file) {
+        } else if self.file.sha256.is_none()
+            && self.path == self.file.path
+            && !is_current(root, &self.file)
+        {
             Some("it was too large to take a digest of, and has changed since")
         } else {
             None
@@ -183,19 +201,48 @@ impl<'a> Writers<'a> {
 
     /// The step that made what another read, if it can make that again.
     fn maker(&self, read: &Fingerprint, before: usize) -> Option<Writer<'a>> {
-        self.last(&read.path, before, |then| read.modified.is_none() || are_same(then, read))
-            .filter(|(maker, _)| self.can_run_again[*maker])
+        let maker = match read.modified.is_none() && read.sha256.is_none() {
+            true => self.standing(&read.path, before),
+            false => self.of_bytes(read, before),
+        };
+        maker.filter(|(maker, _)| self.can_run_again[*maker])
+    }
+
+    /// The last step to have written the file, apart from those that were undone.
+    fn standing(&self, path: &str, before: usize) -> Option<Writer<'a>> {
+        self.last(path, before, |writer| !self.is_undone(writer))
+    }
+
+    /// The step whose bytes these are. One that was undone counts only if no other wrote them.
+    fn of_bytes(&self, file: &Fingerprint, before: usize) -> Option<Writer<'a>> {
+        let fits = |(_, then): Writer| are_same(then, file);
+        self.last(&file.path, before, |writer| fits(writer) && !self.is_undone(writer))
+            .or_else(|| self.last(&file.path, before, fits))
+    }
+
+    /// The step that wrote the file under a name that it no longer has.
+    fn before_move(&self, now: &Fingerprint) -> Option<Writer<'a>> {
+        // A copy can keep its original's time too.
+        let is_copied = |(at, then): Writer| {
+            is_current(self.root, then)
+                || self.all[at].trace.read.iter().any(|it| it.path == now.path)
+        };
+        let writers = self.by_path.values().flatten().copied();
+        writers
+            .filter(|it| {
+                fingerprint::is_moved(it.1, now) && !self.is_undone(*it) && !is_copied(*it)
+            })
+            .max_by_key(|(at, then)| (*at, &then.path))
+    }
+
+    fn is_undone(&self, (at, file): Writer) -> bool {
+        self.all[at].undone.contains(&file.path)
     }
 
     /// Steps that overlap see each other's writes. Of those, one that names the file is taken.
-    fn last(
-        &self,
-        path: &str,
-        before: usize,
-        fits: impl Fn(&Fingerprint) -> bool,
-    ) -> Option<Writer<'a>> {
+    fn last(&self, path: &str, before: usize, fits: impl Fn(Writer) -> bool) -> Option<Writer<'a>> {
         let last =
-            *self.by_path.get(path)?.iter().rfind(|(at, file)| *at < before && fits(file))?;
+            *self.by_path.get(path)?.iter().rfind(|writer| writer.0 < before && fits(**writer))?;
         let mut rivals: Vec<_> = self.witnesses(last.1).filter(|(at, _)| *at < before).collect();
         if rivals.len() > 1 {
             rivals.retain(|(at, _)| self.names(&self.all[*at], path));
@@ -252,7 +299,7 @@ fn cells(root: &Path, recorded: &Recorded) -> Option<Used> {
 fn standing(root: &Path, then: &Fingerprint) -> Used {
     Used {
         path: then.path.clone(),
-        sha256: then.sha256.clone(),
+        sha256: then.sha256.clone().filter(|_| then.modified.is_some()),
         changed_since: then.modified.is_some() && !is_current(root, then),
         replaced: then.modified.is_none(),
     }

@@ -7,7 +7,7 @@ use heartwood_protocol::jobs::JobState;
 use heartwood_protocol::provenance::{Environment, Step, Trace};
 use heartwood_protocol::{
     Action, ActionId, Actor, Basis, Decider, Digest, Event, JobName, Outcome, ProjectEvent, Result,
-    SessionId, Verdict,
+    SessionId, SetId, Verdict,
 };
 
 use crate::action::Call;
@@ -20,6 +20,8 @@ pub(super) struct Recorded {
     pub call: Option<Call>,
     pub basis: Option<Basis>,
     pub trace: Trace,
+    /// The files of its trace that an undo took back.
+    pub undone: Vec<String>,
 }
 
 /// What one session's events have said so far.
@@ -30,6 +32,7 @@ struct Reader {
     is_resting: bool,
     proposed: HashMap<ActionId, (Action, Option<Basis>)>,
     allowed: HashMap<ActionId, Recorded>,
+    sets: HashMap<SetId, Vec<ActionId>>,
     environment: Option<Environment>,
     jobs: HashMap<JobName, ActionId>,
 }
@@ -72,7 +75,7 @@ impl Reader {
             Event::ActionProposed { action, basis, .. } => {
                 drop(self.proposed.insert(action.id, (action, basis)))
             }
-            Event::ReviewDecided { actions, verdict, actor, proven, .. } => {
+            Event::ReviewDecided { set, actions, verdict, actor, proven, .. } => {
                 let decided = actions.iter().filter_map(|id| self.proposed.remove(id));
                 for (action, basis) in decided.filter(|_| verdict == Verdict::Allowed) {
                     let step = Step {
@@ -82,8 +85,18 @@ impl Reader {
                         ..step(action.preview.title, action.preview.command, actor.clone(), proven)
                     };
                     let call = Call::from_arguments(&action.tool, &action.arguments).ok();
-                    self.allowed
-                        .insert(action.id, Recorded { step, call, basis, trace: Trace::default() });
+                    self.allowed.insert(action.id, Recorded::new(step, call, basis));
+                }
+                self.sets.insert(set, actions);
+            }
+            Event::Undone { set, count, paths, .. } => {
+                // A large undo names only its first files.
+                let is_undone = |path: &&String| count > paths.len() || paths.contains(path);
+                for action in self.sets.remove(&set).unwrap_or_default() {
+                    self.allowed.entry(action).and_modify(|recorded| {
+                        let written = recorded.trace.written.iter().map(|file| &file.path);
+                        recorded.undone = written.filter(is_undone).cloned().collect();
+                    });
                 }
             }
             Event::ActionStarted { action, .. } => {
@@ -116,6 +129,10 @@ impl Reader {
 }
 
 impl Recorded {
+    fn new(step: Step, call: Option<Call>, basis: Option<Basis>) -> Self {
+        Self { step, call, basis, trace: Trace::default(), undone: Vec::new() }
+    }
+
     pub(super) fn runs_code(&self) -> bool {
         self.call.as_ref().is_none_or(|call| call.runs_code() || !matches!(call, Call::File(_)))
     }
@@ -130,19 +147,10 @@ pub(super) fn release(
     let (mut runs, mut found) = (HashMap::new(), None);
     Store::project(project).events(|stamped| match stamped.event {
         ProjectEvent::DataRunStarted { run, command, actor, action } => {
-            let own = actor.map(|actor| Recorded {
-                step: Step {
-                    at: stamped.occurred_at,
-                    ..step(
-                        "Run on the real data".to_owned(),
-                        Some(command),
-                        Decider::Person(actor),
-                        true,
-                    )
-                },
-                call: None,
-                basis: None,
-                trace: Trace::default(),
+            let own = actor.map(|actor| {
+                let title = "Run on the real data".to_owned();
+                let step = step(title, Some(command), Decider::Person(actor), true);
+                Recorded::new(Step { at: stamped.occurred_at, ..step }, None, None)
             });
             let is_it = |recorded: &&Recorded| {
                 recorded.step.session_id.clone().zip(recorded.step.action) == action
@@ -177,6 +185,7 @@ fn step(title: String, command: Option<String>, approver: Decider, proven: bool)
         incomplete: false,
         failed: false,
         concurrent: false,
+        undone: false,
         controlled_data: Default::default(),
         environment: None,
     }

@@ -4,6 +4,7 @@
 //! The copy is thrown away, and the model hears nothing of it.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -27,6 +28,7 @@ struct Attempt {
     failure: Option<String>,
     /// What the steps make differently now, and read from the project itself.
     borrowed: BTreeSet<String>,
+    programs: BTreeSet<PathBuf>,
 }
 
 pub async fn reproduce(
@@ -36,7 +38,7 @@ pub async fn reproduce(
     stop: impl Future<Output = ()>,
 ) -> Result<Reproduction> {
     let (root, lineage) = (shared.project.root(), Lineage::of(&shared.project, path)?);
-    let path = lineage.file.path.clone();
+    let path = lineage.path.clone();
     let refuse = |why: &str, hint| {
         Code::NotReproducible.says(format!("`{path}` cannot be reproduced: {why}"), hint)
     };
@@ -65,7 +67,7 @@ pub async fn reproduce(
         .filter(|used| used.changed_since)
         .map(|used| used.path.clone())
         .collect();
-    let surroundings = changed_surroundings(shared, caller, &lineage)?;
+    let surroundings = changed_surroundings(shared, caller, &lineage, &first.programs)?;
     let (cause, explanation) = if !first.borrowed.is_empty() {
         let explanation = format!(
             "A step read {} by a full path, so it did not use what the steps before it had made again. Give it a relative path.",
@@ -131,23 +133,33 @@ async fn attempt(
 ) -> Result<Attempt> {
     // The copy is made on the terms that the steps run on.
     let _inside = when(|| shared.project.enter_with_others(), stop.as_mut()).await?;
-    let sources = lineage.sources.iter().map(|used| used.path.as_str());
+    let sources: BTreeSet<_> = lineage.sources.iter().map(|used| used.path.as_str()).collect();
     let traces = lineage.steps.iter().map(|recorded| &recorded.trace);
     let made =
         traces.flat_map(|trace| trace.written.iter().map(|file| &file.path).chain(&trace.folders));
-    let (made, runner) = (made.map(String::as_str).collect(), runner(shared, caller)?);
+    let (made, runner): (BTreeSet<_>, _) =
+        (made.map(String::as_str).collect(), runner(shared, caller)?);
     let original = runner.confinement()?;
-    let runner = copy::enter(runner, &made, &sources.collect())?;
-    let watch = Watch::start(&original);
+    let (runner, mut remainder) = copy::enter(runner, &made - &sources)?;
+    let was_there = |path: &str| {
+        let now = fingerprint::glance(shared.project.root(), path);
+        sources.contains(path) || now.is_none_or(|now| now.modified <= lineage.file.modified)
+    };
+    let mut read = BTreeSet::new();
     Library(&shared.project)
         .usable()?
         .iter()
         .try_for_each(|skill| skill.stage(&runner.scratch.skills()))?;
-    let mut failure = None;
+    let (mut failure, mut programs) = (None, BTreeSet::new());
     for (call, step) in
         lineage.steps.iter().filter_map(|recorded| Some((recorded.call.as_ref()?, &recorded.step)))
     {
+        // What else is in a folder that an earlier step made may be looked up, or listed.
+        remainder.fill(&original.policy, runner.root(), was_there)?;
+        let watch = Watch::start(&original);
         let finished = copy::run(&runner, call, stop.as_mut()).await?;
+        read.extend(watch.names_read().await);
+        programs.extend(finished.programs);
         failure = (finished.outcome != Outcome::Succeeded && !step.failed)
             .then_some(finished.output)
             .or(failure);
@@ -156,14 +168,14 @@ async fn attempt(
         fingerprint::digest(&runner.root().join(path))
             != fingerprint::digest(&shared.project.root().join(path))
     };
-    let read = watch.names_read().await.into_iter();
     let borrowed = read
+        .into_iter()
         .filter(|path| made.contains(path.as_str()) && *path != lineage.file.path && differs(path))
         .collect();
     // A link is not followed, so the project's own file cannot pass for a new one.
     let file = ProjectPath::resolve(runner.root(), &lineage.file.path);
     let made = file.ok().and_then(|file| fingerprint::digest(&runner.root().join(file.as_str())));
-    Ok(Attempt { made, failure, borrowed })
+    Ok(Attempt { made, failure, borrowed, programs })
 }
 
 fn runner(shared: &Arc<ServiceState>, caller: &Caller) -> Result<Runner> {
@@ -180,6 +192,7 @@ fn changed_surroundings(
     shared: &Arc<ServiceState>,
     caller: &Caller,
     lineage: &Lineage,
+    programs: &BTreeSet<PathBuf>,
 ) -> Result<BTreeSet<String>> {
     let confinement = runner(shared, caller)?.confinement()?;
     let mut changed = BTreeSet::new();
@@ -195,9 +208,12 @@ fn changed_surroundings(
             let now = environment::describe(
                 confinement.variables(),
                 then.sandbox,
+                programs,
                 environment::has_r(then),
             );
-            let gone = then.packages.iter().filter(|package| !now.packages.contains(package));
+            let is_gone =
+                |package: &&String| !now.interpreters.is_empty() && !now.packages.contains(package);
+            let gone = then.packages.iter().filter(is_gone);
             changed.extend(gone.map(|package| format!("{package} is no longer installed")));
         }
     }

@@ -23,11 +23,24 @@ const MAX_ENTRIES: usize = 200_000;
 /// The largest file that is copied, and the most that is copied in all.
 const COPIED_BYTES: (u64, u64) = (64 << 20, 1 << 30);
 
-/// Moves the runner into a new copy. `left_out` and `kept` are as [`make`] takes them.
-pub fn enter(runner: Runner, left_out: &BTreeSet<&str>, kept: &BTreeSet<&str>) -> Result<Runner> {
-    let copy = runner.scratch.project_copy();
-    make(&runner.cleared_confinement()?.policy, &copy, left_out, kept)?;
-    Ok(Runner { copy: Some(copy), ..runner })
+/// What a copy does not have yet.
+pub struct Remainder<'a> {
+    /// Files and folders that the work is to make itself.
+    left_out: BTreeSet<&'a str>,
+    /// Folders whose content is copied once they are there.
+    awaited: Vec<ProjectPath>,
+    entries: usize,
+    room: u64,
+}
+
+/// Moves the runner into a new copy, which lacks the files and folders that are `left_out`.
+pub fn enter(runner: Runner, left_out: BTreeSet<&str>) -> Result<(Runner, Remainder<'_>)> {
+    let (copy, policy) = (runner.scratch.project_copy(), runner.cleared_confinement()?.policy);
+    let awaited = vec![ProjectPath::resolve(policy.project(), ".")?];
+    let mut remainder = Remainder { left_out, awaited, entries: 0, room: COPIED_BYTES.1 };
+    fs::create_dir(&copy).map_err(storage("create", &copy))?;
+    remainder.fill(&policy, &copy, |_| true)?;
+    Ok((Runner { copy: Some(copy), ..runner }, remainder))
 }
 
 /// Runs a call in the runner's copy, on a decision that the caller has recorded. A notebook runs
@@ -61,77 +74,88 @@ pub async fn run(runner: &Runner, call: &Call, stop: impl Future<Output = ()>) -
         true => Err(crate::waiting::stopped()),
         false => Ok(Finished {
             has_exited,
+            programs: ran.programs,
             ..runner.finished(outcome, output, &notes, Vec::new(), Vec::new())
         }),
     }
 }
 
-/// Makes `copy`, without the files and folders that are `left_out`, unless they are or hold what is `kept`.
-fn make(
-    policy: &Policy,
-    copy: &Path,
-    left_out: &BTreeSet<&str>,
-    kept: &BTreeSet<&str>,
-) -> Result<()> {
-    let root = policy.project();
-    let is_wanted = |path: &str| {
-        let is_left_out = Path::new(path)
-            .ancestors()
-            .any(|above| above.to_str().is_some_and(|above| left_out.contains(above)));
-        !is_left_out
-            || kept
-                .range(path..)
-                .take_while(|kept| kept.starts_with(path))
-                .any(|kept| Path::new(kept).starts_with(path))
-    };
-    let (mut folders, mut files, mut entries) =
-        (vec![ProjectPath::resolve(root, ".")?], Vec::new(), 0);
-    fs::create_dir(copy).map_err(storage("create", copy))?;
-    while let Some(folder) = folders.pop() {
-        // One that cannot be listed stays empty.
-        for listed in folder.list(MAX_ENTRIES + 1).unwrap_or_default() {
-            entries += 1;
-            if entries > MAX_ENTRIES {
-                return Err(Code::Storage.says(
-                    format!("the project has over {MAX_ENTRIES} files and folders, which is too many to copy"),
-                    "declare its data as an input, with `heartwood sandbox allow --input FOLDER`",
-                ));
-            }
-            let entry = folder.entry(&listed);
-            let (real, new) = (root.join(entry.as_str()), copy.join(entry.as_str()));
-            let made = match listed {
-                _ if !is_wanted(entry.as_str()) || listed.name == "__pycache__" => Ok(()),
-                _ if !policy.lists(&real) || policy.holds(&real) => Ok(()),
-                _ if policy.access(&real) != Access::Write => symlink(&real, &new),
-                Listed { kind: FileKind::Folder, .. } if is_installation(&real) => {
-                    symlink(&real, &new)
-                }
-                Listed { kind: FileKind::Folder, .. } => {
-                    fs::create_dir(&new).map(|()| folders.push(entry))
-                }
-                Listed { kind: FileKind::Link, .. } => {
-                    symlink(inner_target(&real, entry.as_str()).unwrap_or(real), &new)
-                }
-                Listed { bytes: Some(bytes), .. } => {
-                    files.push((bytes, entry));
-                    Ok(())
-                }
-                Listed { bytes: None, .. } => Ok(()),
-            };
-            made.map_err(storage("create", &new))?;
-        }
-    }
-    files.sort_by_key(|(bytes, _)| *bytes);
-    let (largest, mut room) = COPIED_BYTES;
-    for (bytes, file) in files {
-        let new = copy.join(file.as_str());
-        let made = match file.open_file().ok().filter(|_| bytes <= largest.min(room)) {
-            Some(original) => duplicate(&original, bytes, &new).map(|()| room -= bytes),
-            None => symlink(root.join(file.as_str()), &new),
+impl Remainder<'_> {
+    /// Copies what belongs in the awaited folders that `copy` has by now, of those files that are `wanted`.
+    /// No work may be running in it.
+    pub fn fill(
+        &mut self,
+        policy: &Policy,
+        copy: &Path,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<()> {
+        let (root, mut files) = (policy.project(), Vec::new());
+        let real_copy = copy.canonicalize().map_err(storage("read", copy))?;
+        // Work in the copy may have put a link there, and this runs outside the sandbox.
+        let is_there = |folder: &ProjectPath| {
+            let place = real_copy.join(folder.as_str());
+            place.is_dir() && place.canonicalize().is_ok_and(|real| real == place)
         };
-        made.map_err(storage("write", &new))?;
+        let mut folders = std::mem::take(&mut self.awaited);
+        while let Some(folder) = folders.pop() {
+            if !is_there(&folder) {
+                self.awaited.push(folder);
+                continue;
+            }
+            // One that cannot be listed stays empty.
+            for listed in folder.list(MAX_ENTRIES + 1).unwrap_or_default() {
+                self.entries += 1;
+                if self.entries > MAX_ENTRIES {
+                    return Err(Code::Storage.says(
+                        format!("the project has over {MAX_ENTRIES} files and folders, which is too many to copy"),
+                        "declare its data as an input, with `heartwood sandbox allow --input FOLDER`",
+                    ));
+                }
+                let entry = folder.entry(&listed);
+                let (real, new) = (root.join(entry.as_str()), copy.join(entry.as_str()));
+                let is_the_works =
+                    self.left_out.contains(entry.as_str()) || new.symlink_metadata().is_ok();
+                let made = match listed {
+                    _ if listed.name == "__pycache__" => Ok(()),
+                    _ if !policy.lists(&real) || policy.holds(&real) => Ok(()),
+                    Listed { kind: FileKind::Folder, .. } if is_the_works => {
+                        folders.push(entry);
+                        Ok(())
+                    }
+                    _ if is_the_works || !wanted(entry.as_str()) => Ok(()),
+                    _ if policy.access(&real) != Access::Write => symlink(&real, &new),
+                    Listed { kind: FileKind::Folder, .. } if is_installation(&real) => {
+                        symlink(&real, &new)
+                    }
+                    Listed { kind: FileKind::Folder, .. } => {
+                        fs::create_dir(&new).map(|()| folders.push(entry))
+                    }
+                    Listed { kind: FileKind::Link, .. } => {
+                        symlink(inner_target(&real, entry.as_str()).unwrap_or(real), &new)
+                    }
+                    Listed { bytes: Some(bytes), .. } => {
+                        files.push((bytes, entry));
+                        Ok(())
+                    }
+                    Listed { bytes: None, .. } => Ok(()),
+                };
+                made.map_err(storage("create", &new))?;
+            }
+        }
+        files.sort_by_key(|(bytes, _)| *bytes);
+        for (bytes, file) in files {
+            let new = copy.join(file.as_str());
+            let made =
+                match file.open_file().ok().filter(|_| bytes <= COPIED_BYTES.0.min(self.room)) {
+                    Some(original) => {
+                        duplicate(&original, bytes, &new).map(|()| self.room -= bytes)
+                    }
+                    None => symlink(root.join(file.as_str()), &new),
+                };
+            made.map_err(storage("write", &new))?;
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 /// With its time, which `make` goes by.

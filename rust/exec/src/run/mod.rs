@@ -7,7 +7,7 @@ mod notebook;
 mod real;
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -58,6 +58,8 @@ pub struct Finished {
     pub trace: Option<Trace>,
     /// It came to its own end, as against being ended. Only work that is run directly in a copy says.
     pub has_exited: bool,
+    /// The executables that it started. The same holds.
+    pub programs: BTreeSet<PathBuf>,
 }
 
 /// How it ended, what the model is told, and the pictures that it drew.
@@ -276,6 +278,7 @@ impl Finished {
             pictures: Vec::new(),
             trace: None,
             has_exited: false,
+            programs: BTreeSet::new(),
         }
     }
 }

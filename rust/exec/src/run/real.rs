@@ -104,7 +104,7 @@ impl RealRun<'_> {
         let ran = confinement
             .run(Warden::start(project.root()), &job, Input::Bytes(&[]), hear, stop)
             .await;
-        let trace = watch.finish_reading(shared.sandbox.report.tier).await;
+        let trace = watch.finish_reading(&ran.programs, shared.sandbox.report.tier).await;
         let traced = ProjectEvent::DataRunTraced { run: Digest::of(&held.run.id), trace };
         // The outputs are worth more than the note of what was read.
         let _ = shared.project_log.note(traced);

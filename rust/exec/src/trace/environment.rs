@@ -1,4 +1,4 @@
-//! Which Python and R an action would find, and their packages. Nothing is run to learn that.
+//! Which Python and R an action ran, and their packages. Nothing is run to learn that.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -7,6 +7,8 @@ use heartwood_project::{Host, toml_file};
 use heartwood_protocol::provenance::Environment;
 use heartwood_protocol::{SandboxTier, VERSION};
 
+/// Of one language, in one step.
+const MAX_INTERPRETERS: usize = 8;
 /// Of one library.
 const MAX_PACKAGES: usize = 5000;
 
@@ -20,10 +22,13 @@ pub(crate) fn has_r(environment: &Environment) -> bool {
     environment.interpreters.iter().any(|path| path.ends_with("Rscript"))
 }
 
+/// Of the `programs` that ran. Where none is known, it is of the first Python on `PATH`, and with
+/// `may_be_r` of the first R.
 pub fn describe(
     variables: &BTreeMap<String, String>,
     sandbox: SandboxTier,
-    with_r: bool,
+    programs: &BTreeSet<PathBuf>,
+    may_be_r: bool,
 ) -> Environment {
     let folders = |name: &str| {
         variables.get(name).into_iter().flat_map(std::env::split_paths).collect::<Vec<_>>()
@@ -31,11 +36,26 @@ pub fn describe(
     let find = |program: &str| {
         folders("PATH").into_iter().map(|folder| folder.join(program)).find(|file| file.is_file())
     };
-    let (python, r, home) = (find("python3"), find("Rscript").filter(|_| with_r), folders("HOME"));
-    let mut packages = BTreeSet::new();
-    if let Some(python) = &python {
+    let (pythons, rs): (Vec<_>, Vec<_>) = match programs.is_empty() {
+        true => {
+            (Vec::from_iter(find("python3")), Vec::from_iter(find("Rscript").filter(|_| may_be_r)))
+        }
+        false => (
+            programs
+                .iter()
+                .filter(|program| is_python(program))
+                .take(MAX_INTERPRETERS)
+                .cloned()
+                .collect(),
+            programs.iter().filter_map(|program| rscript(program)).take(MAX_INTERPRETERS).collect(),
+        ),
+    };
+    let (home, mut packages) = (folders("HOME"), BTreeSet::new());
+    for python in &pythons {
+        let is_virtual = prefixes(python).any(|prefix| prefix.join("pyvenv.cfg").exists());
         let user = home.iter().map(|home| home.join(".local")).chain(folders("PYTHONUSERBASE"));
-        let versions = prefixes(python).chain(user).flat_map(|prefix| entries(&prefix.join("lib")));
+        let prefixes = prefixes(python).chain(user.filter(|_| !is_virtual));
+        let versions = prefixes.flat_map(|prefix| entries(&prefix.join("lib")));
         let versions = versions.filter(|folder| name(folder).starts_with("python"));
         let libraries = versions
             .flat_map(|folder| ["site-packages", "dist-packages"].map(|name| folder.join(name)));
@@ -46,9 +66,10 @@ pub fn describe(
         );
         packages.extend(python_itself(python));
     }
-    if let Some(r) = &r {
+    for r in &rs {
         let own = prefixes(r).flat_map(|prefix| {
-            ["lib/R/library", "lib64/R/library", "lib/R/site-library"].map(|name| prefix.join(name))
+            ["library", "lib/R/library", "lib64/R/library", "lib/R/site-library"]
+                .map(|name| prefix.join(name))
         });
         let user = home
             .iter()
@@ -64,13 +85,26 @@ pub fn describe(
         heartwood: VERSION.to_owned(),
         host: Host::this().name,
         sandbox,
-        interpreters: python
+        interpreters: pythons
             .iter()
-            .chain(&r)
+            .chain(&rs)
             .map(|file| file.to_string_lossy().into_owned())
             .collect(),
         packages: packages.into_iter().collect(),
     }
+}
+
+/// As `python`, `python3` and `python3.12` are.
+fn is_python(program: &Path) -> bool {
+    let version = name(program).strip_prefix("python");
+    version.is_some_and(|version| version.chars().all(|c| c.is_ascii_digit() || c == '.'))
+}
+
+/// However R is started, `bin/exec/R` in its home is what runs. That is usually `PREFIX/lib/R`.
+fn rscript(program: &Path) -> Option<PathBuf> {
+    let home = program.ancestors().nth(3).filter(|_| program.ends_with("bin/exec/R"))?;
+    let prefix = home.ancestors().nth(2).filter(|_| home.ends_with("R"));
+    prefix.into_iter().chain([home]).map(|it| it.join("bin/Rscript")).find(|file| file.is_file())
 }
 
 /// The system's interpreters also look in `/usr/local`.

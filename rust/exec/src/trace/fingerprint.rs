@@ -45,12 +45,12 @@ pub(crate) fn digest(file: &Path) -> Option<Digest> {
     digest_of_start(file, u64::MAX)
 }
 
-/// Whether the file holds what it held then, followed by more.
-pub(crate) fn has_grown_from(root: &Path, then: &Fingerprint) -> bool {
+/// Whether the file at `path` starts with what another held then, and goes on.
+pub(crate) fn has_grown_from(root: &Path, path: &str, then: &Fingerprint) -> bool {
     then.bytes > 0
         && then.sha256.is_some()
-        && glance(root, &then.path).is_some_and(|now| now.bytes > then.bytes)
-        && digest_of_start(&root.join(&then.path), then.bytes) == then.sha256
+        && glance(root, path).is_some_and(|now| now.bytes > then.bytes)
+        && digest_of_start(&root.join(path), then.bytes) == then.sha256
 }
 
 /// Only a file's owner can.
@@ -96,6 +96,12 @@ pub(crate) fn are_same(a: &Fingerprint, b: &Fingerprint) -> bool {
             Some((first, second)) => first == second,
             None => a.modified.is_some() && (a.bytes, a.modified) == (b.bytes, b.modified),
         }
+}
+
+/// A move keeps a file's time too, which another file with the same few bytes does not have.
+pub(crate) fn is_moved(then: &Fingerprint, now: &Fingerprint) -> bool {
+    let is_unlike = then.sha256.as_ref().zip(now.sha256.as_ref()).is_some_and(|(a, b)| a != b);
+    then.bytes > 0 && (then.bytes, then.modified) == (now.bytes, now.modified) && !is_unlike
 }
 
 fn looks_the_same(root: &Path, then: &Fingerprint) -> bool {

@@ -13,8 +13,9 @@ use std::time::Duration;
 
 use heartwood_protocol::data::DataAccess;
 use heartwood_protocol::provenance::{Fingerprint, Trace};
-use heartwood_protocol::{Change, ChangeKind, SandboxTier};
+use heartwood_protocol::{ChangeKind, SandboxTier};
 use heartwood_sandbox::{Access, Footprint};
+use heartwood_undo::Changed;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use tokio::sync::oneshot;
@@ -45,6 +46,8 @@ struct Seen {
     /// Each as it was when it was first read.
     read: BTreeMap<String, Fingerprint>,
     written: BTreeSet<String>,
+    /// What the files that it changed or removed had held, where that is known.
+    replaced: BTreeMap<String, Fingerprint>,
     folders: BTreeSet<String>,
     is_partial: bool,
     /// What it chose to read could spell out the data, so no file's access time may show that.
@@ -83,7 +86,8 @@ impl Watch {
     /// `None` if nothing was written. `command` is `None` for a notebook.
     pub async fn finish(
         self,
-        changes: &[Change],
+        Changed { changes, replaced }: &Changed,
+        programs: &BTreeSet<PathBuf>,
         sandbox: SandboxTier,
         command: Option<&str>,
     ) -> Option<Trace> {
@@ -100,18 +104,24 @@ impl Watch {
         }
         let has_r = command.is_none_or(environment::names_r)
             || seen.read.keys().any(|path| environment::names_r(path));
+        let programs = programs.clone();
+        seen.replaced = replaced.iter().map(|file| (file.path.clone(), file.clone())).collect();
         let work = move || {
             let mut trace = seen.settle(&root, data);
-            trace.environment = Some(environment::describe(&variables, sandbox, has_r));
+            trace.environment = Some(environment::describe(&variables, sandbox, &programs, has_r));
             Some(trace).filter(|trace| !trace.written.is_empty())
         };
         tokio::task::spawn_blocking(work).await.ok()?
     }
 
     /// For a run that can write nothing in the project.
-    pub(crate) async fn finish_reading(self, sandbox: SandboxTier) -> Trace {
+    pub(crate) async fn finish_reading(
+        self,
+        programs: &BTreeSet<PathBuf>,
+        sandbox: SandboxTier,
+    ) -> Trace {
         let (root, data) = (self.root.clone(), self.data);
-        let environment = Some(environment::describe(&self.variables, sandbox, true));
+        let environment = Some(environment::describe(&self.variables, sandbox, programs, true));
         let seen = Seen {
             written: BTreeSet::new(),
             folders: BTreeSet::new(),
@@ -230,6 +240,7 @@ impl Seen {
         self.written.retain(|path| written.contains(path));
         self.folders.retain(|path| written.contains(path));
     }
+
     fn note(&mut self, root: &Path, file: &Path, events: ReadFlags) {
         let is_write =
             events.intersects(ReadFlags::MODIFY | ReadFlags::CREATE | ReadFlags::MOVED_TO);
@@ -272,7 +283,7 @@ impl Seen {
         let as_read = |(path, found): (String, Fingerprint)| match self.written.contains(&path)
             || fingerprint::glance(root, &path).is_none()
         {
-            true => fingerprint::unknown(&path),
+            true => self.replaced.remove(&path).unwrap_or_else(|| fingerprint::unknown(&path)),
             false => found,
         };
         let mut read: Vec<_> = self.read.into_iter().map(as_read).collect();

@@ -5,6 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use heartwood_planner::{Description, Files, Folder};
+use heartwood_project::Space;
 use heartwood_project::private::{ensure_folder, storage};
 use heartwood_protocol::local::{DownloadPlan, DownloadRequest, Runtime};
 use heartwood_protocol::{Code, Digest, Result};
@@ -163,7 +164,7 @@ impl Download {
             files,
             download_bytes,
             disk_bytes,
-            free_bytes: transfer::free_bytes(&store.folder),
+            free_bytes: Space::at(&store.folder).free,
             converts,
             warnings,
         };

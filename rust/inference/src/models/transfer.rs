@@ -5,6 +5,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+use heartwood_project::Space;
 use heartwood_project::private::storage;
 use heartwood_protocol::{Code, Diagnostic, Result};
 use rustix::fs::OFlags;
@@ -96,18 +97,11 @@ pub(super) fn copy(
     Ok(tally.named(name))
 }
 
-pub(super) fn free_bytes(folder: &Path) -> u64 {
-    let space = folder.ancestors().find_map(|folder| rustix::fs::statvfs(folder).ok());
-    // Some network file systems report no size at all.
-    space
-        .filter(|space| space.f_blocks > 0)
-        .map_or(u64::MAX, |space| space.f_bavail.saturating_mul(space.f_frsize))
-}
-
 /// Leaves some room for the record, which has to be written for anything to run.
 pub(super) fn require_room(folder: &Path, bytes: u64) -> Result<()> {
     use heartwood_protocol::local::size;
-    let (free, needed) = (free_bytes(folder), bytes.saturating_add((bytes / 20).min(200_000_000)));
+    let (free, needed) =
+        (Space::at(folder).free, bytes.saturating_add((bytes / 20).min(200_000_000)));
     if needed <= free {
         return Ok(());
     }

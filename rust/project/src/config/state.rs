@@ -141,20 +141,39 @@ impl Project {
     }
 
     /// Where the copies for undo are kept. The name is one that no folder can have come with, since
-    /// an undo writes whatever the file says. Any other such file is removed.
+    /// an undo writes whatever the file says. The copies from before a move are taken over, and any
+    /// other such file is removed.
     pub fn undo_file(&self) -> Result<PathBuf> {
-        let (cache, name) =
-            (self.state.join("cache"), format!("undo-{}.sqlite3", self.confirmation()?));
-        for entry in fs::read_dir(&cache).into_iter().flatten().flatten() {
-            if entry
-                .file_name()
-                .to_str()
-                .is_some_and(|other| other.starts_with("undo-") && !other.starts_with(&name))
-            {
-                let _ = fs::remove_file(entry.path());
+        let name_for = |confirmation: &str| format!("undo-{confirmation}.sqlite3");
+        let (cache, name) = (self.state.join("cache"), name_for(&self.confirmation()?));
+        let entries = fs::read_dir(&cache).into_iter().flatten().flatten();
+        let others = entries
+            .filter_map(|entry| entry.file_name().into_string().ok())
+            .filter(|other| other.starts_with("undo-") && !other.starts_with(&name));
+        for other in Vec::from_iter(others) {
+            // The store's journal and marks are named after it.
+            let ending = |former: &Trust| other.strip_prefix(&name_for(&former.confirmation));
+            let file = cache.join(&other);
+            match self.former_places()?.iter().find_map(ending) {
+                Some(ending) => fs::rename(&file, cache.join(name.clone() + ending))
+                    .map_err(storage("rename", &file))?,
+                None => drop(fs::remove_file(file)),
             }
         }
         Ok(cache.join(name))
+    }
+
+    /// Where this user confirmed this state folder, and where it is no longer. A copy has none.
+    fn former_places(&self) -> Result<Vec<Trust>> {
+        let own = state_id(&self.state)?;
+        let is_left = |trust: &Trust| {
+            let there = Path::new(&trust.root).join(STATE_DIR);
+            // A link at the old place may lead here.
+            there.canonicalize().is_ok_and(|real| real == self.state)
+                || state_id(&there).is_ok_and(|id| id != own)
+        };
+        let same = trust::all(&self.user)?.filter(|trust| Some(&trust.state_id) == own.as_ref());
+        Ok(same.filter(is_left).collect())
     }
 
     /// Checks, without writing, what [`Self::confirm`] would refuse.

@@ -64,7 +64,9 @@ pub(crate) fn keep(
     if supervisor.as_ref().is_some_and(|supervisor| !supervisor.is_sound) {
         ending = Ending::Overwritten;
     }
-    let told = warden.write_all(&wire::line(&Report { ending, footprint }));
+    let programs =
+        supervisor.as_mut().map(|it| std::mem::take(&mut it.programs)).unwrap_or_default();
+    let told = warden.write_all(&wire::line(&Report { ending, footprint, programs }));
     i32::from(told.and_then(|()| warden.shutdown(std::net::Shutdown::Write)).is_err())
 }
 

@@ -4,7 +4,11 @@
 //! script's first line can name any file. So the caller is traced through the call, and what was
 //! really loaded is judged before its first instruction runs.
 
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, WaitStatus};
@@ -14,6 +18,8 @@ use super::resolve::Resolver;
 use crate::Access;
 use crate::process::field;
 use crate::sys::{self, Trace};
+
+const MOST_PROGRAMS: usize = 1000;
 
 pub(super) enum Refusal {
     Path(Errno),
@@ -25,15 +31,18 @@ pub(super) struct Traced {
     thread: i32,
     /// Which becomes the thread's number if the call succeeds.
     process: i32,
+    /// The path that it gave, without following a link at its end.
+    named: Option<PathBuf>,
 }
 
 pub(super) fn attach(caller: &Caller, resolver: &Resolver) -> Result<Traced, Refusal> {
     // This look protects nothing. It gives an honest caller an error instead of a signal.
-    let place = match caller.number {
-        libc::SYS_execve => caller.place(resolver, None, 0, 0),
-        _ => caller.place(resolver, Some(0), 1, caller.int(4)),
+    let place = |flags| match caller.number {
+        libc::SYS_execve => caller.place(resolver, None, 0, flags),
+        _ => caller.place(resolver, Some(0), 1, caller.int(4) | flags),
     };
-    let object = place.and_then(|place| place.object.ok_or(Errno::NOENT)).map_err(Refusal::Path)?;
+    let object =
+        place(0).and_then(|place| place.object.ok_or(Errno::NOENT)).map_err(Refusal::Path)?;
     if resolver.access(&object).map_err(Refusal::Path)? == Access::Hidden {
         return Err(Refusal::Path(Errno::NOENT));
     }
@@ -41,13 +50,18 @@ pub(super) fn attach(caller: &Caller, resolver: &Resolver) -> Result<Traced, Ref
     let process =
         field(&format!("/proc/{}/status", caller.thread), "Tgid").and_then(|id| id.parse().ok());
     let process = process.ok_or(Refusal::Path(Errno::SRCH))?;
+    let named = place(libc::AT_SYMLINK_NOFOLLOW).and_then(|place| resolver.path_of(&place)).ok();
     sys::trace(caller.thread, Trace::Seize).map_err(Refusal::Untraceable)?;
-    Ok(Traced { thread: caller.thread, process })
+    Ok(Traced { thread: caller.thread, process, named })
 }
 
 impl Traced {
     /// Call it once the `exec` has been let through. Returns the children that ended meanwhile.
-    pub(super) fn verify(self, resolver: &Resolver) -> Vec<(Pid, WaitStatus)> {
+    pub(super) fn verify(
+        self,
+        resolver: &Resolver,
+        programs: &mut BTreeSet<PathBuf>,
+    ) -> Vec<(Pid, WaitStatus)> {
         // A failed call would otherwise not stop at all.
         let _ = sys::trace(self.thread, Trace::Interrupt);
         let mut ended = Vec::new();
@@ -68,6 +82,10 @@ impl Traced {
                     let _ = rustix::process::kill_process(pid, Signal::KILL);
                     continue;
                 }
+                libc::PTRACE_EVENT_EXEC if programs.len() < MOST_PROGRAMS => {
+                    programs.extend(self.program(number, resolver));
+                    0
+                }
                 0 => status.stopping_signal().unwrap_or(0),
                 _ => 0,
             };
@@ -77,6 +95,24 @@ impl Traced {
             }
         }
         ended
+    }
+
+    /// What was loaded, by the name that the caller or a script's first line gave it.
+    fn program(&self, process: i32, resolver: &Resolver) -> Option<PathBuf> {
+        let loaded = fs::read_link(format!("/proc/{process}/exe")).ok()?;
+        let is_loaded = |path: &PathBuf| path.canonicalize().is_ok_and(|real| real == loaded);
+        let first_argument = || {
+            let line = fs::read(format!("/proc/{process}/cmdline")).ok()?;
+            let path = Path::new(OsStr::from_bytes(line.split(|byte| *byte == 0).next()?));
+            Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
+        };
+        let named =
+            self.named.clone().filter(is_loaded).or_else(|| first_argument().filter(is_loaded));
+        // On the real data, a name that it made itself could spell the data out.
+        let may_tell = |path: &PathBuf| {
+            resolver.policy.visibility.is_some() || resolver.access_at(path) == Access::Read
+        };
+        named.into_iter().chain([loaded]).find(may_tell)
     }
 }
 

@@ -18,9 +18,11 @@ mod sockets;
 mod status;
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -67,6 +69,7 @@ pub(crate) struct Supervisor<'a> {
     has_verified_an_exec: bool,
     /// No held file has been saved behind one of the program's descriptors.
     pub is_sound: bool,
+    pub programs: BTreeSet<PathBuf>,
 }
 
 impl<'a> Supervisor<'a> {
@@ -89,6 +92,7 @@ impl<'a> Supervisor<'a> {
             resolver,
             memory: Memory::default(),
             is_sound: true,
+            programs: BTreeSet::new(),
             sockets: Sockets::new(job.method, proxy),
             has_verified_an_exec: false,
         })
@@ -134,7 +138,7 @@ impl<'a> Supervisor<'a> {
                 Ok(traced) => {
                     self.has_verified_an_exec = true;
                     respond(&self.listener, call.id, Ok(Answer::Proceed));
-                    return Ok(traced.verify(&self.resolver));
+                    return Ok(traced.verify(&self.resolver, &mut self.programs));
                 }
                 // Mounts keep everything from a program but held files, for which there was the first look.
                 Err(exec::Refusal::Untraceable(_))

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use heartwood_present as present;
+use heartwood_present::changes::BLOCKED;
 use heartwood_protocol::methods::{ExplainFile, ListData, ListSkills, ReproduceFile, SendCommand};
 use heartwood_protocol::visibility::HeldKind;
 use heartwood_protocol::wire::Update;
@@ -189,7 +190,11 @@ impl<'a, S: Surface> Dialogue<'a, S> {
             }
             ("/undo", _) => match changes::plan(self.context) {
                 Ok(plan) => {
-                    self.say(&(changes::describe(&plan) + "\nType /undo yes to do this.\n"));
+                    let next = match plan.is_blocked() {
+                        true => format!("\n{BLOCKED} Type /undo yes to keep them.\n"),
+                        false => "\nType /undo yes to do this.\n".to_owned(),
+                    };
+                    self.say(&(changes::describe(&plan) + &next));
                     self.undoing = Some(plan);
                 }
                 Err(error) => self.report(Err(error)),
@@ -197,8 +202,8 @@ impl<'a, S: Surface> Dialogue<'a, S> {
             ("/undo yes", _) => match self.undoing.take() {
                 Some(plan) => {
                     // Edits are skipped only if some were shown as left alone.
-                    let skips = plan.has_edited();
-                    self.report(changes::carry_out(self.context, &plan, skips));
+                    let (skips, passes) = (plan.has_edited(), plan.is_blocked());
+                    self.report(changes::carry_out(self.context, &plan, skips, passes));
                 }
                 None => self.say("Type /undo first, to see what it would do.\n"),
             },
