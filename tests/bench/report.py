@@ -31,7 +31,7 @@ def run(workbench, *arguments, status=0):
     while process.poll() is None:
         for line in Path(f"/proc/{process.pid}/status").read_text().splitlines():
             peak = int(line.split()[1]) if line.startswith("VmHWM") else peak
-        time.sleep(0.005)
+        time.sleep(0.001)
     seconds = time.perf_counter() - start
     assert process.returncode == status, process.communicate()
     return seconds, peak * 1024 / 1e6

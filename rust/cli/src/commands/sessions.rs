@@ -1,8 +1,10 @@
 //! `replay` and `sessions`.
 
-use heartwood_project::records;
+use heartwood_project::{history, records};
 use heartwood_protocol::methods::{DeleteSession, GetView, SendCommand};
-use heartwood_protocol::{Code, Command, Entry, Exit, Result, SessionId, View};
+use heartwood_protocol::{
+    Code, Command, Entry, Exit, Result, SessionId, SessionSummary, Status, View,
+};
 use serde::Serialize;
 use serde_json::json;
 
@@ -38,7 +40,7 @@ pub(super) fn replay(context: &Context) -> Result<Exit> {
 /// backup, the record is shown as it is.
 fn current(context: &Context, id: &SessionId, transcript: &mut Vec<Entry>) -> Result<View> {
     let view = records::replay(&context.project, id, |entry| transcript.push(entry))?;
-    if view.status != heartwood_protocol::Status::Running
+    if view.status != Status::Running
         || context.client.call(GetView { session: id.clone() }).is_err()
     {
         return Ok(view);
@@ -82,31 +84,27 @@ pub(super) fn run(context: &Context, command: Sessions) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// A damaged session is listed with its fault, so that it hides none of the others.
+/// Only the end of each record is read, and a service is asked to settle one as in [`current`].
 fn list(context: &Context) -> Result<()> {
-    let ids = records::sessions(&context.project)?;
-    let views: Vec<_> = ids.iter().map(|id| (id, current(context, id, &mut Vec::new()))).collect();
-    let row = |(id, view): &(&SessionId, Result<View>)| match view {
-        Ok(view) => {
-            json!({ "session_id": id, "name": view.name, "status": view.status, "updated_at": view.updated_at, "error": view.error })
-        }
-        Err(error) => {
-            json!({ "session_id": id, "name": null, "status": "failed", "updated_at": null, "error": error })
+    let summary = |id: SessionId| {
+        let found = history::summary(&context.project, id.clone());
+        let is_settled = found.status == Status::Running
+            && context.client.call(GetView { session: id.clone() }).is_ok();
+        if is_settled { history::summary(&context.project, id) } else { found }
+    };
+    let sessions = Vec::from_iter(records::sessions(&context.project)?.into_iter().map(summary));
+    let line = |session: &SessionSummary| {
+        let SessionSummary { session_id, name, status, updated_at, error, .. } = session;
+        match error.as_ref().filter(|_| updated_at.is_none()) {
+            Some(damage) => format!("Session {session_id}: {}\n", safe::line(&damage.to_string())),
+            None => {
+                render::summary_line(session_id, name.as_deref(), *status, updated_at.as_deref())
+            }
         }
     };
-    context.output.either(
-        &json!({ "sessions": views.iter().map(row).collect::<Vec<_>>() }),
-        || {
-            let line = |(id, view): &(&SessionId, Result<View>)| match view {
-                Ok(view) => render::session_line(view),
-                Err(error) => format!("Session {id}: {}\n", safe::line(&error.to_string())),
-            };
-            if views.is_empty() {
-                "There are no sessions yet.\n".to_owned()
-            } else {
-                views.iter().map(line).collect()
-            }
-        },
-    );
+    context.output.either(&json!({ "sessions": sessions }), || match sessions.is_empty() {
+        true => "There are no sessions yet.\n".to_owned(),
+        false => sessions.iter().map(line).collect(),
+    });
     Ok(())
 }

@@ -103,21 +103,25 @@ pub(crate) fn model(model: &ModelSettings) -> String {
 }
 
 pub(crate) fn session_line(view: &View) -> String {
-    let name =
-        view.name.as_ref().map(|name| format!(" ({})", safe::line(name))).unwrap_or_default();
-    let status = match view.status {
+    summary_line(&view.session_id, view.name.as_deref(), view.status, view.updated_at.as_deref())
+}
+
+pub(crate) fn summary_line(
+    id: &SessionId,
+    name: Option<&str>,
+    status: Status,
+    updated_at: Option<&str>,
+) -> String {
+    let name = name.map(|name| format!(" ({})", safe::line(name))).unwrap_or_default();
+    let status = match status {
         Status::Idle => "idle",
         Status::Running => "running",
         Status::WaitingForReview => "waiting for review",
         Status::Paused => "paused",
         Status::Failed => "failed",
     };
-    let when = view
-        .updated_at
-        .as_ref()
-        .map(|at| format!("; last active {}", time(at)))
-        .unwrap_or_default();
-    format!("Session {}{name}: {status}{when}\n", view.session_id)
+    let when = updated_at.map(|at| format!("; last active {}", time(at))).unwrap_or_default();
+    format!("Session {id}{name}: {status}{when}\n")
 }
 
 pub(super) fn time(at: &str) -> String {

@@ -35,6 +35,7 @@ pub fn summary(project: &Project, id: SessionId) -> SessionSummary {
 
 fn summarise(project: &Project, summary: &mut SessionSummary) -> Result<()> {
     let store = Store::session(project, &summary.session_id)?;
+    store.check_end()?;
     let (History { next, .. }, view) = tail(&store, None, 1)?;
     let Some(pages) = store.pages()? else { return Ok(()) };
     let renamed = pages.last("renamed", next)?.map_or(0..0, |place| place..place + 1);
