@@ -69,7 +69,7 @@ def test_every_parser_is_one_that_it_has(source):
 
 def test_the_failures_that_are_explained_are_ones_that_it_words_so(source):
     signs, everything = (
-        (RUST / "inference/src/runtime/signs.rs").read_text(),
+        (RUST / "inference/src/runtime/output.rs").read_text(),
         "".join(source.values()).lower(),
     )
     for sign in (
