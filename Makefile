@@ -66,7 +66,7 @@ demo: $(DEMO_ROOT)/venv/installed
 	@$(DEMO_ROOT)/venv/bin/python -m heartwood.example._demo $(DEMO_ROOT)
 
 $(DEMO_ROOT)/venv/installed: $(SOURCES)
-	@echo "==> Building Heartwood. The first time, two cores take about seven minutes."
+	@echo "==> Building Heartwood. The first time, two cores take about five minutes."
 	$(PYTHON) -m venv $(@D)
 	$(MAKE) executable
 	$(@D)/bin/pip install --disable-pip-version-check '.[local]'

@@ -3,7 +3,7 @@
 #![no_main]
 
 use heartwood_data::Checker;
-use heartwood_protocol::data::Rule;
+use heartwood_protocol::checks::Rule;
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     let checker = Checker::new(None, Rule::AllOfUs).unwrap();
