@@ -9,6 +9,7 @@ mod printed;
 mod records;
 pub(super) mod sentences;
 mod text;
+mod tokens;
 mod workbook;
 
 use std::io::{self, BufRead, BufReader, Cursor, Read};

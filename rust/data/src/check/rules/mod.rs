@@ -4,6 +4,7 @@ mod cells;
 mod context;
 mod groups;
 mod hidden;
+mod implied;
 mod percentages;
 mod rows;
 mod sections;
