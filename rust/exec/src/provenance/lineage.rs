@@ -130,7 +130,7 @@ impl Lineage {
             let begun = writers.standing(&made.path, at).filter(|(maker, then)| {
                 writers.can_run_again[*maker]
                     && then.bytes < made.bytes
-                    && [&made.path, path]
+                    && BTreeSet::from([&made.path, path])
                         .iter()
                         .any(|now| fingerprint::has_grown_from(root, now, then))
             });

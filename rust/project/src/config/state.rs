@@ -150,11 +150,13 @@ impl Project {
         let others = entries
             .filter_map(|entry| entry.file_name().into_string().ok())
             .filter(|other| other.starts_with("undo-") && !other.starts_with(&name));
-        for other in Vec::from_iter(others) {
+        let others = Vec::from_iter(others);
+        let former = if others.is_empty() { Vec::new() } else { self.former_places()? };
+        for other in others {
             // The store's journal and marks are named after it.
             let ending = |former: &Trust| other.strip_prefix(&name_for(&former.confirmation));
             let file = cache.join(&other);
-            match self.former_places()?.iter().find_map(ending) {
+            match former.iter().find_map(ending) {
                 Some(ending) => fs::rename(&file, cache.join(name.clone() + ending))
                     .map_err(storage("rename", &file))?,
                 None => drop(fs::remove_file(file)),
@@ -166,14 +168,16 @@ impl Project {
     /// Where this user confirmed this state folder, and where it is no longer. A copy has none.
     fn former_places(&self) -> Result<Vec<Trust>> {
         let own = state_id(&self.state)?;
-        let is_left = |trust: &Trust| {
-            let there = Path::new(&trust.root).join(STATE_DIR);
-            // A link at the old place may lead here.
-            there.canonicalize().is_ok_and(|real| real == self.state)
-                || state_id(&there).is_ok_and(|id| id != own)
-        };
+        let is_left = |trust: &Trust| self.has_twin_at(&trust.root).is_ok_and(|twin| !twin);
         let same = trust::all(&self.user)?.filter(|trust| Some(&trust.state_id) == own.as_ref());
         Ok(same.filter(is_left).collect())
+    }
+
+    /// Whether another folder, at `root`, has the same state, so that one is a copy of the other.
+    pub(crate) fn has_twin_at(&self, root: &str) -> Result<bool> {
+        let root = Path::new(root);
+        Ok(state_id(&root.join(STATE_DIR))? == state_id(&self.state)?
+            && root.canonicalize().is_ok_and(|real| real != self.root))
     }
 
     /// Checks, without writing, what [`Self::confirm`] would refuse.

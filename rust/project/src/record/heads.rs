@@ -11,9 +11,7 @@ use std::time::UNIX_EPOCH;
 
 use heartwood_audit::{Chain, has_hash};
 use heartwood_protocol::evidence::{Loss, PROJECT_CHAIN, chain_title};
-use heartwood_protocol::{
-    Code, Diagnostic, Digest, Result, STATE_DIR, SessionId, random_hex, wire,
-};
+use heartwood_protocol::{Code, Diagnostic, Digest, Result, SessionId, random_hex, wire};
 use serde::{Deserialize, Serialize};
 
 use crate::config::past::{HEAD, note_file, own_folder, set_aside};
@@ -91,11 +89,8 @@ impl Heads {
             folder: folder.clone(),
             from: origin.root.clone(),
         };
-        let is_still_there = |(_, Origin { root, .. }): &&(PathBuf, Origin)| {
-            let root = Path::new(root);
-            root.canonicalize().is_ok_and(|real| real != project.root())
-                && state::state_id(&root.join(STATE_DIR)).is_ok_and(|id| id == here.state_id)
-        };
+        let is_still_there =
+            |(_, origin): &&(PathBuf, Origin)| project.has_twin_at(&origin.root).unwrap_or(false);
         Ok(if let Some(same) = kin.iter().rfind(|(_, origin)| origin.folder == here.folder) {
             moved(same)
         } else if noted.is_some() {
