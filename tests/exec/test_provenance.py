@@ -228,8 +228,9 @@ def test_a_step_finds_what_it_only_looked_up_in_a_folder_that_a_step_made(study,
 def test_nothing_is_copied_through_a_link_that_a_step_leaves_in_the_copy(study, model):
     (outside := study.root / "outside").mkdir()
     write(study, "make.sh", "mkdir out; echo 1 > out/a")
-    act(study, model, terminal("sh make.sh"), terminal("cat out/a > n"))
+    act(study, model, terminal("sh make.sh"))
     write(study, "out/mine", "")
+    act(study, model, terminal("cat out/a > n"))
     write(study, "make.sh", f"ln -s {outside} out")
     assert mismatch(study, "n")["changed"] == ["make.sh"]
     assert list(outside.iterdir()) == []
@@ -288,6 +289,20 @@ def test_a_copy_has_the_stand_in_and_a_release_has_its_run(heartwood, model):
     on_real_data(heartwood, "true")
     for traced in payloads(exported(heartwood, "--project"), "data.run_traced"):
         assert set(traced) == {"run_sha256", "session_event_hash"}
+
+
+def test_a_real_run_cannot_spell_data_out_in_its_interpreters_name(study):
+    declare(study)
+    write(study, "count.py", COUNT_BY_SITE)
+    link = "$TMPDIR/python4711"
+    run = on_real_data(study, f"ln -s {base_python()} {link} && {link} count.py")
+    digest = reviewed(study)["sites.csv"]["sha256"]
+    study.run("data", "release", run["id"], "--sha256", digest, "--reason", "Agreed")
+    (step,) = study.json("why", "released/sites.csv")["steps"]
+    assert "python4711" not in str(step["environment"])
+    # In the other tier, such a run has no supervisor to say what ran.
+    if step["environment"]["sandbox"] == "supervised":
+        assert step["environment"]["interpreters"] == [str(base_python())]
 
 
 def test_a_notebooks_file_is_reproduced_from_its_cells(heartwood, model):

@@ -132,6 +132,12 @@ def test_what_an_action_made_is_explained_reproduced_and_undone(session, study, 
     session.undo(skip_edited=True)
     assert [file.name for file in study.project.glob("*.md")] == ["b.md"]
 
+    act(study, model, terminal("echo 1 > c.md"))
+    write(study, "c.md", "Mine")
+    refused("HW-UNDO-003", session.undo)
+    session.undo(pass_over=True)
+    assert (session.changes(), (study.project / "c.md").read_text()) == ([], "Mine")
+
 
 @pytest.fixture
 def decisions(study, model):
