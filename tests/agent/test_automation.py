@@ -9,6 +9,7 @@ import pytest
 from support.model import Held, call, editor, say, terminal
 from support.records import verify_export
 from support.screen import YOU, Screen
+from support.study import settle
 from support.turns import GATE, act, allow, interject, open_gate, propose, wait_at_gate
 from support.workbench import CANARY_KEY, KEY_VARIABLE, finish, is_alive, states
 
@@ -16,6 +17,7 @@ ASK, AUTO = "ask-every-time", "auto-approve-low-risk"
 NO_SANDBOX = {"HEARTWOOD_SANDBOX": "none"}
 KEY = {KEY_VARIABLE: CANARY_KEY}
 WRITE = terminal("echo x > ran")
+LARGE = 600_000_000
 ANALYSIS = terminal("python3 -c 'print(6 * 7)'")
 
 
@@ -26,11 +28,17 @@ def auto(heartwood):
     return heartwood
 
 
+@pytest.fixture
+def scanned(fresh, model):
+    settle(fresh, model, "no-listener").run("actions", "set", AUTO)
+    return fresh
+
+
 def add_large_file(heartwood):
     file = heartwood.project / "data" / "reads.bam"
     file.parent.mkdir()
     file.touch()
-    os.truncate(file, 33 << 20)
+    os.truncate(file, LARGE)
     return file
 
 
@@ -146,7 +154,8 @@ class TestRating:
         commands = [comment, *(f"echo a{gap}#; rm a" for gap in gaps)]
         assert self.rated_low(heartwood, model, commands) == [comment]
 
-    def test_overwriting_what_has_no_copy_is_not_low(self, heartwood, model):
+    def test_with_no_supervisor_overwriting_what_has_no_copy_is_not_low(self, fresh, model):
+        heartwood = settle(fresh, model, "no-listener")
         (add_large_file(heartwood).parent / "sub").mkdir()
         (heartwood.project / "alias").symlink_to("data/reads.bam")
         (heartwood.project / "down").symlink_to("data/sub")
@@ -177,7 +186,8 @@ class TestRating:
         auto.run("sandbox", "revoke", "--host", "example.org")
         assert goes_unasked(auto, model, ANALYSIS)
 
-    def test_analysis_is_low_only_while_all_that_it_can_write_has_a_copy(self, auto, model):
+    def test_with_no_supervisor_analysis_is_low_only_while_all_has_a_copy(self, scanned, model):
+        auto = scanned
         assert goes_unasked(auto, model, ANALYSIS)
         add_large_file(auto)
         assert not goes_unasked(auto, model, ANALYSIS)
@@ -187,7 +197,8 @@ class TestRating:
         assert not goes_unasked(auto, model, ANALYSIS)
 
     @pytest.mark.unprivileged
-    def test_analysis_is_not_low_beside_a_folder_that_could_not_be_copied(self, auto, model):
+    def test_nor_is_it_low_there_beside_a_folder_that_could_not_be_copied(self, scanned, model):
+        auto = scanned
         locked = auto.project / "locked"
         locked.mkdir()
         (locked / "result.txt").touch()
@@ -206,7 +217,7 @@ class TestRating:
         arrived = add_large_file(auto)
         open_gate(auto)
         finish(asking, status=None)
-        assert arrived.stat().st_size == 33 << 20
+        assert arrived.stat().st_size == LARGE
 
 
 class TestWithoutASandbox:

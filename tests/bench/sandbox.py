@@ -1,18 +1,13 @@
-"""What the sandbox and change tracking cost."""
+"""What the sandbox costs."""
 
 import os
-import re
 import shutil
 import statistics
 import subprocess
-import time
-from pathlib import Path
 
-from bench.report import row, timed, until_request
+from bench.report import row, timed
 from support import research
-from support.model import call, say, terminal
 
-FILES = 50_000
 TIERS = ["namespaces", "supervised"]
 
 
@@ -20,7 +15,6 @@ def measure(workbench, model):
     start(workbench)
     supervised_work(workbench)
     supervised_reads(workbench)
-    tracking(workbench, model)
 
 
 def interleaved(rounds, **commands):
@@ -102,26 +96,3 @@ def supervised_reads(workbench):
     base = row("read 2 GiB, unconfined", without, "ms")
     row("  supervised, against unconfined", [statistics.median(ours) / base], "x", 1.05)
     large.unlink()
-
-
-def tracking(workbench, model):
-    for number in range(FILES):
-        file = workbench.project / f"samples/{number // 250}/{number}.txt"
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(f"sample {number}\n")
-    with (workbench.project / "reads.bam").open("wb") as large:
-        large.truncate(10**10)
-    time.sleep(0.1)
-    for standing, first in [("held", "first look at"), ("open", "first copy of")]:
-        model.script(*(call(terminal(f"echo {n} > result.txt")) for n in range(10)), say("Done."))
-        row(f"{first} {FILES:,} {standing} files, once", [timed(workbench.ask)], "ms")
-        steps = [until_request(workbench, model, "allow") for _ in range(10)]
-        row("  allow to next model request", steps, "ms", 300)
-        row("  data list", [timed(lambda: workbench.run("data", "list")) for _ in range(5)], "ms")
-        workbench.run("data", "open", ".")
-    status = Path(f"/proc/{workbench.service_pid()}/status").read_text()
-    row("  service memory, peak", [int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 976.6], "MB")
-    if os.geteuid() == 0:
-        counters = Path(f"/proc/{workbench.service_pid()}/io").read_text()
-        read = int(re.search(r"rchar: (\d+)", counters)[1]) / 1e6
-        row("  read by the service in all, beside a 10 GB file", [read], "MB")

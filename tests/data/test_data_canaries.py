@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import time
 
 import pytest
 
@@ -312,3 +313,24 @@ def test_declaring_data_deletes_what_undo_took_away(heartwood, model):
     assert list(heartwood.state.rglob("copy.csv"))
     heartwood.run("data", "add", "people", "data", "--yes")
     assert not list(heartwood.state.rglob("copy.csv"))
+
+
+@pytest.mark.parametrize("host", BOTH_TIERS)
+def test_a_large_dataset_is_not_gone_through_for_each_step_and_stays_hidden(fresh, model, host):
+    study, secret = settle(fresh, model, host), "Zq-one-participant"
+    for number in range(600):
+        write(study, f"scans/{number % 3}/{number}.dcm", secret)
+    write(study, "mine.txt", "harmless")
+    study.run("data", "add", "scans", "scans", "--yes")
+    time.sleep(0.05)
+    act(study, model, terminal("true"))
+    for name, original in {"slice.py": "scans/1/4.dcm", "twin.txt": "mine.txt"}.items():
+        (study.project / name).hardlink_to(study.project / original)
+    reads = terminal("cat slice.py twin.txt; ln slice.py b; cat b"), editor("view", "slice.py")
+    assert "harmless" in act(study, model, *reads)[1].told
+    assert secret not in str([request.messages for request in model.requests])
+    assert "second hard link" in study.run("doctor", status=64).stdout
+
+    (study.project / "slice.py").unlink()
+    (study.project / "scans/2/new.dcm").hardlink_to(study.project / "mine.txt")
+    assert "second hard link" in study.ask(status=None)["error"]["message"]

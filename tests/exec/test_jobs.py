@@ -228,7 +228,7 @@ def test_undo_takes_nothing_of_a_job_for_an_actions(heartwood, model):
     heartwood.run("jobs", "cancel", jobs(heartwood)[0]["name"])
     heartwood.run("undo", "--yes")
     assert not (heartwood.project / "new").exists()
-    assert {each["step"] for each in heartwood.json("undo", "--yes")["files"]} == {"uncertain"}
+    assert heartwood.json("undo", "--yes")["files"] == [{"path": "asked", "step": "remove"}]
     assert (heartwood.project / "answered").exists()
 
 

@@ -300,9 +300,7 @@ def test_a_real_run_cannot_spell_data_out_in_its_interpreters_name(study):
     study.run("data", "release", run["id"], "--sha256", digest, "--reason", "Agreed")
     (step,) = study.json("why", "released/sites.csv")["steps"]
     assert "python4711" not in str(step["environment"])
-    # In the other tier, such a run has no supervisor to say what ran.
-    if step["environment"]["sandbox"] == "supervised":
-        assert step["environment"]["interpreters"] == [str(base_python())]
+    assert step["environment"]["interpreters"] == [str(base_python())]
 
 
 def test_a_notebooks_file_is_reproduced_from_its_cells(heartwood, model):

@@ -30,7 +30,7 @@ from support.repair import (
     turns,
 )
 from support.research import put_on_path
-from support.study import EVERYWHERE, exported, payloads, set_policy, settle, write
+from support.study import BOTH_TIERS, EVERYWHERE, exported, payloads, set_policy, settle, write
 from support.turns import act
 from support.workbench import CANARY_KEY, KEY_VARIABLE, finish, wait_until
 
@@ -78,6 +78,28 @@ def test_a_real_bug_in_the_example_is_repaired_through_every_gate(fresh, model, 
     assert run_script(study).stdout.endswith(" have died\n")
     assert outcomes(study) == ["applied"]
     study.run("audit", "verify")
+
+
+@pytest.mark.parametrize("host", BOTH_TIERS)
+def test_an_applied_repair_is_a_set_like_any_other(fresh, model, host):
+    study = plant_bug(settle(fresh, model, host))
+    repair = propose(study, model)
+    act(study, model, terminal("touch earlier"))
+    before = files(study)
+    study.run("repair", "apply", repair, "--yes")
+    changes = study.json("changes")["changes"]
+    assert [change["path"] for change in changes] == ["earlier", *sorted([SCRIPT, NEW_TEST])]
+    assert all(change["diff"] for change in changes[1:])
+    assert "Applied repair" in study.run("changes").stdout
+    (step,) = study.json("why", SCRIPT)["steps"]
+    assert (step["title"], step["approver"]["interface"]) == (f"Apply {repair}", "terminal")
+
+    study.run("undo", "--yes")
+    assert (files(study), outcomes(study)) == (before, ["proposed"])
+    study.refused("HW-PROVENANCE-001", "why", SCRIPT)
+    study.run("repair", "apply", repair, "--yes")
+    write(study, SCRIPT, "# Mine now.")
+    study.refused("HW-UNDO-003", "undo", "--yes")
 
 
 def test_it_is_off_until_it_is_set_up_and_no_action_can_set_it_up(heartwood, model):

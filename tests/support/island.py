@@ -29,7 +29,9 @@ def island(workbench, size):
             'cd /mnt/study && shift && exec /mnt/bin/heartwood "$@"',
             "sh",
         ]
-        workbench.env |= {"HOME": "/mnt/home", "PATH": "/usr/bin:/bin"}
+        # Every island's project has the same path, and would sweep the others' scratch folders.
+        (scratch := workbench.root / "scratch").mkdir()
+        workbench.env |= {"HOME": "/mnt/home", "PATH": "/usr/bin:/bin", "TMPDIR": str(scratch)}
         workbench.project, workbench.start = (
             disk / "study",
             functools.partial(outside, prefix=prefix, cwd="/"),

@@ -1,5 +1,6 @@
-"""Kills the service at random points of turns, installs, undos and releases."""
+"""Kills the service, or fills its disk, at random points of turns, installs, undos and releases."""
 
+import contextlib
 import os
 import random
 import signal
@@ -29,7 +30,7 @@ def agent(exchange):
 class Soak:
     def __init__(self, workbench, model, seed):
         self.study, self.model, self.chance = workbench, model, random.Random(seed)
-        # How long each command takes when it is left alone, and how the killed ones ended.
+        # How long each command takes when it is left alone, and how the others ended.
         self.durations, self.tally = {}, Counter()
         self.number, self.skill = 0, None
         declare(workbench)
@@ -49,21 +50,26 @@ class Soak:
     def json(self, *arguments):
         return self.study.json("--session-id", self.session, *arguments)
 
-    def killed(self, kind, *arguments):
+    def struck(self, kind, *arguments):
         """Says whether the command was acknowledged. The first of each kind is only timed."""
         self.json("status")
-        service, began = self.study.service_pid(), time.monotonic()
+        self.service, began = self.study.service_pid(), time.monotonic()
         client = self.study.start("--json", "--session-id", self.session, *arguments)
         if kind not in self.durations:
             finish(client)
             self.durations[kind] = time.monotonic() - began
             return True
         time.sleep(self.chance.uniform(0, 1.3 * self.durations[kind]))
-        os.kill(service, signal.SIGKILL)
-        is_acknowledged = finish(client, None).status == 0
-        wait_until(lambda: not is_alive(service))
+        with self.mishap():
+            is_acknowledged = finish(client, None).status == 0
         self.tally[kind, "acknowledged" if is_acknowledged else "cut short"] += 1
         return is_acknowledged
+
+    @contextlib.contextmanager
+    def mishap(self):
+        os.kill(self.service, signal.SIGKILL)
+        yield
+        wait_until(lambda: not is_alive(self.service))
 
     def recorded(self, kind):
         return events(session_file(self.study.state, self.session), kind)
@@ -77,7 +83,7 @@ class Soak:
 
     def prompt(self):
         command = "--prompt", self.work(), "--command-id", f"prompt-{self.number}"
-        is_acknowledged = self.killed("prompt", *command)
+        is_acknowledged = self.struck("prompt", *command)
         assert not is_acknowledged or self.json("status")["status"] == "waiting-for-review"
         self.json(*command)
         assert [each["text"] for each in self.recorded("user-message")].count(self.work()) == 1
@@ -86,7 +92,7 @@ class Soak:
     def allow(self):
         self.json("--prompt", self.work())
         command = "allow", "--command-id", f"allow-{self.number}"
-        is_acknowledged = self.killed("allow", *command)
+        is_acknowledged = self.struck("allow", *command)
         self.json(*command)
         states = [action["state"] for action in self.json("status")["actions"][-3:]]
         assert not is_acknowledged or states == ["succeeded"] * 3
@@ -97,7 +103,7 @@ class Soak:
             f"assets/{n}": bytes(9000) for n in range(20)
         }
         put(self.study.project / NAME, files)
-        is_acknowledged = self.killed(
+        is_acknowledged = self.struck(
             "install", "skills", "install-local", NAME, *approval(digest(files))
         )
         now = installed(self.study)[NAME]["tree_sha256"]
@@ -110,7 +116,7 @@ class Soak:
         (kept := self.study.project / "data.txt").write_text("original")
         self.json("allow")
         command = "undo", "--yes", "--command-id", f"undo-{self.number}"
-        if not self.killed("undo", *command):
+        if not self.struck("undo", *command):
             # If it had finished, the repeat would name the set before, and is refused.
             self.study.run("--session-id", self.session, *command, status=None)
         assert (kept.read_text(), (self.study.project / "made").exists()) == ("original", False)
@@ -119,7 +125,7 @@ class Soak:
         name = f"out-{self.number}.txt"
         run = on_real_data(self.study, f'echo {name} > "$HEARTWOOD_OUTPUT/{name}"')["id"]
         wanted = reviewed(self.study, run)[name]["sha256"]
-        is_acknowledged = self.killed("release", "data", "release", run, "--sha256", wanted)
+        is_acknowledged = self.struck("release", "data", "release", run, "--sha256", wanted)
         self.json("status")
         out = list(self.study.project.glob(f"released/out-{self.number}[.-]*"))
         found = [f"sha256:{sha256(file.read_bytes())}" for file in out]
@@ -146,3 +152,30 @@ class Soak:
         ran = [f"echo {line} >> ran" for line in (self.study.project / "ran").read_text().split()]
         assert len(ran) == len(set(ran))
         assert {each for each in succeeded if each.endswith("ran")} <= set(ran) <= set(started)
+
+
+class FullDiskSoak(Soak):
+    """The disk has so little room that it fills at once, to within a few pages."""
+
+    PAGE = 4096
+
+    def __init__(self, workbench, model, seed, disk):
+        super().__init__(workbench, model, seed)
+        self.disk = disk
+
+    def fill(self, name, left):
+        space = os.statvfs(self.disk)
+        with (self.disk / name).open("ab") as filler, contextlib.suppress(OSError):
+            os.posix_fallocate(filler.fileno(), 0, space.f_bavail * space.f_frsize - left)
+
+    def struck(self, kind, *arguments):
+        self.fill("ballast", 2_000_000)
+        is_acknowledged = super().struck(kind, *arguments)
+        for name in ("ballast", "filler"):
+            (self.disk / name).unlink(missing_ok=True)
+        return is_acknowledged
+
+    @contextlib.contextmanager
+    def mishap(self):
+        self.fill("filler", self.chance.randrange(3) * self.PAGE)
+        yield

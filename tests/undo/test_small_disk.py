@@ -39,11 +39,23 @@ def test_the_copies_leave_room_and_the_small_files_have_them(fresh, model, disk)
     (fresh.project / "analysis.R").write_text("mine")
     while free(disk) > 70 * MB:
         (fresh.project / f"{free(disk)}.bin").write_bytes(os.urandom(5 * MB))
-    for command in ("ls", "ls", "echo spoiled > analysis.R"):
-        assert act(fresh, model, terminal(command))[-1].state == "succeeded"
-    assert 50 * MB < free(disk) < 60 * MB
+    before = free(disk)
+    act(fresh, model, terminal("ls"))
+    assert before - free(disk) < MB
+    # Each turns as many files into copies as there is room for.
+    for _ in range(8):
+        act(fresh, model, terminal("for f in *.bin; do head -c 5000000 /dev/urandom > $f; done"))
+    assert 50 * MB < free(disk) < before - 5 * MB
+    act(fresh, model, terminal("echo spoiled > analysis.R"))
     fresh.run("undo", "--yes")
     assert (fresh.project / "analysis.R").read_text() == "mine"
+
+
+def test_nothing_is_overwritten_once_an_action_has_filled_the_disk(fresh, model, disk):
+    (fresh.project / "r.csv").write_text("x" * 100_000)
+    command = "cat /dev/zero > filler; echo spoiled > r.csv; rm r.csv; rm filler"
+    assert "kept from changing `r.csv`" in act(fresh, model, terminal(command))[-1].told
+    assert (fresh.project / "r.csv").read_text() == "x" * 100_000
 
 
 def test_doctor_names_a_disk_that_is_short_or_full(fresh, disk):
@@ -53,7 +65,7 @@ def test_doctor_names_a_disk_that_is_short_or_full(fresh, disk):
     assert (full["status"], "/mnt/study has 0 B free" in full["message"]) == ("fault", True)
     assert "delete or move" in full["hint"]
     os.truncate(filler, filler.stat().st_size - 20 * MB)
-    assert "undo makes no new copies" in disk_check(fresh, status=0)["message"]
+    assert "undo copies only small files" in disk_check(fresh, status=0)["message"]
 
 
 @pytest.mark.parametrize("restarts", [False, True])

@@ -5,87 +5,18 @@ import os
 import random
 import shutil
 import signal
-import stat
 from pathlib import Path
 
 import pytest
 
 from support.model import call, editor, say, terminal
 from support.records import verify_export
-from support.turns import GATE, act, open_gate, propose, wait_at_gate
-from support.workbench import CANARY_KEY, KEY_VARIABLE, finish, snapshot
+from support.turns import act, allow, propose
+from support.undo import LARGE, Study
+from support.workbench import CANARY_KEY, KEY_VARIABLE, snapshot
 
 NOTHING_TO_UNDO, EDITED_SINCE, BUSY = "HW-UNDO-002", "HW-UNDO-003", "HW-SESSION-004"
-LARGE = 33 << 20
 USERS = ["ourselves", pytest.param("nobody", marks=pytest.mark.unprivileged)]
-
-
-class Study:
-    """A project with a few files, and short ways to change it and to change it back."""
-
-    def __init__(self, heartwood, model):
-        self.heartwood, self.model = heartwood, model
-        self.write("notes.txt", "one\ntwo\n")
-        self.write("data/ages.csv", "age\n40\n")
-
-    def __truediv__(self, name):
-        return self.heartwood.project / name
-
-    def write(self, name, text):
-        (self / name).parent.mkdir(parents=True, exist_ok=True)
-        (self / name).write_text(text)
-        self.heartwood.give_away()
-
-    def write_large(self, name, size=LARGE):
-        self.write(name, "irreplaceable")
-        os.truncate(self / name, size)
-
-    def run(self, *commands):
-        """One set, which must succeed."""
-        ended = act(self.heartwood, self.model, *map(terminal, commands))[-len(commands) :]
-        assert {outcome.state for outcome in ended} == {"succeeded"}, ended
-
-    def hold(self, command):
-        """Starts an action that runs the command and then waits at the gate."""
-        propose(self.heartwood, self.model, terminal(f"{command}; {GATE[1]['command']}"))
-        allowing = self.heartwood.start("allow")
-        wait_at_gate(self.heartwood)
-        return allowing
-
-    def release(self, allowing):
-        self.model.script(say("Done."))
-        open_gate(self.heartwood)
-        finish(allowing)
-
-    def changes(self, *file):
-        return self.heartwood.json("changes", *file)["changes"]
-
-    def undo(self, *options):
-        plan = self.heartwood.json("undo", "--yes", *options)
-        return {item["path"]: item["step"] for item in plan["files"]}
-
-    def tree(self):
-        """Each name's type and mode, with a link's target or a file's bytes and time."""
-
-        def describe(path):
-            status = path.lstat()
-            if path.is_symlink():
-                return os.readlink(path)
-            content = (path.read_bytes(), status.st_mtime_ns) if path.is_file() else None
-            return stat.filemode(status.st_mode), content
-
-        names = (path.relative_to(self / ".") for path in (self / ".").rglob("*"))
-        return {str(name): describe(self / name) for name in names if name.parts[0] != ".heartwood"}
-
-    def still_has(self, start=b"irreplaceable"):
-        """Whether a file that begins so is anywhere in the project."""
-        files = (path for path in (self / ".").rglob("*") if path.is_file())
-        return any(path.read_bytes().startswith(start) for path in files)
-
-
-@pytest.fixture
-def study(heartwood, model):
-    return Study(heartwood, model)
 
 
 @pytest.fixture(params=["namespaces", "supervised"])
@@ -184,8 +115,8 @@ class TestUndo:
         assert study.changes() == []
 
     @pytest.mark.parametrize("seed", range(3))
-    def test_random_file_operations_are_undone_exactly(self, study, seed):
-        chance = random.Random(seed)
+    def test_random_file_operations_are_undone_exactly(self, anywhere, seed):
+        study, chance = anywhere, random.Random(seed)
         names = ["a", "a.b", "b", "a/a", "a/b", "b/a", "a/a/a", "data", "data/ages.csv"]
         operations = [
             *["echo {n} > {0}", "echo {n} >> {0}", "rm -rf {0}", "mkdir -p {0}", "chmod 7{m} {0}"],
@@ -390,6 +321,7 @@ class TestAnotherPlace:
 class TestFilesWithNoCopy:
     @pytest.fixture(autouse=True)
     def _reads(self, study):
+        study.heartwood.limit(undo_mb=1)
         study.write_large("reads.bam")
 
     def test_what_cannot_be_restored_is_said_beforehand(self, study, heartwood, model):
@@ -405,8 +337,14 @@ class TestFilesWithNoCopy:
 
     @pytest.mark.parametrize(
         "sets",
-        [["mkdir raw; mv reads.bam raw/"], ["mv reads.bam a.bam", "mv a.bam b.bam"]],
-        ids=["once", "twice"],
+        [
+            ["mkdir raw; mv reads.bam raw/"],
+            ["mv reads.bam a.bam", "mv a.bam b.bam"],
+            ["mv reads.bam notes.txt"],
+            ["mv reads.bam real.bam; ln -s real.bam reads.bam"],
+            ["chmod 400 reads.bam"],
+        ],
+        ids=["once", "twice", "over-a-file", "behind-a-link", "only-its-mode"],
     )
     def test_a_moved_one_moves_back(self, study, sets):
         before = study.tree()
@@ -426,12 +364,11 @@ class TestFilesWithNoCopy:
     @pytest.mark.parametrize(
         "sets",
         [
-            ["mv reads.bam notes.txt"],
             ["rm -r data; mv reads.bam data"],
-            ["mv reads.bam real.bam; ln -s real.bam reads.bam"],
+            ["mv reads.bam a.bam; mv notes.txt reads.bam; mv a.bam notes.txt"],
             ["cp reads.bam copy.bam", "rm reads.bam"],
         ],
-        ids=["over-a-file", "over-a-folder", "behind-a-link", "copied-then-removed"],
+        ids=["over-a-folder", "swapped", "copied-then-removed"],
     )
     def test_its_last_copy_is_never_destroyed(self, study, sets):
         for command in sets:
@@ -441,7 +378,10 @@ class TestFilesWithNoCopy:
         assert study.still_has()
 
     @pytest.mark.skipif(os.geteuid() != 0, reason="only root can see what the service reads")
-    def test_it_is_never_read_while_a_smaller_file_is(self, study, heartwood):
+    def test_a_file_is_read_only_once_its_bytes_are_at_risk(self, study, heartwood):
+        settings = heartwood.state / "config.toml"
+        settings.write_text(settings.read_text().replace("undo_mb = 1", "undo_mb = 100"))
+
         def bytes_read():
             return int(Path(f"/proc/{heartwood.service_pid()}/io").read_text().split()[1])
 
@@ -451,10 +391,11 @@ class TestFilesWithNoCopy:
         study.run("mv aligned.bam moved.bam; touch genome.fa")
         study.changes()
         study.undo()
-        without = bytes_read()
-        assert without < 8 << 20
         study.write_large("table.bin", 8 << 20)
         study.run("true")
+        without = bytes_read()
+        assert without < 8 << 20
+        study.run("rm table.bin")
         assert bytes_read() - without >= 8 << 20
 
 
@@ -484,17 +425,15 @@ class TestStorage:
         study.run("rm a.bin b.bin notes.txt")
         assert study.undo() == {"a.bin": "not-kept", "b.bin": "restore", "notes.txt": "restore"}
 
-    @pytest.mark.parametrize("seen_first_by", ["an action", "an undo after a restart"])
-    def test_a_file_that_holds_the_key_is_not_copied(self, study, heartwood, seen_first_by):
+    @pytest.mark.parametrize("command", ["rm .env plain.txt", "rm .en? plain.txt"])
+    def test_a_file_that_holds_the_key_is_not_copied(self, anywhere, command):
+        study, heartwood = anywhere, anywhere.heartwood
         heartwood.env[KEY_VARIABLE] = CANARY_KEY
-        study.run("touch made")
         study.write(".env", f"KEY={CANARY_KEY}\n")
         study.write("plain.txt", "an ordinary sentence")
-        if seen_first_by == "an action":
-            study.run("true")
-        else:
-            heartwood.run("stop")
-            study.undo()
+        (action,) = propose(heartwood, study.model, terminal(command))
+        assert "could not restore .env" in action["risk_reason"] or "?" in command
+        allow(heartwood, study.model)
         stored = b"".join(filter(None, snapshot(heartwood.state).values()))
         assert b"an ordinary sentence" in stored
         assert stored.count(CANARY_KEY.encode()) == 0

@@ -87,9 +87,7 @@ def test_no_held_file_reaches_the_model_until_it_is_opened(study, model, mode):
     after = snapshot(study.project)
     assert [path for path in held if after.get(path) != before.get(path)] == []
     stored = b"".join(content or b"" for path, content in after.items() if ".heartwood" in path)
-    # Undo's private index has the names of files, and none of what is in them.
-    copied = {name for mark, name in planted.items() if mark.encode() in stored}
-    assert copied == {"a folder", "a name"}
+    assert [name for mark, name in planted.items() if mark.encode() in stored] == []
 
     study.run("data", "open", ".")
     one_by_one(study, model, *READING)
@@ -158,7 +156,6 @@ def test_what_the_researcher_saves_during_an_action_is_never_the_actions(study, 
     changed = {change["path"] for change in study.json("changes")["changes"]}
     assert changed == {"mine.csv", "gate.reached", "notes.md"}
     study.run("undo", "--yes")
-    saved["notes.md"] += "4\n"
     assert {name: (study.project / name).read_text() for name in saved} == saved
     assert not (study.project / "mine.csv").exists()
 

@@ -271,6 +271,7 @@ impl Audited for ProjectEvent {
                 "repair.applied",
                 payload! { repair: repair, proposal_sha256: proposal_sha256, actor: actor },
             ),
+            Self::RepairTraced { repair, .. } => ("repair.traced", payload! { repair: repair }),
             Self::RepairPublished { repair, proposal_sha256, origin, actor } => (
                 "repair.published",
                 payload! { repair: repair, proposal_sha256: proposal_sha256, origin: Name(origin), actor: actor },

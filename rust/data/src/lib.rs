@@ -21,6 +21,7 @@ mod values;
 pub use check::{Checker, suppression_main};
 pub use formats::is_catching_panics;
 pub use quarantine::{Held, Quarantine, Releasable, Request, SecondChecks};
+pub use sources::census::file as census_file;
 pub use sources::held::held_groups;
 pub use sources::staging::{
     Placed, Staged, companions, require_hidden, require_readable, require_stand_ins,

@@ -15,7 +15,8 @@ use heartwood_sandbox::{Measured, Scratch};
 use heartwood_undo::{Scope, Tracker};
 use tokio::sync::watch;
 
-use crate::launch::confinement::{self, Confinement};
+use crate::launch::clearance::Wall;
+use crate::launch::confinement::{self, Confinement, RunsFor};
 use crate::launch::{clearance, tier};
 use crate::{Jobs, ProjectLog};
 
@@ -121,7 +122,7 @@ impl ServiceState {
 
     /// What `model`'s actions find, provided that it may be used at all.
     pub fn clear_route(&self, model: &ModelSettings) -> Result<(DataAccess, Register)> {
-        clearance::clear_route(&self.project, model, self.sandbox.report.is_proven())
+        clearance::clear_route(&self.project, model, Wall::of(&self.sandbox))
     }
 
     pub fn is_busy(&self) -> bool {
@@ -175,6 +176,7 @@ impl ServiceState {
     ) -> Result<T> {
         let (redactor, policy) = (self.keys.redactor(), &confinement.policy);
         let scope = Scope {
+            is_supervised: self.sandbox.method.has_supervisor(),
             excluded: confinement.fixed.clone(),
             budget_bytes: u64::from(confinement.terms.limits.undo_mb) * 1_000_000,
             is_secret: &|bytes| redactor.occurs_in(bytes),
@@ -182,6 +184,15 @@ impl ServiceState {
             has_job: self.jobs.count() > 0,
         };
         self.with_tracker(|tracker| work(tracker, &scope))
+    }
+
+    /// As [`Self::track`], outside any action.
+    pub fn track_alone<T>(
+        &self,
+        work: impl FnOnce(&mut Tracker, &Scope) -> Result<T>,
+    ) -> Result<T> {
+        let (scratch, environment) = (self.scratch()?, Default::default());
+        self.track(&Confinement::new(&self.project, &scratch, environment, RunsFor::Nothing)?, work)
     }
 
     /// Deletes every copy that undo keeps.

@@ -1,12 +1,19 @@
 //! What actions changed, and what an undo would do.
 
-use heartwood_protocol::{Change, UndoPlan, UndoStep};
+use heartwood_protocol::{ActionId, Change, UndoPlan, UndoStep};
 
 pub const FETCHES: &str =
     "opening this in JupyterLab fetches an address from the internet: read it as text first";
 
 pub const BLOCKED: &str = "Undoing these changes would lose later work. If you keep them for good, \
     the next undo reaches the changes before.";
+
+pub fn author(change: &Change) -> String {
+    match change.action {
+        ActionId::REPAIR => "Applied repair".to_owned(),
+        ActionId(number) => format!("Action {number}"),
+    }
+}
 
 /// What the researcher has to know of it, in words.
 pub fn flags(change: &Change) -> Vec<&'static str> {

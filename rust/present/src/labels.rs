@@ -152,6 +152,6 @@ labels! {
         Remove => Plain "Removed, since the actions made it",
         MayBeOnlyCopy => Caution "Kept, since it may be all that is left of what cannot be restored",
         Edited => Caution "Left alone, since it has changed again",
-        Uncertain => Caution "Left alone, since a job or another session was at work at the time",
+        Uncertain => Caution "Left alone, since you, a job or another session may have changed it at the same time",
     }
 }

@@ -191,7 +191,7 @@ impl Project {
     /// For actions that find this of the data.
     pub fn visibility(&self, terms: &Terms, access: DataAccess) -> Visibility {
         let (root, register) = (self.root(), &terms.register);
-        let real = |path: &Path| root.join(path).components().collect();
+        let real = |path: &Path| root.join(path).components().collect::<PathBuf>();
         let datasets = register.paths().map(|path| (real(path), Declared::Controlled));
         let opened = register.opened.iter().map(|path| (real(path), Declared::Open));
         let closed = register.closed.iter().map(|path| (real(path), Declared::Closed));
@@ -206,7 +206,11 @@ impl Project {
             releases: register.releases.clone().unwrap_or_default(),
             generation: register.generation(),
             log: Some(self.state().join(MADE)),
+            censuses: Vec::new(),
         };
+        if access == DataAccess::Real {
+            rules.inputs.extend(register.paths().map(real).filter(|path| !path.starts_with(root)));
+        }
         // A folder that has never been a project has no model to keep anything from.
         if access == DataAccess::Real || !self.state().exists() && !self.has_register() {
             (rules.declared, rules.generation) =

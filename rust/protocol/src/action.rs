@@ -71,6 +71,9 @@ pub struct Preview {
     /// What a run on the real data is said to write.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub outputs: Vec<crate::checks::DeclaredOutput>,
+    /// The files and folders that it may destroy for good. The sandbox keeps it from any others.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub at_stake: Vec<String>,
 }
 
 /// The file that a proposal was made against.

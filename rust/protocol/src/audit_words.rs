@@ -69,6 +69,7 @@ fn title(event_type: &str) -> &str {
         "model_call.retried" => "A request will be tried again",
         "notification.sent" => "A notification was sent",
         "notifications.changed" => "Notifications were set or switched off",
+        "repair.traced" => "What a repair wrote was noted",
         "repair.applied" => "A repair was applied",
         "repair.configured" => "Repair was set up or switched off",
         "repair.discarded" => "A repair was discarded",

@@ -7,6 +7,7 @@ use crate::{ActionId, Code, Result, SetId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Change {
+    /// 0 for an applied repair.
     pub action: ActionId,
     /// Relative to the project. A folder's ends in `/`.
     pub path: String,
@@ -54,7 +55,7 @@ pub enum UndoStep {
     NotKept,
     /// The set made it, but also destroyed something that has no copy, and this may be what is left.
     MayBeOnlyCopy,
-    /// A job or another session's action was running, and may have made the change.
+    /// Someone else saved it too while the action ran, or with no supervisor may have.
     Uncertain,
 }
 
@@ -107,4 +108,9 @@ impl UndoStep {
     pub fn acts(self) -> bool {
         matches!(self, Self::Restore | Self::Remove)
     }
+}
+
+impl ActionId {
+    /// Of the changes that applying a repair made. No action has it.
+    pub const REPAIR: Self = Self(0);
 }

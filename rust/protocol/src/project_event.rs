@@ -240,6 +240,12 @@ pub enum ProjectEvent {
         proposal_sha256: Digest,
         actor: Actor,
     },
+    /// What applying it wrote, and the set by which that is undone.
+    RepairTraced {
+        repair: RepairId,
+        set: crate::SetId,
+        trace: Trace,
+    },
     /// Committed before the forge is sent anything.
     RepairPublished {
         repair: RepairId,

@@ -61,7 +61,7 @@ pub struct Provenance {
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Step {
-    /// Null, as are `action` and `request`, for a run that the researcher started.
+    /// Null, as are `action` and `request`, for a repair or a run that the researcher started.
     pub session_id: Option<SessionId>,
     pub action: Option<ActionId>,
     /// What the researcher had asked for.

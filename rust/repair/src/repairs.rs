@@ -13,8 +13,9 @@ use heartwood_protocol::repair::{
     Fault, Lane, Repair, RepairList, RepairOutcome, RepairSettings, TestRun,
 };
 use heartwood_protocol::{
-    Actor, Code, Diagnostic, Digest, ProjectEvent, RepairId, Result, SessionId,
+    ActionId, Actor, Code, Diagnostic, Digest, ProjectEvent, RepairId, Result, SessionId, SetId,
 };
+use heartwood_undo::Work;
 use tokio::sync::Notify;
 
 use crate::gate::Attempt;
@@ -286,9 +287,23 @@ impl Repairs {
             proposal_sha256,
             actor,
         };
-        self.shared.project_log.record(applied, |_| {
-            writes.iter().try_for_each(|(now, file, bytes)| file.replace(bytes, now.as_ref()))?;
-            self.store().save(&stored)
+        let paths = Vec::from_iter(writes.iter().map(|(_, file, _)| file.as_str()));
+        let (repair, set) = (stored.repair.id.clone(), SetId::random());
+        let work = Work { session: repair.session(), set, action: ActionId::REPAIR, file: None };
+        let write = || {
+            self.shared.project_log.record(applied, |_| {
+                writes
+                    .iter()
+                    .try_for_each(|(now, file, bytes)| file.replace(bytes, now.as_ref()))?;
+                self.store().save(&stored)
+            })
+        };
+        self.shared.track_alone(|tracker, scope| tracker.record(&work, &paths, scope, write))?;
+        let trace = heartwood_exec::trace::of_edit(project.root(), &paths);
+        self.shared.project_log.note(ProjectEvent::RepairTraced {
+            repair,
+            set: work.set,
+            trace,
         })?;
         Ok(stored.repair)
     }
@@ -356,6 +371,11 @@ impl Repairs {
     fn all(&self, running: &Option<RepairId>) -> Result<Vec<Stored>> {
         let mut all = self.store().all()?;
         for stored in &mut all {
+            if stored.repair.outcome == RepairOutcome::Applied
+                && stored.is_undone(&self.shared.project)
+            {
+                stored.repair.outcome = RepairOutcome::Proposed;
+            }
             if stored.repair.outcome == RepairOutcome::Running
                 && running.as_ref() != Some(&stored.repair.id)
             {

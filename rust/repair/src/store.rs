@@ -133,6 +133,14 @@ impl Stored {
         Ok(())
     }
 
+    /// Whether each of its files is as it was before.
+    pub(crate) fn is_undone(&self, project: &Project) -> bool {
+        self.contents.keys().all(|path| {
+            let now = ProjectPath::resolve(project.root(), path).and_then(|file| file.digest());
+            now.ok().as_ref() == self.base.get(path)
+        })
+    }
+
     fn base_changed(&self, path: &str) -> Diagnostic {
         Code::BaseChanged.says(
             format!("`{path}` has changed since the tests proved this fix, so nothing was written"),

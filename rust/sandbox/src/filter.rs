@@ -162,6 +162,10 @@ pub(crate) fn program(method: Method, policy: &Policy) -> Vec<sock_filter> {
         set(FILES, Allow);
         set(ATTRIBUTES, Allow);
     }
+    if method.has_supervisor() {
+        // To know which programs ran.
+        set(&[SYS_execve, SYS_execveat], Supervise);
+    }
     if method.has_namespaces() {
         for calls in [SIGNALS, TUNING, SYSTEM_V, &[SYS_setpriority]] {
             set(calls, Allow);

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::journal::Journal;
 use crate::{Method, Policy};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -21,8 +22,11 @@ pub struct Job {
     pub proxy_token: Option<String>,
     /// Standard error goes to standard output, in the order in which they were written.
     pub merges_output: bool,
-    /// A file whose time is set when the last process has gone, even if the service went first.
+    /// A file whose time is set when the last process has gone, even if the service went first. Until
+    /// then it is kept a little ahead, in case the warden goes too.
     pub end_mark: Option<PathBuf>,
+    /// Only a supervisor keeps one.
+    pub journal: Option<Journal>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -86,15 +90,23 @@ pub struct Report {
 /// What a program did in the project, apart from what anyone else did there meanwhile.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Footprint {
+    /// What it read, moved or linked, with the size and the time in nanoseconds that each had then.
     /// Without the files of package environments. Those of inputs are named in full.
-    pub read: BTreeSet<String>,
-    /// What it made, changed or removed, and nobody has changed since.
-    pub written: BTreeSet<String>,
-    /// Someone else had saved these since it started, before it changed them too.
-    pub contested: BTreeSet<String>,
-    /// The inodes of what it changed that has other names, under which that has changed too.
-    pub linked: BTreeSet<u64>,
+    pub read: BTreeMap<String, (u64, i64)>,
+    /// Without what someone else has changed since.
+    pub changed: BTreeMap<String, Effect>,
+    /// The first files that it was kept from changing, since they could not be copied.
+    pub spared: BTreeSet<String>,
     pub has_met_held: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Effect {
+    /// It made what is there, moved it there, or wrote to it.
+    Filled,
+    /// At most its mode or its times have changed.
+    Touched,
+    Removed,
 }
 
 impl From<Ending> for Report {

@@ -21,6 +21,7 @@ mod filter;
 mod inside;
 mod installations;
 mod job;
+pub mod journal;
 mod launch;
 mod method;
 mod policy;
@@ -32,7 +33,7 @@ mod sys;
 mod system;
 mod warden;
 
-pub use job::{Cap, Caps, Ending, Footprint, Job, Program, Report};
+pub use job::{Cap, Caps, Effect, Ending, Footprint, Job, Program, Report};
 pub use launch::{Input, Stream, Warden, Witness};
 pub use method::Method;
 pub use policy::{Access, Policy};

@@ -103,6 +103,7 @@ pub async fn measure(
         proxy_token: None,
         merges_output: true,
         end_mark: None,
+        journal: None,
     };
     let first = async { Some(attempt(job(Method::candidates(wanted).next()?)).await) };
     let (unconfined, mut first) = tokio::join!(attempt(job(Method::Unconfined)), first);

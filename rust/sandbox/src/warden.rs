@@ -7,7 +7,7 @@ use std::fs;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
@@ -28,6 +28,8 @@ pub(crate) const NAME: &CStr = c"hw-warden";
 /// How often processes and memory are counted.
 const TICK: Duration = Duration::from_millis(25);
 const WINDING_UP: Duration = Duration::from_secs(2);
+/// How often the end mark is moved on, and half of how far.
+const BEAT: Duration = Duration::from_secs(1);
 
 /// `builtin` is what [`Program::Builtin`](crate::Program::Builtin) runs; it returns an exit status.
 pub fn launcher_main(builtin: fn() -> i32) {
@@ -58,13 +60,14 @@ fn launch(control: &UnixStream, builtin: fn() -> i32) -> io::Result<Report> {
     if job.method.has_namespaces() {
         enter_namespaces(&job)?;
     }
+    mark_alive(&job);
     let warden = rustix::process::getpid();
     let (keeper_line, reporter) = UnixStream::pair()?;
     let keeper = sys::fork(|| inside::keep(&job, control, &reporter, &meter, warden, builtin))?;
     drop(reporter);
     process::let_go_of_output();
 
-    let report = watch(control, &keeper_line, &mut meter, Instant::now() + job.caps.time)
+    let report = watch(&job, control, &keeper_line, &mut meter)
         .map_or_else(|| hear(&keeper_line), |ending| wind_up(&job, &keeper_line, ending));
     // A keeper that has reported has cleaned up, and taking its namespaces down need not be waited for.
     if job.caps.cgroups.is_empty()
@@ -108,13 +111,17 @@ fn tell(mut control: &UnixStream, report: &Report) {
     let _ = control.shutdown(std::net::Shutdown::Write);
 }
 
+fn mark_alive(job: &Job) {
+    let _ = end_mark(job).map(|mark| mark.set_modified(SystemTime::now() + 2 * BEAT));
+}
+
+/// By writing, so that the time is the file system's own.
 fn mark_end(job: &Job) {
-    if let Some(Ok(mark)) =
-        job.end_mark.as_ref().map(|mark| fs::File::options().append(true).open(mark))
-    {
-        // By writing, so that the time is the file system's own.
-        let _ = (&mark).write_all(b"\n");
-    }
+    let _ = end_mark(job).map(|mut mark| mark.write_all(b"\n"));
+}
+
+fn end_mark(job: &Job) -> Option<fs::File> {
+    fs::File::options().append(true).open(job.end_mark.as_ref()?).ok()
 }
 
 /// The keeper, forked next, is the first process of the new process namespace. It makes its own
@@ -132,11 +139,12 @@ fn enter_namespaces(job: &Job) -> io::Result<()> {
 
 /// Why the program has to be ended, or `None` once the keeper has something to say.
 fn watch(
+    job: &Job,
     control: &UnixStream,
     keeper: &UnixStream,
     meter: &mut Meter,
-    deadline: Instant,
 ) -> Option<Ending> {
+    let (deadline, mut marked_at) = (Instant::now() + job.caps.time, Instant::now());
     let Ok(signalled) = process::wake_on(&[SIGHUP, SIGINT, SIGTERM]) else {
         return Some(Ending::Lost);
     };
@@ -150,6 +158,10 @@ fn watch(
             Ok(0) | Err(Errno::INTR) => {}
             Ok(_) if !watched[0].revents().is_empty() => return None,
             _ => return Some(Ending::Stopped),
+        }
+        if marked_at.elapsed() > BEAT {
+            mark_alive(job);
+            marked_at = Instant::now();
         }
         if let Some(cap) = meter.exceeded() {
             return Some(Ending::Exceeded(cap));

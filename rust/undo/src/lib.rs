@@ -1,10 +1,13 @@
 //! Which files each action made, changed or removed, and the way back. No git is involved.
 //!
-//! The project is compared with an index before and after each action, by inode, size and times.
-//! Small files are kept by digest in one database, so that they can be restored; a large file is
-//! never read.
+//! The sandbox's supervisor keeps a journal, with a copy of each file from just before the action
+//! first changed it. So nothing costs more in a large project. Only where there is no supervisor is
+//! the project copied beforehand, and compared with an index. Copies are kept by digest in one database.
 
+mod changes;
 mod diff;
+mod import;
+mod index;
 mod later;
 mod marks;
 mod plan;
@@ -12,8 +15,11 @@ mod restore;
 mod scan;
 mod store;
 mod tracker;
+mod tree;
+mod version;
 
+pub use changes::Changed;
 pub use diff::{file_diff, text_diff};
 pub use later::runs_later;
 pub use plan::Undo;
-pub use tracker::{Changed, Exposure, Own, Scope, Tracker, Work};
+pub use tracker::{Begun, Exposure, Scope, Tracker, Work};

@@ -1,11 +1,17 @@
 //! Decides what undoing a set may do. When in doubt, a file stays as it is.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::error::Error;
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
 
-use heartwood_protocol::{Code, NextStep, Result, SessionId, UndoItem, UndoPlan, UndoStep};
+use heartwood_protocol::{
+    Code, Hasher, NextStep, Result, SessionId, SetId, UndoItem, UndoPlan, UndoStep,
+};
 
-use crate::scan::{self, Kind, Name, Version, same};
 use crate::tracker::failure;
+use crate::version::{Copied, Kind, Name, Version, same, shown};
 use crate::{Scope, Tracker};
 
 /// A plan, with what is needed to carry it out.
@@ -18,6 +24,7 @@ pub struct Undo {
 pub(crate) struct Step {
     pub old: Option<Version>,
     pub new: Option<Version>,
+    now: Option<Version>,
     pub step: UndoStep,
     /// Where a file that has no copy was moved to, and can be moved back from.
     pub moved_to: Option<Name>,
@@ -31,49 +38,24 @@ impl Tracker {
                 .says("an action is running in this project", "wait for it")
                 .or(NextStep::Pause { now: true }));
         }
-        let nothing = |why: &str| {
-            Code::NothingToUndo.says(why, "run `heartwood changes` to see what is tracked")
-        };
-        if !self.compare(scope)? {
-            return Err(nothing("the project is too large to be tracked"));
-        }
-        let set = self.store.last_set(session).map_err(failure(&self.file))?;
-        let set = set.ok_or_else(|| nothing("this session has no changes to undo"))?;
-
-        let mut steps = BTreeMap::<Name, Step>::new();
-        for recorded in self.store.changes(session, Some(&set)).map_err(failure(&self.file))? {
-            let first = Step {
-                old: recorded.old.clone(),
-                new: recorded.old.clone(),
-                step: UndoStep::Restore,
-                moved_to: None,
-            };
-            let step = steps.entry(recorded.name).or_insert(first);
-            if recorded.is_uncertain {
-                step.step = UndoStep::Uncertain;
-            } else if !same(step.new.as_ref(), recorded.old.as_ref()) {
-                // Someone changed it between two actions of the set, during a pause.
-                step.step = UndoStep::Edited;
-            }
-            step.new = recorded.new;
-        }
-        steps.retain(|name, step| {
-            !same(self.index.get(name), step.old.as_ref())
-                && !same(step.old.as_ref(), step.new.as_ref())
-        });
-        let vanished: HashSet<_> = steps
-            .values()
-            .filter(|step| step.new.is_none())
-            .map(|step| identity(step.old.as_ref()))
-            .collect();
-        for (name, step) in steps.iter_mut().filter(|(_, step)| step.step == UndoStep::Restore) {
+        self.catch_up(scope)?;
+        let set = self.store.last_set(session).map_err(failure(&self.file))?.ok_or_else(|| {
+            Code::NothingToUndo.says(
+                "this session has no changes to undo",
+                "run `heartwood changes` to see what is tracked",
+            )
+        })?;
+        let mut steps = self.steps(session, &set, scope).map_err(failure(&self.file))?;
+        let identity = |version: &Option<Version>| version.as_ref()?.identity();
+        let found: HashSet<_> = steps.values().filter_map(|step| identity(&step.old)).collect();
+        for step in steps.values_mut().filter(|step| step.step == UndoStep::Restore) {
             // Moving a file back loses nothing, so it may have been moved on and back in the meantime.
-            let now = self.index.get(name);
-            let is_moved = step.old.is_none()
-                && now.is_some_and(|now| !now.is_restorable())
-                && vanished.contains(&identity(now));
+            let uncopied = step.new.as_ref().filter(|new| !new.is_restorable());
+            let is_moved = uncopied
+                .and_then(Version::identity)
+                .is_some_and(|new| Some(new) == identity(&step.now) && found.contains(&new));
             step.step = match &step.old {
-                _ if !same(now, step.new.as_ref()) && !is_moved => UndoStep::Edited,
+                _ if !same(step.now.as_ref(), step.new.as_ref()) && !is_moved => UndoStep::Edited,
                 None => UndoStep::Remove,
                 Some(old) if old.is_restorable() => UndoStep::Restore,
                 Some(_) => UndoStep::NotKept,
@@ -90,9 +72,59 @@ impl Tracker {
                 .chain(&step.new)
                 .next()
                 .map_or(Kind::File, |version| version.stamp.kind);
-            UndoItem { path: scan::shown(name, kind), step: step.step }
+            UndoItem { path: shown(name, kind), step: step.step }
         };
         Ok(Undo { plan: UndoPlan { set, files: steps.iter().map(item).collect() }, steps })
+    }
+
+    /// What the set changed that is not back already.
+    fn steps(
+        &self,
+        session: &SessionId,
+        set: &SetId,
+        scope: &Scope,
+    ) -> Result<BTreeMap<Name, Step>, Box<dyn Error>> {
+        self.store
+            .atomically(|| self.store.share_copies(&self.store.changes(session, Some(set))?))?;
+        let mut steps = BTreeMap::<Name, Step>::new();
+        for recorded in self.store.changes(session, Some(set))? {
+            let (old, new) = (recorded.old.clone(), recorded.old.clone());
+            let first = Step { old, new, now: None, step: UndoStep::Restore, moved_to: None };
+            let step = steps.entry(recorded.name).or_insert(first);
+            if recorded.is_uncertain {
+                step.step = UndoStep::Uncertain;
+            } else if !is_unedited(step.new.as_ref(), recorded.old.as_ref()) {
+                // Someone changed it between two actions of the set, during a pause.
+                step.step = UndoStep::Edited;
+            }
+            step.new = recorded.new;
+        }
+        steps.retain(|name, step| {
+            let path = self.root.join(OsStr::from_bytes(name));
+            !scope.excluded.iter().any(|fixed| path.starts_with(fixed))
+                && !same(step.old.as_ref(), step.new.as_ref())
+        });
+        for (name, step) in &mut steps {
+            step.now = self.present(name, step)?;
+        }
+        steps.retain(|_, step| !same(step.now.as_ref(), step.old.as_ref()));
+        Ok(steps)
+    }
+
+    /// What is at `name` now. It is read only if that could show it to be as the set found or left it.
+    fn present(&self, name: &[u8], step: &Step) -> io::Result<Option<Version>> {
+        let Some(stamp) = self.tree.stamp(name)? else { return Ok(None) };
+        let mut known = step.old.iter().chain(&step.new).filter(|known| known.digest().is_some());
+        let digest = || {
+            let mut hasher = Hasher::default();
+            io::copy(&mut self.tree.read(name, stamp.kind).ok()?, &mut hasher).ok()?;
+            Some(hasher.finish().1)
+        };
+        let may_match = known.any(|it| (it.stamp.kind, it.stamp.size) == (stamp.kind, stamp.size));
+        Ok(Some(Version {
+            stamp,
+            copy: may_match.then(digest).flatten().map_or(Copied::No, Copied::As),
+        }))
     }
 
     /// A folder goes only if everything in it does. And nothing is put back in a folder that is
@@ -103,14 +135,16 @@ impl Tracker {
         };
         let names: Vec<_> = steps.keys().cloned().collect();
         for name in names.iter().rev() {
-            let (step, inside) = (&steps[name], [name, &b"/"[..]].concat());
-            let mut held = self
-                .index
-                .range(inside.clone()..)
-                .take_while(|(held, _)| held.starts_with(&inside));
+            let step = &steps[name];
+            let stays = |entry: io::Result<std::fs::DirEntry>| {
+                let inner =
+                    entry.map(|entry| [name, &b"/"[..], entry.file_name().as_bytes()].concat());
+                let step = inner.ok().and_then(|inner| steps.get(&inner));
+                !step.is_some_and(|step| step.step.acts())
+            };
             let goes =
                 step.step.acts() && is_folder(step.new.as_ref()) && !is_folder(step.old.as_ref());
-            if goes && held.any(|(held, _)| !steps.get(held).is_some_and(|step| step.step.acts())) {
+            if goes && self.tree.list(name).is_ok_and(|mut entries| entries.any(stays)) {
                 match step.old {
                     None => drop(steps.remove(name)),
                     Some(_) => mark_edited(steps, name),
@@ -123,10 +157,10 @@ impl Tracker {
                 continue;
             };
             let will_be = match steps.get(above) {
-                Some(step) if step.step.acts() => step.old.as_ref(),
-                _ => self.index.get(above),
+                Some(step) if step.step.acts() => step.old.clone(),
+                _ => self.tree.stamp(above).ok().flatten().map(Version::uncopied),
             };
-            if !is_folder(will_be)
+            if !is_folder(will_be.as_ref())
                 && steps.get(name).is_some_and(|step| step.step == UndoStep::Restore)
             {
                 mark_edited(steps, name);
@@ -144,20 +178,33 @@ fn mark_edited(steps: &mut BTreeMap<Name, Step>, name: &Name) {
     }
 }
 
-/// A renamed file keeps these, so a large one needs no copy to come back.
-fn identity(version: Option<&Version>) -> Option<(u64, u64, i64)> {
-    version.map(|version| (version.stamp.inode, version.stamp.size, version.stamp.modified))
+/// A file's time of change also moves with its other names, and one whose bytes are lost has no inode.
+fn is_unedited(left: Option<&Version>, found: Option<&Version>) -> bool {
+    let look =
+        |Version { stamp, .. }: &Version| (stamp.kind, stamp.mode, stamp.size, stamp.modified);
+    let is_alike =
+        |(a, b): (&Version, &Version)| a.digest().and(b.digest()).is_none() && look(a) == look(b);
+    same(left, found) || left.zip(found).is_some_and(is_alike)
 }
 
+/// A file that has no copy can be moved back, or given its mode back, unless a folder or another such
+/// file is in the way.
 fn find_moves(steps: &mut BTreeMap<Name, Step>) {
-    let made = steps.iter().filter(|(_, step)| step.step == UndoStep::Remove);
-    let mut made: HashMap<_, _> =
-        made.map(|(name, step)| (identity(step.new.as_ref()), name.clone())).collect();
-    for step in
-        steps.values_mut().filter(|step| step.step == UndoStep::NotKept && step.new.is_none())
-    {
-        step.moved_to =
-            made.remove(&identity(step.old.as_ref().filter(|old| old.stamp.kind == Kind::File)));
+    let is_clear =
+        |version: &Option<Version>| !version.as_ref().is_some_and(|it| it.is(Kind::Folder));
+    let places = steps.iter().filter(|(_, step)| step.step.acts() && is_clear(&step.old));
+    let mut places: HashMap<_, _> = places
+        .filter_map(|(name, step)| Some((step.new.as_ref()?.identity()?, name.clone())))
+        .collect();
+    let found: HashSet<_> =
+        steps.values().filter_map(|step| step.old.as_ref()?.identity()).collect();
+    for (name, step) in steps.iter_mut().filter(|(_, step)| step.step == UndoStep::NotKept) {
+        let [old, new] = [&step.old, &step.new].map(|version| version.as_ref()?.identity());
+        step.moved_to = match new {
+            Some(_) if new == old => Some(name.clone()),
+            Some(new) if found.contains(&new) => None,
+            _ => old.filter(|_| is_clear(&step.new)).and_then(|old| places.remove(&old)),
+        };
         if step.moved_to.is_some() {
             step.step = UndoStep::Restore;
         }

@@ -4,23 +4,25 @@
 use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs::{DirBuilder, File};
-use std::io::{self, Write};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::io::{self, Read};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use heartwood_protocol::{Code, Result, STATE_DIR, random_hex};
 use rustix::fs::{self, AtFlags, Mode, OFlags, Timespec, Timestamps};
 
 use crate::plan::Step;
-use crate::scan::{self, Copied, Kind, Name, Version};
 use crate::tracker::failure;
-use crate::{Tracker, Undo};
+use crate::version::{Copied, Kind, Name, Version};
+use crate::{Tracker, Undo, marks};
 
 /// Beside the store, with a folder for each of the last few undos.
 const BINS: &str = "undone";
 const KEPT_BINS: usize = 5;
+/// For more files than this, one sync of the whole file system is quicker than one for each.
+const SYNCED_SINGLY: usize = 32;
 
 impl Tracker {
     pub fn undo(&mut self, undo: &Undo) -> Result<()> {
@@ -51,11 +53,14 @@ impl Tracker {
             let _ = (is_file && !moved.contains(&name)).then(|| self.put_in_bin(name, &bin));
             Ok(())
         })?;
+        for (name, step) in undo.steps.iter().filter(|(_, step)| !step.step.acts()) {
+            let _ = step.old.as_ref().map(|old| self.copy_to_bin(name, old, &bin));
+        }
         // The action may have left its folders closed. Any other change of mode would look, after a
         // crash, like the researcher's.
         let open = |name: &Name, folder: &Option<Version>| {
             let mode = folder.as_ref().map_or(0, |folder| folder.stamp.mode);
-            self.set_mode(name, mode | 0o700)
+            self.tree.set_mode(name, mode | 0o700)
         };
         pass(false, &|name, step| {
             if is_folder(&step.new) == Some(true) { open(name, &step.new) } else { Ok(()) }
@@ -70,27 +75,36 @@ impl Tracker {
             false,
             &|name, step| match (is_folder(&step.old), is_folder(&step.new), &step.moved_to) {
                 (Some(true), None | Some(false), _) => {
-                    self.at(name, |folder, name| Ok(fs::mkdirat(folder, name, Mode::RWXU)?))?;
+                    self.tree
+                        .change(name, &|folder, name| Ok(fs::mkdirat(folder, name, Mode::RWXU)?))?;
                     open(name, &step.old)
                 }
-                (_, _, Some(moved)) => self.at(moved, |from, from_name| {
-                    self.at(name, |folder, name| Ok(fs::renameat(from, from_name, folder, name)?))
+                (_, _, Some(moved)) => self.tree.change(moved, &|from, from_name| {
+                    self.tree.change(name, &|folder, name| {
+                        Ok(fs::renameat(from, from_name, folder, name)?)
+                    })
                 }),
                 _ => Ok(()),
             },
         )?;
+        let syncs_each =
+            steps.iter().filter(|(_, step)| step.old.is_some()).count() <= SYNCED_SINGLY;
         pass(true, &|name, step| {
             if is_folder(&step.new) == Some(true) && is_folder(&step.old) != Some(true) {
                 self.remove(name, AtFlags::REMOVEDIR)?;
             }
             match &step.old {
                 Some(old) if old.stamp.kind == Kind::Folder || step.moved_to.is_some() => {
-                    self.set_mode(name, old.stamp.mode)
+                    self.tree.set_mode(name, old.stamp.mode)
                 }
-                Some(old) => self.put(name, old),
+                Some(old) => self.put(name, old, syncs_each),
                 None => Ok(()),
             }
         })?;
+        if !syncs_each {
+            let synced = File::open(&self.root).and_then(|root| Ok(fs::syncfs(root)?));
+            synced.map_err(|error| cannot_restore(b".", &error))?;
+        }
         self.store
             .atomically(|| self.store.forget("set_id", undo.plan.set.as_str()))
             .map_err(failure(&self.file))
@@ -99,18 +113,16 @@ impl Tracker {
     /// Deletes the store at `file`, which must be closed, and what earlier undos took away.
     pub fn delete(file: &Path) -> Result<()> {
         let (bins, journal) = (file.with_file_name(BINS), format!("{}-journal", file.display()));
-        let removed = [
-            std::fs::remove_dir_all(bins),
-            std::fs::remove_file(journal),
-            std::fs::remove_file(file),
-        ];
+        let files = marks::files(file).chain([journal.into(), file.to_owned()]);
+        let removed =
+            Vec::from_iter(files.map(std::fs::remove_file).chain([std::fs::remove_dir_all(bins)]));
         let mut errors = removed.into_iter().filter_map(io::Result::err);
         let error = errors.find(|error| error.kind() != io::ErrorKind::NotFound);
         error.map_or(Ok(()), Err).map_err(failure(file))
     }
 
-    /// The folder for what this undo takes away. With no supervisor, or after a crash, tracking cannot
-    /// tell an action's file from one that the researcher saved while it ran, so nothing is destroyed at once.
+    /// The folder for what this undo takes away. With no supervisor, tracking cannot tell an action's file
+    /// from one that the researcher saved while it ran, so nothing is destroyed at once.
     fn open_bin(&self, undo: &Undo) -> io::Result<PathBuf> {
         let bins = self.file.with_file_name(BINS);
         if !bins.symlink_metadata().is_ok_and(|bins| bins.is_dir()) {
@@ -129,82 +141,71 @@ impl Tracker {
     }
 
     fn put_in_bin(&self, name: &[u8], bin: &Path) -> io::Result<()> {
-        let kept = bin.join(OsStr::from_bytes(name));
-        DirBuilder::new().mode(0o700).recursive(true).create(kept.parent().unwrap_or(bin))?;
-        let (folder, name) = scan::parent(&self.root, name)?;
-        Ok(fs::linkat(folder, name, fs::CWD, kept, AtFlags::empty())?)
+        let kept = place_in(bin, name)?;
+        let link = |folder: &OwnedFd, name: &OsStr| {
+            fs::linkat(folder, name, fs::CWD, &kept, AtFlags::empty())
+        };
+        self.tree.change(name, &|folder, name| Ok(link(folder, name)?))
     }
 
-    fn put(&self, name: &[u8], old: &Version) -> io::Result<()> {
-        let bytes = self
-            .store
-            .bytes(old.digest().ok_or(io::ErrorKind::NotFound)?)
-            .map_err(io::Error::other)?;
+    /// For what a file that is left alone held before the set, of which the store is about to let go.
+    fn copy_to_bin(&self, name: &[u8], old: &Version, bin: &Path) -> io::Result<()> {
+        let (mut copy, kept) = (self.copy_of(old)?, place_in(bin, name)?);
+        let mut file = File::options().write(true).create_new(true).mode(0o600).open(kept)?;
+        io::copy(&mut copy, &mut file).map(drop)
+    }
+
+    fn copy_of(&self, old: &Version) -> io::Result<impl Read> {
+        let copy = self.store.read(old.digest().ok_or(io::ErrorKind::NotFound)?);
+        let capacity = old.stamp.size.clamp(1, 256 << 10) as usize;
+        Ok(io::BufReader::with_capacity(capacity, copy.map_err(io::Error::other)?))
+    }
+
+    fn put(&self, name: &[u8], old: &Version, syncs: bool) -> io::Result<()> {
         let draft = format!("{STATE_DIR}-draft-{}", random_hex(8));
         let write = |folder: &OwnedFd, name: &OsStr| {
-            if old.stamp.kind == Kind::Link {
-                fs::symlinkat(&bytes[..], folder, &draft)?;
+            let mut copy = self.copy_of(old)?;
+            if old.is(Kind::Link) {
+                let mut target = Vec::new();
+                copy.read_to_end(&mut target)?;
+                fs::symlinkat(target, folder, &draft)?;
             } else {
                 let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
                 let mut file =
                     File::from(fs::openat(folder, &draft, flags, Mode::RUSR | Mode::WUSR)?);
-                file.write_all(&bytes)?;
+                io::copy(&mut copy, &mut file)?;
                 fs::fchmod(&file, Mode::from_raw_mode(old.stamp.mode & 0o777))?;
                 let time = Timespec {
                     tv_sec: old.stamp.modified.div_euclid(1_000_000_000),
                     tv_nsec: old.stamp.modified.rem_euclid(1_000_000_000),
                 };
                 fs::futimens(&file, &Timestamps { last_access: time, last_modification: time })?;
-                file.sync_all()?;
+                syncs.then(|| file.sync_all()).transpose()?;
             }
             Ok(fs::renameat(folder, &draft, folder, name)?)
         };
-        self.at(name, |folder, name| {
+        self.tree.change(name, &|folder, name| {
             write(folder, name)
                 .inspect_err(|_| fs::unlinkat(folder, &draft, AtFlags::empty()).unwrap_or_default())
         })
     }
 
     fn remove(&self, name: &[u8], flags: AtFlags) -> io::Result<()> {
-        match self.at(name, |folder, name| Ok(fs::unlinkat(folder, name, flags)?)) {
-            // Pipes and sockets are not tracked, so a folder can hold more than the plan knew.
+        match self.tree.change(name, &|folder, name| Ok(fs::unlinkat(folder, name, flags)?)) {
+            // The plan cannot see into a folder that the action left closed.
             Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty => Ok(()),
             removed => removed,
         }
     }
-
-    fn set_mode(&self, name: &[u8], mode: u32) -> io::Result<()> {
-        let (folder, name) = scan::parent(&self.root, name)?;
-        // The kernel refuses this for a link, so none is followed.
-        chmod(
-            &fs::openat(
-                folder,
-                name,
-                OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
-                Mode::empty(),
-            )?,
-            mode,
-        )
-    }
-
-    /// A file can be changed in a folder that is read-only, and putting it back takes a rename.
-    fn at(
-        &self,
-        name: &[u8],
-        work: impl FnOnce(&OwnedFd, &OsStr) -> io::Result<()>,
-    ) -> io::Result<()> {
-        let (folder, name) = scan::parent(&self.root, name)?;
-        let mode = fs::fstat(&folder)?.st_mode & 0o7777;
-        if mode & 0o200 != 0 {
-            return work(&folder, name);
-        }
-        chmod(&folder, mode | 0o200)?;
-        work(&folder, name).and(chmod(&folder, mode))
-    }
 }
 
-fn chmod(handle: &OwnedFd, mode: u32) -> io::Result<()> {
-    Ok(fs::chmod(format!("/proc/self/fd/{}", handle.as_raw_fd()), Mode::from_raw_mode(mode))?)
+fn place_in(bin: &Path, name: &[u8]) -> io::Result<PathBuf> {
+    let kept = bin.join(OsStr::from_bytes(name));
+    DirBuilder::new()
+        .mode(0o700)
+        .recursive(true)
+        .create(kept.parent().unwrap_or(bin))
+        .map(|()| kept)
 }
 
 fn cannot_restore(name: &[u8], error: &io::Error) -> heartwood_protocol::Diagnostic {

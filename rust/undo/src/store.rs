@@ -3,16 +3,20 @@
 //! One file, not one for each copy: clusters count inodes, and make them slowly. A copy goes when
 //! the last row that needs it goes, and is overwritten as it does.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
 use heartwood_protocol::{ActionId, Digest, SessionId, SetId};
-use rusqlite::{Connection, OptionalExtension, Result, Row, params};
+use rusqlite::blob::Blob;
+use rusqlite::{Connection, MAIN_DB, OptionalExtension, Result, Row, params};
 
 use crate::Work;
-use crate::scan::{Name, Version};
+use crate::version::{Copied, Name, Stamp, Version};
 
 pub(crate) const VERSION: i32 = 1;
+
+/// SQLite has no longer value than a billion bytes.
+pub(crate) const MAX_COPY_BYTES: u64 = 990_000_000;
 
 /// How many sets can be undone, one after the other.
 const KEPT_SETS: u32 = 100;
@@ -39,6 +43,25 @@ pub(crate) struct Recorded {
     pub old: Option<Version>,
     pub new: Option<Version>,
     pub is_uncertain: bool,
+    /// The action left the old file whole, under this name or another.
+    pub is_moved: bool,
+}
+
+impl Recorded {
+    pub(crate) fn new(work: &Work, name: Name, old: Option<Stamp>, new: Option<Stamp>) -> Self {
+        let [old, new] = [old, new].map(|stamp| stamp.map(Version::uncopied));
+        Self { action: work.action, name, old, new, is_uncertain: false, is_moved: false }
+    }
+
+    pub(crate) fn with_moves(mut changes: Vec<Self>) -> Vec<Self> {
+        let key = |action, version: &Option<Version>| Some((action, version.as_ref()?.identity()?));
+        let left: HashSet<_> = changes.iter().filter_map(|it| key(it.action, &it.new)).collect();
+        for change in &mut changes {
+            change.is_moved =
+                key(change.action, &change.old).is_some_and(|old| left.contains(&old));
+        }
+        changes
+    }
 }
 
 impl Store {
@@ -62,10 +85,13 @@ impl Store {
         Ok(Ok(Self(connection)))
     }
 
-    pub(crate) fn atomically<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub(crate) fn atomically<T, E: From<rusqlite::Error>>(
+        &self,
+        work: impl FnOnce() -> std::result::Result<T, E>,
+    ) -> std::result::Result<T, E> {
         let transaction = self.0.unchecked_transaction()?;
         let done = work()?;
-        transaction.commit().map(|()| done)
+        Ok(transaction.commit().map(|()| done)?)
     }
 
     pub(crate) fn index(&self) -> Result<BTreeMap<Name, Version>> {
@@ -75,6 +101,14 @@ impl Store {
             .collect()
     }
 
+    pub(crate) fn clear_index(&self) -> Result<()> {
+        self.0.execute_batch(
+            "DELETE FROM files; DELETE FROM copies
+             WHERE NOT EXISTS (SELECT 1 FROM changes WHERE old_digest = digest)
+             AND NOT EXISTS (SELECT 1 FROM changes WHERE new_digest = digest)",
+        )
+    }
+
     pub(crate) fn keep(&self, bytes: &[u8]) -> Result<Digest> {
         let digest = Digest::of(bytes);
         let mut insert =
@@ -82,10 +116,19 @@ impl Store {
         insert.execute(params![digest.hex(), bytes]).map(|_| digest)
     }
 
-    pub(crate) fn has(&self, bytes: &[u8]) -> Result<bool> {
-        self.0
-            .prepare_cached("SELECT 1 FROM copies WHERE digest = ?1")?
-            .exists([Digest::of(bytes).hex()])
+    /// Makes room for a copy, which is to be written there, unless there is one already.
+    pub(crate) fn reserve(&self, digest: &Digest, size: u64) -> Result<Option<Blob<'_>>> {
+        let mut insert =
+            self.0.prepare_cached("INSERT OR IGNORE INTO copies VALUES (?1, ?2, zeroblob(?2))")?;
+        let is_new = insert.execute(params![digest.hex(), size.cast_signed()])? > 0;
+        let row = self.0.last_insert_rowid();
+        is_new.then(|| self.0.blob_open(MAIN_DB, c"copies", c"bytes", row, false)).transpose()
+    }
+
+    pub(crate) fn read(&self, digest: &Digest) -> Result<Blob<'_>> {
+        let mut select = self.0.prepare_cached("SELECT rowid FROM copies WHERE digest = ?1")?;
+        let row = select.query_row([digest.hex()], |row| row.get(0))?;
+        self.0.blob_open(MAIN_DB, c"copies", c"bytes", row, true)
     }
 
     pub(crate) fn bytes(&self, digest: &Digest) -> Result<Vec<u8>> {
@@ -135,25 +178,32 @@ impl Store {
             .map(drop)
     }
 
-    /// Forgets a change that was someone else's.
-    pub(crate) fn disown(&self, work: &Work, change: &Recorded) -> Result<()> {
-        self.alter("DELETE FROM changes", work, &change.name)?;
-        let digests = [&change.old, &change.new].map(|version| hex(version.as_ref()));
-        digests.into_iter().flatten().try_for_each(|digest| self.release(digest))
+    /// Gives the copies that a set made of what it found to the earlier actions that left those files.
+    pub(crate) fn share_copies(&self, set: &[Recorded]) -> Result<()> {
+        let olds = set.iter().filter_map(|change| change.old.as_ref());
+        let copies: HashMap<_, _> = olds
+            .filter_map(|old| Some((old.identity()?, (old.digest()?, old.stamp.changed))))
+            .collect();
+        for side in ["old", "new"].iter().filter(|_| !copies.is_empty()) {
+            let mut select = self.0.prepare(&format!(
+                "SELECT rowid, {side} FROM changes WHERE {side}_digest IS NULL AND {side} != 'null'"
+            ))?;
+            let mut update = self.0.prepare(&format!(
+                "UPDATE changes SET {side}_digest = ?2, {side} = ?3 WHERE rowid = ?1"
+            ))?;
+            let rows = select.query_map([], |row| Ok((row.get(0)?, json(row, 1)?)))?;
+            for (row, version) in rows.collect::<Result<Vec<(i64, Version)>>>()? {
+                let copy = version.identity().and_then(|file| copies.get(&file));
+                if let Some((digest, _)) = copy.filter(|(_, at)| version.stamp.changed <= *at) {
+                    let version = Version { copy: Copied::As((*digest).clone()), ..version };
+                    update.execute(params![row, digest.hex(), text(Some(&version))])?;
+                }
+            }
+        }
+        Ok(())
     }
 
-    pub(crate) fn doubt(&self, work: &Work, name: &[u8]) -> Result<()> {
-        self.alter("UPDATE changes SET is_uncertain = 1", work, name)
-    }
-
-    fn alter(&self, verb: &'static str, work: &Work, name: &[u8]) -> Result<()> {
-        let mut statement = self
-            .0
-            .prepare_cached(&format!("{verb} WHERE session = ?1 AND action = ?2 AND name = ?3"))?;
-        statement.execute(params![work.session.as_str(), work.action.0 as i64, name]).map(drop)
-    }
-
-    /// In the order in which they happened.
+    /// In the order in which they happened. A set with no action, which is a repair, is every session's.
     pub(crate) fn changes(
         &self,
         session: &SessionId,
@@ -161,7 +211,8 @@ impl Store {
     ) -> Result<Vec<Recorded>> {
         let mut select = self.0.prepare_cached(
             "SELECT action, name, old, new, is_uncertain FROM changes
-             WHERE session = ?1 AND (?2 IS NULL OR set_id = ?2) ORDER BY action, name",
+             WHERE (session = ?1 OR action = 0) AND (?2 IS NULL OR set_id = ?2)
+             ORDER BY min(rowid) OVER (PARTITION BY session, action), name",
         )?;
         let recorded = |row: &Row| {
             let action = ActionId(row.get::<_, i64>(0)? as usize);
@@ -171,13 +222,15 @@ impl Store {
                 old: json(row, 2)?,
                 new: json(row, 3)?,
                 is_uncertain: row.get(4)?,
+                is_moved: false,
             })
         };
-        select.query_map(params![session.as_str(), set.map(SetId::as_str)], recorded)?.collect()
+        let rows = select.query_map(params![session.as_str(), set.map(SetId::as_str)], recorded)?;
+        rows.collect::<Result<_>>().map(Recorded::with_moves)
     }
 
     pub(crate) fn last_set(&self, session: &SessionId) -> Result<Option<SetId>> {
-        let last = "SELECT set_id FROM changes WHERE session = ?1 ORDER BY action DESC LIMIT 1";
+        let last = "SELECT set_id FROM changes WHERE session = ?1 OR action = 0 ORDER BY rowid DESC LIMIT 1";
         let set: Option<String> =
             self.0.query_row(last, [session.as_str()], |row| row.get(0)).optional()?;
         Ok(set.and_then(|set| set.try_into().ok()))
@@ -208,8 +261,13 @@ impl Store {
     /// Forgets the oldest sets while there are too many, or the file is over `bytes`. It never
     /// forgets the newest, nor one that is `in_use`.
     pub(crate) fn trim(&self, bytes: u64, in_use: impl Fn(&str) -> bool) -> Result<()> {
+        // From set to set, where grouping would go through every change.
         let mut select = self.0.prepare_cached(
-            "SELECT set_id FROM changes GROUP BY set_id ORDER BY max(rowid) DESC",
+            "WITH RECURSIVE sets (id) AS (
+                SELECT min(set_id) FROM changes UNION ALL
+                SELECT (SELECT min(set_id) FROM changes WHERE set_id > id) FROM sets WHERE id NOT NULL
+             ) SELECT id FROM sets WHERE id NOT NULL
+             ORDER BY (SELECT max(rowid) FROM changes WHERE set_id = id) DESC",
         )?;
         let mut sets =
             select.query_map([], |row| row.get::<_, String>(0))?.collect::<Result<Vec<_>>>()?;
@@ -223,7 +281,7 @@ impl Store {
         sets.drain(..sets.len().min(1));
         sets.retain(|set| !in_use(set));
         while let Some(oldest) = sets.pop() {
-            if sets.len() + 2 < KEPT_SETS as usize && size()? <= bytes {
+            if sets.len() + 2 <= KEPT_SETS as usize && size()? <= bytes {
                 break;
             }
             self.forget("set_id", &oldest)?;

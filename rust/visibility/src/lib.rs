@@ -5,6 +5,7 @@
 //! be harmless and holds the rest. A file's content can get it held, but never makes it visible.
 
 mod environment;
+pub mod inodes;
 mod kinds;
 mod made;
 pub mod notebook;
@@ -65,6 +66,8 @@ pub struct Rules {
     pub generation: u32,
     /// Where it is noted what actions made.
     pub log: Option<PathBuf>,
+    /// Where the [`inodes`] of hidden datasets are listed.
+    pub censuses: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -73,6 +76,8 @@ pub struct Visibility {
     pub rules: Rules,
     #[serde(skip)]
     log: Arc<Mutex<Log>>,
+    #[serde(skip)]
+    inodes: Arc<inodes::Lists>,
 }
 
 /// Why a file is in its state.
@@ -137,7 +142,7 @@ impl Subject<'_> {
 
 impl Visibility {
     pub fn new(rules: Rules) -> Self {
-        Self { rules, log: Arc::default() }
+        Self { rules, log: Arc::default(), inodes: Arc::default() }
     }
 
     /// Whether any file could be held.
@@ -190,7 +195,14 @@ impl Visibility {
 
     pub fn ground(&self, file: &Subject) -> Ground {
         let Subject { path, metadata, .. } = *file;
-        if let Some(ground) = self.by_place(path) {
+        let by_place = self.by_place(path);
+        if metadata.is_file()
+            && metadata.nlink() > 1
+            && by_place != Some(Ground::Declared(Declared::Controlled))
+            && self.inodes.may_have(&self.rules.censuses, metadata)
+        {
+            return Ground::Unknown;
+        } else if let Some(ground) = by_place {
             return ground;
         } else if metadata.is_dir() || metadata.file_type().is_socket() {
             return Ground::KnownKind;
@@ -256,8 +268,9 @@ impl Visibility {
         areas.find(|area| within(path, area).is_some()).map(PathBuf::as_path)
     }
 
-    /// Opens the log now, for a process that is about to lose the right to.
-    pub fn open_log(&self) {
+    /// Opens its files now, for a process that is about to lose the right to.
+    pub fn open_files(&self) {
+        self.inodes.open(&self.rules.censuses);
         drop(self.log());
     }
 

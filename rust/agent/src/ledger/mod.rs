@@ -41,6 +41,7 @@ pub(crate) struct Approved {
     work: Work,
     call: Call,
     basis: Option<Basis>,
+    at_stake: Vec<String>,
     is_automatic: bool,
 }
 
@@ -216,7 +217,8 @@ impl Ledger {
     ) -> Result<Vec<Approved>> {
         // What runs is read back from the very arguments that were shown and rated.
         let read = |action: &Action| {
-            Call::from_arguments(&action.tool, &action.arguments).map(|call| (action.id, call))
+            Call::from_arguments(&action.tool, &action.arguments)
+                .map(|call| (action.id, call, action.preview.at_stake.clone()))
         };
         let calls = actions
             .iter()
@@ -240,7 +242,7 @@ impl Ledger {
             proven,
         });
         self.commit(events)?;
-        let approved = |(action, call): (ActionId, Call)| {
+        let approved = |(action, call, at_stake): (ActionId, Call, _)| {
             let (session, basis) =
                 (self.state.view.session_id.clone(), self.state.bases.get(&action).cloned());
             let file = basis.as_ref().filter(|_| !call.runs_code()).map(|basis| basis.path.clone());
@@ -248,6 +250,7 @@ impl Ledger {
                 work: Work { session, set: set.clone(), action, file },
                 call,
                 basis,
+                at_stake,
                 is_automatic,
             }
         };
@@ -353,6 +356,10 @@ pub(crate) fn cut_short(why: &str) -> heartwood_protocol::Diagnostic {
 impl Approved {
     pub(crate) fn id(&self) -> ActionId {
         self.work.action
+    }
+
+    pub(crate) fn at_stake(&self) -> &[String] {
+        &self.at_stake
     }
 
     pub(crate) fn is_automatic(&self) -> bool {

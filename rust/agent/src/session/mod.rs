@@ -200,10 +200,7 @@ impl Driver {
             }
             SessionRequest::Changes(path, reply) => {
                 let session = &self.ledger.view().session_id;
-                self.answer(
-                    reply,
-                    self.shared.with_tracker(|tracker| tracker.changes(session, path.as_deref())),
-                )
+                self.answer(reply, undo::changes(&self.shared, session, path.as_deref()))
             }
             SessionRequest::Close(reply) => self.answer(
                 reply,

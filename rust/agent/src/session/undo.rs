@@ -1,15 +1,27 @@
 //! A session's `undo`: plan it, record it, and only then carry it out.
 
 use heartwood_exec::ServiceState;
-use heartwood_exec::launch::confinement::{Confinement, RunsFor};
-use heartwood_protocol::{Actor, Code, Event, NextStep, Result, SetId, Status, UndoPlan};
-use heartwood_undo::{Scope, Tracker};
+use heartwood_protocol::{
+    Actor, Change, Code, Event, NextStep, Result, SessionId, SetId, Status, UndoPlan,
+};
 
 use crate::ledger::{Ledger, NAMED_FILES};
 
+pub(crate) fn changes(
+    shared: &ServiceState,
+    session: &SessionId,
+    path: Option<&str>,
+) -> Result<Vec<Change>> {
+    if shared.with_tracker(|tracker| Ok(tracker.is_behind()))? {
+        shared.track_alone(|tracker, scope| tracker.catch_up(scope))?;
+    }
+    shared.with_tracker(|tracker| tracker.changes(session, path))
+}
+
 pub(crate) fn plan(shared: &ServiceState, ledger: &Ledger) -> Result<UndoPlan> {
     refuse_while_running(shared, ledger)?;
-    track(shared, |tracker, scope| Ok(tracker.plan_undo(&ledger.view().session_id, scope)?.plan))
+    shared
+        .track_alone(|tracker, scope| Ok(tracker.plan_undo(&ledger.view().session_id, scope)?.plan))
 }
 
 pub(crate) fn carry_out(
@@ -23,7 +35,7 @@ pub(crate) fn carry_out(
 ) -> Result<()> {
     refuse_while_running(shared, ledger)?;
     // The tracker is held throughout, so no other session's action starts in between.
-    track(shared, |tracker, scope| {
+    shared.track_alone(|tracker, scope| {
         let undo = tracker.plan_undo(&ledger.view().session_id, scope)?;
         if undo.plan.set != set {
             return Err(Code::WrongState.says(
@@ -43,26 +55,11 @@ pub(crate) fn carry_out(
 /// For a repeat of the command, since a crash may have come between its record and its last file.
 pub(crate) fn finish(shared: &ServiceState, ledger: &Ledger, set: &SetId) -> Result<()> {
     refuse_while_running(shared, ledger)?;
-    track(shared, |tracker, scope| match tracker.plan_undo(&ledger.view().session_id, scope) {
+    shared.track_alone(|tracker, scope| match tracker.plan_undo(&ledger.view().session_id, scope) {
         Ok(undo) if undo.plan.set == *set => tracker.undo(&undo),
         Err(error) if error.code != Code::NothingToUndo => Err(error),
         _ => Ok(()),
     })
-}
-
-fn track<T>(
-    shared: &ServiceState,
-    work: impl FnOnce(&mut Tracker, &Scope) -> Result<T>,
-) -> Result<T> {
-    shared.track(
-        &Confinement::new(
-            &shared.project,
-            &shared.scratch()?,
-            Default::default(),
-            RunsFor::Nothing,
-        )?,
-        work,
-    )
 }
 
 fn refuse_while_running(shared: &ServiceState, ledger: &Ledger) -> Result<()> {

@@ -60,7 +60,9 @@ pub(crate) fn propose(
             ),
         };
         let Assessment { rating, mut preview, basis } = assessment;
-        let Rating { risk, reason } = rating.or_higher(own_rating(&call));
+        let rating = rating.or_higher(own_rating(&call));
+        let (risk, reason) = (rating.risk, redactor.text(&rating.words()));
+        preview.at_stake = rating.at_stake.iter().map(|path| redactor.text(path)).collect();
         preview.diff = preview.diff.map(|diff| redactor.text(&diff));
         preview.command = preview.command.map(|code| redactor.text(&code));
         let tool = tool_name(&redactor.text(&call.name));

@@ -11,7 +11,7 @@ use heartwood_exec::waiting::when;
 use heartwood_protocol::data::QUARANTINED;
 use heartwood_protocol::{Code, Digest, Outcome, Result};
 use heartwood_sandbox::Warden;
-use heartwood_undo::{Changed, Exposure, Own};
+use heartwood_undo::{Begun, Changed, Exposure};
 
 use crate::ledger::Started;
 use crate::tools::risk;
@@ -76,9 +76,11 @@ async fn try_to_run(
     let tracked = is_tracked.then(|| Tracked(&runner.shared, action.work()));
     let mut exposure = Exposure::Everything;
     if tracked.is_some() {
-        (work.job().end_mark, exposure) = runner
-            .shared
-            .track(&confinement, |tracker, scope| tracker.begin(action.work().clone(), scope))?;
+        let job = work.job();
+        Begun { end_mark: job.end_mark, journal: job.journal, exposure } =
+            runner.shared.track(&confinement, |tracker, scope| {
+                tracker.begin(action.work(), action.at_stake(), scope)
+            })?;
     }
     // Nobody has looked at this action, so its rating has to hold now, not only when it was proposed.
     let is_still_low = || {
@@ -89,7 +91,8 @@ async fn try_to_run(
         return Ok(Finished::without_effect(Outcome::NotRun, why.to_owned()));
     }
 
-    let mut watch = (is_tracked && action.call().runs_code()).then(|| Watch::start(&confinement));
+    let mut watch = (is_tracked && action.call().runs_code())
+        .then(|| Watch::of_job(&confinement, runner.shared.sandbox.method));
     let (ran, output, pictures) = runner.carry_out(work, &confinement, warden, stop).await;
     // The tracker is about to read files too.
     if let Some(watch) = &mut watch {
@@ -98,11 +101,7 @@ async fn try_to_run(
 
     let (outcome, mut notes) = describe(&ran, action.call());
     let changed = match tracked.map(|_tracked| {
-        let own = ran.footprint.as_ref().map(|it| Own {
-            written: &it.written,
-            contested: &it.contested,
-            linked: &it.linked,
-        });
+        let own = ran.footprint.as_ref();
         runner.shared.track(&confinement, |tracker, scope| tracker.end(action.work(), own, scope))
     }) {
         Some(Ok(Some(changed))) => changed,
@@ -122,7 +121,7 @@ async fn try_to_run(
             watch.finish(&changed, &ran.programs, tier, action.call().command()).await
         }
         (_, Some(file)) if is_tracked && outcome == Outcome::Succeeded => {
-            trace::of_edit(runner.root(), file)
+            Some(trace::of_edit(runner.root(), &[file]))
         }
         _ => None,
     };

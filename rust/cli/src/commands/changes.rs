@@ -40,7 +40,11 @@ fn words(changes: &[Change], file: Option<&str>) -> String {
         render::change(change) + &change.diff.as_deref().map(render::diff).unwrap_or_default()
     };
     let action = |changes: &[Change]| {
-        format!("Action {}\n{}", changes[0].action.0, changes.iter().map(line).collect::<String>())
+        format!(
+            "{}\n{}",
+            heartwood_present::changes::author(&changes[0]),
+            changes.iter().map(line).collect::<String>()
+        )
     };
     match (changes, file) {
         ([], None) => "This session has no changes that can still be undone.\n".to_owned(),

@@ -6,6 +6,7 @@
 use std::cell::RefCell;
 use std::io::{self, IsTerminal, Write};
 
+use heartwood_exec::launch::clearance::Wall;
 use heartwood_exec::launch::confinement::{self, Confinement, Exited, RunsFor};
 use heartwood_exec::launch::tier;
 use heartwood_exec::waiting::{self, block_on};
@@ -105,7 +106,7 @@ pub(super) fn confine<'a>(
         )?;
         let mut run = async |method: Method| {
             confinement.require(method.tier())?;
-            confinement.require_safe(project, method != Method::Unconfined)?;
+            confinement.require_safe(project, Wall::if_proven(method != Method::Unconfined))?;
             let job = Job {
                 merges_output: false,
                 ..confinement.job(method, Program::Command(command.clone()), None)
@@ -140,7 +141,7 @@ pub(super) fn confine<'a>(
                 ));
             }
         }
-        confinement.require_safe(project, false)?;
+        confinement.require_safe(project, Wall::None)?;
         terminal::warn("This command runs unsandboxed.");
         run(Method::Unconfined).await
     })?

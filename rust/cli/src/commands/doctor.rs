@@ -4,6 +4,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use heartwood_exec::launch::clearance::{Wall, clear_route};
 use heartwood_exec::launch::confinement;
 use heartwood_inference::{Site, Store};
 use heartwood_models::{Keys, ModelError};
@@ -182,7 +183,7 @@ impl Report {
         if let Some(full) = spaces.iter().find(|(_, space)| space.free < LEAST_FREE_BYTES) {
             self.fault("disk", short(*full, "nothing can be recorded, and nothing runs"));
         } else if spaces[0].1.spare == 0 {
-            self.add("disk", Health::Warning, short(spaces[0], "undo makes no new copies"));
+            self.add("disk", Health::Warning, short(spaces[0], "undo copies only small files"));
         }
     }
 
@@ -227,7 +228,7 @@ impl Report {
         else {
             return Ok(());
         };
-        heartwood_exec::launch::clearance::clear_route(project, &model, is_confined)?;
+        clear_route(project, &model, Wall::if_proven(is_confined))?;
         self.note("data", Health::Ok, project.model_sees(is_confined)?.sentence);
         Ok(())
     }

@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 use heartwood_protocol::{Code, Result};
 use walkdir::WalkDir;
 
-/// They are all looked at before each request and action.
 const MAX_ENTRIES: usize = 200_000;
 
 pub(crate) struct Member {
@@ -19,8 +18,18 @@ pub(crate) struct Member {
     pub metadata: Metadata,
 }
 
+pub(super) struct Contents {
+    pub members: Vec<Member>,
+    /// Its folders and links.
+    pub places: Vec<PathBuf>,
+}
+
 /// Every file at `root`, by name. Fails if one has a name outside it, which hiding `root` would miss.
 pub(crate) fn members(root: &Path) -> Result<Vec<Member>> {
+    contents(root).map(|contents| contents.members)
+}
+
+pub(super) fn contents(root: &Path) -> Result<Contents> {
     let unhidden = |what: String, hint: &str| {
         Code::DataUnhidden
             .says(format!("{} cannot be hidden from a model: {what}", root.display()), hint)
@@ -29,7 +38,7 @@ pub(crate) fn members(root: &Path) -> Result<Vec<Member>> {
         unhidden(error.to_string(), "make all of it readable to you, then try again")
     };
     let base = if root.is_dir() { root } else { root.parent().unwrap_or(root) };
-    let (mut members, mut names) = (Vec::new(), HashMap::<_, u64>::new());
+    let (mut members, mut places, mut names) = (Vec::new(), Vec::new(), HashMap::<_, u64>::new());
     for (count, entry) in WalkDir::new(root).sort_by_file_name().into_iter().enumerate() {
         let entry = entry.map_err(|error| unreadable(&error))?;
         if count == MAX_ENTRIES {
@@ -39,6 +48,7 @@ pub(crate) fn members(root: &Path) -> Result<Vec<Member>> {
             ));
         }
         let is_link = entry.path_is_symlink();
+        places.extend((is_link || entry.file_type().is_dir()).then(|| entry.path().to_owned()));
         match is_link.then(|| entry.path().canonicalize()) {
             Some(Ok(target)) if !target.starts_with(root) => {
                 return Err(unhidden(
@@ -60,7 +70,7 @@ pub(crate) fn members(root: &Path) -> Result<Vec<Member>> {
         metadata.nlink() > names[&(metadata.dev(), metadata.ino())]
     };
     match members.iter().find(has_other_name) {
-        None => Ok(members),
+        None => Ok(Contents { members, places }),
         Some(linked) => Err(unhidden(
             format!("{} has a second hard link somewhere else", linked.name.display()),
             "remove the other link (`find FOLDER -samefile FILE` finds it), or declare a copy made with `cp`",

@@ -10,8 +10,8 @@ use heartwood_protocol::checks::Rule;
 use heartwood_protocol::{Code, Diagnostic, NextStep, Result};
 use heartwood_visibility::VERSION_STORES;
 
-use crate::sources::files;
 use crate::sources::store::{self, copy_files};
+use crate::sources::{census, files};
 
 pub struct Staged {
     /// Holds a folder for each dataset, of its name.
@@ -120,9 +120,14 @@ pub fn companions(real: &Path, is_visible: impl Fn(&Path) -> bool) -> Result<Vec
 }
 
 /// Fails unless hiding the declared paths hides the data.
-pub fn require_hidden(project: &Project, datasets: &[Dataset]) -> Result<()> {
-    with_files(datasets)
-        .try_for_each(|(dataset, path)| files::members(&locate(project, dataset, path)?).map(drop))
+pub fn require_hidden(project: &Project, datasets: &[Dataset], is_supervised: bool) -> Result<()> {
+    with_files(datasets).try_for_each(|(dataset, path)| {
+        let root = &locate(project, dataset, path)?;
+        match is_supervised {
+            true => census::check(&census::file(project, dataset), root),
+            false => files::members(root).map(drop),
+        }
+    })
 }
 
 /// Its stand-in was made under a looser rule.

@@ -19,6 +19,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::folder::{End, Folder, JobSpec, Mark};
 use super::slurm;
 use crate::action::{BoundedOutput, bash};
+use crate::launch::clearance::Wall;
 use crate::launch::confinement::{self, Confinement, RunsFor};
 use crate::launch::tier;
 use crate::trace::Watch;
@@ -72,7 +73,7 @@ async fn run(folder: &Folder, mut order: JobSpec) -> Result<End> {
     }
     confinement.terms.register.require_route(confinement.data == DataAccess::Real)?;
     confinement.require(tier)?;
-    confinement.require_safe(&project, true)?;
+    confinement.require_safe(&project, Wall::Sandbox)?;
 
     let program = Program::Command(bash(&order.call.command));
     let mut job = Job { proxy_token: None, ..confinement.job(sandbox.method, program, None) };
@@ -87,7 +88,7 @@ async fn run(folder: &Folder, mut order: JobSpec) -> Result<End> {
         rest.push(beyond);
         let _ = file.write_all(logged);
     };
-    let mut watch = Watch::start(&confinement);
+    let mut watch = Watch::of_job(&confinement, sandbox.method);
     let ran =
         confinement.run(Warden::start(project.root()), &job, Input::Bytes(&[]), hear, stop).await;
     let (mut file, _, rest) = log.into_inner();

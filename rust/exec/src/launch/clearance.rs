@@ -3,12 +3,36 @@
 use heartwood_project::{ModelSettings, Project, Register, Terms};
 use heartwood_protocol::data::DataAccess;
 use heartwood_protocol::{Code, Diagnostic, Result};
+use heartwood_sandbox::Measured;
 
-/// `is_confined` says that a self-test has proved the sandbox.
+/// What keeps an action from the data.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Wall {
+    /// No self-test has proved a sandbox.
+    None,
+    Sandbox,
+    /// A sandbox whose supervisor judges each file as it is opened.
+    Supervisor,
+}
+
+impl Wall {
+    /// For a check that is to look at every file now.
+    pub fn if_proven(is_proven: bool) -> Self {
+        if is_proven { Self::Sandbox } else { Self::None }
+    }
+
+    pub fn of(sandbox: &Measured) -> Self {
+        match sandbox.report.is_proven() {
+            true if sandbox.method.has_supervisor() => Self::Supervisor,
+            is_proven => Self::if_proven(is_proven),
+        }
+    }
+}
+
 pub fn clear_route(
     project: &Project,
     model: &ModelSettings,
-    is_confined: bool,
+    wall: Wall,
 ) -> Result<(DataAccess, Register)> {
     let terms = project.terms()?;
     let register = terms.register.clone();
@@ -20,7 +44,7 @@ pub fn clear_route(
         project,
         &terms,
         if register.needs_seal(is_approved) { DataAccess::Real } else { access },
-        is_confined,
+        wall,
     )?;
     Ok((access, register))
 }
@@ -29,15 +53,15 @@ pub fn require_safe(
     project: &Project,
     terms: &Terms,
     access: DataAccess,
-    is_confined: bool,
+    wall: Wall,
 ) -> Result<()> {
-    let register = &terms.register;
+    let (register, is_confined) = (&terms.register, wall != Wall::None);
     match access {
         DataAccess::None if is_confined => Ok(()),
         DataAccess::None => super::held::require_none(&project.visibility(terms, access)),
         DataAccess::Real => heartwood_data::require_readable(project, &register.datasets),
         DataAccess::StandIn if is_confined => {
-            heartwood_data::require_hidden(project, &register.datasets)
+            heartwood_data::require_hidden(project, &register.datasets, wall == Wall::Supervisor)
         }
         DataAccess::StandIn => Err(no_sandbox()),
     }

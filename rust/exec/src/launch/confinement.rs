@@ -17,6 +17,7 @@ use heartwood_sandbox::{
     Scratch, Stream, Warden, Witness,
 };
 
+use super::clearance::Wall;
 use super::skills;
 use crate::egress::Proxy;
 use crate::launch::held;
@@ -161,6 +162,11 @@ impl Confinement {
                 project.ensure_made_log().map(|()| Some(project.visibility(&terms, data)))?
             }
         };
+        if let Some(visibility) = policy.visibility.as_mut().filter(|_| data == DataAccess::StandIn)
+        {
+            let census = |dataset| heartwood_data::census_file(project, dataset);
+            visibility.rules.censuses = register.datasets.iter().map(census).collect();
+        }
         let fixed = policy
             .paths()
             .filter(|(path, access)| *access != Access::Write && path.starts_with(project.root()));
@@ -231,6 +237,7 @@ impl Confinement {
             proxy_token: needs_proxy.then(|| heartwood_protocol::random_hex(16)),
             merges_output: true,
             end_mark: None,
+            journal: None,
         }
     }
 
@@ -304,8 +311,8 @@ impl Confinement {
     }
 
     /// Refuses to go on if the data cannot be hidden, or shown, as this sandbox needs.
-    pub fn require_safe(&self, project: &Project, is_confined: bool) -> Result<()> {
-        super::clearance::require_safe(project, &self.terms, self.data, is_confined)
+    pub fn require_safe(&self, project: &Project, wall: Wall) -> Result<()> {
+        super::clearance::require_safe(project, &self.terms, self.data, wall)
     }
 
     /// Refuses a tier that is less than the deployment requires.

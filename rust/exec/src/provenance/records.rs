@@ -16,12 +16,13 @@ use crate::action::Call;
 pub(super) struct Recorded {
     /// Without its code and inputs, which depend on how the files are now.
     pub step: Step,
-    /// `None` for a run that the researcher started.
+    /// `None` for a run that the researcher started, and for a repair.
     pub call: Option<Call>,
     pub basis: Option<Basis>,
     pub trace: Trace,
     /// The files of its trace that an undo took back.
     pub undone: Vec<String>,
+    is_repair: bool,
 }
 
 /// What one session's events have said so far.
@@ -35,11 +36,18 @@ struct Reader {
     sets: HashMap<SetId, Vec<ActionId>>,
     environment: Option<Environment>,
     jobs: HashMap<JobName, ActionId>,
+    /// The undone sets that were not its own.
+    undone_repairs: HashMap<SetId, Undone>,
 }
 
-/// Every action that was started, in that order.
+struct Undone {
+    count: usize,
+    paths: Vec<String>,
+}
+
+/// Every action that was started and every repair that was applied, in that order.
 pub(super) fn actions(project: &Project) -> Result<Vec<Recorded>> {
-    let mut all = Vec::new();
+    let (mut all, mut undone) = (Vec::new(), HashMap::new());
     for session in records::sessions(project)? {
         let (mut reader, mut latest) = (Reader::default(), String::new());
         let mut order = HashMap::new();
@@ -51,6 +59,7 @@ pub(super) fn actions(project: &Project) -> Result<Vec<Recorded>> {
             }
             reader.take(&session, stamped.occurred_at, stamped.event);
         })?;
+        undone.extend(reader.undone_repairs);
         all.extend(
             reader
                 .allowed
@@ -58,6 +67,20 @@ pub(super) fn actions(project: &Project) -> Result<Vec<Recorded>> {
                 .filter_map(|(id, recorded)| Some((order.remove(&id)?, recorded))),
         );
     }
+    let mut applier = None;
+    Store::project(project).events(|stamped| match stamped.event {
+        ProjectEvent::RepairApplied { actor, .. } => applier = Some(actor),
+        ProjectEvent::RepairTraced { repair, set, trace } => {
+            let Some(actor) = applier.take() else { return };
+            let step = step(format!("Apply {repair}"), None, Decider::Person(actor), true);
+            let step = Step { at: stamped.occurred_at.clone(), ..step };
+            let mut recorded =
+                Recorded { trace, is_repair: true, ..Recorded::new(step, None, None) };
+            undone.get(&set).into_iter().for_each(|undone| recorded.take_back(undone));
+            all.push(((stamped.occurred_at, stamped.sequence), recorded));
+        }
+        _ => {}
+    })?;
     all.sort_by(|a, b| a.0.cmp(&b.0));
     Ok(all.into_iter().map(|(_, recorded)| recorded).collect())
 }
@@ -90,13 +113,12 @@ impl Reader {
                 self.sets.insert(set, actions);
             }
             Event::Undone { set, count, paths, .. } => {
-                // A large undo names only its first files.
-                let is_undone = |path: &&String| count > paths.len() || paths.contains(path);
-                for action in self.sets.remove(&set).unwrap_or_default() {
-                    self.allowed.entry(action).and_modify(|recorded| {
-                        let written = recorded.trace.written.iter().map(|file| &file.path);
-                        recorded.undone = written.filter(is_undone).cloned().collect();
-                    });
+                let undone = Undone { count, paths };
+                let Some(actions) = self.sets.remove(&set) else {
+                    return self.undone_repairs.extend([(set, undone)]);
+                };
+                for action in actions {
+                    self.allowed.entry(action).and_modify(|recorded| recorded.take_back(&undone));
                 }
             }
             Event::ActionStarted { action, .. } => {
@@ -130,11 +152,22 @@ impl Reader {
 
 impl Recorded {
     fn new(step: Step, call: Option<Call>, basis: Option<Basis>) -> Self {
-        Self { step, call, basis, trace: Trace::default(), undone: Vec::new() }
+        Self { step, call, basis, trace: Trace::default(), undone: Vec::new(), is_repair: false }
+    }
+
+    fn take_back(&mut self, Undone { count, paths }: &Undone) {
+        // A large undo names only its first files.
+        let is_undone = |path: &&String| *count > paths.len() || paths.contains(path);
+        let written = self.trace.written.iter().map(|file| &file.path);
+        self.undone = written.filter(is_undone).cloned().collect();
     }
 
     pub(super) fn runs_code(&self) -> bool {
-        self.call.as_ref().is_none_or(|call| call.runs_code() || !matches!(call, Call::File(_)))
+        !self.is_repair
+            && self
+                .call
+                .as_ref()
+                .is_none_or(|call| call.runs_code() || !matches!(call, Call::File(_)))
     }
 }
 

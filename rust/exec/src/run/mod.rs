@@ -27,6 +27,7 @@ pub use self::real::{RealRun, Unfinished};
 use crate::ServiceState;
 use crate::action::notebook::gist;
 use crate::action::{BoundedOutput, Call, FileRequest, Operation, bash};
+use crate::launch::clearance::Wall;
 use crate::launch::confinement::{Confinement, Exited, RunsFor};
 use crate::launch::held::{self, refuse_hidden};
 use crate::launch::tier::proven_tier;
@@ -124,7 +125,7 @@ impl Runner {
     pub fn cleared_confinement(&self) -> Result<Confinement> {
         let confinement = self.confinement()?;
         confinement.terms.register.require_route(confinement.data == DataAccess::Real)?;
-        confinement.require_safe(&self.shared.project, self.shared.sandbox.report.is_proven())?;
+        confinement.require_safe(&self.shared.project, Wall::of(&self.shared.sandbox))?;
         Ok(confinement)
     }
 
@@ -187,7 +188,8 @@ impl Runner {
         let redactor = self.redactor();
         changes.iter_mut().for_each(|change| change.path = redactor.text(&change.path));
         denials.iter_mut().for_each(|denial| denial.host = redactor.text(&denial.host));
-        for note in denials.iter().map(ToString::to_string).chain(notes.iter().cloned()) {
+        let notes = notes.iter().map(|note| redactor.text(note));
+        for note in denials.iter().map(ToString::to_string).chain(notes) {
             let gap = if output.is_empty() || output.ends_with('\n') { "" } else { "\n" };
             output += &format!("{gap}[{note}]");
         }
@@ -290,9 +292,20 @@ pub fn describe(ran: &Exited, call: &Call) -> (Outcome, Vec<String>) {
         Ending::Lost => Outcome::Unknown,
         _ => Outcome::Failed,
     };
+    let spared = ran.footprint.iter().flat_map(|it| &it.spared);
+    let spared =
+        Some(Vec::from_iter(spared.map(|name| format!("`{name}`")))).filter(|it| !it.is_empty());
+    let spared = spared.map(|names| {
+        format!(
+            "It was kept from changing {}, since undo could not have restored that. Open such a file \
+             read-only, or write to a new one. If it has to change or go, give that path as an argument of \
+             the command, with no `cd`, so that the researcher is warned.",
+            names.join(", ")
+        )
+    });
     let note = match &ran.ending {
         Ending::Exited { .. } if matches!(call, Call::File(_) | Call::Browser(_)) => {
-            return (outcome, Vec::new());
+            return (outcome, Vec::from_iter(spared));
         }
         Ending::Exited { status, left_processes: false } => format!("exit status {status}"),
         Ending::Exited { status, .. } => {
@@ -306,5 +319,13 @@ pub fn describe(ran: &Exited, call: &Call) -> (Outcome, Vec<String>) {
         Ending::Lost => "the outcome is unknown: the process that watched it was killed".to_owned(),
     };
     let has_met_held = ran.footprint.as_ref().is_some_and(|it| it.has_met_held);
-    (outcome, has_met_held.then(|| held::MET.to_owned()).into_iter().chain([note]).collect())
+    (
+        outcome,
+        has_met_held
+            .then(|| held::MET.to_owned())
+            .into_iter()
+            .chain(spared)
+            .chain([note])
+            .collect(),
+    )
 }

@@ -96,6 +96,7 @@ impl NotebookRun {
         };
         let mut job = Job {
             end_mark: self.job.end_mark.clone(),
+            journal: self.job.journal.clone(),
             ..self.confinement.job(self.job.method, Program::Builtin, None)
         };
         held::lend(&mut job.policy, &self.basis.path);
@@ -113,7 +114,8 @@ impl NotebookRun {
             .run(Warden::start(runner.root()), &job, input, hear, std::future::pending())
             .await;
         kernel.footprint = kernel.footprint.take().zip(ran.footprint).map(|(mut both, saving)| {
-            both.written.extend(saving.written);
+            both.changed.extend(saving.changed);
+            both.spared.extend(saving.spared);
             both
         });
         let is_saved = matches!(ran.ending, Ending::Exited { status: 0, .. });

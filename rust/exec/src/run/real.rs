@@ -74,7 +74,7 @@ impl RealRun<'_> {
                 ));
             }
             confinement.require(proven_tier(&shared.sandbox.report))?;
-            confinement.require_safe(project, true)?;
+            confinement.require_safe(project, clearance::Wall::Sandbox)?;
             let held = Quarantine(project).begin(
                 self.shown.clone(),
                 self.actor.is_none(),

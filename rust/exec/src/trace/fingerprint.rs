@@ -109,9 +109,9 @@ fn looks_the_same(root: &Path, then: &Fingerprint) -> bool {
         .is_some_and(|now| (now.bytes, now.modified) == (then.bytes, then.modified))
 }
 
-/// The trace of an edit that has just written `path`.
-pub fn of_edit(root: &Path, path: &str) -> Option<Trace> {
-    let mut written = vec![glance(root, path)?];
+/// The trace of an edit that has just written these files.
+pub fn of_edit(root: &Path, paths: &[&str]) -> Trace {
+    let mut written = Vec::from_iter(paths.iter().filter_map(|path| glance(root, path)));
     add_digests(root, written.iter_mut());
-    Some(Trace { written, ..Trace::default() })
+    Trace { written, ..Trace::default() }
 }

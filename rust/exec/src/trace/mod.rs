@@ -2,7 +2,9 @@
 
 pub mod environment;
 pub(crate) mod fingerprint;
+mod seen;
 mod watch;
 
 pub use self::fingerprint::of_edit;
-pub use self::watch::{Watch, is_installation};
+pub use self::seen::is_installation;
+pub use self::watch::Watch;

@@ -1,7 +1,6 @@
-//! Noting which files are opened while an action runs, with inotify.
+//! Learning which files an action opens: from its supervisor, or else with inotify.
 //!
-//! That works alike in every sandbox tier and costs the action nothing. It does not say who opened
-//! a file, so where no supervisor says that, whatever else this host does in the project meanwhile is
+//! inotify does not say who opened a file, so whatever else this host does in the project meanwhile is
 //! counted too.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
@@ -12,46 +11,30 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use heartwood_protocol::data::DataAccess;
-use heartwood_protocol::provenance::{Fingerprint, Trace};
+use heartwood_protocol::provenance::Trace;
 use heartwood_protocol::{ChangeKind, SandboxTier};
-use heartwood_sandbox::{Access, Footprint};
+use heartwood_sandbox::{Access, Footprint, Method};
 use heartwood_undo::Changed;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use tokio::sync::oneshot;
 
+use super::seen::{MAX_ENTRIES, Seen, is_ignored, source_of_bytecode};
 use super::{environment, fingerprint};
 use crate::launch::confinement::Confinement;
 
 /// Older kernels give a user 8,192 watches in all.
 const MAX_FOLDERS: usize = 1500;
-const MAX_ENTRIES: usize = 100_000;
-/// Of each kind, in one trace.
-const MAX_FILES: usize = 1000;
 /// Between two reads of the queue, in which the kernel merges repeated events.
 const REST: Duration = Duration::from_millis(2);
-const BYTECODE: &str = "__pycache__";
 
 pub struct Watch {
     root: PathBuf,
     data: DataAccess,
     variables: BTreeMap<String, String>,
-    /// Closing the first has the second answered. `None` if the project cannot be watched.
+    /// Closing the first has the second answered. `None` if the project is not watched.
     thread: Option<(PipeWriter, oneshot::Receiver<Seen>)>,
     seen: Option<Seen>,
-}
-
-#[derive(Default)]
-struct Seen {
-    /// Each as it was when it was first read.
-    read: BTreeMap<String, Fingerprint>,
-    written: BTreeSet<String>,
-    /// What the files that it changed or removed had held, where that is known.
-    replaced: BTreeMap<String, Fingerprint>,
-    folders: BTreeSet<String>,
-    is_partial: bool,
-    /// What it chose to read could spell out the data, so no file's access time may show that.
-    is_secret: bool,
 }
 
 struct Listener {
@@ -62,9 +45,18 @@ struct Listener {
 }
 
 impl Watch {
+    /// For a job in the project itself, whose footprint is given to [`Self::end`].
+    pub fn of_job(confinement: &Confinement, method: Method) -> Self {
+        if method.has_supervisor() { Self::idle(confinement) } else { Self::start(confinement) }
+    }
+
+    fn idle(confinement: &Confinement) -> Self {
+        let (root, variables) = (confinement.policy.project(), confinement.variables().clone());
+        Self { root: root.to_owned(), data: confinement.data, variables, thread: None, seen: None }
+    }
+
     /// Watches what the sandbox shows of the project, its inputs and its data.
     pub fn start(confinement: &Confinement) -> Self {
-        let root = confinement.policy.project().to_owned();
         let listen = || {
             let mut listener = Listener::new(confinement)?;
             let ((stopped, stop), (sender, seen)) = (io::pipe()?, oneshot::channel());
@@ -74,13 +66,7 @@ impl Watch {
                 .spawn(move || drop(sender.send(listener.listen(&stopped))))?;
             io::Result::Ok((stop, seen))
         };
-        Self {
-            thread: listen().ok(),
-            seen: None,
-            root,
-            data: confinement.data,
-            variables: confinement.variables().clone(),
-        }
+        Self { thread: listen().ok(), ..Self::idle(confinement) }
     }
 
     /// `None` if nothing was written. `command` is `None` for a notebook.
@@ -143,8 +129,8 @@ impl Watch {
             drop(stop);
             self.seen = seen.await.ok();
         }
-        if let Some((seen, footprint)) = self.seen.as_mut().zip(footprint) {
-            seen.keep_own(footprint);
+        if let Some(footprint) = footprint {
+            self.seen = Some(Seen::of(&self.root, footprint));
         }
     }
 
@@ -206,6 +192,7 @@ impl Listener {
                 rustix::event::poll(&mut ready[..1], rest.as_ref()).is_ok_and(|ready| ready > 0);
             self.drain();
             if is_over {
+                self.seen.look_inside(&self.root);
                 return std::mem::take(&mut self.seen);
             }
         }
@@ -229,18 +216,6 @@ impl Listener {
 }
 
 impl Seen {
-    fn keep_own(&mut self, Footprint { read, written, .. }: &Footprint) {
-        let sources: BTreeSet<_> =
-            read.iter().filter_map(|path| source_of_bytecode(path.as_ref())).collect();
-        let is_own = |path: &String| {
-            read.contains(path) || written.contains(path) || sources.contains(Path::new(path))
-        };
-        // A dataset outside the project is no part of a footprint.
-        self.read.retain(|path, _| is_own(path) || path.starts_with('/'));
-        self.written.retain(|path| written.contains(path));
-        self.folders.retain(|path| written.contains(path));
-    }
-
     fn note(&mut self, root: &Path, file: &Path, events: ReadFlags) {
         let is_write =
             events.intersects(ReadFlags::MODIFY | ReadFlags::CREATE | ReadFlags::MOVED_TO);
@@ -260,66 +235,4 @@ impl Seen {
             self.read.extend(found.map(|found| (path.to_owned(), found)));
         }
     }
-
-    fn settle(mut self, root: &Path, data: DataAccess) -> Trace {
-        self.folders
-            .retain(|folder| !is_ignored(&root.join(folder)) && !folder.ends_with(BYTECODE));
-        // Nothing was watching inside these.
-        let inside = self.folders.iter().flat_map(|folder| {
-            let is_wanted = |entry: &walkdir::DirEntry| {
-                entry.file_name() != BYTECODE && !is_ignored(entry.path())
-            };
-            walkdir::WalkDir::new(root.join(folder))
-                .follow_root_links(false)
-                .into_iter()
-                .filter_entry(is_wanted)
-        });
-        let inside = inside
-            .flatten()
-            .take(MAX_ENTRIES)
-            .filter_map(|entry| Some(entry.path().strip_prefix(root).ok()?.to_str()?.to_owned()));
-        self.written.extend(inside.collect::<Vec<_>>());
-
-        let as_read = |(path, found): (String, Fingerprint)| match self.written.contains(&path)
-            || fingerprint::glance(root, &path).is_none()
-        {
-            true => self.replaced.remove(&path).unwrap_or_else(|| fingerprint::unknown(&path)),
-            false => found,
-        };
-        let mut read: Vec<_> = self.read.into_iter().map(as_read).collect();
-        let mut written: Vec<_> = self
-            .written
-            .iter()
-            .filter_map(|path| fingerprint::glance(root, path))
-            .take(MAX_FILES + 1)
-            .collect();
-        let is_partial = self.is_partial || read.len().max(written.len()) > MAX_FILES;
-        read.truncate(MAX_FILES);
-        written.truncate(MAX_FILES);
-        let may_read = |file: &&mut Fingerprint| {
-            !self.is_secret || fingerprint::can_read_unnoticed(&root.join(&file.path))
-        };
-        fingerprint::add_digests(root, read.iter_mut().chain(&mut written).filter(may_read));
-        let folders = self.folders.into_iter().take(MAX_FILES).collect();
-        Trace { read, written, folders, is_partial, data, environment: None }
-    }
-}
-
-/// What is in these belongs to the environment or to a tool, and is no input.
-fn is_ignored(folder: &Path) -> bool {
-    [".git", ".ipynb_checkpoints"].iter().any(|name| folder.ends_with(name))
-        || is_installation(folder)
-}
-
-/// Python opens `__pycache__/helper.cpython-310.pyc` in place of `helper.py`.
-fn source_of_bytecode(file: &Path) -> Option<PathBuf> {
-    let folder = file.parent().filter(|folder| folder.ends_with(BYTECODE))?;
-    let module = file.file_name()?.to_str()?.split('.').next()?;
-    Some(folder.with_file_name(format!("{module}.py")))
-}
-
-/// Python, conda, R or Node packages, of which there are too many to copy or to watch.
-pub fn is_installation(folder: &Path) -> bool {
-    ["node_modules", "renv/library"].iter().any(|name| folder.ends_with(name))
-        || ["pyvenv.cfg", "conda-meta"].iter().any(|sign| folder.join(sign).exists())
 }

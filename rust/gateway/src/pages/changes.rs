@@ -37,7 +37,10 @@ pub(super) async fn list(
     let work = |project: Project| {
         let mut changes = project.client.call(ListChanges { session, path: path.clone() })?.changes;
         let count = changes.len();
-        changes.sort_by_key(|change| (std::cmp::Reverse(change.action.0), !change.runs_later));
+        let actions = changes.chunk_by_mut(|a, b| a.action == b.action);
+        actions.for_each(|action| action.sort_by_key(|change| !change.runs_later));
+        let mut changes =
+            Vec::from_iter(changes.chunk_by(|a, b| a.action == b.action).rev().flatten().cloned());
         changes.truncate(LISTED_CHANGES);
         Ok(render(&Changes { changes, count, only: path }))
     };

@@ -6,7 +6,7 @@ mod program;
 
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 use heartwood_protocol::wire;
@@ -17,6 +17,7 @@ use rustix::thread::{CapabilitySet, CapabilitySets};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
 use crate::caps::{self, Meter};
+use crate::journal::Writer;
 use crate::supervisor::{Supervisor, poll};
 use crate::{Ending, Job, Method, Report, channel, process, sys};
 
@@ -46,14 +47,17 @@ pub(crate) fn keep(
         let kept: Vec<_> =
             [control.as_fd(), warden.as_fd()].into_iter().chain(meter.descriptors()).collect();
         sys::close_other_descriptors(&kept)?;
-        job.policy.visibility.iter().for_each(|visibility| visibility.open_log());
+        job.policy.visibility.iter().for_each(|visibility| visibility.open_files());
+        let journal =
+            job.journal.as_ref().map(Writer::open).transpose().step("open the journal")?;
         let proxy = confine_self(job, control)?;
         let (channel, theirs) = UnixStream::pair()?;
         let start = program::Start { job, meter, proxy, warden: warden_pid, builtin };
         let program = sys::fork(|| start.become_program(&theirs))?;
         drop(theirs);
         process::let_go_of_output();
-        serve(job, program, &channel, warden, proxy, &mut supervisor)
+        let supervise = |listener| Supervisor::new(job, listener, proxy, journal);
+        serve(program, &channel, warden, supervise, &mut supervisor)
     };
     let mut ending = run().unwrap_or_else(|error| Ending::NotStarted(error.to_string()));
     let left_any = process::end_descendants();
@@ -105,16 +109,15 @@ fn confine_self(job: &Job, control: &UnixStream) -> io::Result<Option<SocketAddr
 }
 
 fn serve<'a>(
-    job: &'a Job,
     program: Pid,
     mut channel: &UnixStream,
     warden: &UnixStream,
-    proxy: Option<SocketAddr>,
+    supervise: impl FnOnce(OwnedFd) -> io::Result<Supervisor<'a>>,
     supervisor: &mut Option<Supervisor<'a>>,
 ) -> io::Result<Ending> {
     let mut wake = process::wake_on(&[SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGXFSZ])?;
     let (mut complaint, listener) = channel::receive(channel)?;
-    *supervisor = listener.map(|listener| Supervisor::new(job, listener, proxy)).transpose()?;
+    *supervisor = listener.map(supervise).transpose()?;
     let mut serving = supervisor.as_mut();
     let status = loop {
         let mut reaped =

@@ -4,20 +4,22 @@
 //! makes meanwhile does. A file is noted as it is when the action has closed it, so a later
 //! save no longer matches the note. [`OpenFiles`] tells of one that comes before that.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs::Metadata;
 use std::os::fd::BorrowedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
-use heartwood_visibility::{Ground, HeldFile, MadeKind, Subject, Visibility, is_marker};
+use heartwood_visibility::{Declared, Ground, HeldFile, MadeKind, Subject, Visibility, is_marker};
 use rustix::fs::OFlags;
 use rustix::io::Errno;
 
 use super::Result;
+use super::changes::Changes;
 use super::open_files::{Closed, OpenFiles};
 use super::resolve::{Object, Resolver};
+use crate::journal::{Stamp, Writer};
 use crate::{Footprint, Job, Program};
 
 /// Other actions learn of a file this soon, or as soon as this one rests.
@@ -32,11 +34,9 @@ pub(super) struct Authorship<'a> {
     lent: Option<&'a Path>,
     /// Heartwood's own editor writes only what the model typed.
     is_editor: bool,
-    started: (i64, i64),
     open: OpenFiles,
     has_read: bool,
-    /// Each as the action left it, if that is known. `None` is a file that it removed.
-    written: BTreeMap<PathBuf, Option<MadeKind>>,
+    changes: Changes<'a>,
     footprint: Footprint,
     undigested: BTreeSet<PathBuf>,
     digest_room: u64,
@@ -52,18 +52,16 @@ pub(super) struct Before {
 }
 
 impl<'a> Authorship<'a> {
-    pub(super) fn new(job: &'a Job, visibility: &'a Visibility) -> Self {
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    pub(super) fn new(job: &'a Job, visibility: &'a Visibility, journal: Option<Writer>) -> Self {
         let is_editor = matches!(job.program, Program::Builtin);
         Self {
             visibility,
             scratch: &job.policy.scratch,
             lent: job.policy.lent.as_deref().filter(|_| is_editor),
             is_editor,
-            started: (now.as_secs().cast_signed(), now.subsec_nanos().into()),
             open: OpenFiles::default(),
             has_read: false,
-            written: BTreeMap::new(),
+            changes: Changes::new(&visibility.rules.root, job.journal.as_ref().zip(journal)),
             footprint: Footprint::default(),
             undigested: BTreeSet::new(),
             digest_room: DIGESTED_BYTES,
@@ -116,20 +114,13 @@ impl<'a> Authorship<'a> {
             return Ok(Before { path, is_noted: false, is_derived: true });
         }
         let (made, now) = (self.visibility.made(&path), path.symlink_metadata().ok());
-        now.iter().for_each(|now| self.note_links(now));
+        self.changes.before(&path, now.as_ref())?;
         let is_own = |now: &Metadata| {
             self.open.is_being_written(now)
                 || made.as_ref().is_some_and(|made| made.thing == MadeKind::of(now))
         };
         let others = now.filter(|now| !now.is_dir() && !is_own(now));
-        let is_saved_meanwhile = |now: &Metadata| {
-            (now.ctime(), now.ctime_nsec()) > self.started
-                && self.written.get(&path) != Some(&Some(MadeKind::of(now)))
-        };
         let is_noted = self.visibility.by_place(&path) != Some(Ground::Environment);
-        if is_noted && others.as_ref().is_some_and(is_saved_meanwhile) {
-            self.footprint.contested.insert(self.name(&path));
-        }
         let is_derived = made.as_ref().is_some_and(|made| made.is_derived)
             || !self.is_editor && others.is_some_and(|others| others.len() > 0);
         // No other action may take it for the researcher's, even for a moment or after a crash.
@@ -140,19 +131,29 @@ impl<'a> Authorship<'a> {
         Ok(Before { path, is_noted, is_derived })
     }
 
+    /// Call it before the bytes of this file, which is at `path`, can change or go.
+    pub(super) fn keep(&mut self, path: &Path, object: &Object) -> Result<()> {
+        self.changes.keep(path, object, || self.open.peek(object))
+    }
+
     /// The action has made or changed what is at that place, and `source` is where it came from.
     pub(super) fn changed(&mut self, place: &Before, source: Option<&Before>, now: &Metadata) {
+        self.changes.put(&place.path, now);
+        if !place.is_noted {
+            return;
+        }
         let is_derived = place.is_derived || source.is_some_and(|source| source.is_derived);
-        let thing = match self.open.is_being_written(now) || !place.is_noted {
+        let thing = match self.open.is_being_written(now) {
             true => MadeKind::Unsettled,
             false => MadeKind::of(now),
         };
-        if place.is_noted {
-            self.visibility.note(&place.path, thing, is_derived);
-            self.undigested.insert(place.path.clone());
-        }
-        self.note_links(now);
-        self.wrote(&place.path, Some(thing));
+        self.visibility.note(&place.path, thing, is_derived);
+        self.undigested.insert(place.path.clone());
+    }
+
+    /// Call it before the action sets the times, the mode or the owner of the file at `path`.
+    pub(super) fn touching(&mut self, path: &Path, now: &Metadata) -> Result<()> {
+        if now.nlink() > 0 { self.changes.before(path, Some(now)) } else { Ok(()) }
     }
 
     /// Only its times or its mode have changed, which makes nobody else's file the action's.
@@ -163,32 +164,35 @@ impl<'a> Authorship<'a> {
             self.visibility.note(path, MadeKind::of(now), made.is_derived);
             self.undigested.insert(path.to_owned());
         }
-        self.note_links(now);
-        let is_settled = !self.open.is_being_written(now);
-        self.wrote(path, Some(if is_settled { MadeKind::of(now) } else { MadeKind::Unsettled }));
+        self.changes.touched(then, now);
     }
 
     /// Call it before the name goes.
     pub(super) fn leaving(&mut self, path: &Path) -> Result<()> {
-        if let Some(file) = path.symlink_metadata().ok().filter(has_other_names) {
-            self.note_links(&file);
-            // Their stamps are about to change, so they have to be known by their bytes.
+        if path.symlink_metadata().is_ok_and(|file| !file.is_dir() && file.nlink() > 1) {
+            // The other names' stamps are about to change, so they have to be known by their bytes.
             self.save();
         }
         self.visibility.note_leaving(path).map_err(|_| Errno::IO)
     }
 
-    fn note_links(&mut self, file: &Metadata) {
-        self.footprint.linked.extend(has_other_names(file).then(|| file.ino()));
-    }
-
     pub(super) fn removed(&mut self, path: &Path) {
-        self.wrote(path, None);
+        self.changes.removed(path);
     }
 
-    fn wrote(&mut self, path: &Path, thing: Option<MadeKind>) {
-        if path.starts_with(&self.visibility.rules.root) {
-            self.written.insert(path.to_owned(), thing);
+    /// The action reads the file, or gives its bytes another name.
+    pub(super) fn using(&mut self, path: &Path, file: &Metadata, ground: Ground) {
+        let is_input = !matches!(
+            ground,
+            Ground::Environment | Ground::Elsewhere | Ground::Declared(Declared::Controlled)
+        );
+        let is_wanted = is_input && file.is_file() && self.footprint.read.len() < MOST_READ;
+        if let Some(stamp) =
+            Stamp::of(file).filter(|_| is_wanted && !self.changes.is_filled(path, file))
+        {
+            let name = path.strip_prefix(&self.visibility.rules.root).unwrap_or(path);
+            let name = name.to_string_lossy().into_owned();
+            self.footprint.read.entry(name).or_insert((stamp.size, stamp.modified));
         }
     }
 
@@ -205,9 +209,8 @@ impl<'a> Authorship<'a> {
             && (is_covered && ground != Ground::Environment || path.starts_with(self.scratch));
         if !is_covered || ground == Ground::Environment {
             return Ok(());
-        } else if self.footprint.read.len() < MOST_READ {
-            self.footprint.read.insert(self.name(path));
         }
+        self.using(path, then, ground);
         // A save in place would put what is held behind this descriptor.
         let may_turn_held = matches!(ground, Ground::Made | Ground::Notebook);
         if may_turn_held && self.visibility.is_guarding() || self.open.has(then) {
@@ -225,11 +228,10 @@ impl<'a> Authorship<'a> {
         let Ok(now) = object.metadata() else { return };
         place.is_derived &= now.len() > 0;
         self.has_read |= flags.contains(OFlags::RDWR) && place.is_derived;
-        if place.is_noted && !self.open.add(object, &now, flags) {
-            // Unwatched, it cannot be told from a file that the researcher saves.
-            return self.wrote(&place.path, Some(MadeKind::Unsettled));
-        }
-        self.changed(&place, None, &now);
+        let is_watched = place.is_noted && self.open.add(object, &now, flags);
+        self.changes.opened(&now, is_watched);
+        // Unwatched, it cannot be told from a file that the researcher saves.
+        self.changed(&Before { is_noted: is_watched, ..place }, None, &now);
     }
 
     /// Takes in what has been closed. False if a held file was saved behind one of its descriptors.
@@ -239,13 +241,14 @@ impl<'a> Authorship<'a> {
             let Ok(path) = resolver.location(&object.handle) else { continue };
             match closed {
                 Closed::Written(now) if now.nlink() > 0 => {
+                    self.changes.closed(&now);
                     let is_derived = self.visibility.made(&path).is_some_and(|it| it.is_derived);
                     let is_derived = is_derived || self.has_read;
                     self.changed(&Before { path, is_noted: true, is_derived }, None, &now);
                 }
                 Closed::Written(_) => {}
                 Closed::Overwritten { was_readable } => {
-                    self.written.remove(&path);
+                    object.metadata().iter().for_each(|now| self.changes.overwritten(now));
                     is_sound &= !(was_readable && self.visibility.ground_at(&path).is_held());
                 }
             }
@@ -281,27 +284,7 @@ impl<'a> Authorship<'a> {
     /// Call it once the action's processes have gone, and it has been settled.
     pub(super) fn finish(&mut self) -> Footprint {
         self.save();
-        let is_behind_link = |path: &Path| {
-            path.parent().is_some_and(|it| it.canonicalize().is_ok_and(|real| real != it))
-        };
-        let is_as_left = |(path, thing): &(&PathBuf, &Option<MadeKind>)| {
-            let now = path.symlink_metadata().ok();
-            **thing == Some(MadeKind::Unsettled)
-                || **thing == now.as_ref().map(MadeKind::of)
-                || thing.is_none() && is_behind_link(path)
-        };
-        let written = self.written.iter().filter(is_as_left);
-        let written = written.map(|(path, _)| self.name(path)).collect();
-        Footprint { written, ..std::mem::take(&mut self.footprint) }
+        let (changed, spared) = (self.changes.finish(), std::mem::take(&mut self.changes.spared));
+        Footprint { changed, spared, ..std::mem::take(&mut self.footprint) }
     }
-
-    /// Within the project, or in full outside it.
-    fn name(&self, path: &Path) -> String {
-        let name = path.strip_prefix(&self.visibility.rules.root).unwrap_or(path);
-        name.to_string_lossy().into_owned()
-    }
-}
-
-fn has_other_names(file: &Metadata) -> bool {
-    !file.is_dir() && file.nlink() > 1
 }

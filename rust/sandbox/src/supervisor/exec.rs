@@ -110,7 +110,7 @@ impl Traced {
             self.named.clone().filter(is_loaded).or_else(|| first_argument().filter(is_loaded));
         // On the real data, a name that it made itself could spell the data out.
         let may_tell = |path: &PathBuf| {
-            resolver.policy.visibility.is_some() || resolver.access_at(path) == Access::Read
+            resolver.policy.visibility.is_some() || resolver.policy.access(path) == Access::Read
         };
         named.into_iter().chain([loaded]).find(may_tell)
     }

@@ -23,6 +23,10 @@ pub(super) fn answer(caller: &Caller, resolver: &Resolver) -> Result<Answer> {
         libc::SYS_creat => {
             return call.open(None, 0, libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC, mode(1));
         }
+        libc::SYS_truncate => call.truncate(
+            caller.place(resolver, None, 0, 0)?.object.ok_or(Errno::NOENT)?,
+            caller.arguments[1],
+        ),
         libc::SYS_mkdir => call.make(name(None, 0)?, FileType::Directory, mode(1)),
         libc::SYS_mkdirat => call.make(name(Some(0), 1)?, FileType::Directory, mode(2)),
         libc::SYS_mknod => call.make(name(None, 0)?, node_kind(int(1))?, mode(1)),
@@ -147,18 +151,42 @@ impl Call<'_, '_> {
             }
             _ => {}
         }
-        let judged = judged.filter(|_| object.kind.is_file());
-        let before = judged.as_ref().filter(|_| writes).map(|(path, ..)| self.before(path.clone()));
-        let before = before.transpose()?.flatten();
-        let descriptor = self.resolver.reopen(&object, flags, mode)?;
-        match (self.resolver.authorship(), before, &judged) {
-            (Some(mut own), Some(before), _) => own.opened_to_write(before, &object, flags),
-            (Some(mut own), None, Some((path, metadata, ground))) => {
-                own.opened(path, metadata, *ground, &object)?
-            }
-            _ => {}
-        }
+        let reopen = || self.resolver.reopen(&object, flags, mode);
+        let descriptor =
+            match self.resolver.authorship().zip(judged.filter(|_| object.kind.is_file())) {
+                None => reopen()?,
+                Some((mut own, (path, then, ground))) if writes => {
+                    if flags.contains(OFlags::RDWR)
+                        && !flags.contains(OFlags::TRUNC)
+                        && then.len() > 0
+                    {
+                        own.using(&path, &then, ground);
+                    }
+                    // A file that cannot be written needs no copy.
+                    fs::access(object.path(), fs::Access::WRITE_OK)?;
+                    own.keep(&path, &object)?;
+                    let (before, descriptor) = (own.before(path)?, reopen()?);
+                    own.opened_to_write(before, &object, flags);
+                    descriptor
+                }
+                Some((mut own, (path, then, ground))) => {
+                    let descriptor = reopen()?;
+                    own.opened(&path, &then, ground, &object)?;
+                    descriptor
+                }
+            };
         Ok(descriptor_answer(descriptor, asked))
+    }
+
+    /// As an opening for writing, so that it is judged and followed like one.
+    pub(super) fn truncate(&self, object: Object, length: u64) -> Result<()> {
+        if !object.kind.is_file() {
+            return Err(Errno::INVAL);
+        }
+        match self.open_existing(object, OFlags::WRONLY, Mode::empty())? {
+            Answer::Descriptor { descriptor, .. } => fs::ftruncate(descriptor, length),
+            _ => Err(Errno::INVAL),
+        }
     }
 
     fn is_concealed(&self, folder: &Object) -> Result<bool> {

@@ -1,10 +1,10 @@
-//! Changing a file's size, mode, owner or times. A descriptor is judged like a path, because one
+//! Changing a file's mode, owner or times. A descriptor is judged like a path, because one
 //! that is open only for reading is enough for most of these.
 
 use std::os::unix::fs::MetadataExt;
 
 use libc::AT_SYMLINK_NOFOLLOW as NO_FOLLOW;
-use rustix::fs::{self, AtFlags, CWD, FileType, Gid, Mode, OFlags, Timespec, Timestamps, Uid};
+use rustix::fs::{self, AtFlags, CWD, Gid, Mode, Timespec, Timestamps, Uid};
 use rustix::io::Errno;
 
 use super::caller::Caller;
@@ -14,7 +14,6 @@ use crate::Access;
 
 enum Change {
     /// Each holds the index of its first argument.
-    Size(usize),
     Mode(usize),
     Owner(usize),
     /// With the nanoseconds in one unit of the times' second field, or 0 if they have none.
@@ -28,7 +27,6 @@ pub(super) fn answer(caller: &Caller, resolver: &Resolver) -> Option<Result<Answ
     let named_or_held =
         |flags| if caller.arguments[1] == 0 { held() } else { named(Some(0), 1, flags) };
     let (place, change) = match caller.number {
-        libc::SYS_truncate => (named(None, 0, 0), Change::Size(1)),
         libc::SYS_chmod => (named(None, 0, 0), Change::Mode(1)),
         libc::SYS_fchmod => (held(), Change::Mode(1)),
         libc::SYS_fchmodat => (named(Some(0), 1, 0), Change::Mode(2)),
@@ -61,25 +59,15 @@ fn noted(caller: &Caller, resolver: &Resolver, object: &Object, change: Change) 
     if then.nlink() > 0 {
         resolver.admit(object, true)?;
     }
-    let resized = matches!(change, Change::Size(_)).then(|| resolver.authorship()).flatten();
-    let resized = resized.map(|mut own| own.before(path.clone())).transpose()?;
-    apply(caller, resolver, object, change)?;
-    match (resolver.authorship(), resized, object.metadata()?) {
-        (Some(mut own), Some(before), now) => own.changed(&before, None, &now),
-        (Some(mut own), None, now) => own.touched(&path, &then, &now),
-        (None, ..) => {}
-    }
-    Ok(())
+    let Some(mut own) = resolver.authorship() else { return apply(caller, object, change) };
+    own.touching(&path, &then)?;
+    apply(caller, object, change)?;
+    object.metadata().map(|now| own.touched(&path, &then, &now))
 }
 
-fn apply(caller: &Caller, resolver: &Resolver, object: &Object, change: Change) -> Result<()> {
+fn apply(caller: &Caller, object: &Object, change: Change) -> Result<()> {
     let number = |index: usize| caller.arguments[index] as u32;
     match change {
-        Change::Size(_) if object.kind != FileType::RegularFile => Err(Errno::INVAL),
-        Change::Size(at) => fs::ftruncate(
-            resolver.reopen(object, OFlags::WRONLY, Mode::empty())?,
-            caller.arguments[at],
-        ),
         Change::Mode(_) if object.kind.is_symlink() => Err(Errno::OPNOTSUPP),
         Change::Mode(at) => fs::chmod(object.path(), Mode::from_raw_mode(number(at))),
         Change::Owner(at) => {

@@ -6,6 +6,7 @@
 
 mod authorship;
 mod caller;
+mod changes;
 mod exec;
 mod files;
 mod listing;
@@ -33,6 +34,7 @@ use self::authorship::Authorship;
 use self::caller::{Caller, Memory};
 use self::resolve::Resolver;
 use self::sockets::Sockets;
+use crate::journal::Writer;
 use crate::sys::Listener;
 use crate::{Footprint, Job};
 
@@ -77,11 +79,12 @@ impl<'a> Supervisor<'a> {
         job: &'a Job,
         listener: OwnedFd,
         proxy: Option<SocketAddr>,
+        journal: Option<Writer>,
     ) -> io::Result<Self> {
         let listener = Listener(listener);
         listener.prefer_quick_wakeups();
         let mut resolver = Resolver::new(&job.policy)?;
-        let authorship = job.policy.visibility.as_ref().map(|it| Authorship::new(job, it));
+        let authorship = job.policy.visibility.as_ref().map(|it| Authorship::new(job, it, journal));
         (resolver.has_mounts, resolver.authorship) =
             (job.method.has_namespaces(), authorship.map(RefCell::new));
         // It keeps a handle on each file that any of the program's processes is writing.

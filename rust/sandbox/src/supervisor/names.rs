@@ -16,7 +16,7 @@ use rustix::io::Errno;
 use super::Result;
 use super::authorship::Before;
 use super::files::Call;
-use super::resolve::Place;
+use super::resolve::{Object, Place};
 use crate::Access;
 
 const PYTHON_CACHE: &str = "__pycache__";
@@ -46,10 +46,10 @@ impl Call<'_, '_> {
         let (then, is_link) = (source.metadata()?, source.kind.is_symlink());
         // One that has no name yet can only be the action's.
         let has_name = then.nlink() > 0;
-        if has_name {
-            self.resolver.admit(&source, true)?;
+        if has_name && let Some((.., ground)) = self.resolver.admit(&source, true)? {
+            self.resolver.authorship().iter_mut().for_each(|own| own.using(&from, &then, ground));
         }
-        let crosses = has_name && self.is_guarded(&from) != self.is_guarded(&to);
+        let crosses = has_name && self.side(&from) != self.side(&to);
         if self.resolver.access(&source)? != Access::Write || crosses {
             // As between two mounts, so that package managers fall back to copying.
             return Err(Errno::XDEV);
@@ -68,6 +68,7 @@ impl Call<'_, '_> {
         let (folder, name) = self.resolver.changeable(&place)?;
         self.resolver.admit(object, true)?;
         let path = self.resolver.path_of(&place)?;
+        self.keep(&path, object)?;
         self.leaving(&path)?;
         let unlink =
             || fs::unlinkat(folder, name, AtFlags::from_bits_retain(flags.cast_unsigned()));
@@ -98,12 +99,20 @@ impl Call<'_, '_> {
         let ((from_folder, from_name), (to_folder, to_name)) =
             (self.resolver.changeable(&from)?, self.resolver.changeable(&to)?);
         let (old, new) = (self.resolver.path_of(&from)?, self.resolver.path_of(&to)?);
+        // The kernel leaves both names of one file in place.
+        let inode = |object: &Object| object.metadata().map(|it| (it.dev(), it.ino()));
+        if to.object.as_ref().map(inode).transpose()? == Some(inode(moved)?) {
+            return self.resolver.admit(moved, true).map(drop);
+        }
         let mut moves = self.moves(&old, &new)?;
         match &to.object {
             Some(_) if flags.contains(RenameFlags::EXCHANGE) => {
                 moves.extend(self.moves(&new, &old)?)
             }
-            Some(replaced) => drop(self.resolver.admit(replaced, true)?),
+            Some(replaced) => {
+                self.resolver.admit(replaced, true)?;
+                self.keep(&new, replaced)?;
+            }
             None => {}
         }
         fs::renameat_with(from_folder, from_name, to_folder, to_name, flags)?;
@@ -124,7 +133,8 @@ impl Call<'_, '_> {
         {
             let metadata = &from.symlink_metadata().map_err(|_| Errno::ACCESS)?;
             if let Some(mut own) = self.resolver.authorship() {
-                own.admit(&Subject { path: &from, via: &from, metadata }, true)?;
+                let ground = own.admit(&Subject { path: &from, via: &from, metadata }, true)?;
+                own.using(&from, metadata, ground);
             }
             if metadata.is_dir() {
                 self.clear_caches(&from);
@@ -134,7 +144,11 @@ impl Call<'_, '_> {
                 }
             } else if metadata.is_symlink() {
                 self.refuse_trap(&to, &from.read_link().map_err(|_| Errno::ACCESS)?)?;
-            } else if metadata.nlink() > 1 && self.is_guarded(&from) != self.is_guarded(&to) {
+            } else if metadata.nlink() > 1 && self.side(&from) != self.side(&to) {
+                return Err(Errno::XDEV);
+            }
+            // As in the other tier. Out there, its bytes could be lost with no copy.
+            if self.side(&from).0 && !self.side(&to).0 {
                 return Err(Errno::XDEV);
             }
             moves.extend(self.before(from)?.zip(self.before(to)?));
@@ -178,6 +192,12 @@ impl Call<'_, '_> {
         }
     }
 
+    /// Whether `path` is in the project, and whether it is guarded. A file's names all have to agree.
+    fn side(&self, path: &Path) -> (bool, bool) {
+        let visibility = self.resolver.policy.visibility.as_ref();
+        (visibility.is_some_and(|it| path.starts_with(&it.rules.root)), self.is_guarded(path))
+    }
+
     /// Whether a file that the researcher saves at `path` is judged by its kind.
     fn is_guarded(&self, path: &Path) -> bool {
         let visibility = self.resolver.policy.visibility.as_ref();
@@ -214,6 +234,10 @@ impl Call<'_, '_> {
 
     pub(super) fn before(&self, path: PathBuf) -> Result<Option<Before>> {
         self.resolver.authorship().map(|mut own| own.before(path)).transpose()
+    }
+
+    fn keep(&self, path: &Path, object: &Object) -> Result<()> {
+        self.resolver.authorship().map_or(Ok(()), |mut own| own.keep(path, object))
     }
 
     fn leaving(&self, path: &Path) -> Result<()> {

@@ -4,7 +4,8 @@
 //! action's, so any beyond those are a stranger's. Where the count is in doubt, so is the file.
 
 use std::collections::HashMap;
-use std::fs::Metadata;
+use std::fs::{File, Metadata};
+use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
@@ -85,6 +86,17 @@ impl OpenFiles {
         // Or the kernel would merge this opening with the next.
         self.listen();
         true
+    }
+
+    /// Opens it for the supervisor's own reading, which is no stranger's.
+    pub(super) fn peek(&mut self, object: &Object) -> io::Result<File> {
+        let (file, opened) = (object.handle.metadata()?, File::open(object.path())?);
+        let watch = self.watches.get(&(file.dev(), file.ino()));
+        if let Some(OpenFile { count, .. }) = watch.and_then(|watch| self.by_watch.get_mut(watch)) {
+            (count.announced, count.others) = (count.announced + 1, count.others + 1);
+            self.listen();
+        }
+        Ok(opened)
     }
 
     fn watch(&mut self, object: &Object, file: &Metadata) -> Option<&mut OpenFile> {

@@ -7,7 +7,7 @@ use heartwood_protocol::{Code, Risk, is_in};
 use heartwood_sandbox::Access;
 use tree_sitter::{Node, Parser};
 
-use super::{CHANGES_INSTRUCTIONS, Rating, Situation, is_instructions};
+use super::{CHANGES_INSTRUCTIONS, Rating, Situation, Target, is_instructions};
 
 /// No argument makes these write a file or run a program.
 const READERS: &str = "basename cat cd cmp column comm cut date df diff dirname du echo egrep false fgrep fold grep head join \
@@ -33,6 +33,10 @@ struct Reader<'a> {
     /// It does more than read, and write to files that are named.
     runs_code: bool,
     changes_folder: bool,
+    /// What it names to a program that may write.
+    targets: Vec<Target>,
+    /// The first program of those that remove or replace what they are given.
+    destroyer: Option<String>,
 }
 
 pub(crate) fn rate(source: &str, situation: &Situation) -> Rating {
@@ -45,7 +49,9 @@ pub(crate) fn rate(source: &str, situation: &Situation) -> Rating {
         .ok()
         .and_then(|()| parser.parse(source, None));
     let worst = Rating::new(Risk::Low, "only reads, in the sandbox; the model sees what it prints");
-    let mut reader = Reader { source, situation, worst, runs_code: false, changes_folder: false };
+    let (runs_code, changes_folder, targets, destroyer) = Default::default();
+    let mut reader =
+        Reader { source, situation, worst, runs_code, changes_folder, targets, destroyer };
     match tree.filter(|tree| !tree.root_node().has_error()) {
         Some(tree) => reader.read(tree.root_node()),
         None => reader.unknown("the command cannot be parsed"),
@@ -56,7 +62,15 @@ pub(crate) fn rate(source: &str, situation: &Situation) -> Rating {
     }
     reader.runs_code |= ["\\ ", "\\\t", "\\\n"].iter().any(|escape| source.contains(escape));
 
-    let Reader { mut worst, runs_code, .. } = reader;
+    let Reader { mut worst, runs_code, targets, destroyer, .. } = reader;
+    let at_stake = situation.at_stake(&targets);
+    if !at_stake.is_empty() {
+        let loss = match destroyer {
+            Some(name) => Rating::new(Risk::High, format!("`{name}` removes or alters files")),
+            None => Rating::new(Risk::Medium, "it may change the files that it names"),
+        };
+        worst = Rating { at_stake, ..loss }.or_higher(worst);
+    }
     if runs_code && worst.risk == Risk::Low {
         worst.reason = "runs in the sandbox with no network, and can be undone".to_owned();
     }
@@ -140,13 +154,28 @@ impl Reader<'_> {
             _ if is_in(WORKERS, name) => self.runs_code = true,
             _ => self.unknown(&format!("Heartwood has no rule for `{name:.40}`")),
         }
+        // Any other name is in a folder that is not known.
+        if !is_in(READERS, name) && !is_in("chmod chown", name) && !self.changes_folder {
+            self.aim(name, &words, is_in("rm", name) || name == "find" && has("-delete"));
+        }
         for word in words {
             self.mention(word, !is_in(READERS, name));
         }
     }
 
+    /// What is moved or linked stays whole, so of those only the last name is at risk.
+    fn aim(&mut self, name: &str, words: &[Node], is_whole: bool) {
+        let skipped = if is_in("mv ln cp", name) { words.len().saturating_sub(1) } else { 0 };
+        let arguments = Vec::from_iter(words[skipped..].iter().filter_map(|it| self.literal(*it)));
+        let values =
+            arguments.iter().flat_map(|it| [&**it, it.split_once('=').map_or(&**it, |it| it.1)]);
+        let files = values.filter_map(|it| ProjectPath::resolve(self.situation.root(), it).ok());
+        self.targets.extend(files.map(|file| Target { path: file.as_str().to_owned(), is_whole }));
+    }
+
     fn destroy(&mut self, name: &str, arguments: &[String], are_all_known: bool) {
         self.runs_code = true;
+        self.destroyer.get_or_insert_with(|| name.to_owned());
         let is_safe = |argument: &String| {
             let file = ProjectPath::resolve(self.situation.root(), argument);
             argument.starts_with('-')
@@ -296,7 +325,7 @@ impl Reader<'_> {
     }
 
     fn raise(&mut self, risk: Risk, reason: String) {
-        self.worst = self.worst.clone().or_higher(Rating { risk, reason });
+        self.worst = self.worst.clone().or_higher(Rating::new(risk, reason));
     }
 }
 
@@ -327,6 +356,7 @@ mod tests {
                     has_job: false,
                     can_shadow,
                     exposure: &Exposure::Files(files),
+                    is_secret: &|_| false,
                 },
             )
             .risk

@@ -4,6 +4,7 @@
 //! really does. Reading the command can raise that, and never lowers it.
 
 mod command;
+mod stakes;
 
 use std::path::Path;
 
@@ -16,11 +17,14 @@ use heartwood_sandbox::{Access, Policy};
 use heartwood_undo::{Exposure, runs_later};
 
 pub(crate) use self::command::rate as command;
+use self::stakes::Target;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Rating {
     pub risk: Risk,
-    pub reason: String,
+    reason: String,
+    /// What it names that undo could not restore. The reason is to be followed by these.
+    pub at_stake: Vec<String>,
 }
 
 /// What an action would run in.
@@ -29,11 +33,12 @@ pub(crate) struct Situation<'a> {
     /// The self-test proved the sandbox.
     pub is_confined: bool,
     pub has_network: bool,
-    /// A job is at work, so undo cannot tell which changes are a command's.
+    /// A job is at work, on files that a command could change.
     pub has_job: bool,
     /// A folder of the project is on `PATH`, so a familiar name may be any program.
     pub can_shadow: &'a dyn Fn(&str) -> bool,
     pub exposure: &'a Exposure,
+    pub is_secret: &'a dyn Fn(&[u8]) -> bool,
 }
 
 /// `is_next` says that no other action will run before the one to be rated.
@@ -57,7 +62,7 @@ pub(crate) fn in_situation<T>(
             .flat_map(std::env::split_paths)
             .filter(|folder| is_ours(folder))
     };
-    let has_job = runner.shared.jobs.count() > 0;
+    let (has_job, redactor) = (runner.shared.jobs.count() > 0, runner.redactor());
     rate(&Situation {
         has_job,
         policy: &confinement.policy,
@@ -67,6 +72,7 @@ pub(crate) fn in_situation<T>(
             folders().any(|folder| !is_next || has_job || root.join(folder).join(name).exists())
         },
         exposure,
+        is_secret: &|bytes| redactor.occurs_in(bytes),
     })
 }
 
@@ -77,18 +83,38 @@ fn is_instructions(path: &str) -> bool {
 }
 
 fn lacks_copy(exposure: &Exposure, path: &str) -> bool {
-    let Exposure::Files(files) = exposure else { return true };
-    files.iter().any(|file| path == "." || Path::new(file).starts_with(path))
+    match exposure {
+        Exposure::Named { .. } => false,
+        Exposure::Files(files) => {
+            files.iter().any(|file| path == "." || Path::new(file).starts_with(path))
+        }
+        Exposure::Everything => true,
+    }
+}
+
+fn not_restored<'a>(mut files: impl ExactSizeIterator<Item = &'a String>) -> Option<String> {
+    let first = files.next().map(|first| if first == "." { "the project" } else { first })?;
+    let others = if files.len() > 0 { format!(" and {} more", files.len()) } else { String::new() };
+    Some(format!("undo could not restore {first}{others}"))
 }
 
 impl Rating {
     pub(crate) fn new(risk: Risk, reason: impl Into<String>) -> Self {
-        Self { risk, reason: reason.into() }
+        Self { risk, reason: reason.into(), at_stake: Vec::new() }
     }
 
     /// The higher of the two, and this one if they are level.
     pub(crate) fn or_higher(self, other: Self) -> Self {
-        if other.risk > self.risk { other } else { self }
+        let (mut higher, lower) =
+            if other.risk > self.risk { (other, self) } else { (self, other) };
+        let fresh = lower.at_stake.into_iter().filter(|path| !higher.at_stake.contains(path));
+        higher.at_stake.extend(Vec::from_iter(fresh));
+        higher
+    }
+
+    pub(crate) fn words(&self) -> String {
+        let loss = not_restored(self.at_stake.iter()).map(|loss| format!(", and {loss}"));
+        self.reason.clone() + &loss.unwrap_or_default()
     }
 }
 
@@ -105,20 +131,11 @@ impl Situation<'_> {
     /// Why the effects of arbitrary code could not all be undone, if they could not.
     fn what_is_exposed(&self) -> Option<String> {
         match self.exposure {
-            _ if self.has_job => {
-                Some("undo cannot tell its changes from those of a running job".to_owned())
-            }
+            _ if self.has_job => Some("a running job may be using it".to_owned()),
+            Exposure::Named { .. } => None,
             Exposure::Everything => Some("the project is too large for undo".to_owned()),
-            Exposure::Files(files) => files.first().map(|first| {
-                let others = if files.len() > 1 {
-                    format!(" and {} more", files.len() - 1)
-                } else {
-                    String::new()
-                };
-                format!(
-                    "undo could not restore {first}{others}; `heartwood sandbox allow \
-                     --input` makes data read-only"
-                )
+            Exposure::Files(files) => not_restored(files.iter()).map(|loss| {
+                format!("{loss}; `heartwood sandbox allow --input` makes data read-only")
             }),
         }
     }
@@ -155,7 +172,15 @@ impl Situation<'_> {
 
     /// Rates writing one known file.
     pub(crate) fn write(&self, file: &ProjectPath) -> Rating {
-        let path = file.as_str();
+        let rating = self.write_by_name(file.as_str());
+        match self.at_stake(&[Target { path: file.as_str().to_owned(), is_whole: false }]) {
+            at_stake if at_stake.is_empty() => rating,
+            at_stake => rating
+                .or_higher(Rating { at_stake, ..Rating::new(Risk::High, "it writes over a file") }),
+        }
+    }
+
+    fn write_by_name(&self, path: &str) -> Rating {
         if self.is_confined && self.policy.access(&self.root().join(path)) != Access::Write {
             Rating::new(
                 Risk::Medium,
