@@ -7,7 +7,7 @@ import pytest
 from support.confined import compile_probe
 from support.island import island
 from support.model import call, say, terminal
-from support.soak import Soak, agent
+from support.soak import FullDiskSoak, Soak, agent
 from support.turns import act
 from support.workbench import finish, states
 
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.timeout(600)
 
 
 def test_a_short_soak_loses_and_repeats_nothing(heartwood, model):
-    tally = Soak(heartwood, model, seed=1).run(kills=30)
+    tally = Soak(heartwood, model, seed=1).run(30)
     assert any(ending == "cut short" for _, ending in tally)
 
 
@@ -86,3 +86,10 @@ def test_fifty_projects_of_one_user_work_at_once(fresh, model):
     in_all(lambda _: ["allow"])
     assert [(folder / "ran").read_text() for folder in folders] == [f"{n}\n" for n in range(50)]
     in_all(lambda _: ["audit", "verify"])
+
+
+def test_a_disk_that_fills_at_random_points_loses_nothing_acknowledged(fresh, model):
+    with island(fresh, "300m") as disk:
+        fresh.setup(model.url)
+        tally = FullDiskSoak(fresh, model, 1, disk).run(30)
+    assert {ending for _, ending in tally} == {"acknowledged", "cut short"}

@@ -3,9 +3,11 @@
 import contextlib
 import os
 import random
+import shutil
 import signal
 import time
 from collections import Counter
+from pathlib import Path
 
 from support.data import declare, on_real_data, reviewed
 from support.model import call, say, terminal
@@ -32,12 +34,12 @@ class Soak:
         self.study, self.model, self.chance = workbench, model, random.Random(seed)
         # How long each command takes when it is left alone, and how the others ended.
         self.durations, self.tally = {}, Counter()
-        self.number, self.skill = 0, None
+        self.number, self.skill, self.reply = 0, None, None
         declare(workbench)
 
-    def run(self, kills):
-        rounds = [self.prompt, self.allow, self.install, self.undo, self.release]
-        while self.tally.total() < kills:
+    def run(self, mishaps):
+        rounds = [self.prompt, self.allow, self.install, self.overwrite, self.undo, self.release]
+        while self.tally.total() < mishaps:
             self.number += 1
             self.session = f"soak-{self.number // ROUNDS_IN_A_SESSION}"
             self.model.script(*[agent] * 4)
@@ -56,12 +58,13 @@ class Soak:
         self.service, began = self.study.service_pid(), time.monotonic()
         client = self.study.start("--json", "--session-id", self.session, *arguments)
         if kind not in self.durations:
-            finish(client)
+            self.reply = finish(client)
             self.durations[kind] = time.monotonic() - began
             return True
         time.sleep(self.chance.uniform(0, 1.3 * self.durations[kind]))
         with self.mishap():
-            is_acknowledged = finish(client, None).status == 0
+            self.reply = finish(client, None)
+        is_acknowledged = self.reply.status == 0
         self.tally[kind, "acknowledged" if is_acknowledged else "cut short"] += 1
         return is_acknowledged
 
@@ -71,8 +74,11 @@ class Soak:
         yield
         wait_until(lambda: not is_alive(self.service))
 
+    def events(self, file, kind=None):
+        return events(file, kind)
+
     def recorded(self, kind):
-        return events(session_file(self.study.state, self.session), kind)
+        return self.events(session_file(self.study.state, self.session), kind)
 
     def work(self):
         return "\n".join(f"echo {self.number}.{part} >> ran" for part in range(3))
@@ -94,8 +100,7 @@ class Soak:
         command = "allow", "--command-id", f"allow-{self.number}"
         is_acknowledged = self.struck("allow", *command)
         self.json(*command)
-        states = [action["state"] for action in self.json("status")["actions"][-3:]]
-        assert not is_acknowledged or states == ["succeeded"] * 3
+        assert not is_acknowledged or self.json("status")["actions"] == self.reply.json["actions"]
         self.settle()
 
     def install(self):
@@ -108,18 +113,31 @@ class Soak:
         )
         now = installed(self.study)[NAME]["tree_sha256"]
         assert now == digest(files) or (now == self.skill and not is_acknowledged)
-        assert now in str(events(project_file(self.study.state), "skill-installed"))
+        assert now in str(self.events(project_file(self.study.state), "skill-installed"))
         self.skill = now
 
-    def undo(self):
+    def propose_damage(self):
+        """Returns a way to ask whether the project is as it was."""
         self.json("--prompt", "mkdir made; touch made/{1..30}; echo changed > data.txt")
         (kept := self.study.project / "data.txt").write_text("original")
+        return lambda: kept.read_text() == "original" and not (self.study.project / "made").exists()
+
+    def overwrite(self):
+        is_whole = self.propose_damage()
+        self.struck("overwrite", "allow")
+        self.settle()
+        if not is_whole():
+            self.json("undo", "--yes")
+        assert is_whole()
+
+    def undo(self):
+        is_whole = self.propose_damage()
         self.json("allow")
         command = "undo", "--yes", "--command-id", f"undo-{self.number}"
         if not self.struck("undo", *command):
             # If it had finished, the repeat would name the set before, and is refused.
             self.study.run("--session-id", self.session, *command, status=None)
-        assert (kept.read_text(), (self.study.project / "made").exists()) == ("original", False)
+        assert is_whole()
 
     def release(self):
         name = f"out-{self.number}.txt"
@@ -130,14 +148,14 @@ class Soak:
         out = list(self.study.project.glob(f"released/out-{self.number}[.-]*"))
         found = [f"sha256:{sha256(file.read_bytes())}" for file in out]
         assert found == [wanted] or (found == [] and not is_acknowledged)
-        assert not out or wanted in str(events(project_file(self.study.state)))
+        assert not out or wanted in str(self.events(project_file(self.study.state)))
         self.json("data", "discard", run)
 
     def check_actions(self):
         """What succeeded ran, what ran was started after a decision, and nothing ran twice."""
         started, succeeded = [], set()
         for folder in self.study.state.glob("sessions/soak-*"):
-            record = events(session_file(self.study.state, folder.name))
+            record = self.events(session_file(self.study.state, folder.name))
             commands, allowed = {}, set()
             for event in record:
                 if event["type"] == "action-proposed":
@@ -162,6 +180,10 @@ class FullDiskSoak(Soak):
     def __init__(self, workbench, model, seed, disk):
         super().__init__(workbench, model, seed)
         self.disk = disk
+
+    def events(self, file, kind=None):
+        """SQLite would follow the link through which the test reaches the disk."""
+        return events(Path(shutil.copy(file, self.study.root)), kind)
 
     def fill(self, name, left):
         space = os.statvfs(self.disk)

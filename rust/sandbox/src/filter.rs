@@ -156,6 +156,7 @@ pub(crate) fn program(method: Method, policy: &Policy) -> Vec<sock_filter> {
 
     if policy.supervises_files(method) {
         set(FILES, Supervise);
+        set(&[SYS_umask], Supervise);
         // As on a file system that has none, which every tool that copies them is ready for.
         set(ATTRIBUTES, Fail(EOPNOTSUPP));
     } else {

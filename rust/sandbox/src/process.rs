@@ -1,5 +1,6 @@
 //! What a Heartwood process does to protect itself, and what it asks about other processes.
 
+use std::io::Read;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 use std::{fs, io};
@@ -67,7 +68,9 @@ pub(crate) fn field(file: &str, name: &str) -> Option<String> {
 }
 
 pub(crate) fn fields<const N: usize>(file: &str, names: [&str; N]) -> [Option<String>; N] {
-    let text = fs::read(file).unwrap_or_default();
+    // The file's size is given as 0, from which a buffer would grow by many small reads.
+    let mut text = Vec::with_capacity(4 << 10);
+    let _ = fs::File::open(file).and_then(|file| file.take(u64::MAX).read_to_end(&mut text));
     let text = String::from_utf8_lossy(&text);
     names.map(|name| {
         let value = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;

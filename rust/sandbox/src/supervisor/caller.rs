@@ -1,6 +1,6 @@
 //! The thread that made a call, and the one copy that is taken of each of its arguments.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::os::fd::OwnedFd;
 
 use rustix::fs::{Mode, OFlags};
@@ -24,12 +24,16 @@ pub(super) struct Caller<'a> {
 
 /// The memory of the thread that last made a call, which most often makes the next one too.
 #[derive(Default)]
-pub(super) struct Memory(RefCell<Option<(i32, OwnedFd)>>);
+pub(super) struct Memory {
+    last: RefCell<Option<(i32, OwnedFd)>>,
+    /// Until one sets it, every process has the supervisor's own.
+    pub has_set_umask: Cell<bool>,
+}
 
 impl Memory {
     /// A thread that runs a program gets other memory.
     pub(super) fn forget(&self) {
-        self.0.take();
+        self.last.take();
     }
 }
 
@@ -39,7 +43,7 @@ impl<'a> Caller<'a> {
         memory: &'a Memory,
         call: &libc::seccomp_notif,
     ) -> Self {
-        memory.0.borrow_mut().take_if(|(thread, _)| *thread != call.pid.cast_signed());
+        memory.last.borrow_mut().take_if(|(thread, _)| *thread != call.pid.cast_signed());
         let (thread, number) = (call.pid.cast_signed(), call.data.nr.into());
         Self { thread, number, arguments: call.data.args, id: call.id, listener, memory }
     }
@@ -103,6 +107,9 @@ impl<'a> Caller<'a> {
 
     /// Makes what the supervisor creates next get the mode that the caller's own would.
     pub(super) fn adopt_umask(&self) -> Result<()> {
+        if !self.memory.has_set_umask.get() {
+            return Ok(());
+        }
         let mask = field(&format!("/proc/{}/status", self.thread), "Umask")
             .and_then(|mask| u32::from_str_radix(&mask, 8).ok());
         rustix::process::umask(Mode::from_raw_mode(mask.ok_or(Errno::SRCH)?));
@@ -143,7 +150,7 @@ impl<'a> Caller<'a> {
                 Mode::empty(),
             )
         };
-        let mut kept = self.memory.0.borrow_mut();
+        let mut kept = self.memory.last.borrow_mut();
         let memory = match kept.take() {
             Some((_, memory)) => memory,
             None => self.confirmed(open(OFlags::RDWR).or_else(|_| open(OFlags::RDONLY))?)?,

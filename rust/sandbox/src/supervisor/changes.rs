@@ -4,11 +4,12 @@
 //! that is not as the action left it has been saved by someone else, and is a new original.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::{OsStr, OsString};
 use std::fs::{File, Metadata};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::SystemTime;
 
 use rustix::io::Errno;
@@ -26,7 +27,7 @@ pub(super) struct Changes<'a> {
     journal: Option<(&'a Journal, Writer)>,
     copied_bytes: u64,
     /// Within the project.
-    names: HashMap<PathBuf, Name>,
+    names: HashMap<OsString, Name>,
     files: HashMap<Identity, Followed>,
     pub spared: BTreeSet<String>,
 }
@@ -74,7 +75,7 @@ impl<'a> Changes<'a> {
         }
         let found = now.and_then(|now| self.own(now).map_or(Stamp::of(now), |own| own.original));
         if let Some((_, writer)) = &mut self.journal {
-            writer.name(name.as_os_str().as_bytes(), found).map_err(errno)?;
+            writer.name(name.as_bytes(), found).map_err(errno)?;
         }
         self.names.insert(name.to_owned(), Name { found: now.map(identity), is_removed: false });
         self.files.extend(strangers.map(|now| {
@@ -102,7 +103,8 @@ impl<'a> Changes<'a> {
         else {
             return Ok(());
         };
-        let is_at_stake = terms.at_stake.iter().any(|it| it == "." || name.starts_with(it));
+        let is_at_stake =
+            terms.at_stake.iter().any(|it| it == "." || Path::new(name).starts_with(it));
         let size = if is_at_stake { 0 } else { original.size };
         let written = match original.kind {
             Kind::Folder => return Ok(()),
@@ -177,7 +179,7 @@ impl<'a> Changes<'a> {
 
     /// What it did to each name that nobody has changed since. Call it once its processes have gone.
     pub(super) fn finish(&self) -> BTreeMap<String, Effect> {
-        let effect = |(name, Name { is_removed, .. }): (&PathBuf, &Name)| {
+        let effect = |(name, Name { is_removed, .. }): (&OsString, &Name)| {
             let path = self.root.join(name);
             let effect = match path.symlink_metadata() {
                 _ if *is_removed => Effect::Removed,
@@ -198,8 +200,9 @@ impl<'a> Changes<'a> {
         file.filter(|file| !matches!(file.left, Left::As(left) if left != look(now)))
     }
 
-    fn name<'p>(&self, path: &'p Path) -> Option<&'p Path> {
-        path.strip_prefix(self.root).ok().filter(|name| !name.as_os_str().is_empty())
+    fn name<'p>(&self, path: &'p Path) -> Option<&'p OsStr> {
+        let inside = path.as_os_str().as_bytes().strip_prefix(self.root.as_os_str().as_bytes())?;
+        inside.strip_prefix(b"/").map(OsStr::from_bytes)
     }
 }
 

@@ -85,12 +85,12 @@ impl Call<'_, '_> {
     }
 
     fn create(&self, place: &Place, flags: OFlags, mode: Mode) -> Result<OwnedFd> {
-        let (folder, name) = self.resolver.changeable(place)?;
+        let (folder, name, path) = self.resolver.changeable(place)?;
         if place.must_be_folder {
             return Err(Errno::ISDIR);
         }
         self.caller.adopt_umask()?;
-        let before = self.before(self.resolver.path_of(place)?)?;
+        let before = self.before(path)?;
         // Exclusively, which also follows no link that has appeared there.
         let file = fs::openat(
             folder,
@@ -99,7 +99,7 @@ impl Call<'_, '_> {
             mode,
         )?;
         if let Some((mut own, before)) = self.resolver.authorship().zip(before) {
-            own.opened_to_write(before, &Object::of(&file)?, flags);
+            own.opened_to_write(before, &self.resolver.handle_on(&file)?, flags);
         }
         Ok(file)
     }

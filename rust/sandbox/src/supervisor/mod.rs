@@ -156,6 +156,10 @@ impl<'a> Supervisor<'a> {
                 }
                 Err(exec::Refusal::Untraceable(error) | exec::Refusal::Path(error)) => Err(error),
             },
+            libc::SYS_umask => {
+                self.memory.has_set_umask.set(true);
+                Ok(Answer::Proceed)
+            }
             libc::SYS_getdents64 => listing::answer(&caller, &self.resolver),
             libc::SYS_socket | libc::SYS_bind | libc::SYS_listen | libc::SYS_connect => {
                 self.sockets.answer(&caller, &self.resolver)

@@ -4,7 +4,6 @@
 //! researcher saves later would be visible.
 
 use std::ffi::OsStr;
-use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
@@ -16,16 +15,16 @@ use rustix::io::Errno;
 use super::Result;
 use super::authorship::Before;
 use super::files::Call;
-use super::resolve::{Object, Place};
+use super::resolve::{Changeable, Object, Place};
 use crate::Access;
 
 const PYTHON_CACHE: &str = "__pycache__";
 
 impl Call<'_, '_> {
     pub(super) fn make(&self, place: Place, kind: FileType, mode: Mode) -> Result<()> {
-        let (folder, name) = self.vacant(&place)?;
+        let (folder, name, path) = self.vacant(&place)?;
         self.caller.adopt_umask()?;
-        self.making(&place, None, || match kind.is_dir() {
+        self.making(path, None, || match kind.is_dir() {
             true => fs::mkdirat(folder, name, mode),
             false => fs::mknodat(folder, name, kind, mode, 0),
         })
@@ -33,16 +32,16 @@ impl Call<'_, '_> {
 
     /// What a link leads to is judged when it is followed.
     pub(super) fn symlink(&self, target: &[u8], place: Place) -> Result<()> {
-        let (folder, name) = self.vacant(&place)?;
-        self.refuse_trap(&self.resolver.path_of(&place)?, Path::new(OsStr::from_bytes(target)))?;
-        self.making(&place, None, || fs::symlinkat(target, folder, name))
+        let (folder, name, path) = self.vacant(&place)?;
+        self.refuse_trap(&path, Path::new(OsStr::from_bytes(target)))?;
+        self.making(path, None, || fs::symlinkat(target, folder, name))
     }
 
     /// A second name would give a protected file the rights of its new folder.
     pub(super) fn link(&self, source: Place, place: Place) -> Result<()> {
         let source = source.object.ok_or(Errno::NOENT)?;
-        let (folder, name) = self.vacant(&place)?;
-        let (from, to) = (self.resolver.location(&source.handle)?, self.resolver.path_of(&place)?);
+        let (folder, name, to) = self.vacant(&place)?;
+        let from = self.resolver.location(&source.handle)?;
         let (then, is_link) = (source.metadata()?, source.kind.is_symlink());
         // One that has no name yet can only be the action's.
         let has_name = then.nlink() > 0;
@@ -58,16 +57,15 @@ impl Call<'_, '_> {
         }
         let was = self.before(from)?;
         let link = || fs::linkat(CWD, source.path(), folder, name, AtFlags::SYMLINK_FOLLOW);
-        self.making(&place, was.as_ref(), link)?;
+        self.making(to, was.as_ref(), link)?;
         was.iter().filter(|_| has_name).for_each(|was| self.note(was, None));
         Ok(())
     }
 
     pub(super) fn remove(&self, place: Place, flags: i32) -> Result<()> {
         let object = place.object.as_ref().ok_or(Errno::NOENT)?;
-        let (folder, name) = self.resolver.changeable(&place)?;
+        let (folder, name, path) = self.resolver.changeable(&place)?;
         self.resolver.admit(object, true)?;
-        let path = self.resolver.path_of(&place)?;
         self.keep(&path, object)?;
         self.leaving(&path)?;
         let unlink =
@@ -96,9 +94,8 @@ impl Call<'_, '_> {
         if flags.contains(RenameFlags::NOREPLACE) && to.object.is_some() {
             return Err(Errno::EXIST);
         }
-        let ((from_folder, from_name), (to_folder, to_name)) =
+        let ((from_folder, from_name, old), (to_folder, to_name, new)) =
             (self.resolver.changeable(&from)?, self.resolver.changeable(&to)?);
-        let (old, new) = (self.resolver.path_of(&from)?, self.resolver.path_of(&to)?);
         // The kernel leaves both names of one file in place.
         let inode = |object: &Object| object.metadata().map(|it| (it.dev(), it.ino()));
         if to.object.as_ref().map(inode).transpose()? == Some(inode(moved)?) {
@@ -224,11 +221,11 @@ impl Call<'_, '_> {
 
     fn making(
         &self,
-        place: &Place,
+        path: PathBuf,
         source: Option<&Before>,
         make: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        let before = self.before(self.resolver.path_of(place)?)?;
+        let before = self.before(path)?;
         make().map(|()| before.iter().for_each(|before| self.note(before, source)))
     }
 
@@ -253,7 +250,7 @@ impl Call<'_, '_> {
     }
 
     /// `mkdir -p` goes down from the root, and needs to hear that each folder exists.
-    fn vacant<'p>(&self, place: &'p Place) -> Result<(&'p OwnedFd, &'p OsStr)> {
+    fn vacant<'p>(&self, place: &'p Place) -> Result<Changeable<'p>> {
         if place.object.is_some() { Err(Errno::EXIST) } else { self.resolver.changeable(place) }
     }
 }

@@ -258,16 +258,22 @@ impl<'a> Resolver<'a> {
         if is_readable { Access::Read } else { Access::Hidden }
     }
 
-    /// The folder and name at `place`, if the policy lets that name be made, removed or renamed.
-    pub(super) fn changeable<'p>(&self, place: &'p Place) -> Result<(&'p OwnedFd, &'p OsStr)> {
+    /// The folder, name and path of `place`, if the policy lets that name be made, removed or renamed.
+    pub(super) fn changeable<'p>(&self, place: &'p Place) -> Result<Changeable<'p>> {
         let (folder, name) = place.entry.as_ref().ok_or(Errno::INVAL)?;
         let path = self.path_of(place)?;
         match self.has_mounts && !self.policy.is_reserved(&path)
             || self.policy.may_change_entry(&path)
         {
-            true => Ok((folder, name)),
+            true => Ok((folder, name, path)),
             false => Err(Errno::ACCESS),
         }
+    }
+
+    /// A handle on an open file, which does not keep it open.
+    pub(super) fn handle_on(&self, file: &OwnedFd) -> Result<Object> {
+        let number = file.as_raw_fd().to_string();
+        Object::new(fs::openat(&self.own_descriptors, number, HANDLE, Mode::empty())?)
     }
 
     /// Opens the very object that was judged, whatever has happened to its name since.
@@ -281,6 +287,8 @@ impl<'a> Resolver<'a> {
     }
 }
 
+pub(super) type Changeable<'p> = (&'p OwnedFd, &'p OsStr, PathBuf);
+
 enum Led {
     Along(Vec<u8>),
     Straight(Object),
@@ -292,11 +300,6 @@ impl Object {
             kind: FileType::from_raw_mode(fs::fstat(&handle)?.st_mode),
             handle: handle.into(),
         })
-    }
-
-    /// A handle on an open file, which does not keep it open.
-    pub(super) fn of(file: &OwnedFd) -> Result<Self> {
-        Self::new(fs::open(format!("/proc/self/fd/{}", file.as_raw_fd()), HANDLE, Mode::empty())?)
     }
 
     pub(super) fn again(&self) -> Result<Self> {
