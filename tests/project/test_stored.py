@@ -36,5 +36,6 @@ def test_a_stored_project_shows_the_same_and_goes_on(fresh, model, version):
         model.script(say("Done."))
         assert fresh.json("reject")["status"] == "idle"
         assert "seq 54 56" in model.requests[0].raw.decode()
+        assert "applied repair" in fresh.run("undo", "--yes").stdout
         fresh.run("undo", "--yes")
         assert not (fresh.project / "ages.txt").exists()

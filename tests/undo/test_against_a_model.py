@@ -78,7 +78,12 @@ class Folder:
         edited = [name for name in pending if now.get(name) != new.get(name)]
         # What the set made may then be all that is left of a file that it removed.
         spares = any(name not in new for name in edited)
-        for name in set(pending) - set(edited):
+        # A file that it moved stays, unless it comes back where it was.
+        staying = list(edited)
+        for source in staying:
+            is_it = [name for name in pending if source in old and new.get(name) == old[source]]
+            staying += set(is_it) - set(staying)
+        for name in set(pending) - set(staying):
             if name in before:
                 self.files[name] = before[name]
             elif not spares:

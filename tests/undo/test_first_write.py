@@ -54,6 +54,21 @@ def test_every_way_of_writing_is_undone(tiered):
         assert tiered.tree() == before, way
 
 
+def test_a_file_comes_back_under_its_name_outside_the_project_too(tiered):
+    (outside := tiered.heartwood.root / "master.txt").hardlink_to(tiered / "notes.txt")
+    tiered.run("echo spoiled > notes.txt")
+    tiered.undo()
+    assert outside.read_text() == "one\ntwo\n"
+
+
+def test_names_that_differ_only_in_a_byte_that_is_not_text_are_told_apart(tiered):
+    tiered.write(os.fsdecode(b"a\xfe"), "x")
+    before = tiered.tree()
+    tiered.run("rm a$'\\xfe'; touch a$'\\xff'")
+    tiered.undo()
+    assert tiered.tree() == before
+
+
 def test_a_large_environment_costs_nothing_and_takes_nothing_from_a_script(tiered):
     heartwood, model = tiered.heartwood, tiered.model
     tiered.write(".venv/pyvenv.cfg", "home = /usr/bin\n")
@@ -128,7 +143,11 @@ class TestPastTheBudget:
         assert tiered.undo()["raw/reads.bam"] == "not-kept"
 
     def test_reading_it_is_low_and_naming_it_to_a_script_is_not(self, tiered):
-        calls = ["wc -c raw/reads.bam", "cp raw/reads.bam b", "python3 a.py raw/reads.bam"]
+        calls = [
+            "wc -c raw/reads.bam",
+            "cp raw/reads.bam b; sort raw/reads.bam",
+            "python3 a.py raw/reads.bam",
+        ]
         actions = propose(
             tiered.heartwood,
             tiered.model,
@@ -161,10 +180,15 @@ class TestASaveMeanwhile:
         tiered.undo()
         assert (tiered / "notes.txt").read_text() == "mine"
 
-    def test_one_over_the_actions_stays_and_the_original_is_not_lost(self, tiered):
-        allowing = tiered.hold("echo spoiled > notes.txt")
+    @pytest.mark.parametrize("ending", ["its own", "a crash"])
+    def test_one_over_the_actions_stays_and_the_original_is_not_lost(self, tiered, ending):
+        allowing = tiered.hold("echo spoiled > $TMPDIR/a; mv $TMPDIR/a notes.txt")
         tiered.write("notes.txt", "mine")
-        tiered.release(allowing)
+        if ending == "a crash":
+            tiered.heartwood.kill_service()
+            finish(allowing, None)
+        else:
+            tiered.release(allowing)
         assert tiered.undo() == {"gate.reached": "remove", "notes.txt": "uncertain"}
         assert (tiered / "notes.txt").read_text() == "mine"
         (original,) = tiered.heartwood.state.glob("cache/undone/*/notes.txt")

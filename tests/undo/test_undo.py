@@ -343,16 +343,47 @@ class TestFilesWithNoCopy:
             ["mv reads.bam notes.txt"],
             ["mv reads.bam real.bam; ln -s real.bam reads.bam"],
             ["chmod 400 reads.bam"],
+            ["mv reads.bam old.bam; mv other.bam reads.bam"],
+            ["mv reads.bam a.bam; mv other.bam reads.bam; mv a.bam other.bam"],
         ],
-        ids=["once", "twice", "over-a-file", "behind-a-link", "only-its-mode"],
+        ids=[
+            "once",
+            "twice",
+            "over-a-file",
+            "behind-a-link",
+            "only-its-mode",
+            "in-turn",
+            "swapped",
+        ],
     )
     def test_a_moved_one_moves_back(self, study, sets):
+        study.write_large("other.bam", LARGE + 1)
         before = study.tree()
         for command in sets:
             study.run(command)
         for _ in sets:
             study.undo()
         assert study.tree() == before
+
+    def test_moving_it_or_setting_its_time_blocks_no_undo(self, study):
+        study.run("head -c 2000000 /dev/zero > notes.txt")
+        study.run("mkdir out; mv notes.txt out; touch -c reads.bam")
+        assert study.undo() == {"notes.txt": "restore", "out/": "remove", "out/notes.txt": "remove"}
+        assert study.undo() == {"notes.txt": "restore"}
+
+    def test_it_stays_where_it_was_moved_if_its_old_name_holds_later_work(self, study):
+        study.run("mv reads.bam old.bam; echo new > reads.bam; touch made")
+        study.write("reads.bam", "mine")
+        assert study.undo("--skip-edited")["old.bam"] == "may-be-only-copy"
+
+    def test_one_that_the_set_made_needs_none(self, study):
+        study.run("head -c 2000000 /dev/zero > a.sam", "gzip -k a.sam", "rm *.sam")
+        assert study.undo() == {"a.sam.gz": "remove"}
+
+    def test_a_file_that_takes_its_name_is_not_at_stake_with_it(self, study):
+        study.write("fixed", "x" * 500_000)
+        study.run("mv fixed reads.bam; sed -i s/x/y/ reads.bam")
+        assert study.undo()["fixed"] == "restore"
 
     def test_its_archive_is_kept_only_if_it_is_gone(self, study):
         study.run("gzip -1 --keep reads.bam")

@@ -147,7 +147,7 @@ labels! {
         Untested => Caution "untested",
     }
     UndoStep {
-        NotKept => Bad "CANNOT be restored: it was too large to keep a copy of, or held the key",
+        NotKept => Bad "CANNOT be restored: there is no copy, as for a file that is too large or holds the key",
         Restore => Plain "Put back as it was",
         Remove => Plain "Removed, since the actions made it",
         MayBeOnlyCopy => Caution "Kept, since it may be all that is left of what cannot be restored",

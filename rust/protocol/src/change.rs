@@ -35,6 +35,9 @@ pub enum ChangeKind {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct UndoPlan {
     pub set: SetId,
+    /// It is what applying a repair changed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_repair: bool,
     pub files: Vec<UndoItem>,
 }
 

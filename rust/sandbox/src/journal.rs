@@ -3,7 +3,8 @@
 //! Each entry is a line of JSON and then the bytes that it announces. An entry is whole before its
 //! change is made, so one that a crash cut short is of no consequence.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::{File, Metadata};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::MetadataExt;
@@ -12,7 +13,9 @@ use std::path::PathBuf;
 use heartwood_protocol::wire;
 use serde::{Deserialize, Serialize};
 
-pub const VERSION: u32 = 1;
+use crate::Effect;
+
+const VERSION: u32 = 1;
 
 /// A sync for each of thousands of copies would hold the action up.
 const SYNCED_COPIES: usize = 32;
@@ -24,7 +27,7 @@ pub struct Journal {
     pub file: PathBuf,
     /// For copies. A change that would take more is refused.
     pub room_bytes: u64,
-    /// The researcher has agreed to lose what is at and below these names, so none of it is copied.
+    /// The researcher has agreed to lose what is at and below these names, so it gets only a little room of its own.
     pub at_stake: Vec<String>,
 }
 
@@ -60,6 +63,8 @@ enum Entry {
     /// The file's bytes, or the link's target, follow.
     Copy(Stamp),
     Lost(Stamp),
+    /// As in the footprint, which a service that was killed does not get.
+    End(BTreeMap<String, Effect>),
 }
 
 /// What became of the content that an action found.
@@ -77,6 +82,8 @@ pub enum Content {
 pub struct Found {
     /// What was at each name that the action set out to change, relative to the project.
     pub names: HashMap<Vec<u8>, Option<Stamp>>,
+    /// `None` if the supervisor could not write to the end.
+    pub changed: Option<BTreeMap<String, Effect>>,
     contents: HashMap<Stamp, Content>,
     latest: HashMap<u64, Stamp>,
 }
@@ -145,6 +152,7 @@ impl Found {
                     reader.seek_relative(follows.cast_signed())?;
                     found.contents.insert(stamp, Content::At(at));
                 }
+                Some(Entry::End(changed)) => found.changed.get_or_insert_default().extend(changed),
                 Some(Entry::Lost(stamp)) => drop(found.contents.insert(stamp, Content::Lost)),
             }
             at += follows;
@@ -181,6 +189,10 @@ impl Writer {
         self.add(&wire::line(&Entry::Lost(of)), io::empty(), 0)
     }
 
+    pub(crate) fn end(&mut self, changed: BTreeMap<String, Effect>) -> io::Result<()> {
+        self.add(&wire::line(&Entry::End(changed)), io::empty(), 0)
+    }
+
     /// All of it, or none.
     fn add(&mut self, start: &[u8], rest: impl Read, length: u64) -> io::Result<()> {
         let added = self.file.write_all(start).and_then(|()| {
@@ -195,4 +207,9 @@ impl Writer {
         }
         added
     }
+}
+
+/// A name as a footprint has it. No two are spelled alike, even if they are not UTF-8.
+pub fn spelled(name: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(name).map_or_else(|_| format!("\0{}", name.escape_ascii()).into(), Cow::from)
 }

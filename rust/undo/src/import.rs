@@ -2,12 +2,14 @@
 
 use std::collections::HashMap;
 use std::error::Error;
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::ffi::OsStrExt;
 
 use heartwood_project::private::newer_format;
 use heartwood_protocol::{Hasher, Result};
-use heartwood_sandbox::journal::{Content, Found};
+use heartwood_sandbox::journal::{self, Content, Found};
 use heartwood_sandbox::{Effect, Footprint};
 
 use crate::store::Recorded;
@@ -23,7 +25,7 @@ const SEARCHED_BYTES: (u64, usize) = (1 << 20, 16 << 10);
 type Fallible<T> = std::result::Result<T, Box<dyn Error>>;
 
 impl Tracker {
-    /// Without a `footprint`, a file is the action's if it has not changed since the action ended.
+    /// Where its supervisor did not see the end, a file is the action's if it has not changed since the action ended.
     pub(crate) fn import(
         &self,
         work: &Work,
@@ -41,6 +43,10 @@ impl Tracker {
             let mut changes = self.left(work, &found, footprint, ended?)?;
             let other = |(name, old, new)| Recorded::new(work, name, Some(old), Some(new));
             changes.extend(others.into_iter().map(other));
+            let is_held = |name: &[u8]| (scope.is_held)(&self.root.join(OsStr::from_bytes(name)));
+            for change in changes.iter_mut().filter(|_| footprint.is_none()) {
+                change.is_uncertain |= is_held(&change.name);
+            }
             self.copy_left(&mut changes, scope)?;
             self.copy_found(&mut changes, &found, &journal, scope)?;
             self.add(work, changes, scope)
@@ -85,9 +91,10 @@ impl Tracker {
         footprint: Option<&Footprint>,
         ended: i64,
     ) -> io::Result<Vec<Recorded>> {
-        let mut changes = Vec::new();
+        let (changed, mut changes) =
+            (footprint.map(|it| &it.changed).or(found.changed.as_ref()), Vec::new());
         for (name, old) in &found.names {
-            let effect = footprint.map(|it| it.changed.get(&*String::from_utf8_lossy(name)));
+            let effect = changed.map(|changed| changed.get(&*journal::spelled(name)));
             let new = match effect {
                 Some(Some(Effect::Removed)) => None,
                 _ => self.tree.stamp(name)?,
@@ -155,7 +162,7 @@ impl Tracker {
     ) -> Fallible<()> {
         let left = changes.iter().filter_map(|change| change.new.as_ref());
         let left: HashMap<_, _> =
-            left.map(|new| ((new.stamp.inode, new.stamp.size), new.copy.clone())).collect();
+            left.map(|new| ((new.stamp.inode, new.stamp.size), new.clone())).collect();
         for Recorded { old, new, .. } in changes {
             let Some(old) = old.as_mut().filter(|old| !old.is(Kind::Folder)) else { continue };
             let Stamp { inode, size, .. } = old.stamp;
@@ -165,7 +172,15 @@ impl Tracker {
                     Copied::No
                 }
                 Content::At(start) => self.copy_part(journal, start, size, scope)?,
-                Content::Intact => left.get(&(inode, size)).cloned().unwrap_or(Copied::No),
+                Content::Intact => match left.get(&(inode, size)) {
+                    Some(left) if left.is_restorable() => left.copy.clone(),
+                    // It is known by its time, which the action may have set.
+                    Some(Version { stamp, .. }) => {
+                        (old.stamp.modified, old.stamp.changed) = (stamp.modified, stamp.changed);
+                        Copied::No
+                    }
+                    None => Copied::No,
+                },
                 Content::Lost if same(Some(old), new.as_ref()) => Copied::No,
                 Content::Lost => {
                     old.stamp.inode = 0;

@@ -24,10 +24,20 @@ pub struct Undo {
 pub(crate) struct Step {
     pub old: Option<Version>,
     pub new: Option<Version>,
-    now: Option<Version>,
+    pub now: Option<Version>,
     pub step: UndoStep,
     /// Where a file that has no copy was moved to, and can be moved back from.
     pub moved_to: Option<Name>,
+}
+
+impl Step {
+    /// Whether it is now as it was `then`. A file with no copy may have been moved on and back since.
+    fn is_as(&self, then: Option<&Version>) -> bool {
+        let look = |version: &Version| Some((version.identity()?, version.stamp.mode));
+        let uncopied = then.filter(|then| !then.is_restorable()).and_then(look);
+        same(self.now.as_ref(), then)
+            || uncopied.is_some() && uncopied == self.now.as_ref().and_then(look)
+    }
 }
 
 impl Tracker {
@@ -46,24 +56,19 @@ impl Tracker {
             )
         })?;
         let mut steps = self.steps(session, &set, scope).map_err(failure(&self.file))?;
-        let identity = |version: &Option<Version>| version.as_ref()?.identity();
-        let found: HashSet<_> = steps.values().filter_map(|step| identity(&step.old)).collect();
         for step in steps.values_mut().filter(|step| step.step == UndoStep::Restore) {
-            // Moving a file back loses nothing, so it may have been moved on and back in the meantime.
-            let uncopied = step.new.as_ref().filter(|new| !new.is_restorable());
-            let is_moved = uncopied
-                .and_then(Version::identity)
-                .is_some_and(|new| Some(new) == identity(&step.now) && found.contains(&new));
             step.step = match &step.old {
-                _ if !same(step.now.as_ref(), step.new.as_ref()) && !is_moved => UndoStep::Edited,
+                _ if !step.is_as(step.new.as_ref()) => UndoStep::Edited,
                 None => UndoStep::Remove,
                 Some(old) if old.is_restorable() => UndoStep::Restore,
                 Some(_) => UndoStep::NotKept,
             };
         }
         find_moves(&mut steps);
+        spare_what_was_moved(&mut steps);
         spare_what_may_be_left(&mut steps);
         self.spare_folders_in_use(&mut steps);
+        spare_what_was_moved(&mut steps);
 
         let item = |(name, step): (&Name, &Step)| {
             let kind = step
@@ -74,7 +79,11 @@ impl Tracker {
                 .map_or(Kind::File, |version| version.stamp.kind);
             UndoItem { path: shown(name, kind), step: step.step }
         };
-        Ok(Undo { plan: UndoPlan { set, files: steps.iter().map(item).collect() }, steps })
+        let is_repair = self.store.is_repair(&set).map_err(failure(&self.file))?;
+        Ok(Undo {
+            plan: UndoPlan { set, is_repair, files: steps.iter().map(item).collect() },
+            steps,
+        })
     }
 
     /// What the set changed that is not back already.
@@ -107,7 +116,7 @@ impl Tracker {
         for (name, step) in &mut steps {
             step.now = self.present(name, step)?;
         }
-        steps.retain(|_, step| !same(step.now.as_ref(), step.old.as_ref()));
+        steps.retain(|_, step| !step.is_as(step.old.as_ref()));
         Ok(steps)
     }
 
@@ -170,11 +179,8 @@ impl Tracker {
 }
 
 fn mark_edited(steps: &mut BTreeMap<Name, Step>, name: &Name) {
-    let Some(step) = steps.get_mut(name) else { return };
-    step.step = UndoStep::Edited;
-    // A file that cannot be moved back has to stay where it is.
-    if let Some(moved) = step.moved_to.take().and_then(|to| steps.get_mut(&to)) {
-        moved.step = UndoStep::MayBeOnlyCopy;
+    if let Some(step) = steps.get_mut(name) {
+        (step.step, step.moved_to) = (UndoStep::Edited, None);
     }
 }
 
@@ -187,26 +193,41 @@ fn is_unedited(left: Option<&Version>, found: Option<&Version>) -> bool {
     same(left, found) || left.zip(found).is_some_and(is_alike)
 }
 
-/// A file that has no copy can be moved back, or given its mode back, unless a folder or another such
-/// file is in the way.
+fn identity(version: &Option<Version>) -> Option<(u64, u64, i64)> {
+    version.as_ref()?.identity()
+}
+
+/// A file that has no copy can be moved back, or given its mode back, unless a folder is in the way, or
+/// another such file that has to stay.
 fn find_moves(steps: &mut BTreeMap<Name, Step>) {
     let is_clear =
         |version: &Option<Version>| !version.as_ref().is_some_and(|it| it.is(Kind::Folder));
-    let places = steps.iter().filter(|(_, step)| step.step.acts() && is_clear(&step.old));
-    let mut places: HashMap<_, _> = places
-        .filter_map(|(name, step)| Some((step.new.as_ref()?.identity()?, name.clone())))
-        .collect();
-    let found: HashSet<_> =
-        steps.values().filter_map(|step| step.old.as_ref()?.identity()).collect();
+    let is_unedited = |step: &Step| step.step.acts() || step.step == UndoStep::NotKept;
+    let places = steps.iter().filter(|(_, step)| is_unedited(step) && is_clear(&step.old));
+    let mut places: HashMap<_, _> =
+        places.filter_map(|(name, step)| Some((identity(&step.new)?, name.clone()))).collect();
     for (name, step) in steps.iter_mut().filter(|(_, step)| step.step == UndoStep::NotKept) {
-        let [old, new] = [&step.old, &step.new].map(|version| version.as_ref()?.identity());
-        step.moved_to = match new {
-            Some(_) if new == old => Some(name.clone()),
-            Some(new) if found.contains(&new) => None,
-            _ => old.filter(|_| is_clear(&step.new)).and_then(|old| places.remove(&old)),
-        };
-        if step.moved_to.is_some() {
-            step.step = UndoStep::Restore;
+        let old = identity(&step.old).filter(|_| is_clear(&step.new));
+        let is_here = old.is_some() && old == identity(&step.new);
+        step.moved_to =
+            if is_here { Some(name.clone()) } else { old.and_then(|old| places.remove(&old)) };
+        step.step = if step.moved_to.is_some() { UndoStep::Restore } else { UndoStep::NotKept };
+    }
+}
+
+/// A file that the set moved stays where it is, unless it also comes back where it was. One that was to
+/// be moved to its place then has to stay too.
+fn spare_what_was_moved(steps: &mut BTreeMap<Name, Step>) {
+    let left_alone = steps.values().filter(|step| !step.step.acts());
+    let mut staying = Vec::from_iter(left_alone.filter_map(|step| identity(&step.old)));
+    let places = steps.iter().filter_map(|(name, step)| Some((identity(&step.new)?, name.clone())));
+    let places: HashMap<_, _> = places.collect();
+    while let Some(file) = staying.pop() {
+        if let Some(step) =
+            places.get(&file).and_then(|name| steps.get_mut(name)).filter(|it| it.step.acts())
+        {
+            (step.step, step.moved_to) = (UndoStep::MayBeOnlyCopy, None);
+            staying.extend(identity(&step.old));
         }
     }
 }

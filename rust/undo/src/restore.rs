@@ -1,7 +1,7 @@
 //! Carries a plan out. It runs outside the sandbox, so it follows no link, and it can be run again
 //! after a crash: whatever is back already drops out of the next plan.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::fs::{DirBuilder, File};
 use std::io::{self, Read};
@@ -50,7 +50,8 @@ impl Tracker {
                 .as_ref()
                 .is_some_and(|new| new.stamp.kind == Kind::File && new.copy != Copied::Never);
             // A second name costs no space. Where the file system has none to give, the undo goes on.
-            let _ = (is_file && !moved.contains(&name)).then(|| self.put_in_bin(name, &bin));
+            let _ = (is_file && !moved.contains(&name) && !is_linked(step))
+                .then(|| self.put_in_bin(name, &bin));
             Ok(())
         })?;
         for (name, step) in undo.steps.iter().filter(|(_, step)| !step.step.acts()) {
@@ -71,22 +72,15 @@ impl Tracker {
             }
             _ => Ok(()),
         })?;
-        pass(
-            false,
-            &|name, step| match (is_folder(&step.old), is_folder(&step.new), &step.moved_to) {
-                (Some(true), None | Some(false), _) => {
-                    self.tree
-                        .change(name, &|folder, name| Ok(fs::mkdirat(folder, name, Mode::RWXU)?))?;
-                    open(name, &step.old)
-                }
-                (_, _, Some(moved)) => self.tree.change(moved, &|from, from_name| {
-                    self.tree.change(name, &|folder, name| {
-                        Ok(fs::renameat(from, from_name, folder, name)?)
-                    })
-                }),
-                _ => Ok(()),
-            },
-        )?;
+        pass(false, &|name, step| {
+            if is_folder(&step.old) != Some(true) || is_folder(&step.new) == Some(true) {
+                return Ok(());
+            }
+            self.tree.change(name, &|folder, name| Ok(fs::mkdirat(folder, name, Mode::RWXU)?))?;
+            open(name, &step.old)
+        })?;
+        let moves = steps.iter().filter_map(|(name, step)| Some((step.moved_to.clone()?, *name)));
+        self.move_back(moves.filter(|(from, to)| from != *to).collect())?;
         let syncs_each =
             steps.iter().filter(|(_, step)| step.old.is_some()).count() <= SYNCED_SINGLY;
         pass(true, &|name, step| {
@@ -97,6 +91,7 @@ impl Tracker {
                 Some(old) if old.stamp.kind == Kind::Folder || step.moved_to.is_some() => {
                     self.tree.set_mode(name, old.stamp.mode)
                 }
+                Some(old) if is_linked(step) => self.put_in_place(name, old),
                 Some(old) => self.put(name, old, syncs_each),
                 None => Ok(()),
             }
@@ -108,6 +103,30 @@ impl Tracker {
         self.store
             .atomically(|| self.store.forget("set_id", undo.plan.set.as_str()))
             .map_err(failure(&self.file))
+    }
+
+    /// `moves` has, for each place, where its file belongs. No file is moved over one that has yet to be.
+    fn move_back(&self, mut moves: HashMap<Name, &Name>) -> Result<()> {
+        let rename = |from: &Name, to: &Name| {
+            let renamed = self.tree.change(from, &|from_folder, from| {
+                self.tree.change(to, &|folder, to| Ok(fs::renameat(from_folder, from, folder, to)?))
+            });
+            renamed.map_err(|error| cannot_restore(to, &error))
+        };
+        for first in Vec::from_iter(moves.keys().cloned()) {
+            let (mut chain, mut place) = (Vec::new(), &first);
+            while let Some((from, to)) = moves.remove_entry(place) {
+                chain.push((from, to));
+                place = to;
+            }
+            // Files that have changed places with each other need a spare one.
+            if let Some((from, _)) = chain.first_mut().filter(|_| *place == first) {
+                let aside = [&from[..], STATE_DIR.as_bytes()].concat();
+                rename(&std::mem::replace(from, aside), from)?;
+            }
+            chain.iter().rev().try_for_each(|(from, to)| rename(from, to))?;
+        }
+        Ok(())
     }
 
     /// Deletes the store at `file`, which must be closed, and what earlier undos took away.
@@ -164,22 +183,15 @@ impl Tracker {
     fn put(&self, name: &[u8], old: &Version, syncs: bool) -> io::Result<()> {
         let draft = format!("{STATE_DIR}-draft-{}", random_hex(8));
         let write = |folder: &OwnedFd, name: &OsStr| {
-            let mut copy = self.copy_of(old)?;
             if old.is(Kind::Link) {
                 let mut target = Vec::new();
-                copy.read_to_end(&mut target)?;
+                self.copy_of(old)?.read_to_end(&mut target)?;
                 fs::symlinkat(target, folder, &draft)?;
             } else {
                 let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
                 let mut file =
                     File::from(fs::openat(folder, &draft, flags, Mode::RUSR | Mode::WUSR)?);
-                io::copy(&mut copy, &mut file)?;
-                fs::fchmod(&file, Mode::from_raw_mode(old.stamp.mode & 0o777))?;
-                let time = Timespec {
-                    tv_sec: old.stamp.modified.div_euclid(1_000_000_000),
-                    tv_nsec: old.stamp.modified.rem_euclid(1_000_000_000),
-                };
-                fs::futimens(&file, &Timestamps { last_access: time, last_modification: time })?;
+                self.fill(&mut file, old)?;
                 syncs.then(|| file.sync_all()).transpose()?;
             }
             Ok(fs::renameat(folder, &draft, folder, name)?)
@@ -190,6 +202,27 @@ impl Tracker {
         })
     }
 
+    /// So that it comes back under its other names too, wherever they are.
+    fn put_in_place(&self, name: &[u8], old: &Version) -> io::Result<()> {
+        self.tree.set_mode(name, old.stamp.mode | 0o200)?;
+        self.tree.change(name, &|folder, name| {
+            let flags = OFlags::WRONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+            let mut file = File::from(fs::openat(folder, name, flags, Mode::empty())?);
+            file.set_len(old.stamp.size)?;
+            self.fill(&mut file, old).and_then(|()| file.sync_all())
+        })
+    }
+
+    fn fill(&self, file: &mut File, old: &Version) -> io::Result<()> {
+        io::copy(&mut self.copy_of(old)?, file)?;
+        fs::fchmod(&file, Mode::from_raw_mode(old.stamp.mode & 0o777))?;
+        let time = Timespec {
+            tv_sec: old.stamp.modified.div_euclid(1_000_000_000),
+            tv_nsec: old.stamp.modified.rem_euclid(1_000_000_000),
+        };
+        Ok(fs::futimens(file, &Timestamps { last_access: time, last_modification: time })?)
+    }
+
     fn remove(&self, name: &[u8], flags: AtFlags) -> io::Result<()> {
         match self.tree.change(name, &|folder, name| Ok(fs::unlinkat(folder, name, flags)?)) {
             // The plan cannot see into a folder that the action left closed.
@@ -197,6 +230,15 @@ impl Tracker {
             removed => removed,
         }
     }
+}
+
+/// The file had other names before the set, and is still that file.
+fn is_linked(Step { old, now, .. }: &Step) -> bool {
+    let same =
+        old.as_ref().zip(now.as_ref()).filter(|(old, now)| old.stamp.inode == now.stamp.inode);
+    same.is_some_and(|(old, now)| {
+        old.is(Kind::File) && old.stamp.is_partial && now.stamp.is_partial
+    })
 }
 
 fn place_in(bin: &Path, name: &[u8]) -> io::Result<PathBuf> {

@@ -209,11 +209,14 @@ impl Store {
         session: &SessionId,
         set: Option<&SetId>,
     ) -> Result<Vec<Recorded>> {
-        let mut select = self.0.prepare_cached(
-            "SELECT action, name, old, new, is_uncertain FROM changes
-             WHERE (session = ?1 OR action = 0) AND (?2 IS NULL OR set_id = ?2)
+        let (which, id) = match set {
+            Some(set) => ("set_id = ?1", set.as_str()),
+            None => ("session = ?1 OR action = 0", session.as_str()),
+        };
+        let mut select = self.0.prepare_cached(&format!(
+            "SELECT action, name, old, new, is_uncertain FROM changes WHERE {which}
              ORDER BY min(rowid) OVER (PARTITION BY session, action), name",
-        )?;
+        ))?;
         let recorded = |row: &Row| {
             let action = ActionId(row.get::<_, i64>(0)? as usize);
             Ok(Recorded {
@@ -225,7 +228,7 @@ impl Store {
                 is_moved: false,
             })
         };
-        let rows = select.query_map(params![session.as_str(), set.map(SetId::as_str)], recorded)?;
+        let rows = select.query_map([id], recorded)?;
         rows.collect::<Result<_>>().map(Recorded::with_moves)
     }
 
@@ -234,6 +237,14 @@ impl Store {
         let set: Option<String> =
             self.0.query_row(last, [session.as_str()], |row| row.get(0)).optional()?;
         Ok(set.and_then(|set| set.try_into().ok()))
+    }
+
+    pub(crate) fn is_repair(&self, set: &SetId) -> Result<bool> {
+        self.0.query_row(
+            "SELECT action = 0 FROM changes WHERE set_id = ?1",
+            [set.as_str()],
+            |row| row.get(0),
+        )
     }
 
     /// Forgets the changes of a set, or of a session.

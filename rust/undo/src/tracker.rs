@@ -1,6 +1,6 @@
 //! Follows each action from its start until its changes are stored.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::changes::Changed;
 use crate::index::Index;
 use crate::marks;
-use crate::store::{MAX_COPY_BYTES, Store};
+use crate::store::{MAX_COPY_BYTES, Recorded, Store};
 use crate::tree::Tree;
 
 pub struct Tracker {
@@ -111,7 +111,8 @@ impl Tracker {
             Exposure::Files(_) => None,
             Exposure::Named { room_bytes } => {
                 let file = marks::journal(&self.file, work);
-                Some(Journal { file, room_bytes, at_stake: at_stake.to_vec() })
+                let made = self.made_by_set(work).map_err(failure(&self.file))?;
+                Some(Journal { file, room_bytes, at_stake: [at_stake, &made].concat() })
             }
         };
         marks::set(&self.file, work, journal.is_some()).map_err(failure(&self.file))?;
@@ -180,6 +181,20 @@ impl Tracker {
     pub(crate) fn trim(&self, scope: &Scope) -> rusqlite::Result<()> {
         let in_use = |set: &str| self.running.iter().any(|work| work.set.as_str() == set);
         self.store.trim(2 * scope.budget_bytes, in_use)
+    }
+
+    /// The files that the set's earlier actions made and that have no copy. Undo will need none.
+    fn made_by_set(&self, work: &Work) -> rusqlite::Result<Vec<String>> {
+        let earlier = self.store.changes(&work.session, Some(&work.set))?;
+        let found = earlier.iter().filter_map(|change| change.old.as_ref());
+        let found: HashSet<_> = found.map(|old| old.stamp.inode).collect();
+        let made = earlier.into_iter().filter_map(|Recorded { name, old, new, .. }| {
+            let new = new.filter(|new| old.is_none() && !new.is_restorable())?;
+            let is_own = !found.contains(&new.stamp.inode)
+                && self.tree.stamp(&name).ok()? == Some(new.stamp);
+            String::from_utf8(name).ok().filter(|_| is_own)
+        });
+        Ok(made.collect())
     }
 
     fn has_journal(&self, work: &Work) -> bool {

@@ -121,5 +121,6 @@ pub(super) fn describe(plan: &UndoPlan) -> String {
     let sections: String = undo_sections(plan).into_iter().map(section).collect();
     let sections =
         if sections.is_empty() { "\nEverything is as it was already.\n" } else { &sections };
-    format!("Undoing the last set of actions that changed files ({}).\n{sections}", plan.set)
+    let what = if plan.is_repair { "applied repair" } else { "set of actions that changed files" };
+    format!("Undoing the last {what} ({}).\n{sections}", plan.set)
 }

@@ -17,7 +17,7 @@ use rustix::io::Errno;
 use super::Result;
 use super::resolve::Object;
 use crate::Effect;
-use crate::journal::{Journal, Kind, Stamp, Writer};
+use crate::journal::{self, Journal, Kind, Stamp, Writer};
 
 /// How many of the files that it was refused are named.
 const MOST_SPARED: usize = 5;
@@ -25,7 +25,8 @@ const MOST_SPARED: usize = 5;
 pub(super) struct Changes<'a> {
     root: &'a Path,
     journal: Option<(&'a Journal, Writer)>,
-    copied_bytes: u64,
+    /// Of what has to be kept, and of what is at stake.
+    copied_bytes: [u64; 2],
     /// Within the project.
     names: HashMap<OsString, Name>,
     files: HashMap<Identity, Followed>,
@@ -49,6 +50,8 @@ struct Followed {
     unwritten: Option<Look>,
     /// The journal has its bytes, or says that they are lost.
     is_settled: bool,
+    /// By the name under which it was found.
+    is_at_stake: bool,
     left: Left,
 }
 
@@ -63,7 +66,7 @@ enum Left {
 impl<'a> Changes<'a> {
     pub(super) fn new(root: &'a Path, journal: Option<(&'a Journal, Writer)>) -> Self {
         let (names, files, spared) = Default::default();
-        Self { root, journal, copied_bytes: 0, names, files, spared }
+        Self { root, journal, copied_bytes: [0; 2], names, files, spared }
     }
 
     /// Call it before the action changes what is at `path`, which is `now`, or puts something there.
@@ -78,9 +81,14 @@ impl<'a> Changes<'a> {
             writer.name(name.as_bytes(), found).map_err(errno)?;
         }
         self.names.insert(name.to_owned(), Name { found: now.map(identity), is_removed: false });
+        let mut stakes = self.journal.iter().flat_map(|(terms, _)| &terms.at_stake);
+        let is_at_stake = stakes.any(|it| it == "." || Path::new(name).starts_with(it));
         self.files.extend(strangers.map(|now| {
             let (unwritten, left) = (Some(look(now)), Left::As(look(now)));
-            (identity(now), Followed { original: found, unwritten, is_settled: false, left })
+            (
+                identity(now),
+                Followed { original: found, unwritten, is_settled: false, is_at_stake, left },
+            )
         }));
         Ok(())
     }
@@ -103,24 +111,21 @@ impl<'a> Changes<'a> {
         else {
             return Ok(());
         };
-        let is_at_stake =
-            terms.at_stake.iter().any(|it| it == "." || Path::new(name).starts_with(it));
-        let size = if is_at_stake { 0 } else { original.size };
+        let room = if file.is_at_stake { terms.room_bytes / 8 } else { terms.room_bytes };
+        let copied = &mut self.copied_bytes[usize::from(file.is_at_stake)];
         let written = match original.kind {
             Kind::Folder => return Ok(()),
-            _ if is_at_stake => writer.lost(original),
-            _ if self.copied_bytes + size > terms.room_bytes => {
-                Err(io::ErrorKind::PermissionDenied.into())
-            }
+            _ if *copied + original.size > room => Err(io::ErrorKind::PermissionDenied.into()),
             Kind::File => open().and_then(|content| writer.copy(original, content)),
             Kind::Link => rustix::fs::readlinkat(&object.handle, "", Vec::new())
                 .map_err(io::Error::from)
                 .and_then(|target| writer.copy(original, target.as_bytes())),
         };
+        *copied += if written.is_ok() { original.size } else { 0 };
+        let written = written
+            .or_else(|error| if file.is_at_stake { writer.lost(original) } else { Err(error) });
         file.is_settled = written.is_ok();
-        if written.is_ok() {
-            self.copied_bytes += size;
-        } else if self.spared.len() < MOST_SPARED {
+        if written.is_err() && self.spared.len() < MOST_SPARED {
             self.spared.insert(name.to_string_lossy().into_owned());
         }
         written.map_err(errno)
@@ -178,7 +183,7 @@ impl<'a> Changes<'a> {
     }
 
     /// What it did to each name that nobody has changed since. Call it once its processes have gone.
-    pub(super) fn finish(&self) -> BTreeMap<String, Effect> {
+    pub(super) fn finish(&mut self) -> BTreeMap<String, Effect> {
         let effect = |(name, Name { is_removed, .. }): (&OsString, &Name)| {
             let path = self.root.join(name);
             let effect = match path.symlink_metadata() {
@@ -189,9 +194,13 @@ impl<'a> Changes<'a> {
                 Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Effect::Filled,
                 Err(_) => return None,
             };
-            Some((name.to_string_lossy().into_owned(), effect))
+            Some((journal::spelled(name.as_bytes()).into_owned(), effect))
         };
-        self.names.iter().filter_map(effect).collect()
+        let changed: BTreeMap<_, _> = self.names.iter().filter_map(effect).collect();
+        if let Some((_, writer)) = self.journal.as_mut().filter(|_| !self.names.is_empty()) {
+            let _ = writer.end(changed.clone());
+        }
+        changed
     }
 
     /// The file, if it is as the action left it.
@@ -208,7 +217,7 @@ impl<'a> Changes<'a> {
 
 impl Followed {
     fn made(left: Left) -> Self {
-        Self { original: None, unwritten: None, is_settled: true, left }
+        Self { original: None, unwritten: None, is_settled: true, is_at_stake: false, left }
     }
 }
 

@@ -144,8 +144,8 @@ impl Call<'_, '_> {
             } else if metadata.nlink() > 1 && self.side(&from) != self.side(&to) {
                 return Err(Errno::XDEV);
             }
-            // As in the other tier. Out there, its bytes could be lost with no copy.
-            if self.side(&from).0 && !self.side(&to).0 {
+            // As in the other tier. Out there, nothing follows who writes to it.
+            if self.side(&from).0 != self.side(&to).0 {
                 return Err(Errno::XDEV);
             }
             moves.extend(self.before(from)?.zip(self.before(to)?));

@@ -154,9 +154,17 @@ impl Reader<'_> {
             _ if is_in(WORKERS, name) => self.runs_code = true,
             _ => self.unknown(&format!("Heartwood has no rule for `{name:.40}`")),
         }
-        // Any other name is in a folder that is not known.
-        if !is_in(READERS, name) && !is_in("chmod chown", name) && !self.changes_folder {
-            self.aim(name, &words, is_in("rm", name) || name == "find" && has("-delete"));
+        let has_flag =
+            |letter: char| arguments.iter().any(|it| it.starts_with('-') && it.contains(letter));
+        let spares = match name {
+            "sort" => !has_flag('o'),
+            "sed" | "awk" | "gawk" => !has_flag('i'),
+            "gzip" | "gunzip" => has_flag('k') || has_flag('c'),
+            _ => is_in(READERS, name) || is_in("chmod chown file find jq test", name),
+        };
+        // After `cd`, it is not known where a name leads.
+        if !spares && !self.changes_folder {
+            self.aim(name, &words, name == "rm");
         }
         for word in words {
             self.mention(word, !is_in(READERS, name));

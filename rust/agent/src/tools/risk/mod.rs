@@ -93,7 +93,7 @@ fn lacks_copy(exposure: &Exposure, path: &str) -> bool {
 }
 
 fn not_restored<'a>(mut files: impl ExactSizeIterator<Item = &'a String>) -> Option<String> {
-    let first = files.next().map(|first| if first == "." { "the project" } else { first })?;
+    let first = files.next()?;
     let others = if files.len() > 0 { format!(" and {} more", files.len()) } else { String::new() };
     Some(format!("undo could not restore {first}{others}"))
 }
@@ -113,8 +113,11 @@ impl Rating {
     }
 
     pub(crate) fn words(&self) -> String {
-        let loss = not_restored(self.at_stake.iter()).map(|loss| format!(", and {loss}"));
-        self.reason.clone() + &loss.unwrap_or_default()
+        match &*self.at_stake.join(", ") {
+            "" => self.reason.clone(),
+            "." => format!("{}, and undo could not restore the project", self.reason),
+            files => format!("{}, and undo could not restore {files}", self.reason),
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use walkdir::WalkDir;
 use super::Situation;
 
 /// With more than this at stake, the folders that hold them are named instead.
-const MOST_NAMED: usize = 100;
+const MOST_NAMED: usize = 20;
 /// A key is kept in a file of settings.
 const SEARCHED_BYTES: u64 = 64 << 10;
 
