@@ -33,7 +33,8 @@ class DataStanding:
     """`sees` says what the model can see, and `problem` why nothing can be sent to it.
 
     `withdrew` is whether this call hid something that the model could have read. Sessions then
-    start afresh, and earlier changes can no longer be undone.
+    start afresh, and earlier changes can no longer be undone. `out_of_date` names the datasets
+    that have changed since their stand-ins were made.
     """
 
     sees: str
@@ -42,6 +43,7 @@ class DataStanding:
     open: Sequence[str]
     closed: Sequence[str]
     datasets: Mapping[str, str]
+    out_of_date: Sequence[str]
     may_open: bool
     withdrew: bool
     problem: HeartwoodError | None
@@ -56,6 +58,8 @@ class StandIn:
     name: str
     path: str
     tables: Sequence[Mapping[str, Any]]
+    references: Sequence[str]
+    suggested_references: Sequence[str]
     cautions: Sequence[str]
 
     def __repr__(self) -> str:
@@ -103,12 +107,16 @@ class Data:
         participants: Sequence[str] = (),
         headings: Sequence[str] = (),
         keep_levels: Sequence[str] = (),
+        omit: Sequence[str] = (),
+        references: Sequence[str] = (),
     ) -> StandIn:
         """Read the data once, and make its stand-in. Nothing is declared until `add`."""
         chosen = {"participants": _several(participants), "headings": _several(headings)}
+        chosen["references"] = _several(references)
         draft = self._client.call("inspect_data", name=name, path=os.fspath(path), **chosen)
         if levels := _several(keep_levels):
-            draft = self._client.call("revise_data", draft=draft["id"], keep_levels=levels)
+            kept = {"keep_levels": levels, "omit": _several(omit)}
+            draft = self._client.call("revise_data", draft=draft["id"], **kept)
         cautions = draft_cautions(json.dumps(draft))
         if (route := self._client.call("list_data")["route"]) and route["is_approved"]:
             cautions.append("{approved} {one-way}".format_map(sentences()))
@@ -259,6 +267,6 @@ def _standing(data: Mapping[str, Any]) -> DataStanding:
     sees, datasets = data["sees"]["sentence"], _by_name(data["datasets"])
     found = data["problem"]
     problem = found and HeartwoodError(found["code"], found["message"], found["hint"])
-    return decode(
-        DataStanding, data, sees=sees, held_groups=groups, datasets=datasets, problem=problem
-    )
+    stale = [it["name"] for it in data["datasets"] if it["is_out_of_date"]]
+    fields = {"held_groups": groups, "datasets": datasets, "out_of_date": stale}
+    return decode(DataStanding, data, sees=sees, problem=problem, **fields)

@@ -17,6 +17,7 @@ from heartwood._native import (
     caption,
     change_flags,
     diff_lines,
+    real_values,
     sentences,
     status_words,
     undo_sections,
@@ -89,12 +90,13 @@ def entry_text(entry: Entry) -> str:
         case "result":
             lines = details["output"].splitlines()
             more = ["…"] if lines[_PRINTED_LINES:] else []
-            return barred("\n".join(lines[:_PRINTED_LINES] + more) or details["outcome"])
+            mark = f"\n  {sentences()['invented']}" if details.get("invented") else ""
+            return barred("\n".join(lines[:_PRINTED_LINES] + more) or details["outcome"]) + mark
         case "changes":
             return "\n".join(map(_change, details["changes"]))
         case "opinion":
             return barred(details["text"], is_code=False)
-        case "job-ended" | "retry" | "skill-refused" | "skill-withdrawn" | "withheld":
+        case "job-ended" | "retry" | "skill-refused" | "skill-withdrawn" | "withheld" | "planted":
             return line(caption(json.dumps({"kind": entry.kind, **details})) or "")
     return ""
 
@@ -112,14 +114,20 @@ def question_text(groups: Sequence[HeldGroup]) -> str:
 def stand_in_text(stand_in: StandIn) -> str:
     lines = [f"What the model would see of {stand_in.path}"]
     for table in stand_in.tables:
-        lines.append(f"  {table['file']} (participant column: {table['participant'] or 'none'})")
+        title = table["file"] + (f"[{table['sheet']}]" if table["sheet"] else "")
+        lines.append(f"  {title} (participant column: {table['participant'] or 'none'})")
         for column in table["columns"]:
             name = column["name"] + " (invented name)" * column["is_renamed"]
-            real = f"  real: {', '.join(column['real'])}" if column["real"] else ""
-            lines.append(f"    {name}, {column['kind']}: {', '.join(column['examples'])}{real}")
+            notes = f"  ({column['relation']})" if column["relation"] else ""
+            if real := real_values(json.dumps(column)):
+                notes += f"  real: {', '.join(real)}"
+            lines.append(f"    {name}, {column['kind']}: {', '.join(column['examples'])}{notes}")
         if doubted := table["doubted_heading"]:
             lines.append(f"    Not copied from its first row: {', '.join(doubted):.300}")
-    return "\n".join(map(line, [*lines, sentences()["legend"], *stand_in.cautions]))
+    lines.append(sentences()["legend"])
+    if suggested := stand_in.suggested_references:
+        lines.append(f"{sentences()['references']} Not yet confirmed: {', '.join(suggested)}.")
+    return "\n".join(map(line, [*lines, *stand_in.cautions]))
 
 
 def review_text(review: Review) -> str:

@@ -17,8 +17,9 @@ from heartwood._view import Entry, View
 
 _QUESTION = "a to allow, r and a reason to reject, or Enter to decide later: "
 _STAND_IN_QUESTION = (
-    "y to use this stand-in, l to see it with the common levels, p COLUMN to change the "
-    "participant column, h if first rows that were not copied are column names, or Enter for none: "
+    "y to use this stand-in, l to review its common values, x COLUMN to leave one's out, r if the "
+    "files that look public are, p COLUMN to change the participant column, h if first rows that "
+    "were not copied are column names, or Enter for none: "
 )
 
 
@@ -87,7 +88,8 @@ def _ask_about_held(data: Data) -> None:
 
 def _declare(data: Data, name: str, path: str) -> bool:
     """Shows the stand-in again after each change, until it is accepted or not."""
-    chosen: dict[str, list[str]] = {"participants": [], "headings": [], "keep_levels": []}
+    choices = ("participants", "headings", "keep_levels", "omit", "references")
+    chosen: dict[str, list[str]] = {choice: [] for choice in choices}
     while True:
         print(stand_in := data.preview(name, path, **chosen), flush=True)
         word, _, column = (_kernel.answer(_STAND_IN_QUESTION) or "").partition(" ")
@@ -97,6 +99,10 @@ def _declare(data: Data, name: str, path: str) -> bool:
                 return True
             case "l", "":
                 chosen["keep_levels"] = ["all"]
+            case "x", column if column:
+                chosen["omit"].append(column)
+            case "r", "":
+                chosen["references"] = [*stand_in.references, *stand_in.suggested_references]
             case "h", "":
                 chosen["headings"] += [
                     it["file"] for it in stand_in.tables if it["doubted_heading"]

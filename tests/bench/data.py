@@ -1,8 +1,10 @@
-"""Reading a CSV file for its stand-in."""
+"""Reading a table for its stand-in, beside DuckDB's summary of it."""
 
 import datetime
 import random
 from pathlib import Path
+
+import duckdb
 
 from bench.report import row, timed
 
@@ -11,19 +13,33 @@ HEADER = "measurement_id,person_id,concept_id,date,datetime,value,unit,source_va
 
 def measure(workbench, _model):
     for megabytes in (200, 2000):
-        file = workbench.root / f"measurements-{megabytes}.csv"
-        size, rates, peaks = write(file, megabytes * 10**6), [], []
-        for _ in range(3):
-            workbench.run("stop")
-            workbench.run("status")
-            add = ("data", "add", f"mb-{megabytes}", file, "--yes")
-            rates.append(size / 1000 / timed(lambda add=add: workbench.run(*add, timeout=600)))
-            status = Path(f"/proc/{workbench.service_pid()}/status").read_text()
-            peaks.append(int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6)
-        row(f"declaring {megabytes:,} MB of CSV", rates, "MB/s", 100, is_least=True)
-        row("  the service's peak memory", peaks, "MB", 200)
-        workbench.run("data", "remove", f"mb-{megabytes}", "--yes")
-        file.unlink()
+        text = workbench.root / "measurements.csv"
+        write(text, megabytes * 10**6)
+        duckdb.read_csv(text).write_parquet(str(columns := text.with_suffix(".parquet")))
+        for file in (text, columns):
+            compare(workbench, file, f"{megabytes:,} MB of CSV{' as Parquet' * (file == columns)}")
+            file.unlink()
+
+
+def compare(workbench, file, name):
+    ours, theirs, peaks = [], [], []
+    for _ in range(3):
+        workbench.run("stop")
+        workbench.run("status")
+        ours.append(
+            timed(lambda: workbench.run("data", "add", "table", file, "--yes", timeout=600))
+        )
+        status = Path(f"/proc/{workbench.service_pid()}/status").read_text()
+        peaks.append(int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6)
+        # Removing it stops the indexing that follows, which would slow DuckDB.
+        workbench.run("data", "remove", "table", "--yes")
+        workbench.run("stop")
+        theirs.append(timed(lambda: duckdb.sql(f"SUMMARIZE FROM '{file}'").fetchall()))
+    took = row(f"declaring {name}", ours, "ms")
+    row(
+        "  times as fast as DuckDB's SUMMARIZE", [it / took for it in theirs], "x", 3, is_least=True
+    )
+    row("  the service's peak memory", peaks, "MB", 200)
 
 
 def write(file, size):

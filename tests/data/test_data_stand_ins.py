@@ -112,7 +112,7 @@ def test_titles_first_rows_and_names_that_are_data_are_not_copied(heartwood):
 def test_parquet_keeps_its_schema_and_none_of_its_metadata(heartwood, options):
     table = pyarrow.csv.read_csv(io.BytesIO(cohort().encode()))
     more = {
-        "seen_at": pa.array([datetime.datetime(1913, 7, 2)] * 137, pa.timestamp("ns")),
+        "seen_at": pa.array([datetime.datetime(1999, 7, 2)] * 137, pa.timestamp("ns")),
         "cost": pa.array([decimal.Decimal("58213.77")] * 136 + [None], pa.decimal128(9, 2)),
         "ward_id": pa.array(range(137), pa.uint8()),
         "died": pa.array([True] * 137),
@@ -164,11 +164,15 @@ def test_the_stand_in_is_shown_before_it_is_used(heartwood):
 
     command = [str(heartwood.executable), ["data", "add", "cohort", "data"]]
     with pexpect.spawn(*command, cwd=heartwood.project, env=heartwood.env) as terminal:
-        for question in ("may see", "participants: Zzyzx-East, Zzyzx-West", "this stand-in"):
-            terminal.expect_exact(question)
-            terminal.sendline("y")
+        for shown, answer in [
+            ("Review it?", "y"),
+            ("real: Zzyzx-East (30%), Zzyzx-West (70%)", "x site=Zzyzx-West"),
+            ("real: Zzyzx-East (30%)", "y"),
+        ]:
+            terminal.expect_exact(shown)
+            terminal.sendline(answer)
         terminal.expect("is controlled")
-    assert b"Zzyzx-East" in stand_in(heartwood)
+    assert {row["site"] for row in rows(stand_in(heartwood))} == {"Zzyzx-East"}
 
 
 def test_what_cannot_be_declared_is_refused_and_leaves_nothing(heartwood):

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from support.browser import axe
-from support.data import declare, on_real_data
+from support.data import declare, on_real_data, rows, stand_in
 from support.model import call, editor, say, terminal
 from support.page import button, facts, has_loaded, open_tab, replies, review, send, visit
 from support.study import write
@@ -206,3 +206,57 @@ def test_outputs_stay_text_and_each_step_with_no_way_back_asks_first(heartwood, 
     expect(facts(page)).to_contain_text("Real data readable")
     button(panel, "Take the approval back").click()
     expect(facts(page)).to_contain_text("Real data hidden")
+
+
+PLOT = """\
+import os, pathlib
+rows = len(pathlib.Path(os.environ["HEARTWOOD_DATA"], "data/person.csv").read_text().splitlines())
+bar = f'<rect x="60" y="40" width="{rows // 4}" height="160" fill="teal"/>'
+svg = f'<svg xmlns="http://www.w3.org/2000/svg" width="480" height="240">{bar}</svg>'
+pathlib.Path("bar.svg").write_text(svg)
+print(rows)
+"""
+
+
+def test_one_review_of_the_dictionary_and_marks_on_what_is_invented(fresh, model, page):
+    subprocess.run([sys.executable, "-m", "heartwood.example", fresh.project], check=True)
+    fresh.setup(model.url, data=None)
+    visit(fresh, page)
+    panel = page.locator("#panel")
+    button(page.locator(".question"), "Keep them from the model").click()
+    panel.get_by_role("checkbox", name="concept.csv", exact=True).check()
+    expect(panel).to_contain_text("The model will read these as they are: concept.csv")
+    button(panel, "Keep all of it").click()
+    diabetes = panel.get_by_role("checkbox", name="201826").first
+    diabetes.uncheck()
+    expect(panel.locator("form[data-is-changed]")).to_have_count(0)
+    expect(diabetes).not_to_be_checked()
+    assert axe(page) == []
+    button(panel, "Declare it controlled").click()
+    expect(facts(page)).to_contain_text("only reference files")
+    conditions = rows(stand_in(fresh, "condition_occurrence.csv", "data"))
+    codes = {row["condition_concept_id"] for row in conditions}
+    assert ("201826" in codes, "320128" in codes) == (False, True)
+    assert b"Cystic fibrosis" in stand_in(fresh, "concept.csv", "data")
+
+    plot = editor("create", "plot.py", file_text=PLOT), terminal("python3 plot.py")
+    model.script(call(*plot), say("Drawn."))
+    send(page, "Draw it.")
+    review(page).get_by_role("button", name="Allow").click()
+    conversation = page.locator("#conversation")
+    expect(conversation.locator(".badge", has_text="Invented data")).to_have_count(1)
+    expect(conversation.locator("figure .invented img")).to_be_visible()
+    for name, marks in [("plot.py", 0), ("bar.svg", 1)]:
+        open_tab(page, "Files")
+        button(panel, name).click()
+        expect(panel.get_by_role("navigation", name="Path")).to_contain_text(name)
+        expect(panel.get_by_text("made from invented data")).to_have_count(marks)
+        button(panel, "Project").click()
+
+    with (fresh.project / "data/concept.csv").open("a") as concepts:
+        concepts.write("\n")
+    expect(open_tab(page, "Data")).to_contain_text("Hidden again")
+    panel.get_by_role("button", name="Make again").click()
+    expect(diabetes).not_to_be_checked()
+    expect(panel.get_by_role("checkbox", name="320128").first).to_be_checked()
+    expect(panel.get_by_role("checkbox", name="concept.csv", exact=True)).not_to_be_checked()

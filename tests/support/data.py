@@ -4,6 +4,7 @@ import base64
 import codecs
 import csv
 import io
+import json
 
 from support.study import write
 
@@ -81,3 +82,14 @@ with open(os.environ["HEARTWOOD_OUTPUT"] + "/sites.csv", "w") as result:
     result.writelines(f"{site[6:]},{count}\\n" for site, count in counts.most_common())
     result.write(f"Total,{counts.total()}\\n")
 """
+
+
+def stand_in_folder(workbench, name="cohort"):
+    """Where Heartwood keeps it, for programs that run outside the sandbox."""
+    register = json.loads((workbench.state / "data" / "register.json").read_text())
+    (dataset,) = (each for each in register["datasets"] if each["name"] == name)
+    return workbench.state / "data" / "sets" / dataset["id"] / "files"
+
+
+def columns(draft, table=0):
+    return {column["name"]: column for column in draft["stand_in"]["tables"][table]["columns"]}

@@ -9,6 +9,7 @@ import stat
 import subprocess
 import sys
 import tempfile
+import textwrap
 import warnings
 from pathlib import Path
 
@@ -87,3 +88,31 @@ def skip_loudly(reason):
     """Warns as well, because pytest hides the reason for a skip by default."""
     warnings.warn(f"not tested: {reason}", stacklevel=2)
     pytest.skip(reason)
+
+
+def require(*programs):
+    for program in programs:
+        if not shutil.which(program):
+            skip_loudly(f"there is no {program}: run tests/install-programs")
+
+
+def in_research_python(folder, source):
+    """Runs code outside the sandbox, as a researcher does to make or to read files."""
+    command = [research_bin() / "python", "-c", textwrap.dedent(source)]
+    return _output(command, folder)
+
+
+def in_r(folder, source):
+    require("Rscript")
+    return _output(["Rscript", "-e", "; ".join(source.strip().splitlines())], folder)
+
+
+def in_shell(folder, script):
+    return _output(["bash", "-euo", "pipefail", "-c", script], folder)
+
+
+def _output(command, folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout

@@ -40,6 +40,7 @@ impl Audited for Event {
                 ("plan.recorded", payload! { items: plan.as_ref().map(Vec::len) })
             }
             // The name is the model's own text, until it has led to a Skill.
+            Self::Planted { is_done, .. } => ("stand_in.planted", payload! { done: is_done }),
             Self::SkillAsked { .. } => ("skill_call.proposed", payload! {}),
             Self::SkillLoaded { skill, .. } => ("skill.loaded", identity(skill)),
             Self::SkillRefused { error } => ("skill.refused", payload! { code: error.code }),
@@ -212,6 +213,10 @@ impl Audited for ProjectEvent {
             Self::DataAdded { name, has_own_stand_in, kept_columns, actor } => (
                 "data.added",
                 payload! { name: Name(name), own_stand_in: has_own_stand_in, columns_with_real_levels: kept_columns, actor: actor },
+            ),
+            Self::DictionaryReleased { name, dictionary, columns, references, rule, actor } => (
+                "data.dictionary_released",
+                payload! { name: Name(name), dictionary_sha256: dictionary, columns: columns, reference_files: references.len(), rule: rule, actor: actor },
             ),
             Self::DataRemoved { name, actor } => {
                 ("data.removed", payload! { name: Name(name), actor: actor })

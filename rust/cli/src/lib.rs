@@ -8,8 +8,8 @@ use std::process::ExitCode;
 
 use heartwood_exec::{file_tool_main, job_main};
 use heartwood_protocol::wire::{
-    JOB_ARGUMENT, KEEPER_ARGUMENT, SERVICE_ARGUMENT, STANDALONE_ARGUMENT, SUPPRESSION_ARGUMENT,
-    TAKE_OVER_ARGUMENT,
+    EXPORT_ARGUMENT, JOB_ARGUMENT, KEEPER_ARGUMENT, SERVICE_ARGUMENT, STANDALONE_ARGUMENT,
+    SUPPRESSION_ARGUMENT, TAKE_OVER_ARGUMENT,
 };
 use heartwood_sandbox::{LAUNCHER_ARGUMENT, SWEEPER_ARGUMENT, launcher_main, sweeper_main};
 
@@ -21,6 +21,7 @@ pub fn main() -> ExitCode {
             heartwood_service::service_main(word(2) == Some(TAKE_OVER_ARGUMENT))
         }
         Some(STANDALONE_ARGUMENT) => heartwood_service::standalone_main(),
+        Some(EXPORT_ARGUMENT) => heartwood_data::export_main(),
         Some(SUPPRESSION_ARGUMENT) => heartwood_data::suppression_main(),
         Some(JOB_ARGUMENT) => job_main(word(2)),
         Some(KEEPER_ARGUMENT) => heartwood_inference::keeper_main(),

@@ -2,23 +2,20 @@
 
 use std::path::Path;
 
-use crate::columns::keys::{Chosen, Joins};
-use crate::formats::Pass;
-use crate::identifiers::Index;
-use crate::profile::OpenedTable;
+use heartwood_protocol::data::NewDataset;
+
+use crate::profile::profile;
+use crate::sources::files;
 use crate::stand_in::invent::Inventor;
 
-pub fn stand_in(empty_folder: &Path, csv: &[u8]) {
-    let path = empty_folder.join("a.csv");
-    std::fs::write(&path, csv).expect("the folder is ours");
-    let identifiers = Index::create(&empty_folder.join("index")).expect("the folder is ours");
-    let mut pass = Pass { identifiers, shared_by: 21, is_cancelled: &|| false };
-
-    let profile = |begun: OpenedTable| {
-        begun.profile("a.csv".to_owned(), &Joins::default(), Chosen::Nothing, &mut pass)
-    };
-    if let Ok((table, _)) = OpenedTable::new(&path, crate::formats::CSV, false).and_then(profile) {
-        let tables = [table];
-        tables[0].invent(&mut Inventor::new(&tables)).expect("what was profiled can be written");
-    }
+/// Profiles a file of this name, and invents its stand-in with every value kept.
+pub fn stand_in(empty_folder: &Path, name: &str, bytes: &[u8]) {
+    let path = empty_folder.join(name);
+    std::fs::write(&path, bytes).expect("the folder is ours");
+    let members = files::members(&path).expect("the folder is ours");
+    let profile = profile(&members, &NewDataset::default(), empty_folder, 2, &|_, _| true);
+    let tables = profile.expect("a file that cannot be read has no stand-in").tables;
+    let inventor = Inventor::new(&tables, &[]);
+    // A format may refuse a name that a damaged file had.
+    inventor.files().for_each(|(_, tables)| drop(inventor.write(tables, 0)));
 }

@@ -22,11 +22,16 @@ impl Index {
         file.write_all(&MAGIC).map(|()| Self { file, recent: vec![0; RECENT] })
     }
 
-    pub(crate) fn note(&mut self, hash: u64) -> io::Result<()> {
-        match std::mem::replace(&mut self.recent[hash as usize % RECENT], hash) == hash {
-            true => Ok(()),
-            false => self.file.write_all(&hash.to_le_bytes()),
+    /// 0 is no identifier.
+    pub(crate) fn note(&mut self, hashes: &[u64]) -> io::Result<()> {
+        // With no branch, the processor looks many up at once.
+        let (mut new, mut count) = (vec![[0; 8]; hashes.len()], 0);
+        for &hash in hashes {
+            new[count] = hash.to_le_bytes();
+            let before = std::mem::replace(&mut self.recent[hash as usize % RECENT], hash);
+            count += usize::from((before != hash) & (hash != 0));
         }
+        self.file.write_all(new[..count].as_flattened())
     }
 
     pub(crate) fn finish(self) -> io::Result<()> {
@@ -50,6 +55,7 @@ pub(crate) fn each(path: &Path, mut take: impl FnMut(u64)) -> io::Result<()> {
 }
 
 /// FNV-1a, since it is stored. `17`, `017` and `17.0` are alike, as a table library makes them.
+#[inline]
 pub(crate) fn hash(value: &[u8]) -> u64 {
     let value = value.trim_ascii();
     let value = value.strip_suffix(b".0").unwrap_or(value);

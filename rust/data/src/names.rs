@@ -32,7 +32,7 @@ const ATTRIBUTES: &str = "age sex gender race ethnicity ethnic year years yr mon
 const LABELS: &str = "name surname forename firstname lastname first last given family full birth dob of death start end source \
     note notes text comment comments visit sample study case address street town city zip postcode \
     email phone income occupation job who mean sd se p beta estimate min max rate cost amount \
-    base log log2fold fold change lfc pvalue padj fdr stat length strand symbol";
+    base log log2fold fold change lfc pvalue padj fdr stat length strand symbol column";
 
 /// The words of the other columns in the code lists of OMOP, MIMIC and UK Biobank.
 const DESCRIPTIONS: &str = "valid invalid start end date reason min max levels of separation is \
@@ -132,6 +132,57 @@ pub(crate) fn list_codes(columns: &[String]) -> bool {
     columns.first().is_some_and(is_code)
         && columns.iter().all(describes)
         && (columns.iter().any(is_named) || columns.iter().any(|it| it == "relationship_id"))
+}
+
+/// PLINK's family, which has to be spelled alike in every file.
+pub(crate) fn is_family(name: &str) -> bool {
+    name.trim_start_matches('#').eq_ignore_ascii_case("fid")
+}
+
+/// The autosome that a file is named after.
+pub(crate) fn chromosome(file: &str) -> Option<usize> {
+    words(file).into_iter().rev().find_map(|word| {
+        let number = word.strip_prefix("chr").or(word.strip_prefix('c'))?;
+        number.parse().ok().filter(|number| (1..=22).contains(number))
+    })
+}
+
+/// Its numbers are names.
+pub(crate) fn is_coded(name: &str) -> bool {
+    mentions(
+        name,
+        "code codes cd coding concept icd icd9 icd10 dx dgns diagnosis itemid ndc cpt zip source",
+    )
+}
+
+/// Its numbers are amounts, however often each comes.
+pub(crate) fn is_measure(name: &str) -> bool {
+    let amounts = "age year years yr yob day days week weeks months time count n total quantity \
+        supply dose value cost amount income score bmi height weight sbp dbp duration length";
+    mentions(name, amounts)
+}
+
+pub(crate) fn is_date(name: &str) -> bool {
+    mentions(name, "date dt dob dod")
+}
+
+pub(crate) fn is_birth(name: &str) -> bool {
+    mentions(name, "birth birthdate birthday born dob yob brthdt brthdtc")
+}
+
+pub(crate) fn is_death(name: &str) -> bool {
+    mentions(name, "death deathdate deathtime died dod dthdt dthdtc")
+}
+
+pub(crate) fn is_start(name: &str) -> bool {
+    mentions(
+        name,
+        "start begin from onset admission admit admittime intime enrol enrolment enrollment",
+    )
+}
+
+pub(crate) fn is_end(name: &str) -> bool {
+    mentions(name, "end stop thru discharge dischtime outtime exit")
 }
 
 pub(crate) fn numbers_events(name: &str) -> bool {

@@ -4,7 +4,7 @@ import { answerTo, request } from "./api.js";
 import { all, announce, find, problemSlot } from "./dom.js";
 import { notice, workspace } from "./workspace.js";
 
-/** @typedef {{ name?: string, path?: string, stand_in?: string, participants: string[], headings: string[] }} NewDataset */
+/** @typedef {{ name?: string, path?: string, stand_in?: string, participants: string[], headings: string[], references?: string[] }} NewDataset */
 /** @typedef {{ folder: string, kind: string, is_kept: boolean, datasets: NewDataset[] }} Group */
 
 /** @type {NewDataset} */
@@ -43,11 +43,19 @@ async function keep() {
 
 /**
  * @param {HTMLElement} form
- * @returns {{ draft?: string, keep_levels: (string | null)[] }}
+ * @param {string} boxes
  */
+function values(form, boxes) {
+  return all(boxes, form).map((box) => box.getAttribute("value") ?? "");
+}
+
+/** @param {HTMLElement} form */
 function ticked(form) {
-  const keep_levels = all("input:checked", form).map((box) => box.getAttribute("value"));
-  return { draft: form.dataset.draft, keep_levels };
+  return {
+    draft: form.dataset.draft,
+    keep_levels: values(form, "[name=keep]:checked"),
+    omit: values(form, "td:has([name=keep]:checked) [name=level]:not(:checked)"),
+  };
 }
 
 /**
@@ -58,10 +66,12 @@ function ticked(form) {
 function replace(form, shown) {
   const controls = "input, select, button";
   const focused = all(controls, form).findIndex((control) => control.matches(":focus"));
-  const were = all("details", form).map((table) => table.hasAttribute("open"));
+  const opened = all("details[open] select", form).map((choice) => choice.dataset.file);
   const next = find("form", shown);
-  for (const [at, table] of all("details", next).entries()) {
-    table.toggleAttribute("open", were[at]);
+  for (const table of all("details", next)) {
+    // What is about to be released is never folded away.
+    const isKept = table.querySelector("[name=keep]:checked") !== null;
+    table.toggleAttribute("open", isKept || opened.includes(find("select", table).dataset.file));
   }
   form.replaceWith(next);
   all(controls, next)[focused]?.focus({ preventScroll: true });
@@ -92,22 +102,36 @@ async function revise(form) {
   }
 }
 
-/** @param {Event} event */
-export function followDraft({ target }) {
-  const form = target instanceof HTMLElement && target.closest("form[data-draft]");
-  if (!(form instanceof HTMLElement)) {
-    return;
-  }
-  const choice = target instanceof HTMLSelectElement && `${target.dataset.file}:${target.value}`;
+/**
+ * @param {HTMLElement} form
+ * @param {string} boxes The name of those that were ticked or unticked.
+ * @param {string} [choice] Of a participant column.
+ */
+function follow(form, boxes, choice) {
+  form.dataset.isChanged = "true";
   const change = () => {
     if (choice) {
       return redraft(form, { ...wanted, participants: [...wanted.participants, choice] });
     }
-    return form.isConnected ? revise(form) : undefined;
+    if (!form.isConnected) {
+      return undefined;
+    }
+    const references = ["none", ...values(form, "[name=reference]:checked")];
+    return boxes === "reference" ? redraft(form, { ...wanted, references }) : revise(form);
   };
   changing = changing
     .then(change)
     .catch((error) => problemSlot(form)?.replaceChildren(notice(error)));
+}
+
+/** @param {Event} event */
+export function followDraft({ target }) {
+  const form = target instanceof HTMLElement && target.closest("form[data-draft]");
+  if (form instanceof HTMLElement && target instanceof HTMLSelectElement) {
+    follow(form, "", `${target.dataset.file}:${target.value}`);
+  } else if (form instanceof HTMLElement && target instanceof HTMLInputElement) {
+    follow(form, target.name);
+  }
 }
 
 /** @type {Record<string, import("./actions.js").Action>} */
@@ -122,12 +146,31 @@ export const drafting = {
     };
     return preview({ ...typed, participants: [], headings: [] });
   },
+  "inspect-again"({ dataset: { name, path } }) {
+    isKeeping = false;
+    return preview({ name, path, participants: [], headings: [] });
+  },
+  tick({ dataset: { boxes = "", ticked } }) {
+    const form = find("form[data-draft]");
+    for (const box of form.querySelectorAll("input")) {
+      if (box.name === boxes || (box.name === "level" && boxes === "keep")) {
+        box.checked = ticked !== undefined;
+      }
+    }
+    follow(form, boxes);
+    return changing;
+  },
   "confirm-heading": ({ dataset: { file = "" } }) =>
     redraft(find("form[data-draft]"), { ...wanted, headings: [...wanted.headings, file] }),
-  async "add-data"(form) {
-    const body = ticked(form);
+  async "add-data"() {
     await changing;
-    await request("POST", "api/data/add", { body });
+    const form = find("form[data-draft]");
+    const { draft, isChanged } = form.dataset;
+    // The last change failed, so the boxes may not say what the draft has.
+    if (isChanged) {
+      return revise(form);
+    }
+    await request("POST", "api/data/add", { body: { draft } });
     await workspace?.refresh();
     announce("Declared");
     if (isKeeping) {

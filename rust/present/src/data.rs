@@ -1,6 +1,8 @@
 //! Held files and stand-ins.
 
-use heartwood_protocol::data::{Draft, DraftTable};
+use heartwood_protocol::data::{
+    DictionaryEntry, Draft, DraftColumn, DraftLevel, DraftTable, ListedDataset,
+};
 use heartwood_protocol::{Action, Tool};
 
 pub const ONE_WAY: &str = "This cannot be taken back. Once the model can read the real data, any \
@@ -14,27 +16,102 @@ pub const APPROVED: &str = "The connected model is approved, so it will read the
 pub const LEGEND: &str = "What is marked real comes from your data, and so do the names of files and \
         columns unless they are marked invented. All other values are invented, as is the number of rows.";
 
+pub const INVENTED: &str = "Invented data, not a finding";
+
+pub const INVENTED_FILE: &str = "It was made from invented data, and shows no finding.";
+
+pub const REFERENCES: &str = "These files look public, such as a list of codes. The model can read those \
+    that you confirm as they are, and so look codes up by name.";
+
+/// It goes with the data dictionary.
+pub fn dictionary(draft: &Draft) -> String {
+    format!(
+        "The data dictionary has the values that {} or more participants share, with rounded shares, \
+         ranges without their extremes, and the files' own labels. With it, code that works on the \
+         stand-in is far likelier to work on the real data. What you keep is released to the model.",
+        draft.shared_by
+    )
+}
+
+fn percent(percent: u8) -> String {
+    if percent == 0 { "under 1%".to_owned() } else { format!("{percent}%") }
+}
+
+pub fn level(DraftLevel { value, label, percent: share, .. }: &DraftLevel) -> String {
+    let label = label.as_ref().map(|label| format!(" = {label}")).unwrap_or_default();
+    format!("{value}{label} ({})", percent(*share))
+}
+
+/// All of it but its levels.
+pub fn entry(
+    DictionaryEntry { label, range, missing_percent, .. }: &DictionaryEntry,
+) -> Vec<String> {
+    let label = label.as_ref().map(|label| format!("“{label}”"));
+    let range = range.map(|[low, high]| format!("{low} to {high}"));
+    let missing = missing_percent.map(|share| format!("{} missing", percent(share)));
+    [label, range, missing].into_iter().flatten().collect()
+}
+
+/// All that a column of the stand-in has from the data.
+pub fn real(column: &DraftColumn) -> Vec<String> {
+    let kept = column.offer.as_ref().filter(|_| column.is_kept);
+    let levels =
+        Vec::from_iter(kept.iter().flat_map(|it| &it.levels).filter(|level| level.is_kept));
+    // Kept levels come first among them.
+    let others = column.real.iter().skip(levels.len()).cloned();
+    levels.into_iter().map(level).chain(others).chain(kept.into_iter().flat_map(entry)).collect()
+}
+
+/// What the researcher should know of a dataset that has been declared.
+pub fn dataset_cautions(dataset: &ListedDataset) -> Vec<String> {
+    let changed = (!dataset.changed_references.is_empty()).then(|| {
+        format!(
+            "Hidden again, since they changed after you confirmed them: {}.",
+            dataset.changed_references.join(", ")
+        )
+    });
+    let stale = dataset
+        .is_out_of_date
+        .then(|| "The data has changed since its stand-in was made.".to_owned());
+    stale.into_iter().chain(changed).collect()
+}
+
+fn first(names: &[String]) -> String {
+    let more = if names.len() > 10 { ", and others" } else { "" };
+    format!("{}{more}", names[..names.len().min(10)].join(", "))
+}
+
 /// All that the researcher should know before accepting it.
 pub fn cautions(draft: &Draft) -> Vec<String> {
-    let named = &draft.unindexed[..draft.unindexed.len().min(10)];
-    let more = if named.len() < draft.unindexed.len() { ", and others" } else { "" };
+    let lacking = match &*draft.without_stand_in {
+        [] => String::new(),
+        names => format!(" ({})", first(names)),
+    };
     let notes = [
         (draft.hidden_files > 0)
-            .then(|| format!("Files that are hidden with no stand-in: {}.", draft.hidden_files)),
-        (!named.is_empty()).then(|| {
-            format!(
-                "No participant identifiers are known for {}{more}, so outputs \
-                 are not checked for theirs.",
-                named.join(", ")
-            )
+            .then(|| format!("Files that are hidden with no stand-in: {}{lacking}.", draft.hidden_files)),
+        (!draft.unindexed.is_empty()).then(|| {
+            let names = first(&draft.unindexed);
+            format!("No participant identifiers are known for {names}, so outputs are not checked for theirs.")
         }),
+        (!draft.references.is_empty())
+            .then(|| format!("The model will read these as they are: {}.", draft.references.join(", "))),
         draft.withdraws.then(|| {
             "The model could have read some of this, so afterwards it is sent \
                  nothing from before, and earlier changes can no longer be undone."
                 .to_owned()
         }),
     ];
-    draft.warnings.iter().cloned().chain(notes.into_iter().flatten()).collect()
+    let told = draft.notes.iter().map(|note| format!("The model is told: {note}"));
+    draft.warnings.iter().cloned().chain(told).chain(notes.into_iter().flatten()).collect()
+}
+
+/// Whose its rows are.
+pub fn whose(table: &DraftTable) -> String {
+    table
+        .participant
+        .as_ref()
+        .map_or(table.rows.clone(), |name| format!("participant: {name}, {}", table.rows))
 }
 
 /// What a level has to be shared by.

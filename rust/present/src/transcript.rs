@@ -39,6 +39,11 @@ pub fn caption(kind: &EntryKind) -> Option<Caption> {
         EntryKind::JobEnded { job, state, detail, .. } => {
             (state.tone(), format!("{job} {detail}"), None)
         }
+        EntryKind::Planted { file, column, values } => (
+            Tone::Plain,
+            format!("Put its own values in the stand-in's {column}, in {file}"),
+            Some(format!("{:.300}", values.join(", "))),
+        ),
         EntryKind::SkillLoaded { skill } => (
             Tone::Plain,
             format!("Loaded the Skill {} ({})", skill.name, skills::origin(skill.origin)),

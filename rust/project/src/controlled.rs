@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::state::STATE_ID;
 use crate::disk::private::{Kind, ensure_folder, present, read_up_to, write_private};
-use crate::{ModelSettings, Project};
+use crate::{ModelSettings, Project, Reference};
 
 /// Version 1 had no closed files, which a reader of that version would take for readable.
 const VERSION: u32 = 2;
@@ -63,9 +63,20 @@ pub struct Dataset {
     /// The headings of its tables, in lower case.
     pub tables: Vec<Vec<String>>,
     pub confirmation: String,
-    /// The real values in its stand-in.
+    /// The real values in a stand-in of version 0.1.0. See [`Project::kept_values`].
     #[serde(default)]
     pub kept_levels: Vec<String>,
+    /// How many columns of its stand-in have real values.
+    #[serde(default)]
+    pub kept_columns: usize,
+    #[serde(default)]
+    pub references: Vec<Reference>,
+    /// What the model is told of how its stand-in differs.
+    #[serde(default)]
+    pub notes: Vec<String>,
+    /// Of its files' names, sizes and times when its stand-in was made.
+    #[serde(default)]
+    pub fingerprint: Option<Digest>,
     /// How many of its files have no identifiers in its index.
     #[serde(default)]
     pub unindexed: usize,

@@ -227,6 +227,7 @@ impl Project {
             opened: register.opened.len(),
             closed: register.closed.len(),
             datasets: register.datasets.iter().map(|dataset| dataset.name.clone()).collect(),
+            references: register.datasets.iter().map(|it| self.references(it).len()).sum(),
             is_approved: self.is_approved(&register, model.as_ref())?,
             is_sealed: register.sealed_at.is_some(),
             is_confined,

@@ -8,6 +8,8 @@ mod controlled;
 mod declarations;
 mod disk;
 mod record;
+mod reference;
+mod stand_ins;
 mod terms;
 
 pub use config::approvals::Approval;
@@ -38,4 +40,5 @@ pub use record::lease::{Host, Lease};
 pub use record::records;
 pub use record::sent;
 pub use record::verification;
+pub use reference::Reference;
 pub use terms::Terms;

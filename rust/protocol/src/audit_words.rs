@@ -39,6 +39,9 @@ fn title(event_type: &str) -> &str {
         "confirmation.resolved" => "A decision was made",
         "data.added" => "Data was declared controlled",
         "data.closed" => "Files were closed to the model",
+        "data.dictionary_released" => {
+            "Common values or reference files were released with a stand-in"
+        }
         "data.kept" => "Held files were kept from the model",
         "data.opened" => "Files were opened to the model",
         "data.released" => "An output was released",
@@ -106,6 +109,7 @@ fn title(event_type: &str) -> &str {
         "skill.source_refreshed" => "A source of Skills was read",
         "skill.withdrawn" => "A loaded Skill was withdrawn",
         "skill_call.proposed" => "The agent asked for a Skill",
+        "stand_in.planted" => "The agent put its own values in a stand-in",
         "specialist.answered" => "A specialist answered",
         "specialist.asked" => "A specialist was asked",
         "specialist.dropped" => "A question to a specialist was dropped",

@@ -56,6 +56,10 @@ pub struct NewDataset {
     /// The files whose first row holds column names, whatever it looks like. `all` is every file.
     #[serde(default)]
     pub headings: Vec<String>,
+    /// Files or folders of the dataset that are public, and that the model may read as they are.
+    /// Without any, those that were confirmed before stay, if they are unchanged. `none` drops those.
+    #[serde(default)]
+    pub references: Vec<String>,
 }
 
 /// Held files of one kind in one folder.
@@ -123,6 +127,12 @@ pub struct ListedDataset {
     /// The first of the stand-in's files, below `$HEARTWOOD_DATA/NAME`.
     pub files: Vec<String>,
     pub has_own_stand_in: bool,
+    /// The files that the model reads as they are.
+    pub references: Vec<String>,
+    /// Those that have changed since they were confirmed, and are hidden again.
+    pub changed_references: Vec<String>,
+    /// The data has changed since its stand-in was made.
+    pub is_out_of_date: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -146,13 +156,20 @@ pub struct Draft {
     pub own_files: Vec<String>,
     /// How many files are hidden with no stand-in.
     pub hidden_files: usize,
+    /// The first of them, but for those of a series that has stand-ins.
+    pub without_stand_in: Vec<String>,
+    /// The files that the model will read as they are.
+    pub references: Vec<String>,
+    /// Others that are usually public. They stay hidden unless they are confirmed.
+    pub suggested_references: Vec<String>,
+    /// What the model will be told of how the stand-in differs.
+    pub notes: Vec<String>,
     /// The first of the files whose identifiers the checks will not know.
     pub unindexed: Vec<String>,
     /// Declaring it would hide something that the model could have read.
     pub withdraws: bool,
     pub warnings: Vec<String>,
     /// How many have to share a level for it to be offered.
-    #[serde(default = "least_shared")]
     pub shared_by: usize,
 }
 
@@ -171,10 +188,14 @@ impl Draft {
 pub struct DraftTable {
     /// Below the stand-in's folder.
     pub file: String,
+    /// Its name in a workbook or a database.
+    pub sheet: Option<String>,
     /// Of the stand-in's file, which is the one that is declared.
     pub sha256: Digest,
     /// The column that says whose row it is.
     pub participant: Option<String>,
+    /// How many rows a participant has, in words.
+    pub rows: String,
     /// Its first row may hold column names, and is not copied until the researcher says so.
     pub doubted_heading: Option<Vec<String>>,
     pub columns: Vec<DraftColumn>,
@@ -190,10 +211,43 @@ pub struct DraftColumn {
     pub examples: Vec<String>,
     /// Every value of it in the stand-in that comes from the data.
     pub real: Vec<String>,
-    /// The stand-in has its `levels`.
+    /// The stand-in has what is offered, or some of it.
     pub is_kept: bool,
     /// Real values that are common enough to keep. They are used only if asked for.
     pub levels: Vec<String>,
+    pub offer: Option<DictionaryEntry>,
+    /// How it depends on other columns, in words.
+    pub relation: Option<String>,
+}
+
+/// A column's entry in the data dictionary.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct DictionaryEntry {
+    pub label: Option<String>,
+    pub levels: Vec<DraftLevel>,
+    /// Enough participants are at or beyond each end. That of a date is in years.
+    pub range: Option<[f64; 2]>,
+    pub missing_percent: Option<u8>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct DraftLevel {
+    pub value: String,
+    pub label: Option<String>,
+    /// Rounded, and 0 for under 1.
+    pub percent: u8,
+    pub is_kept: bool,
+}
+
+/// What a table is called, which is `FILE` in every choice about it.
+pub fn table_title(file: &str, sheet: Option<&str>) -> String {
+    sheet.map_or_else(|| file.to_owned(), |sheet| format!("{file}[{sheet}]"))
+}
+
+impl DraftTable {
+    pub fn title(&self) -> String {
+        table_title(&self.file, self.sheet.as_deref())
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

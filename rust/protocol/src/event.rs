@@ -66,6 +66,13 @@ pub enum Event {
         plan: Option<Vec<PlanItem>>,
         output: String,
     },
+    /// A call to the tool that puts the model's own values in a stand-in.
+    Planted {
+        call: Asked,
+        arguments: Value,
+        is_done: bool,
+        output: String,
+    },
     /// The next [`Self::SkillLoaded`] or [`Self::SkillRefused`] answers the oldest of these.
     SkillAsked {
         name: String,
@@ -133,6 +140,9 @@ pub enum Event {
     ActionFinished {
         action: ActionId,
         outcome: Outcome,
+        /// It read a stand-in, or a file that was made from one.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        invented: bool,
         output: String,
     },
     /// PNG in base64. They go to the model with its next request, and no later one.

@@ -119,6 +119,16 @@ pub enum ProjectEvent {
         kept_columns: usize,
         actor: Actor,
     },
+    /// The researcher has let a stand-in have real values, or the model read files of a dataset.
+    DictionaryReleased {
+        name: String,
+        /// Of all that the stand-in is made from.
+        dictionary: Digest,
+        columns: usize,
+        references: Vec<String>,
+        rule: crate::checks::Rule,
+        actor: Actor,
+    },
     DataRemoved {
         name: String,
         actor: Actor,

@@ -50,6 +50,9 @@ pub enum EntryKind {
         /// It was a run on the real data, and `output` is only the notice of that.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         quarantined: bool,
+        /// It read a stand-in, so its numbers are not findings.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        invented: bool,
     },
     Changes {
         action: ActionId,
@@ -73,6 +76,12 @@ pub enum EntryKind {
     },
     Plan {
         items: Vec<PlanItem>,
+    },
+    /// The agent made these values common in a stand-in.
+    Planted {
+        file: String,
+        column: String,
+        values: Vec<String>,
     },
     SkillLoaded {
         skill: SkillIdentity,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::engine::Engine;
@@ -132,6 +133,17 @@ impl View {
                 self.plan = plan.clone()?;
                 Some(EntryKind::Plan { items: self.plan.clone() })
             }
+            Event::Planted { arguments, is_done, .. } => is_done.then(|| {
+                let text =
+                    |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+                let values =
+                    arguments["values"].as_array().into_iter().flatten().map(text).collect();
+                EntryKind::Planted {
+                    file: text(&arguments["file"]),
+                    column: text(&arguments["column"]),
+                    values,
+                }
+            }),
             Event::SkillAsked { .. } | Event::PicturesDrawn { .. } | Event::Traced { .. } => None,
             Event::JobNamed { action, job, .. } => {
                 self.jobs.push(StartedJob { name: job.clone(), action: *action });
@@ -223,7 +235,7 @@ impl View {
                 let (title, command) = (preview.title.clone(), preview.command.clone());
                 Some(EntryKind::Started { action: *action, title, command })
             }
-            Event::ActionFinished { action, outcome, output } => {
+            Event::ActionFinished { action, outcome, output, invented } => {
                 self.mark(*action, (*outcome).into());
                 let finished = self.open.extract_if(.., |open| open.id == *action).next();
                 let is_real_run = finished.is_some_and(|it| it.tool == Tool::DataRun.name());
@@ -234,6 +246,7 @@ impl View {
                     action: *action,
                     outcome: *outcome,
                     output: output.clone(),
+                    invented: *invented,
                     quarantined: is_real_run && *outcome == Outcome::Succeeded,
                 })
             }

@@ -31,6 +31,8 @@ pub struct SeesInputs {
     pub opened: usize,
     pub closed: usize,
     pub datasets: Vec<String>,
+    /// How many of their files are confirmed as public.
+    pub references: usize,
     /// The connected model is approved for the real data.
     pub is_approved: bool,
     /// An approved model has been able to read it.
@@ -98,6 +100,7 @@ impl SeesInputs {
             }
             Self { opened, .. } => {
                 let (state, headline, also) = match opened {
+                    0 if self.references > 0 => (SeesState::Guarded, "only reference files", String::new()),
                     0 => (SeesState::Guarded, "no data files", String::new()),
                     count => (SeesState::PartlyOpen, "the files that you opened", format!(", and {} that you opened", places(count))),
                 };
@@ -123,11 +126,19 @@ impl SeesInputs {
     }
 
     fn stand_ins(&self, start: &str) -> String {
+        let public = match self.references {
+            0 => String::new(),
+            1 => ", and the reference file that you confirmed".to_owned(),
+            count => format!(", and the {count} reference files that you confirmed"),
+        };
         match &self.datasets[..] {
             [] => String::new(),
-            [name] => format!("{start} the dataset “{name}” it gets only a stand-in."),
+            [name] => format!("{start} the dataset “{name}” it gets only a stand-in{public}."),
             names => {
-                format!("{start} the datasets “{}” it gets only stand-ins.", names.join("”, “"))
+                format!(
+                    "{start} the datasets “{}” it gets only stand-ins{public}.",
+                    names.join("”, “")
+                )
             }
         }
     }
@@ -173,6 +184,7 @@ mod tests {
                 opened: usize::from(is(1)),
                 closed: usize::from(is(2)),
                 datasets: Vec::from_iter(is(3).then(|| "cohort".to_owned())),
+                references: 0,
                 is_approved: is(4),
                 is_sealed: is(5),
                 is_confined: is(6),

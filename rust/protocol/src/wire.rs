@@ -31,6 +31,8 @@ pub const JOB_ARGUMENT: &str = "__job";
 
 /// The first argument that has the executable tell a Skill's script which counts to hide.
 pub const SUPPRESSION_ARGUMENT: &str = "__suppress";
+/// Makes the executable print a table as CSV, for the bundled Skills.
+pub const EXPORT_ARGUMENT: &str = "__table";
 
 /// The name that a gateway gives its process, by which the record tells the browser's commands
 /// from the terminal's.
@@ -126,6 +128,10 @@ pub enum Update {
     Printed {
         is_error: bool,
         base64: String,
+    },
+    /// How much of a dataset has been read.
+    Reading {
+        progress: crate::local::Progress,
     },
     /// After each step of an attempt.
     Repair {

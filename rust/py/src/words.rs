@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use heartwood_present as present;
 use heartwood_present::Label;
 use heartwood_protocol::checks::Verdict;
-use heartwood_protocol::data::Draft;
+use heartwood_protocol::data::{Draft, DraftColumn};
 use heartwood_protocol::{Change, EntryKind, Status, UndoPlan, UndoStep, safe};
 use pyo3::prelude::*;
 
@@ -38,6 +38,12 @@ pub(crate) fn draft_cautions(draft: &str) -> PyResult<Vec<String>> {
     parse(draft).map(|draft: Draft| present::data::cautions(&draft))
 }
 
+/// All that a column of a stand-in has from the data.
+#[pyfunction]
+pub(crate) fn real_values(column: &str) -> PyResult<Vec<String>> {
+    parse(column).map(|column: DraftColumn| present::data::real(&column))
+}
+
 /// Sentences that every interface shows alike.
 #[pyfunction]
 pub(crate) fn sentences() -> HashMap<&'static str, &'static str> {
@@ -46,6 +52,8 @@ pub(crate) fn sentences() -> HashMap<&'static str, &'static str> {
         ("opening", present::data::AFTER_OPENING),
         ("approved", present::data::APPROVED),
         ("one-way", present::data::ONE_WAY),
+        ("invented", present::data::INVENTED),
+        ("references", present::data::REFERENCES),
         ("legend", present::data::LEGEND),
         ("removal", present::data::AFTER_REMOVAL),
         ("checks", present::checks::CHECKS_ADVISE),

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::journal::Journal;
+use crate::journal::{Effect, Journal};
 use crate::{Method, Policy};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -98,15 +98,8 @@ pub struct Footprint {
     /// The first files that it was kept from changing, since they could not be copied.
     pub spared: BTreeSet<String>,
     pub has_met_held: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Effect {
-    /// It made what is there, moved it there, or wrote to it.
-    Filled,
-    /// At most its mode or its times have changed.
-    Touched,
-    Removed,
+    /// It read a stand-in, or a file that was made from one.
+    pub has_read_invented: bool,
 }
 
 impl From<Ending> for Report {

@@ -13,8 +13,6 @@ use std::path::PathBuf;
 use heartwood_protocol::wire;
 use serde::{Deserialize, Serialize};
 
-use crate::Effect;
-
 const VERSION: u32 = 1;
 
 /// A sync for each of thousands of copies would hold the action up.
@@ -29,6 +27,16 @@ pub struct Journal {
     pub room_bytes: u64,
     /// The researcher has agreed to lose what is at and below these names, so it gets only a little room of its own.
     pub at_stake: Vec<String>,
+}
+
+/// What an action did at a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Effect {
+    /// It made what is there, moved it there, or wrote to it.
+    Filled,
+    /// At most its mode or its times have changed.
+    Touched,
+    Removed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -33,7 +33,8 @@ mod sys;
 mod system;
 mod warden;
 
-pub use job::{Cap, Caps, Effect, Ending, Footprint, Job, Program, Report};
+pub use job::{Cap, Caps, Ending, Footprint, Job, Program, Report};
+pub use journal::Effect;
 pub use launch::{Input, Stream, Warden, Witness};
 pub use method::Method;
 pub use policy::{Access, Policy};

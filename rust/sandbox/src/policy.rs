@@ -33,6 +33,8 @@ pub struct Policy {
     pub(crate) links: BTreeMap<PathBuf, PathBuf>,
     /// Hidden down to their sizes, each with what a mount namespace shows in its place.
     pub(crate) secrets: BTreeMap<PathBuf, Option<PathBuf>>,
+    /// Files among those that can be read all the same.
+    pub(crate) public: Vec<PathBuf>,
     pub(crate) has_gpu: bool,
     /// Read-only, whether or not they exist.
     pub(crate) reserved: Vec<PathBuf>,
@@ -112,6 +114,13 @@ impl Policy {
         self.visibility.as_ref().is_some_and(Visibility::is_guarding)
     }
 
+    /// Whether the file at this real path is a stand-in's, there or where it covers the data.
+    pub(crate) fn is_stand_in(&self, path: &Path) -> bool {
+        let covers = self.secrets.iter().filter_map(|(real, cover)| Some([real, cover.as_ref()?]));
+        covers.flatten().any(|it| path.starts_with(it))
+            && !self.public.iter().any(|file| file == path)
+    }
+
     pub(crate) fn is_reserved(&self, path: &Path) -> bool {
         self.reserved.iter().any(|reserved| starts_with_in_any_case(path, reserved))
     }
@@ -132,6 +141,7 @@ impl Policy {
         let secrets = self.secrets.keys().filter(|secret| starts_with_in_any_case(path, secret));
         match secrets.map(|secret| secret.iter().count()).min() {
             None => Secrecy::Open,
+            Some(_) if self.public.iter().any(|file| file == path) => Secrecy::Open,
             Some(names) if names == path.iter().count() => Secrecy::Itself,
             Some(_) => Secrecy::Inside,
         }
@@ -197,6 +207,12 @@ impl Policy {
         self.links.retain(|link, _| !link.starts_with(path));
         self.rules.insert(path.to_owned(), Access::Hidden);
         self.secrets.insert(path.to_owned(), cover);
+    }
+
+    /// Lets one file of what is concealed be read. A cover has to have a file or a link in its place.
+    pub fn disclose(&mut self, file: PathBuf) {
+        self.rules.insert(file.clone(), Access::Read);
+        self.public.push(file);
     }
 
     /// Leaves only the scratch folder writable.

@@ -7,11 +7,15 @@ use serde::{Deserialize, Serialize};
 /// How many records are looked at.
 const SAMPLED: usize = 400;
 const SEPARATORS: [u8; 4] = *b",|;\t";
+/// These count only where every row has as many.
+const RARE_SEPARATORS: [u8; 5] = *b"^~\x1f\x01 ";
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Dialect {
     pub separator: u8,
-    is_quoted: bool,
+    pub is_quoted: bool,
+    /// A run of separators is one.
+    pub is_aligned: bool,
     /// The first line is `sep=`, which is Excel's way of naming the separator.
     pub is_named: bool,
 }
@@ -36,21 +40,62 @@ impl Dialect {
 
     pub fn records(self, text: &str) -> impl Iterator<Item = Vec<String>> {
         let records = self.reader(text.as_bytes()).into_records().map_while(Result::ok);
-        records.skip(self.is_named.into()).map(|record| record.iter().map(str::to_owned).collect())
+        records.skip(self.is_named.into()).map(move |record| {
+            record
+                .iter()
+                .filter(|it| !(self.is_aligned && it.is_empty()))
+                .map(str::to_owned)
+                .collect()
+        })
     }
 
     fn new(text: &str, separator: u8, is_named: bool) -> Self {
         // Most writers of tabbed files quote nothing, and one stray mark would swallow the rest.
         let is_quoted = separator != b'\t'
             || text.lines().take(SAMPLED).all(|line| line.matches('"').count() % 2 == 0);
-        Self { separator, is_quoted, is_named }
+        Self { separator, is_quoted, is_aligned: false, is_named }
     }
 }
 
 impl Sample {
     /// `text` is the whole file, or a start of it that may end in the middle of a row.
     pub fn of(text: &str, is_whole: bool, is_tabbed: bool) -> Self {
-        let (dialect, mut records) = split(text, is_tabbed);
+        let (dialect, records) = split(text, is_tabbed);
+        Self::new(dialect, records, is_whole)
+    }
+
+    /// As [`Self::of`], for text that has none of the usual separators. Lines of prose can have as many
+    /// words as each other, so some column has to be of numbers.
+    pub fn of_rare_separator(text: &str, is_whole: bool) -> Option<Self> {
+        let dialects = RARE_SEPARATORS.map(|separator| Dialect::new(text, separator, false));
+        let read = |it: Dialect| Self::new(it, it.records(text).take(SAMPLED).collect(), is_whole);
+        let is_table = |sample: &Self| {
+            let rows = sample.records.get(sample.titles + 1..).unwrap_or_default();
+            let is_number = |cell: &String| cell == "NA" || cell.parse::<f64>().is_ok();
+            sample.is_regular()
+                && rows.iter().all(|row| row.len() == sample.width)
+                && (0..sample.width).any(|at| rows.iter().all(|row| is_number(&row[at])))
+        };
+        [Self::aligned(text, is_whole, b' ')]
+            .into_iter()
+            .chain(dialects.into_iter().map(read))
+            .find(is_table)
+    }
+
+    /// As [`Self::of`], for text in which a run of this separator is one.
+    pub fn aligned(text: &str, is_whole: bool, separator: u8) -> Self {
+        let dialect = Dialect { is_aligned: true, ..Dialect::new(text, separator, false) };
+        Self::new(dialect, dialect.records(text).take(SAMPLED).collect(), is_whole)
+    }
+
+    /// It has columns, and rows below its first of which nearly all have as many cells.
+    pub fn is_regular(&self) -> bool {
+        let rows = self.records.get(self.titles + 1..).unwrap_or_default();
+        let whole = rows.iter().filter(|row| row.len() == self.width).count();
+        self.width > 1 && rows.len() > 1 && whole * 10 >= rows.len() * 9
+    }
+
+    fn new(dialect: Dialect, mut records: Vec<Vec<String>>, is_whole: bool) -> Self {
         let is_cut = !is_whole && records.len() > 1;
         records.truncate(records.len() - usize::from(is_cut));
         let (width, _) = shape(&records);
@@ -96,7 +141,7 @@ fn split(text: &str, is_tabbed: bool) -> (Dialect, Vec<Vec<String>>) {
 }
 
 /// How many records are titles, which a spreadsheet may pad with empty cells.
-fn header_place(records: &[Vec<String>], width: usize) -> usize {
+pub fn header_place(records: &[Vec<String>], width: usize) -> usize {
     let filled = |record: &[String]| record.iter().filter(|cell| !cell.trim().is_empty()).count();
     let has_number = |at: usize| {
         records

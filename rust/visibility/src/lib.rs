@@ -295,6 +295,19 @@ impl Visibility {
         });
     }
 
+    /// Whether the file is as an action left it that had read a stand-in.
+    pub fn is_invented(&self, file: &Subject) -> bool {
+        self.made(file.path).is_some_and(|made| made.is_invented && made.describes(file))
+    }
+
+    /// Of a file that has been noted.
+    pub fn note_invented(&self, path: &Path, is_invented: bool) {
+        let made = self.made(path).filter(|made| made.is_invented != is_invented);
+        if let Some((key, made)) = self.key(path).zip(made) {
+            self.log().update(key, |_| Made { is_invented, ..made });
+        }
+    }
+
     /// Adds that an action made this content, or these outputs of a notebook, at `path`.
     pub fn note_content(&self, path: &Path, digest: Option<Digest>, outputs: Vec<Digest>) {
         let (Some(key), generation) = (self.key(path), self.rules.generation) else { return };

@@ -30,6 +30,9 @@ pub struct Made {
     pub thing: MadeKind,
     /// The action had read other files, so this one may hold what they do.
     pub is_derived: bool,
+    /// The action had read a stand-in, or a file of which this is true.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_invented: bool,
     /// Of its contents in this generation, the latest last.
     pub(crate) digests: Vec<Digest>,
     /// Of a notebook's outputs, likewise.

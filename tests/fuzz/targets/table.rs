@@ -10,6 +10,5 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     for name in ["a.csv", "a.md", "a.json", "a.html"] {
         checker.check(name, file).unwrap();
     }
-    let folder = tempfile::tempdir().unwrap();
-    heartwood_data::fuzz::stand_in(folder.path(), file);
+    heartwood_fuzz::stand_in(&["a.csv"], file);
 });

@@ -57,10 +57,29 @@ pub(crate) fn datasets(
         let files = heartwood_data::stand_in_files(project, dataset);
         let names = files.iter().map(|name| name.replace(char::is_control, "?"));
         let path = dataset.source.to_string().replace(char::is_control, "?");
+        let references = project.references(dataset);
+        let shown =
+            references.iter().map(|file| file.to_string_lossy().replace(char::is_control, "?"));
+        let notes = [
+            (!references.is_empty()).then(|| {
+                format!("Real and public: {}.", within(FILES_BYTES, references.len(), shown, ", "))
+            }),
+            dataset
+                .keeps_values()
+                .then(|| "Some columns have their real common values.".to_owned()),
+        ];
+        let notes = notes
+            .into_iter()
+            .flatten()
+            .chain(dataset.notes.iter().map(|note| format!("{note:.FILES_BYTES$}")));
+        let notes = notes
+            .filter(|_| access != DataAccess::Real)
+            .map(|note| format!("\n  {}", note.replace(char::is_control, "?")));
         format!(
-            "\n- ${DATA_VARIABLE}/{}/ (declared at {path}): {}",
+            "\n- ${DATA_VARIABLE}/{}/ (declared at {path}): {}{}",
             dataset.name,
-            within(FILES_BYTES, files.len(), names, ", ")
+            within(FILES_BYTES, files.len(), names, ", "),
+            String::from_iter(notes)
         )
     };
     let datasets: String = register.datasets.iter().map(line).collect();
@@ -73,8 +92,8 @@ pub(crate) fn datasets(
         _ if register.datasets.is_empty() => String::new(),
         DataAccess::Real => format!("\n\nControlled data, real and read-only:{datasets}"),
         _ => format!(
-            "\n\nThe real data is controlled, and hidden from you. Commands find a stand-in with the same files, \
-             columns and types, and invented values: never report its numbers as findings. Write a script that \
+            "\n\nThe real data is controlled, and hidden from you. Commands find a stand-in with its \
+             columns and types, and invented rows: never report its numbers as findings. Write a script that \
              reads only from these folders, and writes aggregate tables or plots only to ${OUTPUT_VARIABLE}. Test it \
              with terminal, then run it on the real data with data_run.{datasets}{released}"
         ),

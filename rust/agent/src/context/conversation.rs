@@ -102,6 +102,9 @@ impl Conversation {
                 self.add_call(crate::tools::plan::NAME, call_id, *as_text, arguments, output);
                 plan.iter().for_each(|plan| self.plan.clone_from(plan));
             }
+            Event::Planted { call, arguments, output, .. } => {
+                self.add_call(crate::tools::plant::NAME, &call.id, call.as_text, arguments, output)
+            }
             Event::SkillAsked { name, call: Asked { id, as_text } } => {
                 self.wanted.push_back((name.clone(), self.messages.len()));
                 self.add_call(aside::SKILL, id, *as_text, &json!({ "name": name }), "");

@@ -35,9 +35,10 @@ impl Progress {
             (Event::ActionProposed { action, .. }, Some(step)) => {
                 (&action.tool, &action.arguments).hash(step)
             }
-            (Event::Planned { arguments, output, .. }, Some(step)) => {
-                (arguments, output).hash(step)
-            }
+            (
+                Event::Planned { arguments, output, .. } | Event::Planted { arguments, output, .. },
+                Some(step),
+            ) => (arguments, output).hash(step),
             (
                 Event::SkillAsked { name: text, .. }
                 | Event::SpecialistAsked { question: text, .. },
@@ -63,7 +64,9 @@ impl Progress {
             Event::Planned { arguments, .. } if arguments.get("command").is_some() => {
                 self.steps_since_sense = 0
             }
-            Event::SkillAsked { .. } | Event::SpecialistAsked { .. } => self.steps_since_sense = 0,
+            Event::SkillAsked { .. }
+            | Event::SpecialistAsked { .. }
+            | Event::Planted { is_done: true, .. } => self.steps_since_sense = 0,
             Event::SpecialistAnswered { .. } => self.consultations += 1,
             _ => {}
         }

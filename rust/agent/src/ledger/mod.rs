@@ -319,7 +319,12 @@ impl State {
                 }
                 _ => return None,
             };
-            Some(Event::ActionFinished { action: action.id, outcome, output: output.to_owned() })
+            Some(Event::ActionFinished {
+                action: action.id,
+                outcome,
+                output: output.to_owned(),
+                invented: false,
+            })
         };
         let mut events: Vec<_> = self.view.actions.iter().filter_map(settle).collect();
         let cause = if self.view.actions.iter().any(|action| action.state == ActionState::Running) {

@@ -144,9 +144,13 @@ impl Driver {
         let setup = self.set_up_turn(caller, status != Status::Running)?;
         // Someone who pauses and then writes has thought again, so the rest of the set lapses.
         let withdraws = status == Status::Paused || self.turn.is_pausing();
-        let withdrawn = self.turn.batch.waiting().filter(|_| withdraws).map(|action| {
-            Event::ActionFinished { action, outcome: Outcome::NotRun, output: WITHDRAWN.to_owned() }
-        });
+        let withdrawn =
+            self.turn.batch.waiting().filter(|_| withdraws).map(|action| Event::ActionFinished {
+                action,
+                outcome: Outcome::NotRun,
+                output: WITHDRAWN.to_owned(),
+                invented: false,
+            });
         let message = Event::UserMessage { text: message(text, &setup.runner.redactor())? };
         let unasked = self.unasked().filter(|_| withdraws || status == Status::Failed);
         self.ledger.commit(

@@ -46,6 +46,7 @@ fn withholding(ledger: &Ledger, register: &Register, had_history: bool) -> Vec<E
         matches!(action.state, ActionState::AwaitingReview | ActionState::Approved)
     });
     let lapsed = open.map(|action| Event::ActionFinished {
+        invented: false,
         action: action.id,
         outcome: Outcome::NotRun,
         output: WITHDRAWN.to_owned(),

@@ -4,6 +4,7 @@
 
 pub(crate) mod aside;
 pub(crate) mod plan;
+pub(crate) mod plant;
 mod proposal;
 pub(crate) mod risk;
 mod specs;

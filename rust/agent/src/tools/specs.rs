@@ -6,7 +6,7 @@ use heartwood_protocol::Tool;
 use heartwood_protocol::data::DataAccess;
 use serde_json::json;
 
-use super::{RISK_ARGUMENT, aside, plan};
+use super::{RISK_ARGUMENT, aside, plan, plant};
 
 /// What decides which tools there are.
 #[derive(Clone, Copy, Default)]
@@ -112,5 +112,6 @@ pub(crate) fn specs(Offer { data, has_slurm, has_browser, is_for_copy }: Offer) 
         .chain(extras.into_iter().filter_map(|(tool, is_there)| is_there.then_some(tool)));
     let tools = tools
         .filter(|tool| !(is_for_copy && matches!(tool, Tool::Job | Tool::Browser | Tool::DataRun)));
-    tools.map(spec).chain([plan::spec()]).chain(aside::specs()).collect()
+    let planting = (data == DataAccess::StandIn && !is_for_copy).then(plant::spec);
+    tools.map(spec).chain(planting).chain([plan::spec()]).chain(aside::specs()).collect()
 }

@@ -130,6 +130,9 @@ async fn try_to_run(
     Ok(Finished {
         pictures,
         trace,
+        // An edit shows nothing of what it reads.
+        is_invented: (action.call().runs_code() || !action.call().may_write())
+            && ran.footprint.is_some_and(|own| own.has_read_invented),
         ..runner.finished(outcome, output, &notes, changed.changes, ran.denials)
     })
 }

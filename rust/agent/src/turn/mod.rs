@@ -106,7 +106,16 @@ impl Turn {
             }
             TurnUpdate::Result(
                 action,
-                Finished { outcome, output, mut changes, denials, pictures, trace, .. },
+                Finished {
+                    is_invented,
+                    outcome,
+                    output,
+                    mut changes,
+                    denials,
+                    pictures,
+                    trace,
+                    ..
+                },
             ) => {
                 self.batch.finished(setup.runner.root(), outcome);
                 let count = changes.len();
@@ -122,7 +131,7 @@ impl Turn {
                 let traced =
                     trace.map(|trace| ledger.traced(action, trace, &setup.runner.redactor()));
                 ledger.commit(
-                    [Event::ActionFinished { action, outcome, output }]
+                    [Event::ActionFinished { action, outcome, output, invented: is_invented }]
                         .into_iter()
                         .chain(drawn)
                         .chain(denied)

@@ -32,6 +32,8 @@ pub(crate) fn take_reply(
         let aside = tools::aside::event(&call, &redactor);
         if call.name == tools::plan::NAME {
             order.push(Some(tools::plan::answer(call, &mut plan)));
+        } else if call.name == tools::plant::NAME && setup.runner.copy.is_none() {
+            order.push(Some(tools::plant::answer(call, &setup.runner.shared.project, &redactor)));
         } else {
             for_review.extend(aside.is_none().then_some(call));
             order.push(aside);
@@ -54,6 +56,7 @@ pub(crate) fn take_reply(
             actions.extend(fault.is_none().then(|| action.clone()));
             events.push(Event::ActionProposed { action, call_id, as_text, basis });
             events.extend(fault.map(|fault| Event::ActionFinished {
+                invented: false,
                 action: id,
                 outcome: Outcome::NotRun,
                 output: format!("Error: {fault}. Nothing was run."),

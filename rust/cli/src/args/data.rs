@@ -118,9 +118,18 @@ pub(crate) struct Add {
     #[arg(long, value_name = "FILE")]
     pub heading: Vec<String>,
 
-    /// Let the stand-in have this column's common levels; COLUMN, FILE:COLUMN or `all`
+    /// Keep this column's common values from the data dictionary; COLUMN, FILE:COLUMN, `all` or `none`
     #[arg(long, value_name = "COLUMN", conflicts_with = "stand_in")]
     pub keep_levels: Vec<String>,
+
+    /// Leave this column, or this level of it, out of what is kept
+    #[arg(long, value_name = "[FILE:]COLUMN[=LEVEL]", requires = "keep_levels")]
+    pub omit: Vec<String>,
+
+    /// Confirm that this file of the dataset is public, so that the model reads it as it is; or `none`
+    #[arg(long, value_name = "FILE", conflicts_with = "stand_in")]
+    pub reference: Vec<String>,
+
     /// Made-up data of your own, to use as the stand-in
     #[arg(long, value_name = "PATH")]
     pub stand_in: Option<String>,

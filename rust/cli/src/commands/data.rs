@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use heartwood_present as present;
 use heartwood_present::data::{AFTER_OPENING, AFTER_REMOVAL};
 use heartwood_project::{no_model, sent};
-use heartwood_protocol::data::{Draft, NewDataset};
+use heartwood_protocol::data::NewDataset;
 use heartwood_protocol::methods::{
     ApproveRoute, CheckOpening, CloseData, DiscardRun, ListData, ListSent, OpenData, RemoveData,
     RevokeRoute, RunOnData,
@@ -15,7 +15,7 @@ use heartwood_protocol::wire::Update;
 use heartwood_protocol::{Code, Exit, Result};
 use serde_json::json;
 
-use super::drafting::{self, Change, Drafting};
+use super::drafting::{self, Change, Drafting, Keeping};
 use super::{Context, confined, release};
 use crate::args::{Add, Data};
 use crate::terminal::{self, Output, render_data as render, safe};
@@ -109,15 +109,18 @@ fn add(context: &Context, add: Add) -> Result<()> {
         path,
         participant: participants,
         heading: headings,
-        keep_levels,
+        keep_levels: keep,
+        omit,
+        reference: references,
         stand_in,
         yes,
     } = add;
     context
         .output
         .text("Reading the data once, to learn its columns. Nothing leaves this computer.\n");
-    let wanted = NewDataset { name, path, stand_in, participants, headings };
-    let mut drafting = Drafting::new(context, wanted, keep_levels)?;
+    let wanted = NewDataset { name, path, stand_in, participants, headings, references };
+    let mut drafting =
+        Drafting::new(context, wanted, Keeping { keep, omit }, !context.output.json)?;
     context.output.text(&render::draft(&drafting.draft));
     let cautions =
         if context.output.json { present::data::cautions(&drafting.draft) } else { Vec::new() };
@@ -152,44 +155,32 @@ fn settle(context: &Context, drafting: &mut Drafting) -> Result<bool> {
     if !headed.is_empty() {
         change(drafting, Change::Headings(headed))?;
     }
-    loop {
-        let ticked =
-            if drafting.offers_levels() { ask_for_levels(&drafting.draft) } else { Vec::new() };
-        if !ticked.is_empty() {
-            change(drafting, Change::Levels(ticked))?;
+    let suggested = safe::line(&drafting.draft.suggested_references.join(", "));
+    if !suggested.is_empty()
+        && terminal::confirm(&format!(
+            "Are these public, so that the model may read them: {suggested}?"
+        ))
+    {
+        change(drafting, Change::References)?;
+    }
+    if drafting.offers_dictionary() {
+        terminal::print(&format!("{}\n", present::data::dictionary(&drafting.draft)));
+        if terminal::confirm("Review it? Nothing is kept until you accept the stand-in.") {
+            change(drafting, Change::KeepAll)?;
         }
-        terminal::print(
-            "To change a participant column, answer p COLUMN, p FILE:COLUMN or p FILE:none.\n",
-        );
+    }
+    loop {
+        terminal::print(&render::choices("To change it, answer:", drafting.choices()));
         let answer =
             terminal::answer_to("Declare this data controlled, with this stand-in? [y/N] ");
-        match answer.strip_prefix("p ") {
-            Some(column) => change(drafting, Change::Participant(column.trim().to_owned()))
-                .unwrap_or_else(|error| terminal::complain(&error, true)),
+        let (word, rest) = answer.trim().split_once(' ').unwrap_or((answer.trim(), ""));
+        match drafting.understand(&word.to_lowercase(), rest.trim()) {
+            Some(asked) => {
+                change(drafting, asked).unwrap_or_else(|error| terminal::complain(&error, true))
+            }
             None => return Ok(terminal::is_yes(&answer)),
         }
     }
-}
-
-fn ask_for_levels(draft: &Draft) -> Vec<String> {
-    if !terminal::confirm("Choose columns whose common levels the model may see?") {
-        return Vec::new();
-    }
-    let offered = draft.columns().filter(|(_, column)| !column.levels.is_empty());
-    let ticked = offered.map(|(table, column)| {
-        (
-            format!("{}:{}", table.file, column.name),
-            present::data::sharers(draft, table),
-            &column.levels,
-        )
-    });
-    let ticked = ticked.filter(|(name, sharers, levels)| {
-        terminal::confirm(&safe::line(&format!(
-            "  {name}, each in {sharers}: {}",
-            levels.join(", ")
-        )))
-    });
-    ticked.map(|(name, ..)| name).collect()
 }
 
 fn confirm_route(context: &Context, yes: bool) -> Result<String> {

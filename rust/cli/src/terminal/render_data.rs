@@ -34,11 +34,19 @@ pub(crate) fn list(data: &Data) -> String {
     text += &format!("\n{BOLD}Controlled data{BOLD:#}\n");
     text.extend(data.datasets.iter().map(|dataset| {
         let whose = if dataset.has_own_stand_in { "your own" } else { "an invented" };
-        format!(
-            "  {}  {} {DIM}({whose} stand-in){DIM:#}\n",
-            safe::line(&dataset.name),
-            safe::line(&dataset.path)
-        )
+        let (name, path) = (safe::line(&dataset.name), safe::line(&dataset.path));
+        let mut text = format!("  {name}  {path} {DIM}({whose} stand-in){DIM:#}\n");
+        if !dataset.references.is_empty() {
+            text +=
+                &format!("    Read as they are: {}\n", safe::line(&dataset.references.join(", ")));
+        }
+        if let cautions @ [_, ..] = &*present::data::dataset_cautions(dataset) {
+            text += &format!("    {YELLOW}{}{YELLOW:#}\n", safe::line(&cautions.join(" ")));
+            text += &format!(
+                "    To make it again, with what you chose:  heartwood data add {name} {path}\n"
+            );
+        }
+        text
     }));
     if data.datasets.is_empty() {
         text += "  None. To declare some:  heartwood data add NAME PATH\n";
@@ -140,10 +148,22 @@ pub(crate) fn draft(draft: &Draft) -> String {
         let kept =
             draft.columns().filter(|(_, column)| column.is_kept).map(|(_, it)| it.name.as_str());
         if let kept @ [_, ..] = &Vec::from_iter(kept)[..] {
-            let names = safe::line(&kept.join(", "));
+            let names = if kept.len() > SHOWN_PATHS {
+                format!("{} columns", kept.len())
+            } else {
+                safe::line(&kept.join(", "))
+            };
+            text += &format!("{}\n", present::data::dictionary(draft));
             text +=
                 &format!("{YELLOW}Real values are kept, as marked above, in: {names}.{YELLOW:#}\n");
         }
+    }
+    if !draft.suggested_references.is_empty() {
+        let names = safe::line(&draft.suggested_references.join(", "));
+        text += &format!(
+            "{} Not yet confirmed (--reference FILE): {names}.\n",
+            present::data::REFERENCES
+        );
     }
     text.extend(
         present::data::cautions(draft)
@@ -154,23 +174,26 @@ pub(crate) fn draft(draft: &Draft) -> String {
 }
 
 fn table(table: &DraftTable) -> String {
-    let whose = table.participant.as_deref().map_or("no participant column".to_owned(), |name| {
-        format!("participant: {}", safe::line(name))
-    });
-    let mut text = format!("\n  {BOLD}{}{BOLD:#} {DIM}({whose}){DIM:#}\n", safe::line(&table.file));
+    let whose = safe::line(&present::data::whose(table));
+    let mut text =
+        format!("\n  {BOLD}{}{BOLD:#} {DIM}({whose}){DIM:#}\n", safe::line(&table.title()));
     let width =
         table.columns.iter().map(|column| column.name.chars().count()).max().unwrap_or(0).min(40);
     let is_shown = |(at, column): &(usize, &DraftColumn)| {
         !column.real.is_empty()
+            || column.is_kept
             || *at < SHOWN_COLUMNS && (column.is_renamed || !column.examples.is_empty())
     };
     let (shown, rest): (Vec<_>, Vec<_>) = table.columns.iter().enumerate().partition(is_shown);
-    for (_, DraftColumn { name, kind, is_renamed, examples, real, is_kept, levels }) in shown {
+    for (_, column @ DraftColumn { name, kind, is_renamed, examples, relation, .. }) in shown {
+        let real = present::data::real(column);
         let notes = [
+            relation.as_ref().map(|it| format!("  {DIM}({}){DIM:#}", safe::line(it))),
             is_renamed.then(|| format!("  {DIM}(invented name){DIM:#}")),
             (!real.is_empty())
                 .then(|| format!("  {YELLOW}real: {}{YELLOW:#}", safe::line(&real.join(", ")))),
-            (!levels.is_empty() && !is_kept).then(|| format!("  {DIM}(has common levels){DIM:#}")),
+            (!column.levels.is_empty() && !column.is_kept)
+                .then(|| format!("  {DIM}(has common levels){DIM:#}")),
         ];
         let (name, examples) = (safe::line(name), safe::line(&examples.join(", ")));
         text += &format!(

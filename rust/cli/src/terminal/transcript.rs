@@ -109,9 +109,16 @@ impl Transcript {
                 self.is_acting = false;
                 format!("   {caption}")
             }
-            EntryKind::Result { outcome, output, .. } => {
+            EntryKind::Result { outcome, output, invented, .. } => {
                 let gap = if std::mem::take(&mut self.is_acting) { "" } else { "\n" };
-                format!("{gap}{}   {}\n", self.output(output), render::label(outcome))
+                let mark =
+                    invented.then(|| format!("  {YELLOW}{}{YELLOW:#}", present::data::INVENTED));
+                format!(
+                    "{gap}{}   {}{}\n",
+                    self.output(output),
+                    render::label(outcome),
+                    mark.unwrap_or_default()
+                )
             }
             EntryKind::Changes { count, changes, .. } => {
                 let shown = if self.is_whole {

@@ -2,11 +2,16 @@
 
 use heartwood_protocol::is_in;
 
-use crate::columns::tally::{Cell, shape};
+use crate::columns::cell::{Cell, shape};
+use crate::columns::keys::long_number;
 use crate::names;
 
 /// People write these where a number belongs.
 const NON_ANSWERS: &str = "unknown refused declined pending missing not none unable other n";
+
+const MOST_FURTHER: usize = 3;
+/// As UK Biobank's have, at the most.
+const FIELD_DIGITS: usize = 6;
 
 pub(crate) const NO_HEADER: &str = "seems to have no row of column names, so the stand-in has none";
 pub(crate) const UNSURE: &str =
@@ -45,7 +50,9 @@ pub(crate) fn is_header(first: &[String], rows: &[Vec<String>]) -> Option<bool> 
         (count(Evidence::Label) + count(Evidence::MeasureLabel), count(Evidence::Measure));
     let doubts = count(Evidence::Unknown) + 2 * count(Evidence::LikeData);
     match () {
-        () if signs.first() == Some(&Some(Evidence::Key)) => Some(true),
+        () if signs.first() == Some(&Some(Evidence::Key)) => {
+            (!has_values(first, &rows)).then_some(true)
+        }
         () if count(Evidence::Data) > 0 => Some(false),
         () if count(Evidence::Key) > 0 => Some(true),
         () if doubts == 0 => {
@@ -58,13 +65,46 @@ pub(crate) fn is_header(first: &[String], rows: &[Vec<String>]) -> Option<bool> 
     }
 }
 
+/// Whether a row that starts with the name of a key goes on with values, as `MRN,4471007` does. Fields
+/// and days can be headings too, but then identifiers stand below the key.
+fn has_values(first: &[String], rows: &[&Vec<String>]) -> bool {
+    let is_value =
+        |cell: &&String| !Cell::is_text(cell) && !Cell::is_missing(cell) || cell.contains('@');
+    let is_identifier = |row: &&&Vec<String>| {
+        row[0].contains(|c: char| c.is_ascii_digit())
+            && !matches!(Cell::read(row[0].trim().as_bytes()), Cell::Date(_))
+    };
+    let is_keyed =
+        rows.iter().filter(|row| !row.is_empty()).filter(is_identifier).count() * 2 > rows.len();
+    let is_long = |cell: &String| {
+        cell.contains('@') || long_number(cell).is_some_and(|it| it.len() > FIELD_DIGITS)
+    };
+    first.iter().filter(is_value).any(|cell| !is_keyed || is_long(cell))
+}
+
+/// Whether the first of these records says whose file it is, above the real header.
+pub(crate) fn is_preamble(records: &[Vec<String>]) -> bool {
+    let [first, next, rows @ ..] = records else { return false };
+    let is_date = |row: &Vec<String>| {
+        row.first().is_some_and(|it| matches!(Cell::read(it.trim().as_bytes()), Cell::Date(_)))
+    };
+    first.first().is_some_and(|name| names::is_identifier(name))
+        && (first.last().is_some_and(String::is_empty)
+            || first.iter().any(|cell| !Cell::is_text(cell))
+            || rows.first().is_some_and(is_date))
+        && next
+            .first()
+            .is_some_and(|name| Cell::is_text(name) && !name.contains(|c: char| c.is_ascii_digit()))
+        && is_header(next, rows) == Some(true)
+}
+
 fn sign(heading: &str, cells: &[&str], is_first: bool) -> Option<Evidence> {
     match Cell::read(heading.as_bytes()) {
-        Cell::Missing => return None,
-        Cell::Number { .. } | Cell::Date(_) => return Some(Evidence::Data),
+        Cell::Missing(_) => return None,
+        Cell::Number(_) | Cell::Date(_) => return Some(Evidence::Data),
         Cell::Text => {}
     }
-    let present = || cells.iter().filter(|it| !matches!(Cell::read(it.as_bytes()), Cell::Missing));
+    let present = || cells.iter().filter(|it| !Cell::is_missing(it));
     let mostly = |test: &dyn Fn(&str) -> bool| {
         present().filter(|cell| test(cell)).count() * 2 > present().count()
     };
@@ -113,6 +153,53 @@ fn sign(heading: &str, cells: &[&str], is_first: bool) -> Option<Evidence> {
     })
 }
 
+/// How many of the `rows` below a header are headings too, as survey tools and pandas write them.
+pub(crate) fn further_rows(first: &[String], rows: &[Vec<String>]) -> usize {
+    let body = rows
+        .get(MOST_FURTHER..)
+        .filter(|body| body.len() > 1)
+        .or(rows.last_chunk::<1>().map(|it| &it[..]));
+    let is_measure = |at: &usize| {
+        let cells = body.into_iter().flatten().filter_map(|row| row.get(*at));
+        let mut present = cells.filter(|cell| !Cell::is_missing(cell)).peekable();
+        present.peek().is_some() && present.all(|cell| !Cell::is_text(cell))
+    };
+    let measures = Vec::from_iter((0..first.len()).filter(is_measure));
+    let is_heading = |row: &&Vec<String>| {
+        let is_worded = |at: &usize| {
+            let cell = row.get(*at).map_or("", |cell| cell.trim());
+            cell.starts_with(|c: char| c.is_alphabetic() || "{([%".contains(c))
+                && Cell::is_text(cell)
+                && (cell.len() > 20 || !names::mentions(cell, NON_ANSWERS))
+        };
+        let is_blank = |at: &usize| row.get(*at).is_none_or(|cell| cell.trim().is_empty());
+        let worded = Vec::from_iter(measures.iter().filter(|at| is_worded(at)));
+        // pandas gives the name of its index a row of its own.
+        let names_index = first[0].is_empty()
+            && names::is_label(&row[0])
+            && (1..row.len()).all(|at| is_blank(&at));
+        let is_like_data = |(at, cell): (usize, &String)| {
+            let mut below = body.into_iter().flatten().filter_map(|row| row.get(at));
+            !cell.is_empty()
+                && (below.clone().any(|it| it == cell)
+                    || is_full_name(cell)
+                        && below.all(|it| is_full_name(it))
+                        && !names::is_label(cell))
+        };
+        names_index
+            || *row != first
+                && !row.iter().enumerate().any(is_like_data)
+                && measures.iter().all(|at| is_worded(at) || is_blank(at))
+                && (worded.len() > 1 || worded.iter().any(|at| names::is_key(&first[**at])))
+    };
+    rows.iter().take(MOST_FURTHER).take_while(|row| !row.is_empty() && is_heading(row)).count()
+}
+
+/// A cell of a further row that can be copied unseen, since it is nobody's value.
+pub(crate) fn is_plain_heading(cell: &str, name: &str) -> bool {
+    cell.is_empty() || cell == name || names::is_label(cell) && !cell.contains(' ')
+}
+
 /// As a person's name is written.
 pub(crate) fn is_full_name(name: &str) -> bool {
     let is_proper =
@@ -130,6 +217,22 @@ mod tests {
 
     fn judged(text: &str) -> Option<bool> {
         is_header(&rows(text)[0], &rows(text)[1..])
+    }
+
+    #[test]
+    fn further_headings_are_told_from_a_participant_s_answers() {
+        let body = "1001,54,3\n1002,61,4\n1003,33,4\n1004,41,1";
+        for (top, expected) in [
+            ("id,Q1,Q2\nResponse ID,How old are you?,Children\n{a},{b},{c}", 2),
+            (",bp,bp\n,mean,sd\nperson_id,,", 2),
+            ("id,weight,height\n,kg,cm", 1),
+            ("id,age,children\n1000,unknown,refused", 0),
+            ("id,age,children\n1000,high,low", 0),
+            ("id,age,children\n,,", 0),
+        ] {
+            let rows = rows(&format!("{top}\n{body}"));
+            assert_eq!(further_rows(&rows[0], &rows[1..]), expected, "{top}");
+        }
     }
 
     #[test]

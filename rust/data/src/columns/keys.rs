@@ -6,13 +6,21 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
-use crate::columns::tally::{Cell, Tally, shape};
+use crate::columns::cell::{Cell, shape};
+use crate::columns::column::Person;
+use crate::columns::dates::DateFormat;
+use crate::columns::header::is_full_name;
+use crate::columns::owners::MOST_KEYS;
+use crate::columns::tally::FEW;
 use crate::{identifiers, names};
 
 /// Beside the participant and the columns that are named for people.
 const MOST_CANDIDATES: usize = 8;
+/// A column with more values than this could number people, whatever else does.
+pub(crate) const MANY: usize = 300;
 
 /// A table's column names and its first rows.
+#[derive(Default)]
 pub(crate) struct FirstRows {
     pub names: Vec<String>,
     pub rows: Vec<Vec<String>>,
@@ -46,8 +54,8 @@ pub(crate) struct Keys {
     /// Their values are looked for in outputs.
     pub indexed: Vec<usize>,
     /// A name or the researcher has said who the people are.
-    is_settled: bool,
-    /// Its key is known to number something of which one person can have many.
+    pub is_settled: bool,
+    /// People cannot be counted in it: its key numbers something of which one person can have many.
     pub is_finer: bool,
 }
 
@@ -62,6 +70,8 @@ pub(crate) struct Candidate {
 enum Evidence {
     /// Nothing says that it is not.
     None,
+    /// Its cells are written as people's names are.
+    Names,
     Values,
     KeyName,
     /// A name, an address or the like.
@@ -72,13 +82,53 @@ enum Evidence {
 }
 
 impl FirstRows {
-    fn values(&self, at: usize) -> impl Iterator<Item = &str> + Clone {
-        let cells = self.rows.iter().filter_map(move |row| row.get(at)).map(|cell| cell.trim());
-        cells.filter(|cell| !matches!(Cell::read(cell.as_bytes()), Cell::Missing))
+    pub(crate) fn values(&self, at: usize) -> impl Iterator<Item = &str> + Clone {
+        self.untrimmed(at).map(str::trim)
+    }
+
+    pub(crate) fn untrimmed(&self, at: usize) -> impl Iterator<Item = &str> + Clone {
+        let cells = self.rows.iter().filter_map(move |row| row.get(at)).map(String::as_str);
+        cells.filter(|cell| !Cell::is_missing(cell))
+    }
+
+    /// Of the dates among them, so that a later 01/02 is read as they are.
+    pub(crate) fn date_format(&self, at: usize) -> Option<DateFormat> {
+        let mut format = None;
+        for cell in self.values(at) {
+            if let Cell::Date(spelled) = Cell::read(cell.as_bytes()) {
+                spelled.refine(&mut format);
+            }
+        }
+        format
+    }
+
+    /// It varies, but not among the rows of one participant.
+    pub(crate) fn is_personal(&self, at: usize, participant: usize) -> bool {
+        let mut seen = HashMap::new();
+        let mut pairs = self.rows.iter().filter_map(|row| row.get(participant).zip(row.get(at)));
+        pairs.all(|(whose, cell)| *seen.entry(whose).or_insert(cell) == cell)
+            && seen.len() + FEW <= self.rows.len()
+            && self.values(at).any(|cell| Some(cell) != self.values(at).next())
+    }
+
+    /// It numbers a participant's rows, as a visit does: few values, none twice, and one that nearly all have.
+    pub(crate) fn is_occasion(&self, at: usize, participant: usize) -> bool {
+        let pairs = self.rows.iter().filter_map(|row| row.get(participant).zip(row.get(at)));
+        let (mut seen, mut people, mut counts) =
+            (HashSet::new(), HashSet::new(), HashMap::<_, usize>::new());
+        for (whose, cell) in pairs {
+            people.insert(whose);
+            *counts.entry(cell).or_default() += 1;
+            if !seen.insert((whose, cell)) || Cell::is_missing(cell) || counts.len() > FEW {
+                return false;
+            }
+        }
+        people.len() + FEW <= seen.len()
+            && counts.values().any(|count| count * 5 >= people.len() * 4)
     }
 
     /// A few may differ, as a second row of headings does.
-    fn mostly(&self, at: usize, test: impl Fn(&str) -> bool) -> bool {
+    pub(crate) fn mostly(&self, at: usize, test: impl Fn(&str) -> bool) -> bool {
         let count = self.values(at).count();
         count > 0 && self.values(at).filter(|cell| test(cell)).count() * 3 >= count * 2
     }
@@ -87,24 +137,26 @@ impl FirstRows {
         let name = &self.names[at];
         let is_date = |cell: &str| matches!(Cell::read(cell.as_bytes()), Cell::Date(_));
         let is_measure = |cell: &str| match Cell::read(cell.as_bytes()) {
-            Cell::Number { places, .. } => places > 0 && !cell.ends_with(".0"),
+            Cell::Number(number) => number.places > 0 && !cell.ends_with(".0"),
             _ => is_date(cell),
         };
         let is_long = |cell: &str| long_number(cell).is_some() && !is_measure(cell);
-        let is_joined = |cell: &str| joins.people.contains(&identifiers::hash(cell.as_bytes()));
         Some(match () {
             () if names::numbers_people(name) => Evidence::Certain,
+            () if names::is_family(name) => return None,
             () if names::is_identifier(name) && !names::is_key(name) => Evidence::Direct,
             () if names::rules_out_people(name, self.mostly(at, is_long))
                 || self.values(at).next().is_none() =>
             {
                 return None;
             }
-            () if self.mostly(at, |cell| is_numbering(cell) && is_joined(cell)) => Evidence::Joined,
+            () if self.mostly(at, |cell| joins.is_person(cell)) => Evidence::Joined,
             () if names::is_key(name) => Evidence::KeyName,
             () if self.mostly(at, is_date) => return None,
             () if self.mostly(at, is_measure) => Evidence::None,
             () if self.mostly(at, is_numbering) => Evidence::Values,
+            () if names::mentions(name, "who initials") => Evidence::Direct,
+            () if self.mostly(at, is_full_name) => Evidence::Names,
             () => Evidence::None,
         })
     }
@@ -117,6 +169,10 @@ pub(crate) fn is_numbering(cell: &str) -> bool {
 }
 
 impl Joins {
+    pub(crate) fn is_person(&self, cell: &str) -> bool {
+        is_numbering(cell) && self.people.contains(&identifiers::hash(cell.as_bytes()))
+    }
+
     pub(crate) fn add(&mut self, table: &FirstRows) {
         for (at, name) in table.names.iter().enumerate() {
             *self.tables.entry(names::words(name).concat()).or_default() += 1;
@@ -148,7 +204,7 @@ impl Keys {
             Chosen::Column(at) => Some(at),
             Chosen::NoColumn => None,
             Chosen::Nothing => {
-                counted.first().filter(|best| best.sign > Evidence::None).map(|best| best.at)
+                counted.first().filter(|best| best.sign > Evidence::Names).map(|best| best.at)
             }
         };
         let is_settled = counted.first().is_some_and(|best| best.sign >= Evidence::Joined);
@@ -169,30 +225,39 @@ impl Keys {
             _ => *sign >= Evidence::Direct || names::is_identifier(&table.names[*at]),
         };
         let indexed = counted.iter().filter(is_identifying).map(|candidate| candidate.at).collect();
-        counted.retain(|candidate| !is_settled || candidate.sign > Evidence::None);
+        counted.retain(|candidate| !is_settled || candidate.sign > Evidence::Names);
         let certain =
             counted.iter().filter(|candidate| candidate.sign == Evidence::Certain).count();
-        counted.truncate(certain + MOST_CANDIDATES);
-        Self { participant, counted, indexed, is_settled, is_finer }
+        // One place is left for the number of the row.
+        let are_too_many = certain >= MOST_KEYS;
+        counted.truncate((certain + MOST_CANDIDATES).min(MOST_KEYS - 1));
+        Self { participant, counted, indexed, is_settled, is_finer: is_finer || are_too_many }
     }
 
-    pub(crate) fn watch(&self, at: usize, names: &[String], shared_by: usize) -> Tally {
-        let is_joined = |other: &Candidate| other.at == at && other.sign >= Evidence::Joined;
-        let is_person = self.participant == Some(at) || self.counted.iter().any(is_joined);
-        Tally::new(&names[at], names.len(), is_person, shared_by)
+    pub(crate) fn person(&self, table: &FirstRows, at: usize) -> Option<Person> {
+        let own = self.participant?;
+        let is_twin = || table.rows.iter().all(|row| row.get(at) == row.get(own));
+        match self.counted.iter().find(|other| other.at == at).map(|other| other.sign) {
+            _ if at == own || names::is_family(&table.names[at]) => Some(Person::Own),
+            Some(Evidence::Joined | Evidence::Certain) if is_twin() => Some(Person::Own),
+            Some(Evidence::Certain) => Some(Person::Alias),
+            Some(Evidence::Joined) => Some(Person::Other),
+            _ => None,
+        }
     }
 
-    /// For each of `counted`, whether it could still be a person's now that all of it has been seen.
-    pub(crate) fn plausible<'a>(&self, watch: impl Fn(usize) -> Option<&'a Tally>) -> Vec<bool> {
-        let is_plausible = |&Candidate { at, sign }: &Candidate| match watch(at) {
-            Some(watch) if watch.is_empty() && self.participant != Some(at) => false,
-            Some(watch) if sign < Evidence::Direct && self.participant != Some(at) => {
-                !watch.is_levelled()
-                    || !self.is_settled && (sign > Evidence::None || !watch.has_few())
-            }
-            _ => true,
+    /// Whether one of `counted` could be a person's, having had so many different values.
+    pub(crate) fn counts(&self, key: usize, name: &str, values: usize) -> bool {
+        let Candidate { at, sign } = self.counted[key];
+        let least = match sign {
+            _ if self.participant == Some(at) => 0,
+            _ if sign >= Evidence::Direct || names::is_identifier(name) => 1,
+            _ if self.is_settled => MANY + 1,
+            Evidence::Names if self.participant.is_none() => 1,
+            Evidence::None | Evidence::Names => FEW + 1,
+            _ => 1,
         };
-        self.counted.iter().map(is_plausible).collect()
+        values >= least
     }
 }
 

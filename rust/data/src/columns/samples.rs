@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use heartwood_protocol::is_in;
 
+use crate::columns::cell::{Cell, shape};
 use crate::columns::header::is_full_name;
 use crate::columns::keys::is_numbering;
-use crate::columns::tally::{Cell, shape};
 use crate::names;
 
 /// What numbered columns are commonly named after, where they are not people.

@@ -1,22 +1,30 @@
 //! Watches a column's cells go by, in memory that does not grow with their number.
 
-use foldhash::{HashMap, HashSet};
+use std::hash::BuildHasher;
 
-use crate::columns::column::{Column, Kind};
-use crate::columns::dates::{DateFormat, Spelled};
-use crate::{identifiers, names};
+use foldhash::HashSet;
+use foldhash::quality::RandomState;
 
-const MOST_LEVELS: usize = 300;
-const LEVELS_IN_A_TABLE: usize = 100_000;
-const LEVEL_BYTES: usize = 100;
+use crate::columns::batch::{Batch, Value};
+use crate::columns::cell::{self, Cell, Number, shape};
+use crate::columns::column::{Column, Declared, Kind, Level, Person, Values};
+use crate::columns::dates::{self, DateFormat};
+use crate::columns::keys::FirstRows;
+use crate::columns::levels::{Levels, coarse_percent};
+use crate::columns::notation::{self, Notation};
+use crate::columns::owners::{KeySet, Owners, Sharers};
+use crate::columns::range::{self, Range};
+use crate::names;
+
 const MASK_BYTES: usize = 40;
-/// A key is taken to be unique if this many of its first values are.
+/// A column is taken to be unique if this many of its first values are.
 const SAMPLED_KEYS: usize = 2000;
-const FEW: usize = 20;
+pub(super) const FEW: usize = 20;
+/// Among a measure's values, so many may have labels, such as 999 for "refused".
+const MOST_SENTINELS: usize = 10;
 
-const MISSING: [&str; 12] =
-    ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "\\N", ".", "#N/A"];
-const FLAGS: [(&str, &str); 9] = [
+const FLAGS: [(&str, &str); 10] = [
+    ("1.0", "0.0"),
     ("1", "0"),
     ("true", "false"),
     ("True", "False"),
@@ -28,233 +36,334 @@ const FLAGS: [(&str, &str); 9] = [
     ("Y", "N"),
 ];
 
+#[derive(Default)]
 pub(crate) struct Tally {
     name: String,
-    is_person: bool,
-    /// A level is offered, and a mask kept, only if this many share it.
-    shared_by: usize,
+    person: Option<Person>,
+    declared: Declared,
+    is_key: bool,
+    is_coded: bool,
+    hasher: RandomState,
     missing: Option<&'static str>,
-    /// Until there are too many values.
-    levels: Option<HashMap<Box<[u8]>, Sharers>>,
-    most_levels: usize,
+    absent: Sharers,
+    present: Sharers,
+    /// Until its values prove not to be levels.
+    levels: Option<Levels>,
+    range: Option<Range>,
+    sentinels: Vec<f64>,
     /// Until one repeats.
     keys: Option<HashSet<u64>>,
-    has_repeats: bool,
     /// Until a value differs from it.
     mask: Option<Vec<u8>>,
     /// These count a known level once.
     numbers: usize,
     dates: usize,
     texts: usize,
+    typed: usize,
     places: usize,
     mark: u8,
+    notation: Notation,
+    loose_mask: Option<String>,
     date: Option<DateFormat>,
     has_codes: bool,
-}
-
-/// Who has one level.
-#[derive(Default)]
-struct Sharers {
-    rows: usize,
-    /// The first distinct values of each key.
-    by_key: Vec<Vec<u64>>,
-    /// Of each key, there are as many as are wanted.
-    is_common: bool,
-}
-
-impl Sharers {
-    fn add(&mut self, keys: &[u64], shared_by: usize) {
-        if self.is_common {
-            return;
-        }
-        self.rows += 1;
-        self.by_key.resize_with(keys.len(), Vec::new);
-        for (seen, key) in self.by_key.iter_mut().zip(keys) {
-            if seen.len() < shared_by && !seen.contains(key) {
-                seen.push(*key);
-            }
-        }
-        self.is_common = self.are_enough(std::iter::repeat(true), shared_by);
-    }
-
-    fn are_enough(&self, plausible: impl Iterator<Item = bool>, shared_by: usize) -> bool {
-        let mut keys = self.by_key.iter().zip(plausible);
-        self.rows >= shared_by
-            && keys.all(|(seen, is_plausible)| !is_plausible || seen.len() == shared_by)
-    }
-}
-
-pub(crate) enum Cell<'a> {
-    Missing,
-    /// A leading zero makes it a code, which is text.
-    Number {
-        places: usize,
-        mark: u8,
-        is_code: bool,
-    },
-    Date(Spelled<'a>),
-    Text,
-}
-
-impl<'a> Cell<'a> {
-    pub(crate) fn read(cell: &'a [u8]) -> Self {
-        let digits = |text: &[u8]| text.iter().take_while(|byte| byte.is_ascii_digit()).count();
-        let unsigned = if let [b'-' | b'+', rest @ ..] = cell { rest } else { cell };
-        let (whole, rest) = unsigned.split_at(digits(unsigned));
-        let (mark, places, rest) = match rest {
-            [mark @ (b'.' | b','), rest @ ..] => (*mark, digits(rest), &rest[digits(rest)..]),
-            _ => (b'.', 0, rest),
-        };
-        let is_code = whole.len() > 1 && whole[0] == b'0';
-        match rest {
-            _ if whole.len() + places == 0 && missing(cell).is_some() => Self::Missing,
-            _ if whole.len() + places == 0 => Self::Text,
-            [] => Self::Number { places, mark, is_code },
-            [b'e' | b'E', b'-' | b'+', power @ ..] if digits(power) == power.len() => {
-                Self::Number { places: places.max(1), mark, is_code }
-            }
-            _ => Spelled::read(cell).map_or(Self::Text, Self::Date),
-        }
-    }
-}
-
-fn missing(cell: &[u8]) -> Option<&'static str> {
-    MISSING.into_iter().find(|token| token.as_bytes() == cell)
-}
-
-pub(crate) fn shape(byte: u8) -> u8 {
-    match byte {
-        b'0'..=b'9' => b'9',
-        b'A'..=b'Z' => b'A',
-        b'a'..=b'z' => b'a',
-        other => other,
-    }
+    has_two_spellings: bool,
 }
 
 impl Tally {
-    /// `columns` is the width of the table, which shares one allowance of memory.
-    pub(crate) fn new(name: &str, columns: usize, is_person: bool, shared_by: usize) -> Self {
+    pub(crate) fn new(
+        table: &FirstRows,
+        at: usize,
+        person: Option<Person>,
+        declared: Declared,
+    ) -> Self {
+        let name = &table.names[at];
+        let is_key = person.is_some() || names::is_key(name);
+        let is_private = person.is_some() || names::is_identifier(name) || names::is_family(name);
+        let sentinels = declared.levels.iter().filter_map(|level| level.value.parse().ok());
         Self {
-            name: name.to_owned(),
-            is_person,
-            shared_by,
-            missing: None,
-            levels: (!is_person && !names::is_identifier(name)).then(HashMap::default),
-            most_levels: MOST_LEVELS.min(LEVELS_IN_A_TABLE / columns.max(1)),
-            keys: (is_person || names::is_key(name) || columns <= 200).then(HashSet::default),
-            has_repeats: false,
-            mask: None,
-            numbers: 0,
-            dates: 0,
-            texts: 0,
-            places: 0,
+            name: name.clone(),
+            person,
+            is_key,
+            is_coded: is_key || names::is_coded(name),
+            levels: (!is_private).then(Levels::default),
+            range: (!is_private && !is_key).then(Range::default),
+            sentinels: sentinels.filter(|_| declared.levels.len() <= MOST_SENTINELS).collect(),
+            keys: (is_key || table.names.len() <= 200).then(HashSet::default),
+            notation: Notation::of(table.untrimmed(at), is_key),
+            loose_mask: notation::loose_mask(table.values(at)),
+            date: table.date_format(at),
             mark: b'.',
-            date: None,
-            has_codes: false,
+            declared,
+            ..Self::default()
         }
     }
 
-    /// It has had few enough values to keep them all.
-    pub(crate) fn is_levelled(&self) -> bool {
-        self.levels.is_some()
+    /// How many levels it is holding.
+    pub(crate) fn held(&self) -> usize {
+        self.levels.as_ref().map_or(0, Levels::len)
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.numbers + self.dates + self.texts == 0
+    pub(crate) fn thin(&mut self, counted: KeySet) {
+        self.levels.take_if(|levels| !levels.thin(counted));
     }
 
-    pub(crate) fn has_few(&self) -> bool {
-        self.levels.as_ref().is_some_and(|levels| levels.len() <= FEW)
-    }
-
-    /// `keys` are the row's values in the columns that could say whose it is.
-    pub(crate) fn see(&mut self, cell: &[u8], keys: &[u64]) {
-        let cell = cell.trim_ascii();
-        if cell.is_empty() {
-            self.missing.get_or_insert("");
-        } else if let Some(sharers) = self.levels.as_mut().and_then(|levels| levels.get_mut(cell)) {
-            sharers.add(keys, self.shared_by);
-            self.has_repeats = true;
-        } else {
-            self.see_new(cell, keys);
-        }
-    }
-
-    fn see_new(&mut self, cell: &[u8], owners: &[u64]) {
-        let is_first = self.is_empty();
-        match Cell::read(cell) {
-            Cell::Missing => return self.missing = self.missing.or(missing(cell)),
-            Cell::Number { places, mark, is_code } => {
-                self.numbers += 1;
-                self.has_codes |= is_code;
-                if places > self.places {
-                    (self.places, self.mark) = (places, mark);
+    pub(crate) fn see(&mut self, batch: &Batch, at: usize, owners: &Owners) {
+        self.range.iter_mut().for_each(|range| range.count_by(owners.counted));
+        for (row, value) in batch.columns[at].iter().enumerate() {
+            let missing = match *value {
+                Value::Missing => Some(""),
+                Value::Text(span) => self.text(batch.text(span), row, owners),
+                Value::Whole(whole) => self.typed(whole as u64, whole as f64, value, row, owners),
+                Value::Number(number) => self.typed(number.to_bits(), number, value, row, owners),
+                Value::Date(days) => self.typed_date(days, row, owners),
+            };
+            match missing {
+                None => self.present.add(row, owners),
+                Some(spelling) => {
+                    if self.missing != Some(spelling) {
+                        let trouble =
+                            |it: &&str| cell::MISSING.iter().position(|other| other == it);
+                        self.missing =
+                            self.missing.into_iter().chain([spelling]).max_by_key(trouble);
+                    }
+                    self.absent.add(row, owners)
                 }
-            }
-            Cell::Date(spelled) => {
-                self.dates += 1;
-                spelled.refine(&mut self.date);
-            }
-            Cell::Text => self.texts += 1,
-        }
-        let shaped = || cell.iter().copied().map(shape);
-        if is_first && cell.len() <= MASK_BYTES && cell.is_ascii() {
-            self.mask = Some(shaped().collect());
-        }
-        self.mask.take_if(|mask| !shaped().eq(mask.iter().copied()));
-        if let Some(keys) = self.keys.as_mut().filter(|keys| keys.len() < SAMPLED_KEYS) {
-            self.has_repeats |= !keys.insert(identifiers::hash(cell));
-            self.keys.take_if(|_| self.has_repeats);
-        }
-        self.levels.take_if(|levels| levels.len() == self.most_levels || cell.len() > LEVEL_BYTES);
-        if let Some(levels) = &mut self.levels {
-            levels.entry(cell.into()).or_default().add(owners, self.shared_by);
+            };
         }
     }
 
-    /// `plausible` says which of the keys count. `decode` turns the file's bytes into text.
-    pub(crate) fn finish(self, plausible: &[bool], decode: impl Fn(&[u8]) -> String) -> Column {
-        let kind = self.kind();
-        let has_levels = !matches!(kind, Kind::Date(_) | Kind::Flag(..)) && self.places <= 1;
-        let seen = self.levels.as_ref().filter(|_| has_levels && self.has_repeats);
-        let common = seen
-            .into_iter()
-            .flatten()
-            .filter(|(_, sharers)| sharers.are_enough(plausible.iter().copied(), self.shared_by));
-        let mut levels: Vec<_> = common.map(|(level, _)| decode(level)).collect();
-        // Their order in the file would say which came first.
-        levels.sort();
-        let is_typed = matches!(kind, Kind::Integer | Kind::Decimal { .. } | Kind::Date(_));
+    /// Each of these three returns how the cell spells a missing value, if it is one.
+    #[inline]
+    fn text(&mut self, whole: &[u8], row: usize, owners: &Owners) -> Option<&'static str> {
+        let cell = whole.trim_ascii();
+        if cell.is_empty() {
+            return Some(if whole.is_empty() { "" } else { " " });
+        }
+        let key = if self.is_watching() { self.hasher.hash_one(cell) } else { 0 };
+        if self.is_known(key, row, owners) {
+            return None;
+        }
+        let marked = self.notation.is_marked().then(|| self.notation.read(cell)).flatten();
+        let value = match marked.map_or_else(|| Cell::read(cell), Cell::Number) {
+            Cell::Missing(spelling) => return Some(spelling),
+            Cell::Number(number) => self.number(number, row, owners),
+            Cell::Date(spelled) => {
+                let day = spelled.refine(&mut self.date);
+                self.has_two_spellings |= self.date.as_ref().is_some_and(|it| !spelled.suits(it));
+                return self.day(day, row, owners);
+            }
+            Cell::Text => {
+                self.texts += 1;
+                f64::NAN
+            }
+        };
+        if self.numbers + self.texts == 1 && cell.len() <= MASK_BYTES && cell.is_ascii() {
+            self.mask = Some(cell.iter().copied().map(shape).collect());
+        }
+        let fits = |mask: &[u8]| {
+            mask.len() == cell.len() && mask.iter().zip(cell).all(|(it, byte)| *it == shape(*byte))
+        };
+        self.mask.take_if(|mask| !fits(mask));
+        self.add(key, (cell, value), row, owners);
+        None
+    }
+
+    #[inline]
+    fn typed(
+        &mut self,
+        key: u64,
+        value: f64,
+        cell: &Value,
+        row: usize,
+        owners: &Owners,
+    ) -> Option<&'static str> {
+        if !self.is_known(key, row, owners) {
+            let is_tenths = || ((value * 10.0) as i64 as f64 - value * 10.0).abs() < 1e-4;
+            let places = if let Value::Whole(_) = cell { 0 } else { 2 - usize::from(is_tenths()) };
+            self.typed += 1;
+            self.number(Number { value, places, mark: b'.', is_code: false }, row, owners);
+            if self.is_watching() {
+                self.add(key, (cell.spelled().as_bytes(), value), row, owners);
+            }
+        }
+        None
+    }
+
+    #[inline]
+    fn typed_date(&mut self, days: f64, row: usize, owners: &Owners) -> Option<&'static str> {
+        let has_time = days != f64::from(days as i32);
+        if self.date.as_ref().is_none_or(|format| has_time && !format.has_time()) {
+            self.date = Some(DateFormat::year_first("-", has_time));
+        }
+        self.typed += 1;
+        self.day(days as i32, row, owners)
+    }
+
+    #[inline]
+    fn is_watching(&self) -> bool {
+        self.levels.is_some() || self.keys.as_ref().is_some_and(|keys| keys.len() < SAMPLED_KEYS)
+    }
+
+    /// Counts it, if it is a level that has been seen.
+    #[inline]
+    fn is_known(&mut self, key: u64, row: usize, owners: &Owners) -> bool {
+        let Some(seen) = self.levels.as_mut().and_then(|levels| levels.get(key)) else {
+            return false;
+        };
+        if !seen.sharers.add(row, owners) {
+            let value = seen.value;
+            self.keys = None;
+            self.measure(value, row, owners);
+        }
+        true
+    }
+
+    #[inline]
+    fn add(&mut self, key: u64, level: (&[u8], f64), row: usize, owners: &Owners) {
+        self.keys.take_if(|keys| keys.len() < SAMPLED_KEYS && !keys.insert(key));
+        let is_measure = self.places > 1 && !self.is_coded && self.held() > FEW;
+        self.levels.take_if(|levels| is_measure || !levels.add(key, level, row, owners));
+    }
+
+    #[inline]
+    fn number(&mut self, number: Number, row: usize, owners: &Owners) -> f64 {
+        self.numbers += 1;
+        self.has_codes |= number.is_code;
+        if number.places > self.places {
+            (self.places, self.mark) = (number.places, number.mark);
+        }
+        if self.dates == 0 {
+            self.measure(number.value, row, owners);
+        }
+        number.value
+    }
+
+    #[inline]
+    fn day(&mut self, day: i32, row: usize, owners: &Owners) -> Option<&'static str> {
+        self.dates += 1;
+        // A few codes can look like dates.
+        if self.dates == FEW && self.present.rows < 2 * FEW as u64 {
+            (self.levels, self.keys) = (None, None);
+        }
+        if self.numbers == 0 {
+            self.measure(day.into(), row, owners);
+        }
+        None
+    }
+
+    #[inline]
+    fn measure(&mut self, value: f64, row: usize, owners: &Owners) {
+        if let Some(range) = self.range.as_mut().filter(|_| !self.sentinels.contains(&value)) {
+            range.see(value, row, owners);
+        }
+    }
+
+    pub(crate) fn finish(self, counted: KeySet, shared_by: usize) -> Column {
+        let kind = self.kind(shared_by);
+        let is_measured = matches!(kind, Kind::Integer | Kind::Decimal { .. } | Kind::Date(_));
+        let is_unique = self.keys.is_some() && !kind.is_date();
+        let count = self.levels.as_ref().and_then(Levels::count);
+        let has_few = !is_unique && !kind.is_date() && count.is_some_and(|count| count <= FEW);
+        let values = self.values(&kind, has_few, counted);
         Column {
             missing: self.missing.map(str::to_owned),
-            is_category: seen.is_some_and(|seen| seen.len() <= FEW)
-                || !is_typed && !levels.is_empty(),
-            is_unique: self.keys.is_some() && !self.has_repeats,
-            has_stray_text: is_typed && self.texts > 0,
-            levels,
-            is_person: self.is_person,
-            ..Column::new(self.name, kind)
+            is_category: has_few || !is_measured && !values.levels.is_empty(),
+            is_unique,
+            is_typed: self.typed * 2 > self.numbers + self.dates + self.texts,
+            is_labelled: self.declared.levels.iter().any(|level| level.label.is_some()),
+            has_stray_text: (is_measured || kind.is_number()) && self.texts > 0
+                || kind.is_date() && self.has_two_spellings,
+            is_narrow: self.declared.is_narrow,
+            notation: self.notation,
+            headings: self.declared.headings[0].clone(),
+            person: self.person,
+            name: self.name,
+            kind,
+            values,
+            ..Column::default()
         }
     }
 
-    fn kind(&self) -> Kind {
+    fn values(&self, kind: &Kind, has_few: bool, counted: KeySet) -> Values {
+        let all = self.levels.iter().flat_map(Levels::all).filter(|_| !kind.is_date());
+        let mut common = Vec::from_iter(all.filter(|it| it.sharers.are_enough(counted)));
+        let shared: u64 = common.iter().map(|it| it.sharers.rows).sum();
+        let is_measure = matches!(kind, Kind::Integer | Kind::Decimal { .. })
+            && !(has_few || self.is_coded)
+            && (names::is_measure(&self.name) || self.places > 0 || shared * 2 < self.present.rows);
+        let range = self.range(kind, counted).filter(|_| is_measure || kind.is_date());
+        if is_measure {
+            common.retain(|it| self.sentinels.contains(&it.value) && range.is_some());
+        } else if self.is_key && !names::is_coded(&self.name) && shared * 2 < self.present.rows {
+            // A key that had only these would join nothing.
+            common.clear();
+        } else if matches!(kind, Kind::Flag(..)) && common.len() < 2 {
+            // Both are in every stand-in, so offering one would say that few have the other.
+            common.clear();
+        }
+        // Shares of all the rows would give away that of the rare levels.
+        let whole = if is_measure { self.present.rows } else { shared };
+        let declared: foldhash::HashMap<_, _> =
+            self.declared.levels.iter().map(|level| (&*level.value, level)).collect();
+        let mut levels = Vec::from_iter(common.iter().map(|seen| {
+            let value = cell::text(&seen.text).into_owned();
+            let declared = declared.get(&*value).map(|it| Level::clone(it)).unwrap_or_default();
+            Level { value, percent: coarse_percent(seen.sharers.rows, whole), ..declared }
+        }));
+        // Their order in the file would say which came first.
+        let number = |level: &Level| level.value.parse().unwrap_or(f64::INFINITY);
+        levels.sort_by(|a, b| number(a).total_cmp(&number(b)).then_with(|| a.value.cmp(&b.value)));
+        levels.dedup_by(|a, b| a.value == b.value);
+        let is_split = self.absent.are_enough(counted) && self.present.are_enough(counted);
+        let [shown, real] = &self.declared.headings;
+        Values {
+            label: self.declared.label.clone(),
+            headings: if shown == real { Vec::new() } else { real.clone() },
+            levels,
+            range,
+            missing_percent: is_split.then(|| {
+                coarse_percent(self.absent.rows, self.absent.rows + self.present.rows).min(95)
+            }),
+        }
+    }
+
+    fn range(&self, kind: &Kind, counted: KeySet) -> Option<(f64, f64)> {
+        let (low, high) = self.range.as_ref()?.ends(counted)?;
+        let year = |day: i32| f64::from(dates::date_of(day).0);
+        match kind {
+            _ if self.numbers > 0 && self.dates > 0 => None,
+            Kind::Date(_) if self.dates > 0 => Some((year(low as i32), year(high as i32))),
+            Kind::Date(_) => Some((year(dates::unpack(low)), year(dates::unpack(high)))),
+            _ => range::coarsen((low, high), self.places == 0),
+        }
+    }
+
+    fn kind(&self, shared_by: usize) -> Kind {
         let Self { numbers, dates, texts, mark, .. } = *self;
         let (values, places) = (numbers + dates + texts, self.places.min(6));
-        let mask = self.mask.as_deref().filter(|_| values >= self.shared_by);
+        let mask = self.mask.as_deref().filter(|_| numbers + texts >= shared_by);
         let mask = mask.map(|mask| String::from_utf8_lossy(mask).into_owned());
+        let mask = mask.or(self.loose_mask.clone().filter(|_| texts >= shared_by));
         let has = |level: &str| {
-            self.levels.as_ref().is_some_and(|seen| seen.contains_key(level.as_bytes()))
+            self.levels.iter().flat_map(Levels::all).any(|seen| *seen.text == *level.as_bytes())
         };
-        let flag = FLAGS.into_iter().find(|(yes, no)| values == 2 && has(yes) && has(no));
-        let is_packed_date = self.mask.as_deref() == Some(b"99999999")
-            && names::mentions(&self.name, "date dt dob dod");
-        match (self.is_person || names::is_key(&self.name), flag, &self.date) {
+        let flag = FLAGS.into_iter().find(|(yes, no)| match values {
+            // A library takes it for yes or no although it is never the other.
+            1 => yes.eq_ignore_ascii_case("true") && (has(yes) || has(no)),
+            _ => values == 2 && has(yes) && has(no),
+        });
+        let is_packed_date =
+            self.mask.as_deref() == Some(b"99999999") && names::is_date(&self.name);
+        match (self.is_key, flag, &self.date) {
             _ if values == 0 && self.missing.is_some() => Kind::Empty,
-            (true, ..) if numbers == values && !self.has_codes => Kind::NumberKey { places },
+            // A row of totals may end the table.
+            (true, ..) if (numbers == values || texts == 1 && numbers > FEW) && !self.has_codes => {
+                Kind::NumberKey { places }
+            }
             (true, ..) => Kind::TextKey { mask },
             (_, Some((yes, no)), _) => Kind::Flag(yes.to_owned(), no.to_owned()),
             (_, _, Some(format)) if dates * 2 > values => Kind::Date(format.clone()),
-            _ if is_packed_date => Kind::Date(DateFormat::year_first(None)),
+            _ if is_packed_date => Kind::Date(DateFormat::year_first("", false)),
             _ if numbers * 2 <= values || self.has_codes => Kind::Text { mask },
             _ if places == 0 => Kind::Integer,
             _ => Kind::Decimal { places, mark: mark.into() },
@@ -268,9 +377,18 @@ mod tests {
 
     /// Each row is a participant's number and a cell.
     fn watched(name: &str, rows: impl IntoIterator<Item = (u64, String)>) -> Column {
-        let mut watch = Tally::new(name, 3, false, 21);
-        rows.into_iter().for_each(|(participant, cell)| watch.see(cell.as_bytes(), &[participant]));
-        watch.finish(&[true], |level| String::from_utf8_lossy(level).into_owned())
+        let (people, cells): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
+        let first = cells.iter().take(400).map(|cell| vec![cell.clone()]).collect();
+        let table = FirstRows { names: vec![name.to_owned()], rows: first };
+        let (mut tally, mut batch) =
+            (Tally::new(&table, 0, None, Declared::default()), Batch::new(1));
+        batch.columns[0] = cells.iter().map(|cell| batch.keep(cell.as_bytes())).collect();
+        tally.see(&batch, 0, &Owners { hashes: &[people], counted: 1, shared_by: 21 });
+        tally.finish(1, 21)
+    }
+
+    fn levels(column: Column) -> Vec<(String, u8)> {
+        column.values.levels.into_iter().map(|level| (level.value, level.percent)).collect()
     }
 
     #[test]
@@ -279,8 +397,25 @@ mod tests {
             (0..people * each).map(move |n| (n % people, level.to_owned()))
         };
         let all = rows("common", 21, 1).chain(rows("rare", 20, 50));
-        assert_eq!(watched("diagnosis", all.clone()).levels, ["common"]);
-        assert!(watched("email", all).levels.is_empty());
+        assert_eq!(levels(watched("diagnosis", all.clone())), [("common".to_owned(), 100)]);
+        assert!(watched("email", all).values.is_empty());
+    }
+
+    #[test]
+    fn thousands_of_common_codes_are_found_among_more_rare_ones_than_are_kept() {
+        let code = |n: u64| {
+            if n.is_multiple_of(3) { format!("R{n}") } else { format!("C{}", n / 3 % 3000) }
+        };
+        assert_eq!(levels(watched("code", (0..300_000).map(|n| (n, code(n))))).len(), 3000);
+    }
+
+    #[test]
+    fn a_measure_has_a_range_and_a_code_has_levels() {
+        let values =
+            |name| watched(name, (0..3000).map(|n| (n, format!("{}", 18 + n % 70)))).values;
+        assert_eq!((values("age").range, values("age").levels.len()), (Some((20.0, 85.0)), 0));
+        assert_eq!((values("job_code").range, values("job_code").levels.len()), (None, 70));
+        assert!(watched("age", (0..900).map(|n| (n % 20, format!("{n}")))).values.is_empty());
     }
 
     #[test]
@@ -288,6 +423,7 @@ mod tests {
         let kind =
             |name, cell: fn(u64) -> String| watched(name, (0..500).map(|n| (n, cell(n)))).kind;
         assert_eq!(kind("age", |n| format!("{n}")), Kind::Integer);
+        assert_eq!(kind("cost", |n| format!("{},{n:03}", n + 1)), Kind::Integer);
         assert_eq!(kind("dose", |n| format!("-{n},25")), Kind::Decimal { places: 2, mark: ',' });
         assert_eq!(kind("zip", |n| format!("{n:05}")), Kind::Text { mask: Some("99999".into()) });
         assert_eq!(

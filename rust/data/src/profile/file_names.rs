@@ -1,11 +1,12 @@
 //! File names that are safe to show. A folder of one file for each participant would list them all,
 //! and the folders of a partitioned table are named after its values.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
 use crate::columns::keys::long_number;
-use crate::formats;
+use crate::formats::{self, Source};
+use crate::profile::table::{has_one_person, is_keyless};
 
 /// How many of a series get a stand-in.
 const KEPT: usize = 3;
@@ -64,14 +65,14 @@ pub(crate) fn disguise(paths: &[&Path]) -> Vec<Option<String>> {
 }
 
 /// As [`disguise`], for tables of one shape that have no key. `None` unless they seem named after people.
-pub(crate) fn disguise_people(names: &[&str]) -> Option<Vec<Option<String>>> {
+/// With `are_keyed`, each is known to have one participant.
+pub(crate) fn disguise_people(names: &[&str], are_keyed: bool) -> Option<Vec<Option<String>>> {
     let letters: HashSet<_> =
         names.iter().map(|name| name.replace(|c: char| c.is_ascii_digit(), "")).collect();
     let invent = |(at, name): (usize, &&str)| {
         let part = |(depth, part): (usize, &str)| {
-            let ending = formats::of(part).and(part.rfind('.')).map_or(part.len(), |at| {
-                if part.ends_with("gz") { part[..at].rfind('.').unwrap_or(at) } else { at }
-            });
+            let ending =
+                part.len() - if is_table(part) { formats::extension(part).0.len() } else { 0 };
             match names.iter().all(|other| other.split('/').nth(depth) == Some(part)) {
                 true => part.to_owned(),
                 false => format!("{}{}", 9_000_001 + at, &part[ending..]),
@@ -79,14 +80,70 @@ pub(crate) fn disguise_people(names: &[&str]) -> Option<Vec<Option<String>>> {
         };
         (at < KEPT).then(|| Vec::from_iter(name.split('/').enumerate().map(part)).join("/"))
     };
-    (letters.len() >= ONE_EACH).then(|| names.iter().enumerate().map(invent).collect())
+    // So are those in folders that are one person's each.
+    let is_known = are_keyed || names.iter().all(|name| as_pattern(name) != *name);
+    (letters.len() >= if is_known { 2 } else { ONE_EACH })
+        .then(|| names.iter().enumerate().map(invent).collect())
+}
+
+/// For each of a file's tables, its name in the stand-in as [`disguise`] has it, and whether it is one of
+/// several of a shape that have no key. A table that has no name is `Some(None)`.
+pub(super) fn disguise_sheets(sources: &[Source]) -> Vec<(Option<Option<String>>, bool)> {
+    let names = Vec::from_iter(
+        sources.iter().map(|it| it.sheet.as_deref().unwrap_or("-").replace('/', "\0")),
+    );
+    let mut shown = disguise(&Vec::from_iter(names.iter().map(Path::new)));
+    let mut shapes = BTreeMap::<_, Vec<_>>::new();
+    for (at, source) in
+        sources.iter().enumerate().filter(|(_, it)| is_keyless(it) || has_one_person(it))
+    {
+        shapes.entry((&source.first_rows.names, has_one_person(source))).or_default().push(at);
+    }
+    let mut are_alike = vec![false; sources.len()];
+    for ((_, are_keyed), alike) in shapes.into_iter().filter(|(_, alike)| alike.len() > 1) {
+        let people =
+            disguise_people(&Vec::from_iter(alike.iter().map(|at| &*names[*at])), are_keyed);
+        for (at, name) in alike.iter().zip(people.unwrap_or_default()) {
+            shown[*at] = name.filter(|name| !shown.contains(&Some(name.clone())));
+        }
+        alike.into_iter().for_each(|at| are_alike[at] = !are_keyed);
+    }
+    let shown = shown
+        .into_iter()
+        .zip(sources)
+        .map(|(name, it)| Some(it.sheet.as_ref().and(Some(name?.replace('\0', "/")))));
+    shown.zip(are_alike).collect()
+}
+
+/// With an invented number for each word that `is_person`.
+pub(super) fn without_people(name: &str, is_person: impl Fn(&str) -> bool) -> String {
+    let pieces = name.split_inclusive(['/', '_', '.', ' ']).map(|piece| {
+        let word = piece.trim_end_matches(['/', '_', '.', ' ']);
+        if word.len() > 4 && is_person(word) {
+            format!("9000001{}", &piece[word.len()..])
+        } else {
+            piece.to_owned()
+        }
+    });
+    pieces.collect()
+}
+
+/// With a `*` for each number that was invented.
+pub(super) fn as_pattern(shown: &str) -> String {
+    (9_000_001..)
+        .take(KEPT)
+        .fold(shown.to_owned(), |name, number: usize| name.replace(&number.to_string(), "*"))
+}
+
+/// Its ending is an extension, and no part of a value or a name.
+fn is_table(name: &str) -> bool {
+    formats::of(name).is_some() || ["txt", "dat"].contains(&&*formats::extension(name).1)
 }
 
 /// The name, with a NUL for each part that may be an identifier or a value.
 fn pattern(name: &str) -> String {
     if let Some((column, _)) = name.split_once('=') {
-        let extension = formats::of(name)
-            .and(name.rsplit_once('=').and_then(|(_, rest)| rest.find('.').map(|at| &rest[at..])));
+        let extension = is_table(name).then(|| formats::extension(name).0);
         return format!("{column}=\0{}", extension.unwrap_or_default());
     }
     let is_number = |word: &str| {

@@ -1,110 +1,198 @@
 //! What is learned of one table in one pass.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io;
-use std::path::Path;
 
+use heartwood_protocol::is_in;
 use serde::{Deserialize, Serialize};
 
-use crate::columns::column::{Column, Kind};
-use crate::columns::keys::{Chosen, FirstRows, Joins, Keys};
+use crate::columns::column::{Column, Kind, Person, Values};
+use crate::columns::keys::{Chosen, Joins, Keys};
 use crate::columns::samples;
-use crate::formats::{Format, Layout, Opening, Pass, Rows};
+use crate::formats::{Holds, Source};
+use crate::profile::pass::{Pass, Progress, Seen};
+use crate::profile::people::People;
+
 use crate::{identifiers, names};
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Table {
     /// Below the stand-in's folder.
     pub file: String,
+    pub sheet: Option<String>,
+    pub format: String,
+    pub layout: serde_json::Value,
     pub columns: Vec<Column>,
-    pub participant: Option<String>,
-    /// What was not copied of its first row, since that may be data.
-    pub doubted: Option<Vec<String>>,
-    pub format: Layout,
+    pub participant: Option<usize>,
+    pub grain: Grain,
 }
 
-/// A table whose first rows have been read.
-pub(crate) struct OpenedTable {
-    opening: Opening,
-    rows: Box<dyn Rows>,
-    format: &'static dyn Format,
+/// What a row is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Grain {
+    /// Nothing says whose it is.
+    #[default]
+    Nobody,
+    Everyone,
+    /// A participant, though some have no row.
+    Some,
+    /// One of several of a participant's.
+    Events,
+    /// A participant, of whom genotypes list all.
+    Samples,
+    Variants,
 }
 
-impl OpenedTable {
-    /// `is_headed` is the researcher's word that its first row holds column names.
-    pub(crate) fn new(
-        path: &Path,
-        format: &'static dyn Format,
-        is_headed: bool,
-    ) -> io::Result<Self> {
-        format.open(path, is_headed).map(|(opening, rows)| Self { opening, rows, format })
-    }
+pub(super) struct Profiled {
+    /// It has yet to be named.
+    pub table: Table,
+    pub people: People,
+    pub note: Option<&'static str>,
+    /// It has identifiers that are now in the index.
+    pub is_indexed: bool,
+}
 
-    pub(crate) fn first_rows(&self) -> &FirstRows {
-        &self.opening.first_rows
+impl Table {
+    pub(crate) fn title(&self) -> String {
+        heartwood_protocol::data::table_title(&self.file, self.sheet.as_deref())
     }
+}
 
-    /// Neither its rows nor its columns say whose it is.
-    pub(crate) fn is_keyless(&self) -> bool {
-        self.opening.samples.is_empty()
-            && Keys::of(self.first_rows(), &Joins::default(), Chosen::Nothing).participant.is_none()
-    }
+/// Neither its rows nor its columns say whose it is.
+pub(super) fn is_keyless(source: &Source) -> bool {
+    source.holds == Holds::Rows
+        && !source.first_rows.names.is_empty()
+        && source.samples.is_empty()
+        && Keys::of(&source.first_rows, &Joins::default(), Chosen::Nothing).participant.is_none()
+}
 
-    pub(crate) fn warning(&self) -> Option<&'static str> {
-        self.opening.warning
-    }
+/// Its first rows are all of one participant.
+pub(super) fn has_one_person(source: &Source) -> bool {
+    let first = &source.first_rows;
+    let participant = Keys::of(first, &Joins::default(), Chosen::Nothing).participant;
+    participant.is_some_and(|at| first.values(at).all(|cell| Some(cell) == first.values(at).next()))
+}
 
-    /// Reads the rest. Also says whether it has identifiers that are now in the index.
-    pub(crate) fn profile(
-        mut self,
-        file: String,
-        joins: &Joins,
-        chosen: Chosen,
-        pass: &mut Pass,
-    ) -> io::Result<(Table, bool)> {
-        let Opening { first_rows, renamed, samples, doubted, .. } = self.opening;
-        samples
-            .iter()
-            .try_for_each(|name| pass.identifiers.note(identifiers::hash(name.as_bytes())))?;
-        // A matrix has its people across, and its rows are something else.
-        let is_matrix =
-            !samples.is_empty() && !first_rows.names.iter().any(|name| names::numbers_people(name));
-        let has_no_people = is_matrix && samples::has_features(&first_rows.names, &first_rows.rows);
-        let chosen = if has_no_people && matches!(chosen, Chosen::Nothing) {
+/// `is_one_persons` says that all its rows may be.
+pub(super) fn profile(
+    mut source: Source,
+    (joins, chosen, is_one_persons): (&Joins, Chosen, bool),
+    pass: &mut Pass,
+    progress: Progress,
+) -> io::Result<Profiled> {
+    let first = &source.first_rows;
+    pass.identifiers
+        .note(&Vec::from_iter(source.samples.iter().map(|it| identifiers::hash(it.as_bytes()))))?;
+    // A matrix has its people across, and its rows are something else.
+    let is_matrix =
+        !source.samples.is_empty() && !first.names.iter().any(|name| names::numbers_people(name));
+    let chosen = match chosen {
+        _ if source.holds == Holds::Variants => Chosen::NoColumn,
+        Chosen::Nothing if is_matrix && samples::has_features(&first.names, &first.rows) => {
             Chosen::NoColumn
-        } else {
-            chosen
-        };
-        let (keys, names) = (Keys::of(&first_rows, joins, chosen), &first_rows.names);
-        let (mut columns, layout) = self.rows.profile(names, &keys, pass)?;
-        let format = Layout::new(self.format, layout);
-        renamed.into_iter().for_each(|at| columns[at].is_renamed = true);
+        }
+        chosen => chosen,
+    };
+    let keys = Keys::of(first, joins, chosen);
+    let Seen { mut columns, people, note } = pass.read(&mut source, &keys, progress)?;
+    let first = &source.first_rows;
+    source.renamed.iter().for_each(|at| columns[*at].is_renamed = true);
+    for (at, column) in columns.iter_mut().enumerate() {
         // One person can have a value in any number of these rows.
-        columns
-            .iter_mut()
-            .filter(|_| is_matrix || keys.is_finer)
-            .for_each(|column| column.levels.clear());
-        let participant = keys.participant.map(|at| names[at].clone());
-        let is_indexed = !(keys.indexed.is_empty() && samples.is_empty());
-        Ok((Table { file, columns, participant, doubted, format }, is_indexed))
+        if is_matrix || keys.is_finer || is_one_persons {
+            let Values { label, headings, .. } = std::mem::take(&mut column.values);
+            column.values = Values { label, headings, ..Values::default() };
+        }
+        column.is_personal =
+            keys.participant.is_some_and(|own| people.has_repeats && first.is_personal(at, own));
+        column.is_occasion = column.is_category
+            && keys.participant.is_some_and(|own| people.has_repeats && first.is_occasion(at, own));
+        let is_parent = source.holds == Holds::Samples && is_in("PAT MAT", &column.name);
+        if is_parent || names::is_family(&column.name) && first.values(at).all(|cell| cell == "0") {
+            *column = Column { name: column.name.clone(), kind: Kind::Zero, ..Column::default() };
+        }
     }
+    let grain = match (source.holds, keys.participant) {
+        (Holds::Variants, _) => {
+            columns[0].kind = Kind::TextKey { mask: None };
+            Grain::Variants
+        }
+        (Holds::Samples, _) => Grain::Samples,
+        (_, None) => Grain::Nobody,
+        _ if people.has_repeats => Grain::Events,
+        _ => Grain::Everyone,
+    };
+    keys.participant.into_iter().for_each(|own| columns[own].is_unique = !people.has_repeats);
+    let is_indexed =
+        source.holds == Holds::Variants || !(keys.indexed.is_empty() && source.samples.is_empty());
+    let table = Table {
+        layout: source.layout,
+        columns,
+        participant: keys.participant,
+        grain,
+        ..Table::default()
+    };
+    Ok(Profiled { table, people, note, is_indexed })
+}
+
+/// A table with a row for each person in it has only some of them if another has clearly more.
+pub(super) fn find_subsets(tables: &mut [Table], people: &[People]) {
+    let counts = tables.iter().zip(people).filter(|(table, _)| table.participant.is_some());
+    let most = counts.map(|(_, people)| people.count()).fold(0.0, f64::max);
+    let is_subset = |(table, people): &(&mut Table, &People)| {
+        table.grain == Grain::Everyone && people.count() < most * 0.8
+    };
+    // Every key has to be found in the table of people, which is the largest that has one row each.
+    let mut subsets =
+        Vec::from_iter(tables.iter_mut().zip(people).filter(|it| it.0.grain == Grain::Everyone));
+    subsets.sort_by(|a, b| b.1.count().total_cmp(&a.1.count()));
+    let is_of_people = |table: &Table| {
+        names::mentions(
+            &table.file,
+            "person persons people patient patients participants subjects demographics",
+        )
+    };
+    for (at, each) in subsets.into_iter().enumerate() {
+        if is_subset(&each) && !is_of_people(each.0) && (at > 0 || names::is_death(&each.0.title()))
+        {
+            each.0.grain = Grain::Some;
+        }
+    }
+}
+
+/// The names of the columns that number participants in a second way.
+pub(crate) fn aliases(tables: &[Table]) -> BTreeSet<String> {
+    let columns = tables.iter().flat_map(|table| &table.columns);
+    columns
+        .filter(|it| it.person == Some(Person::Alias))
+        .map(|it| names::words(&it.name).concat())
+        .collect()
 }
 
 /// Spells keys of one name, and all that name participants, alike. A table can be too short to tell.
-pub(crate) fn align_keys(tables: &mut [Table]) {
-    let (mut masks, mut keys) = (HashMap::new(), Vec::new());
-    for column in tables.iter_mut().flat_map(|table| &mut table.columns) {
-        if let Kind::TextKey { mask } = &mut column.kind {
-            let words = if column.is_person || names::is_participant(&column.name) {
-                Vec::new()
-            } else {
-                names::words(&column.name)
+pub(super) fn align_keys(tables: &mut [Table]) {
+    let (aliases, mut kinds) = (aliases(tables), HashMap::<_, Vec<&mut Column>>::new());
+    for column in
+        tables.iter_mut().flat_map(|table| &mut table.columns).filter(|it| it.kind.is_key())
+    {
+        let name = names::words(&column.name).concat();
+        let is_main = column.person.is_some() && !aliases.contains(&name);
+        kinds.entry(if is_main { String::new() } else { name }).or_default().push(column);
+    }
+    for columns in kinds.into_values() {
+        let mask = |column: &Column| {
+            if let Kind::TextKey { mask } = &column.kind { mask.clone() } else { None }
+        };
+        let (shared, has_numbers) =
+            (columns.iter().find_map(|it| mask(it)), columns.iter().any(|it| it.kind.is_number()));
+        for column in columns.into_iter().filter(|column| !column.kind.is_number()) {
+            // A library reads `00017` here and `17` there as one number.
+            column.notation.has_leading_zero =
+                has_numbers && mask(column).is_some_and(|it| it.bytes().all(|it| it == b'9'));
+            column.kind = match column.notation.has_leading_zero {
+                true => Kind::NumberKey { places: 0 },
+                false => Kind::TextKey { mask: shared.clone() },
             };
-            let name = words.concat();
-            let shared = masks.entry(name.clone()).or_insert(None);
-            *shared = shared.take().or(mask.clone());
-            keys.push((name, mask));
         }
     }
-    keys.into_iter().for_each(|(name, mask)| mask.clone_from(&masks[&name]));
 }

@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use heartwood_protocol::{Code, Result};
+use heartwood_protocol::{Code, Digest, Result};
 use walkdir::WalkDir;
 
 const MAX_ENTRIES: usize = 200_000;
@@ -76,6 +76,14 @@ pub(super) fn contents(root: &Path) -> Result<Contents> {
             "remove the other link (`find FOLDER -samefile FILE` finds it), or declare a copy made with `cp`",
         )),
     }
+}
+
+/// Changes when a file comes, goes or is written.
+pub(crate) fn fingerprint(members: &[Member]) -> Digest {
+    let look = |Member { name, metadata, .. }: &Member| {
+        format!("{name:?} {} {} {}\n", metadata.len(), metadata.mtime(), metadata.mtime_nsec())
+    };
+    Digest::of(String::from_iter(members.iter().map(look)))
 }
 
 /// The files below `folder` that hold the same bytes as a member. It follows no link.

@@ -14,6 +14,9 @@ use crate::formats;
 use crate::sources::store::MAX_DATASETS;
 
 const PICTURES: &str = "png jpg jpeg gif svg tif tiff bmp webp dcm";
+const TEXTS: &str = "txt dat psv raw pheno phe cov covar";
+/// Lists of held files are made often.
+const LOOKED_INTO: usize = 20;
 const NAMED: usize = 3;
 /// Actions write in these, and a dataset's folder is read-only.
 const OUTPUTS: &str = "result results output outputs out figures tables reports";
@@ -26,7 +29,10 @@ pub fn held_groups(
 ) -> Vec<HeldGroup> {
     let (root, inputs) = (&visibility.rules.root, &visibility.rules.inputs);
     let short = |path: &'_ Path| path.strip_prefix(root).unwrap_or(path).to_owned();
-    let mut groups = BTreeMap::<_, Vec<&HeldFile>>::new();
+    let (mut groups, mut looks) = (BTreeMap::<_, Vec<&HeldFile>>::new(), 0..LOOKED_INTO);
+    let is_text = |file: &HeldFile| {
+        is_in(TEXTS, &formats::extension(&file.path.to_string_lossy()).1) && file.path.is_file()
+    };
     for siblings in survey.held.chunk_by(|a, b| a.path.parent() == b.path.parent()) {
         let first = &siblings[0].path;
         let input = inputs.iter().find(|input| first.starts_with(input));
@@ -41,7 +47,11 @@ pub fn held_groups(
         if !parent.strip_prefix(input.unwrap_or(root)).is_ok_and(HeldFile::is_incidental) {
             for file in siblings.iter().filter(is_asked) {
                 groups
-                    .entry((kind(&file.path), folder.as_os_str(), is_whole))
+                    .entry((
+                        kind(&file.path, is_text(file) && looks.next().is_some()),
+                        folder.as_os_str(),
+                        is_whole,
+                    ))
                     .or_default()
                     .push(file);
             }
@@ -93,10 +103,14 @@ pub fn held_groups(
     groups.into_iter().map(group).collect()
 }
 
-fn kind(path: &Path) -> HeldKind {
+/// With `may_look`, text is a table if it looks like one.
+fn kind(path: &Path, may_look: bool) -> HeldKind {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     match name.rsplit('.').next() {
-        _ if formats::of(&name).is_some() && path.is_file() && !path.is_symlink() => {
+        _ if (formats::of(&name).is_some() || may_look && formats::of_file(path).is_some())
+            && path.is_file()
+            && !path.is_symlink() =>
+        {
             HeldKind::Tables
         }
         Some(ending) if is_in(PICTURES, ending) => HeldKind::Pictures,

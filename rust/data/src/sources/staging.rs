@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use heartwood_project::private::storage;
-use heartwood_project::{Dataset, Project};
+use heartwood_project::{Dataset, Project, Register};
 use heartwood_protocol::checks::Rule;
 use heartwood_protocol::{Code, Diagnostic, NextStep, Result};
 use heartwood_visibility::VERSION_STORES;
+use serde::de::IgnoredAny;
 
-use crate::sources::store::{self, copy_files};
+use crate::sources::store::{self, Planted, copy_files};
 use crate::sources::{census, files};
 
 pub struct Staged {
@@ -24,6 +25,8 @@ pub struct Placed {
     pub real: Option<PathBuf>,
     /// The file or folder that stands in for it.
     pub stand_in: Option<PathBuf>,
+    /// Its reference files that are as they were confirmed. The stand-in has links to them.
+    pub references: Vec<PathBuf>,
 }
 
 impl Staged {
@@ -31,16 +34,24 @@ impl Staged {
     /// links, so that code which finds one finds the other.
     pub fn new(
         project: &Project,
-        datasets: &[Dataset],
+        register: &Register,
         is_real: bool,
         folder: &Path,
     ) -> Result<Self> {
         let (by_name, stamp) = (folder.join("by-name"), folder.join("staged"));
         let rule = project.rule(None)?;
-        let standing = datasets.iter().map(|dataset| (&dataset.id, is_too_fine(dataset, rule)));
-        let wanted = format!("{is_real} {:?}", Vec::from_iter(standing));
+        let datasets = &register.datasets;
+        let standing = Vec::from_iter(datasets.iter().map(|dataset| {
+            let planted = Planted::<IgnoredAny>::of(project, dataset, register.generation());
+            let overlay = planted.map(|it| store::folder(project, &dataset.id).join(it.folder));
+            (&dataset.id, is_too_fine(dataset, rule), overlay, project.references(dataset))
+        }));
+        let wanted = format!("{is_real} {standing:?}");
         let is_stale = !fs::read_to_string(&stamp).is_ok_and(|staged| staged == wanted);
-        let place = |dataset: &Dataset| {
+        let place = |(dataset, (_, is_too_fine, overlay, references)): (
+            &Dataset,
+            (_, bool, Option<PathBuf>, Vec<&Path>),
+        )| {
             let (real, copy) =
                 (dataset.path().map(|path| project.root().join(path)), folder.join(&dataset.id));
             let (mut link, mut stand_in) = (by_name.join(&dataset.name), copy.clone());
@@ -54,23 +65,31 @@ impl Staged {
                 // It has none if the project's state has been deleted since.
                 match store::files_folder(project, &dataset.id) {
                     _ if is_real => {}
-                    files if files.exists() && !is_too_fine(dataset, rule) => {
-                        copy_files(&files, &copy)?
-                    }
+                    files if files.exists() && !is_too_fine => [files]
+                        .iter()
+                        .chain(&overlay)
+                        .try_for_each(|files| copy_files(files, &copy))?,
                     _ => fs::create_dir_all(&copy)?,
+                }
+                for (file, real) in references.iter().zip(real.iter().cycle()).filter(|_| !is_real)
+                {
+                    copy.join(file).parent().map(fs::create_dir_all).transpose()?;
+                    symlink(real.join(file), copy.join(file))?;
                 }
                 let shown =
                     if is_real { real.as_ref() } else { stand_in.exists().then_some(&stand_in) };
                 shown.map(|shown| symlink(shown, link)).transpose()?;
             }
-            Ok(Placed { real, stand_in: stand_in.exists().then_some(stand_in) })
+            let references =
+                references.iter().filter_map(|file| Some(real.as_ref()?.join(file))).collect();
+            Ok(Placed { real, stand_in: stand_in.exists().then_some(stand_in), references })
         };
         let stage = || {
             if is_stale {
                 let _ = fs::remove_dir_all(folder);
                 fs::create_dir_all(&by_name)?;
             }
-            let placed = datasets.iter().map(place).collect::<io::Result<_>>()?;
+            let placed = datasets.iter().zip(standing).map(place).collect::<io::Result<_>>()?;
             if is_stale { fs::write(&stamp, &wanted).map(|()| placed) } else { Ok(placed) }
         };
         let datasets = stage().map_err(storage("lay out the datasets in", folder))?;
@@ -132,7 +151,7 @@ pub fn require_hidden(project: &Project, datasets: &[Dataset], is_supervised: bo
 
 /// Its stand-in was made under a looser rule.
 fn is_too_fine(dataset: &Dataset, rule: Rule) -> bool {
-    !dataset.kept_levels.is_empty() && dataset.shared_by < rule.least_shared()
+    dataset.keeps_values() && dataset.shared_by < rule.least_shared()
 }
 
 /// A declaration outlives the project's state, and its stand-in does not.

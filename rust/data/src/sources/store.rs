@@ -3,18 +3,46 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use heartwood_project::private::read_versioned;
 use heartwood_project::{Dataset, Project};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 pub(crate) const MAX_DATASETS: usize = 50;
 pub(crate) const LISTED_FILES: usize = 200;
 
 pub(crate) fn folder(project: &Project, id: &str) -> PathBuf {
-    project.data_folder().join("sets").join(id)
+    project.dataset_folder(id)
 }
 
 pub(crate) fn files_folder(project: &Project, id: &str) -> PathBuf {
     folder(project, id).join("files")
+}
+
+pub(crate) const PLANTED_FILE: &str = "planted.json";
+
+/// What the agent has put in a stand-in.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Planted<T> {
+    pub version: u32,
+    /// What was planted in another may quote something that has been hidden since.
+    pub generation: u32,
+    /// Has the files that take the place of the stand-in's own. Each planting makes a new one.
+    pub folder: String,
+    pub plantings: T,
+}
+
+impl<T: DeserializeOwned> Planted<T> {
+    pub(crate) fn of(project: &Project, dataset: &Dataset, generation: u32) -> Option<Self> {
+        let planted =
+            read_versioned::<Self>(&folder(project, &dataset.id).join(PLANTED_FILE)).ok()??;
+        // The record may have come with the folder.
+        let is_plain =
+            planted.folder.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+        (planted.generation == generation && is_plain && planted.folder.starts_with("planted-"))
+            .then_some(planted)
+    }
 }
 
 /// The first of them, by name.
@@ -29,6 +57,17 @@ pub fn stand_in_files(project: &Project, dataset: &Dataset) -> Vec<String> {
         .filter_map(name)
         .take(LISTED_FILES)
         .collect()
+}
+
+/// Whether the data has changed since its stand-in was made.
+pub fn is_out_of_date(project: &Project, dataset: &Dataset) -> bool {
+    let members =
+        dataset.path().and_then(|path| super::files::members(&project.root().join(path)).ok());
+    dataset
+        .fingerprint
+        .as_ref()
+        .zip(members)
+        .is_some_and(|(then, now)| *then != super::files::fingerprint(&now))
 }
 
 /// Copies a file, or a folder's files and folders. It follows no link, and keeps no time.

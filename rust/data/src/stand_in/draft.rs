@@ -5,50 +5,45 @@ use std::time::Duration;
 use std::{fs, io};
 
 use heartwood_project::private::{ensure_folder, read_versioned, storage};
-use heartwood_project::{Dataset, Project, Source, write_private};
-use heartwood_protocol::data::{DataAccess, Draft, DraftColumn, DraftTable, NewDataset};
+use heartwood_project::{Dataset, Project, Reference, Source, write_private};
+use heartwood_protocol::data::{Draft, NewDataset};
 use heartwood_protocol::{Code, Diagnostic, Digest, Result, random_hex, wire};
-use heartwood_visibility::FileState;
 use serde::{Deserialize, Serialize};
 
-use crate::columns::column::Column;
-use crate::formats::Cells;
-use crate::profile::{Profile, Table, profile};
+use crate::profile::{Profile, Table, Watcher, profile};
 use crate::sources::files::{self, Member};
-use crate::sources::store::{
-    LISTED_FILES, MAX_DATASETS, copy_files, files_folder, folder, stand_in_files,
-};
-use crate::stand_in::invent::Inventor;
+use crate::sources::store::{LISTED_FILES, MAX_DATASETS, files_folder, folder};
+use crate::stand_in::dictionary::{Dictionary, Keeping};
+use crate::stand_in::invent::{self, Inventor, Written};
+use crate::stand_in::own;
+use crate::stand_in::preview::Preview;
 
-/// It is copied for each session.
-const MAX_OWN_BYTES: u64 = 1 << 30;
 const DRAFT_LIFE: Duration = Duration::from_secs(24 * 3600);
 const DRAFT_FILE: &str = "draft.json";
-
 const EXAMPLES: usize = 2;
+const NOTES: usize = 20;
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
     version: u32,
-    dataset: Dataset,
-    /// With all the levels that are offered.
-    tables: Vec<Table>,
     /// As it was last shown. Its files are in the dataset's folder.
-    draft: Draft,
+    prepared: Prepared,
+    /// With all the values that are offered.
+    offered: Dictionary,
+    doubted: Vec<Option<Vec<String>>>,
 }
 
 /// A stand-in that is ready, and counts once its dataset is in the register.
+#[derive(Serialize, Deserialize)]
 pub struct Prepared {
     pub dataset: Dataset,
     pub draft: Draft,
+    /// Of the dictionary that it was made from.
+    pub dictionary: Digest,
 }
 
-/// Reads the data once. It gives up soon after `is_cancelled` says so.
-pub fn inspect(
-    project: &Project,
-    wanted: &NewDataset,
-    is_cancelled: &dyn Fn() -> bool,
-) -> Result<Prepared> {
+/// Reads the data once. If it has been declared before, what was chosen then holds where it still can.
+pub fn inspect(project: &Project, wanted: &NewDataset, watcher: Watcher) -> Result<Prepared> {
     let real = project.admit_data(&project.typed_path(&wanted.path))?;
     let dataset = Dataset {
         name: wanted.name.clone(),
@@ -57,42 +52,127 @@ pub fn inspect(
         },
         id: random_hex(8),
         has_own_stand_in: wanted.stand_in.is_some(),
-        kept_levels: Vec::new(),
-        unindexed: 0,
         shared_by: project.rule(None)?.least_shared(),
-        tables: Vec::new(),
         confirmation: project.confirmation()?,
+        tables: Vec::new(),
+        kept_levels: Vec::new(),
+        kept_columns: 0,
+        unindexed: 0,
+        references: Vec::new(),
+        notes: Vec::new(),
+        fingerprint: None,
     };
     refuse_conflicts(project, &dataset)?;
+    if !wanted.references.is_empty() && (dataset.has_own_stand_in || !real.is_dir()) {
+        return Err(Code::BadDataset.says(
+            "only a folder with an invented stand-in can have reference files",
+            "let the model read a public file with `heartwood data open`",
+        ));
+    }
     let members = files::members(&real)?;
     sweep(project);
     let home = folder(project, &dataset.id);
     ensure_folder(&home.join("files"))?;
-    let draft = || {
-        let own =
-            wanted.stand_in.as_ref().map(|own| take_own(project, own, (&dataset, &real), &members));
-        let own_files = own.transpose()?.unwrap_or_default();
-        let Profile { tables, mut warnings, mut unindexed } =
-            profile(&members, wanted, &home, dataset.shared_by, is_cancelled)?;
-        warnings.retain(|_| !dataset.has_own_stand_in);
-        warnings.extend(copies_warning(project, &real, &members)?);
-        let dataset = Dataset { unindexed: unindexed.len(), ..dataset.clone() };
-        unindexed.truncate(LISTED_FILES);
-        let draft = Draft {
-            id: dataset.id.clone(),
-            name: dataset.name.clone(),
-            path: dataset.source.to_string(),
-            tables: Vec::new(),
-            hidden_files: if dataset.has_own_stand_in { 0 } else { members.len() - tables.len() },
-            own_files,
-            unindexed,
-            withdraws: false,
-            warnings,
-            shared_by: dataset.shared_by,
-        };
-        Stored { version: 1, dataset, tables, draft }.make(project, &[])
+    draft(project, wanted, dataset, (&real, &members), watcher)
+        .inspect_err(|_| drop(fs::remove_dir_all(&home)))
+}
+
+fn draft(
+    project: &Project,
+    wanted: &NewDataset,
+    mut dataset: Dataset,
+    (real, members): (&Path, &[Member]),
+    watcher: Watcher,
+) -> Result<Prepared> {
+    let own =
+        wanted.stand_in.as_ref().map(|own| own::take(project, own, (&dataset, real), members));
+    let own_files = own.transpose()?.unwrap_or_default();
+    let is_earlier = |old: &Dataset| old.name == dataset.name;
+    let earlier = project.register()?.datasets.into_iter().find(is_earlier);
+    let before = earlier.as_ref().map(|old| Dictionary::of(project, old)).transpose()?.flatten();
+    let mut chosen = wanted.clone();
+    if let Some((old, Dictionary { chosen: then, .. })) = earlier.as_ref().zip(before.as_ref()) {
+        chosen.participants.splice(
+            ..0,
+            then.participants.iter().filter(|it| !wanted.participants.contains(it)).cloned(),
+        );
+        // A file that has changed may have lost its headings.
+        let is_same = old.fingerprint == Some(files::fingerprint(members));
+        chosen.headings.extend(
+            then.headings.iter().filter(|it| is_same && !wanted.headings.contains(it)).cloned(),
+        );
+        let unchanged = old.references.iter().filter(|it| {
+            it.holds(real) && wanted.references.is_empty() && !dataset.has_own_stand_in
+        });
+        chosen.references.extend(unchanged.map(|it| it.file.display().to_string()));
+    }
+    let home = folder(project, &dataset.id);
+    let read = |chosen: &NewDataset| profile(members, chosen, &home, dataset.shared_by, watcher);
+    let Profile {
+        mut tables,
+        doubted,
+        references,
+        suggested,
+        mut warnings,
+        mut notes,
+        mut unindexed,
+        mut without_stand_in,
+        ..
+    } = match read(&chosen) {
+        // An earlier choice may name what is no longer there. That is found before the long read.
+        Err(error) if error.code == Code::BadDataset && chosen != *wanted => {
+            chosen = wanted.clone();
+            let mut profile = read(&chosen)?;
+            profile
+                .warnings
+                .push(format!("What you chose before no longer applies: {}.", error.message));
+            profile
+        }
+        read => read?,
     };
-    draft().inspect_err(|_| drop(fs::remove_dir_all(&home)))
+    invent::name_samples(&mut tables);
+    if dataset.has_own_stand_in {
+        [&mut warnings, &mut notes, &mut without_stand_in].into_iter().for_each(Vec::clear);
+    }
+    warnings.extend(own::copies_warning(project, real, members)?);
+    let headings =
+        |table: &Table| table.columns.iter().take(50).map(|it| it.name.to_lowercase()).collect();
+    dataset.tables = tables.iter().map(headings).collect();
+    dataset.tables.dedup();
+    dataset.tables.truncate(100);
+    dataset.references =
+        references.iter().map(|it| Reference::new(it.name.clone(), &it.metadata)).collect();
+    dataset.fingerprint = Some(files::fingerprint(members));
+    notes.truncate(NOTES);
+    (dataset.notes, dataset.unindexed) = (notes, unindexed.len());
+    let with_stand_in = tables.chunk_by(|a, b| a.file == b.file).count() + references.len();
+    unindexed.truncate(LISTED_FILES);
+    without_stand_in.truncate(LISTED_FILES);
+    let draft = Draft {
+        id: dataset.id.clone(),
+        name: dataset.name.clone(),
+        path: dataset.source.to_string(),
+        tables: Vec::new(),
+        hidden_files: if dataset.has_own_stand_in { 0 } else { members.len() - with_stand_in },
+        without_stand_in,
+        references: references.iter().map(|it| it.name.display().to_string()).collect(),
+        suggested_references: if dataset.has_own_stand_in { Vec::new() } else { suggested },
+        own_files,
+        unindexed,
+        withdraws: false,
+        warnings,
+        notes: dataset.notes.clone(),
+        shared_by: dataset.shared_by,
+    };
+    let offered =
+        Dictionary::new(chosen, if dataset.has_own_stand_in { Vec::new() } else { tables });
+    let mut kept = offered.clone();
+    // What passed a looser rule has to be looked at again.
+    kept.keep_as(
+        before.as_ref().filter(|_| earlier.is_some_and(|old| old.shared_by >= dataset.shared_by)),
+    );
+    let prepared = Prepared { dataset, draft, dictionary: Digest::of("") };
+    Stored { version: 1, prepared, offered, doubted }.make(project, &kept)
 }
 
 fn refuse_conflicts(project: &Project, new: &Dataset) -> Result<()> {
@@ -131,129 +211,56 @@ fn refuse_conflicts(project: &Project, new: &Dataset) -> Result<()> {
 }
 
 impl Stored {
-    /// Writes the stand-in. Its preview is made of the very cells that were written.
-    fn make(mut self, project: &Project, keep_levels: &[String]) -> Result<Prepared> {
-        let Self { dataset, tables: offered, draft, .. } = &mut self;
-        let mut tables = if dataset.has_own_stand_in { Vec::new() } else { offered.clone() };
-        tick(&mut tables, keep_levels, dataset.shared_by)?;
-        let mut inventor = Inventor::new(&tables);
+    /// Writes the stand-in, from `kept` alone.
+    fn make(mut self, project: &Project, kept: &Dictionary) -> Result<Prepared> {
+        let Prepared { dataset, draft, dictionary } = &mut self.prepared;
+        let (home, inventor) = (folder(project, &dataset.id), Inventor::new(&kept.tables, &[]));
+        // If this fails, no draft is left whose files are other than it says.
+        let _ = fs::remove_file(home.join(DRAFT_FILE));
+        let preview = Preview { tables: [&kept.tables, &self.offered.tables], inventor: &inventor };
         draft.tables.clear();
-        for (table, offered) in tables.iter().zip(&*offered) {
-            let path = files_folder(project, &dataset.id).join(&table.file);
-            let (bytes, cells) =
-                table.invent(&mut inventor).map_err(|error| cannot_invent(table, &error))?;
+        for (file, tables) in inventor.files() {
+            let Written { bytes, examples } = inventor
+                .write(tables.clone(), EXAMPLES)
+                .map_err(|error| cannot_invent(file, &error))?;
+            let (path, sha256) =
+                (files_folder(project, &dataset.id).join(file), Digest::of(&bytes));
             path.parent().map(ensure_folder).transpose()?;
             write_private(&path, &bytes)?;
-            draft.tables.push(DraftTable {
-                file: table.file.clone(),
-                sha256: Digest::of(bytes),
-                participant: table.participant.clone(),
-                doubted_heading: table.doubted.clone(),
-                columns: preview(table, offered, cells, &inventor),
-            });
+            draft.tables.extend(
+                tables.zip(examples).map(|(at, cells)| preview.table(at, sha256.clone(), cells)),
+            );
         }
-        let columns = tables.iter().flat_map(|table| &table.columns);
-        dataset.kept_levels = columns.flat_map(|column| column.levels.clone()).collect();
-        let headings = |table: &Table| {
-            table.columns.iter().take(50).map(|column| column.name.to_lowercase()).collect()
-        };
-        dataset.tables = offered.iter().map(headings).collect();
-        dataset.tables.dedup();
-        dataset.tables.truncate(100);
-        write_private(&folder(project, &self.dataset.id).join(DRAFT_FILE), &wire::line(&self))?;
-        Ok(Prepared { dataset: self.dataset, draft: self.draft })
+        draft
+            .tables
+            .iter_mut()
+            .zip(&self.doubted)
+            .for_each(|(table, row)| table.doubted_heading.clone_from(row));
+        dataset.kept_columns = kept.columns().filter(|column| !column.values.is_empty()).count();
+        *dictionary = kept.digest();
+        kept.save(project, dataset)?;
+        write_private(&home.join(DRAFT_FILE), &wire::line(&self))?;
+        Ok(self.prepared)
     }
-}
-
-fn preview(table: &Table, offered: &Table, cells: Cells, inventor: &Inventor) -> Vec<DraftColumn> {
-    let column = |((column, offered), cells): ((&Column, &Column), Vec<_>)| DraftColumn {
-        name: column.name.clone(),
-        kind: column.kind_in_words().to_owned(),
-        is_renamed: column.is_renamed,
-        examples: cells.into_iter().take(EXAMPLES).flatten().collect(),
-        real: inventor.real(column),
-        is_kept: !column.levels.is_empty(),
-        levels: offered.levels.clone(),
-    };
-    table.columns.iter().zip(&offered.columns).zip(cells).map(column).collect()
-}
-
-/// A copy that is held does no harm.
-fn copies_warning(project: &Project, real: &Path, members: &[Member]) -> Result<Option<String>> {
-    let visibility = project.visibility(&project.terms()?, DataAccess::StandIn);
-    let mut copies =
-        files::copies(members, project.root(), |path| path == real || path == project.state());
-    copies.retain(|copy| matches!(visibility.state(copy), FileState::Visible | FileState::Open));
-    let others = match copies.len() {
-        0 | 1 => String::new(),
-        2 => ", like one other file".to_owned(),
-        count => format!(", like {} other files", count - 1),
-    };
-    let first = copies.first().and_then(|first| first.strip_prefix(project.root()).ok());
-    Ok(first.map(|first| {
-        format!(
-            "{} is a copy of part of this data{others}, and the model can read it.",
-            first.display()
-        )
-    }))
-}
-
-/// Copies it now, so that what was shown is what is used. Returns its files.
-fn take_own(
-    project: &Project,
-    own: &str,
-    (dataset, real): (&Dataset, &Path),
-    members: &[Member],
-) -> Result<Vec<String>> {
-    let own = project.admit_data(&project.typed_path(own))?;
-    let refuse = |why: &str| {
-        Err(Code::BadDataset.says(
-            format!("{} cannot be the stand-in: {why}", own.display()),
-            "supply made-up data that is laid out like the real data, or let Heartwood invent it",
-        ))
-    };
-    let sizes =
-        walkdir::WalkDir::new(&own).into_iter().flatten().filter_map(|entry| entry.metadata().ok());
-    if own.starts_with(real)
-        || real.starts_with(&own)
-        || !project.overlapping_data(&own)?.is_empty()
-    {
-        return refuse("it holds or lies in controlled data");
-    } else if own.is_dir() != real.is_dir() {
-        return refuse("one of the two is a file, and the other a folder");
-    } else if sizes.map(|file| file.len()).sum::<u64>() > MAX_OWN_BYTES {
-        return refuse("it is over 1 GiB");
-    } else if let Some(copy) = files::copies(members, &own, |_| false).first() {
-        return refuse(&format!("{} is a copy of the real data", copy.display()));
-    }
-    let files = files_folder(project, &dataset.id);
-    let copy = if own.is_dir() { files } else { files.join(real.file_name().unwrap_or_default()) };
-    copy_files(&own, &copy).map_err(storage("copy", &own))?;
-    Ok(stand_in_files(project, dataset))
 }
 
 impl Prepared {
-    /// Each of `keep_levels` is `all`, a column's name, or `FILE:COLUMN` for one table's. Without them,
-    /// the stand-in stays as it was last shown.
-    pub fn new(project: &Project, draft: &str, keep_levels: Option<&[String]>) -> Result<Self> {
+    /// Without `keeping`, the stand-in stays as it was last shown.
+    pub fn new(project: &Project, draft: &str, keeping: Option<Keeping>) -> Result<Self> {
         let file = folder(project, draft).join(DRAFT_FILE);
         let stored =
             draft.bytes().all(|byte| byte.is_ascii_hexdigit()).then(|| read_versioned(&file));
         let confirmation = project.confirmation()?;
-        let is_ours = |stored: &Stored| stored.dataset.confirmation == confirmation;
+        let is_ours = |stored: &Stored| stored.prepared.dataset.confirmation == confirmation;
         let stored = stored.transpose()?.flatten().filter(is_ours).ok_or_else(|| {
             Code::NoSuchData
                 .says("that draft of a stand-in is no longer kept", "add the data again")
         })?;
-        refuse_conflicts(project, &stored.dataset)?;
-        match keep_levels {
-            Some(keep_levels) => stored.make(project, keep_levels),
-            None => Ok(Self { dataset: stored.dataset, draft: stored.draft }),
-        }
-    }
-
-    pub fn kept_columns(&self) -> usize {
-        self.draft.columns().filter(|(_, column)| column.is_kept).count()
+        refuse_conflicts(project, &stored.prepared.dataset)?;
+        let Some(keeping) = keeping else { return Ok(stored.prepared) };
+        let mut kept = stored.offered.clone();
+        kept.keep(keeping, stored.prepared.dataset.shared_by)?;
+        stored.make(project, &kept)
     }
 
     /// Puts the dataset in the register, in place of any of its name.
@@ -284,32 +291,11 @@ fn replace(project: &Project, name: &str, new: Option<Dataset>, withdraws: bool)
     Ok(())
 }
 
-/// Drops the levels that were not asked for.
-fn tick(tables: &mut [Table], wanted: &[String], shared_by: usize) -> Result<()> {
-    let mut unused: Vec<_> = wanted.iter().filter(|asked| *asked != "all").collect();
-    for Table { file, columns, .. } in tables {
-        for column in columns.iter_mut().filter(|column| !column.levels.is_empty()) {
-            let spellings =
-                [column.name.clone(), format!("{file}:{}", column.name), "all".to_owned()];
-            let is_it =
-                |asked: &String| spellings.iter().any(|name| name.eq_ignore_ascii_case(asked));
-            unused.retain(|asked| !is_it(asked));
-            if !wanted.iter().any(is_it) {
-                column.levels.clear();
-            }
-        }
-    }
-    unused.first().map_or(Ok(()), |asked| {
-        Err(Code::BadDataset.says(
-            format!("no column `{asked}` has levels that {shared_by} or more participants share"),
-            "name a column whose levels the stand-in's preview shows",
-        ))
-    })
-}
-
-fn cannot_invent(table: &Table, error: &io::Error) -> Diagnostic {
-    Code::BadDataset
-        .says(format!("cannot make the stand-in for {}: {error}", table.file), "add the data again")
+fn cannot_invent(file: &str, error: &io::Error) -> Diagnostic {
+    Code::BadDataset.says(
+        format!("cannot make the stand-in for {file}: {error}"),
+        "save that file in another format, such as CSV, or move it out of the dataset",
+    )
 }
 
 /// Removes the drafts that nobody came back to.

@@ -1,4 +1,8 @@
-//! The tables that are invented from a profile, and the draft that the researcher accepts.
+//! The data dictionary that the researcher reviews, and the tables that are invented from it.
 
+pub(crate) mod dictionary;
 pub(crate) mod draft;
 pub(crate) mod invent;
+mod own;
+pub(crate) mod planting;
+mod preview;

@@ -14,6 +14,7 @@ use heartwood_protocol::Result;
 use super::index::{COMMON, Entry, Index, Kind, Writer};
 use super::spelling::{self, LEAST_CHARS, PHRASE};
 use crate::columns::keys::{Chosen, FirstRows, Joins, Keys};
+use crate::formats::{Reading, Source};
 use crate::sources::files::{self, Member};
 use crate::sources::store;
 use crate::{formats, identifiers, names};
@@ -49,6 +50,10 @@ impl Index {
                 .map_err(storage("lock", &home))?;
             let members =
                 dataset.path().and_then(|real| files::members(&project.root().join(real)).ok());
+            let public = project.references(dataset);
+            let members = members.map(|all| {
+                Vec::from_iter(all.into_iter().filter(|it| !public.contains(&&*it.name)))
+            });
             // While the data is out of reach, its identifiers are still known.
             if members.is_none() && !path.exists() {
                 path.set_extension("partial");
@@ -82,33 +87,12 @@ fn build(home: &Path, work: &Path, members: Option<Vec<Member>>) -> io::Result<P
     let (mut rows, mut unread, mut totals) = (0, u64::from(members.is_none()), Vec::new());
     for Member { path, .. } in members.into_iter().flatten() {
         // One that cannot be opened as a table had no stand-in, and the researcher was told.
-        if let Some(Ok((opening, mut table))) =
-            path.to_str().and_then(formats::of).map(|it| it.open(&path, false))
+        let sources = formats::of_file(&path).and_then(|format| format.open(&path, false).ok());
+        for source in
+            sources.into_iter().flatten().filter(|it| !names::list_codes(&it.first_rows.names))
         {
-            let first = &opening.first_rows;
-            if names::list_codes(&first.names) {
-                continue;
-            }
-            let keys = Keys::of(first, &Joins::default(), Chosen::Nothing);
-            let columns = Vec::from_iter((0..first.names.len()).map(|at| Column::of(first, at)));
             let before = rows;
-            let scanned = table.scan(&mut |record| {
-                rows += 1;
-                let participant = keys.participant.and_then(|at| record.get(at));
-                let holder = participant.map_or(rows, |it| identifiers::hash(it.as_bytes())) as u32;
-                for (at, cell) in
-                    record.iter().enumerate().filter(|(at, _)| Some(*at) != keys.participant)
-                {
-                    sightings.cell(
-                        cell.trim(),
-                        columns.get(at).unwrap_or(&Column::UNKNOWN),
-                        holder,
-                    );
-                }
-                // Its folder goes when the dataset is removed.
-                rows % 65_536 != 0 || work.exists()
-            });
-            unread += u64::from(scanned.is_err());
+            unread += u64::from(sightings.table(source, &mut rows).is_err());
             totals.push(rows - before);
         }
     }
@@ -123,8 +107,6 @@ struct Column {
 }
 
 impl Column {
-    const UNKNOWN: Self = Self { kind: Kind::Name, least_digits: LONG_NUMBER };
-
     fn of(first: &FirstRows, column: usize) -> Self {
         let values = first.rows.iter().filter_map(|row| row.get(column));
         let (values, name) =
@@ -152,6 +134,31 @@ struct Sightings<'a> {
 }
 
 impl Sightings<'_> {
+    /// `rows` counts those of all tables.
+    fn table(
+        &mut self,
+        Source { first_rows: first, rows: mut read, .. }: Source,
+        rows: &mut u64,
+    ) -> io::Result<()> {
+        let participant = Keys::of(&first, &Joins::default(), Chosen::Nothing).participant;
+        let columns = Vec::from_iter((0..first.names.len()).map(|at| Column::of(&first, at)));
+        let (before, mut place) = (*rows, (0, *rows));
+        read(Reading::Whole(participant.as_slice()), &mut |batch| {
+            let start = if place.0 == batch.fresh.start { place.1 } else { before };
+            place = (batch.fresh.start, start + batch.rows() as u64);
+            *rows = place.1;
+            let holders =
+                participant.map_or_else(|| (start..place.1).collect(), |at| batch.hashes(at));
+            for at in batch.fresh.clone().filter(|at| Some(*at) != participant) {
+                for (row, holder) in holders.iter().enumerate() {
+                    self.cell(batch.cell(at, row).trim(), &columns[at], *holder as u32);
+                }
+            }
+            // Its folder goes when the dataset is removed.
+            self.folder.metadata().map(drop)
+        })
+    }
+
     fn cell(&mut self, cell: &str, &Column { kind, least_digits }: &Column, holder: u32) {
         if cell.len() < LEAST_CHARS {
             return;

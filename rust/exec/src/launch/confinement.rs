@@ -93,12 +93,7 @@ impl Confinement {
         let staged = match runs_for {
             _ if register.datasets.is_empty() => None,
             RunsFor::Nothing => None,
-            _ => Some(Staged::new(
-                project,
-                &register.datasets,
-                data == DataAccess::Real,
-                &scratch.data(),
-            )?),
+            _ => Some(Staged::new(project, register, data == DataAccess::Real, &scratch.data())?),
         };
         if data == DataAccess::Real {
             scratch.sweep_if_abandoned().map_err(storage("guard", &scratch.writable()))?;
@@ -137,14 +132,15 @@ impl Confinement {
         match (runs_for, staged) {
             (RunsFor::RealRun, _) => policy.freeze_project(),
             _ if data != DataAccess::StandIn => {}
-            (_, Some(Staged { datasets, .. })) => conceal(
-                &mut policy,
-                project,
+            (_, Some(Staged { datasets, .. })) => {
+                let covered =
+                    datasets.iter().filter_map(|it| Some((it.real.clone()?, it.stand_in.clone())));
+                conceal(&mut policy, project, covered.collect())?;
                 datasets
                     .into_iter()
-                    .filter_map(|placed| Some((placed.real?, placed.stand_in)))
-                    .collect(),
-            )?,
+                    .flat_map(|it| it.references)
+                    .for_each(|file| policy.disclose(file));
+            }
             // The self-test has to work when data has gone, or nobody could say that it has.
             (_, None) => conceal(
                 &mut policy,

@@ -53,6 +53,8 @@ pub struct Runner {
 pub struct Finished {
     pub outcome: Outcome,
     pub output: String,
+    /// It read a stand-in, or a file that was made from one.
+    pub is_invented: bool,
     pub changes: Vec<Change>,
     pub denials: Vec<Denial>,
     pub pictures: Vec<String>,
@@ -275,6 +277,7 @@ impl Finished {
         Self {
             outcome,
             output,
+            is_invented: false,
             changes: Vec::new(),
             denials: Vec::new(),
             pictures: Vec::new(),

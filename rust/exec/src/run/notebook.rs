@@ -118,7 +118,12 @@ impl NotebookRun {
             both.spared.extend(saving.spared);
             both
         });
+        let is_invented = kernel.footprint.as_ref().is_some_and(|own| own.has_read_invented);
         let is_saved = matches!(ran.ending, Ending::Exited { status: 0, .. });
+        if let Some(visibility) = job.policy.visibility.as_ref().filter(|_| is_saved) {
+            visibility.note_invented(&job.policy.project().join(&self.basis.path), is_invented);
+            let _ = visibility.save();
+        }
         let fate = if is_saved {
             "The outputs were saved in the notebook.".to_owned()
         } else {

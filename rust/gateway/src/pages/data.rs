@@ -5,7 +5,7 @@ use axum::response::Html;
 use heartwood_present as present;
 use heartwood_present::Label;
 use heartwood_protocol::checks::Rule;
-use heartwood_protocol::data::{Data, Draft, NewDataset};
+use heartwood_protocol::data::{Data, DictionaryEntry, Draft, DraftColumn, DraftTable, NewDataset};
 use heartwood_protocol::methods::{InspectData, ListData, ListSent, ReviseData};
 use heartwood_protocol::sent::Sent;
 use heartwood_protocol::{Result, SessionId};
@@ -34,6 +34,33 @@ pub(super) async fn panel(project: Project) -> Page {
 struct StandIn {
     draft: Draft,
     is_route_approved: bool,
+}
+
+/// A column with more has one box for them all.
+const TICKED_LEVELS: usize = 200;
+
+impl StandIn {
+    fn has_offers(&self) -> bool {
+        self.draft.columns().any(|(_, column)| column.offer.is_some())
+    }
+}
+
+fn keeps_any(table: &DraftTable) -> bool {
+    table.columns.iter().any(|column| column.is_kept)
+}
+
+/// Kept levels are all listed beside this.
+fn gist(column: &DraftColumn) -> String {
+    match column.real.len() {
+        count @ 9.. if column.is_kept => format!("{count} values"),
+        _ => column.real.join(", ").as_line(),
+    }
+}
+
+fn summary(offer: &DictionaryEntry) -> String {
+    let count = offer.levels.len();
+    let levels = (count > 0).then(|| format!("{count} level{}", if count == 1 { "" } else { "s" }));
+    Vec::from_iter(present::data::entry(offer).into_iter().chain(levels)).join(", ")
 }
 
 pub(super) async fn stand_in(project: Project, Body(wanted): Body<NewDataset>) -> Page {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use askama::Template;
 use heartwood_markup::{is_rendered, remote_addresses};
 use heartwood_present as present;
-use heartwood_protocol::methods::{ListFiles, ReadBase64, ReadText};
+use heartwood_protocol::methods::{IsInvented, ListFiles, ReadBase64, ReadText};
 use heartwood_protocol::{Code, Diagnostic, FileKind, Listing, Result};
 use serde::Deserialize;
 
@@ -37,6 +37,7 @@ struct Files {
     path: String,
     crumbs: Vec<Crumb>,
     as_text: bool,
+    is_invented: bool,
     content: Content,
 }
 
@@ -96,7 +97,8 @@ pub(super) async fn show(
             }
             Err(_) => file(&project, &path, as_text).unwrap_or_else(Content::Unshown),
         };
-        Ok(render(&Files { crumbs: crumbs(&path), path, as_text, content }))
+        let is_invented = is_invented(&project, &path);
+        Ok(render(&Files { crumbs: crumbs(&path), is_invented, path, as_text, content }))
     };
     project.work(work).await
 }
@@ -160,6 +162,7 @@ fn file(project: &Project, path: &str, as_text: bool) -> Result<Content> {
 #[template(path = "plot.html")]
 struct Plot {
     path: String,
+    is_invented: bool,
     address: Result<String>,
 }
 
@@ -174,9 +177,13 @@ pub(super) async fn plot(
             .client
             .call(ReadBase64 { path: path.clone() })
             .map(|base64| image::address(media, &base64));
-        Ok(render(&Plot { path, address }))
+        Ok(render(&Plot { is_invented: is_invented(&project, &path), path, address }))
     };
     project.work(work).await
+}
+
+fn is_invented(project: &Project, path: &str) -> bool {
+    project.client.call(IsInvented { path: literal(path) }).unwrap_or(false)
 }
 
 pub(super) fn crumbs(path: &str) -> Vec<Crumb> {

@@ -98,7 +98,8 @@ fn marks(project: &Project, sent: &Sent) -> Result<Vec<Mark>> {
     let lines = texts.flat_map(|text| {
         Vec::from_iter(text.content.lines().take(MARKED_LINES).map(|line| line.trim().to_owned()))
     });
-    let levels = register.datasets.into_iter().flat_map(|dataset| dataset.kept_levels);
+    let levels = register.datasets.iter().map(|dataset| project.kept_values(dataset));
+    let levels = levels.collect::<Result<Vec<_>>>()?.into_iter().flatten();
     let all = lines
         .map(|text| (text, MarkSource::Released))
         .chain(levels.map(|text| (text, MarkSource::Kept)));

@@ -21,6 +21,9 @@ pub struct ReviseData {
     pub draft: String,
     /// Each is `all`, `COLUMN` or `FILE:COLUMN`.
     pub keep_levels: Vec<String>,
+    /// What to leave out of those: `COLUMN` or `FILE:COLUMN`, which `=LEVEL` may follow.
+    #[serde(default)]
+    pub omit: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

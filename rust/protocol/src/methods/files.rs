@@ -40,3 +40,9 @@ pub struct FileText {
 pub struct ReadBase64 {
     pub path: String,
 }
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct IsInvented {
+    pub path: String,
+}

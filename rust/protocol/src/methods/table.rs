@@ -56,6 +56,8 @@ methods! {
             read_text: ReadText => FileText;
             /// Read a whole file of up to 16 MiB
             read_base64: ReadBase64 => String;
+            /// Whether an action made the file from a stand-in
+            is_invented: IsInvented => bool;
         }
         "data" {
             /// List what the model can see, the held files, the datasets, and the runs in quarantine

@@ -140,8 +140,8 @@ fn lay(
         mount::mount("tmpfs", target, "tmpfs", SAFE, CString::new(options).ok().as_deref())
     };
     Ok(match layer {
-        // By handle, so that a link is pinned itself instead of being followed.
-        Layer::Bind(source, _) if kind.is_symlink() => {
+        // By handle, so that a link is pinned or covered itself instead of being followed.
+        Layer::Bind(source, _) if kind.is_symlink() || kind.is_file() && target.is_symlink() => {
             mount::mount_bind(through(source), through(&handle(target)?))
         }
         Layer::Bind(source, _) => mount::mount_bind_recursive(through(source), target),

@@ -20,7 +20,7 @@ use super::changes::Changes;
 use super::open_files::{Closed, OpenFiles};
 use super::resolve::{Object, Resolver};
 use crate::journal::{Stamp, Writer};
-use crate::{Footprint, Job, Program};
+use crate::{Footprint, Job, Policy, Program};
 
 /// Other actions learn of a file this soon, or as soon as this one rests.
 const SAVE_EVERY: Duration = Duration::from_secs(1);
@@ -30,7 +30,7 @@ const MOST_READ: usize = 100_000;
 
 pub(super) struct Authorship<'a> {
     visibility: &'a Visibility,
-    scratch: &'a Path,
+    policy: &'a Policy,
     lent: Option<&'a Path>,
     /// Heartwood's own editor writes only what the model typed.
     is_editor: bool,
@@ -49,6 +49,7 @@ pub(super) struct Before {
     /// What is there has to be noted, since its place does not make it visible.
     is_noted: bool,
     is_derived: bool,
+    is_invented: bool,
 }
 
 impl<'a> Authorship<'a> {
@@ -56,7 +57,7 @@ impl<'a> Authorship<'a> {
         let is_editor = matches!(job.program, Program::Builtin);
         Self {
             visibility,
-            scratch: &job.policy.scratch,
+            policy: &job.policy,
             lent: job.policy.lent.as_deref().filter(|_| is_editor),
             is_editor,
             open: OpenFiles::default(),
@@ -111,7 +112,12 @@ impl<'a> Authorship<'a> {
     /// Call it before the action changes what is at `path`, or puts something there.
     pub(super) fn before(&mut self, path: PathBuf) -> Result<Before> {
         if !path.starts_with(&self.visibility.rules.root) {
-            return Ok(Before { path, is_noted: false, is_derived: true });
+            return Ok(Before {
+                path,
+                is_noted: false,
+                is_derived: true,
+                is_invented: self.footprint.has_read_invented,
+            });
         }
         let (made, now) = (self.visibility.made(&path), path.symlink_metadata().ok());
         self.changes.before(&path, now.as_ref())?;
@@ -128,7 +134,12 @@ impl<'a> Authorship<'a> {
             self.visibility.note(&path, MadeKind::Unsettled, false);
             self.visibility.save().map_err(|_| Errno::IO)?;
         }
-        Ok(Before { path, is_noted, is_derived })
+        Ok(Before {
+            path,
+            is_noted,
+            is_derived,
+            is_invented: made.is_some_and(|made| made.is_invented),
+        })
     }
 
     /// Call it before the bytes of this file, which is at `path`, can change or go.
@@ -148,6 +159,11 @@ impl<'a> Authorship<'a> {
             false => MadeKind::of(now),
         };
         self.visibility.note(&place.path, thing, is_derived);
+        // A notebook keeps its outputs when a cell is edited.
+        let keeps_outputs =
+            self.is_editor && place.is_invented && place.path.extension() == Some("ipynb".as_ref());
+        self.visibility
+            .note_invented(&place.path, source.unwrap_or(place).is_invented || keeps_outputs);
         self.undigested.insert(place.path.clone());
     }
 
@@ -206,7 +222,16 @@ impl<'a> Authorship<'a> {
     ) -> Result<()> {
         let is_covered = self.visibility.covers(path);
         self.has_read |= !self.is_editor
-            && (is_covered && ground != Ground::Environment || path.starts_with(self.scratch));
+            && (is_covered && ground != Ground::Environment
+                || path.starts_with(&self.policy.scratch));
+        self.footprint.has_read_invented |= self.policy.is_stand_in(path)
+            || is_covered
+                && ground != Ground::Environment
+                && self.visibility.is_invented(&Subject {
+                    path,
+                    via: object.path().as_ref(),
+                    metadata: then,
+                });
         if !is_covered || ground == Ground::Environment {
             return Ok(());
         }
@@ -227,6 +252,7 @@ impl<'a> Authorship<'a> {
     pub(super) fn opened_to_write(&mut self, mut place: Before, object: &Object, flags: OFlags) {
         let Ok(now) = object.metadata() else { return };
         place.is_derived &= now.len() > 0;
+        place.is_invented &= now.len() > 0;
         self.has_read |= flags.contains(OFlags::RDWR) && place.is_derived;
         let is_watched = place.is_noted && self.open.add(object, &now, flags);
         self.changes.opened(&now, is_watched);
@@ -242,9 +268,15 @@ impl<'a> Authorship<'a> {
             match closed {
                 Closed::Written(now) if now.nlink() > 0 => {
                     self.changes.closed(&now);
-                    let is_derived = self.visibility.made(&path).is_some_and(|it| it.is_derived);
-                    let is_derived = is_derived || self.has_read;
-                    self.changed(&Before { path, is_noted: true, is_derived }, None, &now);
+                    let made = self.visibility.made(&path).unwrap_or_default();
+                    let is_derived = made.is_derived || self.has_read;
+                    let is_invented =
+                        made.is_invented || self.footprint.has_read_invented && !self.is_editor;
+                    self.changed(
+                        &Before { path, is_noted: true, is_derived, is_invented },
+                        None,
+                        &now,
+                    );
                 }
                 Closed::Written(_) => {}
                 Closed::Overwritten { was_readable } => {

@@ -2,8 +2,12 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use heartwood_project::files::{MAX_TEXT_BYTES, ProjectPath};
-use heartwood_protocol::methods::{FileText, GetText, Handle, ListFiles, ReadBase64, ReadText};
+use heartwood_protocol::data::DataAccess;
+use heartwood_protocol::methods::{
+    FileText, GetText, Handle, IsInvented, ListFiles, ReadBase64, ReadText,
+};
 use heartwood_protocol::{Code, Listing, Result};
+use heartwood_visibility::Subject;
 
 use super::{Call, Work};
 
@@ -53,6 +57,21 @@ impl Handle<ReadBase64> for Call {
                 format!("`{path}` is over 16 MiB, which is too large to show"),
                 "open it with a program that reads its format",
             )),
+        })
+        .await
+    }
+}
+
+impl Handle<IsInvented> for Call {
+    async fn handle(self, IsInvented { path }: IsInvented) -> Result<bool> {
+        self.blocking(move |work| {
+            let project = &work.shared.project;
+            let path = &project.root().join(resolve(&work, &path)?.as_str());
+            let visibility = project.visibility(&project.terms()?, DataAccess::StandIn);
+            let metadata = path.symlink_metadata();
+            Ok(metadata.is_ok_and(|it| {
+                visibility.is_invented(&Subject { path, via: path, metadata: &it })
+            }))
         })
         .await
     }

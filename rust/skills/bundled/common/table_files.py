@@ -3,18 +3,22 @@
 import codecs
 import gzip
 import io
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import IO, cast
 
 from input_errors import InputError, listed, quoted
+from table_formats import as_csv, table_names
 
 SAVE_AS_CSV = "save or export it as CSV"
 _SUFFIXES = (".csv", ".tsv", ".tab", ".psv", ".txt")
+_PACKING = re.compile(r"\.(gz|bgz|bz2|xz|zst)$")
+_SHEET = re.compile(r"(.+)\[(.+)\]")
 _OTHER_FORMATS = (
     *(".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".feather", ".json", ".jsonl", ".sqlite"),
     *(".sas7bdat", ".xpt", ".sav", ".dta", ".rds", ".rdata"),
@@ -34,13 +38,19 @@ class TableFile:
     path: Path
     size: int
     member: str | None = None
+    # The number and the name of a table that Heartwood has to read for us.
+    converted: tuple[int, str] | None = None
 
     def __str__(self) -> str:
+        if self.converted and self.converted[1]:
+            return quoted(f"{self.path}[{self.converted[1]}]")
         return quoted(self.path / self.member if self.member else self.path)
 
     @property
     def name(self) -> str:
-        return PurePath(PurePath(self.member or self.path).name.lower().removesuffix(".gz")).stem
+        if self.converted and self.converted[1]:
+            return self.converted[1].lower()
+        return PurePath(_PACKING.sub("", PurePath(self.member or self.path).name.lower())).stem
 
     def require_at_most(self, gigabytes: int) -> None:
         if self.size > gigabytes * 10**9:
@@ -51,6 +61,10 @@ class TableFile:
 
     @contextmanager
     def open(self) -> Iterator[IO[str]]:
+        if self.converted:
+            with as_csv(self.path, self.converted[0]) as text:
+                yield text
+            return
         with _explained(str(self)), ExitStack() as stack:
             data: IO[bytes]
             if self.member:
@@ -72,15 +86,15 @@ def find_tables(path: Path) -> list[TableFile]:
     """A folder's own tables, every table in an archive, or else the file itself."""
     with _explained(quoted(path)):
         if path.is_dir():
-            children = [child for child in sorted(path.iterdir()) if _is_table(child)]
-            found = [
-                TableFile(child, child.stat().st_size) for child in children if child.is_file()
-            ]
+            children = [child for child in sorted(path.iterdir()) if child.is_file()]
+            found = [table for child in children for table in _in_folder(child)]
+        elif not path.exists() and (sheet := _SHEET.fullmatch(str(path))):
+            found = [it for it in find_tables(Path(sheet[1])) if it.name == sheet[2].lower()]
         elif path.suffix.lower() == ".zip":
             with zipfile.ZipFile(path) as archive:
                 members = [m for m in archive.infolist() if _is_table(PurePath(m.filename))]
             found = [TableFile(path, member.file_size, member.filename) for member in members]
-        else:
+        elif not (found := _converted(path)):
             found = [TableFile(path, path.stat().st_size)]
             if path.suffix.lower() in _OTHER_FORMATS or not path.is_file():
                 raise InputError(f"{quoted(path)} is not a table saved as text", SAVE_AS_CSV)
@@ -96,9 +110,22 @@ def find_table(path: Path) -> TableFile:
     if len(found) > 1:
         raise InputError(
             f"{quoted(path)} holds several tables: {listed([file.name for file in found])}",
-            "name one file",
+            "name one file, or FILE[SHEET]",
         )
     return found[0]
+
+
+def _converted(path: Path) -> list[TableFile]:
+    names = table_names(path) if path.is_file() else []
+    return [TableFile(path, path.stat().st_size, None, each) for each in enumerate(names)]
+
+
+def _in_folder(path: Path) -> list[TableFile]:
+    """One that Heartwood cannot read either is passed over, unless it is named as text is."""
+    with suppress(InputError):
+        if found := _converted(path):
+            return found
+    return [TableFile(path, path.stat().st_size)] if _is_table(path) else []
 
 
 def _is_table(path: PurePath) -> bool:

@@ -9,7 +9,7 @@ use heartwood_protocol::data::{Data, HeldGroup, RunReview};
 use heartwood_protocol::methods::{KeepHeld, ListData, OpenData, OutputChoice, ReviewRun};
 use heartwood_protocol::{Code, Result};
 
-use crate::commands::drafting::{Change, Drafting};
+use crate::commands::drafting::{Drafting, Keeping};
 use crate::commands::{Context, release};
 use crate::terminal::{render_checks, render_data as render};
 
@@ -82,13 +82,8 @@ impl Question {
             (Self::StandIn(_), "n" | "no", "") => {
                 Ok(Step::default().after("They stay held, with no stand-in. /data asks again.\n"))
             }
-            (Self::StandIn(drafting), "l" | "h" | "p", _) => {
-                let change = match (word.as_str(), rest) {
-                    ("l", "") => Change::Levels(vec!["all".to_owned()]),
-                    ("h", "") => Change::Headings(drafting.doubted()),
-                    ("p", column) if !column.is_empty() => Change::Participant(column.to_owned()),
-                    _ => return None,
-                };
+            (Self::StandIn(drafting), ..) => {
+                let change = drafting.understand(&word, rest)?;
                 drafting
                     .change(context, change)
                     .and_then(|()| about_stand_in(context, drafting.clone()))
@@ -152,7 +147,7 @@ fn keep(context: &Context) -> Result<Step> {
     if let Some(wanted) = data.next_to_declare() {
         return about_stand_in(
             context,
-            Box::new(Drafting::new(context, wanted.clone(), Vec::new())?),
+            Box::new(Drafting::new(context, wanted.clone(), Keeping::default(), false)?),
         );
     }
     for group in data.unanswered() {
@@ -162,18 +157,11 @@ fn keep(context: &Context) -> Result<Step> {
 }
 
 fn about_stand_in(context: &Context, drafting: Box<Drafting>) -> Result<Step> {
-    let choices = [
-        Some(("y", "use this stand-in")),
-        drafting
-            .offers_levels()
-            .then_some(("l", "see it with the common levels, which help the model to filter")),
-        (!drafting.doubted().is_empty())
-            .then_some(("h", "the first rows that were not copied are column names")),
-        Some(("p COLUMN", "change a participant column; also p FILE:COLUMN and p FILE:none")),
-        Some(("n", "not now")),
-    ];
-    let text = drafting.preview(context)?
-        + &render::choices("Is this stand-in right?", choices.into_iter().flatten());
+    let choices = [("y", "use this stand-in")]
+        .into_iter()
+        .chain(drafting.choices())
+        .chain([("n", "not now")]);
+    let text = drafting.preview(context)? + &render::choices("Is this stand-in right?", choices);
     Ok(Step { text, question: Some(Question::StandIn(drafting)), message: None })
 }
 

@@ -65,7 +65,7 @@ impl Reader<'_> {
         let mut bytes = Vec::new();
         let is_whole =
             ((&mut source).take(SAMPLE_BYTES).read_to_end(&mut bytes)? as u64) < SAMPLE_BYTES;
-        let output = formats::of(name).map(|format| format.output());
+        let output = formats::of(name).and_then(|format| format.output());
         if let Some(layout) = delimited::Layout::of(&bytes, is_whole, extension, output) {
             return self.delimited(layout, Cursor::new(bytes).chain(source), !is_packed);
         }

@@ -50,9 +50,20 @@ impl Work {
         let added = ProjectEvent::DataAdded {
             name: prepared.dataset.name.clone(),
             has_own_stand_in: prepared.dataset.has_own_stand_in,
-            kept_columns: prepared.kept_columns(),
+            kept_columns: prepared.dataset.kept_columns,
             actor: self.caller.actor.clone(),
         };
+        // A release is recorded before it is made.
+        if prepared.dataset.keeps_values() || !prepared.dataset.references.is_empty() {
+            self.shared.project_log.note(ProjectEvent::DictionaryReleased {
+                name: prepared.dataset.name.clone(),
+                dictionary: prepared.dictionary.clone(),
+                columns: prepared.dataset.kept_columns,
+                references: prepared.draft.references.clone(),
+                rule: self.shared.project.rule(None)?,
+                actor: self.caller.actor.clone(),
+            })?;
+        }
         let withdraws = prepared.draft.withdraws;
         self.shared.project_log.record(added, |project| {
             self.withdraw_undo(withdraws)?;
@@ -126,12 +137,19 @@ impl Work {
         self.shared.project.declarable(typed)
     }
 
-    fn weigh(&self, Prepared { dataset, draft }: &mut Prepared) -> Result<()> {
-        let datasets = self.shared.project.register()?.datasets;
-        let mut shown =
-            datasets.iter().filter(|old| old.name == dataset.name).flat_map(|old| &old.kept_levels);
-        draft.withdraws = shown.any(|level| !dataset.kept_levels.contains(level))
-            || dataset.path().map_or(Ok(false), |path| self.was_readable(path))?;
+    fn weigh(&self, Prepared { dataset, draft, .. }: &mut Prepared) -> Result<()> {
+        let project = &self.shared.project;
+        draft.withdraws = dataset.path().map_or(Ok(false), |path| self.was_readable(path))?;
+        for old in project.register()?.datasets.iter().filter(|old| old.name == dataset.name) {
+            draft.withdraws |= !project.kept_values(old)?.is_subset(&project.kept_values(dataset)?)
+                || old.keeps_values()
+                    && (old.shared_by < dataset.shared_by
+                        || old.kept_columns > dataset.kept_columns)
+                || project
+                    .references(old)
+                    .iter()
+                    .any(|file| !project.references(dataset).contains(file));
+        }
         Ok(())
     }
 

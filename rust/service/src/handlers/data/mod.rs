@@ -5,20 +5,27 @@ mod releasing;
 mod runs;
 mod standing;
 
+use std::cell::Cell;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
-use heartwood_data::Prepared;
+use heartwood_data::{Keeping, Prepared};
 use heartwood_project::sent;
 use heartwood_protocol::Result;
 use heartwood_protocol::data::{Data, Draft, Run};
+use heartwood_protocol::local::Progress;
 use heartwood_protocol::methods::{
     AddData, ApproveRoute, CheckOpening, CloseData, DiscardRun, Handle, InspectData, KeepHeld,
     ListData, ListSent, OpenData, RemoveData, ReviseData, RevokeRoute, RunOnData, SealProject,
     StopRun,
 };
 use heartwood_protocol::sent::Sent;
+use heartwood_protocol::wire::Update;
 
 use super::{Call, Work};
+
+const READING: &str = "Reading the data";
+const BETWEEN_UPDATES: Duration = Duration::from_millis(200);
 
 impl Handle<ListData> for Call {
     async fn handle(self, _: ListData) -> Result<Data> {
@@ -29,18 +36,27 @@ impl Handle<ListData> for Call {
 impl Handle<InspectData> for Call {
     async fn handle(self, InspectData(dataset): InspectData) -> Result<Draft> {
         self.detached(move |work| {
-            let is_cancelled = || work.updates.is_closed();
-            work.preview(heartwood_data::inspect(&work.shared.project, &dataset, &is_cancelled)?)
+            let told = Cell::new(Instant::now() + BETWEEN_UPDATES * 2);
+            let watcher = |done_bytes, total_bytes| {
+                if told.get().elapsed() > BETWEEN_UPDATES {
+                    let progress = Progress { step: READING.to_owned(), done_bytes, total_bytes };
+                    told.set(Instant::now());
+                    let _ = work.updates.try_send(Update::Reading { progress });
+                }
+                !work.updates.is_closed()
+            };
+            work.preview(heartwood_data::inspect(&work.shared.project, &dataset, &watcher)?)
         })
         .await
     }
 }
 
 impl Handle<ReviseData> for Call {
-    async fn handle(self, ReviseData { draft, keep_levels }: ReviseData) -> Result<Draft> {
+    async fn handle(self, ReviseData { draft, keep_levels, omit }: ReviseData) -> Result<Draft> {
         self.detached(move |work| {
             let _alone = lock_drafts();
-            work.preview(Prepared::new(&work.shared.project, &draft, Some(&keep_levels))?)
+            let keeping = Keeping { keep: &keep_levels, omit: &omit };
+            work.preview(Prepared::new(&work.shared.project, &draft, Some(keeping))?)
         })
         .await
     }
@@ -50,8 +66,8 @@ impl Handle<AddData> for Call {
     async fn handle(self, AddData { draft, keep_levels }: AddData) -> Result<Data> {
         self.hide_data(move |work| {
             let _alone = lock_drafts();
-            let withdrew =
-                work.add(Prepared::new(&work.shared.project, &draft, keep_levels.as_deref())?)?;
+            let keeping = keep_levels.as_deref().map(|keep| Keeping { keep, omit: &[] });
+            let withdrew = work.add(Prepared::new(&work.shared.project, &draft, keeping)?)?;
             // Nobody waits for this. If it fails or is cut short, the first check does it, and says why.
             let shared = work.shared.clone();
             std::thread::spawn(move || heartwood_data::index_values(&shared.project));

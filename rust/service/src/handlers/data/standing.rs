@@ -11,11 +11,22 @@ impl Work {
     pub(super) fn list_data(&self) -> Result<Data> {
         let project = &self.shared.project;
         let (register, model) = (project.register()?, project.settings()?.model);
-        let datasets = register.datasets.iter().map(|dataset| ListedDataset {
-            name: dataset.name.clone(),
-            path: dataset.source.to_string(),
-            files: heartwood_data::stand_in_files(project, dataset),
-            has_own_stand_in: dataset.has_own_stand_in,
+        let datasets = register.datasets.iter().map(|dataset| {
+            let unchanged = project.references(dataset);
+            let references = |are_unchanged: bool| {
+                let files = dataset.references.iter().map(|reference| &*reference.file);
+                let files = files.filter(|file| unchanged.contains(file) == are_unchanged);
+                files.map(|file| file.display().to_string()).collect()
+            };
+            ListedDataset {
+                name: dataset.name.clone(),
+                path: dataset.source.to_string(),
+                files: heartwood_data::stand_in_files(project, dataset),
+                has_own_stand_in: dataset.has_own_stand_in,
+                references: references(true),
+                changed_references: references(false),
+                is_out_of_date: heartwood_data::is_out_of_date(project, dataset),
+            }
         });
         let no_run = project.enter_with_others();
         let mut runs = Quarantine(project).runs()?;

@@ -1,0 +1,8 @@
+//! A file of genotypes has a stand-in or is refused, however damaged it is.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|file: &[u8]| heartwood_fuzz::stand_in(
+    &["a.vcf", "a.fam", "a.pvar", "a.bed"],
+    file
+));

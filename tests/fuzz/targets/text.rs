@@ -1,0 +1,5 @@
+//! Text of an unknown kind, compressed or not, has a stand-in or is refused, however damaged it is.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|file: &[u8]| heartwood_fuzz::stand_in(&["a.txt"], file));
