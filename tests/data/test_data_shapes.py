@@ -1,4 +1,4 @@
-"""Data as it is really shaped: names that are people's, and code that has to behave as on the data."""
+"""Data as it is really shaped: names that are people's, and code that behaves as on the data."""
 
 import datetime
 import io
@@ -46,6 +46,14 @@ def test_no_name_or_number_of_a_participant_is_copied_as_a_name(heartwood, files
 def test_a_line_above_the_headings_that_says_whose_file_it_is_is_a_title(heartwood):
     declare(heartwood, files={"t.csv": f"Patient ID,4471007,Zelda Quill\n{READINGS}"})
     assert stand_in(heartwood, "t.csv").startswith(b"Title\ndate,glucose,dose\n")
+
+
+def test_headings_below_a_row_that_groups_them_are_the_names(heartwood):
+    top = "Details,,Results\nmrn,age,ferritin\n"
+    files = {"t.csv": top + "".join(f"{4471000 + n},{20 + n},{n}.5\n" for n in range(60))}
+    (table,) = declare(heartwood, files=files)["stand_in"]["tables"]
+    assert table["participant"] == "mrn"
+    assert stand_in(heartwood, "t.csv").startswith(top.encode())
 
 
 def test_names_inside_a_file_that_no_preview_shows_are_not_copied(heartwood):

@@ -1,5 +1,6 @@
 //! Finding the headings of a table that has them in its rows, as text and spreadsheets do.
 
+use std::collections::HashSet;
 use std::io;
 
 use crate::columns::column::Declared;
@@ -49,11 +50,16 @@ pub(super) fn headed(
 }
 
 fn add_headings(source: &mut Source, further: &[Vec<String>]) {
+    // Below a row that only groups the columns stands their real header, which is judged as any is.
+    let FirstRows { names, rows } = &source.first_rows;
+    let is_whole = |row: &[String]| HashSet::<_>::from_iter(row.iter().filter(|it| !it.is_empty())).len() == names.len();
+    let own = further.last().filter(|row| !is_whole(names) && is_whole(row) && header::is_header(row, rows) == Some(true));
     let declare = |(at, name): (usize, &mut String)| {
+        let own = own.map(|row| row[at].trim());
         let is_sample = source.renamed.binary_search(&at).is_ok();
         let below = further.iter().map(|row| row.get(at).map_or("", |cell| cell.trim()));
         let shown = below.clone().map(|cell| match cell {
-            _ if cell.is_empty() || !is_sample && header::is_plain_heading(cell, name) => cell,
+            _ if cell.is_empty() || !is_sample && (own == Some(cell) || header::is_plain_heading(cell, name)) => cell,
             _ => "label",
         });
         let all = |below: &mut dyn Iterator<Item = &str>| {
@@ -62,7 +68,8 @@ fn add_headings(source: &mut Source, further: &[Vec<String>]) {
         let shown = all(&mut { shown });
         let real = if is_sample { shown.clone() } else { all(&mut { below }) };
         let label = (shown != real).then(|| real[1..].join(" / "));
-        *name = shown.iter().find(|cell| !cell.is_empty()).cloned().unwrap_or_default();
+        let top = shown.iter().find(|cell| !cell.is_empty()).map(String::as_str);
+        *name = own.filter(|_| !is_sample).or(top).unwrap_or_default().to_owned();
         Declared { label, headings: [shown, real], ..Declared::default() }
     };
     source.declared = source.first_rows.names.iter_mut().enumerate().map(declare).collect();
