@@ -7,6 +7,7 @@ import lzma
 import shutil
 import sqlite3
 import zipfile
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.csv
@@ -427,3 +428,14 @@ def test_the_columns_of_a_matrix_are_the_participants_of_the_table_beside_it(hea
     _, *names = rows(stand_in(heartwood, "counts.tsv"), delimiter="\t")[0]
     assert names == [row["mrn"] for row in rows(stand_in(heartwood, "people.csv"))[:30]]
     assert not set(names) & set(samples)
+
+
+@pytest.mark.parametrize(("tag", "before"), [(b"<lbl>", 5), (b"GSO", 16)])
+def test_a_stata_file_that_claims_gigabytes_is_refused_without_them(heartwood, tag, before):
+    content = bytearray((make(heartwood, "../all") / "new.dta").read_bytes())
+    at = content.index(tag) + before
+    content[at : at + 4] = b"\xff\xff\xff\x7f"
+    put(heartwood.project / "data", {"a.dta": bytes(content)})
+    assert declare(heartwood, files={})["stand_in"]["without_stand_in"] == ["a.dta"]
+    status = Path(f"/proc/{heartwood.service_pid()}/status").read_text()
+    assert int(status.partition("VmHWM:")[2].split()[0]) < 200_000

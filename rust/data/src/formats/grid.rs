@@ -52,14 +52,22 @@ pub(super) fn headed(
 fn add_headings(source: &mut Source, further: &[Vec<String>]) {
     // Below a row that only groups the columns stands their real header, which is judged as any is.
     let FirstRows { names, rows } = &source.first_rows;
-    let is_whole = |row: &[String]| HashSet::<_>::from_iter(row.iter().filter(|it| !it.is_empty())).len() == names.len();
-    let own = further.last().filter(|row| !is_whole(names) && is_whole(row) && header::is_header(row, rows) == Some(true));
+    let is_whole = |row: &[String]| {
+        HashSet::<_>::from_iter(row.iter().filter(|it| !it.is_empty())).len() == names.len()
+    };
+    let own = further.last().filter(|row| {
+        !is_whole(names) && is_whole(row) && header::is_header(row, rows) == Some(true)
+    });
     let declare = |(at, name): (usize, &mut String)| {
         let own = own.map(|row| row[at].trim());
         let is_sample = source.renamed.binary_search(&at).is_ok();
         let below = further.iter().map(|row| row.get(at).map_or("", |cell| cell.trim()));
         let shown = below.clone().map(|cell| match cell {
-            _ if cell.is_empty() || !is_sample && (own == Some(cell) || header::is_plain_heading(cell, name)) => cell,
+            _ if cell.is_empty()
+                || !is_sample && (own == Some(cell) || header::is_plain_heading(cell, name)) =>
+            {
+                cell
+            }
             _ => "label",
         });
         let all = |below: &mut dyn Iterator<Item = &str>| {

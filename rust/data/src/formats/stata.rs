@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, BufReader, Cursor};
+use std::io::{self, BufReader, Cursor, Seek};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use dta::stata::dta::byte_order::ByteOrder;
@@ -22,7 +23,9 @@ use dta::stata::{stata_int::StataInt, stata_long::StataLong};
 use serde::{Deserialize, Serialize};
 
 use crate::columns::column::{Declared, Level};
-use crate::formats::{Filler, Format, Invented, Rows, Sink, Source, Value, guarded, label};
+use crate::formats::{
+    Filler, Format, Invented, Rows, Sink, Source, Value, guarded, label, refuse_too_wide,
+};
 
 const DAMAGED: &str = "it is damaged, or is not a Stata file";
 const START_1960: i32 = -3653;
@@ -59,6 +62,52 @@ fn begin(file: File) -> Result<CharacteristicReader<BufReader<File>>> {
     DtaReader::new().from_file(file).read_header()?.read_schema()
 }
 
+/// The library makes room for as much as a file claims to have, so the claims are checked first.
+fn refuse_false_lengths(path: &Path) -> io::Result<()> {
+    let file = File::open(path)?;
+    let start = || file.try_clone().and_then(|mut again| again.rewind().map(|()| again));
+    let again = start()?;
+    let header =
+        guarded(DAMAGED, || DtaReader::new().from_file(again).read_header())?.header().clone();
+    refuse_too_wide(header.variable_count() as usize)?;
+    let (release, size) = (header.release() as u64, file.metadata()?.len());
+    // Each entry has so many bytes before its length, and so many more than that after it.
+    let walk = |opening: u64, tag: &[u8], before: u64, after: u64| {
+        let (mut at, mut found, mut length) =
+            ((&file).stream_position()? + opening, vec![0; tag.len()], [0; 4]);
+        while file
+            .read_exact_at(&mut found, at)
+            .and(file.read_exact_at(&mut length, at + before))
+            .is_ok()
+            && found == tag
+        {
+            let is_little = header.byte_order() == ByteOrder::LittleEndian;
+            at += before
+                + 4
+                + after
+                + u64::from(if is_little {
+                    u32::from_le_bytes(length)
+                } else {
+                    u32::from_be_bytes(length)
+                });
+        }
+        if at > size { Err(io::Error::other(DAMAGED)) } else { Ok(()) }
+    };
+    let again = start()?;
+    let texts = guarded(DAMAGED, || begin(again)?.seek_long_strings())?;
+    if release >= 117 {
+        walk("<strls>".len() as u64, b"GSO", if release == 117 { 12 } else { 16 }, 0)?;
+    }
+    guarded(DAMAGED, || texts.seek_value_labels())?;
+    match release {
+        ..108 => Ok(()),
+        108..117 => walk(0, b"", 0, if release == 108 { 12 } else { 36 }),
+        _ => {
+            walk("<value_labels>".len() as u64, b"<lbl>", 5, if release == 117 { 42 } else { 138 })
+        }
+    }
+}
+
 impl Format for Stata {
     fn name(&self) -> &'static str {
         "Stata"
@@ -69,6 +118,7 @@ impl Format for Stata {
     }
 
     fn open(&self, path: &Path, is_headed: bool) -> io::Result<Vec<Source>> {
+        refuse_false_lengths(path)?;
         let file = File::open(path)?;
         let (variables, sets) = guarded(DAMAGED, || {
             let records = begin(file)?.seek_records()?;
