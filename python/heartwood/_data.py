@@ -212,6 +212,11 @@ class Data:
         choice = _choice(review, chosen)
         return decode(Released, self._client.call("release_output", **choice, reason=reason))
 
+    def restore(self, path: str | os.PathLike[str] | None = None) -> Sequence[Released]:
+        """Put back the releases that have been deleted: all of them, or those at `path`."""
+        done = self._client.call("restore_releases", path=path and os.fspath(path))
+        return [decode(Released, each) for each in done["released"]]
+
     def discard(self, run: Run | str) -> DataStanding:
         """Delete a run's outputs from the quarantine."""
         name = str(_id(run))

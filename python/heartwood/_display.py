@@ -133,6 +133,7 @@ def stand_in_text(stand_in: StandIn) -> str:
 def review_text(review: Review) -> str:
     heading = f"{review.run.id}: {line(review.run.command)} (rule {review.rule})"
     lost = [f"Files that were not kept: {review.run.left_out}"] if review.run.left_out else []
+    lost += [line("  {name}: {why}".format_map(file)) for file in review.run.left_out_files]
     return "\n".join([heading, *map(_checked, review.outputs), *lost, sentences()["checks"]])
 
 

@@ -73,6 +73,7 @@ class Provenance:
     steps: Sequence[Step]
     released_by: Mapping[str, Any] | None
     release: Mapping[str, Any] | None
+    other_versions: Sequence[Mapping[str, Any]]
     not_reproducible: str | None
     moved_from: str | None
 

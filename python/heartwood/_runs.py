@@ -30,7 +30,8 @@ class Released:
 class Run:
     """`status` is its exit status. What it printed is among its `outputs`, in quarantine.
 
-    `left_out` counts the files that the quarantine did not keep.
+    `left_out` counts the files that the quarantine did not keep. `left_out_files` has the
+    `name` of the first hundred, and `why`.
     """
 
     id: str
@@ -41,6 +42,7 @@ class Run:
     status: int | None
     outputs: Sequence[Output]
     left_out: int
+    left_out_files: Sequence[Mapping[str, str]]
     released: Sequence[Released]
 
 

@@ -43,7 +43,7 @@ def test_only_the_digest_that_was_released_reaches_the_project_and_the_model(stu
     assert "has released: released/sites.csv" in model.requests[0].messages[0]["content"]
 
     (released,) = study.json(*release, table["sha256"], "--reason", "Agreed")["released"]
-    assert released["path"] == "released/sites-2.csv"
+    assert released["path"] == "released/sites.csv"
     record = payloads(exported(study, "--project"), "data.released")
     assert [(each["digest"], each["suppressed"], each["findings"]) for each in record] == [
         (table["suppressed"]["sha256"], True, 0),
@@ -81,12 +81,16 @@ def test_a_run_keeps_only_plain_files_under_plain_names(study):
     script = """cd $HEARTWOOD_OUTPUT; ln -s /etc/passwd link; mkfifo pipe; mkdir a
         echo 1 > a/$'\\e[2J'.txt; echo 2 > .hidden; echo 3 | tee 7310577005.txt > same"""
     run = on_real_data(study, script)
-    assert [each["name"] for each in run["outputs"]] == ["hidden", "7310577005.txt", "a___2J.txt"]
-    assert run["left_out"] == 3
+    assert [each["name"] for each in run["outputs"]] == ["hidden", "7310577005.txt", "a/__2J.txt"]
+    assert {each["name"]: each["why"].split()[2] for each in run["left_out_files"]} == {
+        "link": "a",
+        "pipe": "a",
+        "same": "the",
+    }
     assert kinds(reviewed(study)["7310577005.txt"])[0] == "identifier"
 
 
-def test_a_failed_run_can_release_just_its_type_and_line(study):
+def test_a_failed_run_can_release_a_summary_that_quotes_no_row(study):
     write(study, "fail.py", "import sys\n\nint(open('data/person.csv').readlines()[1])\n")
     result = study.run("data", "run", "--", "python3", "fail.py", status=1)
     assert "Quillfeather" in result.stderr
@@ -94,7 +98,10 @@ def test_a_failed_run_can_release_just_its_type_and_line(study):
     assert (kinds(outputs["failure.txt"]), kinds(outputs["errors.txt"])[0]) == ([], "identifier")
     study.run("data", "release", run["id"], "--sha256", outputs["failure.txt"]["sha256"])
     released = (study.project / "released/failure.txt").read_text()
-    assert released == "The run failed with ValueError, at line 3 of fail.py.\n"
+    assert released.splitlines() == [
+        "The run failed with ValueError, at line 3 of fail.py.",
+        "Its message: invalid literal for int() with base 10: '…'",
+    ]
 
 
 def test_a_run_has_no_network_even_where_the_project_has(study):

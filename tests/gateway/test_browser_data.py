@@ -260,3 +260,15 @@ def test_one_review_of_the_dictionary_and_marks_on_what_is_invented(fresh, model
     expect(diabetes).not_to_be_checked()
     expect(panel.get_by_role("checkbox", name="320128").first).to_be_checked()
     expect(panel.get_by_role("checkbox", name="concept.csv", exact=True)).not_to_be_checked()
+
+
+def test_a_deleted_release_is_put_back_in_the_page(heartwood, page):
+    declare(heartwood)
+    run = on_real_data(heartwood, "echo Counted")
+    heartwood.run("data", "release", run["id"], "--sha256", run["outputs"][0]["sha256"])
+    (file := heartwood.project / "released/printed.txt").unlink()
+    visit(heartwood, page)
+    panel = open_tab(page, "Data")
+    button(panel, "Put back released/printed.txt").click()
+    expect(panel).not_to_contain_text("have been deleted")
+    assert file.read_text() == "Counted\n"

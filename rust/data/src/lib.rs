@@ -22,7 +22,9 @@ mod values;
 pub use check::{Checker, suppression_main};
 pub use formats::{export_main, is_catching_panics};
 pub use profile::Watcher;
-pub use quarantine::{Held, Quarantine, Releasable, Request, SecondChecks};
+pub use quarantine::{
+    Ended, Held, Quarantine, Releasable, Request, SecondChecks, restore_releases,
+};
 pub use sources::census::file as census_file;
 pub use sources::held::held_groups;
 pub use sources::staging::{

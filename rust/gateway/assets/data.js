@@ -86,6 +86,7 @@ export const data = {
   "choose-rule": (form, fields) => review(nearest(form, "run"), fields.rule),
   "ask-discard-run": (button) => ask(template("discarding-run"), nearest(button, "run")),
   "discard-run": () => change("discard", { run: dialog().dataset.subject }, "Discarded"),
+  "restore-release": ({ dataset }) => change("restore", { path: dataset.path }, "Put back"),
   "set-rule": ({ dataset }, { rule = dataset.rule }) => change("rule", { rule }, "Saved"),
   "ask-release": ({ dataset }) => ask(template(dataset.dialog ?? "", dataset.name), dataset.sha256),
   async release({ dataset }, { reason }) {

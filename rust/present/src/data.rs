@@ -1,7 +1,7 @@
 //! Held files and stand-ins.
 
 use heartwood_protocol::data::{
-    DictionaryEntry, Draft, DraftColumn, DraftLevel, DraftTable, ListedDataset,
+    DictionaryEntry, Draft, DraftColumn, DraftLevel, DraftTable, ListedDataset, Released, Run,
 };
 use heartwood_protocol::{Action, Tool};
 
@@ -149,3 +149,30 @@ pub const HELD_QUESTION: &str =
     "These look like data. Keep them from the model (recommended), or may it read them?";
 
 pub const MARKS: &str = "Real values are marked: the lines of outputs that you released, and the levels that you kept in a stand-in.";
+
+/// A line for each file that a run wrote and that is not in quarantine.
+pub fn left_out(run: &Run) -> Vec<String> {
+    let named = run
+        .left_out_files
+        .iter()
+        .map(|file| format!("{} was not kept, since {}.", file.name, file.why));
+    let others = run.left_out.saturating_sub(run.left_out_files.len());
+    named
+        .chain(
+            (others > 0)
+                .then(|| format!("Files that were not kept, and are not named here: {others}.")),
+        )
+        .collect()
+}
+
+pub fn released(Released { path, replaced, is_too_large, .. }: &Released) -> String {
+    let reader = if *is_too_large {
+        ". It is over 64 MiB, so the agent cannot"
+    } else {
+        ", where the agent can"
+    };
+    let earlier = replaced
+        .as_ref()
+        .map(|_| " It replaces a file, which is kept: `heartwood why` says where.");
+    format!("Released to {path}{reader} read it.{}", earlier.unwrap_or_default())
+}

@@ -2,6 +2,7 @@
 
 use heartwood_protocol::Actor;
 use heartwood_protocol::data::DataAccess;
+use heartwood_protocol::data::ReleaseVersion;
 use heartwood_protocol::provenance::{Environment, Step, Used};
 
 /// One line, for people.
@@ -63,4 +64,11 @@ pub fn moved_from(path: &str) -> String {
 
 pub fn released_by(actor: &Actor) -> String {
     format!("Released from the quarantine by {}.", crate::transcript::person(actor))
+}
+
+pub fn other_version(ReleaseVersion { released_at, kept_at, .. }: &ReleaseVersion) -> String {
+    match released_at {
+        Some(at) => format!("The release of {at:.10} that stood here is kept at {kept_at}."),
+        None => format!("A file that was found here is kept at {kept_at}."),
+    }
 }

@@ -38,6 +38,7 @@ pub use record::history;
 pub use record::journal::{Journal, Store, now};
 pub use record::lease::{Host, Lease};
 pub use record::records;
+pub use record::releases::ReleaseHistory;
 pub use record::sent;
 pub use record::verification;
 pub use reference::Reference;

@@ -107,6 +107,8 @@ pub struct Data {
     pub is_rule_pinned: bool,
     /// Newest first.
     pub runs: Vec<Run>,
+    /// The releases that have been deleted from the project, and can be put back.
+    pub missing_releases: Vec<String>,
 }
 
 impl Data {
@@ -261,8 +263,11 @@ pub struct Run {
     /// Null unless it exited, or was ended by a signal.
     pub status: Option<i32>,
     pub outputs: Vec<Output>,
-    /// How many files were not kept, for being too many or too large.
+    /// How many files were not kept.
     pub left_out: usize,
+    /// The first of them.
+    #[serde(default)]
+    pub left_out_files: Vec<LeftOut>,
     pub released: Vec<Released>,
     /// What the agent said that it would write.
     #[serde(default)]
@@ -281,6 +286,28 @@ pub struct Released {
     pub sha256: Digest,
     /// In the project.
     pub path: String,
+    /// What stood there before. It is kept, and `why` says where.
+    #[serde(default)]
+    pub replaced: Option<Digest>,
+    /// It is too large for the model to read.
+    #[serde(default)]
+    pub is_too_large: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct LeftOut {
+    pub name: String,
+    pub why: String,
+}
+
+/// Another file that has stood at a release's path.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ReleaseVersion {
+    pub sha256: Digest,
+    /// Null for one that was found there, as one that you had edited would be.
+    pub released_at: Option<String>,
+    /// Where its copy is, in the project.
+    pub kept_at: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

@@ -55,6 +55,8 @@ pub struct Provenance {
     pub released_by: Option<Actor>,
     /// What the checks had said of it then, and the reason that was given.
     pub release: Option<crate::checks::Grounds>,
+    /// The other files that have stood at the path of a release, from the latest.
+    pub other_versions: Vec<crate::data::ReleaseVersion>,
     /// Why `reproduce` cannot try this file. Null if it can.
     pub not_reproducible: Option<String>,
 }

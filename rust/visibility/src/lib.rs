@@ -31,8 +31,8 @@ use self::made::Log;
 pub use self::made::{LOG_HEADER, MAX_DIGESTED_BYTES, Made, MadeKind, Stamp, compact};
 pub use self::survey::{HeldFile, SURVEYED, Survey};
 
-/// No output of a run is larger.
-const MAX_RELEASED_BYTES: u64 = 64 << 20;
+/// A release is known by its digest, which is taken at each opening. So a larger one stays held.
+pub const MAX_RELEASED_BYTES: u64 = 64 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileState {

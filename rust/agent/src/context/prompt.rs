@@ -3,9 +3,11 @@
 //! It names files and never quotes them, since reading one takes a review. `AGENTS.md` is the
 //! exception: it is written for the agent.
 
+use std::collections::BTreeSet;
+
 use heartwood_exec::run::Runner;
-use heartwood_project::Terms;
 use heartwood_project::files::ProjectPath;
+use heartwood_project::{ReleaseHistory, Terms};
 use heartwood_protocol::data::RELEASED_FOLDER;
 use heartwood_protocol::{FileKind, Listed, Result, SandboxTier};
 use heartwood_sandbox::Policy;
@@ -54,9 +56,15 @@ pub(crate) fn current(runner: &Runner) -> Result<SystemPrompt> {
     let (project, confinement) = (&runner.shared.project, runner.confinement()?);
     let (terms, policy) = (&confinement.terms, &confinement.policy);
     let sandbox = Some(terms).filter(|_| tier != SandboxTier::None).map(limits).unwrap_or_default();
-    let mut released = visible_entries(policy, RELEASED_FOLDER);
-    released.retain(|entry| is_release(policy, &entry.name));
-    let names = released.iter().map(|entry| format!("{RELEASED_FOLDER}/{}", name(entry)));
+    // Those of version 0.1.0 are known only by where they lie.
+    let listed = visible_entries(policy, RELEASED_FOLDER)
+        .into_iter()
+        .map(|it| format!("{RELEASED_FOLDER}/{}", it.name));
+    let history = ReleaseHistory::of(project)?;
+    let mut released =
+        BTreeSet::from_iter(history.latest().map(|(path, _)| path.to_owned()).chain(listed));
+    released.retain(|path| is_release(policy, path));
+    let names = released.iter().map(|path| path.replace(char::is_control, "?"));
     let released = within(FOLDER_BYTES, released.len(), names, ", ");
     let setting = sandbox
         + &briefing::datasets(project, &terms.register, confinement.data, &released)
@@ -83,9 +91,9 @@ fn visible(policy: &Policy, path: &str) -> Option<ProjectPath> {
     found.filter(|found| !policy.withholds(&policy.project().join(found.as_str())))
 }
 
-fn is_release(policy: &Policy, name: &str) -> bool {
+fn is_release(policy: &Policy, path: &str) -> bool {
     policy.visibility.as_ref().is_some_and(|visibility| {
-        let path = &visibility.rules.root.join(RELEASED_FOLDER).join(name);
+        let path = &visibility.rules.root.join(path);
         path.symlink_metadata().is_ok_and(|metadata| {
             visibility.is_release(&Subject { path, via: path, metadata: &metadata })
         })

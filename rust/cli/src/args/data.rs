@@ -84,6 +84,11 @@ pub(crate) enum Data {
         #[arg(value_parser = rule)]
         rule: Option<Rule>,
     },
+    /// Put back releases that have been deleted from the project
+    Restore {
+        /// A file or folder [default: all that are missing]
+        path: Option<String>,
+    },
     /// Delete a run's outputs from the quarantine
     Discard { id: String },
     /// Check files or notebooks for small counts, identifiers and rows; this needs no project

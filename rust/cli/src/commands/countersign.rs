@@ -1,6 +1,5 @@
 //! `data countersign`: a second checker's review of a release. It needs no project and no service.
 
-use std::io::{self, IsTerminal};
 use std::path::Path;
 
 use heartwood_data::{Request, SecondChecks};
@@ -51,7 +50,7 @@ pub(super) fn run(
                 render::second_check(folder, request, review)
             });
             !output.json
-                && io::stdin().is_terminal()
+                && terminal::is_attended()
                 && terminal::confirm("Sign it, so that it can be released?")
         }
     };

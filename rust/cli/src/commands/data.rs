@@ -1,6 +1,6 @@
 //! `data`: opening, closing and declaring files, approving a route, and running code on the real data.
 
-use std::io::{self, IsTerminal};
+use std::io;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use heartwood_present as present;
@@ -9,7 +9,7 @@ use heartwood_project::{no_model, sent};
 use heartwood_protocol::data::NewDataset;
 use heartwood_protocol::methods::{
     ApproveRoute, CheckOpening, CloseData, DiscardRun, ListData, ListSent, OpenData, RemoveData,
-    RevokeRoute, RunOnData,
+    RestoreReleases, RevokeRoute, RunOnData,
 };
 use heartwood_protocol::wire::Update;
 use heartwood_protocol::{Code, Exit, Result};
@@ -78,6 +78,12 @@ pub(super) fn run(
         }
         Data::Correct(wanted) => release::correct(context, wanted)?,
         Data::Rule { rule } => release::rule(context, rule)?,
+        Data::Restore { path } => {
+            let done = client.call(RestoreReleases { path })?;
+            let lines = done.released.iter().map(|it| format!("Put back {}.\n", it.path));
+            let none = done.released.is_empty().then(|| "No release is missing.\n".to_owned());
+            output.either(&done, || lines.chain(none).collect());
+        }
         Data::Discard { id } => show(client.call(DiscardRun { run: id })?),
         Data::Sent { number, search } => {
             let session = context.global.session_id.is_some().then(|| context.session.clone());
@@ -91,7 +97,7 @@ pub(super) fn run(
 }
 
 pub(super) fn can_ask(context: &Context) -> bool {
-    !context.output.json && io::stdin().is_terminal()
+    !context.output.json && terminal::is_attended()
 }
 
 fn require(is_agreed: bool, consequence: &str) -> Result<()> {

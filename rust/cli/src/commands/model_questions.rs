@@ -1,7 +1,5 @@
 //! Asking a researcher for a service, a model and a key.
 
-use std::io::{self, IsTerminal};
-
 use heartwood_inference::Store;
 use heartwood_models::Keys;
 use heartwood_project::{Endpoint, Grant, ModelSettings, has_session_bus};
@@ -179,7 +177,7 @@ pub(super) fn ask_key(context: &mut Context, grant: &Grant, held: Option<KeySour
 }
 
 pub(super) fn enter_key(context: &mut Context, grant: &Grant) {
-    if !io::stdin().is_terminal() || !grant.service.source.takes_key() {
+    if !terminal::is_attended() || !grant.service.source.takes_key() {
         return;
     }
     let variable = grant.service.source.key_variable();

@@ -1,7 +1,6 @@
 //! `repair`. Publishing and listening are done in this process, so the service never has a forge's
 //! token or a port.
 
-use std::io::IsTerminal;
 use std::net::SocketAddr;
 use std::path::Path;
 
@@ -178,7 +177,7 @@ fn reviewed(
         .text(&(render_repair::progress(&repair, None) + &render_repair::proposal(&repair)));
     if !(yes
         || (!context.output.json
-            && std::io::stdin().is_terminal()
+            && crate::terminal::is_attended()
             && confirm(&format!("\n{question}"))))
     {
         return Err(Code::NeedsConsent.says(

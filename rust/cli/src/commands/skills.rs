@@ -1,7 +1,5 @@
 //! `skills` and `specialists`. Looking needs no service; deciding does, since it is recorded.
 
-use std::io::{self, IsTerminal};
-
 use heartwood_client::Client;
 use heartwood_project::User;
 use heartwood_protocol::methods::{
@@ -130,7 +128,7 @@ fn ask(context: &Context, wanted: &SkillLocator) -> Result<String> {
     let skill = context.client.call(InspectSkill(wanted.clone()))?;
     let SkillReview { name, tree_sha256, .. } = &skill;
     context.output.text(&render::review(&skill));
-    if !context.output.json && io::stdin().is_terminal() {
+    if !context.output.json && terminal::is_attended() {
         if terminal::confirm(&format!("\nInstall `{name}`?")) {
             return Ok(tree_sha256.to_string());
         }

@@ -71,8 +71,17 @@ pub(crate) fn exit_on_second_interrupt() {
     let _ = flag::register(SIGINT, was_interrupted);
 }
 
+/// Whether someone can see a question and answer it. A notebook gives a command a terminal at which
+/// nobody can type, and a question that goes down a pipe is not seen until it has been answered.
+pub(crate) fn is_attended() -> bool {
+    io::stdin().is_terminal()
+        && io::stdout().is_terminal()
+        && std::env::var_os("JPY_PARENT_PID").is_none()
+}
+
+/// Answers may come from a pipe or a file too.
 fn answer() -> Option<String> {
-    let line = read_line();
+    let line = (is_attended() || !io::stdin().is_terminal()).then(read_line).flatten();
     if line.is_none() || !io::stdin().is_terminal() {
         print("\n");
     }

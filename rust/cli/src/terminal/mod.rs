@@ -24,8 +24,8 @@ use heartwood_protocol::{Code, Diagnostic, Exit};
 use serde::Serialize;
 
 pub(crate) use input::{
-    answer_to, ask, confirm, exit_on_second_interrupt, interruptible, is_yes, on_interrupt,
-    read_line,
+    answer_to, ask, confirm, exit_on_second_interrupt, interruptible, is_attended, is_yes,
+    on_interrupt, read_line,
 };
 pub(crate) use keyboard::{Keyboard, read_message};
 pub(crate) use progress::ProgressLine;

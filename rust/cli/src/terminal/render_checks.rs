@@ -24,12 +24,10 @@ const SHOWN_FINDINGS: usize = 20;
 const SHOWN_TABLES: usize = 5;
 
 pub(crate) fn review(RunReview { run, rule, needs_second_check, .. }: &RunReview) -> String {
-    let left_out = match run.left_out {
-        0 => String::new(),
-        count => format!(
-            "{YELLOW}{count} files were not kept: they were links, empty, the same as another, or too many or too large.{YELLOW:#}\n"
-        ),
-    };
+    let left_out = present::data::left_out(run).into_iter();
+    let left_out = String::from_iter(
+        left_out.map(|line| format!("{YELLOW}{}{YELLOW:#}\n", safe::line(&line))),
+    );
     format!(
         "{BOLD}{}{BOLD:#}  {}\n{}\n{left_out}Rule {rule}: {}.\nWhat you release reaches the project and the model. {}\n{}",
         run.id,
@@ -121,7 +119,7 @@ fn verdict(Checked { verdict, findings, unexamined, notes, .. }: &Checked) -> St
 }
 
 pub(crate) fn released(released: &Released) -> String {
-    format!("Released to {}, where the agent can read it.\n", released.path)
+    present::data::released(released) + "\n"
 }
 
 pub(crate) fn rule(rule: Rule) -> String {

@@ -65,6 +65,10 @@ pub(crate) fn list(data: &Data) -> String {
         );
     }
     text.extend(data.problem.iter().map(|problem| render::diagnostic(problem, false)));
+    text += &section("Releases that have been deleted", data.missing_releases.clone());
+    if !data.missing_releases.is_empty() {
+        text += "  To put them back:  heartwood data restore\n";
+    }
     if !data.runs.is_empty() {
         text += &format!("\n{BOLD}In quarantine{BOLD:#}\n");
         text.extend(data.runs.iter().map(|run| {
@@ -217,8 +221,10 @@ fn table(table: &DraftTable) -> String {
 /// Plain, since it follows the command's own output on standard error.
 pub(crate) fn ran(run: &Run) -> String {
     let ending = safe::line(run.ending.as_deref().unwrap_or_default());
+    let left_out =
+        String::from_iter(present::data::left_out(run).iter().map(|line| safe::line(line) + "\n"));
     format!(
-        "\nThe run {ending}. Only you have seen this. To review and release its outputs:\n  heartwood data release {}\n",
+        "\nThe run {ending}.\n{left_out}Only you have seen this. To review and release its outputs:\n  heartwood data release {}\n",
         run.id
     )
 }

@@ -12,7 +12,7 @@ const LISTED: usize = 15;
 const GAP: &str = "               ";
 
 pub(crate) fn why(
-    Provenance { file, moved_from, steps, released_by, release, .. }: &Provenance,
+    Provenance { file, moved_from, steps, released_by, release, other_versions, .. }: &Provenance,
 ) -> String {
     let colour = if file.changed_since { YELLOW } else { Style::new() };
     let standing = format!("{colour}{}{colour:#}", present::provenance::standing(file));
@@ -32,6 +32,9 @@ pub(crate) fn why(
     );
     text.extend(
         release.iter().flat_map(present::checks::grounds).map(|line| safe::line(&line) + "\n"),
+    );
+    text.extend(
+        other_versions.iter().map(|it| safe::line(&present::provenance::other_version(it)) + "\n"),
     );
     text
 }

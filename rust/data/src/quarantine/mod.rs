@@ -1,32 +1,43 @@
 //! What runs on real data printed and wrote. It lies in the project's state, which no action sees,
 //! and leaves only by [`Releasable::place`].
 
+mod collecting;
 mod failure;
+mod names;
 mod release;
 mod review;
 mod second_check;
 
-use std::fs::{self, File};
-use std::io::Read;
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use heartwood_project::private::{copy_private, ensure_folder, read_versioned, storage};
+use heartwood_project::private::{ensure_folder, read_versioned, storage};
 use heartwood_project::{Project, now, write_private};
 use heartwood_protocol::checks::{Correction, DeclaredOutput};
-use heartwood_protocol::data::{Output, Run};
+use heartwood_protocol::data::Run;
 use heartwood_protocol::{Code, Digest, NextStep, Result, random_hex, wire};
 use serde::{Deserialize, Serialize};
-use walkdir::WalkDir;
 
-pub use self::release::Releasable;
+use self::collecting::Collector;
+use self::failure::Known;
+use self::names::plain_path;
+pub use self::release::{Releasable, restore_releases};
 pub use self::second_check::{Request, SecondChecks};
-use crate::digest::digest;
+use crate::stand_in::dictionary::stand_in_names;
 
-const MAX_OUTPUTS: usize = 200;
-const MAX_RUN_BYTES: u64 = 512 << 20;
 /// What a run wrote to its standard error.
 const ERRORS: &str = "errors.txt";
-const NAME_BYTES: usize = 100;
+
+/// How a run ended, and what it left.
+pub struct Ended<'a> {
+    pub ending: String,
+    pub status: Option<i32>,
+    /// Its standard output and error.
+    pub printed: [Vec<u8>; 2],
+    pub written: &'a Path,
+    /// The project's files that it read, of those that the model can read too.
+    pub code: &'a [String],
+}
 
 pub struct Quarantine<'a>(pub &'a Project);
 
@@ -64,6 +75,7 @@ impl<'a> Quarantine<'a> {
             status: None,
             outputs: Vec::new(),
             left_out: 0,
+            left_out_files: Vec::new(),
             released: Vec::new(),
             declared,
         };
@@ -98,7 +110,7 @@ impl<'a> Quarantine<'a> {
             // A record that came with the folder could name any path.
             let is_sound = |Stored { run, .. }: &Stored| {
                 folder.file_name() == *run.id
-                    && run.outputs.iter().all(|output| plain(&output.name) == output.name)
+                    && run.outputs.iter().all(|output| plain_path(&output.name) == output.name)
             };
             runs.extend(read_versioned(&folder.path().join("run.json"))?.filter(is_sound));
         }
@@ -108,63 +120,28 @@ impl<'a> Quarantine<'a> {
 }
 
 impl Held<'_> {
-    /// `printed` is standard output and error. Call it once the run's processes have gone.
-    pub fn finish(
-        mut self,
-        ending: String,
-        status: Option<i32>,
-        printed: [Vec<u8>; 2],
-        written: &Path,
-    ) -> Result<Run> {
-        let [output, errors] = printed;
-        if status != Some(0) {
-            let summary = match status {
-                Some(_) => failure::summary(&String::from_utf8_lossy(&errors), self.project.root()),
-                None => format!("The run {ending}.\n"),
-            };
-            self.keep_text("failure.txt", summary.as_bytes())?;
-        }
-        for entry in WalkDir::new(written).follow_root_links(false).min_depth(1).sort_by_file_name()
-        {
-            let Ok(entry) = entry.inspect_err(|_| self.run.left_out += 1) else { continue };
-            let kept: u64 = self.run.outputs.iter().map(|output| output.bytes).sum();
-            let room = MAX_RUN_BYTES.saturating_sub(kept);
-            let has_room = self.run.outputs.len() < MAX_OUTPUTS
-                && entry.metadata().is_ok_and(|file| file.is_file() && file.len() <= room);
-            let (name, before) = (
-                entry.path().strip_prefix(written).unwrap_or(entry.path()),
-                self.run.outputs.len(),
-            );
-            if let Some((sha256, content)) =
-                has_room.then(|| digest(entry.path()).zip(File::open(entry.path()).ok())).flatten()
-            {
-                self.keep(&name.to_string_lossy(), sha256, content.take(room))?;
-            }
-            self.run.left_out +=
-                usize::from(self.run.outputs.len() == before && !entry.file_type().is_dir());
-        }
-        self.keep_text("printed.txt", &output)?;
-        self.keep_text(ERRORS, &errors)?;
+    /// Call it once the run's processes have gone.
+    pub fn finish(mut self, ended: Ended) -> Result<Run> {
+        let Ended { ending, status, printed: [output, errors], written, code } = ended;
+        let summary = match status {
+            Some(0) => String::new(),
+            Some(status) => Known::new(
+                self.project.root(),
+                &self.run.command,
+                code,
+                stand_in_names(self.project)?,
+            )
+            .summary(&String::from_utf8_lossy(&errors), status),
+            None => format!("The run {ending}.\n"),
+        };
+        let folder = self.files();
+        let mut collector = Collector::new(&mut self.run, &folder);
+        collector.take_text("failure.txt", summary.as_bytes())?;
+        collector.take_all(written)?;
+        collector.take_text("printed.txt", &output)?;
+        collector.take_text(ERRORS, &errors)?;
         (self.run.ending, self.run.status) = (Some(ending), status);
         self.save().map(|()| self.run)
-    }
-
-    fn keep_text(&mut self, name: &str, text: &[u8]) -> Result<()> {
-        self.keep(name, Digest::of(text), text)
-    }
-
-    /// A digest names one output, so the same content is kept once.
-    fn keep(&mut self, name: &str, sha256: Digest, content: impl Read) -> Result<()> {
-        let outputs = &self.run.outputs;
-        if sha256 == Digest::of("") || outputs.iter().any(|output| output.sha256 == sha256) {
-            return Ok(());
-        }
-        let name =
-            numbered(&plain(name)).find(|name| outputs.iter().all(|output| output.name != *name));
-        let name = name.unwrap_or_default();
-        let bytes = copy_private(&self.files().join(&name), content)?;
-        self.run.outputs.push(Output { name, bytes, sha256 });
-        Ok(())
     }
 
     pub fn discard(&self) -> Result<()> {
@@ -195,18 +172,4 @@ impl Held<'_> {
     fn files(&self) -> PathBuf {
         self.folder().join("files")
     }
-}
-
-/// The code chose the name, and it has to be seen for what it is.
-fn plain(name: &str) -> String {
-    let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "_");
-    let name = name[name.len().saturating_sub(NAME_BYTES)..].trim_start_matches(['.', '-']);
-    if name.is_empty() { "output" } else { name }.to_owned()
-}
-
-fn numbered(name: &str) -> impl Iterator<Item = String> + use<> {
-    let (stem, extension) = name.split_at(name.find('.').unwrap_or(name.len()));
-    let (stem, extension) = (stem.to_owned(), extension.to_owned());
-    std::iter::once(name.to_owned())
-        .chain((2..10_000).map(move |number| plain(&format!("{stem}-{number}{extension}"))))
 }

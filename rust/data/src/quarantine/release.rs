@@ -1,16 +1,22 @@
 //! Letting outputs into the project: all that were asked for, or none.
 
+use std::fs::File;
 use std::io::Read;
+use std::path::Path;
 
-use heartwood_project::Project;
 use heartwood_project::files::ProjectPath;
+use heartwood_project::private::storage;
+use heartwood_project::{Project, ReleaseHistory};
 use heartwood_protocol::checks::{Checked, Rule, Verdict};
 use heartwood_protocol::data::{RELEASED_FOLDER, Released};
 use heartwood_protocol::{Code, Diagnostic, Digest, Grounds, Result};
+use heartwood_visibility::MAX_RELEASED_BYTES;
 
+use super::Held;
+use super::names::{numbered, plain_path};
 use super::review::Choice;
-use super::{Held, digest, numbered};
 use crate::check::{Checker, Context, Earlier};
+use crate::digest::digest;
 
 const MAX_REASON_CHARS: usize = 2000;
 
@@ -54,7 +60,14 @@ impl Held<'_> {
                     "give the reason why it is safe, which is recorded, or release its suppressed copy if it has one",
                 ));
             }
-            let destination = destination(self.project, &choice, &all)?;
+            // An output and its suppressed copy have one name.
+            let is_free = |name: &String| {
+                all.iter().all(|it| it.destination.as_str() != format!("{RELEASED_FOLDER}/{name}"))
+            };
+            let destination = destination(
+                self.project,
+                &numbered(&choice.output.name).find(is_free).unwrap_or_default(),
+            )?;
             earlier.add(sha256, destination.as_str(), &choice.facts);
             let grounds = Grounds {
                 rule,
@@ -116,39 +129,86 @@ impl Releasable {
     pub fn place(&self, mut held: Held) -> Result<Released> {
         let path = self.destination.as_str();
         Earlier::note(held.project, self.sha256(), path, &self.choice.facts)?;
-        if !held.project.root().join(path).exists() {
-            self.destination.replace(&self.content()?, None)?;
+        let (mut history, sha256) = (ReleaseHistory::of(held.project)?, self.sha256());
+        let found = digest(&held.project.root().join(path));
+        let replaced = found.as_ref().filter(|found| *found != sha256);
+        if let Some((replaced, file)) = replaced.zip(self.destination.open_file().ok()) {
+            history.keep_found(held.project, path, replaced, file)?;
         }
-        let released = Released { sha256: self.sha256().clone(), path: path.to_owned() };
+        history.keep_released(held.project, path, sha256, &self.choice.file)?;
+        if found.as_ref() != Some(sha256) {
+            put(&self.destination, &self.choice.file, sha256)?;
+        }
+        let released = Released {
+            sha256: sha256.clone(),
+            path: path.to_owned(),
+            replaced: replaced.cloned(),
+            is_too_large: self.choice.output.bytes > MAX_RELEASED_BYTES,
+        };
         held.run.released.retain(|earlier| earlier.sha256 != released.sha256);
         held.run.released.push(released.clone());
         held.save().map(|()| released)
     }
 }
 
-/// A place in the project that is free, or holds this already.
-fn destination(project: &Project, choice: &Choice, others: &[Releasable]) -> Result<ProjectPath> {
-    for name in numbered(&choice.output.name) {
-        let wanted = format!("{RELEASED_FOLDER}/{name}");
-        let (path, real) =
-            (ProjectPath::resolve(project.root(), &wanted)?, project.root().join(&wanted));
-        // An action could have aimed a link at something that runs outside the sandbox.
-        if path.as_str() != wanted || !project.overlapping_data(&real)?.is_empty() {
-            return Err(unusable_destination());
-        }
-        let is_free =
-            !real.exists() && others.iter().all(|other| other.destination.as_str() != wanted);
-        if is_free || digest(&real).as_ref() == Some(&choice.output.sha256) {
-            return Ok(path);
-        }
+/// Puts back each release that has been deleted. `only` is a file or a folder of the project.
+pub fn restore_releases(project: &Project, only: Option<&str>) -> Result<Vec<Released>> {
+    let (history, recorded) =
+        (ReleaseHistory::of(project)?, project.register()?.releases.unwrap_or_default());
+    let only = only.map(|only| ProjectPath::resolve(project.root(), only)).transpose()?;
+    let is_wanted = |(path, sha256): &(&str, &Digest)| {
+        recorded.contains(sha256)
+            && only.as_ref().is_none_or(|only| Path::new(path).starts_with(only.as_str()))
+    };
+    let restore = |(path, sha256): (&str, &Digest)| {
+        let (name, copy) = (
+            path.strip_prefix(RELEASED_FOLDER).unwrap_or(path),
+            ReleaseHistory::copy(project, path, sha256),
+        );
+        let destination = destination(project, &plain_path(name.trim_start_matches('/')))?;
+        put(&destination, &copy, sha256)?;
+        let is_too_large = copy.metadata().is_ok_and(|copy| copy.len() > MAX_RELEASED_BYTES);
+        Ok(Released {
+            sha256: sha256.clone(),
+            path: destination.as_str().to_owned(),
+            replaced: None,
+            is_too_large,
+        })
+    };
+    let restored =
+        history.missing(project).filter(is_wanted).map(restore).collect::<Result<Vec<_>>>()?;
+    match (&*restored, only) {
+        ([], Some(only)) => Err(Code::NoSuchData.says(
+            format!("no release is missing from `{}`", only.as_str()),
+            "run `heartwood data list` to see which are",
+        )),
+        _ => Ok(restored),
     }
-    Err(unusable_destination())
+}
+
+/// The bytes that were reviewed, and no others, in place of whatever is there.
+fn put(destination: &ProjectPath, source: &Path, sha256: &Digest) -> Result<()> {
+    destination.replace_with(File::open(source).map_err(storage("read", source))?, sha256, || {
+        Code::OutputChanged
+            .says("an output changed while it was being released", "run the code again")
+    })
+}
+
+fn destination(project: &Project, name: &str) -> Result<ProjectPath> {
+    let wanted = format!("{RELEASED_FOLDER}/{name}");
+    let real = project.root().join(&wanted);
+    let is_blocked =
+        real.exists() && !real.is_file() || real.ancestors().skip(1).any(Path::is_file);
+    let path = ProjectPath::resolve(project.root(), &wanted).ok().filter(|_| !is_blocked);
+    // An action could have aimed a link at something that runs outside the sandbox.
+    let is_free_of_data = project.overlapping_data(&real)?.is_empty();
+    path.filter(|path| path.as_str() == wanted && is_free_of_data).ok_or_else(unusable_destination)
 }
 
 fn unusable_destination() -> Diagnostic {
     Code::UnusableFile.says(
         format!(
-            "`{RELEASED_FOLDER}` is or holds a link, or is controlled data, so nothing was released"
+            "`{RELEASED_FOLDER}` is or holds a link, is controlled data, or has a file where this needs a folder or the reverse, so nothing was released"
         ),
         "move it out of the way, and release again",
     )

@@ -11,8 +11,11 @@ use heartwood_protocol::data::{Output, OutputReview, RunReview};
 use heartwood_protocol::{Code, Digest, Result, wire};
 use serde::{Deserialize, Serialize};
 
-use super::{ERRORS, Held, digest, numbered, plain};
+use super::collecting::MAX_OUTPUTS;
+use super::names::{numbered, plain_path};
+use super::{ERRORS, Held};
 use crate::check::{Checker, Context, Earlier, Fact};
+use crate::digest::digest;
 
 const MAX_COPIED_BYTES: u64 = 1 << 20;
 const MAX_CORRECTIONS: usize = 1000;
@@ -33,7 +36,7 @@ pub(super) struct Choice {
     pub facts: Vec<Fact>,
     pub is_suppressed: bool,
     pub corrections: Vec<Correction>,
-    file: PathBuf,
+    pub file: PathBuf,
 }
 
 impl Choice {
@@ -193,7 +196,9 @@ impl Held<'_> {
                 write_private(&record, &wire::line(&kept)).map(|()| kept)?
             }
         };
-        if numbered(ERRORS).take(super::MAX_OUTPUTS).any(|name| name == output.name) {
+        if output.name.starts_with("errors")
+            && numbered(ERRORS).take(MAX_OUTPUTS).any(|name| name == output.name)
+        {
             checked
                 .unexamined
                 .push("it holds errors and warnings, whose messages can quote a row".to_owned());
@@ -220,7 +225,7 @@ impl Held<'_> {
     }
 
     pub(super) fn declared(&self, output: &Output) -> Option<&DeclaredOutput> {
-        self.run.declared.iter().find(|it| plain(&it.file) == output.name)
+        self.run.declared.iter().find(|it| plain_path(&it.file) == output.name)
     }
 
     fn corrections(&self, output: &Output) -> Vec<Correction> {

@@ -17,7 +17,9 @@ use heartwood_protocol::data::{Output, OutputReview};
 use heartwood_protocol::{Actor, Code, Diagnostic, Digest, Result, SecondCheck, wire};
 use serde::{Deserialize, Serialize};
 
-use super::{Held, Releasable, digest, plain};
+use super::names::plain;
+use super::{Held, Releasable};
+use crate::digest::digest;
 
 const REVIEW: &str = "review.json";
 /// So that no other signature of a checker's can pass for one of these.

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::columns::column::{Column, Values};
 use crate::profile::Table;
-use crate::sources::store::folder;
+use crate::sources::store::{folder, stand_in_files};
 
 const FILE: &str = "dictionary.json";
 
@@ -138,4 +138,17 @@ impl Dictionary {
             }
         }
     }
+}
+
+/// Of all the stand-ins' files and columns.
+pub(crate) fn stand_in_names(project: &Project) -> Result<HashSet<String>> {
+    let mut names = HashSet::new();
+    for dataset in project.register()?.datasets {
+        let files = stand_in_files(project, &dataset).into_iter();
+        names.extend(files.filter_map(|file| file.rsplit('/').next().map(str::to_owned)));
+        let tables = Dictionary::of(project, &dataset)?.into_iter().flat_map(|it| it.tables);
+        names.extend(tables.flat_map(|table| table.columns).map(|column| column.name));
+    }
+    names.remove("");
+    Ok(names)
 }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
-use heartwood_project::Project;
 use heartwood_project::files::ProjectPath;
+use heartwood_project::{Project, ReleaseHistory};
 use heartwood_protocol::provenance::{Fingerprint, Provenance, Step, Used};
 use heartwood_protocol::{Actor, Code, Result};
 
@@ -41,6 +41,11 @@ pub fn why(project: &Project, path: &str) -> Result<Provenance> {
         moved_from: Some(lineage.file.path.clone()).filter(|then| *then != lineage.path),
         steps: lineage.steps.iter().map(shown).collect(),
         not_reproducible: lineage.obstacle(root).map(str::to_owned),
+        other_versions: ReleaseHistory::of(project)?.others(
+            project,
+            &lineage.path,
+            lineage.file.sha256.as_ref(),
+        ),
         released_by: lineage.released_by,
         release: lineage.release,
     })

@@ -8,11 +8,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use heartwood_data::Quarantine;
+use heartwood_data::{Ended, Quarantine};
 use heartwood_protocol::checks::DeclaredOutput;
-use heartwood_protocol::data::Run;
+use heartwood_protocol::data::{DataAccess, Run};
 use heartwood_protocol::{ActionId, Actor, Code, Digest, ProjectEvent, Result, SessionId};
 use heartwood_sandbox::{Ending, Input, Job, Program, Stream, Warden};
+use heartwood_visibility::FileState;
 
 use crate::ServiceState;
 use crate::launch::clearance;
@@ -105,6 +106,16 @@ impl RealRun<'_> {
             .run(Warden::start(project.root()), &job, Input::Bytes(&[]), hear, stop)
             .await;
         let trace = watch.finish_reading(&ran.programs, shared.sandbox.report.tier).await;
+        // The summary of a failure may name only what the model can read.
+        let visibility = project.visibility(&confinement.terms, DataAccess::StandIn);
+        let is_readable = |path: &String| {
+            matches!(
+                visibility.state(&project.root().join(path)),
+                FileState::Visible | FileState::Open
+            )
+        };
+        let code =
+            Vec::from_iter(trace.read.iter().map(|file| file.path.clone()).filter(is_readable));
         let traced = ProjectEvent::DataRunTraced { run: Digest::of(&held.run.id), trace };
         // The outputs are worth more than the note of what was read.
         let _ = shared.project_log.note(traced);
@@ -118,6 +129,13 @@ impl RealRun<'_> {
             let mut redacting = redactor.stream();
             [redacting.push(&bytes), redacting.finish()].concat()
         });
-        held.finish(ran.words(), status, printed, &scratch.output()).map_err(Unfinished::After)
+        held.finish(Ended {
+            ending: ran.words(),
+            status,
+            printed,
+            written: &scratch.output(),
+            code: &code,
+        })
+        .map_err(Unfinished::After)
     }
 }

@@ -5,13 +5,13 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
 use heartwood_protocol::{
-    Code, Diagnostic, Digest, FileKind, Listed, Result, STATE_DIR, random_hex,
+    Code, Diagnostic, Digest, FileKind, Hasher, Listed, Result, STATE_DIR, random_hex,
 };
 use rustix::fs::{Access, AtFlags, Mode, OFlags};
 use rustix::io::Errno;
@@ -177,15 +177,43 @@ impl ProjectPath {
     /// Puts `content` in the file's place in one step, keeping its mode and group, provided that
     /// the file is still as `expected`. Missing folders are made.
     pub fn replace(&self, content: &[u8], expected: Option<&Digest>) -> Result<()> {
+        self.replace_if(|draft| draft.write_all(content), || self.expect(expected))
+    }
+
+    /// As [`Self::replace`], whatever is there, provided that `content` proves to have this digest.
+    pub fn replace_with(
+        &self,
+        mut content: impl Read,
+        sha256: &Digest,
+        mismatch: impl FnOnce() -> Diagnostic,
+    ) -> Result<()> {
+        let found = std::cell::Cell::new(None);
+        let fill = |draft: &mut File| {
+            io::copy(&mut content, draft)?;
+            let mut hasher = Hasher::default();
+            draft.rewind().and_then(|()| io::copy(&mut io::BufReader::new(draft), &mut hasher))?;
+            found.set(Some(hasher.finish().1));
+            Ok(())
+        };
+        self.replace_if(fill, || {
+            if found.take().as_ref() == Some(sha256) { Ok(()) } else { Err(mismatch()) }
+        })
+    }
+
+    fn replace_if(
+        &self,
+        fill: impl FnOnce(&mut File) -> io::Result<()>,
+        check: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
         let failed = |error: io::Error| unusable(self.as_str(), &error);
         self.refuse_read_only()?;
         let (folder, name) = self.parent(true).map_err(failed)?;
         let draft = format!("{STATE_DIR}-draft-{}", random_hex(8));
         let written = self
-            .write_draft(&folder, &draft, content)
+            .write_draft(&folder, &draft, fill)
             .map_err(failed)
             // As late as can be: only a save within the next few microseconds goes unseen.
-            .and_then(|()| self.expect(expected))
+            .and_then(|()| check())
             .and_then(|()| {
                 rustix::fs::renameat(&folder, &draft, &folder, name).map_err(|e| failed(e.into()))
             });
@@ -195,12 +223,17 @@ impl ProjectPath {
         written
     }
 
-    fn write_draft(&self, folder: &OwnedFd, name: &str, content: &[u8]) -> io::Result<()> {
+    fn write_draft(
+        &self,
+        folder: &OwnedFd,
+        name: &str,
+        fill: impl FnOnce(&mut File) -> io::Result<()>,
+    ) -> io::Result<()> {
         let old = self.open(OFlags::empty()).and_then(|old| old.metadata()).ok();
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let mode = Mode::from_raw_mode(if old.is_some() { 0o600 } else { 0o666 });
         let mut draft = File::from(rustix::fs::openat(folder, name, flags, mode)?);
-        draft.write_all(content)?;
+        fill(&mut draft)?;
         if let Some(old) = old {
             // Only root may keep another's ownership, and only a member may keep the group.
             let _ = std::os::unix::fs::fchown(&draft, None, Some(old.gid()));

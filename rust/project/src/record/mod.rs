@@ -5,5 +5,6 @@ pub mod history;
 pub(crate) mod journal;
 pub(crate) mod lease;
 pub mod records;
+pub(crate) mod releases;
 pub mod sent;
 pub mod verification;

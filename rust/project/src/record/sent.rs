@@ -5,7 +5,9 @@ use heartwood_protocol::methods::ListSent;
 use heartwood_protocol::sent::{Mark, MarkSource, Sent, SentRequest};
 use heartwood_protocol::{Code, Digest, Event, Result, SessionId};
 
+use crate::ReleaseHistory;
 use crate::disk::files::ProjectPath;
+use crate::files::MAX_TEXT_BYTES;
 use crate::record::records;
 use crate::{Project, Store, Text};
 
@@ -92,7 +94,14 @@ fn marks(project: &Project, sent: &Sent) -> Result<Vec<Mark>> {
             .into_iter()
             .filter_map(|listed| folder.entry(&listed).read().ok()?)
     });
+    let kept = ReleaseHistory::of(project)?.copies(project);
+    let kept = kept
+        .iter()
+        .rev()
+        .take(RELEASES)
+        .filter(|copy| copy.metadata().is_ok_and(|it| it.len() <= MAX_TEXT_BYTES));
     let texts = files
+        .chain(kept.filter_map(|copy| std::fs::read(copy).ok()))
         .filter(|bytes| releases.contains(&Digest::of(bytes)))
         .filter_map(|bytes| Text::decode(&bytes));
     let lines = texts.flat_map(|text| {

@@ -201,3 +201,10 @@ impl RunReview {
 pub struct CheckOpening {
     pub paths: Vec<String>,
 }
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RestoreReleases {
+    /// A file or a folder of the project. Without it, all that are missing.
+    pub path: Option<String>,
+}

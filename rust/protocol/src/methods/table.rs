@@ -106,6 +106,8 @@ methods! {
             release_output: ReleaseOutput => Released, Post "/api/data/release";
             /// Let several outputs into the project, or none of them
             release_outputs: ReleaseOutputs => Releases, Post "/api/data/releases";
+            /// Put back the releases that have been deleted from the project
+            restore_releases: RestoreReleases => Releases, Post "/api/data/restore";
             /// Delete a run's outputs from the quarantine
             discard_run: DiscardRun => Data, Post "/api/data/discard";
             /// List what was sent to models

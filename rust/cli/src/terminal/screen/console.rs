@@ -1,6 +1,6 @@
 //! The terminal itself, in raw mode and on its second screen.
 
-use std::io::{self, IsTerminal};
+use std::io;
 use std::time::Duration;
 
 use ratatui::crossterm::event::{
@@ -26,7 +26,7 @@ impl Console {
         let is_able =
             std::env::var("TERM").is_ok_and(|name| !matches!(&*name, "" | "dumb" | "unknown"));
         let has_room = || terminal::size().is_ok_and(|size| size.0 >= LEAST.0 && size.1 >= LEAST.1);
-        if !(is_able && io::stdin().is_terminal() && io::stdout().is_terminal() && has_room()) {
+        if !(is_able && crate::terminal::is_attended() && has_room()) {
             return None;
         }
         let console = Self(ratatui::try_init().inspect_err(|_| ratatui::restore()).ok()?);

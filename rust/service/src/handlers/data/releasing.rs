@@ -7,7 +7,7 @@ use heartwood_data::{Quarantine, SecondChecks};
 use heartwood_protocol::data::{Data, Released, RunReview};
 use heartwood_protocol::methods::{
     ChooseRule, CorrectRole, Handle, OutputChoice, OutputContent, ReadOutput, ReleaseOutput,
-    ReleaseOutputs, Releases, ReviewRun,
+    ReleaseOutputs, Releases, RestoreReleases, ReviewRun,
 };
 use heartwood_protocol::{Digest, ProjectEvent, Result};
 
@@ -77,6 +77,18 @@ impl Handle<ReleaseOutput> for Call {
 impl Handle<ReleaseOutputs> for Call {
     async fn handle(self, request: ReleaseOutputs) -> Result<Releases> {
         self.detached(|work| Ok(Releases { released: work.release(request)? })).await
+    }
+}
+
+impl Handle<RestoreReleases> for Call {
+    async fn handle(self, RestoreReleases { path }: RestoreReleases) -> Result<Releases> {
+        self.detached(move |work| {
+            let _alone = lock_releases();
+            Ok(Releases {
+                released: heartwood_data::restore_releases(&work.shared.project, path.as_deref())?,
+            })
+        })
+        .await
     }
 }
 

@@ -1,7 +1,7 @@
 //! How the project's data stands, and whether its model may read the real data.
 
 use heartwood_data::Quarantine;
-use heartwood_project::shown_paths;
+use heartwood_project::{ReleaseHistory, shown_paths};
 use heartwood_protocol::data::{Data, ListedDataset};
 use heartwood_protocol::{Code, ProjectEvent, Result};
 
@@ -55,6 +55,10 @@ impl Work {
                 .or_else(|| heartwood_data::require_stand_ins(project, &register.datasets).err()),
             controlled_since: register.sealed_at.clone(),
             rule: project.rule(None)?,
+            missing_releases: ReleaseHistory::of(project)?
+                .missing(project)
+                .map(|(path, _)| path.to_owned())
+                .collect(),
             is_rule_pinned: project.deployment()?.data.rule.is_some(),
             runs,
         })
