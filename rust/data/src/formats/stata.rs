@@ -72,39 +72,35 @@ fn refuse_false_lengths(path: &Path) -> io::Result<()> {
     refuse_too_wide(header.variable_count() as usize)?;
     let (release, size) = (header.release() as u64, file.metadata()?.len());
     // Each entry has so many bytes before its length, and so many more than that after it.
-    let walk = |opening: u64, tag: &[u8], before: u64, after: u64| {
-        let (mut at, mut found, mut length) =
-            ((&file).stream_position()? + opening, vec![0; tag.len()], [0; 4]);
-        while file
-            .read_exact_at(&mut found, at)
-            .and(file.read_exact_at(&mut length, at + before))
-            .is_ok()
-            && found == tag
-        {
-            let is_little = header.byte_order() == ByteOrder::LittleEndian;
-            at += before
-                + 4
-                + after
-                + u64::from(if is_little {
-                    u32::from_le_bytes(length)
-                } else {
-                    u32::from_be_bytes(length)
-                });
+    let walk = |opening: &str, is_entry: fn(&[u8]) -> bool, before: usize, after: u64| {
+        let mut at = (&file).stream_position()? + opening.len() as u64;
+        let mut head = vec![0; before + 4];
+        while file.read_exact_at(&mut head, at).is_ok() && is_entry(&head) {
+            let length = std::array::from_fn(|place| head[before + place]);
+            let length = match header.byte_order() {
+                ByteOrder::LittleEndian => u32::from_le_bytes(length),
+                ByteOrder::BigEndian => u32::from_be_bytes(length),
+            };
+            at += head.len() as u64 + after + u64::from(length);
         }
         if at > size { Err(io::Error::other(DAMAGED)) } else { Ok(()) }
     };
+    if (110..117).contains(&release) {
+        let unbuffered = start()?;
+        guarded(DAMAGED, || DtaReader::new().from_reader(unbuffered).read_header()?.read_schema())?;
+        walk("", |note| note[0] != 0, 1, 0)?;
+    }
     let again = start()?;
     let texts = guarded(DAMAGED, || begin(again)?.seek_long_strings())?;
     if release >= 117 {
-        walk("<strls>".len() as u64, b"GSO", if release == 117 { 12 } else { 16 }, 0)?;
+        walk("<strls>", |text| text.starts_with(b"GSO"), if release == 117 { 12 } else { 16 }, 0)?;
     }
     guarded(DAMAGED, || texts.seek_value_labels())?;
+    let is_labels = |set: &[u8]| set.starts_with(b"<lbl>");
     match release {
         ..108 => Ok(()),
-        108..117 => walk(0, b"", 0, if release == 108 { 12 } else { 36 }),
-        _ => {
-            walk("<value_labels>".len() as u64, b"<lbl>", 5, if release == 117 { 42 } else { 138 })
-        }
+        108..117 => walk("", |_| true, 0, if release == 108 { 12 } else { 36 }),
+        _ => walk("<value_labels>", is_labels, 5, if release == 117 { 42 } else { 138 }),
     }
 }
 
