@@ -18,6 +18,7 @@ from heartwood._native import (
     change_flags,
     diff_lines,
     real_values,
+    script_words,
     sentences,
     status_words,
     undo_sections,
@@ -61,6 +62,10 @@ def pending_text(pending: Pending) -> str:
         lines = [f"{number}. {line(each.title)} ({each.risk} risk: {line(each.risk_reason)})"]
         diff = "\n".join(text for _, text in diff_lines(each.diff or ""))
         lines += [barred(text) for text in (each.warning, each.command, diff) if text]
+        for script in each.scripts:
+            changes = "\n".join(text for _, text in diff_lines(script["changes"] or ""))
+            lines.append(line(script_words(json.dumps(script))))
+            lines += [barred(text) for text in (script["text"], changes) if text]
         return "\n".join(lines)
 
     actions = (action(number, each) for number, each in enumerate(pending.actions, 1))
@@ -74,6 +79,10 @@ def pending_html(pending: Pending) -> str:
         parts += [_block(each.warning, _TEXT)] if each.warning else []
         parts += [_block(each.command, _CODE, "pre")] if each.command else []
         parts += [_diff(each.diff)] if each.diff else []
+        for script in each.scripts:
+            parts.append(f"<p>{html.escape(line(script_words(json.dumps(script))))}</p>")
+            parts += [_diff(script["changes"])] if script["changes"] else []
+            parts.append(_block(script["text"], _CODE, "pre"))
         return f"<li>{''.join(parts)}</li>"
 
     heading = f"<p><b>Waiting for your review</b> <code>{html.escape(pending.id)}</code></p>"

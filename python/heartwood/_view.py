@@ -18,7 +18,11 @@ ActionState = Literal[
 
 @dataclass(frozen=True)
 class Proposed:
-    """One action that waits for review. `arguments` are exactly what will run."""
+    """One action that waits for review. `arguments` are exactly what will run.
+
+    A run on the real data has the `scripts` that it names, each with its `path` and `text`, and its
+    `changes` since it last ran there.
+    """
 
     tool: str
     arguments: Mapping[str, Any]
@@ -28,6 +32,7 @@ class Proposed:
     command: str | None
     diff: str | None
     warning: str | None
+    scripts: Sequence[Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -97,7 +102,10 @@ class Job:
 def view(fields: dict[str, Any]) -> View:
     pending, error = fields["pending"], fields["error"]
     if pending:
-        actions = [decode(Proposed, each | each["preview"]) for each in pending["actions"]]
+        actions = [
+            decode(Proposed, {"scripts": []} | each | each["preview"])
+            for each in pending["actions"]
+        ]
         pending = Pending(pending["id"], actions)
     error = error and HeartwoodError(error["code"], error["message"], error["hint"])
     return decode(View, fields, pending=pending, error=error)

@@ -62,6 +62,7 @@ def test_develop_on_the_stand_in_run_on_the_data_and_release_a_suppressed_table(
     expect(review(page)).to_contain_text("Run on the real data")
     expect(review(page)).to_contain_text("Only you see the output")
     expect(review(page)).not_to_contain_text("model sees")
+    expect(review(page)).to_contain_text("count.py has not run on the real data before")
     assert model.requests[-1].tool_results[-1].startswith("Counted")
     review(page).get_by_role("button", name="Allow").click()
     expect(replies(page).last).to_have_text("Agent:Please review the outputs.")

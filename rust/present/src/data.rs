@@ -3,7 +3,7 @@
 use heartwood_protocol::data::{
     DictionaryEntry, Draft, DraftColumn, DraftLevel, DraftTable, ListedDataset, Released, Run,
 };
-use heartwood_protocol::{Action, Tool};
+use heartwood_protocol::{Action, ReviewedScript, Tool};
 
 pub const ONE_WAY: &str = "This cannot be taken back. Once the model can read the real data, any \
         file or conversation here may hold it, so the whole project is controlled from then on: other \
@@ -176,3 +176,17 @@ pub fn released(Released { path, replaced, is_too_large, .. }: &Released) -> Str
         .map(|_| " It replaces a file, which is kept: `heartwood why` says where.");
     format!("Released to {path}{reader} read it.{}", earlier.unwrap_or_default())
 }
+
+/// A script's path, and how it stands to its last run on the real data.
+pub fn script(ReviewedScript { path, changes, is_cut, is_held, .. }: &ReviewedScript) -> String {
+    let standing = match changes.as_deref() {
+        _ if *is_held => "may hold data, so it is not shown here. Open it to read it",
+        _ if *is_cut => "is too long to show whole",
+        None => "has not run on the real data before",
+        Some("") => "is as it was when it last ran on the real data",
+        Some(_) => "has changed since it last ran on the real data",
+    };
+    format!("{path} {standing}.")
+}
+
+pub const SCRIPT_CHANGES: &str = "What has changed:";

@@ -71,9 +71,25 @@ pub struct Preview {
     /// What a run on the real data is said to write.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub outputs: Vec<crate::checks::DeclaredOutput>,
+    /// The code that a run on the real data names. It runs only while that is as it is shown here.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub scripts: Vec<ReviewedScript>,
     /// The files and folders that it may destroy for good. The sandbox keeps it from any others.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub at_stake: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct ReviewedScript {
+    pub path: String,
+    pub sha256: Digest,
+    pub text: String,
+    /// It goes on after `text`.
+    pub is_cut: bool,
+    /// It may hold data, which is kept out of the conversation's record, so `text` is empty.
+    pub is_held: bool,
+    /// Unified diff hunks, from when it last ran on the real data. Null if it never has.
+    pub changes: Option<String>,
 }
 
 /// The file that a proposal was made against.

@@ -41,7 +41,7 @@ pub mod visibility;
 pub mod wire;
 mod word_list;
 
-pub use action::{Action, ActionState, Basis, Outcome, Preview, Risk, Tool};
+pub use action::{Action, ActionState, Basis, Outcome, Preview, ReviewedScript, Risk, Tool};
 pub use change::{Change, ChangeKind, UndoItem, UndoPlan, UndoStep};
 pub use checks::{Grounds, SecondCheck};
 pub use command::{

@@ -33,8 +33,8 @@ mod _native {
     use crate::runtime::{detect_hardware, gpu_named, model_catalog, plan_model};
     #[pymodule_export]
     use crate::words::{
-        caption, change_flags, diff_lines, draft_cautions, real_values, sentences, status_words,
-        step_cautions, undo_sections, visible,
+        caption, change_flags, diff_lines, draft_cautions, real_values, script_words, sentences,
+        status_words, step_cautions, undo_sections, visible,
     };
 
     #[pymodule_export]

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use heartwood_present as present;
 use heartwood_present::Label;
+use heartwood_protocol::ReviewedScript;
 use heartwood_protocol::checks::Verdict;
 use heartwood_protocol::data::{Draft, DraftColumn};
 use heartwood_protocol::{Change, EntryKind, Status, UndoPlan, UndoStep, safe};
@@ -42,6 +43,12 @@ pub(crate) fn draft_cautions(draft: &str) -> PyResult<Vec<String>> {
 #[pyfunction]
 pub(crate) fn real_values(column: &str) -> PyResult<Vec<String>> {
     parse(column).map(|column: DraftColumn| present::data::real(&column))
+}
+
+/// A script's path, and how it stands to its last run on the real data.
+#[pyfunction]
+pub(crate) fn script_words(script: &str) -> PyResult<String> {
+    parse(script).map(|script: ReviewedScript| present::data::script(&script))
 }
 
 /// Sentences that every interface shows alike.

@@ -15,8 +15,8 @@ use heartwood_project::{Journal, Store};
 use heartwood_protocol::provenance::{Environment, Trace};
 use heartwood_protocol::{
     Action, ActionId, ActionState, Actor, ApprovalPolicy, Basis, Code, CommandId, Decider, Digest,
-    Event, JobName, NextStep, Outcome, Result, SandboxTier, SessionId, SetId, Stamped, Status,
-    Verdict, View,
+    Event, JobName, NextStep, Outcome, Result, ReviewedScript, SandboxTier, SessionId, SetId,
+    Stamped, Status, Verdict, View,
 };
 use heartwood_undo::Work;
 
@@ -42,6 +42,7 @@ pub(crate) struct Approved {
     call: Call,
     basis: Option<Basis>,
     at_stake: Vec<String>,
+    scripts: Vec<ReviewedScript>,
     is_automatic: bool,
 }
 
@@ -217,8 +218,9 @@ impl Ledger {
     ) -> Result<Vec<Approved>> {
         // What runs is read back from the very arguments that were shown and rated.
         let read = |action: &Action| {
+            let shown = (action.preview.at_stake.clone(), action.preview.scripts.clone());
             Call::from_arguments(&action.tool, &action.arguments)
-                .map(|call| (action.id, call, action.preview.at_stake.clone()))
+                .map(|call| (action.id, call, shown))
         };
         let calls = actions
             .iter()
@@ -242,7 +244,7 @@ impl Ledger {
             proven,
         });
         self.commit(events)?;
-        let approved = |(action, call, at_stake): (ActionId, Call, _)| {
+        let approved = |(action, call, (at_stake, scripts)): (ActionId, Call, _)| {
             let (session, basis) =
                 (self.state.view.session_id.clone(), self.state.bases.get(&action).cloned());
             let file = basis.as_ref().filter(|_| !call.runs_code()).map(|basis| basis.path.clone());
@@ -251,6 +253,7 @@ impl Ledger {
                 call,
                 basis,
                 at_stake,
+                scripts,
                 is_automatic,
             }
         };
@@ -365,6 +368,10 @@ impl Approved {
 
     pub(crate) fn at_stake(&self) -> &[String] {
         &self.at_stake
+    }
+
+    pub(crate) fn scripts(&self) -> &[ReviewedScript] {
+        &self.scripts
     }
 
     pub(crate) fn is_automatic(&self) -> bool {

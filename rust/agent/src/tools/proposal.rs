@@ -5,7 +5,9 @@ use std::collections::hash_map::{Entry, HashMap};
 use heartwood_exec::action::notebook::{self, CellEdit};
 use heartwood_exec::action::{Call, Edit, EditError, FileCall, Operation};
 use heartwood_exec::launch::held::{self, refuse_hidden};
+use heartwood_exec::run::scripts;
 use heartwood_models::{Redactor, ToolCall};
+use heartwood_project::Project;
 use heartwood_project::files::ProjectPath;
 use heartwood_protocol::{Action, ActionId, Basis, Diagnostic, Digest, Preview, Risk};
 use heartwood_undo::{file_diff, text_diff};
@@ -25,6 +27,7 @@ pub(crate) struct Proposal {
 
 /// The files of one set, as its earlier edits would leave them.
 struct Forecast<'a> {
+    project: &'a Project,
     situation: &'a Situation<'a>,
     files: HashMap<String, ForecastFile>,
     follows_command: bool,
@@ -43,12 +46,14 @@ struct Assessment {
 
 /// Proposes `calls` as the actions numbered from `first`.
 pub(crate) fn propose(
+    project: &Project,
     situation: &Situation,
     calls: Vec<ToolCall>,
     first: ActionId,
     redactor: &Redactor,
 ) -> Vec<Proposal> {
-    let mut forecast = Forecast { situation, files: HashMap::new(), follows_command: false };
+    let mut forecast =
+        Forecast { project, situation, files: HashMap::new(), follows_command: false };
     let proposal = |(number, mut call): (usize, ToolCall)| {
         call.arguments.iter_mut().for_each(|arguments| redactor.json(arguments));
         let read = super::read(&call);
@@ -65,6 +70,10 @@ pub(crate) fn propose(
         preview.at_stake = rating.at_stake.iter().map(|path| redactor.text(path)).collect();
         preview.diff = preview.diff.map(|diff| redactor.text(&diff));
         preview.command = preview.command.map(|code| redactor.text(&code));
+        for script in &mut preview.scripts {
+            script.text = redactor.text(&script.text);
+            script.changes = script.changes.take().map(|changes| redactor.text(&changes));
+        }
         let tool = tool_name(&redactor.text(&call.name));
         Proposal {
             action: Action {
@@ -142,6 +151,15 @@ impl Forecast<'_> {
                 let mut assessment =
                     Assessment::new(Risk::High, reason, "Run on the real data".to_owned());
                 assessment.preview.outputs.clone_from(outputs);
+                let mut read = |file: &ProjectPath| match self.files.get(file.as_str()) {
+                    Some(foreseen) => foreseen.content.clone(),
+                    None => file.read().ok()?,
+                };
+                let named = scripts::named(self.project.root(), command, &mut read);
+                assessment.preview.scripts =
+                    named.iter().map(|it| it.shown(self.project, self.situation.policy)).collect();
+                assessment.preview.warning = (named.len() == scripts::MOST_SCRIPTS)
+                    .then(|| "It may run more scripts than are shown here.".to_owned());
                 assessment.preview.command = Some(command.clone());
                 assessment
             }

@@ -13,7 +13,7 @@ use heartwood_protocol::{Code, Digest, Outcome, Result};
 use heartwood_sandbox::Warden;
 use heartwood_undo::{Begun, Changed, Exposure};
 
-use crate::ledger::Started;
+use crate::ledger::{Approved, Started};
 use crate::tools::risk;
 
 /// Keeps later changes from being put down to an action whose future was dropped.
@@ -56,8 +56,7 @@ async fn try_to_run(
     }
     let project = &runner.shared.project;
     if let Call::DataRun { command, timeout, outputs } = started.action().call() {
-        return on_real_data(runner, started.action().work(), command, *timeout, outputs, stop)
-            .await;
+        return on_real_data(runner, started.action(), command, *timeout, outputs, stop).await;
     }
     let _inside = when(|| project.enter_with_others(), &mut stop).await?;
     let warden = Warden::start(runner.root());
@@ -140,7 +139,7 @@ async fn try_to_run(
 /// Once the data could be read, the result is always the same.
 async fn on_real_data(
     runner: &Runner,
-    work: &heartwood_undo::Work,
+    action: &Approved,
     command: &str,
     timeout: Option<u64>,
     outputs: &[heartwood_protocol::checks::DeclaredOutput],
@@ -152,7 +151,8 @@ async fn on_real_data(
         timeout: timeout.map(Duration::from_secs),
         environment: runner.environment.clone(),
         actor: None,
-        action: Some((work.session.clone(), work.action)),
+        action: Some((action.work().session.clone(), action.id())),
+        scripts: Some(action.scripts()),
         declared: outputs.to_vec(),
         stage_skills: &|folder| skills::copy(&runner.scratch.skills(), folder),
     };

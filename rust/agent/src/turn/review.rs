@@ -100,8 +100,9 @@ fn propose(
             false => Exposure::Everything,
         };
     let is_alone = calls.len() == 1;
-    let propose =
-        |situation: &Situation| tools::propose(situation, calls, first, &runner.redactor());
+    let propose = |situation: &Situation| {
+        tools::propose(&runner.shared.project, situation, calls, first, &runner.redactor())
+    };
     Ok((
         risk::in_situation(runner, &confinement, &exposure, is_alone, propose),
         runner.automates(&confinement),

@@ -288,6 +288,14 @@ fn card(number: usize, Action { preview, risk, risk_reason, .. }: &Action) -> St
             .iter()
             .map(|it| format!("   {DIM}{}{DIM:#}\n", safe::line(&present::checks::declared(it)))),
     );
+    for script in &preview.scripts {
+        text += &format!("   {}\n", safe::line(&present::data::script(script)));
+        text.extend(script.text.split_terminator('\n').map(|line| barred(line, Style::new())));
+        let changes = script.changes.as_deref().filter(|changes| !changes.is_empty());
+        text.extend(
+            changes.map(|it| format!("   {}\n{}", present::data::SCRIPT_CHANGES, diff(it))),
+        );
+    }
     text.extend(preview.diff.as_deref().map(diff));
     text
 }

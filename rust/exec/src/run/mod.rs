@@ -5,6 +5,7 @@ pub mod copy;
 mod job;
 mod notebook;
 mod real;
+pub mod scripts;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};

@@ -11,10 +11,13 @@ use std::time::Duration;
 use heartwood_data::{Ended, Quarantine};
 use heartwood_protocol::checks::DeclaredOutput;
 use heartwood_protocol::data::{DataAccess, Run};
-use heartwood_protocol::{ActionId, Actor, Code, Digest, ProjectEvent, Result, SessionId};
+use heartwood_protocol::{
+    ActionId, Actor, Code, Digest, ProjectEvent, Result, ReviewedScript, SessionId,
+};
 use heartwood_sandbox::{Ending, Input, Job, Program, Stream, Warden};
 use heartwood_visibility::FileState;
 
+use super::scripts;
 use crate::ServiceState;
 use crate::launch::clearance;
 use crate::launch::confinement::{Confinement, RunsFor};
@@ -35,6 +38,8 @@ pub struct RealRun<'a> {
     pub actor: Option<Actor>,
     pub action: Option<(SessionId, ActionId)>,
     pub declared: Vec<DeclaredOutput>,
+    /// What the review showed, if there was one.
+    pub scripts: Option<&'a [ReviewedScript]>,
     /// Fills the folder of Skills.
     pub stage_skills: &'a dyn Fn(&Path) -> Result<()>,
 }
@@ -76,6 +81,20 @@ impl RealRun<'_> {
             }
             confinement.require(proven_tier(&shared.sandbox.report))?;
             confinement.require_safe(project, clearance::Wall::Sandbox)?;
+            // No action can change them from here on.
+            let named =
+                scripts::named(project.root(), &self.shown, &mut |file| file.read().ok()?);
+            let is_as_shown = |shown: &[ReviewedScript]| {
+                named.len() == shown.len()
+                    && named.iter().zip(shown).all(|(now, then)| now.is(then))
+            };
+            if !self.scripts.is_none_or(is_as_shown) {
+                return Err(Code::WrongState.says(
+                    "its scripts are no longer as the review showed them, so nothing was run",
+                    "propose it again, once no command has yet to change them",
+                ));
+            }
+            named.iter().try_for_each(|script| script.remember(project))?;
             let held = Quarantine(project).begin(
                 self.shown.clone(),
                 self.actor.is_none(),

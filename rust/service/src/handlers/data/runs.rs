@@ -41,6 +41,7 @@ impl Work {
             actor: Some(self.caller.actor.clone()),
             action: None,
             declared: Vec::new(),
+            scripts: None,
             stage_skills: &|folder| skills.iter().try_for_each(|skill| skill.stage(folder)),
         };
         let print = |stream, bytes: &[u8]| self.print(stream, bytes);

@@ -1,0 +1,179 @@
+//! The project's code that a command names, and that which those files name in turn. A decision to run
+//! on the real data is a decision about this code.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use heartwood_project::files::ProjectPath;
+use heartwood_project::private::ensure_folder;
+use heartwood_project::{Project, write_private};
+use heartwood_protocol::{Digest, Result, ReviewedScript, is_in};
+use heartwood_sandbox::Policy;
+use heartwood_undo::text_diff;
+
+use crate::action::notebook;
+use crate::launch::held;
+
+const EXTENSIONS: &str = "py r rmd qmd ipynb sh bash sql jl do sas stan smk pl awk";
+pub const MOST_SCRIPTS: usize = 40;
+/// Of the folders that a command or its scripts name, and may work in.
+const MOST_FOLDERS: usize = 20;
+const SHOWN_BYTES: usize = 256 << 10;
+
+pub struct Named {
+    path: String,
+    text: String,
+}
+
+/// `read` gives a file's content as it will be when the command runs, if there is such a file.
+pub fn named(
+    root: &Path,
+    command: &str,
+    read: &mut dyn FnMut(&ProjectPath) -> Option<Vec<u8>>,
+) -> Vec<Named> {
+    let (mut found, mut tried) = (Vec::<Named>::new(), BTreeSet::new());
+    let (mut folders, mut waiting) = (vec![".".to_owned()], VecDeque::from([command.to_owned()]));
+    while let Some(text) = waiting.pop_front() {
+        let moves = text
+            .lines()
+            .filter(|line| ["cd ", "setwd", "chdir", "path"].iter().any(|it| line.contains(it)));
+        for word in
+            moves.flat_map(words).filter(|word| !word.starts_with('/') && root.join(word).is_dir())
+        {
+            add_folder(&mut folders, word);
+        }
+        for name in text.lines().flat_map(files) {
+            let places = folders.iter().map(|folder| Path::new(folder).join(&name));
+            for file in Vec::from_iter(
+                places.filter_map(|it| ProjectPath::resolve(root, it.to_str()?).ok()),
+            ) {
+                let path = file.as_str().to_owned();
+                let is_new = found.len() < MOST_SCRIPTS
+                    && !path.contains("site-packages/")
+                    && tried.insert(path.clone());
+                let Some(bytes) = is_new.then(|| read(&file)).flatten() else { continue };
+                // A notebook's outputs change nothing about what it does.
+                let cells = path.ends_with(".ipynb").then(|| notebook::code(&bytes).ok()).flatten();
+                let text = cells.unwrap_or_else(|| String::from_utf8_lossy(&bytes).into_owned());
+                path.rsplit_once('/')
+                    .into_iter()
+                    .for_each(|(folder, _)| add_folder(&mut folders, folder));
+                waiting.push_back(text.clone());
+                found.push(Named { path, text });
+            }
+        }
+    }
+    found
+}
+
+fn add_folder(folders: &mut Vec<String>, folder: &str) {
+    if folders.len() < MOST_FOLDERS && !folders.iter().any(|known| known == folder) {
+        folders.push(folder.to_owned());
+    }
+}
+
+/// With whatever stands between quotation marks, since that can have spaces.
+fn words(line: &str) -> impl Iterator<Item = &str> {
+    let bare = line.split(|c: char| !c.is_alphanumeric() && !"_./-".contains(c));
+    bare.chain(line.split(['"', '\''])).filter(|word| (1..=200).contains(&word.len()))
+}
+
+/// The files of code that a line may mean.
+fn files(line: &str) -> Vec<String> {
+    let is_code = |word: &&str| {
+        word.rsplit_once('.').is_some_and(|(_, it)| is_in(EXTENSIONS, &it.to_lowercase()))
+    };
+    let mut files = Vec::from_iter(words(line).filter(is_code).map(str::to_owned));
+    files.extend(words(line).filter_map(|word| match word {
+        "make" => Some("Makefile".to_owned()),
+        "snakemake" => Some("Snakefile".to_owned()),
+        _ => None,
+    }));
+    if words(line).any(|word| word == "import" || word == "-m") {
+        let modules =
+            Vec::from_iter(words(line).map(|word| word.trim_start_matches('.').replace('.', "/")));
+        // In `from a import b`, `b` may be a module too.
+        let inner = modules
+            .iter()
+            .take(2)
+            .flat_map(|above| modules.iter().map(move |name| format!("{above}/{name}")));
+        let all = modules
+            .iter()
+            .cloned()
+            .chain(inner)
+            .filter(|module| !module.contains(' ') && !module.starts_with('/'));
+        files.extend(all.flat_map(|module| {
+            [".py", "/__init__.py", "/__main__.py"].map(|end| format!("{module}{end}"))
+        }));
+    }
+    files
+}
+
+impl Named {
+    pub fn shown(&self, project: &Project, policy: &Policy) -> ReviewedScript {
+        let is_held = ProjectPath::resolve(project.root(), &self.path).map_or(true, |file| {
+            held::refuse(policy, &file, false).is_err()
+                || policy.conceals(&policy.project().join(&self.path))
+        });
+        let end = if is_held { 0 } else { self.text.floor_char_boundary(SHOWN_BYTES) };
+        let earlier = fs::read_to_string(self.last_run(project))
+            .ok()
+            .filter(|_| !is_held && end == self.text.len());
+        ReviewedScript {
+            path: self.path.clone(),
+            sha256: Digest::of(&self.text),
+            text: self.text[..end].to_owned(),
+            is_cut: end < self.text.len(),
+            is_held,
+            changes: earlier.map(|earlier| text_diff(&earlier, &self.text)),
+        }
+    }
+
+    pub(super) fn is(&self, shown: &ReviewedScript) -> bool {
+        self.path == shown.path && Digest::of(&self.text) == shown.sha256
+    }
+
+    /// It is about to run on the real data.
+    pub(super) fn remember(&self, project: &Project) -> Result<()> {
+        let file = self.last_run(project);
+        file.parent().map(ensure_folder).transpose()?;
+        write_private(&file, self.text.as_bytes())
+    }
+
+    fn last_run(&self, project: &Project) -> PathBuf {
+        project.data_folder().join("code").join(Digest::of(&self.path).hex())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_a_command_names_is_followed_through_imports_and_folders() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        for (path, text) in [
+            ("work/main.py", "import os, helpers\nfrom lib import dates\nrun('my plot.R')"),
+            ("work/helpers.py", "import main"),
+            ("lib/dates.py", ""),
+            ("my plot.R", "source('theme.R')"),
+            ("theme.R", ""),
+            ("Makefile", "all:\n\tRscript theme.R"),
+            ("unused.py", ""),
+        ] {
+            fs::create_dir_all(root.join(path).parent().unwrap()).unwrap();
+            fs::write(root.join(path), text).unwrap();
+        }
+        let paths = |command| {
+            let found = named(&root, command, &mut |file| file.read().ok()?);
+            Vec::from_iter(found.into_iter().map(|script| script.path)).join(", ")
+        };
+        let all = "work/main.py, work/helpers.py, lib/dates.py, my plot.R, theme.R";
+        assert_eq!(paths("cd work && python3 main.py"), all);
+        assert_eq!(paths("python3 -m work.main"), all);
+        assert_eq!(paths("make"), "Makefile, theme.R");
+        assert_eq!(paths("python3 ../outside.py /etc/x.sh; cat a.csv"), "");
+    }
+}
