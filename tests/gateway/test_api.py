@@ -146,6 +146,9 @@ def test_every_route_does_its_job_and_answers_as_described(fresh, model, hub):
     assert output["verdict"] == "clear"
     several = {"run": run, "sha256": [output["sha256"]]}
     assert len(api("post", "/api/data/releases", several)["released"]) == 1
+    (fresh.project / "released/printed.txt").unlink()
+    api("post", "/api/data/restore", {})
+    assert (fresh.project / "released/printed.txt").read_text() == "500\n"
     assert api("post", "/api/data/discard", {"run": run})["runs"] == []
     assert api("post", "/api/data/remove", {"name": "cohort"})["datasets"] == []
     assert "Make it." in api("get", "/api/data/sent", session="a", number=1)["body"]
