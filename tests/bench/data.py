@@ -2,7 +2,6 @@
 
 import datetime
 import random
-from pathlib import Path
 
 import duckdb
 
@@ -29,8 +28,7 @@ def compare(workbench, file, name):
         ours.append(
             timed(lambda: workbench.run("data", "add", "table", file, "--yes", timeout=600))
         )
-        status = Path(f"/proc/{workbench.service_pid()}/status").read_text()
-        peaks.append(int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6)
+        peaks.append(workbench.service_peak() * 1024 / 1e6)
         # Removing it stops the indexing that follows, which would slow DuckDB.
         workbench.run("data", "remove", "table", "--yes")
         workbench.run("stop")

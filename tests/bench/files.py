@@ -1,8 +1,6 @@
 """Each reader of users' files at a usual size and at ten times that, which may cost ten times."""
 
 import json
-import re
-from pathlib import Path
 
 from bench.report import row, run
 from support.model import call, say
@@ -51,9 +49,8 @@ def cost(workbench, model, reader, times):
     command, status = reader(workbench, model, times)
     workbench.run("stop")
     seconds, peak = run(workbench, *command, status=status)
-    if service := workbench.json("doctor", status=None)["service"]:
-        found = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{service['pid']}/status").read_text())
-        peak = max(peak, int(found[1]) * 1024 / 1e6)
+    if workbench.service_pid():
+        peak = max(peak, workbench.service_peak() * 1024 / 1e6)
     workbench.run("stop")
     return seconds, peak
 

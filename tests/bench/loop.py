@@ -1,9 +1,7 @@
 """Heartwood's own share of a turn. Each time runs from starting the `heartwood` process."""
 
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 from bench.report import row, timed, until_request
 from support.model import call, say, terminal
@@ -41,8 +39,7 @@ def measure(workbench, model):
     late = row(f"allow to next model request, steps {STEPS - 49} to {STEPS}", last, "ms", 20)
     row("  growth from the first 50 steps to the last", [late - early], "ms")
 
-    status = Path(f"/proc/{workbench.service_pid()}/status").read_text()
-    peak = int(re.search(r"VmHWM:\s+(\d+)", status)[1]) * 1024 / 1e6
+    peak = workbench.service_peak() * 1024 / 1e6
     row(f"service memory, peak resident after {STEPS} steps", [peak], "MB", 30)
 
     def doctor():

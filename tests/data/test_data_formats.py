@@ -7,7 +7,6 @@ import lzma
 import shutil
 import sqlite3
 import zipfile
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.csv
@@ -437,5 +436,4 @@ def test_a_stata_file_that_claims_gigabytes_is_refused_without_them(heartwood, t
     content[at : at + 4] = b"\xff\xff\xff\x7f"
     put(heartwood.project / "data", {"a.dta": bytes(content)})
     assert declare(heartwood, files={})["stand_in"]["without_stand_in"] == ["a.dta"]
-    status = Path(f"/proc/{heartwood.service_pid()}/status").read_text()
-    assert int(status.partition("VmHWM:")[2].split()[0]) < 200_000
+    assert heartwood.service_peak() < 200_000

@@ -132,6 +132,11 @@ class Workbench:
         service = self.json("doctor", status=None, **options)["service"]
         return service and service["pid"]
 
+    def service_peak(self):
+        """The most memory that the service has held, in KiB."""
+        status = Path(f"/proc/{self.service_pid()}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0])
+
     def action_processes(self):
         """The live processes of actions, by the host's numbers, which a sandbox's are not."""
         found = []
