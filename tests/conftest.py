@@ -34,6 +34,14 @@ def fresh(request):
     workbench.close()
 
 
+@pytest.fixture(params=["namespaces", "supervised"])
+def tier(request, fresh):
+    """Name it before any fixture that starts the service."""
+    fresh.env["HEARTWOOD_SANDBOX"] = request.param
+    if fresh.run("sandbox", "check", status=None).status:
+        pytest.skip(f"this host has no {request.param} tier")
+
+
 @pytest.fixture
 def heartwood(fresh, model):
     """A confirmed project, connected to the scripted model."""

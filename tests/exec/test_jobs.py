@@ -106,7 +106,7 @@ def test_its_log_is_followed_to_the_end_without_the_key(heartwood, model):
     heartwood.refused("HW-JOB-001", "jobs", "log", "../sessions")
 
 
-def test_a_cancelled_job_ends_and_starts_no_turn(heartwood, model):
+def test_a_cancelled_job_ends_and_starts_no_turn(tier, heartwood, model):
     def outcomes():
         return heartwood.json("audit", "report")["decisions"][0]["outcomes"]
 

@@ -143,7 +143,7 @@ def test_a_command_of_the_same_set_cannot_change_the_cells_that_were_reviewed(st
 
 
 @pytest.mark.parametrize("ending", ["import absent", "import os; os._exit(1)"])
-def test_cells_that_a_run_did_not_reach_lose_their_old_outputs(study, model, ending):
+def test_cells_that_a_run_did_not_reach_lose_their_old_outputs(tier, study, model, ending):
     put(study, "1", "print('hours of work')")
     outcomes = act(study, model, tool("run"), tool("replace", index=0, source=ending), tool("run"))
     assert (outcomes[2].state, "hours" in outcomes[2].told) == ("failed", False)

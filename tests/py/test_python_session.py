@@ -131,7 +131,7 @@ def test_a_view_shows_what_a_model_wrote_as_text(session, model):
     assert "Create &lt;b&gt;" in view._repr_html_()
 
 
-def test_a_message_of_any_size_is_refused_for_its_size(session):
+def test_a_message_of_any_size_is_refused_for_its_size(tier, session):
     for size in (2 << 20, 200 << 20):
         with pytest.raises(api.HeartwoodError, match="over 1 MiB"):
             session.ask("x" * size)

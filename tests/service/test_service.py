@@ -374,7 +374,7 @@ def test_confirming_a_copy_that_another_host_held_is_recorded(heartwood):
     assert len(events(project_file(copy / ".heartwood"), "confirmed")) == 2
 
 
-def test_idle_sessions_close_and_one_at_work_does_not(heartwood, model):
+def test_idle_sessions_close_and_one_at_work_does_not(tier, heartwood, model):
     heartwood.run("stop")
     heartwood.run("status", prefix=["prlimit", "--nofile=512:512"])
     model.script(call(terminal("echo later")), held := Held(say("At last.")))

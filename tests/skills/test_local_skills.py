@@ -224,7 +224,7 @@ def test_a_project_that_is_moved_away_and_back_still_has_its_skill(heartwood, mo
     assert count(heartwood)["stdout"] == "counted by 1.0.0\n"
 
 
-def test_a_refusal_at_the_review_is_recorded_and_a_look_is_not(heartwood):
+def test_a_refusal_at_the_review_is_recorded_and_a_look_is_not(tier, heartwood):
     put(heartwood.project / NAME, skill())
     heartwood.refused("HW-USAGE-002", "skills", "install-local", NAME)
     os.mkfifo(heartwood.project / NAME / "odd")
@@ -243,7 +243,7 @@ def test_replacing_a_bundled_skill_is_said_and_can_be_taken_back(heartwood):
     heartwood.refused("HW-SESSION-001", "skills", "remove", "table-one")
 
 
-def test_kill_9_during_an_install_leaves_the_old_skill_or_the_new(heartwood):
+def test_kill_9_during_an_install_leaves_the_old_skill_or_the_new(tier, heartwood):
     filler = {f"assets/{n}": bytes(20_000) for n in range(100)}
     store, chance, was_cut = heartwood.state / "skills", random.Random(8), False
 

@@ -19,13 +19,6 @@ NOTHING_TO_UNDO, EDITED_SINCE, BUSY = "HW-UNDO-002", "HW-UNDO-003", "HW-SESSION-
 USERS = ["ourselves", pytest.param("nobody", marks=pytest.mark.unprivileged)]
 
 
-@pytest.fixture(params=["namespaces", "supervised"])
-def tier(request, fresh):
-    fresh.env["HEARTWOOD_SANDBOX"] = request.param
-    if fresh.run("sandbox", "check", status=None).status:
-        pytest.skip(f"this host has no {request.param} tier")
-
-
 class TestChanges:
     def test_each_action_has_its_own_changes_with_diffs(self, study, heartwood, model):
         edit = editor("str_replace", "notes.txt", old_str="two", new_str="three")
@@ -229,7 +222,7 @@ class TestLaterWork:
         kept = {"out", "out/saved-later.txt", "results", "results/earlier.bin"}
         assert set(study.tree()) == {"notes.txt", "data", "data/ages.csv", *kept}
 
-    def test_a_file_saved_while_the_action_ran_is_not_lost(self, study):
+    def test_a_file_saved_while_the_action_ran_is_not_lost(self, tier, study):
         allowing = study.hold("true")
         study.write("thesis.txt", "irreplaceable")
         study.release(allowing)

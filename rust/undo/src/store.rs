@@ -306,7 +306,7 @@ fn hex(version: Option<&Version>) -> Option<&str> {
 }
 
 fn text(version: Option<&Version>) -> String {
-    serde_json::json!(version).to_string()
+    serde_json::to_string(&version).unwrap_or_default()
 }
 
 fn json<T: serde::de::DeserializeOwned>(row: &Row, column: usize) -> Result<T> {

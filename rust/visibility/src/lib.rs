@@ -277,7 +277,7 @@ impl Visibility {
     /// The latest note of what an action left at `path`.
     pub fn made(&self, path: &Path) -> Option<Made> {
         let key = self.key(path)?;
-        self.log().current().get(&key).cloned()
+        self.log().get(&key)
     }
 
     /// The outputs of the notebook at `path` that actions made.

@@ -3,7 +3,7 @@
 //! Each action's supervisor appends to it, with or without a service and on any host. A line that is
 //! lost or damaged leaves its file held.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
@@ -119,7 +119,7 @@ pub(crate) struct Log {
     partial: Vec<u8>,
     /// By the path within the project.
     notes: BTreeMap<String, Made>,
-    unsaved: BTreeSet<String>,
+    unsaved: HashSet<String>,
     /// Appending moves a file's position, so that takes another.
     appender: Option<File>,
 }
@@ -148,8 +148,14 @@ impl Log {
         &self.notes
     }
 
+    /// A note that is yet to be saved is later than any in the file.
+    pub(crate) fn get(&mut self, path: &str) -> Option<Made> {
+        let notes = if self.unsaved.contains(path) { &self.notes } else { self.current() };
+        notes.get(path).cloned()
+    }
+
     pub(crate) fn update(&mut self, path: String, change: impl FnOnce(Option<Made>) -> Made) {
-        let note = change(self.current().get(&path).cloned());
+        let note = change(self.get(&path));
         self.notes.insert(path.clone(), note);
         self.unsaved.insert(path);
     }

@@ -119,9 +119,10 @@ fn serve<'a>(
     let (mut complaint, listener) = channel::receive(channel)?;
     *supervisor = listener.map(supervise).transpose()?;
     let mut serving = supervisor.as_mut();
+    let mut is_woken = true;
     let status = loop {
-        let mut reaped =
-            std::iter::from_fn(|| rustix::process::wait(WaitOptions::NOHANG).ok().flatten());
+        let reap = || rustix::process::wait(WaitOptions::NOHANG).ok().flatten();
+        let mut reaped = std::iter::from_fn(|| is_woken.then(reap).flatten());
         if let Some((_, status)) = reaped.find(|(pid, _)| *pid == program) {
             break status;
         }
@@ -133,7 +134,8 @@ fn serve<'a>(
         if !ready[0].is_empty() || serving.as_ref().is_some_and(|supervisor| !supervisor.is_sound) {
             return Ok(Ending::Stopped);
         }
-        if !ready[1].is_empty() {
+        is_woken = !ready[1].is_empty();
+        if is_woken {
             let _ = wake.read(&mut [0; 256]);
         }
         // The last process is on its way out. Polling on would spin, on the processor that it needs.

@@ -4,7 +4,8 @@
 //! makes meanwhile does. A file is noted as it is when the action has closed it, so a later
 //! save no longer matches the note. [`OpenFiles`] tells of one that comes before that.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
+use std::ffi::OsString;
 use std::fs::Metadata;
 use std::os::fd::BorrowedFd;
 use std::os::unix::fs::MetadataExt;
@@ -38,7 +39,7 @@ pub(super) struct Authorship<'a> {
     has_read: bool,
     changes: Changes<'a>,
     footprint: Footprint,
-    undigested: BTreeSet<PathBuf>,
+    undigested: HashSet<OsString>,
     digest_room: u64,
     saved_at: Instant,
 }
@@ -64,14 +65,16 @@ impl<'a> Authorship<'a> {
             has_read: false,
             changes: Changes::new(&visibility.rules.root, job.journal.as_ref().zip(journal)),
             footprint: Footprint::default(),
-            undigested: BTreeSet::new(),
+            undigested: HashSet::new(),
             digest_room: DIGESTED_BYTES,
             saved_at: Instant::now(),
         }
     }
 
+    /// What tells of a file's closing, unless that can wait for the next call or rest. Being woken
+    /// by it moves the supervisor to another processor, which slows the next call too.
     pub(super) fn descriptor(&self) -> Option<BorrowedFd<'_>> {
-        self.open.descriptor()
+        self.open.descriptor().filter(|_| !self.has_unsaved() || self.open.is_urgent())
     }
 
     pub(super) fn is_being_written(&self, file: &Metadata) -> bool {
@@ -109,8 +112,8 @@ impl<'a> Authorship<'a> {
         self.open.is_being_written(file.metadata) || self.visibility.shows_name(file)
     }
 
-    /// Call it before the action changes what is at `path`, or puts something there.
-    pub(super) fn before(&mut self, path: PathBuf) -> Result<Before> {
+    /// Call it before the action changes what is at `path`, which is `now`, or puts something there.
+    pub(super) fn before(&mut self, path: PathBuf, now: Option<Metadata>) -> Result<Before> {
         if !path.starts_with(&self.visibility.rules.root) {
             return Ok(Before {
                 path,
@@ -119,7 +122,7 @@ impl<'a> Authorship<'a> {
                 is_invented: self.footprint.has_read_invented,
             });
         }
-        let (made, now) = (self.visibility.made(&path), path.symlink_metadata().ok());
+        let made = self.visibility.made(&path);
         self.changes.before(&path, now.as_ref())?;
         let is_own = |now: &Metadata| {
             self.open.is_being_written(now)
@@ -164,7 +167,7 @@ impl<'a> Authorship<'a> {
             self.is_editor && place.is_invented && place.path.extension() == Some("ipynb".as_ref());
         self.visibility
             .note_invented(&place.path, source.unwrap_or(place).is_invented || keeps_outputs);
-        self.undigested.insert(place.path.clone());
+        self.undigested.insert(place.path.clone().into());
     }
 
     /// Call it before the action sets the times, the mode or the owner of the file at `path`.
@@ -178,7 +181,7 @@ impl<'a> Authorship<'a> {
         if let Some(made) = made.filter(|made| made.generation == self.visibility.rules.generation)
         {
             self.visibility.note(path, MadeKind::of(now), made.is_derived);
-            self.undigested.insert(path.to_owned());
+            self.undigested.insert(path.into());
         }
         self.changes.touched(then, now);
     }
@@ -302,7 +305,7 @@ impl<'a> Authorship<'a> {
         if self.lent.is_some() {
             return;
         }
-        for path in &undigested {
+        for path in undigested.iter().map(Path::new) {
             let Ok(metadata) = &path.symlink_metadata() else { continue };
             if let Some(room) = self.digest_room.checked_sub(metadata.len()) {
                 self.digest_room = room;

@@ -90,7 +90,8 @@ impl Call<'_, '_> {
             return Err(Errno::ISDIR);
         }
         self.caller.adopt_umask()?;
-        let before = self.before(path)?;
+        let before =
+            self.resolver.authorship().map(|mut own| own.before(path, None)).transpose()?;
         // Exclusively, which also follows no link that has appeared there.
         let file = fs::openat(
             folder,
@@ -165,7 +166,8 @@ impl Call<'_, '_> {
                     // A file that cannot be written needs no copy.
                     fs::access(object.path(), fs::Access::WRITE_OK)?;
                     own.keep(&path, &object)?;
-                    let (before, descriptor) = (own.before(path)?, reopen()?);
+                    let now = path.symlink_metadata().ok();
+                    let (before, descriptor) = (own.before(path, now)?, reopen()?);
                     own.opened_to_write(before, &object, flags);
                     descriptor
                 }

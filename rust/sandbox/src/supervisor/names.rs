@@ -230,7 +230,8 @@ impl Call<'_, '_> {
     }
 
     pub(super) fn before(&self, path: PathBuf) -> Result<Option<Before>> {
-        self.resolver.authorship().map(|mut own| own.before(path)).transpose()
+        let now = path.symlink_metadata().ok();
+        self.resolver.authorship().map(|mut own| own.before(path, now)).transpose()
     }
 
     fn keep(&self, path: &Path, object: &Object) -> Result<()> {

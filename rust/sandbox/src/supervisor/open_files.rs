@@ -58,6 +58,11 @@ impl OpenFiles {
         self.queue.as_ref().map(AsFd::as_fd)
     }
 
+    /// Whether a stranger's save could be read, or two closings be told as one, if they are not heard at once.
+    pub(super) fn is_urgent(&self) -> bool {
+        self.by_watch.values().any(|file| file.count.is_readable || file.count.writers > 1)
+    }
+
     pub(super) fn has(&self, file: &Metadata) -> bool {
         self.watches.contains_key(&(file.dev(), file.ino()))
     }
