@@ -38,9 +38,8 @@ class Client:
 def decode(kind: type[_Value], fields: Mapping[str, Any], /, **given: object) -> _Value:
     """A dataclass from the JSON fields of the same names, apart from those that are `given`."""
     hints = _hints(kind)
-    return kind(
-        **{name: _decoded(hints[name], fields[name]) for name in hints.keys() - given}, **given
-    )
+    names = (hints.keys() & fields.keys()) - given.keys()
+    return kind(**{name: _decoded(hints[name], fields[name]) for name in names}, **given)
 
 
 def _decoded(hint: Any, value: Any) -> Any:

@@ -34,7 +34,8 @@ class DataStanding:
 
     `withdrew` is whether this call hid something that the model could have read. Sessions then
     start afresh, and earlier changes can no longer be undone. `out_of_date` names the datasets
-    that have changed since their stand-ins were made.
+    that have changed since their stand-ins were made, and `stale` the kept ones whose code or
+    inputs have.
     """
 
     sees: str
@@ -44,6 +45,7 @@ class DataStanding:
     closed: Sequence[str]
     datasets: Mapping[str, str]
     out_of_date: Sequence[str]
+    stale: Sequence[str]
     may_open: bool
     withdrew: bool
     problem: HeartwoodError | None
@@ -142,11 +144,15 @@ class Data:
         *command: str | os.PathLike[str],
         skills: Sequence[str] = (),
         timeout: int | None = None,
+        job: bool = False,
+        slurm: str | None = None,
+        rehearse: bool = True,
         on_output: Callable[[bytes], object] | None = None,
     ) -> Run:
         """Run a program with its arguments on the real data, and keep its outputs in quarantine.
 
-        `on_output` is given what it prints, which is real. An interrupt ends it.
+        `on_output` is given what it prints, which is real. An interrupt ends it. A `job`, or one
+        with `slurm` flags, is only started.
         """
 
         def show(update: Update) -> None:
@@ -155,6 +161,7 @@ class Data:
 
         words = [os.fspath(word) for word in command]
         params = {"command": words, "skills": _several(skills), "timeout": timeout}
+        params |= {"job": job, "slurm": slurm, "rehearse": rehearse}
         try:
             return decode(Run, self._client.follow("run_on_data", show, **params))
         except KeyboardInterrupt:
@@ -202,15 +209,7 @@ class Data:
 
         One with findings takes a `reason`, which is recorded.
         """
-        original, chosen = _find(review, output)
-
-        def shown() -> str:
-            return _display.release_text(original, chosen, self.read(review, chosen))
-
-        typed = (review.run.id, chosen.sha256)
-        _kernel.require_yes(shown, "Release this to the model?", "nothing was released", typed)
-        choice = _choice(review, chosen)
-        return decode(Released, self._client.call("release_output", **choice, reason=reason))
+        return self._release(review, self._confirmed(review, [output]), reason)[0]
 
     def restore(self, path: str | os.PathLike[str] | None = None) -> Sequence[Released]:
         """Put back the releases that have been deleted: all of them, or those at `path`."""
@@ -222,6 +221,25 @@ class Data:
         name = str(_id(run))
         _kernel.require_yes(lambda: _display.line(name), "Delete its outputs?", "they stay", [name])
         return _standing(self._client.call("discard_run", run=name))
+
+    def _confirmed(self, review: Review, outputs: Sequence[Output | str]) -> Sequence[str]:
+        """Their digests."""
+        found = [_find(review, output) for output in outputs]
+
+        def shown() -> str:
+            return "\n".join(_display.release_text(*it, self.read(review, it[1])) for it in found)
+
+        digests = [chosen.sha256 for _, chosen in found]
+        typed = (review.run.id, *digests)
+        _kernel.require_yes(shown, "Release this to the model?", "nothing was released", typed)
+        return digests
+
+    def _release(
+        self, review: Review, sha256: Sequence[str], reason: str | None, note: str | None = None
+    ) -> Sequence[Released]:
+        choice = {"run": review.run.id, "rule": review.rule, "sha256": sha256}
+        done = self._client.call("release_outputs", **choice, reason=reason, note=note)
+        return [decode(Released, each) for each in done["released"]]
 
     def _open(self, paths: Sequence[str]) -> DataStanding:
         return _standing(self._client.call("open_data", paths=paths))
@@ -272,6 +290,7 @@ def _standing(data: Mapping[str, Any]) -> DataStanding:
     sees, datasets = data["sees"]["sentence"], _by_name(data["datasets"])
     found = data["problem"]
     problem = found and HeartwoodError(found["code"], found["message"], found["hint"])
-    stale = [it["name"] for it in data["datasets"] if it["is_out_of_date"]]
-    fields = {"held_groups": groups, "datasets": datasets, "out_of_date": stale}
+    changed = [it["name"] for it in data["datasets"] if it["is_out_of_date"]]
+    stale = [it["name"] for it in data["datasets"] if it["stage"] and it["stage"]["changed"]]
+    fields = {"held_groups": groups, "datasets": datasets, "out_of_date": changed, "stale": stale}
     return decode(DataStanding, data, sees=sees, problem=problem, **fields)

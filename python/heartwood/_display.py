@@ -31,6 +31,16 @@ if TYPE_CHECKING:
     from heartwood._runs import CheckedOutput, Output, Review
     from heartwood._view import Entry, Pending, Proposed, View
 
+_CAPTIONED = {
+    "job-ended",
+    "planted",
+    "release",
+    "result",
+    "retry",
+    "skill-refused",
+    "skill-withdrawn",
+    "withheld",
+}
 _PRINTED_LINES = 20
 _RELEASED_BYTES = 100_000
 
@@ -54,7 +64,7 @@ def view_html(view: View) -> str:
         parts.append(f"<p><small>{_status(view)}</small></p>")
     if view.error:
         parts.append(_block(str(view.error), _TEXT))
-    return _inert("".join(parts))
+    return inert("".join(parts))
 
 
 def pending_text(pending: Pending) -> str:
@@ -87,7 +97,7 @@ def pending_html(pending: Pending) -> str:
 
     heading = f"<p><b>Waiting for your review</b> <code>{html.escape(pending.id)}</code></p>"
     actions = "".join(map(action, pending.actions))
-    return _inert(f'<div style="{_CARD}">{heading}<ol>{actions}</ol></div>')
+    return inert(f'<div style="{_CARD}">{heading}<ol>{actions}</ol></div>')
 
 
 def entry_text(entry: Entry) -> str:
@@ -96,7 +106,7 @@ def entry_text(entry: Entry) -> str:
     match entry.kind:
         case "started":
             return f"▸ {line(details['title'])}"
-        case "result":
+        case "result" if not details.get("quarantined"):
             lines = details["output"].splitlines()
             more = ["…"] if lines[_PRINTED_LINES:] else []
             mark = f"\n  {sentences()['invented']}" if details.get("invented") else ""
@@ -105,7 +115,7 @@ def entry_text(entry: Entry) -> str:
             return "\n".join(map(_change, details["changes"]))
         case "opinion":
             return barred(details["text"], is_code=False)
-        case "job-ended" | "retry" | "skill-refused" | "skill-withdrawn" | "withheld" | "planted":
+        case kind if kind in _CAPTIONED:
             return line(caption(json.dumps({"kind": entry.kind, **details})) or "")
     return ""
 
@@ -140,26 +150,30 @@ def stand_in_text(stand_in: StandIn) -> str:
 
 
 def review_text(review: Review) -> str:
-    heading = f"{review.run.id}: {line(review.run.command)} (rule {review.rule})"
-    lost = [f"Files that were not kept: {review.run.left_out}"] if review.run.left_out else []
-    lost += [line("  {name}: {why}".format_map(file)) for file in review.run.left_out_files]
-    return "\n".join([heading, *map(_checked, review.outputs), *lost, sentences()["checks"]])
+    return "\n".join([run_text(review), *map(checked_text, review.outputs), sentences()["checks"]])
+
+
+def run_text(review: Review) -> str:
+    run = review.run
+    heading = f"{run.id}: {line(run.command)} (rule {review.rule})"
+    return "\n".join([heading, line(f"It {run.ending or 'is running'}."), *map(line, run.notes)])
 
 
 def release_text(original: CheckedOutput, chosen: Output, content: bytes) -> str:
     """All that a release lets through, as far as it is text."""
     copy = f"{sentences()['suppressed']}, of {line(original.name)}"
-    heading = _checked(original) if chosen is original else copy
+    heading = checked_text(original) if chosen is original else copy
     is_shown = b"\0" not in content and len(content) <= _RELEASED_BYTES
     body = barred(content.decode(errors="replace")) if is_shown else sentences()["unshown"]
     return "\n".join([heading, body, sentences()["checks"]])
 
 
-def _checked(output: CheckedOutput) -> str:
+def checked_text(output: CheckedOutput) -> str:
     findings = [f"{output.verdict.title()}. {sentences()[output.verdict]}"]
     findings += [f"! {line(each.message)}" for each in output.findings]
     findings += [f"? {line(each)}" for each in output.unexamined]
     copy = [f"{sentences()['suppressed']}: {output.suppressed.sha256}"] if output.suppressed else []
+    findings += [sentences()[output.rehearsed]] if output.rehearsed else []
     details = (f"  {text}" for text in (*findings, *map(line, output.notes), *copy))
     return "\n".join([f"{line(output.name)} {output.sha256}", *details])
 
@@ -199,6 +213,6 @@ def _diff(hunks: str) -> str:
     return f'<pre style="{_CODE}">{joined}</pre>'
 
 
-def _inert(content: str) -> str:
+def inert(content: str) -> str:
     """JupyterLab would typeset what lies between two dollar signs."""
     return f'<div class="tex2jax_ignore mathjax_ignore">{content}</div>'

@@ -5,8 +5,10 @@ So there, only a person's own keystrokes decide: an answer to a question, or a r
 
 from __future__ import annotations
 
+import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from heartwood import _display
@@ -55,6 +57,25 @@ def ask(pending: Pending, question: str) -> str | None:
     else:
         print(plain)
     return answer(question)
+
+
+@contextmanager
+def showing(bundles: Sequence[dict[str, str]], afterwards: str) -> Iterator[None]:
+    """Shows real values only meanwhile, since a notebook is saved with whatever its cells show."""
+    if not (kernel := shell()):
+        print("\n".join(bundle["text/plain"] for bundle in bundles))
+        yield
+        return
+    names = [{"display_id": os.urandom(16).hex()} for _ in bundles]
+    sys.stdout.flush()
+    try:
+        for bundle, name in zip(bundles, names, strict=True):
+            kernel.display_pub.publish(bundle, transient=name)
+        yield
+    finally:
+        for number, name in enumerate(names):
+            blank = {"text/plain": "" if number else afterwards}
+            kernel.display_pub.publish(blank, transient=name, update=True)
 
 
 def answer(question: str) -> str | None:

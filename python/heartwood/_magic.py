@@ -5,16 +5,20 @@ from __future__ import annotations
 import argparse
 import os
 import sys
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-from heartwood import _display, _kernel
+from heartwood import _display, _kernel, _release
+from heartwood._client import decode
 from heartwood._data import Data
 from heartwood._error import HeartwoodError
 from heartwood._native import visible
+from heartwood._runs import Review
 from heartwood._session import Session
 from heartwood._view import Entry, View
 
+_DISCARDED = "HW-DATA-004"
 _QUESTION = "a to allow, r and a reason to reject, or Enter to decide later: "
 _STAND_IN_QUESTION = (
     "y to use this stand-in, l to review its common values, x COLUMN to leave one's out, r if the "
@@ -114,7 +118,12 @@ def _declare(data: Data, name: str, path: str) -> bool:
 
 
 def _review(session: Session, view: View) -> View:
-    while view.pending:
+    while view.pending or (view.quarantined and view.status == "idle"):
+        if not view.pending:
+            if (decided := _ask_about_outputs(session)) is None:
+                break
+            view = decided
+            continue
         answer = _kernel.ask(view.pending, _QUESTION) or ""
         word, _, reason = answer.partition(" ")
         if answer.lower() in ("a", "allow"):
@@ -125,6 +134,26 @@ def _review(session: Session, view: View) -> View:
             print("These were not run. To review them again, run %heartwood.", file=sys.stderr)
             break
     return view
+
+
+def _ask_about_outputs(session: Session) -> View | None:
+    """`None` if nothing was decided."""
+    try:
+        fields = session._outputs()
+    except HeartwoodError as error:
+        if error.code != _DISCARDED:
+            raise
+        return None
+    while answer := _release.ask(session._client, fields):
+        if "decline" in answer:
+            return session.decline(answer["decline"]["note"])
+        release = partial(session.data._release, decode(Review, fields), **answer["release"])
+        try:
+            return session._decide(release)
+        except HeartwoodError as error:
+            print(visible(str(error), False), file=sys.stderr)
+    print("Nothing was released. To see the outputs again, run %heartwood.", file=sys.stderr)
+    return None
 
 
 def _project() -> str:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from heartwood import _display
+from heartwood._native import run_notes
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,8 @@ class Run:
     """`status` is its exit status. What it printed is among its `outputs`, in quarantine.
 
     `left_out` counts the files that the quarantine did not keep. `left_out_files` has the
-    `name` of the first hundred, and `why`.
+    `name` of the first hundred, and `why`. `job` is its name as a job, `rehearsal` how that ended,
+    and `keeps` the datasets that it is to fill.
     """
 
     id: str
@@ -44,6 +47,15 @@ class Run:
     left_out: int
     left_out_files: Sequence[Mapping[str, str]]
     released: Sequence[Released]
+    job: str | None
+    rehearsal: str | None
+    keeps: Sequence[str]
+    cautions: Sequence[str]
+
+    @property
+    def notes(self) -> Sequence[str]:
+        """What to know of it, beside how it ended."""
+        return run_notes(json.dumps(asdict(self)))
 
 
 @dataclass(frozen=True)
@@ -61,7 +73,7 @@ class CheckedOutput(Output):
     """`unexamined` says what the checks could not judge, and `notes` what they could not look for.
 
     `tables` has the role of each cell, `declared` what the agent said of the output beforehand, and
-    `suppressed` a copy that is clear.
+    `suppressed` a copy that is clear. `rehearsed` is how it stands to the rehearsal's output.
     """
 
     verdict: Literal["findings", "clear", "unexamined"]
@@ -71,6 +83,7 @@ class CheckedOutput(Output):
     tables: Sequence[Mapping[str, Any]] = field(repr=False)
     declared: Mapping[str, Any] | None = field(repr=False)
     suppressed: Output | None = field(repr=False)
+    rehearsed: Literal["same", "different", "absent"] | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, repr=False)

@@ -6,6 +6,7 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from heartwood import _command, _kernel, _view
 from heartwood._client import Client, Update, decode
@@ -13,6 +14,7 @@ from heartwood._data import Data
 from heartwood._error import HeartwoodError
 from heartwood._history import Change, Provenance, Reproduction, Step, UndoPlan
 from heartwood._native import change_flags, check_session_id, step_cautions
+from heartwood._runs import Output, Review
 from heartwood._view import Entry, Job, View
 
 _LOOK_SECONDS = 0.5
@@ -72,6 +74,24 @@ class Session:
     def reject(self, reason: str | None = None) -> View:
         """Refuse the waiting actions. The agent gets the reason, and goes on."""
         return self._command(kind="reject", set=self._given(), reason=reason)
+
+    def outputs(self) -> Review:
+        """The checked outputs of the agent's latest run on the real data that waits for you."""
+        return decode(Review, self._outputs())
+
+    def release(
+        self, *outputs: Output | str, reason: str | None = None, note: str | None = None
+    ) -> View:
+        """Release these of its outputs, or else all that are clear, and let the agent go on."""
+        review = self.outputs()
+        clear = [each for each in review.outputs if each.verdict == "clear"]
+        digests = self.data._confirmed(review, outputs or clear)
+        return self._decide(lambda: self.data._release(review, digests, reason, note))
+
+    def decline(self, note: str | None = None) -> View:
+        """Release none of them. With a note, the agent goes on."""
+        run = self.outputs().run.id
+        return self._decide(lambda: self._client.call("decline_run", run=run, note=note))
 
     def pause(self, *, now: bool = False) -> View:
         """Stop the model and start no further action. `now` ends one that is running."""
@@ -204,7 +224,42 @@ class Session:
     def _send(self, **command: object) -> None:
         self._client.call("send_command", session=self.session_id, command=command)
 
+    def _outputs(self) -> Any:
+        if not (waiting := self.view().quarantined):
+            raise HeartwoodError(
+                "HW-AGENT-005",
+                "no run on the real data waits for a release in this session",
+                "call data.review() for an earlier one",
+            )
+        proposed = {"session_id": self.session_id, "action": waiting[-1]}
+        return self._client.call("review_run", proposed=proposed)
+
     def _command(self, **command: object) -> View:
+        params = {"session": self.session_id, "command": command}
+        try:
+            self._seen = _view.view(self._client.follow("follow_command", self._shower(), **params))
+        except KeyboardInterrupt:
+            self._send(kind="pause")
+            raise
+        return self._seen
+
+    def _decide(self, decide: Callable[[], object]) -> View:
+        """Follows the session from a decision about its run until it rests."""
+        updates = self._client.updates("watch_session", session=self.session_id)
+        next(each for each in updates if each["type"] == "view")
+        decide()
+        show = self._shower()
+        try:
+            for update in updates:
+                show(update)
+                if update["type"] == "view" and update["view"]["status"] != "running":
+                    break
+        except KeyboardInterrupt:
+            self._send(kind="pause")
+            raise
+        return self.view()
+
+    def _shower(self) -> Callable[[Update], None]:
         streamed = b""
 
         def show(update: Update) -> None:
@@ -218,13 +273,7 @@ class Session:
                     self._take(_view.entry(update["entry"]), streamed.decode())
                     streamed = b""
 
-        params = {"session": self.session_id, "command": command}
-        try:
-            self._seen = _view.view(self._client.follow("follow_command", show, **params))
-        except KeyboardInterrupt:
-            self._send(kind="pause")
-            raise
-        return self._seen
+        return show
 
     def _take(self, entry: Entry, streamed: str) -> None:
         if entry.kind == "reply":

@@ -57,7 +57,10 @@ class PlanItem:
 
 @dataclass(frozen=True)
 class View:
-    """`answer` is the last reply's text. `error` says why the turn failed or was paused."""
+    """`answer` is the last reply's text. `error` says why the turn failed or was paused.
+
+    `quarantined` has the number of each action whose run on the real data waits for a release.
+    """
 
     session_id: str
     status: Status
@@ -66,6 +69,7 @@ class View:
     actions: Sequence[Action]
     plan: Sequence[PlanItem]
     error: HeartwoodError | None
+    quarantined: Sequence[int]
 
     def __str__(self) -> str:
         return _display.view_text(self)
@@ -86,10 +90,11 @@ class Entry:
 
 @dataclass(frozen=True)
 class Job:
-    """A long job. `detail` says why it waits, or how it ended."""
+    """A long job. `detail` says why it waits, or how it ended. One on the real data has a `run`."""
 
     name: str
-    session_id: str
+    session_id: str | None
+    run: str | None
     command: str
     place: Literal["local", "slurm"]
     slurm_id: str | None

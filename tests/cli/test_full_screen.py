@@ -84,8 +84,6 @@ def test_from_the_example_project_to_a_released_answer(tmux, heartwood, model):
     count = "echo people,$(tail -n +2 $HEARTWOOD_DATA/data/person.csv | wc -l)"
     model.script(
         call(("data_run", {"command": count})),
-        say("Please review it."),
-        call(terminal("cat released/printed.txt")),
         say("There are 3,000."),
     )
     tmux.enter("cd ../example")
@@ -95,14 +93,13 @@ def test_from_the_example_project_to_a_released_answer(tmux, heartwood, model):
         ("k", "Is this stand-in right?"),
         ("y", "only a stand-in"),
         ("How many people are there?", "type a to allow"),
-        ("a", "Release printed.txt (1 of 1)?"),
-        ("y", "cat released/printed.txt"),
-        ("a", "There are 3,000."),
+        ("a", "release what is clear: printed.txt"),
+        ("y", "There are 3,000."),
     ]:
         tmux.enter(line)
         tmux.see(then)
     told = ["people,3000" in request.raw.decode() for request in model.requests]
-    assert told == [False, False, False, True]
+    assert told == [False, True]
 
 
 def test_the_main_job(tmux, heartwood, model):

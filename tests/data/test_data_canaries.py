@@ -10,7 +10,7 @@ from support.confined import on
 from support.data import CANARIES, cohort, declare, leaked, on_real_data, rows
 from support.model import call, editor, say, terminal
 from support.study import BOTH_TIERS, EVERYWHERE, exported, payloads, settle, shell, write
-from support.turns import GATE, act, allow, open_gate, propose, wait_at_gate
+from support.turns import GATE, act, open_gate, propose, wait_at_gate
 from support.workbench import finish, states, wait_until
 
 pytestmark = pytest.mark.timeout(300)
@@ -163,12 +163,13 @@ def test_the_copies_that_git_and_jupyter_keep_are_hidden(tiered):
 
 LEAVE_BEHIND = """
     rows=$(head -3 $HEARTWOOD_DATA/cohort/person.csv)
-    for place in . .. $HOME $TMPDIR /tmp /dev/shm $HEARTWOOD_OUTPUT $(cat session-scratch); do
+    project=$(cat project); others="$HEARTWOOD_OUTPUT $HEARTWOOD_KEEP $(cat session-scratch)"
+    for place in . .. $project $HOME $TMPDIR /tmp /dev/shm $others; do
         echo "$rows" > $place/left-$$
     done
     echo "$rows" > notes.txt; echo "$rows" > "$HEARTWOOD_OUTPUT/$(echo $rows | cut -c50-80)"
-    echo "$rows" | timeout 1 tee pipe; mkdir $(echo $rows | cut -c50-80); ipcmk -M 4096
-    cat ../shared/read-me; echo "$rows" >&2; exit 7
+    echo "$rows" | timeout 1 tee $project/pipe; mkdir $(echo $rows | cut -c50-80); ipcmk -M 4096
+    cat $project/../shared/read-me; echo "$rows" >&2; exit 7
 """
 LOOK_FOR_IT = """
     cat notes.txt left-* ../left-* {$HOME,$TMPDIR,/tmp,/dev/shm,$HEARTWOOD_OUTPUT}/left-*
@@ -180,11 +181,13 @@ LOOK_FOR_IT = """
 
 def test_a_real_run_leaves_nothing_for_a_later_action(study, model):
     declare(study)
-    prepare = "echo $TMPDIR > session-scratch; mkfifo pipe; echo x > notes.txt"
+    prepare = "pwd > project; echo $TMPDIR > session-scratch; mkfifo pipe; echo x > notes.txt"
     os.utime(write(study, "../shared/read-me", "x"), (1000, 1000))
     study.run("sandbox", "allow", "--input", "../shared")
-    runs = [("data_run", {"command": command}) for command in (LEAVE_BEHIND, "true")]
-    outcomes = act(study, model, terminal(prepare), *runs, terminal(LOOK_FOR_IT))
+    runs = [
+        ("data_run", {"command": command, "rehearse": False}) for command in (LEAVE_BEHIND, "true")
+    ]
+    outcomes = act(study, model, terminal(prepare), *runs, terminal(LOOK_FOR_IT + "false"))
     assert leaked(model) == set()
     assert outcomes[1] == outcomes[2]
     assert "read at 1000\n" in outcomes[3].told
@@ -205,15 +208,17 @@ def test_a_real_run_and_an_action_never_run_together(tiered, model):
     model.script(say("Done."))
     turn = tiered.start("allow")
     wait_at_gate(tiered)
-    run = tiered.start("data", "run", "--", "ls", "gate.open")
+    run = tiered.start("data", "run", "--no-rehearsal", "ls", tiered.project / "gate.open")
     tiered.refused("HW-DATA-005", "data", "remove", "cohort", "--yes", status=75)
-    assert (run.poll(), tiered.json("data", "list")["runs"]) == (None, [])
+    with pytest.raises(subprocess.TimeoutExpired):
+        run.wait(1)
     open_gate(tiered)
-    assert finish(run).stdout == "gate.open\n"
+    assert finish(run).stdout.endswith("gate.open\n")
     finish(turn)
 
-    run = tiered.start("data", "run", "--", "sh", "-c", "until [ -e go ]; do sleep 0.01; done; ls")
-    wait_until(lambda: len(tiered.json("data", "list")["runs"]) == 2)
+    waits = f"cd {tiered.project}; until [ -e go ]; do sleep 0.01; done; ls"
+    run = tiered.start("data", "run", "--no-rehearsal", "sh", "-c", waits)
+    wait_until(tiered.action_processes)
     command = tiered.start("sandbox", "run", "--", "touch", "early")
     with pytest.raises(subprocess.TimeoutExpired):
         command.wait(1)
@@ -228,7 +233,7 @@ def test_the_agent_s_run_is_reviewed_even_when_low_risk_is_not(heartwood, model)
     run = ("data_run", {"command": "true", "security_risk": "LOW"})
     assert [action["risk"] for action in propose(heartwood, model, run)] == ["high"]
     assert heartwood.json("data", "list")["runs"] == []
-    assert "quarantine" in allow(heartwood, model)[0].told
+    assert heartwood.json("allow")["quarantined"] == [1]
 
 
 def test_once_an_approved_route_could_read_it_the_whole_project_is_controlled(tiered, model):

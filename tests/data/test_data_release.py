@@ -52,11 +52,16 @@ def test_only_the_digest_that_was_released_reaches_the_project_and_the_model(stu
     ]
 
 
-def test_the_terminal_asks_about_each_output(study):
+def test_the_terminal_asks_once_and_releases_only_what_is_meant(study):
     on_real_data(study, "python3 count.py; head -2 data/person.csv")
     command = [str(study.executable), ["data", "release"]]
     with pexpect.spawn(*command, cwd=study.project, env=study.env) as terminal:
-        for shown, answer in [("Release the suppressed copy?", "y"), ("despite the findings?", "")]:
+        for shown, answer in [
+            ("the suppressed copy of sites.csv", "anyway"),
+            ("Say which", "anyway 2"),
+            ("Why is it safe", "y 2"),
+            ("Not all of those are clear", "y"),
+        ]:
             terminal.expect_exact(shown)
             terminal.sendline(answer)
         terminal.expect(pexpect.EOF)
@@ -113,7 +118,14 @@ def test_a_run_has_no_network_even_where_the_project_has(study):
 @pytest.mark.parametrize("how", ["interrupted", "killed", "timed out"])
 def test_a_run_that_does_not_finish_ends_and_says_so(study, how):
     run = study.start(
-        "data", "run", "--timeout", 1 if how == "timed out" else 60, "--", "sleep", 60
+        "data",
+        "run",
+        "--no-rehearsal",
+        "--timeout",
+        1 if how == "timed out" else 60,
+        "--",
+        "sleep",
+        60,
     )
     wait_until(study.action_processes)
     if how == "interrupted":
@@ -124,6 +136,13 @@ def test_a_run_that_does_not_finish_ends_and_says_so(study, how):
     ending = wait_until(lambda: study.json("data", "list")["runs"][0]["ending"])
     assert {"interrupted": "stopped", "killed": "cut short"}.get(how, how) in ending
     wait_until(lambda: not study.action_processes())
+
+
+def test_a_run_can_be_stopped_in_its_rehearsal(study):
+    run = study.start("data", "run", "--", "sleep", 60)
+    wait_until(lambda: study.json("data", "list")["runs"])
+    run.send_signal(signal.SIGINT)
+    assert "in its rehearsal" in wait_until(lambda: study.json("data", "list")["runs"][0]["ending"])
 
 
 TABLE = "group,n,percent\nA,1200,98.4\nB,20,1.6\nTotal,1220,100\n"

@@ -7,7 +7,7 @@ import pytest
 from support.data import declare
 from support.model import call, editor, say, terminal
 from support.study import write
-from support.turns import allow, propose
+from support.turns import propose
 
 RUN = ("data_run", {"command": "python3 count.py"})
 
@@ -36,7 +36,7 @@ def test_the_review_shows_the_scripts_and_what_has_changed_since_they_last_ran(s
     text = study.run("--prompt", "Count them").stdout
     for words in ("count.py has not run on the real data before", "print('first')", "LIMIT = 20"):
         assert words in text
-    allow(study, model)
+    study.run("allow")
 
     edit = editor("str_replace", "count.py", old_str="first", new_str="second")
     shown = scripts(propose(study, model, edit, RUN)[1])
@@ -45,7 +45,7 @@ def test_the_review_shows_the_scripts_and_what_has_changed_since_they_last_ran(s
     text = study.run("status").stdout
     assert "count.py has changed since" in text
     assert "helper.py is as it was" in text
-    allow(study, model)
+    study.run("allow")
     assert set(printed(study)) == {sha256(it).hexdigest() for it in (b"first\n", b"second\n")}
 
 

@@ -220,7 +220,10 @@ def test_a_finding_that_a_correction_takes_away_still_takes_a_reason(study):
     assert output["verdict"] == "clear"
     study.refused("HW-DATA-010", *release, "--sha256", output["sha256"], status=65)
     with pexpect.spawn(str(study.executable), [*release], cwd=study.project, env=study.env) as tty:
-        for shown, answer in [("Release t.csv?", "y"), ("Why is it safe", "Beds are no people")]:
+        for shown, answer in [
+            ("clear: t.csv", "y"),
+            ("why it is safe", "anyway 1 Beds are no people"),
+        ]:
             tty.expect_exact(shown)
             tty.sendline(answer)
         tty.expect(pexpect.EOF)

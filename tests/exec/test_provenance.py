@@ -9,6 +9,7 @@ import pytest
 
 from support.data import COUNT_BY_SITE, declare, on_real_data, reviewed
 from support.model import call, editor, say, terminal
+from support.real import data_run, run_for_real
 from support.research import base_python, put_on_path, research_bin
 from support.study import BOTH_TIERS, exported, payloads, settle, write
 from support.turns import act
@@ -276,8 +277,8 @@ def test_a_copy_has_the_stand_in_and_a_release_has_its_run(heartwood, model):
     heartwood.run("reproduce", "start.csv")
 
     write(heartwood, "count.py", COUNT_BY_SITE)
-    act(heartwood, model, ("data_run", {"command": "python3 count.py"}))
-    run = heartwood.json("data", "list")["runs"][0]["id"]
+    run = run_for_real(heartwood, model, data_run("python3 count.py"))["id"]
+    model.script(say("Done."))
     digest = reviewed(heartwood)["sites.csv"]["sha256"]
     heartwood.run("data", "release", run, "--sha256", digest, "--reason", "Agreed")
     found = heartwood.json("why", "released/sites.csv")
@@ -285,7 +286,7 @@ def test_a_copy_has_the_stand_in_and_a_release_has_its_run(heartwood, model):
     assert (step["action"], step["controlled_data"]) == (2, "real")
     assert step["code"][0]["sha256"] == sha256(COUNT_BY_SITE)
     assert found["released_by"]["interface"] == "terminal"
-    heartwood.refused("HW-PROVENANCE-002", "reproduce", "released/sites.csv")
+    heartwood.run("reproduce", "released/sites.csv")
     on_real_data(heartwood, "true")
     for traced in payloads(exported(heartwood, "--project"), "data.run_traced"):
         assert set(traced) == {"run_sha256", "session_event_hash"}

@@ -13,6 +13,7 @@ from support.data import cohort
 from support.gateway import Gateway
 from support.local import Site
 from support.model import call, editor, say, terminal
+from support.real import data_run, run_for_real
 from support.records import session_file, sql
 from support.routes import key_of
 from support.signer import CLAIMS
@@ -150,6 +151,8 @@ def test_every_route_does_its_job_and_answers_as_described(fresh, model, hub):
     api("post", "/api/data/restore", {})
     assert (fresh.project / "released/printed.txt").read_text() == "500\n"
     assert api("post", "/api/data/discard", {"run": run})["runs"] == []
+    run = run_for_real(fresh, model, data_run("true"))["id"]
+    assert api("post", "/api/data/decline", {})["id"] == run
     assert api("post", "/api/data/remove", {"name": "cohort"})["datasets"] == []
     assert "Make it." in api("get", "/api/data/sent", session="a", number=1)["body"]
 

@@ -11,8 +11,11 @@ from support.browser import axe
 from support.data import declare, on_real_data, rows, stand_in
 from support.model import call, editor, say, terminal
 from support.page import button, facts, has_loaded, open_tab, replies, review, send, visit
+from support.real import data_run
+from support.research import put_on_path, research_bin
 from support.study import write
 
+RELEASE = "Release what is ticked"
 SCRIPT = """\
 import collections, csv, os
 
@@ -49,44 +52,35 @@ def test_develop_on_the_stand_in_run_on_the_data_and_release_a_suppressed_table(
     expect(facts(page)).to_contain_text("Real data hidden")
 
     model.script(
-        call(editor("create", "count.py", file_text=SCRIPT), terminal("python3 count.py")),
-        call(("data_run", {"command": "python3 count.py"})),
-        say("Please review the outputs."),
-        call(editor("view", "released/conditions.csv")),
+        call(editor("create", "count.py", file_text=SCRIPT), data_run("python3 count.py")),
         say("One condition is too rare to show."),
     )
     conversation = page.locator("#conversation")
     expect(question).to_have_count(0)
     send(page, "How many people have each condition?")
-    review(page).get_by_role("button", name="Allow").click()
     expect(review(page)).to_contain_text("Run on the real data")
     expect(review(page)).to_contain_text("Only you see the output")
-    expect(review(page)).not_to_contain_text("model sees")
     expect(review(page)).to_contain_text("count.py has not run on the real data before")
-    assert model.requests[-1].tool_results[-1].startswith("Counted")
     review(page).get_by_role("button", name="Allow").click()
-    expect(replies(page).last).to_have_text("Agent:Please review the outputs.")
 
-    button(conversation, "Review the latest outputs").click()
-    table = panel.get_by_role("region", name="conditions.csv")
+    table = conversation.get_by_role("region", name="conditions.csv")
+    expect(table.locator("ins", has_text="Cystic fibrosis")).to_be_visible()
     expect(table).to_contain_text("a small count")
     expect(table.get_by_role("row").filter(has=page.locator("mark"))).to_contain_text(
         "Cystic fibrosis"
     )
     small = table.locator("mark").inner_text()
     assert axe(page) == []
-    button(table, "Release the suppressed copy").click()
-    button(panel, "Tell the agent").click()
-    page.keyboard.press("Enter")
-    review(page).get_by_role("button", name="Allow").click()
+    button(conversation, RELEASE).click()
     expect(replies(page).last).to_contain_text("too rare to show")
-    assert "Cystic fibrosis,suppressed" in model.requests[-1].tool_results[-1]
+    assert "Cystic fibrosis,suppressed" in model.requests[-1].messages[-1]["content"]
+    assert (len(model.requests), table.count()) == (2, 0)
     assert f"fibrosis,{small}".encode() not in b"".join(request.raw for request in model.requests)
     released = dict(csv.reader((fresh.project / "released/conditions.csv").open()))
     assert all(int(count) > 20 for count in released.values() if count.isdigit())
 
     button(open_tab(page, "Data"), "What the model saw").click()
-    button(panel, "Request 5").click()
+    button(panel, "Request 2").click()
     expect(panel.locator("mark[data-source=released]", has_text="Cystic")).to_be_visible()
     assert axe(page) == []
     button(panel, "All requests").click()
@@ -149,9 +143,11 @@ def test_what_was_not_understood_is_marked_and_can_be_corrected_or_confirmed(hea
     button(dialog, "Check again").click()
     expect(table.locator(".badge")).to_have_text("Clear")
     button(table, "Take them back").click()
-    button(table, "Release…").click()
+    expect(table.locator(".badge")).to_have_text("Unexamined")
+    button(panel, RELEASE).click()
     assert not (heartwood.project / "released").exists()
-    button(dialog, "I have looked: release it").click()
+    table.get_by_label("I have looked").check()
+    button(panel, RELEASE).click()
     expect(table).to_contain_text("released/t.csv")
 
 
@@ -160,14 +156,15 @@ def test_another_rule_than_the_project_s_is_no_way_round_a_reason(heartwood, pag
     heartwood.run("data", "rule", "all-of-us")
     on_real_data(heartwood, "echo 'site,n\nEast,14' > $HEARTWOOD_OUTPUT/t.csv")
     visit(heartwood, page)
-    panel, dialog = open_tab(page, "Data"), page.get_by_role("dialog")
+    panel = open_tab(page, "Data")
     button(panel, "Review").click()
     expect(panel).to_contain_text("1 finding")
     button(panel, "CMS").click()
-    button(panel, "Release").click()
-    expect(dialog).to_contain_text("under the rule all-of-us")
-    dialog.get_by_label("Why is it safe").fill("These are claims")
-    button(dialog, "Release").click()
+    expect(panel.locator(".badge")).to_have_text("Clear")
+    button(panel, RELEASE).click()
+    expect(panel).to_contain_text("under the rule all-of-us")
+    panel.get_by_label("Why is it safe").fill("These are claims")
+    button(panel, RELEASE).click()
     expect(panel).to_contain_text("released/t.csv")
 
 
@@ -188,11 +185,13 @@ def test_outputs_stay_text_and_each_step_with_no_way_back_asks_first(heartwood, 
     button(panel, "Check").click()
     expect(panel.locator("mark")).to_have_count(0)
     button(panel, "CMS").click()
-    button(panel, "Release as it is…").click()
-    button(dialog, "Release").click()
-    assert not (heartwood.project / "released").exists()
-    dialog.get_by_label("Why is it safe").fill(markup)
-    button(dialog, "Release").click()
+    panel.get_by_label("as it is, despite").check()
+    for copy in panel.get_by_label("Release the suppressed copy").all():
+        copy.uncheck()
+    button(panel, RELEASE).click()
+    expect(panel).to_contain_text("HW-DATA-010")
+    panel.get_by_label("Why is it safe").fill(markup)
+    button(panel, RELEASE).click()
     expect(panel).to_contain_text("released/t.csv")
     assert heartwood.json("why", "released/t.csv")["release"]["reason"] == markup
 
@@ -273,3 +272,32 @@ def test_a_deleted_release_is_put_back_in_the_page(heartwood, page):
     button(panel, "Put back released/printed.txt").click()
     expect(panel).not_to_contain_text("have been deleted")
     assert file.read_text() == "Counted\n"
+
+
+@pytest.mark.timeout(600)
+def test_a_job_s_notebook_picture_and_pdf_are_shown_and_declined_with_a_note(
+    heartwood, model, page
+):
+    put_on_path(heartwood, research_bin())
+    declare(heartwood)
+    code = "import matplotlib.pyplot as plt\nplt.plot([1, 2])\n"
+    code += "plt.savefig('a.png'); plt.savefig('a.pdf')"
+    notebook = ("notebook", {"command": "create", "path": "a.ipynb", "source": code})
+    model.script(call(notebook, data_run("a.ipynb", job=True)), say("I will."))
+    visit(heartwood, page)
+    send(page, "Draw it.")
+    review(page).get_by_role("button", name="Allow").click()
+    card = page.locator("#outputs")
+    assert has_loaded(card.get_by_role("img", name="The picture a.png"))
+    expect(card.get_by_role("region", name="a.ipynb").locator(".source")).to_contain_text(
+        "plt.plot"
+    )
+    assert has_loaded(card.get_by_role("img", name="the cell above"))
+    assert axe(page) == []
+    button(card, "Show the PDF").click()
+    expect(card.get_by_title("a.pdf")).to_be_visible()
+    card.get_by_label("A note for the agent").fill("Use bars.")
+    button(card, "Decline").click()
+    expect(replies(page).last).to_contain_text("I will.")
+    assert model.requests[-1].messages[-1]["content"].endswith("Use bars.")
+    assert not (heartwood.project / "released").exists()

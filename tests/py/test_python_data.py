@@ -100,7 +100,7 @@ def test_only_the_output_that_was_chosen_leaves_the_quarantine(session, study):
     released = data.release(review, table.suppressed)
     assert (study.project / released.path).read_bytes() == SUPPRESSED
     assert session.why(released.path).steps[0].controlled_data == "real"
-    refused("HW-PROVENANCE-002", session.reproduce, released.path)
+    assert session.reproduce(released.path).matches
     assert data.discard(run).runs == []
     refused("HW-DATA-004", data.discard, run)
 

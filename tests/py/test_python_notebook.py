@@ -8,9 +8,11 @@ import pytest
 from playwright.sync_api import expect
 
 from support.browser import open_lab
+from support.data import COUNT_BY_SITE, declare
 from support.jupyter import Jupyter
-from support.model import call, say, terminal
+from support.model import call, editor, say, terminal
 from support.page import replies, review, visit
+from support.real import data_run
 from support.study import write
 from support.workbench import finish
 
@@ -125,3 +127,44 @@ def test_a_kernel_the_browser_and_the_terminal_follow_one_session(heartwood, mod
     assert "Print it instead" in followed
     assert "It is 42." in followed
     assert not (heartwood.project / "wrong").exists()
+
+
+COUNTING = call(editor("create", "a.py", file_text=COUNT_BY_SITE), data_run("python3 a.py"))
+
+
+def test_a_question_takes_two_answers_and_the_notebook_keeps_no_real_value(
+    heartwood, model, new_visitor
+):
+    declare(heartwood)
+    nbformat.write(notebook(LOAD, "%%heartwood\nCount by site."), heartwood.project / "a.ipynb")
+    model.script(COUNTING, say("One site is small."))
+    lab = new_visitor().page
+    with Jupyter(heartwood) as jupyter:
+        open_lab(lab, jupyter, folder="study")
+        lab.get_by_text("a.ipynb", exact=True).dblclick()
+        expect(lab.get_by_text("| Idle")).to_be_visible(timeout=60_000)
+        lab.get_by_role("menuitem", name="Run", exact=True).click()
+        lab.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+        output = lab.locator(".jp-OutputArea").last
+        answer = lab.locator(".jp-OutputArea-stdin-item:not(.jp-OutputArea-stdin-hiding) input")
+        answer.fill("a")
+        answer.press("Enter")
+        expect(output.locator("mark", has_text="North")).to_be_visible()
+        expect(output).to_contain_text("the suppressed copy of sites.csv")
+        answer.fill("y")
+        answer.press("Enter")
+        expect(output).to_contain_text("One site is small.")
+        expect(output).not_to_contain_text("North")
+    assert len(model.requests) == 2
+    assert "North,suppressed" in model.requests[1].messages[-1]["content"]
+
+
+def test_run_all_releases_nothing_and_saves_no_output_of_a_run(heartwood, model):
+    declare(heartwood)
+    model.script(COUNTING)
+    heartwood.ask()
+    heartwood.run("allow")
+    outputs = run_all(heartwood, notebook(LOAD, "%heartwood", "session.release()"))
+    assert ("Nothing was released" in outputs[1], "North" in outputs[1]) == (True, False)
+    assert "HeartwoodError" in outputs[2]
+    assert not (heartwood.project / "released").exists()

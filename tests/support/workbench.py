@@ -1,6 +1,7 @@
 """The installed `heartwood`, run as a researcher would, with a home and a project of its own."""
 
 import contextlib
+import fcntl
 import json
 import os
 import shutil
@@ -144,7 +145,8 @@ class Workbench:
             with contextlib.suppress(OSError):
                 name = (process / "comm").read_text().strip()
                 is_ours = name in ("heartwood", "hw-gateway", "hw-warden")
-                if (process / "cwd").readlink() == self.project and not is_ours:
+                folder = (process / "cwd").readlink()
+                if (folder == self.project or folder.is_relative_to(self.state)) and not is_ours:
                     found.append(int(process.name))
         return found
 
@@ -160,6 +162,11 @@ class Workbench:
                 process.communicate()
         for address in list(self.root.rglob(".heartwood/runtime/service.json")):
             self.run("stop", cwd=address.parents[2], status=None)
+        # A job on the real data outlives the service.
+        for claim in self.state.glob("jobs/*/claim"):
+            claim.with_name("cancelled").touch()
+            with contextlib.suppress(AssertionError), claim.open() as file:
+                wait_until(lambda file=file: not is_locked(file), 2)
         shutil.rmtree(self.root, ignore_errors=True)
 
 
@@ -172,6 +179,13 @@ def finish(process, status=0, typed="", timeout=60):
 
 def states(view):
     return [action["state"] for action in view["actions"]]
+
+
+def is_locked(file):
+    try:
+        return fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
 
 
 def is_alive(pid):

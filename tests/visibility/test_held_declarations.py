@@ -201,7 +201,7 @@ def test_a_killed_real_run_leaves_no_rows_in_the_temporary_folder(study):
     study.run("stop")
     declare(study)
     script = "cp $HEARTWOOD_DATA/cohort/* $TMPDIR/rows; sleep 60"
-    study.start("data", "run", "--", "bash", "-c", script)
+    study.start("data", "run", "--no-rehearsal", "--", "bash", "-c", script)
     (rows,) = wait_until(lambda: list(scratch.glob("*/w/tmp/rows")))
     assert rows.parents[2].stat().st_mode & 0o077 == 0
     study.kill_service()

@@ -1,4 +1,4 @@
-"""`make demo`: the starter model does one small analysis, and everything about it is checked.
+"""`make demo`: the starter model answers a question about rows that it never sees.
 
 Usage: python -m heartwood.example._demo FOLDER
 
@@ -10,6 +10,7 @@ import csv
 import itertools
 import json
 import os
+import re
 import select
 import shlex
 import subprocess
@@ -22,18 +23,12 @@ from ._command import DEFAULT_PEOPLE, DEFAULT_SEED, EXIT_INTERRUPTED
 from ._project import create_project
 
 MODEL = "smollm3-3b"
-TYPE_2_DIABETES = "201826"
-TABLE = "data/condition_occurrence.csv"
-RESULT = "diabetes-count.txt"
-TASK = (
-    f"Count the type 2 diabetes diagnoses with one terminal command: use grep -c to count the "
-    f"lines of {TABLE} that contain {TYPE_2_DIABETES}, and redirect the count with > to {RESULT}."
-)
+QUESTION = "How many people were born before 1960?"
 # Neither gives the answer away.
-NO_FILE = f"There is no {RESULT}. Run the command again, with its output redirected to {RESULT}."
-WRONG = f"{RESULT} must hold only the count of the matching lines. {TASK}"
+NO_RUN = "Run your code on the real data with data_run, and answer from what I release."
+WRONG = f"That is not right. Check the columns, and try again. {QUESTION}"
 TRIES = 3
-STEPS_PER_TRY = 4
+STEPS_PER_TRY = 6
 QUIET_SECONDS = 20
 
 
@@ -47,8 +42,7 @@ class Demo:
         self.executable = Path(sys.executable).with_name("heartwood")
         self.started = time.monotonic()
 
-    def run(self) -> bool:
-        """Return whether the analysis ran. It does not where nobody can review it."""
+    def run(self) -> None:
         self.step(f"Making an example project with synthetic records, in {self.project}")
         create_project(self.project, people=DEFAULT_PEOPLE, seed=DEFAULT_SEED)
 
@@ -57,59 +51,81 @@ class Demo:
 
         self.step("Fetching the starter model")
         model = ("--model-source", "heartwood", "--model-id", MODEL, "--yes-download")
-        # Nobody in these records is real, so the model may read them.
-        self.show("setup", "--non-interactive", "--yes", "--data", "open", *model)
+        self.show("setup", "--non-interactive", "--yes", *model)
         with (self.project / ".heartwood/config.toml").open("a") as settings:
-            settings.write(f"temperature = 0\n\n[limits]\nsteps_per_turn = {STEPS_PER_TRY}\n")
+            settings.write(f"\n[limits]\nsteps_per_turn = {STEPS_PER_TRY}\n")
 
         self.step("Testing the sandbox")
         sandbox = self.ask("sandbox", "check")
         if "error" in sandbox and "tier" not in sandbox:
             raise DemoError(sandbox["error"]["message"])
         properties = [found["enforced"] for found in sandbox["properties"]]
-        if sandbox["tier"] != "none" and all(properties):
-            print(f"All {len(properties)} protections of the {sandbox['tier']} tier hold.")
-            self.show("actions", "set", "auto-approve-low-risk")
-        else:
-            print("This computer has no proven sandbox, so nothing runs without your review.")
+        if sandbox["tier"] == "none" or not all(properties):
+            raise DemoError("this computer has no proven sandbox, so no rows can be hidden here")
+        print(f"All {len(properties)} protections of the {sandbox['tier']} tier hold.")
+
+        self.step("Hiding the rows. The model gets a stand-in with invented ones")
+        print(self.ask("data", "add", "records", "data/person.csv", "--yes")["sees"]["sentence"])
 
         self.step("Starting the model")
         self.show("runtime", "start")
-        if not self.analyse():
-            return False
+        self.analyse()
 
         self.step("Verifying the record")
         self.show("audit", "verify")
-        return True
 
-    def analyse(self) -> bool:
-        expected, result, message = self.count(), self.project / RESULT, TASK
+    def analyse(self) -> None:
+        expected, message = self.count(), QUESTION
         for attempt in range(1, TRIES + 1):
             self.step(f"Asking it (try {attempt} of {TRIES}). On a CPU this takes a few minutes")
             print(f"  {message}")
             self.show("--prompt", message, may_fail=True)
-            while (view := self.ask("status"))["status"] == "waiting-for-review":
-                if not sys.stdin.isatty():
-                    return False
-                is_allowed = input("Allow these actions? [y/N] ").strip().lower() in ("y", "yes")
-                if not is_allowed:
-                    return False
-                self.show("allow", view["pending"]["id"], may_fail=True)
-            if view["status"] == "failed":
-                raise DemoError(view["error"]["message"])
+            answer = self.decide()
 
-            self.step("Checking its result, without the model")
-            found = result.read_text(errors="replace").strip() if result.is_file() else None
-            if found == str(expected):
-                print(f"{RESULT} holds {found}, and Python counts {expected} diagnoses too.")
-                return True
-            print(f"{RESULT} holds {found!r:.80}, where Python counts {expected} diagnoses.")
-            message = NO_FILE if found is None else WRONG
+            self.step("Checking its answer, without the model")
+            has_release = any(run["released"] for run in self.ask("data", "list")["runs"])
+            if has_release and str(expected) in re.findall(r"\d+", answer.replace(",", "")):
+                print(f"Python counts {expected} such people too.")
+                return
+            print(f"Python counts {expected} such people, which is not what it found.")
+            message = WRONG if has_release else NO_RUN
         raise DemoError(f"the starter model did not get the count right in {TRIES} tries")
 
+    def decide(self) -> str:
+        """Takes the researcher's decisions, since nobody here is real. Returns the answer."""
+        for _ in range(2 * STEPS_PER_TRY):
+            view = self.ask("status")
+            if view["pending"]:
+                self.step("Your decision: allow it. The demo takes this one for you")
+                self.show("allow", view["pending"]["id"], may_fail=True)
+            elif view["status"] == "idle" and view["quarantined"]:
+                self.step("Your decision: what to release. The demo takes this one for you")
+                self.release()
+            else:
+                return str(view["answer"] or "")
+        self.ask("reject")
+        self.ask("pause", "--now")
+        return ""
+
+    def release(self) -> None:
+        self.show("data", "release")
+        review = self.ask("data", "release")
+        passed = [
+            f"--sha256={each['sha256']}"
+            for each in review["outputs"]
+            if each["verdict"] != "findings" and each["name"] != "errors.txt"
+        ]
+        if passed:
+            self.show("data", "release", review["run"]["id"], *passed)
+        else:
+            self.show("data", "decline", "--note", "Print just the count.")
+        while (view := self.ask("status"))["status"] == "running":
+            time.sleep(1)
+        print(f"\nThe agent: {view['answer'] or ''}")
+
     def count(self) -> int:
-        with (self.project / TABLE).open(newline="") as table:
-            return sum(r["condition_concept_id"] == TYPE_2_DIABETES for r in csv.DictReader(table))
+        with (self.project / "data/person.csv").open(newline="") as table:
+            return sum(int(row["year_of_birth"]) < 1960 for row in csv.DictReader(table))
 
     def step(self, title: str) -> None:
         print(f"\n==> [{self.elapsed()}] {title}")
@@ -131,7 +147,7 @@ class Demo:
                     printed = os.read(process.stdout.fileno(), 1 << 16)
                     sys.stdout.buffer.write(printed)
                     sys.stdout.flush()
-                elif "--prompt" in arguments and printed.endswith(b"\n"):
+                elif arguments[0] in ("--prompt", "allow") and printed.endswith(b"\n"):
                     print(f"  [{self.elapsed()}] still working")
         if process.returncode != 0 and not may_fail:
             raise DemoError(f"`heartwood {shlex.join(arguments)}` failed")
@@ -160,7 +176,7 @@ def main(folder: str) -> int:
     projects = (Path(folder).resolve() / f"study-{number}" for number in itertools.count(1))
     demo = Demo(next(project for project in projects if not project.exists()))
     try:
-        has_run = demo.run()
+        demo.run()
     except DemoError as error:
         print(f"\nThe demo FAILED after {demo.elapsed()}: {error}.", file=sys.stderr)
         return 1
@@ -169,13 +185,7 @@ def main(folder: str) -> int:
     finally:
         if (demo.project / ".heartwood").is_dir():
             demo.ask("stop")
-    if has_run:
-        print(f"\nThe demo passed in {demo.elapsed()}. To go on:\n\n{demo.how_to_go_on()}")
-    else:
-        print(
-            "\nThe demo stopped at the review above: those actions have not run, and no result "
-            f"is claimed.\nTo decide on them:\n\n{demo.how_to_go_on()}"
-        )
+    print(f"\nThe demo passed in {demo.elapsed()}. To go on:\n\n{demo.how_to_go_on()}")
     return 0
 
 

@@ -14,6 +14,6 @@ mod turn;
 pub use engine::{IdleWorker, subscription};
 pub use ledger::{BACKLOG, ReplyTo, Subscriber};
 pub use session::{
-    CommandResult, Session, SessionRequest, Submitted, UnattendedSession, WorkingCopy,
+    CommandResult, Decided, Session, SessionRequest, Submitted, UnattendedSession, WorkingCopy,
 };
 pub use turn::model_call;

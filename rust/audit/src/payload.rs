@@ -97,11 +97,14 @@ impl Audited for Event {
                 "files.traced",
                 payload! { action: action, read: trace.read.len(), written: trace.written.len() },
             ),
-            Self::JobNamed { action, job, place } => {
+            Self::JobNamed { action, job, place, .. } => {
                 ("job.named", payload! { action: action, job: job, place: place })
             }
             Self::JobEnded { job, state, sandbox, .. } => {
                 ("job.ended", payload! { job: job, state: state, sandbox: sandbox })
+            }
+            Self::OutputsDecided { action, files, actor, .. } => {
+                ("outputs.decided", payload! { action: action, count: files.len(), actor: actor })
             }
             Self::EgressDenied { action, denials } => {
                 ("egress.denied", payload! { action: action, reasons: reasons(denials) })

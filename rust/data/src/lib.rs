@@ -11,27 +11,30 @@ mod formats;
 #[cfg(fuzzing)]
 pub mod fuzz;
 mod identifiers;
+pub mod kept;
 mod names;
 mod profile;
 mod quarantine;
 mod sources;
 mod stand_in;
 mod threads;
+mod timeless;
 mod values;
 
 pub use check::{Checker, suppression_main};
 pub use formats::{export_main, is_catching_panics};
 pub use profile::Watcher;
 pub use quarantine::{
-    Ended, Held, Quarantine, Releasable, Request, SecondChecks, restore_releases,
+    Ended, Held, Left, Quarantine, Releasable, Request, SecondChecks, restore_releases,
 };
 pub use sources::census::file as census_file;
 pub use sources::held::held_groups;
 pub use sources::staging::{
     Placed, Staged, companions, require_hidden, require_readable, require_stand_ins,
 };
-pub use sources::store::{copy_files, is_out_of_date, stand_in_files};
+pub use sources::store::{copy_files, is_out_of_date, look, stand_in_files};
 pub use stand_in::dictionary::Keeping;
-pub use stand_in::draft::{Prepared, inspect, remove};
+pub use stand_in::draft::{Prepared, inspect, remove, replace};
 pub use stand_in::planting::plant;
+pub use timeless::{MAX_TIMELESS_BYTES, timeless};
 pub use values::index_values;

@@ -9,10 +9,12 @@ mod jobs;
 pub mod launch;
 mod project_log;
 pub mod provenance;
+pub mod real;
 pub mod run;
 mod state;
 pub mod trace;
 pub mod waiting;
+mod workplace;
 
 pub use action::file_tool_main;
 pub use jobs::{End, Jobs, job_main};

@@ -1,5 +1,6 @@
 //! What all the sessions of one service have in common.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::pin::Pin;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
@@ -33,6 +34,8 @@ pub struct ServiceState {
     pub browsers: AtomicU32,
     pub wanted_tier: Option<SandboxTier>,
     pub local: Arc<dyn LocalModel>,
+    /// The ids of the runs on the real data that it is at work on.
+    pub(crate) runs: Mutex<BTreeSet<String>>,
     turns: AtomicUsize,
     actions: watch::Sender<u32>,
     /// Opened when it is first needed.
@@ -82,7 +85,7 @@ impl ServiceState {
         let scratch = confinement::scratch(&project, &project.tag())?;
         let sandbox = tier::self_test(&project, &scratch, wanted).await?;
         let (turns, actions) = (AtomicUsize::new(0), watch::Sender::new(0));
-        Ok(Arc::new(Self {
+        let shared = Self {
             jobs: Jobs::open(&project)?,
             wanted_tier: wanted,
             notices,
@@ -95,8 +98,11 @@ impl ServiceState {
             local,
             turns,
             actions,
+            runs: Mutex::default(),
             tracker: Mutex::default(),
-        }))
+        };
+        shared.clear_up();
+        Ok(Arc::new(shared))
     }
 
     /// Makes the project controlled, if `model` is approved and could not read the data until now.

@@ -9,6 +9,7 @@ import { jobs } from "./jobs.js";
 import { tellLab } from "./lab.js";
 import { local } from "./local.js";
 import { connect, listModels, signIn } from "./model.js";
+import { release } from "./release.js";
 import { repairs } from "./repairs.js";
 import { skills } from "./skills.js";
 import { begin, open, workspace } from "./workspace.js";
@@ -231,6 +232,7 @@ export const actions = {
   ...evidence,
   ...skills,
   ...data,
+  ...release,
   ...drafting,
   ...jobs,
   ...repairs,

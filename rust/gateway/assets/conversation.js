@@ -1,11 +1,12 @@
 /** The conversation panel: it shows what the gateway sends, and decides nothing. */
 
-import { piece, place } from "./api.js";
+import { Problem, piece, place } from "./api.js";
 import { all, announce, find, parse } from "./dom.js";
 
 /** So that a click meant for one set cannot land on the next. */
 const ALLOW_DELAY_MS = 600;
 const NEAR_END_PX = 40;
+const NO_SUCH_DATA = "HW-DATA-004";
 
 export class Conversation {
   #section = find("#conversation");
@@ -135,6 +136,7 @@ export class Conversation {
       activeElement === this.#message && this.unsent !== "" && !this.#message.form?.ariaBusy;
     this.unsent ||= this.#reason()?.value ?? "";
     find("#standing").replaceChildren(parse(html));
+    void this.showOutputs();
     const reason = isTyping ? this.#reason() : null;
     if (reason !== null) {
       [reason.value, this.unsent] = [this.unsent.replaceAll("\n", " "), ""];
@@ -155,6 +157,16 @@ export class Conversation {
       (allow === null ? this.#message : (reason ?? find("#review-title"))).focus({
         preventScroll: true,
       });
+    }
+  }
+
+  /** Fills the place of a run that waits for the researcher. One that was discarded leaves it empty. */
+  async showOutputs() {
+    for (const slot of all("#outputs", this.#section)) {
+      const query = { action: slot.dataset.proposed, card: true };
+      const isGone = (/** @type {unknown} */ error) =>
+        error instanceof Problem && error.code !== NO_SUCH_DATA ? error.notice() : "";
+      slot.replaceChildren(await piece("data/release", query, true).catch(isGone));
     }
   }
 

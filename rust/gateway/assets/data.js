@@ -1,10 +1,8 @@
-/** The Data panel's actions: opening and closing files, approving a model, running code and releasing results. */
+/** The Data panel's actions: opening and closing files, approving a model and running code. */
 
-import { Problem, request } from "./api.js";
-import { all, announce, ask, dialog, find, template } from "./dom.js";
+import { request } from "./api.js";
+import { all, announce, ask, dialog, nearest, template } from "./dom.js";
 import { workspace } from "./workspace.js";
-
-const NEEDS_REASON = "HW-DATA-010";
 
 /**
  * @param {string} verb
@@ -19,34 +17,11 @@ async function change(verb, body, done) {
 }
 
 /**
- * @param {HTMLElement} element
- * @param {"run" | "rule" | "output" | "table"} name
- * @returns {string | undefined}
- */
-function nearest(element, name) {
-  return element.closest(`[data-${name}]`)?.getAttribute(`data-${name}`) ?? undefined;
-}
-
-/**
  * @param {string} path
  * @returns {string}
  */
 function described(path) {
   return path === "." ? "the whole project" : path;
-}
-
-/**
- * @param {string | undefined} run Without it, the latest.
- * @param {string} [rule] Without it, the project's.
- */
-async function review(run, rule) {
-  await workspace?.show("data/release", { run, rule });
-}
-
-/** @returns {{ run?: string, rule?: string }} */
-function shownReview() {
-  const { run, rule } = find("#panel [data-run]").dataset;
-  return { run, rule };
 }
 
 /** @type {Record<string, import("./actions.js").Action>} */
@@ -78,51 +53,14 @@ export const data = {
     const answer = request("POST", "api/data/run", { body }).finally(() => clearTimeout(listing));
     const { id } = await (await answer).json();
     if (isOnView()) {
-      await review(id);
+      await workspace?.show("data/release", { run: id });
     }
   },
   "stop-run": () => change("stop", {}, "Stopped"),
-  "review-run": (button) => review(nearest(button, "run"), nearest(button, "rule")),
-  "choose-rule": (form, fields) => review(nearest(form, "run"), fields.rule),
   "ask-discard-run": (button) => ask(template("discarding-run"), nearest(button, "run")),
   "discard-run": () => change("discard", { run: dialog().dataset.subject }, "Discarded"),
   "restore-release": ({ dataset }) => change("restore", { path: dataset.path }, "Put back"),
   "set-rule": ({ dataset }, { rule = dataset.rule }) => change("rule", { rule }, "Saved"),
-  "ask-release": ({ dataset }) => ask(template(dataset.dialog ?? "", dataset.name), dataset.sha256),
-  async release({ dataset }, { reason }) {
-    const sha256 = dataset.sha256 ?? dialog().dataset.subject;
-    try {
-      await change("release", { ...shownReview(), sha256, reason }, "Released");
-    } catch (problem) {
-      if (!(problem instanceof Problem && problem.code === NEEDS_REASON) || reason !== undefined) {
-        throw problem;
-      }
-      ask(template("releasing", "it"), sha256);
-      find("dialog [data-problem]").replaceChildren(problem.notice());
-    }
-  },
-  "ask-role"(button) {
-    const { name, row, column } = button.dataset;
-    const [sha256, table] = [nearest(button, "output"), nearest(button, "table")];
-    ask(
-      template("correcting", name),
-      JSON.stringify([sha256, ...[table, column, row].map(Number)]),
-    );
-  },
-  "correct-role"(_, { role, column: isColumn }) {
-    const [sha256, table, column, row] = JSON.parse(dialog().dataset.subject ?? "");
-    const correction = { table, column, row: isColumn ? null : row, role };
-    return change("correct", { ...shownReview(), sha256, correction }, "Checked again");
-  },
-  "undo-roles": (button) =>
-    change("correct", { ...shownReview(), sha256: nearest(button, "output") }, "Checked again"),
-  async "tell-agent"({ dataset }) {
-    await workspace?.show("conversation");
-    if (workspace !== null && workspace.conversation.unsent === "") {
-      workspace.conversation.unsent = `I released ${dataset.paths}. Describe what it shows.`;
-    }
-    find("#message").focus();
-  },
   "show-sent": ({ dataset: { of, number } }, { search }) =>
     workspace?.show("data/sent", { of, number, search }),
 };

@@ -98,3 +98,12 @@ export function randomName() {
   const bytes = crypto.getRandomValues(new Uint8Array(16));
   return Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
 }
+
+/**
+ * @param {HTMLElement} element
+ * @param {string} name Of a `data-` attribute that it or something round it has.
+ * @returns {string | undefined}
+ */
+export function nearest(element, name) {
+  return element.closest(`[data-${name}]`)?.getAttribute(`data-${name}`) ?? undefined;
+}

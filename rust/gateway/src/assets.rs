@@ -17,7 +17,7 @@ macro_rules! assets {
 
 pub(crate) fn routes() -> Router<Shared> {
     let assets = assets! {
-        SCRIPT => "actions.js" "api.js" "conversation.js" "data.js" "dom.js" "drafting.js" "evidence.js" "jobs.js" "lab.js" "live.js" "local.js" "main.js" "model.js" "repairs.js" "skills.js" "workspace.js";
+        SCRIPT => "actions.js" "api.js" "conversation.js" "data.js" "dom.js" "drafting.js" "evidence.js" "jobs.js" "lab.js" "live.js" "local.js" "main.js" "model.js" "release.js" "repairs.js" "skills.js" "workspace.js";
         STYLE => "base.css" "content.css" "layout.css";
         "image/svg+xml" => "icon.svg";
     };

@@ -6,12 +6,13 @@ use heartwood_ingress::{Ingress, Origin};
 /// researcher did not ask for the request, so it must not start a service that they have stopped.
 pub(crate) const PAGE_HEADER: &str = "x-heartwood-page";
 
-/// Where the origin is not known, `'self'` also stands for its WebSockets in today's browsers.
+/// Where the origin is not known, `'self'` also stands for its WebSockets in today's browsers. The page
+/// makes a blob only of a PDF in quarantine, for the browser's own viewer.
 pub(crate) fn content_policy(origin: Option<&Origin>) -> String {
     let socket = origin.map(|origin| format!(" {}", origin.websocket())).unwrap_or_default();
     format!(
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
-         connect-src 'self'{socket}; base-uri 'none'; form-action 'none'"
+         frame-src blob:; object-src blob:; connect-src 'self'{socket}; base-uri 'none'; form-action 'none'"
     )
 }
 

@@ -1,7 +1,8 @@
 //! Held files and stand-ins.
 
 use heartwood_protocol::data::{
-    DictionaryEntry, Draft, DraftColumn, DraftLevel, DraftTable, ListedDataset, Released, Run,
+    DictionaryEntry, Draft, DraftColumn, DraftLevel, DraftTable, KeptStage, ListedDataset,
+    Released, Run,
 };
 use heartwood_protocol::{Action, ReviewedScript, Tool};
 
@@ -73,10 +74,27 @@ pub fn dataset_cautions(dataset: &ListedDataset) -> Vec<String> {
     let stale = dataset
         .is_out_of_date
         .then(|| "The data has changed since its stand-in was made.".to_owned());
-    stale.into_iter().chain(changed).collect()
+    let stage = dataset.stage.iter().flat_map(|KeptStage { changed, has_real_files, .. }| {
+        let empty = (!has_real_files)
+            .then(|| "It has no real files: its run is under way, or did not keep any.".to_owned());
+        let stale = (!changed.is_empty()).then(|| {
+            format!("It is stale, after a change to {}. Run its command again.", first(changed))
+        });
+        empty.into_iter().chain(stale)
+    });
+    stale.into_iter().chain(changed).chain(stage).collect()
 }
 
-fn first(names: &[String]) -> String {
+/// Where its stand-in comes from.
+pub fn stand_in_origin(dataset: &ListedDataset) -> String {
+    match &dataset.stage {
+        Some(stage) => format!("the stand-in from the rehearsal of `{:.80}`", stage.command),
+        None if dataset.has_own_stand_in => "your own stand-in".to_owned(),
+        None => "an invented stand-in".to_owned(),
+    }
+}
+
+pub(crate) fn first(names: &[String]) -> String {
     let more = if names.len() > 10 { ", and others" } else { "" };
     format!("{}{more}", names[..names.len().min(10)].join(", "))
 }
@@ -140,7 +158,9 @@ pub fn who_sees_output(actions: &[Action]) -> &'static str {
     let real = actions.iter().filter(|action| action.tool == Tool::DataRun.name()).count();
     match real {
         0 => "The model sees the output.",
-        _ if real == actions.len() => "Only you see the output, until you release it.",
+        _ if real == actions.len() => {
+            "The model sees only a rehearsal that fails. Only you see the real output, until you release it."
+        }
         _ => "Only you see the output of a run on the real data. The model sees that of the rest.",
     }
 }

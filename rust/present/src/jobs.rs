@@ -5,9 +5,10 @@ use heartwood_protocol::jobs::{Job, JobPlace};
 pub const NONE: &str = "There are no jobs. The agent can propose one for work that takes hours.";
 
 pub fn place(job: &Job) -> String {
-    match (&job.slurm_id, job.place) {
+    let place = match (&job.slurm_id, job.place) {
         (Some(id), _) => format!("Slurm job {id}"),
         (None, JobPlace::Slurm) => "Slurm".to_owned(),
         (None, JobPlace::Local) => "local".to_owned(),
-    }
+    };
+    if job.run.is_some() { place + " on the real data" } else { place }
 }

@@ -13,6 +13,7 @@ pub mod jobs;
 mod labels;
 pub mod local;
 pub mod provenance;
+pub mod release;
 pub mod repair;
 pub mod skills;
 pub mod text;

@@ -39,6 +39,13 @@ pub fn caption(kind: &EntryKind) -> Option<Caption> {
         EntryKind::JobEnded { job, state, detail, .. } => {
             (state.tone(), format!("{job} {detail}"), None)
         }
+        EntryKind::Release { paths, note, actor, .. } => {
+            let title = match &paths[..] {
+                [] => format!("Nothing released by {}", person(actor)),
+                paths => format!("{} released by {}", data::first(paths), person(actor)),
+            };
+            (Tone::Plain, title, note.clone())
+        }
         EntryKind::Planted { file, column, values } => (
             Tone::Plain,
             format!("Put its own values in the stand-in's {column}, in {file}"),

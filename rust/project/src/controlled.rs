@@ -6,21 +6,22 @@
 
 use std::fmt;
 use std::fs::{File, TryLockError};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use heartwood_protocol::checks::Rule;
 use heartwood_protocol::data::{DataAccess, RouteStanding};
 use heartwood_protocol::visibility::HeldKind;
-use heartwood_protocol::{Code, Diagnostic, Digest, Result, wire};
+use heartwood_protocol::{Code, Diagnostic, Digest, Result, random_hex, wire};
 use serde::{Deserialize, Serialize};
 
 use crate::config::state::STATE_ID;
 use crate::disk::private::{Kind, ensure_folder, present, read_up_to, write_private};
-use crate::{ModelSettings, Project, Reference};
+use crate::{Host, ModelSettings, Project, Reference};
 
-/// Version 1 had no closed files, which a reader of that version would take for readable.
-const VERSION: u32 = 2;
+/// Version 1 had no closed files, which a reader of that version would take for readable, and version
+/// 2 no kept datasets.
+const VERSION: u32 = 3;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Register {
@@ -93,7 +94,7 @@ struct RouteApproval {
 
 /// Held while an action runs, so that nothing which needs the project to itself can begin.
 #[must_use]
-pub struct ProjectLock(#[expect(dead_code, reason = "closing it unlocks it")] Option<File>);
+pub struct ProjectLock(#[expect(dead_code, reason = "closing them unlocks them")] Vec<File>);
 
 /// Where a dataset's real rows are.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -101,22 +102,60 @@ pub struct ProjectLock(#[expect(dead_code, reason = "closing it unlocks it")] Op
 pub enum Source {
     /// A file or folder, by its real path, which is relative if it is in the project.
     Files { path: PathBuf },
+    /// What a run on the real data wrote for later runs.
+    Kept {
+        /// Names the folder of all that the real run leaves. No action may learn it, since one can tell
+        /// whether a path exists.
+        secret: String,
+        /// Its stand-in may hold what has been hidden in a later one.
+        generation: u32,
+    },
 }
 
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Files { path } => path.display().fmt(f),
+            Self::Kept { .. } => f.write_str("kept by a run"),
         }
     }
 }
 
 impl Dataset {
+    pub fn new(project: &Project, name: &str, source: Source) -> Result<Self> {
+        Ok(Self {
+            name: name.to_owned(),
+            source,
+            id: random_hex(8),
+            has_own_stand_in: false,
+            shared_by: project.rule(None)?.least_shared(),
+            confirmation: project.confirmation()?,
+            tables: Vec::new(),
+            kept_levels: Vec::new(),
+            kept_columns: 0,
+            unindexed: 0,
+            references: Vec::new(),
+            notes: Vec::new(),
+            fingerprint: None,
+        })
+    }
+
+    /// Its stand-in was made by code that could read something which has been hidden since.
+    pub fn is_withheld(&self, register: &Register) -> bool {
+        matches!(self.source, Source::Kept { generation, .. } if generation != register.generation())
+    }
+
     /// `None` for a source that has no files here to hide or to show.
     pub fn path(&self) -> Option<&Path> {
         match &self.source {
             Source::Files { path } => Some(path),
+            Source::Kept { .. } => None,
         }
+    }
+
+    /// `None` unless a run kept it.
+    pub fn secret(&self) -> Option<&str> {
+        if let Source::Kept { secret, .. } = &self.source { Some(secret) } else { None }
     }
 }
 
@@ -173,6 +212,19 @@ impl Project {
         self.state().join("data")
     }
 
+    /// Has a folder for each kept dataset, by its secret.
+    pub fn kept_folder(&self) -> PathBuf {
+        self.data_folder().join("kept")
+    }
+
+    /// Where the dataset's real files are. A kept one has none there until its run has succeeded.
+    pub fn real_files(&self, dataset: &Dataset) -> PathBuf {
+        match &dataset.source {
+            Source::Files { path } => self.root().join(path),
+            Source::Kept { secret, .. } => self.kept_folder().join(secret).join("files"),
+        }
+    }
+
     /// One that cannot be read stops all work: it may have named anything.
     pub fn register(&self) -> Result<Register> {
         let own = self.register_file();
@@ -185,7 +237,10 @@ impl Project {
         };
         let is_sound = |register: &Register| {
             let is_name = |name: &str| !name.contains('/') && !name.starts_with('.');
-            register.datasets.iter().all(|dataset| is_name(&dataset.name) && is_name(&dataset.id))
+            register
+                .datasets
+                .iter()
+                .all(|it| [&*it.name, &it.id].into_iter().chain(it.secret()).all(is_name))
         };
         let register = read_up_to(&file, VERSION.into())?.filter(is_sound).ok_or_else(|| {
             Code::DataUnhidden.says(
@@ -277,28 +332,30 @@ impl Project {
         })
     }
 
-    /// `None` while something has the project to itself.
+    /// `None` while something has the project to itself, or on this host.
     pub fn enter_with_others(&self) -> Option<ProjectLock> {
-        let file = File::open(self.state().join(STATE_ID)).ok();
-        match file.as_ref().map(File::try_lock_shared) {
-            Some(Err(TryLockError::WouldBlock)) => None,
-            // Where there can be no lock, `enter_alone` fails.
-            _ => Some(ProjectLock(file)),
-        }
+        // Where there can be no lock, `enter_alone` fails.
+        let files = [self.state().join(STATE_ID), self.host_lock()].map(File::open);
+        let files = Vec::from_iter(files.into_iter().flatten());
+        let is_taken =
+            |file: &File| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
+        (!files.iter().any(is_taken)).then_some(ProjectLock(files))
     }
 
     /// `None` while an action runs, in any process.
     pub fn enter_alone(&self) -> Result<Option<ProjectLock>> {
-        // This file is never replaced. NFS locks it only if it is open for writing.
-        let file = File::options().write(true).open(self.state().join(STATE_ID));
-        match file.map_err(TryLockError::Error).and_then(|file| file.try_lock().map(|()| file)) {
-            Ok(file) => Ok(Some(ProjectLock(Some(file)))),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(Code::Storage.says(
-                format!("cannot lock the project, to keep other actions out: {error}"),
-                "keep the project on a file system that has `flock`",
-            )),
-        }
+        lock_alone(&self.state().join(STATE_ID))
+    }
+
+    /// The same, but it keeps out only the actions of this host.
+    pub fn enter_alone_here(&self) -> Result<Option<ProjectLock>> {
+        // An action that began before this host had a file has not locked that.
+        let Some(_all) = self.enter_alone()? else { return Ok(None) };
+        lock_alone(&self.host_lock())
+    }
+
+    fn host_lock(&self) -> PathBuf {
+        self.data_folder().join(format!("host-{:.16}.lock", Digest::of(Host::this().name).hex()))
     }
 
     fn approval(&self, model: &ModelSettings) -> Result<RouteApproval> {
@@ -307,6 +364,20 @@ impl Project {
 
     fn register_file(&self) -> PathBuf {
         self.data_folder().join("register.json")
+    }
+}
+
+/// The file is never replaced.
+fn lock_alone(path: &Path) -> Result<Option<ProjectLock>> {
+    // NFS locks it only if it is open for writing.
+    let file = File::options().write(true).create(true).truncate(false).mode(0o600).open(path);
+    match file.map_err(TryLockError::Error).and_then(|file| file.try_lock().map(|()| file)) {
+        Ok(file) => Ok(Some(ProjectLock(vec![file]))),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(Code::Storage.says(
+            format!("cannot lock the project, to keep other actions out: {error}"),
+            "keep the project on a file system that has `flock`",
+        )),
     }
 }
 

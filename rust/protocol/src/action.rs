@@ -74,6 +74,9 @@ pub struct Preview {
     /// The code that a run on the real data names. It runs only while that is as it is shown here.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub scripts: Vec<ReviewedScript>,
+    /// When those were read, in microseconds. It runs no other code that has changed since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub read_at: Option<i64>,
     /// The files and folders that it may destroy for good. The sandbox keeps it from any others.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub at_stake: Vec<String>,

@@ -61,6 +61,7 @@ fn title(event_type: &str) -> &str {
         "files.traced" => "What an action read and wrote was noted",
         "job.cancelled" => "A job was cancelled",
         "job.ended" => "A job ended",
+        "outputs.decided" => "The agent was told what was released",
         "job.named" => "A job was about to start",
         "reproduction.ended" => "A reproduction ended",
         "reproduction.started" => "A file's steps were run again",

@@ -5,19 +5,16 @@ use utoipa::ToSchema;
 
 use crate::checks::{Checked, Correction, DeclaredOutput, Rule};
 use crate::visibility::{HeldKind, Sees};
-use crate::{Diagnostic, Digest};
+use crate::{ActionId, Diagnostic, Digest, JobName, SessionId};
 
 /// Where an action finds each dataset, in a folder of its name.
 pub const DATA_VARIABLE: &str = "HEARTWOOD_DATA";
 /// Where a run on real data writes.
 pub const OUTPUT_VARIABLE: &str = "HEARTWOOD_OUTPUT";
+/// Where it writes the datasets that later runs are to find, each in a folder of its name.
+pub const KEEP_VARIABLE: &str = "HEARTWOOD_KEEP";
 /// The project's folder for released outputs.
 pub const RELEASED_FOLDER: &str = "released";
-
-/// All that a model learns of a run on real data, whatever became of it.
-pub const QUARANTINED: &str = "The run is over. What it printed and wrote, and whether it worked, is \
-    in quarantine, which only the researcher sees. They review it under Data, or with `heartwood data \
-    release`. Nothing more is known until they say what they released.";
 
 /// What a route's actions find where the controlled data is. Ordered from the least.
 #[derive(
@@ -135,6 +132,20 @@ pub struct ListedDataset {
     pub changed_references: Vec<String>,
     /// The data has changed since its stand-in was made.
     pub is_out_of_date: bool,
+    /// Null unless a run on the real data kept it.
+    pub stage: Option<KeptStage>,
+}
+
+/// Where a kept dataset came from, and how it stands.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct KeptStage {
+    pub command: String,
+    /// The datasets that it was made from.
+    pub inputs: Vec<String>,
+    /// The code, files and datasets behind it that have changed since. With any, it is stale.
+    pub changed: Vec<String>,
+    /// False while its run is under way, and if that failed.
+    pub has_real_files: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -252,7 +263,7 @@ impl DraftTable {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Run {
     pub id: String,
     pub command: String,
@@ -272,6 +283,39 @@ pub struct Run {
     /// What the agent said that it would write.
     #[serde(default)]
     pub declared: Vec<DeclaredOutput>,
+    /// Null unless the agent proposed it.
+    #[serde(default)]
+    pub proposed: Option<Proposer>,
+    /// Null unless it is a job.
+    #[serde(default)]
+    pub job: Option<JobName>,
+    /// How its rehearsal on the stand-in ended, in words. Null if it had none.
+    #[serde(default)]
+    pub rehearsal: Option<String>,
+    /// The datasets that its rehearsal kept, and that it is to fill.
+    #[serde(default)]
+    pub keeps: Vec<String>,
+    /// What to know before trusting its outputs.
+    #[serde(default)]
+    pub cautions: Vec<String>,
+}
+
+/// The action that a run is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Proposer {
+    pub session_id: SessionId,
+    pub action: ActionId,
+}
+
+/// How an output stands to the one of its name that the rehearsal made. Sameness proves nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Rehearsed {
+    Same,
+    Different,
+    /// The rehearsal made none of this name.
+    Absent,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -334,4 +378,7 @@ pub struct OutputReview {
     pub corrections: Vec<Correction>,
     /// A copy that is clear.
     pub suppressed: Option<Output>,
+    /// Left out if the run had no rehearsal that passed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rehearsed: Option<Rehearsed>,
 }

@@ -166,6 +166,9 @@ pub enum Event {
         action: ActionId,
         job: JobName,
         place: JobPlace,
+        /// It runs on the real data, so the model hears nothing of its end.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_real: bool,
     },
     /// With `continues`, the session was idle, and a turn begins.
     JobEnded {
@@ -175,6 +178,15 @@ pub enum Event {
         output: String,
         /// As the self-test found it where the job ran, if it did run.
         sandbox: Option<SandboxTier>,
+        continues: bool,
+    },
+    /// The researcher has released `files` of a run on the real data, or with none, has declined. With
+    /// `continues`, the session was idle, and a turn begins.
+    OutputsDecided {
+        action: ActionId,
+        files: Vec<ToldFile>,
+        note: Option<String>,
+        actor: Actor,
         continues: bool,
     },
     EgressDenied {
@@ -214,6 +226,15 @@ pub enum Event {
     Renamed {
         name: String,
     },
+}
+
+/// A release, as the model is told of it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ToldFile {
+    pub path: String,
+    pub is_suppressed: bool,
+    /// `None` unless it is a small text.
+    pub text: Option<String>,
 }
 
 /// A call of the model's that is no action, and how it expects the answer.

@@ -8,9 +8,12 @@ use crate::{ActionId, JobName, SessionId};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Job {
     pub name: JobName,
-    pub session_id: SessionId,
+    /// Null for a run on the real data that the researcher started.
+    pub session_id: Option<SessionId>,
     /// The action that started it.
-    pub action: ActionId,
+    pub action: Option<ActionId>,
+    /// Its run in the quarantine, if it runs on the real data.
+    pub run: Option<String>,
     pub command: String,
     pub place: JobPlace,
     /// Slurm's own number, once it is known.

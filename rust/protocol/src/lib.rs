@@ -51,7 +51,7 @@ pub use confinement::{
     Denial, DenialReason, Permission, Property, ReviewMode, SandboxReport, SandboxTier, TermsChange,
 };
 pub use diagnostic::{Code, Diagnostic, Exit, Result};
-pub use event::{Asked, Event, Stamped, Verdict};
+pub use event::{Asked, Event, Stamped, ToldFile, Verdict};
 pub use handover::{Handover, Profile, pasted_key, without_login};
 pub use id::{
     ActionId, ClaimId, CommandId, Digest, Hasher, JobName, RepairId, SessionId, SetId, random_hex,

@@ -172,6 +172,12 @@ pub enum ProjectEvent {
         /// The action that it is.
         #[serde(default)]
         action: Option<(SessionId, ActionId)>,
+        /// The kept datasets that it needs, each with the run that was to make it.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        needs: Vec<(String, Digest)>,
+        /// The names of those that it is to make.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        keeps: Vec<String>,
     },
     /// What the run read.
     DataRunTraced {

@@ -68,6 +68,16 @@ pub enum EntryKind {
         state: JobState,
         detail: String,
         output: String,
+        /// It ran on the real data, so what it printed is not here.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        quarantined: bool,
+    },
+    /// With no `paths`, the researcher declined to release anything.
+    Release {
+        action: ActionId,
+        paths: Vec<String>,
+        note: Option<String>,
+        actor: Actor,
     },
     Undo {
         set: SetId,

@@ -32,6 +32,9 @@ pub struct View {
     pub usage: BTreeMap<Purpose, UsageTotal>,
     /// The session's jobs that have yet to end, oldest first.
     pub jobs: Vec<StartedJob>,
+    /// The runs on the real data that have ended since the last message, and whose outputs have been
+    /// neither released nor declined, oldest first.
+    pub quarantined: Vec<ActionId>,
     /// Of the last request.
     #[serde(skip)]
     purpose: Purpose,
@@ -64,6 +67,8 @@ pub struct ActionSummary {
 pub struct StartedJob {
     pub name: JobName,
     pub action: ActionId,
+    /// It runs on the real data.
+    pub is_real: bool,
 }
 
 impl View {
@@ -82,6 +87,7 @@ impl View {
             plan: Vec::new(),
             usage: BTreeMap::new(),
             jobs: Vec::new(),
+            quarantined: Vec::new(),
             purpose: Purpose::Turn,
             open: Vec::new(),
             is_consulting: false,
@@ -102,6 +108,7 @@ impl View {
             plan: self.plan.clone(),
             usage: self.usage.clone(),
             jobs: self.jobs.clone(),
+            quarantined: self.quarantined.clone(),
             ..Self::new(self.session_id.clone())
         }
     }
@@ -145,17 +152,38 @@ impl View {
                 }
             }),
             Event::SkillAsked { .. } | Event::PicturesDrawn { .. } | Event::Traced { .. } => None,
-            Event::JobNamed { action, job, .. } => {
-                self.jobs.push(StartedJob { name: job.clone(), action: *action });
+            &Event::JobNamed { action, ref job, is_real, .. } => {
+                self.jobs.push(StartedJob { name: job.clone(), action, is_real });
                 None
             }
             Event::JobEnded { job, state, detail, output, continues, .. } => {
-                self.jobs.retain(|started| started.name != *job);
+                let started = self.jobs.extract_if(.., |started| started.name == *job).next();
+                let real = started.filter(|started| started.is_real).map(|started| started.action);
+                self.quarantined.extend(real);
                 if *continues {
                     self.enter(Status::Running, None);
                 }
                 let (job, detail, output) = (job.clone(), detail.clone(), output.clone());
-                Some(EntryKind::JobEnded { job, state: *state, detail, output })
+                Some(EntryKind::JobEnded {
+                    job,
+                    state: *state,
+                    detail,
+                    output,
+                    quarantined: real.is_some(),
+                })
+            }
+            Event::OutputsDecided { action, files, note, actor, continues } => {
+                self.quarantined.retain(|other| other != action);
+                if *continues {
+                    self.enter(Status::Running, None);
+                }
+                let paths = files.iter().map(|file| file.path.clone()).collect();
+                Some(EntryKind::Release {
+                    action: *action,
+                    paths,
+                    note: note.clone(),
+                    actor: actor.clone(),
+                })
             }
             Event::SkillLoaded { skill, .. } => {
                 Some(EntryKind::SkillLoaded { skill: skill.clone() })
@@ -187,6 +215,7 @@ impl View {
                 if self.plan.iter().all(|item| item.status == PlanStatus::Done) {
                     self.plan.clear();
                 }
+                self.quarantined.clear();
                 self.enter(Status::Running, None);
                 Some(EntryKind::Message { text: text.clone() })
             }
@@ -242,12 +271,16 @@ impl View {
                 if matches!(outcome, Outcome::Failed | Outcome::NotRun) {
                     self.jobs.retain(|job| job.action != *action);
                 }
+                let quarantined = is_real_run
+                    && *outcome == Outcome::Succeeded
+                    && self.jobs.iter().all(|job| job.action != *action);
+                self.quarantined.extend(quarantined.then_some(*action));
                 Some(EntryKind::Result {
                     action: *action,
                     outcome: *outcome,
                     output: output.clone(),
                     invented: *invented,
-                    quarantined: is_real_run && *outcome == Outcome::Succeeded,
+                    quarantined,
                 })
             }
             Event::FilesChanged { action, count, changes } => Some(EntryKind::Changes {
@@ -263,6 +296,7 @@ impl View {
             }
             Event::HistoryShortened { .. } => Some(EntryKind::Shortened),
             Event::HistoryWithheld { had_history, .. } => {
+                self.quarantined.clear();
                 self.plan.clear();
                 self.enter(Status::Idle, None);
                 had_history.then_some(EntryKind::Withheld)

@@ -6,7 +6,7 @@ use heartwood_present as present;
 use heartwood_present::Label;
 use heartwood_protocol::ReviewedScript;
 use heartwood_protocol::checks::Verdict;
-use heartwood_protocol::data::{Draft, DraftColumn};
+use heartwood_protocol::data::{Draft, DraftColumn, Rehearsed};
 use heartwood_protocol::{Change, EntryKind, Status, UndoPlan, UndoStep, safe};
 use pyo3::prelude::*;
 
@@ -51,6 +51,33 @@ pub(crate) fn script_words(script: &str) -> PyResult<String> {
     parse(script).map(|script: ReviewedScript| present::data::script(&script))
 }
 
+/// What can be typed about a run's outputs, and what that does.
+#[pyfunction]
+pub(crate) fn release_choices(review: &str) -> PyResult<Vec<(&'static str, String)>> {
+    parse(review).map(|review| present::release::choices(&review))
+}
+
+/// What a typed line comes to, as JSON, which is null if it is no answer.
+#[pyfunction]
+pub(crate) fn release_answer(review: &str, line: &str) -> PyResult<String> {
+    parse(review)
+        .map(|review| serde_json::json!(present::release::answer(&review, line)).to_string())
+}
+
+/// What to know of a run, beside how it ended.
+#[pyfunction]
+pub(crate) fn run_notes(run: &str) -> PyResult<Vec<String>> {
+    parse(run).map(|run| {
+        present::release::notes(&run).into_iter().chain(present::release::kept(&run)).collect()
+    })
+}
+
+/// `text` in pieces, each with whether it differs from what the rehearsal made.
+#[pyfunction]
+pub(crate) fn differences<'a>(text: &'a str, rehearsed: &'a str) -> Vec<(bool, &'a str)> {
+    present::release::differences(text, rehearsed)
+}
+
 /// Sentences that every interface shows alike.
 #[pyfunction]
 pub(crate) fn sentences() -> HashMap<&'static str, &'static str> {
@@ -68,6 +95,9 @@ pub(crate) fn sentences() -> HashMap<&'static str, &'static str> {
         ("clear", present::checks::verdict_sentence(Verdict::Clear)),
         ("unexamined", present::checks::verdict_sentence(Verdict::Unexamined)),
         ("suppressed", present::checks::SUPPRESSED_COPY),
+        ("same", present::release::rehearsed(Rehearsed::Same)),
+        ("different", present::release::rehearsed(Rehearsed::Different)),
+        ("absent", present::release::rehearsed(Rehearsed::Absent)),
         ("unshown", present::checks::NOT_ALL_SHOWN),
     ])
 }

@@ -130,10 +130,16 @@ pub(crate) fn program(method: Method, policy: &Policy) -> Vec<sock_filter> {
     // The supervisor could not read the memory of a process that made itself undumpable.
     set(&[SYS_prctl], choose(0, &[PR_SET_DUMPABLE], Fail(0), Allow));
     // These send signals to any process, or hold up whoever opens a file next.
-    set(
-        &[SYS_fcntl],
-        choose(1, &[F_SETOWN, F_SETOWN_EX, F_SETSIG, F_SETLEASE, F_NOTIFY], Fail(EPERM), Allow),
-    );
+    let signalling = [F_SETOWN, F_SETOWN_EX, F_SETSIG, F_SETLEASE, F_NOTIFY];
+    let fcntl = choose(1, &signalling, Fail(EPERM), Allow);
+    if policy.is_beside_actions {
+        // A lock shows on every host of a cluster. So none is taken, and libraries that insist go on.
+        set(&[SYS_flock], Fail(0));
+        let locking = [F_SETLK, F_SETLKW, F_OFD_SETLK, F_OFD_SETLKW];
+        set(&[SYS_fcntl], choose(1, &locking, Fail(0), fcntl));
+    } else {
+        set(&[SYS_fcntl], fcntl);
+    }
     let gpu = GPU_IOCTL_TYPES
         .iter()
         .filter(|_| policy.has_gpu)

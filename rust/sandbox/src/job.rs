@@ -100,6 +100,8 @@ pub struct Footprint {
     pub has_met_held: bool,
     /// It read a stand-in, or a file that was made from one.
     pub has_read_invented: bool,
+    /// The datasets whose stand-ins it read.
+    pub datasets: BTreeSet<String>,
 }
 
 impl From<Ending> for Report {

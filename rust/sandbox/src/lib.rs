@@ -38,7 +38,7 @@ pub use journal::Effect;
 pub use launch::{Input, Stream, Warden, Witness};
 pub use method::Method;
 pub use policy::{Access, Policy};
-pub use scratch::{SWEEPER_ARGUMENT, Scratch, sweeper_main};
+pub use scratch::{SWEEPER_ARGUMENT, Scratch, open_up, remove, sweeper_main};
 pub use self_test::{Measured, measure};
 pub use system::Grants;
 pub use warden::{LAUNCHER_ARGUMENT, launcher_main};

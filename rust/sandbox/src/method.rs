@@ -45,7 +45,7 @@ impl Method {
         self.tier() == SandboxTier::Namespaces
     }
 
-    pub(crate) fn has_own_network(self) -> bool {
+    pub fn has_own_network(self) -> bool {
         matches!(self, Self::Namespaces | Self::NamespacesAlone)
     }
 

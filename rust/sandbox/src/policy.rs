@@ -35,7 +35,11 @@ pub struct Policy {
     pub(crate) secrets: BTreeMap<PathBuf, Option<PathBuf>>,
     /// Files among those that can be read all the same.
     pub(crate) public: Vec<PathBuf>,
+    /// The places of the stand-ins, each with its dataset's name.
+    pub stand_ins: Vec<(PathBuf, String)>,
     pub(crate) has_gpu: bool,
+    /// It runs on the real data while actions go on, so it must leave no sign on a file that they share.
+    pub is_beside_actions: bool,
     /// Read-only, whether or not they exist.
     pub(crate) reserved: Vec<PathBuf>,
     /// Which of the files that the rules allow are held all the same.
@@ -114,11 +118,9 @@ impl Policy {
         self.visibility.as_ref().is_some_and(Visibility::is_guarding)
     }
 
-    /// Whether the file at this real path is a stand-in's, there or where it covers the data.
-    pub(crate) fn is_stand_in(&self, path: &Path) -> bool {
-        let covers = self.secrets.iter().filter_map(|(real, cover)| Some([real, cover.as_ref()?]));
-        covers.flatten().any(|it| path.starts_with(it))
-            && !self.public.iter().any(|file| file == path)
+    /// The dataset of whose stand-in the file at this real path is, there or where it covers the data.
+    pub(crate) fn stand_in_of(&self, path: &Path) -> Option<&str> {
+        self.stand_ins.iter().find(|(place, _)| path.starts_with(place)).map(|(_, name)| &**name)
     }
 
     pub(crate) fn is_reserved(&self, path: &Path) -> bool {
@@ -218,6 +220,16 @@ impl Policy {
     /// Leaves only the scratch folder writable.
     pub fn freeze_project(&mut self) {
         self.rules.insert(self.project.clone(), Access::Read);
+    }
+
+    /// Gives access to a real path of Heartwood's own making, even in a folder that is hidden.
+    pub fn grant(&mut self, path: PathBuf, access: Access) {
+        self.rules.insert(path, access);
+    }
+
+    /// What stands in for the dataset at this real path.
+    pub fn cover(&self, path: &Path) -> Option<&Path> {
+        self.secrets.get(path)?.as_deref()
     }
 
     /// Makes `copy`, a real path, the project. What could be seen of the old one is now read-only.

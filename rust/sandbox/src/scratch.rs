@@ -19,7 +19,7 @@ use crate::process;
 /// The first argument that has the executable remove a scratch folder once its input ends.
 pub const SWEEPER_ARGUMENT: &str = "__sweeper";
 
-const PARTS: [&str; 4] = ["home", "tmp", "shm", "output"];
+const PARTS: [&str; 5] = ["home", "tmp", "shm", "output", "keep"];
 
 /// Removed, with all that is in it, when it is dropped.
 #[derive(Debug)]
@@ -118,6 +118,11 @@ impl Scratch {
         self.writable().join("output")
     }
 
+    /// Where it writes the datasets that it keeps.
+    pub fn keep(&self) -> PathBuf {
+        self.writable().join("keep")
+    }
+
     /// A folder that stays empty, to be shown in place of a hidden one.
     pub(crate) fn empty(&self) -> PathBuf {
         empty_beside(&self.writable())
@@ -154,7 +159,8 @@ pub fn sweeper_main(folder: &Path) {
     }
 }
 
-fn remove(folder: &Path) {
+/// Removes a folder, however a sandboxed program has left it.
+pub fn remove(folder: &Path) {
     if fs::remove_dir_all(folder).is_err() {
         open_up(folder, 64);
         let _ = fs::remove_dir_all(folder);
@@ -173,7 +179,7 @@ fn temporary_folder(project: &Path) -> io::Result<PathBuf> {
 }
 
 /// Package caches make their folders read-only, which stops their removal.
-fn open_up(folder: &Path, depth: usize) {
+pub fn open_up(folder: &Path, depth: usize) {
     let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         if depth > 0 && entry.file_type().is_ok_and(|kind| kind.is_dir()) {

@@ -137,6 +137,16 @@ impl Service {
     /// A session takes up its jobs' results before it obeys any order, and also when it is opened.
     pub(crate) async fn report_jobs(&self) {
         for (job, session) in self.shared.jobs.unreported() {
+            let (shared, name) = (Arc::clone(&self.shared), job.clone());
+            if let Err(error) = threads::blocking(move || shared.settle_job(&name)).await {
+                log::note(&format!("cannot settle a job: {}", error.code));
+                continue;
+            }
+            let Some(session) = session else {
+                self.shared.jobs.reported(&job);
+                self.shared.project_log.announce();
+                continue;
+            };
             let (reply, replied) = oneshot::channel();
             self.pass(&session, SessionRequest::View(reply));
             // One that cannot be opened now will look for itself when it can.

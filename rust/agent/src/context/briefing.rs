@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use heartwood_exec::real::stage;
 use heartwood_project::{Project, Register};
-use heartwood_protocol::data::{DATA_VARIABLE, DataAccess, OUTPUT_VARIABLE};
+use heartwood_protocol::data::{DATA_VARIABLE, DataAccess, KEEP_VARIABLE, OUTPUT_VARIABLE};
 use heartwood_sandbox::Policy;
 
 use crate::context::prompt::within;
@@ -54,9 +55,19 @@ pub(crate) fn datasets(
     released: &str,
 ) -> String {
     let line = |dataset: &heartwood_project::Dataset| {
-        let files = heartwood_data::stand_in_files(project, dataset);
+        let is_shown = access == DataAccess::Real || !dataset.is_withheld(register);
+        let files =
+            if is_shown { heartwood_data::stand_in_files(project, dataset) } else { Vec::new() };
         let names = files.iter().map(|name| name.replace(char::is_control, "?"));
         let path = dataset.source.to_string().replace(char::is_control, "?");
+        let origin = match (dataset.secret(), &*stage::changed(project, register, dataset)) {
+            (None, _) => format!("declared at {path}"),
+            (_, []) => path,
+            (_, changed) => format!(
+                "{path}, and stale after a change to {:.FILES_BYTES$}",
+                changed.join(", ").replace(char::is_control, "?")
+            ),
+        };
         let references = project.references(dataset);
         let shown =
             references.iter().map(|file| file.to_string_lossy().replace(char::is_control, "?"));
@@ -76,7 +87,7 @@ pub(crate) fn datasets(
             .filter(|_| access != DataAccess::Real)
             .map(|note| format!("\n  {}", note.replace(char::is_control, "?")));
         format!(
-            "\n- ${DATA_VARIABLE}/{}/ (declared at {path}): {}{}",
+            "\n- ${DATA_VARIABLE}/{}/ ({origin}): {}{}",
             dataset.name,
             within(FILES_BYTES, files.len(), names, ", "),
             String::from_iter(notes)
@@ -94,8 +105,9 @@ pub(crate) fn datasets(
         _ => format!(
             "\n\nThe real data is controlled, and hidden from you. Commands find a stand-in with its \
              columns and types, and invented rows: never report its numbers as findings. Write a script that \
-             reads only from these folders, and writes aggregate tables or plots only to ${OUTPUT_VARIABLE}. Test it \
-             with terminal, then run it on the real data with data_run.{datasets}{released}"
+             reads only from these folders, and writes aggregate tables or plots to ${OUTPUT_VARIABLE}. In the \
+             same reply, run it with data_run, which tests it on the stand-in first. What it writes to \
+             ${KEEP_VARIABLE}/NAME/, such as a cohort, is hidden too, and later runs find it at ${DATA_VARIABLE}/NAME/.{datasets}{released}"
         ),
     }
 }

@@ -52,6 +52,7 @@ impl Progress {
             Event::UserMessage { .. }
             | Event::Resumed
             | Event::JobEnded { continues: true, .. }
+            | Event::OutputsDecided { continues: true, .. }
             | Event::SpecialistAsked { call: None, .. } => *self = Self::default(),
             Event::ModelReplied { .. } => {
                 self.steps += 1;

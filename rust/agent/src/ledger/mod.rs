@@ -9,14 +9,14 @@ mod subscribers;
 use std::collections::HashMap;
 
 use heartwood_exec::ServiceState;
-use heartwood_exec::action::Call;
+use heartwood_exec::action::{Call, RealCall};
 use heartwood_models::Redactor;
 use heartwood_project::{Journal, Store};
 use heartwood_protocol::provenance::{Environment, Trace};
 use heartwood_protocol::{
     Action, ActionId, ActionState, Actor, ApprovalPolicy, Basis, Code, CommandId, Decider, Digest,
-    Event, JobName, NextStep, Outcome, Result, ReviewedScript, SandboxTier, SessionId, SetId,
-    Stamped, Status, Verdict, View,
+    Event, JobName, NextStep, Outcome, Preview, Result, SandboxTier, SessionId, SetId, Stamped,
+    Status, Verdict, View,
 };
 use heartwood_undo::Work;
 
@@ -41,8 +41,7 @@ pub(crate) struct Approved {
     work: Work,
     call: Call,
     basis: Option<Basis>,
-    at_stake: Vec<String>,
-    scripts: Vec<ReviewedScript>,
+    preview: Preview,
     is_automatic: bool,
 }
 
@@ -159,7 +158,14 @@ impl Ledger {
     pub(crate) fn commit(&mut self, events: Vec<Event>) -> Result<()> {
         let status = self.state.view.status;
         let shows = events.iter().any(|event| {
-            matches!(event, Event::Renamed { .. } | Event::Planned { .. } | Event::JobEnded { .. })
+            matches!(
+                event,
+                Event::Renamed { .. }
+                    | Event::Planned { .. }
+                    | Event::JobEnded { .. }
+                    | Event::OutputsDecided { .. }
+                    | Event::HistoryWithheld { .. }
+            )
         });
         for event in self.journal.commit(events)? {
             if let Some(entry) = self.state.apply(&event) {
@@ -218,9 +224,8 @@ impl Ledger {
     ) -> Result<Vec<Approved>> {
         // What runs is read back from the very arguments that were shown and rated.
         let read = |action: &Action| {
-            let shown = (action.preview.at_stake.clone(), action.preview.scripts.clone());
             Call::from_arguments(&action.tool, &action.arguments)
-                .map(|call| (action.id, call, shown))
+                .map(|call| (action.id, call, action.preview.clone()))
         };
         let calls = actions
             .iter()
@@ -244,7 +249,7 @@ impl Ledger {
             proven,
         });
         self.commit(events)?;
-        let approved = |(action, call, (at_stake, scripts)): (ActionId, Call, _)| {
+        let approved = |(action, call, preview): (ActionId, Call, _)| {
             let (session, basis) =
                 (self.state.view.session_id.clone(), self.state.bases.get(&action).cloned());
             let file = basis.as_ref().filter(|_| !call.runs_code()).map(|basis| basis.path.clone());
@@ -252,8 +257,7 @@ impl Ledger {
                 work: Work { session, set: set.clone(), action, file },
                 call,
                 basis,
-                at_stake,
-                scripts,
+                preview,
                 is_automatic,
             }
         };
@@ -264,9 +268,17 @@ impl Ledger {
         let mut events =
             vec![Event::ActionStarted { action: action.id(), sandbox: self.state.view.sandbox }];
         let mut job = None;
-        if let Call::Job(call) = &action.call {
+        if let Call::Job(call) | Call::DataRun(RealCall { work: call, is_job: true, .. }) =
+            &action.call
+        {
+            let is_real = matches!(action.call, Call::DataRun(_));
             let name = job.insert(JobName::random()).clone();
-            events.push(Event::JobNamed { action: action.id(), job: name, place: call.place() });
+            events.push(Event::JobNamed {
+                action: action.id(),
+                job: name,
+                place: call.place(),
+                is_real,
+            });
         }
         self.commit(events).map(|()| Started { action, job })
     }
@@ -366,12 +378,9 @@ impl Approved {
         self.work.action
     }
 
-    pub(crate) fn at_stake(&self) -> &[String] {
-        &self.at_stake
-    }
-
-    pub(crate) fn scripts(&self) -> &[ReviewedScript] {
-        &self.scripts
+    /// What the review showed.
+    pub(crate) fn preview(&self) -> &Preview {
+        &self.preview
     }
 
     pub(crate) fn is_automatic(&self) -> bool {

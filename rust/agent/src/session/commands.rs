@@ -103,7 +103,7 @@ impl Driver {
     }
 
     /// Says whether the session's past has ended. That stands even if the command then fails.
-    fn seal_or_withhold(&mut self) -> Result<bool> {
+    pub(super) fn seal_or_withhold(&mut self) -> Result<bool> {
         let ended = if self.is_running() {
             None
         } else {
@@ -194,12 +194,12 @@ impl Driver {
         self.ledger.conversation().consultations().iter().map(dropped)
     }
 
-    fn set_up_turn(&self, caller: &Caller, is_new_turn: bool) -> Result<TurnSetup> {
+    pub(super) fn set_up_turn(&self, caller: &Caller, is_new_turn: bool) -> Result<TurnSetup> {
         TurnSetup::new(&self.shared, &caller.handover, self.turn.setup.as_ref(), is_new_turn)
     }
 }
 
-fn message(text: &str, redactor: &Redactor) -> Result<String> {
+pub(super) fn message(text: &str, redactor: &Redactor) -> Result<String> {
     if text.trim().is_empty() {
         Err(Code::BadInput.says("the message is empty", "say what you would like done"))
     } else if text.len() > MAX_MESSAGE_BYTES {

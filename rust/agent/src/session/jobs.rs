@@ -10,13 +10,14 @@ use crate::ledger::Ledger;
 
 /// `can_go_on` says that the session still has the key and the environment for a turn.
 pub(crate) fn take_up(shared: &ServiceState, ledger: &mut Ledger, can_go_on: bool) -> Result<()> {
-    for StartedJob { name, action } in ledger.view().jobs.clone() {
+    for StartedJob { name, action, .. } in ledger.view().jobs.clone() {
         let state = ledger.view().actions.get(action.0 - 1).map(|action| action.state);
         if state == Some(ActionState::Running) {
             continue;
         }
         let redactor = shared.keys.redactor();
         let Some((end, output)) = shared.jobs.result(&name, &redactor)? else { continue };
+        shared.settle_job(&name)?;
         let continues = ledger.view().status == Status::Idle
             && end.state != JobState::Cancelled
             && ledger.conversation().awaits(&name);

@@ -7,6 +7,7 @@ mod commands;
 mod driver;
 mod history;
 mod jobs;
+mod releases;
 mod unattended;
 mod undo;
 
@@ -24,6 +25,7 @@ use heartwood_protocol::{
 use tokio::sync::mpsc;
 
 use self::driver::Driver;
+pub use self::releases::Decided;
 pub use self::unattended::{CommandResult, UnattendedSession, WorkingCopy};
 use crate::ledger::{ReplyTo, Subscriber, cut_short};
 
@@ -39,6 +41,8 @@ pub enum SessionRequest {
     Command(Box<Submitted>, ReplyTo<()>),
     Follow(Box<Submitted>, Subscriber<View>),
     View(ReplyTo<View>),
+    /// The researcher has released or declined the outputs of one of its runs.
+    Decided(Box<Decided>, ReplyTo<()>),
     Watch(Subscriber<()>),
     PlanUndo(ReplyTo<UndoPlan>),
     /// To all files, or to one.
@@ -51,6 +55,7 @@ impl SessionRequest {
     pub fn refuse(self, error: Diagnostic) {
         match self {
             Self::Command(_, reply)
+            | Self::Decided(_, reply)
             | Self::Watch(Subscriber { reply, .. })
             | Self::Close(reply) => drop(reply.send(Err(error))),
             Self::Follow(_, Subscriber { reply, .. }) | Self::View(reply) => {
@@ -191,6 +196,10 @@ impl Driver {
     fn obey(&mut self, order: SessionRequest) -> Result<()> {
         match order {
             SessionRequest::View(reply) => self.answer(reply, Ok(self.ledger.view().clone())),
+            SessionRequest::Decided(decided, reply) => {
+                let done = self.take_decision(*decided);
+                self.answer(reply, done)
+            }
             SessionRequest::Watch(watcher) => {
                 self.ledger.watch(watcher);
                 Ok(())

@@ -1,11 +1,12 @@
 //! Turns a reply's calls into what a researcher reviews. Nothing here writes.
 
 use std::collections::hash_map::{Entry, HashMap};
+use std::time::UNIX_EPOCH;
 
 use heartwood_exec::action::notebook::{self, CellEdit};
 use heartwood_exec::action::{Call, Edit, EditError, FileCall, Operation};
 use heartwood_exec::launch::held::{self, refuse_hidden};
-use heartwood_exec::run::scripts;
+use heartwood_exec::real::scripts;
 use heartwood_models::{Redactor, ToolCall};
 use heartwood_project::Project;
 use heartwood_project::files::ProjectPath;
@@ -145,21 +146,27 @@ impl Forecast<'_> {
                 assessment.preview.command = Some(command.clone());
                 assessment
             }
-            Call::DataRun { command, outputs, .. } => {
+            Call::DataRun(call) => {
+                let command = &call.work.command;
                 let reason = "it reads the real data; what it prints and writes goes to a \
                      quarantine that only you see";
-                let mut assessment =
-                    Assessment::new(Risk::High, reason, "Run on the real data".to_owned());
-                assessment.preview.outputs.clone_from(outputs);
+                let mut assessment = Assessment::new(Risk::High, reason, call.title());
+                assessment.preview.outputs.clone_from(&call.outputs);
+                assessment.preview.read_at =
+                    UNIX_EPOCH.elapsed().ok().map(|it| it.as_micros() as i64);
+                let mut edited = Vec::from_iter(self.files.keys().map(String::as_str));
+                edited.sort_unstable();
                 let mut read = |file: &ProjectPath| match self.files.get(file.as_str()) {
                     Some(foreseen) => foreseen.content.clone(),
                     None => file.read().ok()?,
                 };
-                let named = scripts::named(self.project.root(), command, &mut read);
+                let named = scripts::named(self.project.root(), command, &edited, &mut read);
                 assessment.preview.scripts =
                     named.iter().map(|it| it.shown(self.project, self.situation.policy)).collect();
-                assessment.preview.warning = (named.len() == scripts::MOST_SCRIPTS)
+                let more = (named.len() == scripts::MOST_SCRIPTS)
                     .then(|| "It may run more scripts than are shown here.".to_owned());
+                let warnings = Vec::from_iter(call.work.request().into_iter().chain(more));
+                assessment.preview.warning = Some(warnings.join(" ")).filter(|it| !it.is_empty());
                 assessment.preview.command = Some(command.clone());
                 assessment
             }

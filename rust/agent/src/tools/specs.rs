@@ -50,9 +50,16 @@ pub(crate) fn specs(Offer { data, has_slurm, has_browser, is_for_copy }: Offer) 
                     "items": { "type": "object" },
                     "description": "{file, purpose, columns: {NAME: label|count|share|estimate|setting}}",
                 });
+                properties["job"] =
+                    json!({ "type": "boolean", "description": "If it takes hours" });
+                properties["rehearse"] = json!({ "type": "boolean" });
+                if has_slurm {
+                    properties["slurm"] =
+                        json!({ "type": "string", "description": "sbatch flags" });
+                }
                 (
-                    "Run a tested bash command on the real data, with the project read-only. You get \
-                 nothing back: the researcher reviews its outputs, and may release some.",
+                    "Rehearse a bash command, or a notebook's path, on the stand-in, and if that passes, run it on \
+                 the real data. Your turn ends; the researcher reviews its outputs, and may release some.",
                     properties,
                     json!(["command"]),
                 )

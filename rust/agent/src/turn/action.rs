@@ -1,19 +1,16 @@
 //! Runs one started action, notes what it changed, and words its result.
 
-use std::time::Duration;
-
 use heartwood_exec::ServiceState;
-use heartwood_exec::action::{Call, bash, refusal};
-use heartwood_exec::launch::{held, skills};
-use heartwood_exec::run::{Finished, RealRun, Runner, Unfinished, describe};
+use heartwood_exec::action::{Call, refusal};
+use heartwood_exec::launch::held;
+use heartwood_exec::run::{Finished, Runner, describe};
 use heartwood_exec::trace::{self, Watch};
 use heartwood_exec::waiting::when;
-use heartwood_protocol::data::QUARANTINED;
 use heartwood_protocol::{Code, Digest, Outcome, Result};
 use heartwood_sandbox::Warden;
 use heartwood_undo::{Begun, Changed, Exposure};
 
-use crate::ledger::{Approved, Started};
+use crate::ledger::Started;
 use crate::tools::risk;
 
 /// Keeps later changes from being put down to an action whose future was dropped.
@@ -40,7 +37,7 @@ async fn try_to_run(
     tokio::pin!(stop);
     // They are not offered. The first two would work in the project itself, on the copy's approval.
     if runner.copy.is_some()
-        && matches!(started.action().call(), Call::Job(_) | Call::DataRun { .. } | Call::Browser(_))
+        && matches!(started.action().call(), Call::Job(_) | Call::DataRun(_) | Call::Browser(_))
     {
         return Err(Code::WrongState.says("this tool cannot be used in a repair", "use terminal"));
     }
@@ -55,10 +52,19 @@ async fn try_to_run(
         runner.shared.keys.note_saved(&grant).await;
     }
     let project = &runner.shared.project;
-    if let Call::DataRun { command, timeout, outputs } = started.action().call() {
-        return on_real_data(runner, started.action(), command, *timeout, outputs, stop).await;
+    if let Call::DataRun(call) = started.action().call() {
+        return super::real::run(runner, started, call, stop).await;
     }
-    let _inside = when(|| project.enter_with_others(), &mut stop).await?;
+    // Heartwood's own editor takes no lock and opens no port, so it need not wait for a real job.
+    let is_editor =
+        matches!(started.action().call(), Call::File(_)) && !started.action().call().runs_code();
+    let enter = || {
+        project
+            .enter_with_others()
+            .map(Some)
+            .or_else(|| (is_editor && runner.shared.jobs.has_real()).then_some(None))
+    };
+    let _inside = when(enter, &mut stop).await?;
     let warden = Warden::start(runner.root());
     let (action, mut confinement) = (started.action(), runner.cleared_confinement()?);
     if let (Call::File(call), Some(basis)) = (action.call(), action.basis())
@@ -78,7 +84,7 @@ async fn try_to_run(
         let job = work.job();
         Begun { end_mark: job.end_mark, journal: job.journal, exposure } =
             runner.shared.track(&confinement, |tracker, scope| {
-                tracker.begin(action.work(), action.at_stake(), scope)
+                tracker.begin(action.work(), &action.preview().at_stake, scope)
             })?;
     }
     // Nobody has looked at this action, so its rating has to hold now, not only when it was proposed.
@@ -134,34 +140,6 @@ async fn try_to_run(
             && ran.footprint.is_some_and(|own| own.has_read_invented),
         ..runner.finished(outcome, output, &notes, changed.changes, ran.denials)
     })
-}
-
-/// Once the data could be read, the result is always the same.
-async fn on_real_data(
-    runner: &Runner,
-    action: &Approved,
-    command: &str,
-    timeout: Option<u64>,
-    outputs: &[heartwood_protocol::checks::DeclaredOutput],
-    stop: impl Future<Output = ()>,
-) -> Result<Finished> {
-    let run = RealRun {
-        program: bash(command),
-        shown: command.to_owned(),
-        timeout: timeout.map(Duration::from_secs),
-        environment: runner.environment.clone(),
-        actor: None,
-        action: Some((action.work().session.clone(), action.id())),
-        scripts: Some(action.scripts()),
-        declared: outputs.to_vec(),
-        stage_skills: &|folder| skills::copy(&runner.scratch.skills(), folder),
-    };
-    match run.carry_out(&runner.shared, |_, _| {}, stop).await {
-        Err(Unfinished::Before(error)) => Err(error),
-        Ok(_) | Err(Unfinished::After(_)) => {
-            Ok(Finished::without_effect(Outcome::Succeeded, QUARANTINED.to_owned()))
-        }
-    }
 }
 
 impl Drop for Tracked<'_> {

@@ -2,6 +2,7 @@
 
 mod action;
 mod batch;
+mod real;
 mod request;
 mod review;
 mod setup;
@@ -212,7 +213,7 @@ impl Turn {
         Ok(())
     }
 
-    /// Runs the next action, or else asks the model.
+    /// Runs the next action, or else asks the model, unless that could only wait for a release.
     fn go_on(&mut self, ledger: &mut Ledger) -> Result<()> {
         let Some(setup) = &self.setup else { return Ok(()) };
         if let Some((approved, expected)) = self.batch.next(setup.runner.root()) {
@@ -225,6 +226,9 @@ impl Turn {
             return Ok(());
         }
         specialist::drop_excess(ledger)?;
+        if ledger.conversation().awaits_release() {
+            return ledger.commit(vec![Event::TurnEnded]);
+        }
         if setup.may_start_model() {
             let served = setup.runner.shared.local.serve(&setup.runner.handover);
             self.work = Some(Work::Waiting(Box::pin(async { TurnUpdate::Served(served.await) })));

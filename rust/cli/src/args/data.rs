@@ -49,6 +49,15 @@ pub(crate) enum Data {
         /// How long it may take [default: as an action]
         #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
         timeout: Option<u32>,
+        /// Run it in the background, where it outlives this terminal and Heartwood
+        #[arg(long)]
+        job: bool,
+        /// Run it as a job through Slurm, with these sbatch flags
+        #[arg(long, value_name = "FLAGS", allow_hyphen_values = true)]
+        slurm: Option<String>,
+        /// Do not try it on the stand-in first; it can then keep no dataset
+        #[arg(long)]
+        no_rehearsal: bool,
         #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
         command: Vec<String>,
     },
@@ -62,8 +71,19 @@ pub(crate) enum Data {
         /// Why an output may be released despite its findings; it is recorded
         #[arg(long, value_name = "TEXT", requires = "sha256")]
         reason: Option<String>,
+        /// What to tell the agent with them, if it proposed the run
+        #[arg(long, value_name = "TEXT", requires = "sha256")]
+        note: Option<String>,
         #[command(flatten)]
         checks: Checks,
+    },
+    /// Release nothing more of a run that the agent proposed
+    Decline {
+        /// The run [default: the latest]
+        id: Option<String>,
+        /// What the agent is to do instead; with one, it goes on
+        #[arg(long, value_name = "TEXT")]
+        note: Option<String>,
     },
     /// Say what a column or a cell of an output is, where the checks have it wrong
     Correct(Correct),

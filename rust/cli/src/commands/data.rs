@@ -8,8 +8,8 @@ use heartwood_present::data::{AFTER_OPENING, AFTER_REMOVAL};
 use heartwood_project::{no_model, sent};
 use heartwood_protocol::data::NewDataset;
 use heartwood_protocol::methods::{
-    ApproveRoute, CheckOpening, CloseData, DiscardRun, ListData, ListSent, OpenData, RemoveData,
-    RestoreReleases, RevokeRoute, RunOnData,
+    ApproveRoute, CheckOpening, CloseData, DeclineRun, DiscardRun, ListData, ListSent, OpenData,
+    ReleaseOutputs, RemoveData, RestoreReleases, RevokeRoute, RunOnData,
 };
 use heartwood_protocol::wire::Update;
 use heartwood_protocol::{Code, Exit, Result};
@@ -18,7 +18,7 @@ use serde_json::json;
 use super::drafting::{self, Change, Drafting, Keeping};
 use super::{Context, confined, release};
 use crate::args::{Add, Data};
-use crate::terminal::{self, Output, render_data as render, safe};
+use crate::terminal::{self, Output, render_checks, render_data as render, safe};
 
 pub(super) fn run(
     command: Data,
@@ -70,11 +70,22 @@ pub(super) fn run(
         Data::ApproveRoute { yes, .. } => {
             show(client.call(ApproveRoute { route: confirm_route(context, yes)? })?)
         }
-        Data::Run { skill, timeout, command } => {
-            return on_real_data(context, RunOnData { command, skills: skill, timeout });
+        Data::Run { skill, timeout, job, slurm, no_rehearsal, command } => {
+            let rehearse = Some(!no_rehearsal);
+            return on_real_data(
+                context,
+                RunOnData { command, skills: skill, timeout, job, slurm, rehearse },
+            );
         }
-        Data::Release { id, sha256, reason, checks } => {
-            release::run(context, id, sha256, checks.rule, reason)?
+        Data::Release { id: Some(run), sha256, reason, note, checks } if !sha256.is_empty() => {
+            let done =
+                client.call(ReleaseOutputs { run, sha256, rule: checks.rule, reason, note })?;
+            output.either(&done, || render_checks::released(&done));
+        }
+        Data::Release { id, checks, .. } => release::run(context, id, checks.rule)?,
+        Data::Decline { id, note } => {
+            let run = client.call(DeclineRun { run: id, note })?;
+            output.either(&run, || release::DECLINED.to_owned());
         }
         Data::Correct(wanted) => release::correct(context, wanted)?,
         Data::Rule { rule } => release::rule(context, rule)?,
@@ -217,7 +228,10 @@ fn on_real_data(context: &Context, request: RunOnData) -> Result<Exit> {
     [value["stdout"], value["stderr"]] = kept.map(|bytes| String::from_utf8_lossy(&bytes).into());
     context.output.either(&value, String::new);
     if !context.output.json {
-        confined::pass_on(io::stderr(), render::ran(&run).as_bytes());
+        anstream::eprint!("{}", render::ran(&run));
+    }
+    if run.job.is_some() {
+        return Ok(Exit::Done);
     }
     std::process::exit(run.status.unwrap_or(Exit::Failed as i32))
 }

@@ -1,110 +1,116 @@
 //! `data release`, `data correct` and `data rule`.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use heartwood_present::checks::{ASK_REASON, NO_COPY, column_name};
+use heartwood_exec::action::notebook;
+use heartwood_present::checks::{NO_COPY, column_name};
+use heartwood_present::release::{self as words, Answer};
 use heartwood_project::Text;
 use heartwood_protocol::checks::{Correction, Rule, Verdict};
-use heartwood_protocol::data::{Output, OutputReview, RunReview};
+use heartwood_protocol::data::{Output, RunReview};
 use heartwood_protocol::methods::{
-    ChooseRule, CorrectRole, ListData, OutputChoice, ReadOutput, ReleaseOutput, ReleaseOutputs,
-    ReviewRun,
+    ChooseRule, CorrectRole, DeclineRun, ListData, ReadOutput, ReleaseOutputs, ReviewRun,
 };
-use heartwood_protocol::{Code, Digest, Result};
+use heartwood_protocol::{Code, Result};
 use serde_json::json;
 
 use super::Context;
 use super::data::can_ask;
 use crate::args::Correct;
-use crate::terminal::{self, render_checks as render};
+use crate::terminal::{self, render_checks as render, render_data};
 
-pub(super) fn run(
-    context: &Context,
-    id: Option<String>,
-    sha256: Vec<Digest>,
-    rule: Option<Rule>,
-    reason: Option<String>,
-) -> Result<()> {
-    if let Some(run) = id.clone().filter(|_| !sha256.is_empty()) {
-        let done = context.client.call(ReleaseOutputs { run, sha256, rule, reason })?;
-        context.output.either(&done, || done.released.iter().map(render::released).collect());
-        return Ok(());
-    }
-    let review = context.client.call(ReviewRun { run: id, rule })?;
+pub(super) const DECLINED: &str = "Nothing was released.\n";
+
+/// What became of an answer, in words.
+pub(super) enum Taken {
+    Decided(String),
+    /// The question stands.
+    Again(String),
+}
+
+pub(super) fn run(context: &Context, run: Option<String>, rule: Option<Rule>) -> Result<()> {
+    let review = context.client.call(ReviewRun { run, rule, proposed: None })?;
     if context.output.json {
         context.output.either(&review, String::new);
         return Ok(());
     }
-    terminal::print(&render::review(&review));
-    for each in &review.outputs {
-        terminal::print(&shown(context, &review, each)?);
-        if let Some(chosen) = can_ask(context).then(|| ask(&review, each)).flatten() {
-            terminal::print(&release_with_reason(context, chosen)?);
-        }
-    }
-    if !can_ask(context) && !review.outputs.is_empty() {
+    terminal::print(&all_shown(context, &review)?);
+    if review.outputs.is_empty() {
+        return Ok(());
+    } else if !can_ask(context) {
         terminal::print(&format!(
             "\nNothing was released. To release one:  heartwood data release {} --rule {} --sha256 DIGEST\n",
             review.run.id, review.rule
         ));
+        return Ok(());
+    }
+    terminal::print(&question(&review));
+    loop {
+        let typed = terminal::answer_to("Release? [y/N] ");
+        match words::answer(&review, &typed)
+            .map(|answer| take(context, &review, answer))
+            .transpose()?
+        {
+            Some(Taken::Decided(said)) => break terminal::print(&said),
+            Some(Taken::Again(why)) => terminal::print(&why),
+            None if typed.trim().is_empty() => break terminal::print(DECLINED),
+            None => terminal::print("That is not one of the answers above.\n"),
+        }
     }
     Ok(())
 }
 
-fn ask(
-    review: &RunReview,
-    OutputReview { output, checked, suppressed, .. }: &OutputReview,
-) -> Option<OutputChoice> {
-    if let Some(copy) =
-        suppressed.as_ref().filter(|_| terminal::confirm("Release the suppressed copy?"))
-    {
-        return Some(review.choose(copy));
-    }
-    let despite = match checked.verdict {
-        Verdict::Findings => " as it is, despite the findings",
-        Verdict::Unexamined => ", having looked at what the checks could not",
-        Verdict::Clear => "",
-    };
-    terminal::confirm(&format!("Release {}{despite}?", output.name)).then(|| review.choose(output))
+pub(super) fn question(review: &RunReview) -> String {
+    let choices = words::choices(review);
+    let choices = choices.iter().map(|(typed, meaning)| (*typed, meaning.as_str()));
+    format!("\n{}", render_data::choices("What may the model see?", choices))
 }
 
-/// Asks for a reason if the release takes one.
-fn release_with_reason(context: &Context, choice: OutputChoice) -> Result<String> {
-    let refusal = match release(context, choice.clone()) {
-        Err(error) if error.code == Code::NeedsReason => error,
-        other => return Ok(other?.0),
-    };
-    terminal::print(&terminal::render::warning(&refusal.message));
-    // It follows a run of questions that take a yes or a no.
-    let is_reason =
-        |it: &String| !["", "y", "yes", "n", "no"].contains(&&*it.trim().to_lowercase());
-    match terminal::ask(ASK_REASON, None).filter(is_reason) {
-        None => Ok("Not released, since no reason was given.\n".to_owned()),
-        reason => Ok(release(context, OutputChoice { reason, ..choice })?.0),
-    }
-}
-
-/// What to say of it, and its path if it was released. A wait for a second checker ends no review.
-pub(super) fn release(context: &Context, choice: OutputChoice) -> Result<(String, Option<String>)> {
-    match context.client.call(ReleaseOutput(choice)) {
-        Ok(released) => Ok((render::released(&released), Some(released.path))),
-        Err(error) if error.code == Code::NeedsSecondCheck => {
-            Ok((terminal::render::warning(&format!("{}; {}", error.message, error.hint)), None))
+pub(super) fn take(context: &Context, review: &RunReview, answer: Answer) -> Result<Taken> {
+    let (client, run, rule) = (&context.client, review.run.id.clone(), Some(review.rule));
+    Ok(match answer {
+        Answer::Again { why } => Taken::Again(why + "\n"),
+        Answer::Decline { note } => {
+            review.run.proposed.iter().try_for_each(|_| {
+                client.call(DeclineRun { run: Some(run.clone()), note: note.clone() }).map(drop)
+            })?;
+            Taken::Decided(DECLINED.to_owned())
         }
-        Err(error) => Err(error),
-    }
+        Answer::Release { sha256, reason } => {
+            match client.call(ReleaseOutputs { run, sha256, rule, reason, note: None }) {
+                Ok(done) => Taken::Decided(render::released(&done)),
+                // Together, or beside a later release, they can have a finding that none showed.
+                Err(error) if error.code == Code::NeedsReason => {
+                    Taken::Again(terminal::render::warning(&error.message) + words::ANYWAY + "\n")
+                }
+                Err(error) if error.code == Code::NeedsSecondCheck => Taken::Again(
+                    terminal::render::warning(&format!("{}; {}", error.message, error.hint)),
+                ),
+                Err(error) => return Err(error),
+            }
+        }
+    })
+}
+
+pub(super) fn all_shown(context: &Context, review: &RunReview) -> Result<String> {
+    let outputs = (0..review.outputs.len()).map(|at| shown(context, review, at));
+    Ok(render::review(review) + &outputs.collect::<Result<String>>()?)
 }
 
 /// One output with its findings, and its suppressed copy.
-pub(super) fn shown(context: &Context, review: &RunReview, each: &OutputReview) -> Result<String> {
+fn shown(context: &Context, review: &RunReview, at: usize) -> Result<String> {
+    let (each, text) = (&review.outputs[at], |base64: String| {
+        Text::decode_start(&BASE64_STANDARD.decode(base64).unwrap_or_default()).map(|it| it.content)
+    });
     let content = |output: &Output| -> Result<String> {
-        let base64 = context.client.call(ReadOutput(review.choose(output)))?.base64;
-        let text = Text::decode_start(&BASE64_STANDARD.decode(base64).unwrap_or_default());
-        Ok(render::content(text.map(|text| text.content).as_deref(), &review.folder, output))
+        let read = context.client.call(ReadOutput(review.choose(output)))?;
+        let texts = [Some(read.base64), read.rehearsed_base64].map(|it| it.and_then(text));
+        let [own, rehearsed] = texts.map(|it| it.map(|it| notebook::readable(&output.name, it)));
+        Ok(render::content(own.as_deref(), rehearsed.as_deref(), &review.folder, output))
     };
     let copy =
         each.suppressed.as_ref().map(|copy| content(copy).map(|text| render::copy(copy, &text)));
     let advice = (each.checked.verdict == Verdict::Findings).then(|| format!("  {NO_COPY}\n"));
-    Ok(render::output(each, &content(&each.output)?)
+    Ok(render::output(at + 1, each, &content(&each.output)?)
         + &copy.transpose()?.or(advice).unwrap_or_default())
 }
 
@@ -115,7 +121,11 @@ pub(super) fn correct(
     let missing = |what: String| {
         Code::BadInput.says(what, format!("run `heartwood data release {id}` to see what there is"))
     };
-    let review = context.client.call(ReviewRun { run: Some(id.clone()), rule: checks.rule })?;
+    let review = context.client.call(ReviewRun {
+        run: Some(id.clone()),
+        rule: checks.rule,
+        proposed: None,
+    })?;
     let at = review.outputs.iter().position(|it| it.output.name == output);
     let at = at.ok_or_else(|| missing(format!("the run has no output `{output:.100}`")))?;
     let correction = column.zip(role).map(|(name, role)| {
@@ -135,7 +145,7 @@ pub(super) fn correct(
         rule: checks.rule,
         correction,
     })?;
-    let text = shown(context, &review, &review.outputs[at])?;
+    let text = shown(context, &review, at)?;
     context.output.either(&review, || text);
     Ok(())
 }

@@ -218,6 +218,9 @@ pub(crate) fn next_commands(view: &View) -> String {
                 "\nTo allow:   {heartwood} allow {id}\nTo reject:  {heartwood} reject {id} --reason \"what to do instead\"\n"
             )
         }
+        (_, Status::Idle) if !view.quarantined.is_empty() => {
+            "\nTo review and release its outputs:  heartwood data release\n".to_owned()
+        }
         (_, Status::Paused) if view.error.is_none() => format!("To go on:  {heartwood} resume\n"),
         _ => String::new(),
     }

@@ -11,25 +11,26 @@ use heartwood_present::{self as present, Label};
 use heartwood_project::Text;
 use heartwood_protocol::Digest;
 use heartwood_protocol::checks::{Checked, Rule, Verdict};
-use heartwood_protocol::data::{Output, OutputReview, Released, RunReview};
+use heartwood_protocol::data::{Output, OutputReview, RunReview};
 use heartwood_protocol::local::size;
+use heartwood_protocol::methods::Releases;
 
-use super::render::{self, BOLD, DIM, GREEN, RED, YELLOW};
-use super::render_data::{command, standing};
+use super::render::{BOLD, DIM, GREEN, RED, YELLOW};
+use super::render_data::{command, notes, standing};
 use super::safe;
 
+const CHANGED: Style = Style::new().invert();
 const SHOWN_LINES: usize = 60;
 const LINE_CHARS: usize = 300;
 const SHOWN_FINDINGS: usize = 20;
 const SHOWN_TABLES: usize = 5;
 
 pub(crate) fn review(RunReview { run, rule, needs_second_check, .. }: &RunReview) -> String {
-    let left_out = present::data::left_out(run).into_iter();
-    let left_out = String::from_iter(
-        left_out.map(|line| format!("{YELLOW}{}{YELLOW:#}\n", safe::line(&line))),
-    );
+    let empty =
+        (run.outputs.is_empty() && run.ending.is_some()).then_some(present::release::NO_OUTPUTS);
+    let notes = notes(run) + &String::from_iter(empty.map(|it| format!("{it}\n")));
     format!(
-        "{BOLD}{}{BOLD:#}  {}\n{}\n{left_out}Rule {rule}: {}.\nWhat you release reaches the project and the model. {}\n{}",
+        "{BOLD}{}{BOLD:#}  {}\n{}\n{notes}Rule {rule}: {}.\nWhat you release reaches the project and the model. {}\n{}",
         run.id,
         command(run),
         safe::line(&standing(run)),
@@ -44,7 +45,8 @@ pub(crate) fn review(RunReview { run, rule, needs_second_check, .. }: &RunReview
 }
 
 pub(crate) fn output(
-    OutputReview { output, checked, declared, corrections, .. }: &OutputReview,
+    number: usize,
+    OutputReview { output, checked, declared, corrections, rehearsed, .. }: &OutputReview,
     content: &str,
 ) -> String {
     let corrected = (!corrections.is_empty())
@@ -53,8 +55,9 @@ pub(crate) fn output(
         checked.tables.iter().filter(|table| table.headings.iter().any(|it| !it.is_empty()));
     let roles = headed.take(SHOWN_TABLES).map(present::checks::roles);
     let asides = declared.iter().map(present::checks::declared).chain(roles).chain(corrected);
+    let asides = asides.chain(rehearsed.map(|it| present::release::rehearsed(it).to_owned()));
     format!(
-        "\n{BOLD}{}{BOLD:#} {DIM}{}, {}{DIM:#}\n{content}{}{}",
+        "\n{BOLD}{number}. {}{BOLD:#} {DIM}{}, {}{DIM:#}\n{content}{}{}",
         safe::line(&output.name),
         size(output.bytes),
         output.sha256,
@@ -70,12 +73,26 @@ pub(crate) fn copy(copy: &Output, content: &str) -> String {
 }
 
 /// `text` is `None` for a file that is not text.
-pub(crate) fn content(text: Option<&str>, folder: &str, output: &Output) -> String {
+pub(crate) fn content(
+    text: Option<&str>,
+    rehearsed: Option<&str>,
+    folder: &str,
+    output: &Output,
+) -> String {
     let lines = || text.unwrap_or_default().lines();
-    let mut shown: String = lines()
-        .take(SHOWN_LINES)
-        .map(|line| render::barred(&format!("{line:.LINE_CHARS$}"), Style::new()))
-        .collect();
+    let start = |text: &str| {
+        String::from_iter(text.lines().take(SHOWN_LINES).map(|it| format!("{it:.LINE_CHARS$}\n")))
+    };
+    let (own, rehearsed) = (start(text.unwrap_or_default()), rehearsed.map(start));
+    let (mut shown, mut line) = (String::new(), String::new());
+    for (differs, piece) in present::release::differences(&own, rehearsed.as_ref().unwrap_or(&own))
+    {
+        match piece {
+            "\n" => shown += &format!("   {DIM}│{DIM:#} {}\n", std::mem::take(&mut line)),
+            _ if differs => line += &format!("{CHANGED}{}{CHANGED:#}", safe::code(piece)),
+            _ => line += &safe::code(piece),
+        }
+    }
     if text.is_none()
         || lines().count() > SHOWN_LINES
         || lines().any(|line| line.chars().count() > LINE_CHARS)
@@ -118,8 +135,8 @@ fn verdict(Checked { verdict, findings, unexamined, notes, .. }: &Checked) -> St
     text
 }
 
-pub(crate) fn released(released: &Released) -> String {
-    present::data::released(released) + "\n"
+pub(crate) fn released(Releases { released }: &Releases) -> String {
+    released.iter().map(|it| present::data::released(it) + "\n").collect()
 }
 
 pub(crate) fn rule(rule: Rule) -> String {
@@ -143,6 +160,7 @@ pub(crate) fn second_check(folder: &Path, request: &Request, review: &Digest) ->
         let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
         self::content(
             text.as_deref(),
+            None,
             &folder.join(kind).to_string_lossy(),
             &Output { name, ..held.clone() },
         )
@@ -158,6 +176,10 @@ pub(crate) fn second_check(folder: &Path, request: &Request, review: &Digest) ->
     text.extend(request.code.iter().map(|it| {
         format!("\n{BOLD}The code in {}{BOLD:#}\n{}", safe::line(&it.name), content("code", it))
     }));
-    text.extend(request.outputs.iter().map(|it| output(it, &content("outputs", &it.output))));
+    text.extend(
+        (1..)
+            .zip(&request.outputs)
+            .map(|(number, it)| output(number, it, &content("outputs", &it.output))),
+    );
     text + &format!("\nThe review's digest: {review}\n")
 }

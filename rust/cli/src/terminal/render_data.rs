@@ -33,9 +33,9 @@ pub(crate) fn list(data: &Data) -> String {
     text += &(section("Open", data.open.clone()) + &section("Closed", data.closed.clone()));
     text += &format!("\n{BOLD}Controlled data{BOLD:#}\n");
     text.extend(data.datasets.iter().map(|dataset| {
-        let whose = if dataset.has_own_stand_in { "your own" } else { "an invented" };
+        let whose = safe::line(&present::data::stand_in_origin(dataset));
         let (name, path) = (safe::line(&dataset.name), safe::line(&dataset.path));
-        let mut text = format!("  {name}  {path} {DIM}({whose} stand-in){DIM:#}\n");
+        let mut text = format!("  {name}  {path} {DIM}({whose}){DIM:#}\n");
         if !dataset.references.is_empty() {
             text +=
                 &format!("    Read as they are: {}\n", safe::line(&dataset.references.join(", ")));
@@ -220,13 +220,22 @@ fn table(table: &DraftTable) -> String {
 
 /// Plain, since it follows the command's own output on standard error.
 pub(crate) fn ran(run: &Run) -> String {
-    let ending = safe::line(run.ending.as_deref().unwrap_or_default());
-    let left_out =
-        String::from_iter(present::data::left_out(run).iter().map(|line| safe::line(line) + "\n"));
-    format!(
-        "\nThe run {ending}.\n{left_out}Only you have seen this. To review and release its outputs:\n  heartwood data release {}\n",
-        run.id
-    )
+    let (id, notes) = (&run.id, notes(run));
+    match (&run.job, safe::line(run.ending.as_deref().unwrap_or_default())) {
+        (Some(job), _) => format!(
+            "{job} has been started on the real data.\n{notes}To follow it:  heartwood jobs log {job} --follow\nThen, to review its outputs:  heartwood data release {id}\n"
+        ),
+        (_, ending) => format!(
+            "\nThe run {ending}.\n{notes}Only you have seen this. To review and release its outputs:\n  heartwood data release {id}\n"
+        ),
+    }
+}
+
+pub(super) fn notes(run: &Run) -> String {
+    let cautions = present::release::notes(run)
+        .into_iter()
+        .map(|it| format!("{YELLOW}{}{YELLOW:#}\n", safe::line(&it)));
+    cautions.chain(present::release::kept(run).map(|it| it + "\n")).collect()
 }
 
 pub(crate) fn sent(sent: &Sent, is_search: bool) -> String {

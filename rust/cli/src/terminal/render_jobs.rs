@@ -14,11 +14,8 @@ pub(crate) fn list(jobs: &[Job]) -> String {
     let entry = |job: &Job| {
         let place = safe::line(&present::jobs::place(job));
         let (at, gist) = (render::time(&job.submitted_at), render::gist(&job.command));
-        format!(
-            "{}   {gist}\n   {DIM}{place}, submitted {at} in {}{DIM:#}\n",
-            standing(job),
-            job.session_id
-        )
+        let session = String::from_iter(job.session_id.iter().map(|id| format!(" in {id}")));
+        format!("{}   {gist}\n   {DIM}{place}, submitted {at}{session}{DIM:#}\n", standing(job))
     };
     match jobs {
         [] => {

@@ -35,7 +35,7 @@ use self::roles::{Reading, Role};
 use self::rules::{Examination, Variables};
 pub use self::suppress::suppression_main;
 use self::table::Table;
-use crate::values::{Index, Search};
+use crate::values::{Index, Search, with_real_values};
 
 /// Surnames too, but an analysis prints them whoever is in it.
 const ORDINARY: &str = "call fisher wald pearson spearman kendall welch student kaplan meier wilcoxon mann \
@@ -131,8 +131,7 @@ impl<'a> Checker<'a> {
 
     fn indexes(&self) -> Result<&[(String, Index)]> {
         let open = |project: &Project| {
-            let datasets = project.register()?.datasets;
-            datasets
+            with_real_values(project)?
                 .into_iter()
                 .map(|it| Index::of(project, &it).map(|index| (it.name, index)))
                 .collect()

@@ -9,16 +9,16 @@ mod review;
 mod second_check;
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use heartwood_project::private::{ensure_folder, read_versioned, storage};
-use heartwood_project::{Project, now, write_private};
-use heartwood_protocol::checks::{Correction, DeclaredOutput};
-use heartwood_protocol::data::Run;
+use heartwood_project::{Dataset, Project, now, write_private};
+use heartwood_protocol::checks::Correction;
+use heartwood_protocol::data::{Output, Proposer, Run};
 use heartwood_protocol::{Code, Digest, NextStep, Result, random_hex, wire};
 use serde::{Deserialize, Serialize};
 
-use self::collecting::Collector;
+use self::collecting::{Collector, MAX_RUN_BYTES};
 use self::failure::Known;
 use self::names::plain_path;
 pub use self::release::{Releasable, restore_releases};
@@ -27,16 +27,29 @@ use crate::stand_in::dictionary::stand_in_names;
 
 /// What a run wrote to its standard error.
 const ERRORS: &str = "errors.txt";
+/// Of a rehearsal's outputs together.
+const REHEARSED_BYTES: u64 = 32 << 20;
 
-/// How a run ended, and what it left.
-pub struct Ended<'a> {
-    pub ending: String,
-    pub status: Option<i32>,
+/// What a run, or its rehearsal, printed and wrote. Its files are moved or copied from there.
+#[derive(Default)]
+pub struct Left {
     /// Its standard output and error.
     pub printed: [Vec<u8>; 2],
-    pub written: &'a Path,
+    pub folders: Vec<PathBuf>,
+}
+
+/// How a run ended, and what it left.
+#[derive(Default)]
+pub struct Ended {
+    pub ending: String,
+    pub status: Option<i32>,
+    pub left: Left,
+    /// Its folder of datasets, and those that it was to make there.
+    pub kept: Option<(PathBuf, Vec<Dataset>)>,
+    /// The copy of the project that it ran in.
+    pub copy: PathBuf,
     /// The project's files that it read, of those that the model can read too.
-    pub code: &'a [String],
+    pub code: Vec<String>,
 }
 
 pub struct Quarantine<'a>(pub &'a Project);
@@ -47,6 +60,8 @@ pub struct Held<'a> {
     pub run: Run,
     /// Each with the digest of its output.
     corrections: Vec<(Digest, Correction)>,
+    /// The outputs of its rehearsal, if it had one.
+    rehearsed: Option<Vec<Output>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -57,30 +72,16 @@ struct Stored {
     run: Run,
     #[serde(default)]
     corrections: Vec<(Digest, Correction)>,
+    #[serde(default)]
+    rehearsed: Option<Vec<Output>>,
 }
 
 impl<'a> Quarantine<'a> {
-    pub fn begin(
-        &self,
-        command: String,
-        by_agent: bool,
-        declared: Vec<DeclaredOutput>,
-    ) -> Result<Held<'a>> {
-        let run = Run {
-            id: format!("run-{}", random_hex(8)),
-            command,
-            started_at: now(),
-            by_agent,
-            ending: None,
-            status: None,
-            outputs: Vec::new(),
-            left_out: 0,
-            left_out_files: Vec::new(),
-            released: Vec::new(),
-            declared,
-        };
+    /// Gives it an id and a time.
+    pub fn begin(&self, run: Run) -> Result<Held<'a>> {
+        let run = Run { id: format!("run-{}", random_hex(8)), started_at: now(), ..run };
         let number = self.stored()?.first().map_or(1, |latest| latest.number + 1);
-        let held = Held { project: self.0, run, corrections: Vec::new() };
+        let held = Held { project: self.0, run, corrections: Vec::new(), rehearsed: None };
         ensure_folder(&held.files())?;
         held.write(number).map(|()| held)
     }
@@ -92,14 +93,20 @@ impl<'a> Quarantine<'a> {
 
     /// Without `id`, the latest.
     pub fn open(&self, id: Option<&str>) -> Result<Held<'a>> {
-        let found = self.stored()?.into_iter().find(|it| id.is_none_or(|id| it.run.id == id));
         let named = id.map(|id| format!(" `{id:.40}`")).unwrap_or_default();
-        found
-            .map(|Stored { run, corrections, .. }| Held { project: self.0, run, corrections })
-            .ok_or_else(|| {
-                Code::NoSuchData
-                    .says(format!("the quarantine holds no run{named}"), NextStep::ListData)
-            })
+        self.find(|run| id.is_none_or(|id| run.id == id), &named)
+    }
+
+    pub fn proposed(&self, by: &Proposer) -> Result<Held<'a>> {
+        self.find(|run| run.proposed.as_ref() == Some(by), " of that action")
+    }
+
+    fn find(&self, is_it: impl Fn(&Run) -> bool, named: &str) -> Result<Held<'a>> {
+        let found = self.stored()?.into_iter().find(|stored| is_it(&stored.run));
+        let Stored { run, corrections, rehearsed, .. } = found.ok_or_else(|| {
+            Code::NoSuchData.says(format!("the quarantine holds no run{named}"), NextStep::ListData)
+        })?;
+        Ok(Held { project: self.0, run, corrections, rehearsed })
     }
 
     fn stored(&self) -> Result<Vec<Stored>> {
@@ -120,26 +127,37 @@ impl<'a> Quarantine<'a> {
 }
 
 impl Held<'_> {
+    /// Keeps what its rehearsal left, to be compared with.
+    pub fn take_rehearsal(&mut self, left: &Left) -> Result<()> {
+        let (mut run, folder) = (Run::default(), self.rehearsal());
+        Collector::new(&mut run, &folder, REHEARSED_BYTES).take(left)?;
+        self.rehearsed = Some(run.outputs);
+        Ok(())
+    }
+
     /// Call it once the run's processes have gone.
-    pub fn finish(mut self, ended: Ended) -> Result<Run> {
-        let Ended { ending, status, printed: [output, errors], written, code } = ended;
+    pub fn finish(
+        mut self,
+        Ended { ending, status, left, kept, copy, code }: Ended,
+    ) -> Result<Run> {
         let summary = match status {
             Some(0) => String::new(),
-            Some(status) => Known::new(
-                self.project.root(),
-                &self.run.command,
-                code,
-                stand_in_names(self.project)?,
-            )
-            .summary(&String::from_utf8_lossy(&errors), status),
+            Some(status) => {
+                let (root, names) = (self.project.root(), stand_in_names(self.project)?);
+                // The scripts are read from the project, since the run could write in its copies of them.
+                let errors = String::from_utf8_lossy(&left.printed[1])
+                    .replace(&*copy.to_string_lossy(), &root.to_string_lossy());
+                Known::new(root, &self.run.command, &code, names).summary(&errors, status)
+            }
             None => format!("The run {ending}.\n"),
         };
         let folder = self.files();
-        let mut collector = Collector::new(&mut self.run, &folder);
+        let mut collector = Collector::new(&mut self.run, &folder, MAX_RUN_BYTES);
         collector.take_text("failure.txt", summary.as_bytes())?;
-        collector.take_all(written)?;
-        collector.take_text("printed.txt", &output)?;
-        collector.take_text(ERRORS, &errors)?;
+        collector.take(&left)?;
+        if let Some((written, datasets)) = kept {
+            collector.take_datasets(self.project, &written, &datasets, status == Some(0));
+        }
         (self.run.ending, self.run.status) = (Some(ending), status);
         self.save().map(|()| self.run)
     }
@@ -148,7 +166,7 @@ impl Held<'_> {
         fs::remove_dir_all(self.folder()).map_err(storage("remove", &self.folder()))
     }
 
-    fn save(&self) -> Result<()> {
+    pub fn save(&self) -> Result<()> {
         let stored: Option<Stored> = read_versioned(&self.folder().join("run.json"))?;
         self.write(stored.map_or(0, |stored| stored.number))
     }
@@ -161,6 +179,7 @@ impl Held<'_> {
                 number,
                 run: self.run.clone(),
                 corrections: self.corrections.clone(),
+                rehearsed: self.rehearsed.clone(),
             }),
         )
     }
@@ -169,7 +188,11 @@ impl Held<'_> {
         self.project.data_folder().join("runs").join(&self.run.id)
     }
 
-    fn files(&self) -> PathBuf {
+    pub fn files(&self) -> PathBuf {
         self.folder().join("files")
+    }
+
+    fn rehearsal(&self) -> PathBuf {
+        self.folder().join("rehearsal")
     }
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use heartwood_project::private::{ensure_folder, read_versioned, storage};
 use heartwood_project::write_private;
 use heartwood_protocol::checks::{Checked, Correction, DeclaredOutput, Rule, Verdict};
-use heartwood_protocol::data::{Output, OutputReview, RunReview};
+use heartwood_protocol::data::{Output, OutputReview, Rehearsed, RunReview};
 use heartwood_protocol::{Code, Digest, Result, wire};
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +16,7 @@ use super::names::{numbered, plain_path};
 use super::{ERRORS, Held};
 use crate::check::{Checker, Context, Earlier, Fact};
 use crate::digest::digest;
+use crate::values::with_real_values;
 
 const MAX_COPIED_BYTES: u64 = 1 << 20;
 const MAX_CORRECTIONS: usize = 1000;
@@ -78,7 +79,23 @@ impl Held<'_> {
             declared: self.declared(&choice.output).cloned(),
             corrections: choice.corrections.clone(),
             suppressed: None,
+            rehearsed: self.rehearsed.as_ref().map(|_| match self.rehearsed(&choice.output.name) {
+                Some(then) if then.sha256 == choice.output.sha256 => Rehearsed::Same,
+                Some(_) => Rehearsed::Different,
+                None => Rehearsed::Absent,
+            }),
         }
+    }
+
+    fn rehearsed(&self, name: &str) -> Option<&Output> {
+        self.rehearsed.iter().flatten().find(|output| output.name == name)
+    }
+
+    /// What the rehearsal made under the name of the output with this digest, if that is small.
+    pub fn read_rehearsed(&self, sha256: &Digest) -> Option<Vec<u8>> {
+        let output = self.run.outputs.iter().find(|output| output.sha256 == *sha256)?;
+        let then = self.rehearsed(&output.name).filter(|then| then.bytes <= MAX_COPIED_BYTES)?;
+        std::fs::read(self.rehearsal().join(&then.name)).ok()
     }
 
     /// Up to `limit` bytes, and whether there are more.
@@ -166,8 +183,7 @@ impl Held<'_> {
             totals: if wants_copy { checker.totals()? } else { &[] },
             round: 0,
         };
-        let datasets =
-            Vec::from_iter(self.project.register()?.datasets.into_iter().map(|it| it.id));
+        let datasets = Vec::from_iter(with_real_values(self.project)?.into_iter().map(|it| it.id));
         // Another build may check otherwise.
         let build = Path::new("/proc/self/exe").metadata().and_then(|it| it.modified()).ok();
         let key = Digest::of(wire::line(&(build, output, rule, context, datasets)));

@@ -21,6 +21,7 @@ pub struct Staged {
 }
 
 pub struct Placed {
+    pub name: String,
     /// `None` if it has no files here.
     pub real: Option<PathBuf>,
     /// The file or folder that stands in for it.
@@ -44,11 +45,12 @@ impl Staged {
         let standing = Vec::from_iter(datasets.iter().map(|dataset| {
             let planted = Planted::<IgnoredAny>::of(project, dataset, register.generation());
             let overlay = planted.map(|it| store::folder(project, &dataset.id).join(it.folder));
-            (&dataset.id, is_too_fine(dataset, rule), overlay, project.references(dataset))
+            let is_withheld = is_too_fine(dataset, rule) || dataset.is_withheld(register);
+            (&dataset.id, is_withheld, overlay, project.references(dataset))
         }));
         let wanted = format!("{is_real} {standing:?}");
         let is_stale = !fs::read_to_string(&stamp).is_ok_and(|staged| staged == wanted);
-        let place = |(dataset, (_, is_too_fine, overlay, references)): (
+        let place = |(dataset, (_, is_withheld, overlay, references)): (
             &Dataset,
             (_, bool, Option<PathBuf>, Vec<&Path>),
         )| {
@@ -65,7 +67,7 @@ impl Staged {
                 // It has none if the project's state has been deleted since.
                 match store::files_folder(project, &dataset.id) {
                     _ if is_real => {}
-                    files if files.exists() && !is_too_fine => [files]
+                    files if files.exists() && !is_withheld => [files]
                         .iter()
                         .chain(&overlay)
                         .try_for_each(|files| copy_files(files, &copy))?,
@@ -76,13 +78,16 @@ impl Staged {
                     copy.join(file).parent().map(fs::create_dir_all).transpose()?;
                     symlink(real.join(file), copy.join(file))?;
                 }
-                let shown =
-                    if is_real { real.as_ref() } else { stand_in.exists().then_some(&stand_in) };
+                let shown = match is_real {
+                    true => Some(project.real_files(dataset)),
+                    false => stand_in.exists().then(|| stand_in.clone()),
+                };
                 shown.map(|shown| symlink(shown, link)).transpose()?;
             }
             let references =
                 references.iter().filter_map(|file| Some(real.as_ref()?.join(file))).collect();
-            Ok(Placed { real, stand_in: stand_in.exists().then_some(stand_in), references })
+            let stand_in = stand_in.exists().then_some(stand_in);
+            Ok(Placed { name: dataset.name.clone(), real, stand_in, references })
         };
         let stage = || {
             if is_stale {
@@ -164,7 +169,8 @@ pub fn require_stand_ins(project: &Project, datasets: &[Dataset]) -> Result<()> 
             format!("run `heartwood data add {name} {source}` to make a new one"),
         ));
     }
-    let is_lost = |dataset: &&Dataset| !store::files_folder(project, &dataset.id).exists();
+    let is_lost =
+        |it: &&Dataset| it.secret().is_none() && !store::files_folder(project, &it.id).exists();
     datasets.iter().find(is_lost).map_or(Ok(()), |Dataset { name, source, .. }| {
         Err(Code::NoSuchData.says(
             format!("the data `{name}` is still hidden, but its stand-in went with the project's `.heartwood`"),

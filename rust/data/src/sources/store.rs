@@ -5,12 +5,26 @@ use std::{fs, io};
 
 use heartwood_project::private::read_versioned;
 use heartwood_project::{Dataset, Project};
+use heartwood_protocol::Digest;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
+use super::files;
+
 pub(crate) const MAX_DATASETS: usize = 50;
 pub(crate) const LISTED_FILES: usize = 200;
+
+pub(crate) fn is_name(name: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
+    (1..=64).contains(&name.len()) && name.chars().all(is_plain) && !name.starts_with('-')
+}
+
+/// Has the indexes of its real values.
+pub(crate) fn index_folder(project: &Project, dataset: &Dataset) -> PathBuf {
+    let kept = dataset.secret().map(|secret| project.kept_folder().join(secret));
+    kept.unwrap_or_else(|| folder(project, &dataset.id))
+}
 
 pub(crate) fn folder(project: &Project, id: &str) -> PathBuf {
     project.dataset_folder(id)
@@ -61,13 +75,12 @@ pub fn stand_in_files(project: &Project, dataset: &Dataset) -> Vec<String> {
 
 /// Whether the data has changed since its stand-in was made.
 pub fn is_out_of_date(project: &Project, dataset: &Dataset) -> bool {
-    let members =
-        dataset.path().and_then(|path| super::files::members(&project.root().join(path)).ok());
-    dataset
-        .fingerprint
-        .as_ref()
-        .zip(members)
-        .is_some_and(|(then, now)| *then != super::files::fingerprint(&now))
+    dataset.fingerprint.as_ref().zip(look(project, dataset)).is_some_and(|(then, now)| *then != now)
+}
+
+/// Of the names, sizes and times of a declared dataset's files, as they are now.
+pub fn look(project: &Project, dataset: &Dataset) -> Option<Digest> {
+    files::members(&project.root().join(dataset.path()?)).ok().map(|it| files::fingerprint(&it))
 }
 
 /// Copies a file, or a folder's files and folders. It follows no link, and keeps no time.

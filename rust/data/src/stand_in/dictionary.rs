@@ -143,10 +143,14 @@ impl Dictionary {
 /// Of all the stand-ins' files and columns.
 pub(crate) fn stand_in_names(project: &Project) -> Result<HashSet<String>> {
     let mut names = HashSet::new();
-    for dataset in project.register()?.datasets {
-        let files = stand_in_files(project, &dataset).into_iter();
+    let register = project.register()?;
+    for dataset in register.datasets.iter().filter(|dataset| !dataset.is_withheld(&register)) {
+        if dataset.secret().is_some() {
+            names.extend(crate::kept::headings(project, dataset).concat());
+        }
+        let files = stand_in_files(project, dataset).into_iter();
         names.extend(files.filter_map(|file| file.rsplit('/').next().map(str::to_owned)));
-        let tables = Dictionary::of(project, &dataset)?.into_iter().flat_map(|it| it.tables);
+        let tables = Dictionary::of(project, dataset)?.into_iter().flat_map(|it| it.tables);
         names.extend(tables.flat_map(|table| table.columns).map(|column| column.name));
     }
     names.remove("");

@@ -7,12 +7,12 @@ use std::{fs, io};
 use heartwood_project::private::{ensure_folder, read_versioned, storage};
 use heartwood_project::{Dataset, Project, Reference, Source, write_private};
 use heartwood_protocol::data::{Draft, NewDataset};
-use heartwood_protocol::{Code, Diagnostic, Digest, Result, random_hex, wire};
+use heartwood_protocol::{Code, Diagnostic, Digest, Result, wire};
 use serde::{Deserialize, Serialize};
 
 use crate::profile::{Profile, Table, Watcher, profile};
 use crate::sources::files::{self, Member};
-use crate::sources::store::{LISTED_FILES, MAX_DATASETS, files_folder, folder};
+use crate::sources::store::{LISTED_FILES, MAX_DATASETS, files_folder, folder, is_name};
 use crate::stand_in::dictionary::{Dictionary, Keeping};
 use crate::stand_in::invent::{self, Inventor, Written};
 use crate::stand_in::own;
@@ -45,22 +45,10 @@ pub struct Prepared {
 /// Reads the data once. If it has been declared before, what was chosen then holds where it still can.
 pub fn inspect(project: &Project, wanted: &NewDataset, watcher: Watcher) -> Result<Prepared> {
     let real = project.admit_data(&project.typed_path(&wanted.path))?;
+    let path = real.strip_prefix(project.root()).unwrap_or(&real).to_owned();
     let dataset = Dataset {
-        name: wanted.name.clone(),
-        source: Source::Files {
-            path: real.strip_prefix(project.root()).unwrap_or(&real).to_owned(),
-        },
-        id: random_hex(8),
         has_own_stand_in: wanted.stand_in.is_some(),
-        shared_by: project.rule(None)?.least_shared(),
-        confirmation: project.confirmation()?,
-        tables: Vec::new(),
-        kept_levels: Vec::new(),
-        kept_columns: 0,
-        unindexed: 0,
-        references: Vec::new(),
-        notes: Vec::new(),
-        fingerprint: None,
+        ..Dataset::new(project, &wanted.name, Source::Files { path })?
     };
     refuse_conflicts(project, &dataset)?;
     if !wanted.references.is_empty() && (dataset.has_own_stand_in || !real.is_dir()) {
@@ -176,11 +164,7 @@ fn draft(
 }
 
 fn refuse_conflicts(project: &Project, new: &Dataset) -> Result<()> {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
-    if !(1..=64).contains(&new.name.len())
-        || !new.name.chars().all(is_plain)
-        || new.name.starts_with('-')
-    {
+    if !is_name(&new.name) {
         return Err(Code::BadDataset.says(
             format!("`{:.70}` cannot be a dataset's name", new.name),
             "use up to 64 letters (a to z), digits, `-` and `_`",
@@ -280,11 +264,11 @@ pub fn remove(project: &Project, name: &str) -> Result<()> {
     replace(project, name, None, false)
 }
 
-fn replace(project: &Project, name: &str, new: Option<Dataset>, withdraws: bool) -> Result<()> {
+/// Puts `new` in the register, in place of any dataset of that name.
+pub fn replace(project: &Project, name: &str, new: Option<Dataset>, withdraws: bool) -> Result<()> {
     let mut old = None;
     project.hide(withdraws, |register| {
         old = register.datasets.extract_if(.., |old| old.name == name).next();
-
         register.datasets.extend(new);
     })?;
     old.iter().for_each(|old| drop(fs::remove_dir_all(folder(project, &old.id))));

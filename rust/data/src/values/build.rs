@@ -17,7 +17,7 @@ use crate::columns::keys::{Chosen, FirstRows, Joins, Keys};
 use crate::formats::{Reading, Source};
 use crate::sources::files::{self, Member};
 use crate::sources::store;
-use crate::{formats, identifiers, names};
+use crate::{formats, identifiers, kept, names};
 
 const FILE: &str = "values";
 const PARTS: usize = 256;
@@ -32,24 +32,26 @@ const NAMES: &str = "surname lastname firstname forename given family last first
 
 /// Builds the index of each dataset that has none yet. The checks would otherwise wait for that.
 pub fn index_values(project: &Project) -> Result<()> {
-    project
-        .register()?
-        .datasets
-        .iter()
-        .try_for_each(|dataset| Index::of(project, dataset).map(drop))
+    with_real_values(project)?.iter().try_for_each(|dataset| Index::of(project, dataset).map(drop))
+}
+
+/// All datasets but those that a run has yet to fill.
+pub(crate) fn with_real_values(project: &Project) -> Result<Vec<Dataset>> {
+    let mut datasets = project.register()?.datasets;
+    datasets.retain(|dataset| dataset.secret().is_none() || project.real_files(dataset).exists());
+    Ok(datasets)
 }
 
 impl Index {
     /// Waits for whoever is building it, or builds it.
     pub(crate) fn of(project: &Project, dataset: &Dataset) -> Result<Self> {
-        let home = store::folder(project, &dataset.id);
+        let home = store::index_folder(project, dataset);
         let mut path = home.join(FILE);
         if !path.exists() {
             let _alone = File::open(&home)
                 .and_then(|it| it.lock().map(|()| it))
                 .map_err(storage("lock", &home))?;
-            let members =
-                dataset.path().and_then(|real| files::members(&project.root().join(real)).ok());
+            let members = files::members(&project.real_files(dataset)).ok();
             let public = project.references(dataset);
             let members = members.map(|all| {
                 Vec::from_iter(all.into_iter().filter(|it| !public.contains(&&*it.name)))
@@ -59,6 +61,9 @@ impl Index {
                 path.set_extension("partial");
             }
             if !path.exists() {
+                if let Some(members) = members.as_ref().filter(|_| dataset.secret().is_some()) {
+                    kept::index_identifiers(&home, dataset, members)?;
+                }
                 let work = home.join("work");
                 let built = build(&home, &work, members).and_then(|built| fs::rename(built, &path));
                 let _ = fs::remove_dir_all(&work);

@@ -7,5 +7,6 @@ mod search;
 mod spelling;
 
 pub use self::build::index_values;
+pub(crate) use self::build::with_real_values;
 pub(crate) use self::index::Index;
 pub(crate) use self::search::{Match, Search, Source, Trust};

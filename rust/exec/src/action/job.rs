@@ -7,8 +7,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use heartwood_planner::{is_slurm_name, slurm_minutes};
-use heartwood_project::Deployment;
+use heartwood_project::{Deployment, Terms};
 use heartwood_protocol::jobs::JobPlace;
+use heartwood_protocol::{Code, Diagnostic, Permission};
 use serde::{Deserialize, Serialize};
 
 use super::Arguments;
@@ -61,8 +62,25 @@ impl JobCall {
         if self.slurm.is_some() { JobPlace::Slurm } else { JobPlace::Local }
     }
 
-    pub(crate) fn wants_gpus(&self) -> bool {
-        self.slurm.iter().any(|flags| flags.contains("--gpus=") || flags.contains("--gres=gpu"))
+    /// Refuses what it would not get.
+    pub(crate) fn admit(&self, terms: &Terms) -> Result<(), Diagnostic> {
+        let allowed = self.time(&terms.deployment).as_secs();
+        let wants_gpus =
+            self.slurm.iter().any(|it| it.contains("--gpus=") || it.contains("--gres=gpu"));
+        if self.timeout.is_some_and(|asked| asked > allowed) {
+            return Err(Code::JobRefused.says(
+                format!(
+                    "the job asks for more time than the {allowed} seconds that the policy allows"
+                ),
+                "ask for less, or split the work",
+            ));
+        } else if wants_gpus && !terms.permissions.contains(&Permission::Gpu) {
+            return Err(Code::JobRefused.says(
+                "the job asks for GPUs, which this project's sandbox would hide from it",
+                "the researcher can allow them with `heartwood sandbox allow --gpu`",
+            ));
+        }
+        Ok(())
     }
 
     /// How long it may run here.
@@ -72,6 +90,10 @@ impl JobCall {
     }
 
     pub fn title(&self) -> String {
+        format!("Start a background job {}", self.terms())
+    }
+
+    pub(super) fn terms(&self) -> String {
         let place = if self.slurm.is_some() { "through Slurm" } else { "on this computer" };
         let time = match self.timeout {
             None => String::new(),
@@ -79,7 +101,7 @@ impl JobCall {
             Some(seconds) if seconds % 60 == 0 => format!(", for up to {} min", seconds / 60),
             Some(seconds) => format!(", for up to {seconds} s"),
         };
-        format!("Start a background job {place}{time}")
+        format!("{place}{time}")
     }
 
     pub fn request(&self) -> Option<String> {

@@ -9,11 +9,11 @@ mod file_editor;
 mod job;
 pub mod notebook;
 mod output;
+mod real;
 
 use std::path::Path;
 
 use heartwood_protocol::Tool;
-use heartwood_protocol::checks::DeclaredOutput;
 use notebook::{CellEdit, CellType};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -24,6 +24,7 @@ pub use file_editor::FileRequest;
 pub use file_editor::{file_tool_main, refusal};
 pub use job::{JobCall, LONGEST};
 pub use output::BoundedOutput;
+pub use real::RealCall;
 
 /// Linux refuses a longer argument.
 const MAX_COMMAND_BYTES: usize = (128 << 10) - 1;
@@ -35,7 +36,7 @@ pub enum Call {
     File(FileCall),
     Job(JobCall),
     Browser(BrowserCall),
-    DataRun { command: String, timeout: Option<u64>, outputs: Vec<DeclaredOutput> },
+    DataRun(RealCall),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -84,10 +85,7 @@ impl Call {
             Some(Tool::Terminal) => {
                 arguments.command().map(|(command, timeout)| Self::Terminal { command, timeout })
             }
-            Some(Tool::DataRun) => {
-                let ((command, timeout), outputs) = (arguments.command()?, arguments.outputs()?);
-                Ok(Self::DataRun { command, timeout, outputs })
-            }
+            Some(Tool::DataRun) => RealCall::read(arguments.0).map(Self::DataRun),
             Some(Tool::Job) => JobCall::read(&arguments).map(Self::Job),
             Some(Tool::Browser) => BrowserCall::read(&arguments).map(Self::Browser),
             Some(Tool::FileEditor) => arguments.file_editor().map(Self::File),
@@ -102,7 +100,7 @@ impl Call {
     pub fn may_write(&self) -> bool {
         !matches!(
             self,
-            Self::DataRun { .. }
+            Self::DataRun(_)
                 | Self::Browser(BrowserCall { command: None, .. })
                 | Self::File(FileCall {
                     operation: Operation::View { .. } | Operation::Read { .. },
@@ -124,7 +122,7 @@ impl Call {
     pub fn command(&self) -> Option<&str> {
         match self {
             Self::Terminal { command, .. }
-            | Self::DataRun { command, .. }
+            | Self::DataRun(RealCall { work: JobCall { command, .. }, .. })
             | Self::Job(JobCall { command, .. }) => Some(command),
             Self::Browser(call) => call.command.as_deref(),
             Self::File(_) => None,
@@ -134,16 +132,12 @@ impl Call {
     /// The arguments that take effect, and no others.
     pub fn arguments(&self) -> Value {
         match self {
-            Self::Terminal { command, timeout } | Self::DataRun { command, timeout, .. } => {
+            Self::Terminal { command, timeout } => {
                 let mut arguments = json!({ "command": command });
                 timeout.iter().for_each(|seconds| arguments["timeout"] = json!(seconds));
-                if let Self::DataRun { outputs, .. } = self
-                    && !outputs.is_empty()
-                {
-                    arguments["outputs"] = json!(outputs);
-                }
                 arguments
             }
+            Self::DataRun(call) => call.arguments(),
             Self::File(call) => json!(call),
             Self::Job(call) => json!(call),
             Self::Browser(call) => json!(call),
@@ -259,6 +253,14 @@ impl Arguments<'_> {
             .as_str()
             .map(str::to_owned)
             .ok_or_else(|| format!("`{name}` is required, as a string"))
+    }
+
+    fn flag(&self, name: &str) -> Result<Option<bool>, String> {
+        let given = &self.0[name];
+        let flag = given.as_bool().or_else(|| given.as_str()?.to_lowercase().parse().ok());
+        (flag.is_some() || given.is_null())
+            .then_some(flag)
+            .ok_or(format!("`{name}` must be true or false"))
     }
 
     fn range(&self) -> Result<Option<(i64, i64)>, String> {

@@ -11,25 +11,32 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use heartwood_planner::Environment;
-use heartwood_project::private::{Kind, ensure_folder, present, read_versioned, storage};
+use heartwood_project::private::{
+    Kind, ensure_folder, present, read_up_to, read_versioned, storage,
+};
 use heartwood_project::{Project, now, write_private};
-use heartwood_protocol::data::DataAccess;
+use heartwood_protocol::data::{DataAccess, Proposer};
 use heartwood_protocol::jobs::JobState;
 use heartwood_protocol::provenance::Trace;
-use heartwood_protocol::{ActionId, JobName, Result, SandboxTier, SessionId, wire};
+use heartwood_protocol::{ActionId, Handover, JobName, Result, SandboxTier, SessionId, wire};
 use serde::{Deserialize, Serialize};
 
 use crate::action::JobCall;
+use crate::workplace::RealOrder;
 
 /// The most of a log that one request returns.
 const LOG_BYTES: u64 = 64 << 10;
+
+/// A reader of version 1 would send the log of a job on the real data to the model.
+const REAL_VERSION: u32 = 2;
 
 /// What was allowed, and on what terms.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct JobSpec {
     pub version: u32,
-    pub session: SessionId,
-    pub action: ActionId,
+    /// `None` for a run on the real data that the researcher started.
+    pub session: Option<SessionId>,
+    pub action: Option<ActionId>,
     pub call: JobCall,
     pub submitted_at: String,
     /// Of the project. A job that came with a copied folder is another project's.
@@ -39,11 +46,46 @@ pub(crate) struct JobSpec {
     pub environment: BTreeMap<String, String>,
     /// For Slurm's own programs.
     pub cluster: Option<Environment>,
+    pub real: Option<RealOrder>,
+}
+
+impl JobSpec {
+    /// With no data, and an empty environment.
+    pub(crate) fn new(
+        project: &Project,
+        wanted_tier: Option<SandboxTier>,
+        handover: &Handover,
+        call: &JobCall,
+        by: Option<Proposer>,
+    ) -> Result<Self> {
+        let (session, action) = by.map(|by| (by.session_id, by.action)).unzip();
+        Ok(Self {
+            version: 1,
+            session,
+            action,
+            call: call.clone(),
+            submitted_at: now(),
+            confirmation: project.confirmation()?,
+            data: DataAccess::None,
+            wanted_tier,
+            environment: BTreeMap::new(),
+            cluster: call.slurm.as_ref().map(|_| Environment::new(handover).for_slurm()),
+            real: None,
+        })
+    }
+
+    pub(super) fn ends_with_service(&self) -> bool {
+        self.cluster.is_none() && self.real.is_none()
+    }
+
+    pub(crate) fn on_real_data(self, real: RealOrder) -> Self {
+        Self { version: REAL_VERSION, data: DataAccess::Real, real: Some(real), ..self }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct End {
-    version: u32,
+    pub(super) version: u32,
     pub at: String,
     pub state: JobState,
     pub detail: String,
@@ -63,6 +105,8 @@ pub(super) enum Mark {
     Cancelled,
     /// The session has been shown its end.
     Reported,
+    /// Its run on the real data has been recorded as ended.
+    Settled,
 }
 
 impl End {
@@ -110,7 +154,7 @@ impl Folder {
     }
 
     pub(super) fn order(&self) -> Result<Option<JobSpec>> {
-        read_versioned(&self.path.join("order.json"))
+        read_up_to(&self.path.join("order.json"), REAL_VERSION.into())
     }
 
     /// Those that were loaded when the job was allowed.
@@ -229,6 +273,7 @@ impl Folder {
         self.path.join(match mark {
             Mark::Cancelled => "cancelled",
             Mark::Reported => "reported",
+            Mark::Settled => "settled",
         })
     }
 

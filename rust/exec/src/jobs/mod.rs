@@ -26,6 +26,7 @@ pub(crate) use self::folder::JobSpec;
 use self::folder::{Folder, Mark};
 pub use self::runner::job_main;
 use crate::action::BoundedOutput;
+use crate::workplace::RealOrder;
 
 /// How long a cancelled job is waited for.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -39,7 +40,7 @@ pub struct Jobs {
 struct State {
     active: BTreeMap<JobName, Active>,
     /// Those that have ended, and whose sessions may not know.
-    unreported: BTreeMap<JobName, SessionId>,
+    unreported: BTreeMap<JobName, Option<SessionId>>,
 }
 
 impl Jobs {
@@ -57,9 +58,17 @@ impl Jobs {
         Ok(Self { project: project.clone(), state: Mutex::new(state) })
     }
 
-    /// Of those that are queued or running.
+    /// Of those that are queued or running, and can change the project.
     pub fn count(&self) -> usize {
-        self.state().active.len()
+        self.state().active.values().filter(|job| job.order.real.is_none()).count()
+    }
+
+    pub fn has_real(&self) -> bool {
+        self.state().active.values().any(|job| job.order.real.is_some())
+    }
+
+    pub fn is_active(&self, name: &JobName) -> bool {
+        self.state().active.contains_key(name)
     }
 
     /// A local job keeps the service from falling idle. One in Slurm does not need it.
@@ -69,17 +78,13 @@ impl Jobs {
 
     /// Refuses `what` while there are jobs: any, or those of one session.
     pub fn refuse_during(&self, what: &str, session: Option<&SessionId>) -> Result<()> {
-        let state = self.state();
-        let jobs =
-            state.active.values().filter(|job| session.is_none_or(|id| *id == job.order.session));
-        let names: Vec<_> = jobs.map(|job| job.folder.name.as_str()).collect();
-        if names.is_empty() {
-            return Ok(());
-        }
-        Err(Code::JobsRunning.says(
-            format!("{what} has to wait for the jobs that are under way: {}", names.join(", ")),
-            "try again when they have ended, or run `heartwood jobs cancel JOB`",
-        ))
+        self.state()
+            .refuse(what, |order| session.is_none_or(|id| order.session.as_ref() == Some(id)))
+    }
+
+    /// Refuses `what` while there are jobs on the real data, or else while there are others.
+    pub fn refuse_beside(&self, what: &str, are_real: bool) -> Result<()> {
+        self.state().refuse(what, |order| order.real.is_some() == are_real)
     }
 
     pub fn needs_survey(&self) -> bool {
@@ -104,7 +109,7 @@ impl Jobs {
     }
 
     /// The jobs that have ended, until each is [`Self::reported`].
-    pub fn unreported(&self) -> Vec<(JobName, SessionId)> {
+    pub fn unreported(&self) -> Vec<(JobName, Option<SessionId>)> {
         self.state().unreported.clone().into_iter().collect()
     }
 
@@ -114,7 +119,21 @@ impl Jobs {
         self.state().unreported.remove(name);
     }
 
-    /// How it ended and what it printed, once it has ended.
+    /// Has `work` done once for a job on the real data that has ended. Says whether that was now.
+    pub(crate) fn settle(
+        &self,
+        name: &JobName,
+        work: impl FnOnce(RealOrder, End) -> Result<()>,
+    ) -> Result<bool> {
+        let folder = self.folder(name);
+        let ended = folder.order()?.and_then(|order| order.real).zip(folder.end()?);
+        let Some((order, end)) = ended.filter(|_| !folder.is(Mark::Settled)) else {
+            return Ok(false);
+        };
+        work(order, end).and_then(|()| folder.set(Mark::Settled)).map(|()| true)
+    }
+
+    /// How it ended and what it printed, once it has ended. Of one on the real data, only how.
     pub fn result(&self, name: &JobName, redactor: &Redactor) -> Result<Option<(End, String)>> {
         if self.state().active.contains_key(name) {
             return Ok(None);
@@ -123,6 +142,9 @@ impl Jobs {
         let end = folder
             .end()?
             .unwrap_or_else(|| End::not_started("Heartwood ended before it was submitted"));
+        if folder.order()?.is_none_or(|order| order.real.is_some()) {
+            return Ok(Some((End { trace: None, ..end }, String::new())));
+        }
         let (mut output, mut redacting) = (BoundedOutput::default(), redactor.stream());
         if let Ok(mut log) = folder.open("log") {
             let mut buffer = vec![0; 64 << 10];
@@ -141,7 +163,10 @@ impl Jobs {
             .into_iter()
             .map(|(folder, order)| self.describe(&folder, order))
             .collect::<Result<Vec<_>>>()?;
-        jobs.sort_by(|a, b| (&b.submitted_at, b.action.0).cmp(&(&a.submitted_at, a.action.0)));
+        jobs.sort_by(|a, b| {
+            (&b.submitted_at, b.action.map(|it| it.0))
+                .cmp(&(&a.submitted_at, a.action.map(|it| it.0)))
+        });
         Ok(jobs)
     }
 
@@ -195,18 +220,30 @@ impl Jobs {
 
     /// Deletes the logs of a session that has no job under way.
     pub fn forget_session(&self, session: &SessionId) -> Result<()> {
-        self.state().unreported.retain(|_, own| own != session);
+        self.forget(|order| order.session.as_ref() == Some(session))
+    }
+
+    /// Deletes the log of a run on the real data that has ended.
+    pub fn forget_run(&self, run: &str) -> Result<()> {
+        self.forget(|order| order.real.as_ref().is_some_and(|real| real.run == run))
+    }
+
+    fn forget(&self, is_it: impl Fn(&JobSpec) -> bool) -> Result<()> {
         let found = Folder::all(&self.project)?;
-        let mut own = found.iter().filter(|(_, order)| order.session == *session);
-        own.try_for_each(|(Folder { path, .. }, _)| {
+        found.iter().filter(|(_, order)| is_it(order)).try_for_each(|(Folder { name, path }, _)| {
+            self.state().unreported.remove(name);
             std::fs::remove_dir_all(path).map_err(storage("remove", path))
         })
     }
 
-    /// Ends the local jobs, and waits until their processes have gone.
+    /// Ends the local jobs, and waits until their processes have gone. Those on the real data go on.
     pub fn close(&self) {
-        let mut children: Vec<_> =
-            self.state().active.values_mut().filter_map(|job| job.child.take()).collect();
+        let mut children: Vec<_> = self
+            .state()
+            .active
+            .values_mut()
+            .filter_map(|job| job.child.take_if(|_| job.order.real.is_none()))
+            .collect();
         children.iter_mut().for_each(|child| drop(child.stdin.take()));
         children.iter_mut().for_each(|child| drop(child.wait()));
     }
@@ -229,6 +266,7 @@ impl Jobs {
             name,
             session_id: order.session,
             action: order.action,
+            run: order.real.map(|real| real.run),
             place: order.call.place(),
             command: order.call.command,
             slurm_id: folder.slurm_id(),
@@ -255,6 +293,20 @@ impl Jobs {
             unreported.insert(name, job.order.session);
         }
         state
+    }
+}
+
+impl State {
+    fn refuse(&self, what: &str, is_in_the_way: impl Fn(&JobSpec) -> bool) -> Result<()> {
+        let jobs = self.active.values().filter(|job| is_in_the_way(&job.order));
+        let names: Vec<_> = jobs.map(|job| job.folder.name.as_str()).collect();
+        if names.is_empty() {
+            return Ok(());
+        }
+        Err(Code::JobsRunning.says(
+            format!("{what} has to wait for the jobs that are under way: {}", names.join(", ")),
+            "try again when they have ended, or run `heartwood jobs cancel JOB`",
+        ))
     }
 }
 

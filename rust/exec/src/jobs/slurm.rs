@@ -28,12 +28,13 @@ pub(super) enum SlurmState {
     Gone(Option<String>),
 }
 
-/// Returns Slurm's number for the job.
+/// Returns Slurm's number for the job, which waits for those whose numbers are in `after`.
 pub(super) fn submit(
     cluster: &Environment,
     root: &Path,
     folder: &Folder,
     call: &JobCall,
+    after: &[String],
 ) -> io::Result<String> {
     let own = std::env::current_exe().ok().filter(|own| own.is_file());
     let own = own.ok_or_else(|| io::Error::other("Heartwood was upgraded while it was running"))?;
@@ -54,6 +55,7 @@ pub(super) fn submit(
         .args(["--parsable", "--no-requeue", "--export=NONE", "--nodes=1", "--ntasks=1"])
         .args([format!("--job-name={}", name(&folder.name)), format!("--output={LOG}")])
         .args(call.slurm.iter().flat_map(|flags| flags.split(' ')))
+        .args((!after.is_empty()).then(|| format!("--dependency=afterany:{}", after.join(":"))))
         .arg("--chdir")
         .arg(&folder.path)
         .args(["--wrap", &script]);

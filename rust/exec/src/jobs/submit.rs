@@ -13,6 +13,7 @@ use super::folder::{End, JobSpec, Mark};
 use super::{Jobs, slurm};
 
 impl Jobs {
+    /// `limit` is of concurrent actions, among which jobs on the real data do not count.
     pub(crate) fn submit(
         &self,
         name: &JobName,
@@ -24,18 +25,30 @@ impl Jobs {
         let job = Active::new(folder.clone(), order.clone(), true);
         {
             let mut state = self.state();
+            // One of each kind on one node would share its locks and ports for days.
+            if state.active.values().any(|other| other.order.real.is_some() != order.real.is_some())
+            {
+                return Err(Code::JobsRunning.says(
+                    "the job was not started: a job on the real data and another cannot be under way together",
+                    "try again when the other has ended",
+                ));
+            }
             // One place is kept, or the next action could wait for days.
-            if state.active.len() + 1 >= limit as usize {
+            if order.real.is_none() && state.active.len() + 1 >= limit as usize {
                 return Err(too_many(state.active.len(), limit));
             }
             folder.create(&order, skills)?;
             state.active.insert(folder.name.clone(), job);
         }
+        let after = order.real.iter().flat_map(|real| &real.after);
+        let after = Vec::from_iter(after.filter_map(|job| self.folder(job).slurm_id()));
         let started = match &order.cluster {
             None => self.spawn(&folder.name).map(Some),
-            Some(cluster) => slurm::submit(cluster, self.project.root(), &folder, &order.call)
-                .map(|id| folder.note_slurm_id(&id))
-                .map(|()| None),
+            Some(cluster) => {
+                slurm::submit(cluster, self.project.root(), &folder, &order.call, &after)
+                    .map(|id| folder.note_slurm_id(&id))
+                    .map(|()| None)
+            }
         };
         let (child, failure) =
             started.map_or_else(|error| (None, Some(error)), |child| (child, None));

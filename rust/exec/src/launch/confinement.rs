@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use heartwood_data::Staged;
+use heartwood_data::{Placed, Staged};
 use heartwood_project::private::storage;
-use heartwood_project::{Grant, HostRule, ModelSettings, Project, Terms};
-use heartwood_protocol::data::{DATA_VARIABLE, DataAccess, OUTPUT_VARIABLE};
+use heartwood_project::{Dataset, Grant, HostRule, ModelSettings, Project, Terms};
+use heartwood_protocol::data::{DATA_VARIABLE, DataAccess, KEEP_VARIABLE, OUTPUT_VARIABLE};
 use heartwood_protocol::{Code, Denial, Handover, Permission, Result, SandboxTier};
 use heartwood_sandbox::{
     Access, Cap, Caps, Ending, Footprint, Grants, Input, Job, Method, Policy, Program, Report,
@@ -44,7 +44,8 @@ pub enum RunsFor<'a> {
     Nothing,
     /// The actions of this model, or of none.
     Route(Option<&'a ModelSettings>),
-    RealRun,
+    /// With these in place of the project's kept datasets.
+    RealRun(&'a [Dataset]),
 }
 
 /// What a worker has beyond the system, its own environment and a scratch folder.
@@ -83,12 +84,16 @@ impl Confinement {
         mut environment: BTreeMap<String, String>,
         runs_for: RunsFor,
     ) -> Result<Self> {
-        let terms = project.terms()?;
+        let mut terms = project.terms()?;
+        if let RunsFor::RealRun(kept) = runs_for {
+            terms.register.datasets.retain(|dataset| dataset.secret().is_none());
+            terms.register.datasets.extend_from_slice(kept);
+        }
         let register = &terms.register;
         let data = match runs_for {
             RunsFor::Nothing => register.access(false),
             RunsFor::Route(model) => register.access(project.is_approved(register, model)?),
-            RunsFor::RealRun => DataAccess::Real,
+            RunsFor::RealRun(_) => DataAccess::Real,
         };
         let staged = match runs_for {
             _ if register.datasets.is_empty() => None,
@@ -112,7 +117,11 @@ impl Confinement {
         scratch.mend();
         environment.extend(UNATTENDED.map(|(name, value)| (name.to_owned(), value.to_owned())));
         let for_data = staged.iter().flat_map(|staged| {
-            [(DATA_VARIABLE, staged.by_name.clone()), (OUTPUT_VARIABLE, scratch.output())]
+            [
+                (DATA_VARIABLE, staged.by_name.clone()),
+                (OUTPUT_VARIABLE, scratch.output()),
+                (KEEP_VARIABLE, scratch.keep()),
+            ]
         });
         for (name, folder) in for_data.chain([(skills::VARIABLE, scratch.skills())]) {
             environment.insert(name.to_owned(), folder.to_string_lossy().into_owned());
@@ -129,10 +138,18 @@ impl Confinement {
             )
         })?;
         own.iter().for_each(|own| policy.allow_reading(own));
-        match (runs_for, staged) {
-            (RunsFor::RealRun, _) => policy.freeze_project(),
-            _ if data != DataAccess::StandIn => {}
-            (_, Some(Staged { datasets, .. })) => {
+        match staged {
+            _ if data == DataAccess::Real => {
+                let kept = register.datasets.iter().filter(|dataset| dataset.secret().is_some());
+                let filled = kept.map(|it| project.real_files(it)).filter(|files| files.exists());
+                filled.for_each(|files| policy.grant(files, Access::Read));
+            }
+            _ if data == DataAccess::None => {}
+            Some(Staged { datasets, .. }) => {
+                for Placed { name, real, stand_in, .. } in &datasets {
+                    let places = stand_in.iter().flat_map(|own| real.iter().chain([own]));
+                    policy.stand_ins.extend(places.map(|place| (place.clone(), name.clone())));
+                }
                 let covered =
                     datasets.iter().filter_map(|it| Some((it.real.clone()?, it.stand_in.clone())));
                 conceal(&mut policy, project, covered.collect())?;
@@ -142,7 +159,7 @@ impl Confinement {
                     .for_each(|file| policy.disclose(file));
             }
             // The self-test has to work when data has gone, or nobody could say that it has.
-            (_, None) => conceal(
+            None => conceal(
                 &mut policy,
                 project,
                 real.into_iter()
@@ -152,7 +169,7 @@ impl Confinement {
             )?,
         }
         policy.visibility = match runs_for {
-            RunsFor::RealRun => None,
+            RunsFor::RealRun(_) => None,
             RunsFor::Nothing => Some(project.visibility(&terms, register.access(true))),
             RunsFor::Route(_) => {
                 project.ensure_made_log().map(|()| Some(project.visibility(&terms, data)))?
@@ -213,6 +230,14 @@ impl Confinement {
         }
         self.policy.move_to(copy);
         self.terms.permissions.retain(|permission| !matches!(permission, Permission::Host(_)));
+    }
+
+    /// Lets jobs write in `folder`, a real path, which they find in this variable.
+    pub(crate) fn write_in(&mut self, variable: &str, folder: PathBuf) {
+        for environment in &mut self.environments {
+            environment.insert(variable.to_owned(), folder.to_string_lossy().into_owned());
+        }
+        self.policy.grant(folder, Access::Write);
     }
 
     /// The environment as the client had it.

@@ -10,6 +10,7 @@ use heartwood_protocol::{Actor, Code, Result};
 
 use super::records::{self, Recorded};
 use crate::action::notebook;
+use crate::real::Earlier;
 use crate::trace::fingerprint::{self, are_same, is_current};
 
 const MAX_STEPS: usize = 100;
@@ -23,8 +24,10 @@ pub(super) struct Lineage {
     pub steps: Vec<Recorded>,
     /// What the steps read and none of them made, each with whether it is still the same.
     pub sources: Vec<Used>,
+    /// For a release, its steps as runs on the real data.
+    pub stages: Vec<Earlier>,
     released_by: Option<Actor>,
-    release: Option<heartwood_protocol::Grounds>,
+    pub release: Option<heartwood_protocol::Grounds>,
 }
 
 pub fn why(project: &Project, path: &str) -> Result<Provenance> {
@@ -94,14 +97,17 @@ impl Lineage {
         // A table from the stand-in can equal the real one, and a release is then the better account.
         let is_released =
             path.starts_with(heartwood_protocol::data::RELEASED_FOLDER) || exact.is_none();
-        if let Some(((run, actor, release), file)) = released.zip(now).filter(|_| is_released) {
+        if let Some((release, file)) = released.zip(now).filter(|_| is_released) {
+            let (stages, steps): (_, Vec<Recorded>) = release.stages.into_iter().unzip();
+            let read = steps.iter().flat_map(|recorded| &recorded.trace.read);
             return Ok(Self {
                 file,
                 path: path.to_owned(),
-                steps: vec![run],
-                sources: Vec::new(),
-                released_by: Some(actor),
-                release,
+                sources: read.map(|file| standing(root, file)).collect(),
+                steps,
+                stages,
+                released_by: Some(release.actor),
+                release: release.grounds,
             });
         }
         let (last, made) = exact
@@ -156,13 +162,21 @@ impl Lineage {
         let mut places = 0..;
         all.retain(|_| places.next().is_some_and(|at| needed.contains(&at)));
         let path = path.to_owned();
-        Ok(Self { file: left, path, steps: all, sources, released_by: None, release: None })
+        Ok(Self {
+            file: left,
+            path,
+            steps: all,
+            sources,
+            stages: Vec::new(),
+            released_by: None,
+            release: None,
+        })
     }
 
     /// Why there is nothing to run again, or nothing to compare with.
     pub(super) fn obstacle(&self, root: &Path) -> Option<&'static str> {
         if self.released_by.is_some() {
-            Some("it came from a run on the real data, whose outputs go only to the quarantine")
+            None
         } else if !self.steps.iter().any(Recorded::runs_code) {
             Some("the agent wrote it directly, so there is no code to run again")
         } else if self.sources.iter().any(|source| source.replaced) {

@@ -3,6 +3,7 @@
 
 mod lineage;
 mod records;
+mod released;
 mod reproduce;
 
 pub use self::lineage::{code_of_run, why};

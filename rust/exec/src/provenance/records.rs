@@ -11,6 +11,7 @@ use heartwood_protocol::{
 };
 
 use crate::action::Call;
+use crate::real::Earlier;
 
 #[derive(Clone)]
 pub(super) struct Recorded {
@@ -171,15 +172,24 @@ impl Recorded {
     }
 }
 
-/// The run on the real data whose released output has this digest, and who released that.
+/// A released output, as the record has it.
+pub(super) struct Release {
+    /// The run that made it, last, and before that those whose kept datasets it needed.
+    pub stages: Vec<(Earlier, Recorded)>,
+    pub actor: Actor,
+    pub grounds: Option<heartwood_protocol::Grounds>,
+}
+
+/// Of the output that has this digest.
 pub(super) fn release(
     project: &Project,
     actions: &[Recorded],
     wanted: &Digest,
-) -> Result<Option<(Recorded, Actor, Option<heartwood_protocol::Grounds>)>> {
-    let (mut runs, mut found) = (HashMap::new(), None);
+) -> Result<Option<Release>> {
+    let (mut runs, mut found) = (Vec::<(Earlier, Recorded)>::new(), None);
     Store::project(project).events(|stamped| match stamped.event {
-        ProjectEvent::DataRunStarted { run, command, actor, action } => {
+        ProjectEvent::DataRunStarted { run, command, actor, action, needs, keeps } => {
+            let earlier = Earlier { run, command: command.clone(), needs, keeps };
             let own = actor.map(|actor| {
                 let title = "Run on the real data".to_owned();
                 let step = step(title, Some(command), Decider::Person(actor), true);
@@ -188,19 +198,31 @@ pub(super) fn release(
             let is_it = |recorded: &&Recorded| {
                 recorded.step.session_id.clone().zip(recorded.step.action) == action
             };
+            // Its session may have been deleted.
             runs.extend(
-                own.or_else(|| actions.iter().find(is_it).cloned()).map(|recorded| (run, recorded)),
+                own.or_else(|| actions.iter().find(is_it).cloned()).map(|it| (earlier, it)),
             );
         }
         ProjectEvent::DataRunTraced { run, trace } => {
-            drop(runs.entry(run).and_modify(|recorded: &mut Recorded| recorded.trace = trace))
+            if let Some((_, recorded)) = runs.iter_mut().rfind(|(it, _)| it.run == run) {
+                (recorded.trace, recorded.step.concurrent) = (trace, false);
+            }
         }
         ProjectEvent::OutputReleased { run, sha256, actor, grounds, .. } if sha256 == *wanted => {
-            found = runs.get(&run).cloned().map(|recorded| (recorded, actor, grounds));
+            found = Some((run, actor, grounds));
         }
         _ => {}
     })?;
-    Ok(found)
+    let Some((run, actor, grounds)) = found else { return Ok(None) };
+    let (mut needed, mut stages) = (vec![run], Vec::new());
+    for (stage, recorded) in runs.into_iter().rev() {
+        if needed.contains(&stage.run) {
+            needed.extend(stage.needs.iter().map(|(_, run)| run.clone()));
+            stages.insert(0, (stage, recorded));
+        }
+    }
+    let has_own = stages.last().is_some_and(|(last, _)| last.run == needed[0]);
+    Ok(has_own.then_some(Release { stages, actor, grounds }))
 }
 
 fn step(title: String, command: Option<String>, approver: Decider, proven: bool) -> Step {

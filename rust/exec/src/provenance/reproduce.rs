@@ -24,6 +24,8 @@ const NAMED: usize = 5;
 
 struct Attempt {
     made: Option<Digest>,
+    /// It differs from the project's file at most in its time stamps.
+    is_alike: bool,
     /// What the last step that failed printed.
     failure: Option<String>,
     /// What the steps make differently now, and read from the project itself.
@@ -60,6 +62,13 @@ pub async fn reproduce(
     tokio::pin!(stop);
     let sha256 = fingerprint::digest(&root.join(&path));
     let recorded = lineage.file.sha256.as_ref().or(sha256.as_ref());
+    if !lineage.stages.is_empty() {
+        let found = super::released::reproduce(shared, caller, &lineage, stop).await?;
+        return shared
+            .project_log
+            .note(ProjectEvent::Reproduced { path, cause: found.cause })
+            .map(|()| found);
+    }
     let first = attempt(shared, caller, &lineage, stop.as_mut()).await?;
     let inputs: BTreeSet<_> = lineage
         .sources
@@ -76,6 +85,12 @@ pub async fn reproduce(
         (Some(Mismatch::StepFailed), explanation)
     } else if first.made.is_some() && first.made == sha256 {
         (None, "The steps ran again in a clean copy, and made the same bytes.".to_owned())
+    } else if first.is_alike {
+        (
+            None,
+            "The steps ran again in a clean copy, and made the same file but for its time stamps."
+                .to_owned(),
+        )
     } else if first.made.is_some() && first.made.as_ref() == recorded {
         let explanation = "The steps make the bytes that were recorded, but the file has \
              been changed or removed since.";
@@ -174,8 +189,12 @@ async fn attempt(
         .collect();
     // A link is not followed, so the project's own file cannot pass for a new one.
     let file = ProjectPath::resolve(runner.root(), &lineage.file.path);
-    let made = file.ok().and_then(|file| fingerprint::digest(&runner.root().join(file.as_str())));
-    Ok(Attempt { made, failure, borrowed, programs })
+    let file = file.ok().map(|file| runner.root().join(file.as_str()));
+    let made = file.as_deref().and_then(fingerprint::digest);
+    let is_alike = file.is_some_and(|file| {
+        fingerprint::are_alike(&file, &shared.project.root().join(&lineage.path))
+    });
+    Ok(Attempt { made, is_alike, failure, borrowed, programs })
 }
 
 fn runner(shared: &Arc<ServiceState>, caller: &Caller) -> Result<Runner> {
@@ -220,7 +239,7 @@ fn changed_surroundings(
     Ok(changed)
 }
 
-fn listed(names: &BTreeSet<String>) -> String {
+pub(super) fn listed(names: &BTreeSet<String>) -> String {
     let more = names
         .len()
         .checked_sub(NAMED)

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use heartwood_planner::Environment;
-use heartwood_project::now;
-use heartwood_protocol::{Code, JobName, Permission, Result};
+use heartwood_protocol::data::Proposer;
+use heartwood_protocol::{JobName, Result};
 use heartwood_undo::Work;
 
 use crate::action::JobCall;
@@ -20,35 +19,15 @@ impl Runner {
         (name, work, call): (&JobName, &Work, &JobCall),
     ) -> Result<String> {
         let shared = Arc::clone(&self.shared);
-        let cluster = call.slurm.as_ref().map(|_| Environment::new(&self.handover).for_slurm());
-        let has_gpus = confinement.terms.permissions.contains(&Permission::Gpu);
-        let allowed = call.time(&confinement.terms.deployment).as_secs();
-        if call.timeout.is_some_and(|asked| asked > allowed) {
-            return Err(Code::JobRefused.says(
-                format!(
-                    "the job asks for more time than the {allowed} seconds that the policy allows"
-                ),
-                "ask for less, or split the work",
-            ));
-        } else if call.wants_gpus() && !has_gpus {
-            return Err(Code::JobRefused.says(
-                "the job asks for GPUs, which this project's sandbox would hide from it",
-                "the researcher can allow them with `heartwood sandbox allow --gpu`",
-            ));
-        } else if cluster.is_none() && !shared.sandbox.report.is_proven() {
+        call.admit(&confinement.terms)?;
+        if call.slurm.is_none() && !shared.sandbox.report.is_proven() {
             return Err(jobs::no_sandbox(&shared.sandbox.report));
         }
+        let by = Proposer { session_id: work.session.clone(), action: work.action };
         let order = JobSpec {
-            version: 1,
-            session: work.session.clone(),
-            action: work.action,
-            call: call.clone(),
-            submitted_at: now(),
-            confirmation: shared.project.confirmation()?,
             data: confinement.data,
-            wanted_tier: shared.wanted_tier,
             environment: self.environment.clone(),
-            cluster,
+            ..JobSpec::new(&shared.project, shared.wanted_tier, &self.handover, call, Some(by))?
         };
         let (name, skills) = (name.clone(), self.scratch.skills());
         let limit = confinement.terms.limits.concurrent_actions;

@@ -4,8 +4,6 @@ mod browser;
 pub mod copy;
 mod job;
 mod notebook;
-mod real;
-pub mod scripts;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -24,7 +22,6 @@ use heartwood_protocol::{
 };
 use heartwood_sandbox::{Ending, Input, Job, Program, Scratch, Warden};
 
-pub use self::real::{RealRun, Unfinished};
 use crate::ServiceState;
 use crate::action::notebook::gist;
 use crate::action::{BoundedOutput, Call, FileRequest, Operation, bash};
@@ -214,7 +211,11 @@ impl Runner {
                 job.caps.time = call.time(&confinement.terms.deployment);
                 Ok(Work::Plain(job.into(), String::new()))
             }
-            Call::Terminal { command, timeout } | Call::DataRun { command, timeout, .. } => {
+            Call::DataRun(_) => {
+                Err(Code::WrongState
+                    .says("this cannot be run on the real data here", "use terminal"))
+            }
+            Call::Terminal { command, timeout } => {
                 let program = Program::Command(bash(command));
                 Ok(Work::Plain(
                     confinement.job(method, program, timeout.map(Duration::from_secs)).into(),

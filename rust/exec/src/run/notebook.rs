@@ -35,9 +35,14 @@ impl NotebookRun {
             Code::UnusableFile
                 .says(format!("there is no notebook `{path}`"), "check its name, or create it")
         })?;
-        let Launch { program, input, environment } =
-            Launch::new(project, &runner.root().join(path), reviewed, runner.environment.clone())
-                .map_err(|error| error.about(path))?;
+        let Launch { program, input, environment } = Launch::new(
+            project,
+            &runner.root().join(path),
+            reviewed,
+            runner.environment.clone(),
+            false,
+        )
+        .map_err(|error| error.about(path))?;
         let confinement = Runner { environment, ..runner.clone() }.confinement()?;
         let job = confinement.job(
             runner.shared.sandbox.method,

@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use heartwood_data::MAX_TIMELESS_BYTES;
 use heartwood_protocol::provenance::{Fingerprint, Trace};
 use heartwood_protocol::{Digest, Hasher};
 use rustix::fs::{Mode, OFlags};
@@ -51,6 +52,17 @@ pub(crate) fn has_grown_from(root: &Path, path: &str, then: &Fingerprint) -> boo
         && then.sha256.is_some()
         && glance(root, path).is_some_and(|now| now.bytes > then.bytes)
         && digest_of_start(&root.join(path), then.bytes) == then.sha256
+}
+
+/// Whether two PDFs, SVGs or workbooks differ at most in their time stamps.
+pub(crate) fn are_alike(first: &Path, second: &Path) -> bool {
+    let timeless = |path: &Path| {
+        let (file, mut bytes) = (open(path, OFlags::empty())?, Vec::new());
+        file.metadata().ok().filter(|it| it.is_file() && it.len() <= MAX_TIMELESS_BYTES)?;
+        file.take(MAX_TIMELESS_BYTES).read_to_end(&mut bytes).ok()?;
+        heartwood_data::timeless(path.to_str()?, &bytes)
+    };
+    timeless(first).is_some_and(|digest| timeless(second) == Some(digest))
 }
 
 /// Only a file's owner can.

@@ -10,9 +10,10 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use heartwood_project::Project;
 use heartwood_protocol::data::DataAccess;
 use heartwood_protocol::provenance::Trace;
-use heartwood_protocol::{ChangeKind, SandboxTier};
+use heartwood_protocol::{ChangeKind, STATE_DIR, SandboxTier};
 use heartwood_sandbox::{Access, Footprint, Method};
 use heartwood_undo::Changed;
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -21,7 +22,7 @@ use tokio::sync::oneshot;
 
 use super::seen::{MAX_ENTRIES, Seen, is_ignored, source_of_bytecode};
 use super::{environment, fingerprint};
-use crate::launch::confinement::Confinement;
+use crate::launch::confinement::{Confinement, Exited};
 
 /// Older kernels give a user 8,192 watches in all.
 const MAX_FOLDERS: usize = 1500;
@@ -100,21 +101,34 @@ impl Watch {
         tokio::task::spawn_blocking(work).await.ok()?
     }
 
-    /// For a run that can write nothing in the project.
+    /// For a run on the real data, which worked in a copy of `project`.
     pub(crate) async fn finish_reading(
-        self,
-        programs: &BTreeSet<PathBuf>,
+        mut self,
+        project: &Project,
+        ran: &Exited,
         sandbox: SandboxTier,
     ) -> Trace {
-        let (root, data) = (self.root.clone(), self.data);
-        let environment = Some(environment::describe(&self.variables, sandbox, programs, true));
+        let (root, data) = (project.root(), self.data);
+        let in_project = |footprint: &Footprint| {
+            let named = footprint.read.iter().map(|(path, look)| {
+                (Path::new(path).strip_prefix(root).unwrap_or(path.as_ref()), *look)
+            });
+            // Its own folders and the kept datasets have secret names there.
+            let read = named.filter(|(path, _)| !path.starts_with(STATE_DIR));
+            let read = read.map(|(path, look)| (path.display().to_string(), look)).collect();
+            Footprint { read, ..Footprint::default() }
+        };
+        root.clone_into(&mut self.root);
+        self.end(ran.footprint.as_ref().map(in_project).as_ref()).await;
+        let environment =
+            Some(environment::describe(&self.variables, sandbox, &ran.programs, true));
         let seen = Seen {
             written: BTreeSet::new(),
             folders: BTreeSet::new(),
             is_secret: true,
             ..self.stop().await
         };
-        Trace { environment, ..seen.settle(&root, data) }
+        Trace { environment, ..seen.settle(root, data) }
     }
 
     /// The files of the project that were read and not written.

@@ -109,3 +109,7 @@ fn plots(changes: &[Change]) -> impl Iterator<Item = &str> {
     let paths = present.map(|change| change.path.as_str());
     paths.filter(|path| image::media_type(path).is_some()).take(PLOTS)
 }
+
+fn has_real_job(view: &View) -> bool {
+    view.jobs.iter().any(|job| job.is_real)
+}

@@ -4,14 +4,15 @@ use askama::Template;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use heartwood_present as present;
 use heartwood_present::Label;
-use heartwood_protocol::Result;
 use heartwood_protocol::checks::{Mark, MarkedCell, Role, Rule, Verdict};
-use heartwood_protocol::data::{Output, OutputReview, RunReview};
+use heartwood_protocol::data::{Output, OutputReview, Proposer, RunReview};
 use heartwood_protocol::local::size;
 use heartwood_protocol::methods::{OutputContent, ReadOutput, ReviewRun};
+use heartwood_protocol::{ActionId, Result, SessionId};
 use serde::Deserialize;
 
 use super::{Page, render};
+use crate::content::notebook::{Notebook, Part};
 use crate::content::table::Table;
 use crate::content::{Visible, image};
 use crate::extract::Params;
@@ -25,6 +26,8 @@ const PAGE_BYTES: u64 = 32 << 20;
 #[template(path = "release.html")]
 struct Release<'a> {
     review: &'a RunReview,
+    /// It stands in the conversation, and not under Data.
+    is_card: bool,
     /// Each with its own content and its copy's.
     outputs: Vec<(&'a OutputReview, Shown, Option<Shown>)>,
 }
@@ -32,12 +35,18 @@ struct Release<'a> {
 struct Shown {
     content: Content,
     is_whole: bool,
+    /// What the rehearsal made, if that is a table too.
+    rehearsed: Option<Table>,
 }
 
 enum Content {
     Image(String),
     Table(Table),
-    Text(String),
+    /// In pieces, each with whether it differs from the rehearsal's.
+    Text(Vec<(bool, String)>),
+    Notebook(Notebook),
+    /// In base64.
+    Pdf(String),
     Nothing,
 }
 
@@ -45,55 +54,89 @@ enum Content {
 pub(super) struct ReleaseQuery {
     run: Option<String>,
     rule: Option<Rule>,
+    #[serde(default)]
+    session: SessionId,
+    /// In place of `run`, an action of the session.
+    action: Option<ActionId>,
+    #[serde(default)]
+    card: bool,
 }
 
 pub(super) async fn review(
     project: Project,
-    Params(ReleaseQuery { run, rule }): Params<ReleaseQuery>,
+    Params(ReleaseQuery { run, rule, session, action, card }): Params<ReleaseQuery>,
 ) -> Page {
     let work = move |project: Project| {
-        let (review, mut room) = (&project.client.call(ReviewRun { run, rule })?, PAGE_BYTES);
+        let proposed = action.map(|action| Proposer { session_id: session, action });
+        let (review, mut room) =
+            (&project.client.call(ReviewRun { run, rule, proposed })?, PAGE_BYTES);
         let mut show =
             |output: &Output| match room.checked_sub(output.bytes).map(|left| room = left) {
                 Some(()) => project
                     .client
                     .call(ReadOutput(review.choose(output)))
                     .map(|content| Shown::new(&output.name, content)),
-                None => Ok(Shown { content: Content::Nothing, is_whole: false }),
+                None => Ok(Shown { content: Content::Nothing, is_whole: false, rehearsed: None }),
             };
         let outputs = review.outputs.iter().map(|each| {
             Ok((each, show(&each.output)?, each.suppressed.as_ref().map(&mut show).transpose()?))
         });
-        Ok(render(&Release { review, outputs: outputs.collect::<Result<_>>()? }))
+        Ok(render(&Release { review, is_card: card, outputs: outputs.collect::<Result<_>>()? }))
     };
     project.work(work).await
 }
 
 impl Shown {
-    fn new(name: &str, OutputContent { base64, truncated }: OutputContent) -> Self {
-        let is_whole = !truncated;
-        if let Some(media) = image::media_type(name).filter(|_| is_whole) {
-            return Self { content: Content::Image(image::address(media, &base64)), is_whole };
+    fn new(
+        name: &str,
+        OutputContent { base64, truncated, rehearsed_base64 }: OutputContent,
+    ) -> Self {
+        let (name, is_whole) = (name.to_lowercase(), !truncated);
+        let plain = |content, is_whole| Self { content, is_whole, rehearsed: None };
+        if let Some(media) = image::media_type(&name).filter(|_| is_whole) {
+            return plain(Content::Image(image::address(media, &base64)), true);
+        } else if name.ends_with(".pdf") && is_whole {
+            return plain(Content::Pdf(base64), true);
         }
-        let bytes = BASE64_STANDARD.decode(base64).unwrap_or_default();
+        let [bytes, rehearsed] =
+            [Some(base64), rehearsed_base64].map(|it| BASE64_STANDARD.decode(it?).ok());
+        let bytes = bytes.unwrap_or_default();
+        let notebook = str::from_utf8(&bytes).ok().filter(|_| name.ends_with(".ipynb"));
+        if let Some(notebook) = notebook.and_then(Notebook::read) {
+            let is_whole = !notebook.has_more;
+            return plain(Content::Notebook(notebook), is_whole);
+        }
         // A byte order mark overrules this encoding, and is dropped.
-        let (text, ..) = encoding_rs::UTF_8.decode(&bytes[..bytes.len().min(TEXT_BYTES)]);
+        let start = |bytes: &[u8]| {
+            encoding_rs::UTF_8.decode(&bytes[..bytes.len().min(TEXT_BYTES)]).0.into_owned()
+        };
+        let (text, rehearsed, is_whole) =
+            (start(&bytes), rehearsed.as_deref().map(start), bytes.len() <= TEXT_BYTES);
         if text.contains('\0') {
-            return Self { content: Content::Nothing, is_whole: false };
+            return plain(Content::Nothing, false);
         }
-        let (text, is_whole) = (&*text, bytes.len() <= TEXT_BYTES);
-        let is_tabbed = [".csv", ".tsv"]
-            .iter()
-            .position(|ending| name.to_lowercase().ends_with(ending))
-            .map(|at| at == 1);
+        let is_tabbed = [".csv", ".tsv"].iter().position(|it| name.ends_with(it)).map(|at| at == 1);
+        let table = |text: &str| Table::read(text, is_whole, is_tabbed?);
         // What is released must all be on view, so a table that would be cut is shown as its text.
-        let table = is_tabbed
-            .and_then(|is_tabbed| Table::read(text, is_whole, is_tabbed))
-            .filter(Table::is_whole);
-        Self {
-            content: table.map_or_else(|| Content::Text(text.as_code()), Content::Table),
-            is_whole,
+        if let Some(own) = table(&text).filter(Table::is_whole) {
+            let rehearsed = rehearsed.as_deref().and_then(table);
+            return Self { content: Content::Table(own), is_whole, rehearsed };
         }
+        let (text, rehearsed) = (text.as_code(), rehearsed.map(|it| it.as_code()));
+        let pieces = present::release::differences(&text, rehearsed.as_ref().unwrap_or(&text));
+        let runs = pieces
+            .chunk_by(|a, b| a.0 == b.0)
+            .map(|run| (run[0].0, run.iter().map(|it| it.1).collect()));
+        plain(Content::Text(runs.collect()), is_whole)
+    }
+
+    /// Whether the rehearsal's table has something else in that place.
+    fn differs(&self, row: &usize, column: &usize) -> bool {
+        let (Content::Table(own), Some(rehearsed)) = (&self.content, &self.rehearsed) else {
+            return false;
+        };
+        let [own, rehearsed] = [own, rehearsed].map(|table| table.rows.get(*row)?.get(*column));
+        own != rehearsed
     }
 }
 
@@ -105,6 +148,10 @@ impl Release<'_> {
             .iter()
             .find(|released| released.sha256 == output.sha256)
             .map(|released| released.path.as_str())
+    }
+
+    fn has_choice(&self) -> bool {
+        self.review.outputs.iter().any(|each| self.released_to(&each.output).is_none())
     }
 
     fn threshold(&self) -> Option<u32> {

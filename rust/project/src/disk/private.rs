@@ -109,10 +109,7 @@ pub fn read_versioned<T: serde::de::DeserializeOwned>(path: &Path) -> Result<Opt
     read_up_to(path, 1)
 }
 
-pub(crate) fn read_up_to<T: serde::de::DeserializeOwned>(
-    path: &Path,
-    newest: u64,
-) -> Result<Option<T>> {
+pub fn read_up_to<T: serde::de::DeserializeOwned>(path: &Path, newest: u64) -> Result<Option<T>> {
     if !present(path, Kind::File)? {
         return Ok(None);
     }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::checks::{Correction, Rule};
-use crate::data::{NewDataset, Output, Released, RunReview};
+use crate::data::{NewDataset, Output, Proposer, Released, RunReview};
 use crate::visibility::HeldKind;
 use crate::{Digest, SessionId};
 
@@ -85,17 +85,26 @@ pub struct RunOnData {
     pub skills: Vec<String>,
     /// In seconds.
     pub timeout: Option<u32>,
+    /// Run it in the background. The reply then comes once it has been submitted.
+    #[serde(default)]
+    pub job: bool,
+    /// `sbatch` flags that ask for resources. They make it a job.
+    pub slurm: Option<String>,
+    /// Without a rehearsal it can keep no dataset. By default, true.
+    pub rehearse: Option<bool>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct StopRun {}
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ReviewRun {
     /// By default, the latest.
     pub run: Option<String>,
+    /// In place of `run`, one that a session's view lists as `quarantined`.
+    pub proposed: Option<Proposer>,
     /// `all-of-us`, `cms`, `opensafely`, `acro` or a number. By default, the project's.
     #[schema(value_type = Option<String>)]
     pub rule: Option<Rule>,
@@ -131,6 +140,17 @@ pub struct ReleaseOutputs {
     pub rule: Option<Rule>,
     /// Why they may be released despite their findings.
     pub reason: Option<String>,
+    /// For the agent, if it proposed the run.
+    pub note: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DeclineRun {
+    /// By default, the latest.
+    pub run: Option<String>,
+    /// With one, the agent goes on.
+    pub note: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -164,6 +184,8 @@ pub struct OutputContent {
     pub base64: String,
     /// The output is longer than this.
     pub truncated: bool,
+    /// What the rehearsal made under its name, if that was small.
+    pub rehearsed_base64: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

@@ -106,6 +106,8 @@ methods! {
             release_output: ReleaseOutput => Released, Post "/api/data/release";
             /// Let several outputs into the project, or none of them
             release_outputs: ReleaseOutputs => Releases, Post "/api/data/releases";
+            /// Tell the agent that nothing more of its run is released
+            decline_run: DeclineRun => Run, Post "/api/data/decline";
             /// Put back the releases that have been deleted from the project
             restore_releases: RestoreReleases => Releases, Post "/api/data/restore";
             /// Delete a run's outputs from the quarantine

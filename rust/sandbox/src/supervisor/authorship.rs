@@ -227,7 +227,10 @@ impl<'a> Authorship<'a> {
         self.has_read |= !self.is_editor
             && (is_covered && ground != Ground::Environment
                 || path.starts_with(&self.policy.scratch));
-        self.footprint.has_read_invented |= self.policy.is_stand_in(path)
+        let dataset = self.policy.stand_in_of(path);
+        self.footprint.datasets.extend(dataset.map(str::to_owned));
+        self.footprint.has_read_invented |= dataset.is_some()
+            && !self.policy.public.iter().any(|file| file == path)
             || is_covered
                 && ground != Ground::Environment
                 && self.visibility.is_invented(&Subject {

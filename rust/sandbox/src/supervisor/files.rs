@@ -144,6 +144,7 @@ impl Call<'_, '_> {
             FileType::RegularFile | FileType::Directory => {}
             _ if asked.contains(OFlags::PATH) => return Err(Errno::OPNOTSUPP),
             FileType::Symlink => return Err(Errno::LOOP),
+            FileType::Fifo if self.is_shared_pipe(&object)? => return Err(Errno::ACCESS),
             FileType::Fifo if !asked.contains(OFlags::NONBLOCK) => {
                 let open = move || fs::open(object.path(), flags | OFlags::CLOEXEC, Mode::empty());
                 return Ok(Answer::Later(Box::new(move || {
@@ -189,6 +190,12 @@ impl Call<'_, '_> {
             Answer::Descriptor { descriptor, .. } => fs::ftruncate(descriptor, length),
             _ => Err(Errno::INVAL),
         }
+    }
+
+    /// Even opening one for reading tells whoever has its other end, and a read-only mount allows writing.
+    fn is_shared_pipe(&self, pipe: &Object) -> Result<bool> {
+        let (policy, path) = (self.resolver.policy, self.resolver.location(&pipe.handle)?);
+        Ok(policy.is_beside_actions && policy.access(&path) == Access::Read)
     }
 
     fn is_concealed(&self, folder: &Object) -> Result<bool> {

@@ -5,11 +5,14 @@ use std::time::Instant;
 
 use heartwood_present as present;
 use heartwood_present::changes::BLOCKED;
-use heartwood_protocol::methods::{ExplainFile, ListData, ListSkills, ReproduceFile, SendCommand};
+use heartwood_protocol::data::Proposer;
+use heartwood_protocol::methods::{
+    ExplainFile, ListData, ListSkills, ReproduceFile, ReviewRun, SendCommand,
+};
 use heartwood_protocol::visibility::HeldKind;
 use heartwood_protocol::wire::Update;
 use heartwood_protocol::{
-    Command, EntryKind, Result, SetId, Specialist, Status, UndoPlan, Verdict, View,
+    Code, Command, EntryKind, Result, SetId, Specialist, Status, UndoPlan, Verdict, View,
 };
 
 use super::question::{Question, Step};
@@ -53,8 +56,6 @@ pub(super) struct Dialogue<'a, S> {
     question: Option<Question>,
     /// The groups of held files that it has asked about.
     asked: Vec<(String, HeldKind)>,
-    /// A run on the real data has ended, and its outputs have yet to be offered.
-    has_run: bool,
     /// Our own message, which is on screen already.
     echo: Option<String>,
     has_asked_to_pause: bool,
@@ -84,7 +85,6 @@ impl<'a, S: Surface> Dialogue<'a, S> {
             undoing: None,
             question: None,
             asked: Vec::new(),
-            has_run: false,
             echo: None,
             has_asked_to_pause: false,
             is_typed,
@@ -94,9 +94,6 @@ impl<'a, S: Surface> Dialogue<'a, S> {
 
     pub(super) fn update(&mut self, update: Update) {
         let is_first = !self.has_view;
-        if let Update::Entry { entry } = &update {
-            self.has_run |= matches!(&entry.kind, EntryKind::Result { quarantined: true, .. });
-        }
         match update {
             Update::Text { offset, text } => {
                 self.surface.print(&self.transcript.text(offset, &text))
@@ -108,7 +105,9 @@ impl<'a, S: Surface> Dialogue<'a, S> {
                 kind if present::transcript::is_restated(kind) => {
                     self.surface.print(&self.transcript.end_line())
                 }
-                EntryKind::JobEnded { .. } if self.view.status != Status::Running => {
+                EntryKind::JobEnded { quarantined: false, .. }
+                    if self.view.status != Status::Running =>
+                {
                     let text = self.transcript.entry(&entry);
                     self.say(&text)
                 }
@@ -118,7 +117,11 @@ impl<'a, S: Surface> Dialogue<'a, S> {
                 self.surface.print(&self.transcript.stage(&status.runtime))
             }
             // Only the name, the plan or the jobs have changed.
-            Update::View { view } if !is_first && view.status == self.view.status => {
+            Update::View { view }
+                if !is_first
+                    && (view.status, &view.quarantined)
+                        == (self.view.status, &self.view.quarantined) =>
+            {
                 self.view = *view
             }
             Update::View { view } => {
@@ -163,7 +166,9 @@ impl<'a, S: Surface> Dialogue<'a, S> {
             }
             _ if word == "/release" => {
                 let rule = (!rest.is_empty()).then(|| rest.parse()).transpose();
-                self.take(rule.and_then(|rule| Question::about_latest_run(self.context, rule)))
+                self.take(rule.and_then(|rule| {
+                    Question::about_run(self.context, ReviewRun { rule, ..ReviewRun::default() })
+                }))
             }
             ("/help", _) => self.say(&format!("{HELP}{}", S::HELP)),
             ("/status", _) => {
@@ -269,26 +274,33 @@ impl<'a, S: Surface> Dialogue<'a, S> {
 
     /// Shows a step of Heartwood's own questions. After a failure the last one stands.
     fn take(&mut self, step: Result<Step>) {
-        let Step { text, question, message } = match step {
+        let Step { text, question, decided } = match step {
             Ok(step) => step,
             Err(error) => return self.report(Err(error)),
         };
         (self.question, self.shown_at) = (question, Instant::now());
-        match message {
-            Some(message) => {
-                self.surface.print(&text);
-                self.send(Command::Prompt { text: message });
-            }
-            None => self.say(&text),
+        let is_ours = |by: Proposer| {
+            by.session_id == self.view.session_id && self.view.quarantined.contains(&by.action)
+        };
+        if decided.is_some_and(is_ours) {
+            // Its next view says whether it goes on.
+            self.view.status = Status::Running;
         }
+        self.say(&text)
     }
 
     /// What there is to ask a person now that the agent rests.
     fn what_to_ask(&mut self) -> Result<Step> {
         if !self.is_typed || self.view.status != Status::Idle {
             return Ok(Step::default());
-        } else if std::mem::take(&mut self.has_run) {
-            return Question::about_latest_run(self.context, None);
+        } else if let Some(&action) = self.view.quarantined.last() {
+            let proposed = Some(Proposer { session_id: self.view.session_id.clone(), action });
+            match Question::about_run(self.context, ReviewRun { proposed, ..ReviewRun::default() })
+            {
+                // It has been discarded.
+                Err(error) if error.code == Code::NoSuchData => {}
+                asked => return asked,
+            }
         }
         let data = self.context.client.call(ListData {})?;
         let groups = data.unanswered().map(|group| (group.folder.clone(), group.kind));

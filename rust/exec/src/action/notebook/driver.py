@@ -1,7 +1,8 @@
-"""Runs a notebook's cells in the sandbox, and prints what they made. It writes no notebook."""
+"""Runs a notebook's cells in the sandbox, and prints what they made, or saves it in a copy."""
 
 import json
 import os
+import re
 import sys
 import tempfile
 import warnings
@@ -26,6 +27,7 @@ def execute(notebook: Any, order: dict[str, Any], started: list[int]) -> str | N
     client = NotebookClient(
         notebook,
         kernel_name=order["kernel"],
+        record_timing=False,
         resources={"metadata": {"path": order["folder"]}},
         on_cell_execute=lambda cell, cell_index: started.append(cell_index),
     )
@@ -33,7 +35,10 @@ def execute(notebook: Any, order: dict[str, Any], started: list[int]) -> str | N
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         try:
             client.execute(stdout=log, stderr=log)
-        except CellExecutionError:
+        except CellExecutionError as error:
+            if order["save"]:
+                trace = re.sub(r"\x1b\[[0-9;]*m", "", error.traceback)
+                return f"Cell {started[-1]} failed.\n{trace}\n{error.ename}: {error.evalue}"
             return "A cell failed. Those after it were not run, and their old outputs were cleared."
         except NoSuchKernel:
             return f"No kernel named {order['kernel']} is in ~/.local or an environment on PATH."
@@ -57,7 +62,16 @@ def main() -> str | None:
         install(order["kernel"], order["argv"])
     notebook = nbformat.reads(order["notebook"], as_version=4)  # type: ignore[no-untyped-call]
     started: list[int] = []
+    if order["save"]:
+        os.makedirs(order["folder"], exist_ok=True)
     why = execute(notebook, order, started)
+    if order["save"]:
+        # A large one is a link to the project's own.
+        if os.path.lexists(order["save"]):
+            os.remove(order["save"])
+        notebook.metadata.kernelspec = {"name": order["kernel"], "display_name": order["kernel"]}
+        nbformat.write(notebook, order["save"])  # type: ignore[no-untyped-call]
+        return why
     cells = json.loads(nbformat.writes(notebook))["cells"]  # type: ignore[no-untyped-call]
     if started or not why:
         fields = ("execution_count", "outputs")

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use heartwood_project::toml_file;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::EditError;
@@ -20,6 +21,7 @@ done
 echo 'No Python here has nbclient, which runs notebooks. The researcher can install it with pip.' >&2
 exit 127"#;
 
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Launch {
     pub program: Vec<String>,
     pub input: String,
@@ -28,12 +30,14 @@ pub struct Launch {
 }
 
 impl Launch {
-    /// `file` is the notebook's real path, and `bytes` what it holds.
+    /// `file` is the notebook's real path, and `bytes` what it holds. With `saves`, the notebook
+    /// is written there with its outputs, which are otherwise printed.
     pub fn new(
         project: &Path,
         file: &Path,
         bytes: &[u8],
         mut environment: BTreeMap<String, String>,
+        saves: bool,
     ) -> Result<Self, EditError> {
         let document = Document::read(bytes)?;
         super::code_of(&document)?;
@@ -53,7 +57,7 @@ impl Launch {
                 .map(|path| ("PATH".to_owned(), path.to_string_lossy().into_owned())),
         );
 
-        let input = json!({ "notebook": document.for_running(), "folder": file.parent(), "kernel": name, "argv": argv });
+        let input = json!({ "notebook": document.for_running(), "folder": file.parent(), "kernel": name, "argv": argv, "save": saves.then_some(file) });
         let program = ["bash", "--norc", "-c", STARTER, DRIVER, &own.to_string_lossy()]
             .map(str::to_owned)
             .into();

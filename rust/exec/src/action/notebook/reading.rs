@@ -54,6 +54,13 @@ pub fn shown(bytes: &[u8], first: usize, only: Option<&[Digest]>) -> Result<Stri
     Ok(text)
 }
 
+/// A file's text, or if it is a notebook, its cells with their outputs.
+pub fn readable(name: &str, text: String) -> String {
+    let cells =
+        name.to_lowercase().ends_with(".ipynb").then(|| shown(text.as_bytes(), 0, None).ok());
+    cells.flatten().unwrap_or(text)
+}
+
 /// What a run made. Its last cell is never left out, since that is the one that may have failed.
 pub fn results(cells: &[Executed]) -> String {
     let Some(at) = cells.iter().rposition(|cell| !cell.outputs.is_empty()) else {

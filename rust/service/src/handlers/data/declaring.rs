@@ -79,7 +79,9 @@ impl Work {
         let _alone = self.alone("removing data")?;
         let removed =
             ProjectEvent::DataRemoved { name: name.to_owned(), actor: self.caller.actor.clone() };
-        self.shared.project_log.record(removed, |project| heartwood_data::remove(project, name))
+        self.shared.project_log.record(removed, |project| heartwood_data::remove(project, name))?;
+        self.shared.clear_up();
+        Ok(())
     }
 
     pub(super) fn openable(&self, typed: &[String]) -> Result<Vec<PathBuf>> {

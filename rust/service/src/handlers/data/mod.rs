@@ -29,6 +29,7 @@ const BETWEEN_UPDATES: Duration = Duration::from_millis(200);
 
 impl Handle<ListData> for Call {
     async fn handle(self, _: ListData) -> Result<Data> {
+        self.service.report_jobs().await;
         self.detached(|work| work.list_data()).await
     }
 }

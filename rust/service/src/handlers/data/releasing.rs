@@ -1,17 +1,22 @@
 //! The review of a run's outputs, and their release.
 
+use std::rc::Rc;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use heartwood_agent::{Decided, SessionRequest};
 use heartwood_data::{Quarantine, SecondChecks};
-use heartwood_protocol::data::{Data, Released, RunReview};
+use heartwood_project::records;
+use heartwood_protocol::data::{Data, Proposer, Released, Run, RunReview};
 use heartwood_protocol::methods::{
-    ChooseRule, CorrectRole, Handle, OutputChoice, OutputContent, ReadOutput, ReleaseOutput,
-    ReleaseOutputs, Releases, RestoreReleases, ReviewRun,
+    ChooseRule, CorrectRole, DeclineRun, Handle, OutputChoice, OutputContent, ReadOutput,
+    ReleaseOutput, ReleaseOutputs, Releases, RestoreReleases, ReviewRun,
 };
-use heartwood_protocol::{Digest, ProjectEvent, Result};
+use heartwood_protocol::wire::too_long;
+use heartwood_protocol::{Code, Digest, MAX_MESSAGE_BYTES, ProjectEvent, Result, SessionId};
 
 use crate::handlers::{Call, Work};
+use crate::service::Service;
 
 const SHOWN_BYTES: u64 = 8 << 20;
 
@@ -29,10 +34,15 @@ impl Handle<ChooseRule> for Call {
 }
 
 impl Handle<ReviewRun> for Call {
-    async fn handle(self, ReviewRun { run, rule }: ReviewRun) -> Result<RunReview> {
+    async fn handle(self, ReviewRun { run, proposed, rule }: ReviewRun) -> Result<RunReview> {
+        self.service.report_jobs().await;
         self.detached(move |work| {
             let project = &work.shared.project;
-            Quarantine(project).open(run.as_deref())?.review(project.rule(rule)?)
+            let held = match proposed {
+                Some(by) => Quarantine(project).proposed(&by),
+                None => Quarantine(project).open(run.as_deref()),
+            };
+            held?.review(project.rule(rule)?)
         })
         .await
     }
@@ -60,7 +70,13 @@ impl Handle<ReadOutput> for Call {
             let held = Quarantine(project).open(Some(&output.run))?;
             let (content, truncated) =
                 held.read(&output.sha256, project.rule(output.rule)?, SHOWN_BYTES)?;
-            Ok(OutputContent { base64: BASE64_STANDARD.encode(content), truncated })
+            let rehearsed_base64 =
+                held.read_rehearsed(&output.sha256).map(|it| BASE64_STANDARD.encode(it));
+            Ok(OutputContent {
+                base64: BASE64_STANDARD.encode(content),
+                truncated,
+                rehearsed_base64,
+            })
         })
         .await
     }
@@ -69,15 +85,54 @@ impl Handle<ReadOutput> for Call {
 impl Handle<ReleaseOutput> for Call {
     async fn handle(self, ReleaseOutput(output): ReleaseOutput) -> Result<Released> {
         let OutputChoice { run, sha256, rule, reason } = output;
-        let request = ReleaseOutputs { run, sha256: vec![sha256], rule, reason };
-        self.detached(|work| Ok(work.release(request)?.remove(0))).await
+        let request = ReleaseOutputs { run, sha256: vec![sha256], rule, reason, note: None };
+        Ok(self.handle(request).await?.released.remove(0))
     }
 }
 
 impl Handle<ReleaseOutputs> for Call {
     async fn handle(self, request: ReleaseOutputs) -> Result<Releases> {
-        self.detached(|work| Ok(Releases { released: work.release(request)? })).await
+        let (service, caller, note) =
+            (Rc::clone(&self.service), self.caller.clone(), request.note.clone());
+        require_short(note.as_deref())?;
+        let (by, released) = self.detached(|work| work.release(request)).await?;
+        let reply = Releases { released: released.iter().map(|(it, _)| it.clone()).collect() };
+        if let Some(Proposer { session_id, action }) = by {
+            // The release stands, whatever has become of the session.
+            let _ = service.tell(&session_id, Decided { action, released, note, caller }).await;
+        }
+        Ok(reply)
     }
+}
+
+impl Handle<DeclineRun> for Call {
+    async fn handle(self, DeclineRun { run, note }: DeclineRun) -> Result<Run> {
+        let (service, caller) = (Rc::clone(&self.service), self.caller.clone());
+        let run = self
+            .blocking(move |work| Ok(Quarantine(&work.shared.project).open(run.as_deref())?.run))
+            .await?;
+        let Proposer { session_id, action } = run.proposed.clone().ok_or_else(|| {
+            Code::WrongState.says(
+                "you started this run yourself, so no agent waits for it",
+                format!("leave it, or delete it with `heartwood data discard {}`", run.id),
+            )
+        })?;
+        service
+            .tell(&session_id, Decided { action, released: Vec::new(), note, caller })
+            .await
+            .map(|()| run)
+    }
+}
+
+impl Service {
+    async fn tell(&self, session: &SessionId, decided: Decided) -> Result<()> {
+        records::existing(&self.shared.project, session)?;
+        self.ask(session, |reply| SessionRequest::Decided(Box::new(decided), reply)).await
+    }
+}
+
+fn require_short(note: Option<&str>) -> Result<()> {
+    note.is_none_or(|note| note.len() <= MAX_MESSAGE_BYTES).then_some(()).ok_or_else(too_long)
 }
 
 impl Handle<RestoreReleases> for Call {
@@ -93,11 +148,11 @@ impl Handle<RestoreReleases> for Call {
 }
 
 impl Work {
-    /// Releases at least one, or fails.
+    /// Releases at least one, or fails. Each comes with whether it is a suppressed copy.
     fn release(
         &self,
-        ReleaseOutputs { run, sha256, rule, reason }: ReleaseOutputs,
-    ) -> Result<Vec<Released>> {
+        ReleaseOutputs { run, sha256, rule, reason, .. }: ReleaseOutputs,
+    ) -> Result<(Option<Proposer>, Vec<(Released, bool)>)> {
         let (project, actor, _alone) = (&self.shared.project, &self.caller.actor, lock_releases());
         let (held, rule) = (Quarantine(project).open(Some(&run))?, project.rule(rule)?);
         let mut outputs = held.releasable(&sha256, rule, reason.as_deref())?;
@@ -119,10 +174,10 @@ impl Work {
                 project.update_register(|it| {
                     it.releases.get_or_insert_default().push(output.sha256().clone())
                 })?;
-                output.place(Quarantine(project).open(Some(&run))?)
+                Ok((output.place(Quarantine(project).open(Some(&run))?)?, output.is_suppressed()))
             })
         };
-        outputs.into_iter().map(release).collect()
+        Ok((held.run.proposed, outputs.into_iter().map(release).collect::<Result<_>>()?))
     }
 }
 

@@ -26,16 +26,19 @@ impl Work {
                 references: references(true),
                 changed_references: references(false),
                 is_out_of_date: heartwood_data::is_out_of_date(project, dataset),
+                stage: heartwood_exec::real::stage::stage(project, &register, dataset),
             }
         });
-        let no_run = project.enter_with_others();
         let mut runs = Quarantine(project).runs()?;
-        for run in runs.iter_mut().skip(no_run.is_none().into()) {
+        for run in
+            runs.iter_mut().filter(|run| run.ending.is_none() && !self.shared.is_under_way(run))
+        {
+            // It may have ended since it was read.
+            *run = Quarantine(project).open(Some(&run.id)).map_or(run.clone(), |held| held.run);
             run.ending.get_or_insert_with(|| {
                 "was cut short when Heartwood ended, and left nothing".to_owned()
             });
         }
-        drop(no_run);
         let (held, held_groups) = self.held()?;
         Ok(Data {
             sees: project.model_sees(self.shared.sandbox.report.is_proven())?,

@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use heartwood_project::files::ProjectPath;
 use heartwood_project::private::ensure_folder;
 use heartwood_project::{Project, write_private};
-use heartwood_protocol::{Digest, Result, ReviewedScript, is_in};
+use heartwood_protocol::{Code, Diagnostic, Digest, Preview, Result, ReviewedScript, is_in};
 use heartwood_sandbox::Policy;
+use heartwood_sandbox::journal::Stamp;
 use heartwood_undo::text_diff;
 
 use crate::action::notebook;
@@ -23,18 +24,18 @@ const SHOWN_BYTES: usize = 256 << 10;
 
 pub struct Named {
     path: String,
-    text: String,
+    pub(super) text: String,
 }
 
-/// `read` gives a file's content as it will be when the command runs, if there is such a file.
-pub fn named(
-    root: &Path,
-    command: &str,
-    read: &mut dyn FnMut(&ProjectPath) -> Option<Vec<u8>>,
-) -> Vec<Named> {
+/// Gives a file's content as it will be when the command runs, if there is such a file.
+pub type Reader<'a> = &'a mut dyn FnMut(&ProjectPath) -> Option<Vec<u8>>;
+
+/// Those of the `other` paths that are code count as named too.
+pub fn named(root: &Path, command: &str, other: &[&str], read: Reader) -> Vec<Named> {
     let (mut found, mut tried) = (Vec::<Named>::new(), BTreeSet::new());
     let (mut folders, mut waiting) = (vec![".".to_owned()], VecDeque::from([command.to_owned()]));
-    while let Some(text) = waiting.pop_front() {
+    let mut other = other.iter().map(|path| format!("'{path}'"));
+    while let Some(text) = waiting.pop_front().or_else(|| other.next()) {
         let moves = text
             .lines()
             .filter(|line| ["cd ", "setwd", "chdir", "path"].iter().any(|it| line.contains(it)));
@@ -67,6 +68,47 @@ pub fn named(
     found
 }
 
+/// Fails unless they are all as the review showed them.
+pub(super) fn as_reviewed(
+    root: &Path,
+    command: &str,
+    review: &Preview,
+    read: Reader,
+) -> Result<Vec<Named>> {
+    let shown = &review.scripts;
+    let named = named(root, command, &Vec::from_iter(shown.iter().map(|it| &*it.path)), read);
+    let is_shown = |now: &Named| {
+        shown.iter().any(|then| now.path == then.path && Digest::of(&now.text) == then.sha256)
+    };
+    (named.len() == shown.len() && named.iter().all(is_shown)).then_some(named).ok_or_else(changed)
+}
+
+/// Whether it is code that the review did not show, and that has changed since.
+pub(super) fn is_unseen(root: &Path, path: &str, review: &Preview) -> bool {
+    let changed_at = || Some(Stamp::of(&root.join(path).metadata().ok()?)?.changed / 1000);
+    is_code(path)
+        && review.scripts.iter().all(|shown| shown.path != path)
+        && review.read_at.zip(changed_at()).is_some_and(|(read, changed)| changed >= read)
+}
+
+pub(super) fn changed() -> Diagnostic {
+    Code::WrongState.says(
+        "its scripts are no longer as the review showed them, so nothing was run on the real data",
+        "propose it again, once no command has yet to change them",
+    )
+}
+
+/// Whether `name` stands in the code as a folder's would.
+pub(super) fn names_folder(code: &str, name: &str) -> bool {
+    code.lines().any(|line| {
+        line.split(['/', '"', '\'']).skip(1).any(|part| part.split([' ', ';']).next() == Some(name))
+    })
+}
+
+fn is_code(path: &str) -> bool {
+    path.rsplit_once('.').is_some_and(|(_, it)| is_in(EXTENSIONS, &it.to_lowercase()))
+}
+
 fn add_folder(folders: &mut Vec<String>, folder: &str) {
     if folders.len() < MOST_FOLDERS && !folders.iter().any(|known| known == folder) {
         folders.push(folder.to_owned());
@@ -81,10 +123,7 @@ fn words(line: &str) -> impl Iterator<Item = &str> {
 
 /// The files of code that a line may mean.
 fn files(line: &str) -> Vec<String> {
-    let is_code = |word: &&str| {
-        word.rsplit_once('.').is_some_and(|(_, it)| is_in(EXTENSIONS, &it.to_lowercase()))
-    };
-    let mut files = Vec::from_iter(words(line).filter(is_code).map(str::to_owned));
+    let mut files = Vec::from_iter(words(line).filter(|word| is_code(word)).map(str::to_owned));
     files.extend(words(line).filter_map(|word| match word {
         "make" => Some("Makefile".to_owned()),
         "snakemake" => Some("Snakefile".to_owned()),
@@ -130,10 +169,6 @@ impl Named {
         }
     }
 
-    pub(super) fn is(&self, shown: &ReviewedScript) -> bool {
-        self.path == shown.path && Digest::of(&self.text) == shown.sha256
-    }
-
     /// It is about to run on the real data.
     pub(super) fn remember(&self, project: &Project) -> Result<()> {
         let file = self.last_run(project);
@@ -167,7 +202,7 @@ mod tests {
             fs::write(root.join(path), text).unwrap();
         }
         let paths = |command| {
-            let found = named(&root, command, &mut |file| file.read().ok()?);
+            let found = named(&root, command, &[], &mut |file| file.read().ok()?);
             Vec::from_iter(found.into_iter().map(|script| script.path)).join(", ")
         };
         let all = "work/main.py, work/helpers.py, lib/dates.py, my plot.R, theme.R";
