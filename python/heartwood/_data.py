@@ -216,6 +216,10 @@ class Data:
         done = self._client.call("restore_releases", path=path and os.fspath(path))
         return [decode(Released, each) for each in done["released"]]
 
+    def restore_dataset(self, name: str) -> DataStanding:
+        """Put back the kept dataset that a run replaced and did not fill."""
+        return _standing(self._client.call("restore_dataset", name=name))
+
     def discard(self, run: Run | str) -> DataStanding:
         """Delete a run's outputs from the quarantine."""
         name = str(_id(run))

@@ -66,17 +66,20 @@ def _content(client: Client, review: Review, output: Output) -> Iterator[Bundle]
 
 
 def _cells(content: bytes) -> list[Bundle]:
-    """Empty unless it is a notebook. Only text and pictures are shown, since HTML can fetch."""
+    """Empty unless it is a notebook. All but pictures are shown as text, since HTML can fetch."""
     shown: list[Bundle] = []
     try:
-        for number, cell in enumerate(json.loads(content)["cells"]):
+        for number, cell in enumerate(json.loads(content)["cells"], 1):
             shown.append(_text(f"Cell {number}\n{''.join(cell['source'])}"))
             for output in cell.get("outputs", []):
-                data = output.get("data", {})
-                text = output.get("text") or data.get("text/plain") or output.get("evalue", "")
-                shown.append(_text(_display.barred("".join(text))))
-                if "image/png" in data:
-                    shown.append(_picture("png", base64.b64decode("".join(data["image/png"]))))
+                for kind, value in output.get("data", output).items():
+                    if kind in ("image/png", "image/jpeg"):
+                        picture = base64.b64decode("".join(value))
+                        shown.append(_picture(kind.removeprefix("image/"), picture))
+                    elif kind not in ("name", "output_type"):
+                        is_text = isinstance(value, str | list)
+                        text = "".join(value) if is_text else json.dumps(value)
+                        shown.append(_text(_display.barred(text)))
     except (ValueError, LookupError, TypeError, AttributeError):
         return []
     return shown

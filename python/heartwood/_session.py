@@ -77,20 +77,21 @@ class Session:
 
     def outputs(self) -> Review:
         """The checked outputs of the agent's latest run on the real data that waits for you."""
+        self.view()
         return decode(Review, self._outputs())
 
     def release(
         self, *outputs: Output | str, reason: str | None = None, note: str | None = None
     ) -> View:
         """Release these of its outputs, or else all that are clear, and let the agent go on."""
-        review = self.outputs()
+        review = decode(Review, self._outputs())
         clear = [each for each in review.outputs if each.verdict == "clear"]
         digests = self.data._confirmed(review, outputs or clear)
         return self._decide(lambda: self.data._release(review, digests, reason, note))
 
     def decline(self, note: str | None = None) -> View:
         """Release none of them. With a note, the agent goes on."""
-        run = self.outputs().run.id
+        run = self._outputs()["run"]["id"]
         return self._decide(lambda: self._client.call("decline_run", run=run, note=note))
 
     def pause(self, *, now: bool = False) -> View:
@@ -225,11 +226,12 @@ class Session:
         self._client.call("send_command", session=self.session_id, command=command)
 
     def _outputs(self) -> Any:
-        if not (waiting := self.view().quarantined):
+        """Of the latest run in the last view, and never of one that has ended since."""
+        if not (waiting := (self._seen or self.view()).quarantined):
             raise HeartwoodError(
                 "HW-AGENT-005",
-                "no run on the real data waits for a release in this session",
-                "call data.review() for an earlier one",
+                "no run on the real data waited for a release in the last view that you got",
+                "call outputs() to look again, or data.review() for an earlier run",
             )
         proposed = {"session_id": self.session_id, "action": waiting[-1]}
         return self._client.call("review_run", proposed=proposed)

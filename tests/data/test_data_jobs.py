@@ -12,6 +12,7 @@ from support.real import (
     IS_REAL,
     PEOPLE,
     data_run,
+    datasets,
     ended,
     next_request,
     outputs,
@@ -68,8 +69,9 @@ def test_it_outlives_the_service_and_the_model_hears_only_its_release(everywhere
 
 
 def test_commands_wait_for_it_and_talking_and_editing_do_not(everywhere, model):
-    write(everywhere, "a.sh", "echo allowed > result.txt")
-    run_for_real(everywhere, model, data_run(until_told(everywhere, after="bash a.sh"), job=True))
+    script = write(everywhere, "a.sh", "echo allowed > result.txt")
+    both = f"bash a.sh; bash {script}"
+    run_for_real(everywhere, model, data_run(until_told(everywhere, after=both), job=True))
     wait_for_it(everywhere)
     edit = editor("str_replace", "a.sh", old_str="allowed", new_str="later")
     model.script(call(edit), say("Edited."))
@@ -164,6 +166,15 @@ class TestThroughSlurm:
             command.wait(20)
         write(study, "go.md", "")
         assert (node.wait(30), finish(command).status) == (0, 0)
+
+    def test_a_refused_job_replaces_no_dataset(self, study, site):
+        keep = ("--", "sh", "-c", "mkdir $HEARTWOOD_KEEP/a")
+        study.run("data", "run", *keep)
+        (site.bin / "refusal").write_text("invalid partition")
+        assert (
+            "invalid partition" in study.run("data", "run", "--slurm=-p x", *keep, status=1).stderr
+        )
+        assert datasets(study)["a"]["stage"]["has_real_files"]
 
     def test_a_stage_waits_in_slurm_for_the_one_that_it_needs(self, study, model, site):
         keep = f"mkdir $HEARTWOOD_KEEP/a; cp {PEOPLE} $HEARTWOOD_KEEP/a"

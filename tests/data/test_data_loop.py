@@ -1,13 +1,14 @@
 """From a question to its answer in two decisions: a rehearsal, the real run, and a release."""
 
 import json
+import os
 
 import nbformat
 import pexpect
 import pytest
 
-from heartwood import Session
-from support.data import COUNT_BY_SITE, leaked, on_real_data, reviewed
+from heartwood import Session, _native
+from support.data import COUNT_BY_SITE, declare, leaked, on_real_data, reviewed
 from support.model import call, editor, say, terminal
 from support.real import (
     IS_REAL,
@@ -23,7 +24,7 @@ from support.real import (
 )
 from support.research import put_on_path, require, research_bin
 from support.study import write
-from support.turns import propose
+from support.turns import act, propose
 from support.workbench import snapshot
 
 COUNT = f'printf "group,n\\nall,$(grep -c Quill {PEOPLE})\\n" > $HEARTWOOD_OUTPUT/n.csv'
@@ -222,15 +223,15 @@ def test_a_notebook_runs_on_the_real_data_and_is_reviewed_cell_by_cell(everywher
     before = own.read_text()
     run = run_for_real(everywhere, model, data_run("my work/count.ipynb"))
     assert (run["rehearsal"], run["status"], own.read_text()) == ("succeeded", 0, before)
-    assert set(outputs(everywhere, run)) == {"my_work/count.ipynb", "sites.csv"}
+    assert set(outputs(everywhere, run)) == {"my work/count.ipynb", "sites.csv"}
     assert "[output of cell 1]\n   │ There are 137" in everywhere.run("data", "release").stdout
 
     model.script(say("Done."))
-    release(everywhere, run, "my_work/count.ipynb")
+    release(everywhere, run, "my work/count.ipynb")
     rested(everywhere)
     assert "| There are 137" in model.requests[-1].messages[-1]["content"]
     assert leaked(model) == set()
-    assert everywhere.json("reproduce", "released/my_work/count.ipynb")["matches"]
+    assert everywhere.json("reproduce", "released/my work/count.ipynb")["matches"]
 
     notebook.cells[1].source = "counts['East'] / 0"
     write(everywhere, own, nbformat.writes(notebook))
@@ -251,3 +252,68 @@ def test_a_released_picture_goes_to_a_model_that_takes_pictures(guarded, model, 
     release(guarded, run, "km.png")
     assert rested(guarded)["answer"] == "A curve."
     assert (b"image/png;base64,iVBORw0KGgo=" in model.requests[-1].raw) == takes_images
+
+
+@pytest.mark.parametrize(
+    ("typed", "released"),
+    [
+        ("Anyway please drop the names", None),
+        ("yes but group them", None),
+        ("anyway 9", []),
+        ("anyway 3", []),
+        ("y 1 3", []),
+        ("anyway 2 3 sites only", ["a.csv", "b.png"]),
+        ("anyway 2,3 agreed", ["a.csv", "b.png", "c.csv"]),
+        ("Y", ["a.csv"]),
+    ],
+)
+def test_an_answer_releases_no_more_than_it_names(guarded, typed, released):
+    on_real_data(guarded, f"echo 'g,n\nall,137' > a.csv; printf '\\0' > b.png; head -3 {PEOPLE} > c.csv")
+    review = guarded.json("data", "release")
+    answer = json.loads(_native.release_answer(json.dumps(review), typed))
+    digests = (answer or {}).get("release", {}).get("sha256", [])
+    names = [each["name"] for each in review["outputs"] if each["sha256"] in digests]
+    assert (answer and names) == released
+
+
+def test_a_script_with_no_extension_is_shown_and_tied_to_the_decision(guarded, model):
+    guarded.run("data", "open", write(guarded, "pipeline", "echo first"))
+    (shown,) = propose(guarded, model, data_run("bash pipeline"))
+    assert [it["text"] for it in shown["preview"]["scripts"]] == ["echo first"]
+    write(guarded, "pipeline", "echo unseen")
+    model.script(say("I see."))
+    guarded.run("allow")
+    assert runs(guarded) == []
+
+
+def test_a_large_held_file_does_not_stop_the_real_run_from_writing_its_path(guarded, model):
+    os.truncate(own := write(guarded, "results/all.tsv", ""), 70 << 20)
+    run = run_for_real(guarded, model, data_run("mkdir -p results; echo new > results/all.tsv"))
+    assert (outputs(guarded, run), own.stat().st_size) == ({"results/all.tsv": "new\n"}, 70 << 20)
+
+
+def test_no_run_finds_what_an_action_made_from_the_stand_in(everywhere, model):
+    build = f"[ -e total.txt ] || wc -l < {PEOPLE} > total.txt"
+    act(everywhere, model, terminal(f"{build}; echo 'cat total.txt' > show.sh"))
+    act(everywhere, model, terminal("echo 21 > least.txt"))
+    assert "made from the stand-in: total.txt." in refused(
+        everywhere, model, data_run("sh show.sh")
+    )
+    run = run_for_real(everywhere, model, data_run(f"{build}; sh show.sh; cat least.txt"))
+    assert outputs(everywhere, run) == {"total.txt": "138\n", "printed.txt": "138\n21\n"}
+
+
+def test_spaces_links_and_held_folders_trouble_neither_run(tier, fresh, model):
+    fresh.project = fresh.project.rename(fresh.root / "My Study")
+    fresh.setup(model.url, data="guarded")
+    declare(fresh)
+    for held in ("res/old.csv", "v2/old.csv", "../scratch/old.csv"):
+        write(fresh, held, "a,b\n")
+    for name, target in {"near": "v2", "full": fresh.project / "v2", "far": "../scratch"}.items():
+        (fresh.project / name).symlink_to(target)
+    script = "set -e; echo 1 > $HEARTWOOD_OUTPUT/a; mkdir $HEARTWOOD_KEEP/k; echo 2 > res/b"
+    script += "; echo 3 > near/c; mkdir -p full far; echo 4 > full/d; echo 5 > far/e"
+    propose(fresh, model, data_run(script))
+    write(fresh, "res/saved-meanwhile.csv", "")
+    fresh.run("allow")
+    assert set(outputs(fresh, runs(fresh)[0])) == {"a", "res/b", "v2/c", "v2/d", "far/e"}

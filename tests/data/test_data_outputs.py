@@ -87,12 +87,13 @@ def test_a_file_in_the_way_of_a_folder_stops_a_release_before_it_is_recorded(stu
 def test_many_and_large_outputs_are_kept_and_what_is_not_is_named(study):
     many = "cd $HEARTWOOD_OUTPUT; for n in $(seq 300); do echo $n > $n.txt; done"
     script = (
-        f"{many}; touch empty; truncate -s 21G huge; mkdir 'a b'; echo x > 'a b/c'; echo y > a_b"
+        f"{many}; touch empty; truncate -s 21G huge; mkdir 'a<b'; echo x > 'a<b/c'; echo y > a_b"
     )
     said = study.run("data", "run", "--", "bash", "-c", script).stderr
     (run,) = study.json("data", "list")["runs"]
     assert len({each["name"] for each in run["outputs"]}) == 302
     assert "huge was not kept, since a run keeps 20 GiB.\n" in said
+    assert "a<b/c is named a_b/c here.\n" in said
     assert "empty was not kept, since it is empty.\n" in said
 
     said = release(study, "(echo estimate; yes 0.5) | head -c 70M > large.csv")

@@ -126,6 +126,19 @@ def test_what_cannot_be_a_dataset_fails_the_rehearsal(guarded, model, script, wh
     assert datasets(guarded) == before
 
 
+def test_the_dataset_that_a_failed_run_replaced_can_be_put_back(guarded):
+    on_real_data(guarded, KEEP)
+    before = datasets(guarded), shell(guarded, f"cat {ADULTS}").stdout
+    guarded.refused("HW-DATA-004", "data", "restore", "--dataset", "adults")
+    for _ in range(2):
+        on_real_data(guarded, f"{KEEP.replace('101', '5')}; ! {IS_REAL}", status=1)
+    guarded.run("stop")
+    assert "data restore --dataset adults" in guarded.run("data", "list").stdout
+    guarded.run("data", "restore", "--dataset", "adults")
+    assert (datasets(guarded), shell(guarded, f"cat {ADULTS}").stdout) == before
+    assert outputs(guarded, on_real_data(guarded, COUNT))["n.csv"].endswith("adults,100\n")
+
+
 def test_its_identifiers_are_looked_for_like_any_others(guarded):
     renumber = f"sed s/^7310577/4488221/ {PEOPLE} > $HEARTWOOD_KEEP/linked/rows.csv"
     mention = "echo The outlier is 4488221042."

@@ -18,6 +18,7 @@ from support.records import session_file, sql
 from support.routes import key_of
 from support.signer import CLAIMS
 from support.skills import NAME, put, skill
+from support.study import write
 from support.workbench import CANARY_KEY, snapshot, wait_until
 
 SESSION = "/api/sessions/session-main"
@@ -151,7 +152,12 @@ def test_every_route_does_its_job_and_answers_as_described(fresh, model, hub):
     api("post", "/api/data/restore", {})
     assert (fresh.project / "released/printed.txt").read_text() == "500\n"
     assert api("post", "/api/data/discard", {"run": run})["runs"] == []
-    run = run_for_real(fresh, model, data_run("true"))["id"]
+    keep = "mkdir $HEARTWOOD_KEEP/a; [ ! -e held.txt ]"
+    run_for_real(fresh, model, data_run("mkdir $HEARTWOOD_KEEP/a"))
+    fresh.run("data", "close", write(fresh, "held.txt", ""))
+    run = run_for_real(fresh, model, data_run(keep))["id"]
+    api("post", "/api/data/restore-dataset", {"name": "a"})
+    api("post", "/api/data/remove", {"name": "a"})
     assert api("post", "/api/data/decline", {})["id"] == run
     assert api("post", "/api/data/remove", {"name": "cohort"})["datasets"] == []
     assert "Make it." in api("get", "/api/data/sent", session="a", number=1)["body"]

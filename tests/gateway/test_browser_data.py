@@ -71,6 +71,9 @@ def test_develop_on_the_stand_in_run_on_the_data_and_release_a_suppressed_table(
     )
     small = table.locator("mark").inner_text()
     assert axe(page) == []
+    table.get_by_label("as it is, despite").check()
+    expect(copy := table.get_by_label("Release the suppressed copy")).not_to_be_checked()
+    copy.check()
     button(conversation, RELEASE).click()
     expect(replies(page).last).to_contain_text("too rare to show")
     assert "Cystic fibrosis,suppressed" in model.requests[-1].messages[-1]["content"]
@@ -186,8 +189,6 @@ def test_outputs_stay_text_and_each_step_with_no_way_back_asks_first(heartwood, 
     expect(panel.locator("mark")).to_have_count(0)
     button(panel, "CMS").click()
     panel.get_by_label("as it is, despite").check()
-    for copy in panel.get_by_label("Release the suppressed copy").all():
-        copy.uncheck()
     button(panel, RELEASE).click()
     expect(panel).to_contain_text("HW-DATA-010")
     panel.get_by_label("Why is it safe").fill(markup)

@@ -71,7 +71,8 @@ def test_a_gwas_in_three_stages_survives_a_restart_and_is_released_and_reproduce
 
         fresh.kill_service()
         wait_until(lambda: not slurm.jobs(), 1500)
-        assert [run["ending"] for run in runs(fresh)] == ["succeeded"] * 3
+        logs = [log.read_text() for log in fresh.state.glob("jobs/*/log")]
+        assert [run["ending"] for run in runs(fresh)] == ["succeeded"] * 3, logs
         assert datasets(fresh)["components"]["stage"]["inputs"] == ["passed"]
         run, ran = runs(fresh)[0], time.monotonic()
         rows = [row.split("\t") for row in outputs(fresh, run)["height.glm.linear"].splitlines()]

@@ -53,7 +53,7 @@ class Demo:
         model = ("--model-source", "heartwood", "--model-id", MODEL, "--yes-download")
         self.show("setup", "--non-interactive", "--yes", *model)
         with (self.project / ".heartwood/config.toml").open("a") as settings:
-            settings.write(f"\n[limits]\nsteps_per_turn = {STEPS_PER_TRY}\n")
+            settings.write(f"temperature = 0\n\n[limits]\nsteps_per_turn = {STEPS_PER_TRY}\n")
 
         self.step("Testing the sandbox")
         sandbox = self.ask("sandbox", "check")
@@ -65,7 +65,7 @@ class Demo:
         print(f"All {len(properties)} protections of the {sandbox['tier']} tier hold.")
 
         self.step("Hiding the rows. The model gets a stand-in with invented ones")
-        print(self.ask("data", "add", "records", "data/person.csv", "--yes")["sees"]["sentence"])
+        print(self.ask("data", "add", "data", "data/person.csv", "--yes")["sees"]["sentence"])
 
         self.step("Starting the model")
         self.show("runtime", "start")

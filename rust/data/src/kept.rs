@@ -7,18 +7,29 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use heartwood_project::private::{ensure_folder, storage, sync_folder_of};
-use heartwood_project::{Dataset, Project, Register, Source};
+use heartwood_project::private::{ensure_folder, read_versioned, storage, sync_folder_of};
+use heartwood_project::{Dataset, Project, Register, Source, write_private};
 use heartwood_protocol::data::{KEEP_VARIABLE, NewDataset};
-use heartwood_protocol::{Result, random_hex};
+use heartwood_protocol::{Result, random_hex, wire};
+use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use crate::sources::files::Member;
-use crate::sources::store::{self, LISTED_FILES, MAX_DATASETS, copy_files};
-use crate::{formats, identifiers, profile};
+use crate::sources::store::{self, MAX_DATASETS, copy_files};
+use crate::stand_in::dictionary::headings;
+use crate::{identifiers, profile};
 
 /// It is copied for each session.
 const MAX_STAND_IN_BYTES: u64 = 256 << 20;
+const MOST_VERSIONS: usize = 1000;
+const REPLACED: &str = "replaced.json";
+const STAND_IN: &str = "stand-in";
+
+#[derive(Serialize, Deserialize)]
+struct Replaced {
+    version: u32,
+    dataset: Dataset,
+}
 
 /// The datasets that a rehearsal kept in `folder`, having `read` others. The error is for the model.
 pub fn names(
@@ -67,18 +78,12 @@ pub fn take_stand_in(project: &Project, dataset: &mut Dataset, files: &Path) -> 
     ensure_folder(&project.kept_folder())?;
     copy_files(files, &own).map_err(storage("write", &own))?;
     let lower = |names: &Vec<String>| names.iter().take(50).map(|it| it.to_lowercase()).collect();
-    dataset.tables = headings(project, dataset).iter().map(lower).collect();
+    dataset.tables = store::stand_in_files(project, dataset)
+        .iter()
+        .flat_map(|file| headings(project, dataset, file))
+        .map(|it| lower(&it))
+        .collect();
     Ok(())
-}
-
-/// Of the tables in its stand-in.
-pub(crate) fn headings(project: &Project, dataset: &Dataset) -> Vec<Vec<String>> {
-    let files = WalkDir::new(store::files_folder(project, &dataset.id)).sort_by_file_name();
-    let files = files.into_iter().flatten().filter(|entry| entry.file_type().is_file());
-    let tables = files
-        .take(LISTED_FILES)
-        .filter_map(|file| formats::of_file(file.path())?.open(file.path(), false).ok());
-    tables.flatten().map(|table| table.first_rows.names).collect()
 }
 
 /// Makes `written` its real files, all at once. Returns those that it leaves out, as no ordinary files.
@@ -107,12 +112,58 @@ pub(crate) fn index_identifiers(home: &Path, dataset: &Dataset, members: &[Membe
         .map(drop)
 }
 
-/// The real files of those that have been replaced or removed. A run that is under way may use them.
+/// Puts it in the register. One that it replaces is set aside, until it has real files itself.
+pub fn declare(project: &Project, dataset: &Dataset) -> Result<()> {
+    let old = project.register()?.datasets.into_iter().find(|old| old.name == dataset.name);
+    if let Some(old) = old.filter(|old| old.secret().is_some()) {
+        let [own, olds] = [dataset, &old].map(|it| store::index_folder(project, it));
+        [&own, &olds].into_iter().try_for_each(|folder| ensure_folder(folder))?;
+        let stand_in = store::folder(project, &old.id);
+        // Under its secret, so that no action can tell when it goes.
+        let _ = copy_files(&stand_in, &olds.join(STAND_IN));
+        write_private(&own.join(REPLACED), &wire::line(&Replaced { version: 1, dataset: old }))?;
+    }
+    swap(project, dataset.clone())
+}
+
+/// The last that had real files under its name, if it has none itself.
+pub fn earlier(project: &Project, dataset: &Dataset) -> Option<Dataset> {
+    versions(project, dataset).skip(1).last().filter(|it| project.real_files(it).exists())
+}
+
+/// Puts an [`earlier`] one back, with its stand-in.
+pub fn restore(project: &Project, dataset: Dataset) -> Result<()> {
+    let (aside, stand_in) = (
+        store::index_folder(project, &dataset).join(STAND_IN),
+        store::folder(project, &dataset.id),
+    );
+    fs::rename(&aside, stand_in).map_err(storage("move", &aside))?;
+    swap(project, dataset)
+}
+
+/// The real files that nothing can bring back. A run that is under way may still use them.
 pub fn abandoned(project: &Project) -> Result<Vec<PathBuf>> {
     let datasets = project.register()?.datasets;
-    let mut folders = Vec::from_iter(
-        fs::read_dir(project.kept_folder()).into_iter().flatten().flatten().map(|it| it.path()),
-    );
-    folders.retain(|it| !datasets.iter().filter_map(Dataset::secret).any(|own| it.ends_with(own)));
-    Ok(folders)
+    let wanted = datasets.iter().flat_map(|it| versions(project, it));
+    let wanted = Vec::from_iter(wanted.map(|it| store::index_folder(project, &it)));
+    let folders = fs::read_dir(project.kept_folder()).into_iter().flatten().flatten();
+    Ok(folders.map(|it| it.path()).filter(|it| !wanted.contains(it)).collect())
+}
+
+/// It, and those that it replaced, back to the first that has real files.
+fn versions(project: &Project, dataset: &Dataset) -> impl Iterator<Item = Dataset> {
+    let replaced = |later: &Dataset| {
+        later.secret().filter(|_| !project.real_files(later).exists())?;
+        let file = store::index_folder(project, later).join(REPLACED);
+        let Replaced { dataset, .. } = read_versioned(&file).ok()??;
+        // The record may have come with the folder.
+        let is_sound = dataset.name == later.name
+            && [&*dataset.id, dataset.secret()?].into_iter().all(store::is_name);
+        is_sound.then_some(dataset)
+    };
+    std::iter::successors(Some(dataset.clone()), replaced).take(MOST_VERSIONS)
+}
+
+fn swap(project: &Project, dataset: Dataset) -> Result<()> {
+    store::replace(project, &dataset.name.clone(), Some(dataset), false)
 }

@@ -33,8 +33,8 @@ pub use sources::staging::{
     Placed, Staged, companions, require_hidden, require_readable, require_stand_ins,
 };
 pub use sources::store::{copy_files, is_out_of_date, look, stand_in_files};
-pub use stand_in::dictionary::Keeping;
-pub use stand_in::draft::{Prepared, inspect, remove, replace};
+pub use stand_in::dictionary::{Keeping, headings};
+pub use stand_in::draft::{Prepared, inspect, remove};
 pub use stand_in::planting::plant;
 pub use timeless::{MAX_TIMELESS_BYTES, timeless};
 pub use values::index_values;

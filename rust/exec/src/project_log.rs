@@ -30,6 +30,12 @@ impl ProjectLog {
         act(&self.project)
     }
 
+    /// Does what an earlier event recorded. No other change comes between.
+    pub fn change(&self, act: impl FnOnce(&Project) -> Result<()>) -> Result<()> {
+        let _alone = self.lease.lock().unwrap_or_else(PoisonError::into_inner);
+        act(&self.project)
+    }
+
     pub fn note(&self, event: ProjectEvent) -> Result<()> {
         self.record(event, |_| Ok(()))
     }

@@ -60,6 +60,7 @@ export const data = {
   "ask-discard-run": (button) => ask(template("discarding-run"), nearest(button, "run")),
   "discard-run": () => change("discard", { run: dialog().dataset.subject }, "Discarded"),
   "restore-release": ({ dataset }) => change("restore", { path: dataset.path }, "Put back"),
+  "restore-dataset": ({ dataset: { name } }) => change("restore-dataset", { name }, "Put back"),
   "set-rule": ({ dataset }, { rule = dataset.rule }) => change("rule", { rule }, "Saved"),
   "show-sent": ({ dataset: { of, number } }, { search }) =>
     workspace?.show("data/sent", { of, number, search }),

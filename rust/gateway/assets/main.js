@@ -7,6 +7,7 @@ import { followJobs } from "./jobs.js";
 import { joinLab } from "./lab.js";
 import { followLocalStatus } from "./local.js";
 import { noteChange } from "./model.js";
+import { followTicks } from "./release.js";
 import { begin, notice, workspace } from "./workspace.js";
 
 const FILE_LINK = "#file=";
@@ -84,6 +85,7 @@ addEventListener("submit", (event) => {
 });
 addEventListener("change", noteChange);
 addEventListener("change", followDraft);
+addEventListener("change", followTicks);
 addEventListener("click", followLink);
 addEventListener("auxclick", (event) => event.button === 1 && followLink(event));
 

@@ -36,6 +36,18 @@ function typed(button, name) {
   return String(new FormData(form).get(name) ?? "").trim() || undefined;
 }
 
+/**
+ * An output and its suppressed copy have one path, so ticking one unticks the other.
+ * @param {Event} event
+ */
+export function followTicks({ target }) {
+  if (target instanceof HTMLInputElement && target.name === "sha256" && target.checked) {
+    for (const box of target.closest("[data-output]")?.querySelectorAll("input") ?? []) {
+      box.checked = box === target;
+    }
+  }
+}
+
 /** @type {Record<string, import("./actions.js").Action>} */
 export const release = {
   "review-run": (button) =>

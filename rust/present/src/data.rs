@@ -74,14 +74,23 @@ pub fn dataset_cautions(dataset: &ListedDataset) -> Vec<String> {
     let stale = dataset
         .is_out_of_date
         .then(|| "The data has changed since its stand-in was made.".to_owned());
-    let stage = dataset.stage.iter().flat_map(|KeptStage { changed, has_real_files, .. }| {
-        let empty = (!has_real_files)
-            .then(|| "It has no real files: its run is under way, or did not keep any.".to_owned());
-        let stale = (!changed.is_empty()).then(|| {
-            format!("It is stale, after a change to {}. Run its command again.", first(changed))
-        });
-        empty.into_iter().chain(stale)
-    });
+    let stage = dataset.stage.iter().flat_map(
+        |KeptStage { changed, has_real_files, has_earlier, .. }| {
+            let empty = (!has_real_files).then(|| {
+                "It has no real files: its run is under way, or did not keep any.".to_owned()
+            });
+            let stale = (!changed.is_empty()).then(|| {
+                format!("It is stale, after a change to {}. Run its command again.", first(changed))
+            });
+            let earlier = has_earlier.then(|| {
+                format!(
+                    "The earlier one can be put back, with `heartwood data restore --dataset {}`.",
+                    dataset.name
+                )
+            });
+            empty.into_iter().chain(earlier).chain(stale)
+        },
+    );
     stale.into_iter().chain(changed).chain(stage).collect()
 }
 

@@ -13,6 +13,8 @@ use crate::checks::ASK_REASON;
 pub const GO_ON: &str = "Go on.";
 pub const ANYWAY: &str =
     "To release it all the same, type `anyway`, its number and why it is safe.";
+const WHICH: &str =
+    "Say which, by the number of an output that has not been released. Join several with commas.";
 pub const NO_OUTPUTS: &str = "It printed nothing, and wrote no file.";
 
 #[derive(Debug, PartialEq, Eq, Serialize)]
@@ -51,7 +53,7 @@ pub fn choices(review: &RunReview) -> Vec<(&'static str, String)> {
             .then(|| ("y", "tell the agent to go on".to_owned())),
         (!safe.is_empty())
             .then(|| ("y", format!("release what is clear: {}", crate::data::first(&safe)))),
-        (safe.len() > 1).then(|| ("y 1 2", "release only those with these numbers".to_owned())),
+        (safe.len() > 1).then(|| ("y 1,2", "release only those with these numbers".to_owned())),
         has(Verdict::Unexamined).then(|| {
             (
                 "anyway N",
@@ -69,67 +71,57 @@ pub fn choices(review: &RunReview) -> Vec<(&'static str, String)> {
 
 /// `None` if the line is no answer.
 pub fn answer(review: &RunReview, line: &str) -> Option<Answer> {
-    let (word, mut rest) = line.trim().split_once(' ').unwrap_or((line.trim(), ""));
-    let (word, all) = (word.to_lowercase(), rest.trim());
-    let mut numbered = Vec::new();
-    while let (first, after) = rest.trim_start().split_once(' ').unwrap_or((rest.trim(), ""))
-        && let Ok(number) = first.trim_end_matches(',').parse::<usize>()
-        && let Some((_, each)) = waiting(review).find(|(at, _)| *at == number)
-    {
-        numbered.push(each);
-        rest = after;
-    }
-    let (text, again) = (
-        |it: &str| Some(it.trim().to_owned()).filter(|it| !it.is_empty()),
-        |why: &str| Answer::Again { why: why.to_owned() },
-    );
-    let digests = |chosen: Vec<&Digest>, reason| Answer::Release {
+    let (word, rest) = first_word(line);
+    let text = |it: &str| Some(it.to_owned()).filter(|it| !it.is_empty());
+    let again = |why: &str| Answer::Again { why: why.to_owned() };
+    let is_numbers = |it: &str| it.chars().all(|c| c.is_ascii_digit() || ", ".contains(c));
+    let numbered = |numbers: &str| {
+        let numbers = numbers.split([',', ' ']).filter(|it| !it.is_empty());
+        let found =
+            numbers.map(|it| Some(waiting(review).find(|(at, _)| it.parse() == Ok(*at))?.1));
+        found.collect::<Option<Vec<_>>>().filter(|found| !found.is_empty())
+    };
+    let release = |chosen: Vec<&Digest>, reason| Answer::Release {
         sha256: chosen.into_iter().cloned().collect(),
         reason,
     };
-    Some(match word.as_str() {
-        "n" => Answer::Decline { note: text(all) },
-        "no" if all.is_empty() => Answer::Decline { note: None },
-        "y" | "yes" if review.outputs.is_empty() && all.is_empty() => {
-            Answer::Decline { note: text(GO_ON) }
-        }
-        "y" | "yes" if all.is_empty() => {
+    Some(match (word.to_lowercase().as_str(), rest) {
+        ("n", _) | ("no", "") => Answer::Decline { note: text(rest) },
+        ("y" | "yes", "") if review.outputs.is_empty() => Answer::Decline { note: text(GO_ON) },
+        ("y" | "yes", "") => {
             match Vec::from_iter(waiting(review).filter_map(|(_, it)| safe(review, it))) {
                 safe if safe.is_empty() => again("Nothing is clear, so a yes is not enough."),
-                safe => digests(safe, None),
+                safe => release(safe, None),
             }
         }
-        "y" | "yes" if rest.trim().is_empty() => {
-            match numbered.iter().map(|it| safe(review, it)).collect() {
-                Some(safe) => digests(safe, None),
-                None => again("Not all of those are clear, so a yes is not enough."),
+        ("y" | "yes", _) if is_numbers(rest) => {
+            match numbered(rest).map(|meant| meant.iter().map(|it| safe(review, it)).collect()) {
+                None => again(WHICH),
+                Some(None) => again("Not all of those are clear, so a yes is not enough."),
+                Some(Some(safe)) => release(safe, None),
             }
         }
-        "y" | "yes" if rest.trim().starts_with(char::is_numeric) => {
-            again("No output that waits has that number.")
-        }
-        "anyway" => {
-            // What a run printed as errors can quote a row, so it is never meant unless it is named.
-            let is_meant = |it: &&OutputReview| {
-                it.checked.verdict != Verdict::Clear && !it.output.name.starts_with("errors")
-            };
-            let unclear = Vec::from_iter(waiting(review).map(|(_, it)| it).filter(is_meant));
-            let meant = if numbered.is_empty() && unclear.len() == 1 { unclear } else { numbered };
-            let is_named =
-                |each: &OutputReview| meant.iter().any(|it| it.output.sha256 == each.output.sha256);
-            let chosen = waiting(review).filter_map(|(_, it)| {
-                if is_named(it) { Some(&it.output.sha256) } else { safe(review, it) }
-            });
-            match text(rest) {
-                _ if meant.is_empty() => again("Say which, by its number."),
-                None if meant.iter().any(|it| it.checked.verdict == Verdict::Findings) => {
-                    again(&format!("{ASK_REASON}. Type it at the end of the line."))
+        // A message may start with this word too, and a reason with a number.
+        ("anyway", _) if is_numbers(first_word(rest).0) => {
+            let (numbers, reason) = first_word(rest);
+            let Some(meant) = numbered(numbers) else { return Some(again(WHICH)) };
+            if reason.is_empty() && meant.iter().any(|it| it.checked.verdict == Verdict::Findings) {
+                return Some(again(&format!("{ASK_REASON}. Type it after the number.")));
+            }
+            let chosen = waiting(review).filter_map(|(_, each)| {
+                match meant.iter().any(|it| std::ptr::eq(*it, each)) {
+                    true => Some(&each.output.sha256),
+                    false => safe(review, each),
                 }
-                reason => digests(chosen.collect(), reason),
-            }
+            });
+            release(chosen.collect(), text(reason))
         }
         _ => return None,
     })
+}
+
+fn first_word(text: &str) -> (&str, &str) {
+    text.trim().split_once(' ').map_or((text.trim(), ""), |(word, rest)| (word, rest.trim()))
 }
 
 /// The outputs that have not been released as they are, with their numbers.
@@ -153,7 +145,7 @@ pub fn rehearsed(rehearsed: Rehearsed) -> &'static str {
             "The rehearsal on the stand-in made the very same, so it may not come from the data."
         }
         Rehearsed::Different => {
-            "It differs from the rehearsal's. In a text, what differs is highlighted."
+            "It differs from the rehearsal's, and any words and numbers that differ are highlighted."
         }
         Rehearsed::Absent => "The rehearsal made no such file.",
     }

@@ -40,11 +40,16 @@ pub fn caption(kind: &EntryKind) -> Option<Caption> {
             (state.tone(), format!("{job} {detail}"), None)
         }
         EntryKind::Release { paths, note, actor, .. } => {
-            let title = match &paths[..] {
-                [] => format!("Nothing released by {}", person(actor)),
-                paths => format!("{} released by {}", data::first(paths), person(actor)),
-            };
-            (Tone::Plain, title, note.clone())
+            let what = if paths.is_empty() { "Nothing released" } else { "Released" };
+            let details = Some(data::first(paths))
+                .filter(|it| !it.is_empty())
+                .into_iter()
+                .chain(note.clone());
+            (
+                Tone::Plain,
+                format!("{what} by {}", person(actor)),
+                details.reduce(|a, b| format!("{a}. {b}")),
+            )
         }
         EntryKind::Planted { file, column, values } => (
             Tone::Plain,

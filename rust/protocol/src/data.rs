@@ -146,6 +146,8 @@ pub struct KeptStage {
     pub changed: Vec<String>,
     /// False while its run is under way, and if that failed.
     pub has_real_files: bool,
+    /// It has none, and the one that it replaced can be put back.
+    pub has_earlier: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

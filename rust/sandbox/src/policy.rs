@@ -40,6 +40,8 @@ pub struct Policy {
     pub(crate) has_gpu: bool,
     /// It runs on the real data while actions go on, so it must leave no sign on a file that they share.
     pub is_beside_actions: bool,
+    /// Code below this folder cannot be read if it has changed after this time, in nanoseconds.
+    pub code_as_of: Option<(PathBuf, i64)>,
     /// Read-only, whether or not they exist.
     pub(crate) reserved: Vec<PathBuf>,
     /// Which of the files that the rules allow are held all the same.

@@ -13,6 +13,7 @@ use crate::context::prompt::within;
 const GLANCED: usize = 20_000;
 const GROUPS_BYTES: usize = 300;
 const FILES_BYTES: usize = 600;
+const DESCRIBED_FILES: usize = 3;
 
 /// It names no held file, since a name can be a participant's.
 pub(crate) fn held(policy: &Policy, register: &Register) -> String {
@@ -59,6 +60,17 @@ pub(crate) fn datasets(
         let files =
             if is_shown { heartwood_data::stand_in_files(project, dataset) } else { Vec::new() };
         let names = files.iter().map(|name| name.replace(char::is_control, "?"));
+        // With these, a small dataset needs no look before the first script.
+        let columns = files
+            .iter()
+            .filter(|_| files.len() <= DESCRIBED_FILES && access != DataAccess::Real)
+            .filter_map(|file| {
+                let [names] = &heartwood_data::headings(project, dataset, file)[..] else {
+                    return None;
+                };
+                let listed = within(FILES_BYTES, names.len(), names.iter().cloned(), ", ");
+                Some(format!("${DATA_VARIABLE}/{}/{file} has the columns {listed}.", dataset.name))
+            });
         let path = dataset.source.to_string().replace(char::is_control, "?");
         let origin = match (dataset.secret(), &*stage::changed(project, register, dataset)) {
             (None, _) => format!("declared at {path}"),
@@ -82,6 +94,7 @@ pub(crate) fn datasets(
         let notes = notes
             .into_iter()
             .flatten()
+            .chain(columns)
             .chain(dataset.notes.iter().map(|note| format!("{note:.FILES_BYTES$}")));
         let notes = notes
             .filter(|_| access != DataAccess::Real)

@@ -108,6 +108,9 @@ pub(crate) enum Data {
     Restore {
         /// A file or folder [default: all that are missing]
         path: Option<String>,
+        /// Instead, put back the kept dataset that a run replaced and did not fill
+        #[arg(long, value_name = "NAME", conflicts_with = "path")]
+        dataset: Option<String>,
     },
     /// Delete a run's outputs from the quarantine
     Discard { id: String },

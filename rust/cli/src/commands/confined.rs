@@ -93,6 +93,9 @@ pub(super) fn confine<'a>(
         context.client.call(SealProject {})?;
     }
     block_on(async {
+        if project.enter_with_others().is_none() {
+            crate::terminal::warn(heartwood_present::jobs::COMMANDS_WAIT);
+        }
         let _inside = waiting::when(|| project.enter_with_others(), std::future::pending()).await?;
         let start = || Warden::start(context.project.root());
         let mut early = Some(start());

@@ -9,7 +9,7 @@ use heartwood_project::{no_model, sent};
 use heartwood_protocol::data::NewDataset;
 use heartwood_protocol::methods::{
     ApproveRoute, CheckOpening, CloseData, DeclineRun, DiscardRun, ListData, ListSent, OpenData,
-    ReleaseOutputs, RemoveData, RestoreReleases, RevokeRoute, RunOnData,
+    ReleaseOutputs, RemoveData, RestoreDataset, RestoreReleases, RevokeRoute, RunOnData,
 };
 use heartwood_protocol::wire::Update;
 use heartwood_protocol::{Code, Exit, Result};
@@ -89,7 +89,8 @@ pub(super) fn run(
         }
         Data::Correct(wanted) => release::correct(context, wanted)?,
         Data::Rule { rule } => release::rule(context, rule)?,
-        Data::Restore { path } => {
+        Data::Restore { dataset: Some(name), .. } => show(client.call(RestoreDataset { name })?),
+        Data::Restore { path, .. } => {
             let done = client.call(RestoreReleases { path })?;
             let lines = done.released.iter().map(|it| format!("Put back {}.\n", it.path));
             let none = done.released.is_empty().then(|| "No release is missing.\n".to_owned());
@@ -215,6 +216,9 @@ fn confirm_route(context: &Context, yes: bool) -> Result<String> {
 
 fn on_real_data(context: &Context, request: RunOnData) -> Result<Exit> {
     let mut kept = [Vec::new(), Vec::new()];
+    if context.project.enter_with_others().is_none() {
+        terminal::warn(present::jobs::COMMANDS_WAIT);
+    }
     let run = context.client.follow(request, |update| {
         let Update::Printed { is_error, base64 } = update else { return };
         let bytes = BASE64_STANDARD.decode(base64).unwrap_or_default();

@@ -201,8 +201,10 @@ pub(crate) fn indented(text: &str) -> String {
 
 /// What the session waits for, if anything.
 pub(crate) fn standing(view: &View) -> String {
+    let waits =
+        view.jobs.iter().any(|job| job.is_real).then(|| warning(present::jobs::COMMANDS_WAIT));
     match (&view.pending, view.status) {
-        (Some(pending), _) => review(pending),
+        (Some(pending), _) => review(pending) + &String::from_iter(waits),
         (_, Status::Running) => "\nThe agent is working.\n".to_owned(),
         (_, Status::Paused) => format!("\n{BOLD}Paused.{BOLD:#}\n"),
         _ => String::new(),

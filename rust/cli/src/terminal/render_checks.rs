@@ -94,6 +94,7 @@ pub(crate) fn content(
         }
     }
     if text.is_none()
+        || output.name.to_lowercase().ends_with(".ipynb")
         || lines().count() > SHOWN_LINES
         || lines().any(|line| line.chars().count() > LINE_CHARS)
     {

@@ -42,9 +42,11 @@ pub(crate) fn list(data: &Data) -> String {
         }
         if let cautions @ [_, ..] = &*present::data::dataset_cautions(dataset) {
             text += &format!("    {YELLOW}{}{YELLOW:#}\n", safe::line(&cautions.join(" ")));
-            text += &format!(
-                "    To make it again, with what you chose:  heartwood data add {name} {path}\n"
-            );
+            text.extend(dataset.stage.is_none().then(|| {
+                format!(
+                    "    To make it again, with what you chose:  heartwood data add {name} {path}\n"
+                )
+            }));
         }
         text
     }));

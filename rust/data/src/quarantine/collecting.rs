@@ -60,7 +60,7 @@ impl<'a> Collector<'a> {
                 match entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path()))) {
                     Ok((file, _)) if file.is_dir() => {}
                     Ok((file, path)) if file.is_file() => {
-                        files.push((file.len(), name(&path), path))
+                        files.push((file.len(), below(folder, &path), path))
                     }
                     Ok((_, path)) => self.leave_out(name(&path), NO_FILE),
                     Err(error) => self.leave_out(name(error.path().unwrap_or(folder)), UNREADABLE),
@@ -70,7 +70,8 @@ impl<'a> Collector<'a> {
         if files.iter().map(|(bytes, ..)| *bytes).fold(0, u64::saturating_add) > self.room {
             files.sort();
         }
-        for (bytes, name, path) in files {
+        for (bytes, written, path) in files {
+            let name = plain_path(&written);
             let why = match () {
                 () if bytes == 0 => "it is empty",
                 () if self.run.outputs.len() >= MAX_OUTPUTS => "a run keeps 5,000 files",
@@ -83,6 +84,12 @@ impl<'a> Collector<'a> {
                     }
                     Some(sha256) => {
                         self.keep(&name, sha256, bytes, |file| move_private(&path, file))?;
+                        let renamed = self.run.outputs.last().filter(|it| {
+                            it.name != written && self.run.cautions.len() < NAMED_LEFT_OUT
+                        });
+                        let caution =
+                            renamed.map(|it| format!("{written:.200} is named {} here.", it.name));
+                        self.run.cautions.extend(caution);
                         continue;
                     }
                 },

@@ -4,8 +4,9 @@ const NAME_BYTES: usize = 100;
 const FOLDERS: usize = 8;
 
 pub(super) fn plain(name: &str) -> String {
-    let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "_");
-    let name = name[name.len().saturating_sub(NAME_BYTES)..].trim_start_matches(['.', '-']);
+    let name = name.replace(|c: char| !c.is_alphanumeric() && !"._- ".contains(c), "_");
+    let name = &name[name.ceil_char_boundary(name.len().saturating_sub(NAME_BYTES))..];
+    let name = name.trim_start_matches(['.', '-', ' ']).trim_end();
     if name.is_empty() { "output" } else { name }.to_owned()
 }
 
@@ -33,7 +34,8 @@ mod tests {
         for (path, expected) in [
             ("./tables/n.csv", "tables/n.csv"),
             ("../../.git/hooks/x", "output/output/git/hooks/x"),
-            ("/etc//a b", "output/etc/output/a_b"),
+            ("/etc//a\u{202e}b", "output/etc/output/a_b"),
+            ("Table 1/性別.csv", "Table 1/性別.csv"),
             ("a/b/c/d/e/f/g/h/i/j", "a/b/c/d/e/f/g/h/i_j"),
         ] {
             assert_eq!([plain_path(path), plain_path(expected)], [expected; 2]);

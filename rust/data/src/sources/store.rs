@@ -5,7 +5,7 @@ use std::{fs, io};
 
 use heartwood_project::private::read_versioned;
 use heartwood_project::{Dataset, Project};
-use heartwood_protocol::Digest;
+use heartwood_protocol::{Digest, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
@@ -95,5 +95,21 @@ pub fn copy_files(from: &Path, to: &Path) -> io::Result<()> {
             fs::copy(entry.path(), copy)?;
         }
     }
+    Ok(())
+}
+
+/// Puts `new` in the register, in place of any dataset of that name, whose stand-in goes.
+pub(crate) fn replace(
+    project: &Project,
+    name: &str,
+    new: Option<Dataset>,
+    withdraws: bool,
+) -> Result<()> {
+    let mut old = None;
+    project.hide(withdraws, |register| {
+        old = register.datasets.extract_if(.., |old| old.name == name).next();
+        register.datasets.extend(new);
+    })?;
+    old.iter().for_each(|old| drop(fs::remove_dir_all(folder(project, &old.id))));
     Ok(())
 }

@@ -146,7 +146,11 @@ pub(crate) fn stand_in_names(project: &Project) -> Result<HashSet<String>> {
     let register = project.register()?;
     for dataset in register.datasets.iter().filter(|dataset| !dataset.is_withheld(&register)) {
         if dataset.secret().is_some() {
-            names.extend(crate::kept::headings(project, dataset).concat());
+            names.extend(
+                stand_in_files(project, dataset)
+                    .iter()
+                    .flat_map(|file| headings(project, dataset, file).concat()),
+            );
         }
         let files = stand_in_files(project, dataset).into_iter();
         names.extend(files.filter_map(|file| file.rsplit('/').next().map(str::to_owned)));
@@ -155,4 +159,11 @@ pub(crate) fn stand_in_names(project: &Project) -> Result<HashSet<String>> {
     }
     names.remove("");
     Ok(names)
+}
+
+/// Of each table in a file of the dataset's stand-in.
+pub fn headings(project: &Project, dataset: &Dataset, file: &str) -> Vec<Vec<String>> {
+    let file = crate::sources::store::files_folder(project, &dataset.id).join(file);
+    let tables = crate::formats::of_file(&file).and_then(|format| format.open(&file, false).ok());
+    tables.into_iter().flatten().map(|table| table.first_rows.names).collect()
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::profile::{Profile, Table, Watcher, profile};
 use crate::sources::files::{self, Member};
-use crate::sources::store::{LISTED_FILES, MAX_DATASETS, files_folder, folder, is_name};
+use crate::sources::store::{LISTED_FILES, MAX_DATASETS, files_folder, folder, is_name, replace};
 use crate::stand_in::dictionary::{Dictionary, Keeping};
 use crate::stand_in::invent::{self, Inventor, Written};
 use crate::stand_in::own;
@@ -262,17 +262,6 @@ impl Prepared {
 /// Takes the dataset out of the register, and deletes its stand-in.
 pub fn remove(project: &Project, name: &str) -> Result<()> {
     replace(project, name, None, false)
-}
-
-/// Puts `new` in the register, in place of any dataset of that name.
-pub fn replace(project: &Project, name: &str, new: Option<Dataset>, withdraws: bool) -> Result<()> {
-    let mut old = None;
-    project.hide(withdraws, |register| {
-        old = register.datasets.extract_if(.., |old| old.name == name).next();
-        register.datasets.extend(new);
-    })?;
-    old.iter().for_each(|old| drop(fs::remove_dir_all(folder(project, &old.id))));
-    Ok(())
 }
 
 fn cannot_invent(file: &str, error: &io::Error) -> Diagnostic {

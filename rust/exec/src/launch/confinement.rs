@@ -232,10 +232,10 @@ impl Confinement {
         self.terms.permissions.retain(|permission| !matches!(permission, Permission::Host(_)));
     }
 
-    /// Lets jobs write in `folder`, a real path, which they find in this variable.
-    pub(crate) fn write_in(&mut self, variable: &str, folder: PathBuf) {
+    /// Lets jobs write in `folder`, a real path, to which this variable is to give the `way`.
+    pub(crate) fn write_in(&mut self, folder: PathBuf, variable: &str, way: &Path) {
         for environment in &mut self.environments {
-            environment.insert(variable.to_owned(), folder.to_string_lossy().into_owned());
+            environment.insert(variable.to_owned(), way.to_string_lossy().into_owned());
         }
         self.policy.grant(folder, Access::Write);
     }

@@ -11,10 +11,10 @@ use heartwood_protocol::{Actor, Code, Result};
 use super::records::{self, Recorded};
 use crate::action::notebook;
 use crate::real::Earlier;
+use crate::real::scripts::is_code;
 use crate::trace::fingerprint::{self, are_same, is_current};
 
 const MAX_STEPS: usize = 100;
-const CODE: &str = "py r rmd qmd ipynb sh bash sql jl do sas stan wdl nf smk pl awk m c cpp";
 
 pub(super) struct Lineage {
     /// As the last step left it.
@@ -322,12 +322,4 @@ fn standing(root: &Path, then: &Fingerprint) -> Used {
         changed_since: then.modified.is_some() && !is_current(root, then),
         replaced: then.modified.is_none(),
     }
-}
-
-fn is_code(path: &str) -> bool {
-    let name = name(path).to_lowercase();
-    let is_listed =
-        |(_, extension): (&str, &str)| CODE.split(' ').any(|listed| listed == extension);
-    name.rsplit_once('.').is_some_and(is_listed)
-        || ["makefile", "snakefile"].contains(&name.as_str())
 }

@@ -24,8 +24,10 @@ pub(super) async fn reproduce(
         (Quarantine(&shared.project), shared.project.root().join(&lineage.path));
     let (sha256, count) = (fingerprint::digest(&file), lineage.stages.len());
     let held = quarantine.open(again(shared, caller, &lineage.stages, stop).await?.as_deref())?;
-    let (run, stages) =
-        (&held.run, if count == 1 { "Its run".to_owned() } else { format!("Its {count} stages") });
+    let (run, stages) = (
+        &held.run,
+        if count == 1 { "Its command".to_owned() } else { format!("Its {count} stages") },
+    );
     let changed = lineage.sources.iter().filter(|used| used.changed_since);
     let changed = BTreeSet::from_iter(changed.map(|used| used.path.clone()));
     let namesake = run.outputs.iter().filter(|it| Path::new(&lineage.path).ends_with(&it.name));

@@ -16,13 +16,14 @@ use std::path::Path;
 use std::pin::Pin;
 
 use heartwood_data::{Ended, Held, kept};
-use heartwood_project::Dataset;
 use heartwood_project::files::ProjectPath;
-use heartwood_protocol::data::{Proposer, Run};
+use heartwood_project::{Dataset, Project};
+use heartwood_protocol::data::{DataAccess, Proposer, Run};
 use heartwood_protocol::{
     Actor, Code, Diagnostic, Digest, Handover, JobName, Preview, ProjectEvent, Result, random_hex,
 };
 use heartwood_sandbox::{Scratch, Stream};
+use heartwood_visibility::{Subject, Visibility};
 
 pub(crate) use self::again::{Earlier, again};
 use self::rehearsal::Rehearsal;
@@ -99,24 +100,30 @@ impl RealRun<'_> {
         };
         drop(inside);
 
-        let before = held.run;
-        let Some(name) = &self.job else {
-            let after = work_here(shared, &order, &scratch, output, stop).await;
-            return Ok(Begun { before, after });
+        // Nothing is replaced for a job that Slurm refuses.
+        let submit = |name| {
+            let spec = JobSpec::new(
+                &shared.project,
+                shared.wanted_tier,
+                self.handover,
+                &self.call.work,
+                held.run.proposed.clone(),
+            )?;
+            shared.jobs.submit(name, spec.on_real_data(order.clone()), &scratch.skills(), 0)
         };
-        let spec = JobSpec::new(
-            &shared.project,
-            shared.wanted_tier,
-            self.handover,
-            &self.call.work,
-            before.proposed.clone(),
-        )?;
-        let submitted =
-            shared.jobs.submit(name, spec.on_real_data(order.clone()), &scratch.skills(), 0);
-        submitted.inspect_err(|why| {
+        let declare =
+            |project: &Project| order.keeps.iter().try_for_each(|it| kept::declare(project, it));
+        let begun =
+            self.job.iter().try_for_each(submit).and_then(|()| shared.project_log.change(declare));
+        begun.inspect_err(|why| {
             drop(order.give_up(&shared.project, format!("did not start: {why}")))
         })?;
-        Ok(Begun { after: Ok(before.clone()), before })
+        shared.project_log.announce();
+        let after = match self.job {
+            Some(_) => Ok(held.run.clone()),
+            None => work_here(shared, &order, &scratch, output, stop).await,
+        };
+        Ok(Begun { before: held.run, after })
     }
 
     fn admit(&self, shared: &ServiceState) -> Result<()> {
@@ -147,7 +154,7 @@ impl RealRun<'_> {
         }
     }
 
-    /// Rehearses, makes the real copy, records the run, and declares the datasets that it is to keep.
+    /// Rehearses, makes the real copy, and records the run.
     async fn prepare(
         &self,
         shared: &ServiceState,
@@ -217,14 +224,7 @@ impl RealRun<'_> {
             order.keeps.iter().try_for_each(|dataset| origin.save(project, dataset))?;
         }
         held.save()?;
-        let declare =
-            |it: &Dataset| heartwood_data::replace(project, &it.name, Some(it.clone()), false);
-        shared
-            .project_log
-            .record(self.started(&order, needs), |_| order.keeps.iter().try_for_each(declare))?;
-        if !order.keeps.is_empty() {
-            shared.project_log.announce();
-        }
+        shared.project_log.note(self.started(&order, needs))?;
         Ok(order)
     }
 
@@ -247,7 +247,9 @@ impl RealRun<'_> {
             Workplace(workplace::workplaces(project).join(random_hex(16))),
             RefCell::new(BTreeSet::new()),
         );
+        let visibility = project.visibility(&project.terms()?, DataAccess::StandIn);
         let is_seen = |path: &str| match &self.starter {
+            _ if is_invented_input(&visibility, path) => false,
             Starter::Agent(_, review) if scripts::is_unseen(root, path, review) => {
                 unseen.borrow_mut().insert(path.to_owned());
                 false
@@ -255,7 +257,10 @@ impl RealRun<'_> {
             _ => true,
         };
         // What went wrong could name a held file.
-        place.make(&policy, is_seen).map_err(|error| match run.by_agent {
+        let made = place.make(&policy, is_seen).and_then(|()| {
+            rehearsal.iter().try_for_each(|it| place.copy_written(&policy, &it.place))
+        });
+        made.map_err(|error| match run.by_agent {
             true => error.code.says(
                 "the project could not be copied for the run",
                 "the researcher can see why with `heartwood data run`",
@@ -367,4 +372,14 @@ fn notebook_of(root: &Path, command: &str) -> Option<ProjectPath> {
     let path = command.trim().trim_matches(['\'', '"']);
     let file = ProjectPath::resolve(root, path).ok()?;
     (path.to_lowercase().ends_with(".ipynb") && file.open_file().is_ok()).then_some(file)
+}
+
+/// Whether it is no code, and an action made it from a stand-in. No run finds such a file, whose invented
+/// numbers could otherwise pass into a real result, as they would through `make`.
+fn is_invented_input(visibility: &Visibility, path: &str) -> bool {
+    let file = &visibility.rules.root.join(path);
+    let is_invented =
+        |metadata| visibility.is_invented(&Subject { path: file, via: file, metadata: &metadata });
+    !scripts::is_code(path)
+        && file.symlink_metadata().is_ok_and(|it| it.is_file() && is_invented(it))
 }

@@ -1,5 +1,6 @@
 //! The same command on the stand-in, under the same restrictions, in a copy of what the model can read.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -7,9 +8,10 @@ use std::time::Duration;
 use heartwood_data::{Left, kept};
 use heartwood_project::files::ProjectPath;
 use heartwood_protocol::Result;
+use heartwood_protocol::data::{DataAccess, KEEP_VARIABLE};
 use heartwood_sandbox::{Ending, Program, Scratch};
 
-use super::{RealRun, notebook_of};
+use super::{RealRun, is_invented_input, notebook_of, scripts};
 use crate::ServiceState;
 use crate::action::{BoundedOutput, Call};
 use crate::launch::clearance::Wall;
@@ -25,6 +27,7 @@ pub(super) struct Rehearsal {
     /// What the model is told, if it failed.
     pub failure: Option<String>,
     pub left: Left,
+    pub place: Workplace,
     /// The project's files that it read.
     pub files: BTreeSet<String>,
     /// The datasets that it read, where a supervisor saw that.
@@ -44,7 +47,13 @@ impl RealRun<'_> {
         stop: impl Future<Output = ()>,
     ) -> Result<Rehearsal> {
         let (project, scratch) = (&shared.project, shared.scratch()?);
-        let (root, place) = (project.root(), Workplace(scratch.project_copy()));
+        // The real run's folder has a space in its path if the project's has.
+        let (root, has_space) = (project.root(), project.root().to_string_lossy().contains(' '));
+        let place = Workplace(scratch.project_copy().join(if has_space {
+            "a rehearsal"
+        } else {
+            "rehearsal"
+        }));
         (self.stage_skills)(&scratch.skills())?;
         let launch = self.launch(root, &place, |file| file.read().ok()?)?;
         let mut confinement =
@@ -52,8 +61,15 @@ impl RealRun<'_> {
         confinement.require_safe(project, Wall::of(&shared.sandbox))?;
         let notebook: Option<ProjectPath> = notebook_of(root, &self.call.work.command);
         notebook.iter().try_for_each(|file| held::refuse(&confinement.policy, file, true))?;
-        place.make(&confinement.policy, |_| true)?;
-        place.enter(&mut confinement, self.call.work.slurm.is_some());
+        let (visibility, invented) =
+            (project.visibility(&confinement.terms, DataAccess::StandIn), RefCell::new(Vec::new()));
+        place.make(&confinement.policy, |path| {
+            let is_left_out = is_invented_input(&visibility, path);
+            invented.borrow_mut().extend(is_left_out.then(|| path.to_owned()));
+            !is_left_out
+        })?;
+        place.add_folders(&confinement.policy, scripts::paths(&self.code(root)));
+        place.enter(&mut confinement, &scratch, self.call.work.slurm.is_some())?;
 
         let timeout = self.call.work.timeout.filter(|_| !self.call.is_job).map(Duration::from_secs);
         let job = confinement.job(shared.sandbox.method, Program::Command(launch.program), timeout);
@@ -74,7 +90,12 @@ impl RealRun<'_> {
                 kept::names(register, &place.keep(), datasets.as_ref().unwrap_or(&BTreeSet::new()))
                     .map_err(|why| (format!("was refused, since {why}"), vec![why]))
             }
-            _ => Err((ran.words(), describe(&ran, &Call::DataRun(self.call.clone())).1)),
+            _ => {
+                let mut notes = describe(&ran, &Call::DataRun(self.call.clone())).1;
+                let invented = Some(invented.take().join(", ")).filter(|it| !it.is_empty());
+                notes.extend(invented.map(|files| format!("No run finds these, which were made from the stand-in: {files:.500}. Make them in the run, or keep them in ${KEEP_VARIABLE}.")));
+                Err((ran.words(), notes))
+            }
         };
         // It may have read the held file that was saved over one of its own.
         let left = if ran.ending == Ending::Overwritten { Left::default() } else { left };
@@ -96,6 +117,7 @@ impl RealRun<'_> {
             ending,
             failure,
             left,
+            place,
             files,
             datasets,
             keeps,

@@ -3,7 +3,8 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
 
 use heartwood_project::files::ProjectPath;
 use heartwood_project::private::ensure_folder;
@@ -16,7 +17,8 @@ use heartwood_undo::text_diff;
 use crate::action::notebook;
 use crate::launch::held;
 
-const EXTENSIONS: &str = "py r rmd qmd ipynb sh bash sql jl do sas stan smk pl awk";
+const EXTENSIONS: &str =
+    "py r rmd qmd ipynb sh bash zsh sql jl do ado sas sps stan wdl nf smk mk pl awk m js c cpp";
 pub const MOST_SCRIPTS: usize = 40;
 /// Of the folders that a command or its scripts name, and may work in.
 const MOST_FOLDERS: usize = 20;
@@ -33,9 +35,10 @@ pub type Reader<'a> = &'a mut dyn FnMut(&ProjectPath) -> Option<Vec<u8>>;
 /// Those of the `other` paths that are code count as named too.
 pub fn named(root: &Path, command: &str, other: &[&str], read: Reader) -> Vec<Named> {
     let (mut found, mut tried) = (Vec::<Named>::new(), BTreeSet::new());
-    let (mut folders, mut waiting) = (vec![".".to_owned()], VecDeque::from([command.to_owned()]));
-    let mut other = other.iter().map(|path| format!("'{path}'"));
-    while let Some(text) = waiting.pop_front().or_else(|| other.next()) {
+    let (mut folders, mut waiting) =
+        (vec![".".to_owned()], VecDeque::from([(command.to_owned(), true)]));
+    let mut other = other.iter().map(|path| (format!("'{path}'"), true));
+    while let Some((text, is_command)) = waiting.pop_front().or_else(|| other.next()) {
         let moves = text
             .lines()
             .filter(|line| ["cd ", "setwd", "chdir", "path"].iter().any(|it| line.contains(it)));
@@ -44,7 +47,12 @@ pub fn named(root: &Path, command: &str, other: &[&str], read: Reader) -> Vec<Na
         {
             add_folder(&mut folders, word);
         }
-        for name in text.lines().flat_map(files) {
+        let bare = text
+            .lines()
+            .flat_map(words)
+            .filter(|word| is_command && is_bare(word))
+            .map(str::to_owned);
+        for name in text.lines().flat_map(files).chain(bare) {
             let places = folders.iter().map(|folder| Path::new(folder).join(&name));
             for file in Vec::from_iter(
                 places.filter_map(|it| ProjectPath::resolve(root, it.to_str()?).ok()),
@@ -60,7 +68,7 @@ pub fn named(root: &Path, command: &str, other: &[&str], read: Reader) -> Vec<Na
                 path.rsplit_once('/')
                     .into_iter()
                     .for_each(|(folder, _)| add_folder(&mut folders, folder));
-                waiting.push_back(text.clone());
+                waiting.push_back((text.clone(), path.ends_with("sh")));
                 found.push(Named { path, text });
             }
         }
@@ -76,7 +84,9 @@ pub(super) fn as_reviewed(
     read: Reader,
 ) -> Result<Vec<Named>> {
     let shown = &review.scripts;
-    let named = named(root, command, &Vec::from_iter(shown.iter().map(|it| &*it.path)), read);
+    let mut named = named(root, command, &Vec::from_iter(shown.iter().map(|it| &*it.path)), read);
+    // A new file of no known kind may be what an earlier command of the set has written.
+    named.retain(|now| may_run(root, &now.path) || shown.iter().any(|then| then.path == now.path));
     let is_shown = |now: &Named| {
         shown.iter().any(|then| now.path == then.path && Digest::of(&now.text) == then.sha256)
     };
@@ -85,8 +95,10 @@ pub(super) fn as_reviewed(
 
 /// Whether it is code that the review did not show, and that has changed since.
 pub(super) fn is_unseen(root: &Path, path: &str, review: &Preview) -> bool {
-    let changed_at = || Some(Stamp::of(&root.join(path).metadata().ok()?)?.changed / 1000);
-    is_code(path)
+    let changed_at = || {
+        Some(Stamp::of(&root.join(path).metadata().ok().filter(|it| it.is_file())?)?.changed / 1000)
+    };
+    may_run(root, path)
         && review.scripts.iter().all(|shown| shown.path != path)
         && review.read_at.zip(changed_at()).is_some_and(|(read, changed)| changed >= read)
 }
@@ -98,6 +110,13 @@ pub(super) fn changed() -> Diagnostic {
     )
 }
 
+/// The relative paths that the code may mean, each after the folders above it.
+pub(super) fn paths(code: &str) -> BTreeSet<&Path> {
+    let is_plain = |path: &&Path| path.components().all(|it| matches!(it, Component::Normal(_)));
+    let named = code.lines().flat_map(words).map(|word| Path::new(word.trim_start_matches("./")));
+    named.filter(is_plain).flat_map(Path::ancestors).collect()
+}
+
 /// Whether `name` stands in the code as a folder's would.
 pub(super) fn names_folder(code: &str, name: &str) -> bool {
     code.lines().any(|line| {
@@ -105,8 +124,20 @@ pub(super) fn names_folder(code: &str, name: &str) -> bool {
     })
 }
 
-fn is_code(path: &str) -> bool {
-    path.rsplit_once('.').is_some_and(|(_, it)| is_in(EXTENSIONS, &it.to_lowercase()))
+pub(crate) fn is_code(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or_default().to_lowercase();
+    name.rsplit_once('.')
+        .map_or(is_in("makefile snakefile", &name), |(_, it)| is_in(EXTENSIONS, it))
+}
+
+/// With no extension, it may be a script of any kind, or a setting such as `.Rprofile`.
+fn is_bare(path: &str) -> bool {
+    Path::new(path).extension().is_none()
+}
+
+fn may_run(root: &Path, path: &str) -> bool {
+    let is_executable = || root.join(path).metadata().is_ok_and(|it| it.mode() & 0o100 != 0);
+    is_code(path) || is_bare(path) && (path.ends_with(".Rprofile") || is_executable())
 }
 
 fn add_folder(folders: &mut Vec<String>, folder: &str) {
@@ -126,6 +157,7 @@ fn files(line: &str) -> Vec<String> {
     let mut files = Vec::from_iter(words(line).filter(|word| is_code(word)).map(str::to_owned));
     files.extend(words(line).filter_map(|word| match word {
         "make" => Some("Makefile".to_owned()),
+        "Rscript" => Some(".Rprofile".to_owned()),
         "snakemake" => Some("Snakefile".to_owned()),
         _ => None,
     }));

@@ -82,6 +82,7 @@ pub fn stage(project: &Project, register: &Register, dataset: &Dataset) -> Optio
         inputs: inputs.into_iter().map(|(name, _)| name).collect(),
         changed: changed(project, register, dataset),
         has_real_files: project.real_files(dataset).exists(),
+        has_earlier: heartwood_data::kept::earlier(project, dataset).is_some(),
     })
 }
 

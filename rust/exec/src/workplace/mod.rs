@@ -7,14 +7,16 @@ mod remainder;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fs::{self, Metadata};
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
 use heartwood_data::Left;
+use heartwood_project::files::ProjectPath;
 use heartwood_project::private::{ensure_folder, storage};
 use heartwood_protocol::Result;
 use heartwood_protocol::data::{KEEP_VARIABLE, OUTPUT_VARIABLE};
 use heartwood_sandbox::journal::Stamp;
-use heartwood_sandbox::{Input, Job, Policy, Stream, Warden};
+use heartwood_sandbox::{Access, Input, Job, Policy, Scratch, Stream, Warden};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
@@ -51,11 +53,69 @@ impl Workplace {
         Remainder::of(policy.project(), Default::default())?.fill(policy, &self.copy(), wanted)
     }
 
-    pub(crate) fn enter(&self, confinement: &mut Confinement, is_beside_actions: bool) {
+    /// By the file system's own clock. Call it before anything has run there.
+    fn made_at(&self) -> Option<i64> {
+        let output = self.output().metadata().ok()?;
+        Some(output.mtime() * 1_000_000_000 + output.mtime_nsec())
+    }
+
+    /// A held file that is too large to copy is linked, and a rehearsal that wrote its path did not
+    /// meet it. So those at which the `rehearsal` wrote are copied all the same.
+    pub(crate) fn copy_written(&self, policy: &Policy, rehearsal: &Self) -> Result<()> {
+        for written in rehearsal.files().into_keys() {
+            let Ok(inside) = written.strip_prefix(rehearsal.copy()) else { continue };
+            let (original, own) = (policy.project().join(inside), self.copy().join(inside));
+            let is_linked = own.read_link().is_ok_and(|target| target == original)
+                && policy.access(&original) == Access::Write;
+            let file = inside
+                .to_str()
+                .filter(|_| is_linked)
+                .and_then(|it| ProjectPath::resolve(policy.project(), it).ok());
+            if let Some(file) = file
+                .filter(|it| Path::new(it.as_str()) == inside)
+                .and_then(|it| it.open_file().ok())
+            {
+                let copied = fs::remove_file(&own)
+                    .and_then(|()| remainder::duplicate(&file, u64::MAX, &own));
+                copied.map_err(storage("write", &own))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds those of these folders of the project that the copy lacks, as it does one with only held files.
+    /// An action that knows such a name can write there too.
+    pub(crate) fn add_folders<'a>(
+        &self,
+        policy: &Policy,
+        paths: impl IntoIterator<Item = &'a Path>,
+    ) {
+        for path in paths {
+            let is_folder = |real: PathBuf| real.is_dir() && policy.access(&real) == Access::Write;
+            let own = self.copy().join(path);
+            let is_in_copy = |above: &Path| above.canonicalize().is_ok_and(|real| real == above);
+            if policy.project().join(path).canonicalize().is_ok_and(is_folder)
+                && own.parent().is_some_and(is_in_copy)
+            {
+                let _ = fs::create_dir(own);
+            }
+        }
+    }
+
+    pub(crate) fn enter(
+        &self,
+        confinement: &mut Confinement,
+        scratch: &Scratch,
+        is_beside_actions: bool,
+    ) -> Result<()> {
+        // Scripts leave these variables unquoted, and a project's path can have a space.
+        let way = scratch.data().join("run");
+        symlink(&self.0, &way).map_err(storage("create", &way))?;
         confinement.move_to(&self.copy());
-        confinement.write_in(OUTPUT_VARIABLE, self.output());
-        confinement.write_in(KEEP_VARIABLE, self.keep());
+        confinement.write_in(self.output(), OUTPUT_VARIABLE, &way.join("output"));
+        confinement.write_in(self.keep(), KEEP_VARIABLE, &way.join("keep"));
         confinement.policy.is_beside_actions = is_beside_actions;
+        Ok(())
     }
 
     /// Afterwards the copy has only what the job wrote there.

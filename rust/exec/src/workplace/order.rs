@@ -66,8 +66,9 @@ impl RealOrder {
         }
         let Launch { program, input, environment } = self.launch.clone();
         let mut confinement = confine(project, sandbox, scratch, environment, &self.kept)?;
-        self.place.enter(&mut confinement, self.work.slurm.is_some());
+        self.place.enter(&mut confinement, scratch, self.work.slurm.is_some())?;
         let (root, copy) = (project.root(), self.place.copy());
+        confinement.policy.code_as_of = self.place.made_at().map(|then| (root.to_owned(), then));
         // Nothing is held from it. The supervisor only notes what it reads.
         let terms = &confinement.terms;
         let inputs = terms.inputs().chain(terms.register.paths()).map(|path| root.join(path));

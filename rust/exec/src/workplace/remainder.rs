@@ -89,9 +89,20 @@ impl<'a> Remainder<'a> {
                     Listed { kind: FileKind::Folder, .. } => {
                         fs::create_dir(&new).map(|()| folders.push(entry))
                     }
-                    Listed { kind: FileKind::Link, .. } => {
-                        symlink(inner_target(&real, entry.as_str()).unwrap_or(real), &new)
-                    }
+                    Listed { kind: FileKind::Link, .. } => match real.canonicalize() {
+                        _ if let Some(target) = inner_target(&real, entry.as_str()) => {
+                            symlink(target, &new)
+                        }
+                        Ok(end)
+                            if policy.access(&end) == Access::Hidden && !policy.conceals(&end) =>
+                        {
+                            Ok(())
+                        }
+                        Ok(ref end) if let Ok(inside) = end.strip_prefix(root) => {
+                            symlink(copy.join(inside), &new)
+                        }
+                        _ => symlink(real, &new),
+                    },
                     Listed { bytes: Some(bytes), .. } => {
                         files.push((bytes, entry));
                         Ok(())
@@ -118,7 +129,7 @@ impl<'a> Remainder<'a> {
 }
 
 /// With its time, which `make` goes by.
-fn duplicate(original: &File, bytes: u64, new: &Path) -> io::Result<()> {
+pub(super) fn duplicate(original: &File, bytes: u64, new: &Path) -> io::Result<()> {
     let (metadata, mut file) = (original.metadata()?, File::create_new(new)?);
     io::copy(&mut original.take(bytes), &mut file)?;
     file.set_modified(metadata.modified()?)?;

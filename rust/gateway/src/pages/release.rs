@@ -103,8 +103,8 @@ impl Shown {
         let bytes = bytes.unwrap_or_default();
         let notebook = str::from_utf8(&bytes).ok().filter(|_| name.ends_with(".ipynb"));
         if let Some(notebook) = notebook.and_then(Notebook::read) {
-            let is_whole = !notebook.has_more;
-            return plain(Content::Notebook(notebook), is_whole);
+            // An output can have other forms than the one that is shown.
+            return plain(Content::Notebook(notebook), false);
         }
         // A byte order mark overrules this encoding, and is dropped.
         let start = |bytes: &[u8]| {

@@ -230,3 +230,9 @@ pub struct RestoreReleases {
     /// A file or a folder of the project. Without it, all that are missing.
     pub path: Option<String>,
 }
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RestoreDataset {
+    pub name: String,
+}

@@ -110,6 +110,8 @@ methods! {
             decline_run: DeclineRun => Run, Post "/api/data/decline";
             /// Put back the releases that have been deleted from the project
             restore_releases: RestoreReleases => Releases, Post "/api/data/restore";
+            /// Put back the kept dataset that a run replaced and did not fill
+            restore_dataset: RestoreDataset => Data, Post "/api/data/restore-dataset";
             /// Delete a run's outputs from the quarantine
             discard_run: DiscardRun => Data, Post "/api/data/discard";
             /// List what was sent to models

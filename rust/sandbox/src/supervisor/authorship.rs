@@ -12,6 +12,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use heartwood_protocol::STATE_DIR;
 use heartwood_visibility::{Declared, Ground, HeldFile, MadeKind, Subject, Visibility, is_marker};
 use rustix::fs::OFlags;
 use rustix::io::Errno;
@@ -92,6 +93,7 @@ impl<'a> Authorship<'a> {
     pub(super) fn admit(&mut self, file: &Subject, writes: bool) -> Result<Ground> {
         let ground = self.ground(file);
         match ground.is_held() {
+            false if self.is_later_code(file) => Err(Errno::STALE),
             false => Ok(ground),
             true if self.is_incidental(file.path) => {
                 Err(if writes { Errno::ACCESS } else { Errno::NOENT })
@@ -101,6 +103,18 @@ impl<'a> Authorship<'a> {
                 Err(Errno::ACCESS)
             }
         }
+    }
+
+    /// The original of a file in a run's copy, which a full path leads to, and which has been edited since.
+    fn is_later_code(&self, &Subject { path, metadata, .. }: &Subject) -> bool {
+        self.policy.code_as_of.as_ref().is_some_and(|(project, then)| {
+            let is_own = |inside: &Path| {
+                !inside.starts_with(STATE_DIR) && !inside.iter().any(|it| it == "site-packages")
+            };
+            Stamp::of(metadata).is_some_and(|now| now.changed > *then)
+                && (Visibility::has_known_name(path) || path.extension().is_none())
+                && path.strip_prefix(project).is_ok_and(is_own)
+        })
     }
 
     pub(super) fn is_incidental(&self, path: &Path) -> bool {

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
-use heartwood_data::Prepared;
+use heartwood_data::{Prepared, kept};
 use heartwood_exec::busy;
 use heartwood_exec::launch::confinement::{self, Confinement, RunsFor};
 use heartwood_project::{ProjectLock, shown_paths};
@@ -82,6 +82,23 @@ impl Work {
         self.shared.project_log.record(removed, |project| heartwood_data::remove(project, name))?;
         self.shared.clear_up();
         Ok(())
+    }
+
+    pub(super) fn restore(&self, name: &str) -> Result<()> {
+        let (project, _alone) = (&self.shared.project, self.alone("putting a dataset back")?);
+        let own = project.register()?.datasets.into_iter().find(|dataset| dataset.name == name);
+        let earlier = own.and_then(|own| kept::earlier(project, &own)).ok_or_else(|| {
+            Code::NoSuchData
+                .says(format!("there is no earlier `{name:.70}` to put back"), NextStep::ListData)
+        })?;
+        let actor = self.caller.actor.clone();
+        let added = ProjectEvent::DataAdded {
+            name: name.to_owned(),
+            has_own_stand_in: false,
+            kept_columns: 0,
+            actor,
+        };
+        self.shared.project_log.record(added, |project| kept::restore(project, earlier))
     }
 
     pub(super) fn openable(&self, typed: &[String]) -> Result<Vec<PathBuf>> {

@@ -16,8 +16,8 @@ use heartwood_protocol::data::{Data, Draft, Run};
 use heartwood_protocol::local::Progress;
 use heartwood_protocol::methods::{
     AddData, ApproveRoute, CheckOpening, CloseData, DiscardRun, Handle, InspectData, KeepHeld,
-    ListData, ListSent, OpenData, RemoveData, ReviseData, RevokeRoute, RunOnData, SealProject,
-    StopRun,
+    ListData, ListSent, OpenData, RemoveData, RestoreDataset, ReviseData, RevokeRoute, RunOnData,
+    SealProject, StopRun,
 };
 use heartwood_protocol::sent::Sent;
 use heartwood_protocol::wire::Update;
@@ -81,6 +81,12 @@ impl Handle<AddData> for Call {
 impl Handle<RemoveData> for Call {
     async fn handle(self, RemoveData { name }: RemoveData) -> Result<Data> {
         self.change_data(move |work| work.remove(&name)).await
+    }
+}
+
+impl Handle<RestoreDataset> for Call {
+    async fn handle(self, RestoreDataset { name }: RestoreDataset) -> Result<Data> {
+        self.change_data(move |work| work.restore(&name)).await
     }
 }
 
