@@ -268,7 +268,9 @@ def test_a_released_picture_goes_to_a_model_that_takes_pictures(guarded, model, 
     ],
 )
 def test_an_answer_releases_no_more_than_it_names(guarded, typed, released):
-    on_real_data(guarded, f"echo 'g,n\nall,137' > a.csv; printf '\\0' > b.png; head -3 {PEOPLE} > c.csv")
+    on_real_data(
+        guarded, f"echo 'g,n\nall,137' > a.csv; printf '\\0' > b.png; head -3 {PEOPLE} > c.csv"
+    )
     review = guarded.json("data", "release")
     answer = json.loads(_native.release_answer(json.dumps(review), typed))
     digests = (answer or {}).get("release", {}).get("sha256", [])

@@ -11,6 +11,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from support.research import CACHE
 from support.workbench import wait_until
 
 SETTINGS = {
@@ -61,7 +62,7 @@ class Slurm:
         folder = workbench.root / "slurm"
         self._configure(folder)
         workbench.env["SLURM_CONF"] = str(folder / "slurm.conf")
-        own = [workbench.root, Path(sys.prefix), *map(Path, workbench.env.values())]
+        own = [workbench.root, Path(sys.prefix), CACHE, *map(Path, workbench.env.values())]
         shared = [path for path in own if path.is_dir() and path.is_relative_to("/tmp")]
         spaces = ["--net", "--uts", "--mount-proc", "--pid", "--kill-child"]
         with (folder / "daemons.log").open("w") as log:

@@ -24,6 +24,14 @@ from ._project import create_project
 
 MODEL = "smollm3-3b"
 QUESTION = "How many people were born before 1960?"
+# The starter model is too small to find the way alone. This shows it, on another question.
+AGENTS = """\
+Answer a question with one call of the tool data_run. Use no other tool, and no Skill.
+For example, its command for the number of women is:
+
+python3 -c "import csv; rows = csv.DictReader(open('$HEARTWOOD_DATA/data/person.csv')); \
+print('n =', sum(int(r['gender_concept_id']) == 8532 for r in rows))"
+"""
 # Neither gives the answer away.
 NO_RUN = "Run your code on the real data with data_run, and answer from what I release."
 WRONG = f"That is not right. Check the columns, and try again. {QUESTION}"
@@ -45,6 +53,7 @@ class Demo:
     def run(self) -> None:
         self.step(f"Making an example project with synthetic records, in {self.project}")
         create_project(self.project, people=DEFAULT_PEOPLE, seed=DEFAULT_SEED)
+        (self.project / "AGENTS.md").write_text(AGENTS)
 
         self.step("Finding or installing llama.cpp")
         self.show("runtime", "install", "llama.cpp")

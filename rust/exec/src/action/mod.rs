@@ -90,10 +90,7 @@ impl Call {
             Some(Tool::Browser) => BrowserCall::read(&arguments).map(Self::Browser),
             Some(Tool::FileEditor) => arguments.file_editor().map(Self::File),
             Some(Tool::Notebook) => arguments.notebook().map(Self::File),
-            None => Err(format!(
-                "there is no such tool; use {}",
-                Tool::BASIC.map(Tool::name).join(", ")
-            )),
+            None => Err("there is no such tool; use one of those that you were given".to_owned()),
         }
     }
 
@@ -340,7 +337,7 @@ mod tests {
                 json!({"command": "view", "path": "a", "view_range": [5, 2]}),
                 "`view_range`",
             ),
-            ("teleport", json!({}), "terminal, file_editor"),
+            ("teleport", json!({}), "no such tool"),
         ];
         for (tool, arguments, expected) in cases {
             let error = Call::from_arguments(tool, &arguments).unwrap_err();

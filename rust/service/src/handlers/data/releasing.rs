@@ -147,12 +147,15 @@ impl Handle<RestoreReleases> for Call {
     }
 }
 
+/// A release, and whether it is a suppressed copy.
+type Placed = (Released, bool);
+
 impl Work {
-    /// Releases at least one, or fails. Each comes with whether it is a suppressed copy.
+    /// Releases at least one, or fails.
     fn release(
         &self,
         ReleaseOutputs { run, sha256, rule, reason, .. }: ReleaseOutputs,
-    ) -> Result<(Option<Proposer>, Vec<(Released, bool)>)> {
+    ) -> Result<(Option<Proposer>, Vec<Placed>)> {
         let (project, actor, _alone) = (&self.shared.project, &self.caller.actor, lock_releases());
         let (held, rule) = (Quarantine(project).open(Some(&run))?, project.rule(rule)?);
         let mut outputs = held.releasable(&sha256, rule, reason.as_deref())?;
