@@ -25,12 +25,18 @@ from ._project import create_project
 MODEL = "smollm3-3b"
 QUESTION = "How many people were born before 1960?"
 # The starter model is too small to find the way alone. This shows it, on another question.
-AGENTS = """\
-Answer a question with one call of the tool data_run. Use no other tool, and no Skill.
-For example, its command for the number of women is:
+EXAMPLE = (
+    "python3 -c \"import csv; rows = csv.DictReader(open('$HEARTWOOD_DATA/data/person.csv')); "
+    "print('n =', sum(int(r['gender_concept_id']) == 8532 for r in rows))\""
+)
+AGENTS = f"""\
+Reply to a question with one call of data_run and no other words. For "How many are women?" reply:
 
-python3 -c "import csv; rows = csv.DictReader(open('$HEARTWOOD_DATA/data/person.csv')); \
-print('n =', sum(int(r['gender_concept_id']) == 8532 for r in rows))"
+<tool_call>
+{json.dumps({"name": "data_run", "arguments": {"command": EXAMPLE}})}
+</tool_call>
+
+When its result is released, answer in one sentence.
 """
 # Neither gives the answer away.
 NO_RUN = "Run your code on the real data with data_run, and answer from what I release."

@@ -57,6 +57,9 @@ pub(crate) fn without_reasoning(text: &str) -> &str {
 
 /// Parts the calls from the prose. A tag inside Markdown code is prose about calls.
 pub(crate) fn read(mut text: &str) -> (String, Vec<ToolCall>) {
+    if let Some(call) = bare_call(text) {
+        return (String::new(), vec![call]);
+    }
     let (mut prose, mut calls) = (String::new(), Vec::new());
     let mut in_fence = false;
     while let Some((before, after)) = text.split_once(CALL) {
@@ -92,6 +95,15 @@ pub(crate) fn read(mut text: &str) -> (String, Vec<ToolCall>) {
     (prose.trim().to_owned(), calls)
 }
 
+/// Small models often leave out the tags when a call is all that they say.
+fn bare_call(text: &str) -> Option<ToolCall> {
+    let value: Value = serde_json::from_str(text).ok()?;
+    let is_call = value.as_object()?.len() == 2
+        && value["name"].is_string()
+        && value["arguments"].is_object();
+    is_call.then(|| call_from(&value))
+}
+
 fn call_from(value: &Value) -> ToolCall {
     let arguments = match value.get("arguments").or_else(|| value.get("parameters")) {
         Some(Value::String(text)) => ToolCall::parse_arguments(text),
@@ -111,7 +123,7 @@ fn is_quoting(before: &str) -> bool {
 }
 
 /// Finds, in a reply that is still growing, the text that is safe to show as it comes. It stops
-/// at the first tag; the finished reply brings whatever follows.
+/// at the first tag, or at an opening brace; the finished reply brings whatever follows.
 #[derive(Default)]
 pub(crate) struct Prose {
     from: usize,
@@ -138,8 +150,11 @@ impl Prose {
                     if THINK.starts_with(start) {
                         return "";
                     }
-                    self.stage =
-                        if start.starts_with(THINK) { Stage::Thinking } else { Stage::Speaking };
+                    self.stage = match start {
+                        _ if start.starts_with(THINK) => Stage::Thinking,
+                        _ if start.starts_with('{') => Stage::Stopped,
+                        _ => Stage::Speaking,
+                    };
                 }
                 Stage::Thinking => match rest.find(END_THINK) {
                     Some(at) => {

@@ -18,6 +18,7 @@ fn calls_are_read_from_text_as_small_models_write_them() {
     let cases = [
         (format!("<tool_call>\n{LS}\n</tool_call>"), "", json!([ls])),
         (format!("</think>\nLooking.\n<tool_call>{LS}</tool_call>"), "Looking.", json!([ls])),
+        (format!("\n{LS}\n"), "", json!([ls])),
         (format!("<tool_call>[{LS}, {LS}]</tool_call>"), "", json!([ls, ls])),
         (format!("A <tool_call>{LS}}}</tool_call><tool_call>{LS}"), "A", json!([ls, ls])),
         (
@@ -48,6 +49,8 @@ fn a_call_that_is_quoted_or_only_thought_of_is_no_call() {
     let quoted = [
         format!("Like this:\n```\n<tool_call>{LS}</tool_call>\n```"),
         format!("Use `<tool_call>{LS}</tool_call>` and `</think>`."),
+        format!("{LS} is a call."),
+        r#"{"name": "Table 1", "rows": {}}"#.to_owned(),
         "The <tool_call> tag, where a < b.".to_owned(),
     ];
     for text in quoted {
