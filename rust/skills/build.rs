@@ -1,6 +1,6 @@
 //! Lists the files of the bundled Skills for `include_bytes!`.
 //!
-//! A Skill has to stand alone, so each gets its own copy of the modules in `bundled/common`.
+//! A Skill has to stand alone, so each that has scripts gets its own copy of `bundled/common`.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -12,8 +12,11 @@ fn main() -> io::Result<()> {
     let mut code = String::from("&[");
     for skill in entries(&bundled)?.iter().filter(|folder| folder.join("SKILL.md").exists()) {
         let _ = write!(code, "&[(\"SKILL.md\", include_bytes!({:?})),", skill.join("SKILL.md"));
-        let modules =
-            [entries(&skill.join("scripts"))?, entries(&bundled.join("common"))?].concat();
+        let scripts = skill.join("scripts");
+        let mut modules = Vec::new();
+        if scripts.exists() {
+            modules = [entries(&scripts)?, entries(&bundled.join("common"))?].concat();
+        }
         for module in modules.iter().filter(|file| file.extension().is_some_and(|end| end == "py"))
         {
             let name = module.file_name().unwrap_or_default().display();
