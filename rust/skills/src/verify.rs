@@ -336,6 +336,9 @@ mod tests {
     fn every_bundled_skill_could_stand_in_a_catalog() {
         let claims = |skill: Skill| Claims::of(&skill.tree, &skill.definition).unwrap().name;
         let names: Vec<_> = Skill::bundled().map(claims).collect();
-        assert_eq!(names, ["baseline-model", "omop-cohort-summary", "table-one", "table-profile"]);
+        assert_eq!(
+            names.join(" "),
+            "baseline-model omop-cohort-sql omop-cohort-summary table-one table-profile"
+        );
     }
 }
