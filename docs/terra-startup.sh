@@ -41,4 +41,11 @@ umask 022
 PIP_USER=false "$bin/python3" -m pip install --quiet "$wheel"
 "$bin/heartwood" --version ||
     fail "this wheel does not run on this image" "build the wheel in a terminal of the same image"
+
+# The example and the notebooks' `%load_ext heartwood` need it in the kernels' Python too.
+kernels=$(command -v python3 || true)
+if [ -n "$kernels" ] && [ "$(dirname "$kernels")" != "$bin" ]; then
+    PIP_USER=false "$kernels" -m pip install --quiet --no-deps "$wheel" ||
+        echo "warning: $kernels did not take the wheel, so notebooks cannot use Heartwood" >&2
+fi
 touch "$installed"

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from heartwood import _display, _kernel
 from heartwood._client import Client, Update, decode
 from heartwood._error import HeartwoodError
-from heartwood._native import draft_cautions, sentences
+from heartwood._native import draft_cautions, draft_words, plan_words, sentences
 from heartwood._runs import CheckedOutput, Output, Released, Review, Run
 
 
@@ -63,6 +63,7 @@ class StandIn:
     references: Sequence[str]
     suggested_references: Sequence[str]
     cautions: Sequence[str]
+    _words: tuple[str, str]
 
     def __repr__(self) -> str:
         # `tables` also has real levels that were not kept, which a notebook would save.
@@ -104,7 +105,7 @@ class Data:
     def preview(
         self,
         name: str,
-        path: str | os.PathLike[str],
+        path: str | os.PathLike[str] = "",
         *,
         participants: Sequence[str] = (),
         headings: Sequence[str] = (),
@@ -112,7 +113,10 @@ class Data:
         omit: Sequence[str] = (),
         references: Sequence[str] = (),
     ) -> StandIn:
-        """Read the data once, and make its stand-in. Nothing is declared until `add`."""
+        """Read the data once, and make its stand-in. Nothing is declared until `add`.
+
+        `path` may be a database's address. Without it, the query's result `name` is profiled.
+        """
         chosen = {"participants": _several(participants), "headings": _several(headings)}
         chosen["references"] = _several(references)
         draft = self._client.call("inspect_data", name=name, path=os.fspath(path), **chosen)
@@ -122,7 +126,7 @@ class Data:
         cautions = draft_cautions(json.dumps(draft))
         if (route := self._client.call("list_data")["route"]) and route["is_approved"]:
             cautions.append("{approved} {one-way}".format_map(sentences()))
-        return decode(StandIn, draft, cautions=cautions)
+        return decode(StandIn, draft, cautions=cautions, _words=draft_words(json.dumps(draft)))
 
     def add(self, data: StandIn | str, path: str | os.PathLike[str] | None = None) -> DataStanding:
         """Declare data controlled: with exactly this stand-in, or by its name and `path`."""
@@ -164,6 +168,27 @@ class Data:
         params |= {"job": job, "slurm": slurm, "rehearse": rehearse}
         try:
             return decode(Run, self._client.follow("run_on_data", show, **params))
+        except KeyboardInterrupt:
+            self._client.call("stop_run")
+            raise
+
+    def query(self, name: str, source: str, sql: str, *, job: bool = False) -> Run:
+        """Run one SELECT on the database `source`, and keep its result as the dataset `name`.
+
+        In a notebook, a price is shown and asked about first. An interrupt cancels the query. A
+        `job` is only started.
+        """
+        asked = {"name": name, "source": source, "sql": sql}
+        plan = self._client.call("check_query", **asked)
+        cost = plan["cost"]
+        if cost and cost["refusal"]:
+            raise HeartwoodError(*(cost["refusal"][it] for it in ("code", "message", "hint")))
+        if cost:
+            words = "\n".join(map(_display.line, plan_words(json.dumps(plan))))
+            _kernel.require_yes(lambda: words, "Run it?", "nothing was run")
+        terms = {"job": job, "most_bytes": cost and cost["most_bytes"]}
+        try:
+            return decode(Run, self._client.follow("run_query", lambda _: None, **asked, **terms))
         except KeyboardInterrupt:
             self._client.call("stop_run")
             raise

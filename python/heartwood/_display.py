@@ -17,6 +17,7 @@ from heartwood._native import (
     caption,
     change_flags,
     diff_lines,
+    plan_words,
     real_values,
     script_words,
     sentences,
@@ -72,6 +73,7 @@ def pending_text(pending: Pending) -> str:
         lines = [f"{number}. {line(each.title)} ({each.risk} risk: {line(each.risk_reason)})"]
         diff = "\n".join(text for _, text in diff_lines(each.diff or ""))
         lines += [barred(text) for text in (each.warning, each.command, diff) if text]
+        lines += map(line, plan_words(json.dumps(each.query)) if each.query else [])
         for script in each.scripts:
             changes = "\n".join(text for _, text in diff_lines(script["changes"] or ""))
             lines.append(line(script_words(json.dumps(script))))
@@ -89,6 +91,8 @@ def pending_html(pending: Pending) -> str:
         parts += [_block(each.warning, _TEXT)] if each.warning else []
         parts += [_block(each.command, _CODE, "pre")] if each.command else []
         parts += [_diff(each.diff)] if each.diff else []
+        plan = plan_words(json.dumps(each.query)) if each.query else []
+        parts += [f"<p>{html.escape(line(words))}</p>" for words in plan]
         for script in each.scripts:
             parts.append(f"<p>{html.escape(line(script_words(json.dumps(script))))}</p>")
             parts += [_diff(script["changes"])] if script["changes"] else []
@@ -143,9 +147,10 @@ def stand_in_text(stand_in: StandIn) -> str:
             lines.append(f"    {name}, {column['kind']}: {', '.join(column['examples'])}{notes}")
         if doubted := table["doubted_heading"]:
             lines.append(f"    Not copied from its first row: {', '.join(doubted):.300}")
-    lines.append(sentences()["legend"])
+    legend, about_references = stand_in._words
+    lines.append(legend)
     if suggested := stand_in.suggested_references:
-        lines.append(f"{sentences()['references']} Not yet confirmed: {', '.join(suggested)}.")
+        lines.append(f"{about_references} Not yet confirmed: {', '.join(suggested)}.")
     return "\n".join(map(line, [*lines, *stand_in.cautions]))
 
 

@@ -34,7 +34,7 @@ class Run:
 
     `left_out` counts the files that the quarantine did not keep. `left_out_files` has the
     `name` of the first hundred, and `why`. `job` is its name as a job, `rehearsal` how that ended,
-    and `keeps` the datasets that it is to fill.
+    and `keeps` the datasets that it is to fill. A query has its database as `source`.
     """
 
     id: str
@@ -51,6 +51,7 @@ class Run:
     rehearsal: str | None
     keeps: Sequence[str]
     cautions: Sequence[str]
+    source: str | None
 
     @property
     def notes(self) -> Sequence[str]:

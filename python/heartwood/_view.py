@@ -21,7 +21,7 @@ class Proposed:
     """One action that waits for review. `arguments` are exactly what will run.
 
     A run on the real data has the `scripts` that it names, each with its `path` and `text`, and its
-    `changes` since it last ran there.
+    `changes` since it last ran there. A `query` has the `tables` that it reads, and its `cost`.
     """
 
     tool: str
@@ -33,6 +33,7 @@ class Proposed:
     diff: str | None
     warning: str | None
     scripts: Sequence[Mapping[str, Any]]
+    query: Mapping[str, Any] | None
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ class Job:
     session_id: str | None
     run: str | None
     command: str
-    place: Literal["local", "slurm"]
+    place: Literal["local", "slurm", "database"]
     slurm_id: str | None
     state: Literal["queued", "running", "succeeded", "failed", "cancelled", "outcome-unknown"]
     detail: str
@@ -108,7 +109,7 @@ def view(fields: dict[str, Any]) -> View:
     pending, error = fields["pending"], fields["error"]
     if pending:
         actions = [
-            decode(Proposed, {"scripts": []} | each | each["preview"])
+            decode(Proposed, {"scripts": [], "query": None} | each | each["preview"])
             for each in pending["actions"]
         ]
         pending = Pending(pending["id"], actions)

@@ -30,6 +30,18 @@ def test_it_installs_beside_jupyter_and_resumes_without_the_bucket(image, tmp_pa
     assert start_up(script, image).returncode == 0
 
 
+def test_the_example_works_where_the_kernels_have_a_python_of_their_own(image, tmp_path):
+    kernels = tmp_path / "kernels"
+    subprocess.run([sys.executable, "-m", "venv", kernels], check=True)
+    path = f"{tmp_path}:{kernels}/bin:{image}/bin:/usr/bin:/bin"
+    result = start_up(fill_in(repack(tmp_path)), image, PIP_NO_DEPS="true", PATH=path)
+    assert result.returncode == 0, result
+    assert (image / "bin/heartwood").exists()
+    command = ["python3", "-m", "heartwood.example", "study", "--people", "30"]
+    subprocess.run(command, env={"PATH": path}, cwd=tmp_path, check=True)
+    assert (tmp_path / "study/ask.ipynb").exists()
+
+
 def test_it_refuses_a_wheel_that_was_replaced(image, tmp_path):
     wheel = repack(tmp_path)
     script = fill_in(wheel)

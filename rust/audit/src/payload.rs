@@ -39,8 +39,11 @@ impl Audited for Event {
             Self::Planned { plan, .. } => {
                 ("plan.recorded", payload! { items: plan.as_ref().map(Vec::len) })
             }
-            // The name is the model's own text, until it has led to a Skill.
             Self::Planted { is_done, .. } => ("stand_in.planted", payload! { done: is_done }),
+            Self::LookedUp { output, .. } => {
+                ("database.looked_up", payload! { content_chars: output.chars().count() })
+            }
+            // The name is the model's own text, until it has led to a Skill.
             Self::SkillAsked { .. } => ("skill_call.proposed", payload! {}),
             Self::SkillLoaded { skill, .. } => ("skill.loaded", identity(skill)),
             Self::SkillRefused { error } => ("skill.refused", payload! { code: error.code }),
@@ -243,10 +246,20 @@ impl Audited for ProjectEvent {
                 ("data.sealed", payload! { origin: Name(origin), model: model_name(model) })
             }
             // Nothing of how it ended: the code could say anything with that.
-            Self::DataRunStarted { run, actor, .. } => (
-                "data.run_started",
+            Self::DataRunStarted { run, actor, source, .. } => (
+                if source.is_some() { "query.started" } else { "data.run_started" },
                 payload! { run_sha256: run, by_agent: actor.is_none(), actor: actor },
             ),
+            Self::DatabaseListed { name, dialect, actor } => (
+                "database.listed",
+                payload! { name: Name(name), engine: dialect.title(), actor: actor },
+            ),
+            Self::QueryChecked { source, is_lookup, .. } => {
+                ("query.checked", payload! { source: Name(source), lookup: is_lookup })
+            }
+            // Bytes tell of the data.
+            Self::QuerySent { job, .. } => ("query.sent", payload! { job: Name(job) }),
+            Self::QueryBilled { job, .. } => ("query.billed", payload! { job: Name(job) }),
             Self::DataRunTraced { run, .. } => ("data.run_traced", payload! { run_sha256: run }),
             Self::JobCancelled { job, actor } => {
                 ("job.cancelled", payload! { job: job, actor: actor })

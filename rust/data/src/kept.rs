@@ -22,6 +22,8 @@ use crate::{identifiers, profile};
 /// It is copied for each session.
 const MAX_STAND_IN_BYTES: u64 = 256 << 20;
 const MOST_VERSIONS: usize = 1000;
+/// Beside its stand-in: what it was made from.
+pub const ORIGIN: &str = "stage.json";
 const REPLACED: &str = "replaced.json";
 const STAND_IN: &str = "stand-in";
 
@@ -45,18 +47,14 @@ pub fn names(
     } else if let Some(link) = entries.iter().find(|entry| entry.path_is_symlink()) {
         return Err(format!("{} is a link, which cannot be kept", link.path().display()));
     }
-    let (mut names, mut count) = (Vec::new(), register.datasets.len());
+    let mut names = Vec::new();
     for entry in entries.iter().filter(|entry| entry.depth() == 1) {
         let name = entry.file_name().to_string_lossy();
-        let old = register.datasets.iter().find(|old| old.name == name);
-        count += usize::from(old.is_none());
-        let why = match old {
+        let why = match objection(register, &name, &names) {
             _ if !entry.file_type().is_dir() => "is no folder: give each dataset one, of its name",
-            _ if !store::is_name(&name) => "needs a name of up to 64 letters, digits, `-` and `_`",
-            _ if count > MAX_DATASETS => "would be one more than the 50 datasets of a project",
-            Some(old) if old.secret().is_none() => "has the name of a dataset that was declared",
-            Some(_) if read.contains(&*name) => "would replace a dataset that it is made from",
-            _ => {
+            Some(why) => why,
+            None if read.contains(&*name) => "would replace a dataset that it is made from",
+            None => {
                 names.push(name.into_owned());
                 continue;
             }
@@ -66,8 +64,23 @@ pub fn names(
     Ok(names)
 }
 
+/// Why nothing can be kept under this name, if `others` are kept too.
+pub fn objection(register: &Register, name: &str, others: &[String]) -> Option<&'static str> {
+    let old = |name: &str| register.datasets.iter().find(|old| old.name == name);
+    let count = register.datasets.len() + others.iter().filter(|it| old(it).is_none()).count();
+    match old(name) {
+        _ if !store::is_name(name) => Some("needs a name of up to 64 letters, digits, `-` and `_`"),
+        None if count >= MAX_DATASETS => {
+            Some("would be one more than the 50 datasets of a project")
+        }
+        Some(old) if old.secret().is_none() => Some("has the name of a dataset that was declared"),
+        _ => None,
+    }
+}
+
 /// One with no files of either kind, which no register has yet.
 pub fn new(project: &Project, name: &str, generation: u32) -> Result<Dataset> {
+    ensure_folder(&project.kept_folder())?;
     Dataset::new(project, name, Source::Kept { secret: random_hex(16), generation })
 }
 
@@ -75,7 +88,6 @@ pub fn new(project: &Project, name: &str, generation: u32) -> Result<Dataset> {
 pub fn take_stand_in(project: &Project, dataset: &mut Dataset, files: &Path) -> Result<()> {
     let own = store::files_folder(project, &dataset.id);
     ensure_folder(&own)?;
-    ensure_folder(&project.kept_folder())?;
     copy_files(files, &own).map_err(storage("write", &own))?;
     let lower = |names: &Vec<String>| names.iter().take(50).map(|it| it.to_lowercase()).collect();
     dataset.tables = store::stand_in_files(project, dataset)
@@ -108,8 +120,12 @@ pub(crate) fn fill(project: &Project, dataset: &Dataset, written: &Path) -> Resu
 /// Notes its participants in `home`, as declaring it would have.
 pub(crate) fn index_identifiers(home: &Path, dataset: &Dataset, members: &[Member]) -> Result<()> {
     let _ = fs::remove_file(home.join(identifiers::FILE));
-    profile::profile(members, &NewDataset::default(), home, dataset.shared_by, &|_, _| true)
-        .map(drop)
+    let participants = match &dataset.result {
+        Some(result) if result.common.is_some() => return Ok(()),
+        result => Vec::from_iter(result.iter().filter_map(|it| it.participant.clone())),
+    };
+    let chosen = NewDataset { participants, ..NewDataset::default() };
+    profile::profile(members, &chosen, home, dataset.shared_by, &|_, _| true).map(drop)
 }
 
 /// Puts it in the register. One that it replaces is set aside, until it has real files itself.

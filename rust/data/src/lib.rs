@@ -17,6 +17,7 @@ mod profile;
 mod quarantine;
 mod sources;
 mod stand_in;
+mod summary;
 mod threads;
 mod timeless;
 mod values;
@@ -33,8 +34,11 @@ pub use sources::staging::{
     Placed, Staged, companions, require_hidden, require_readable, require_stand_ins,
 };
 pub use sources::store::{copy_files, is_out_of_date, look, stand_in_files};
+pub use stand_in::database::{describe_table, source_tables};
 pub use stand_in::dictionary::{Keeping, headings};
-pub use stand_in::draft::{Prepared, inspect, remove};
+pub use stand_in::draft::{Prepared, inspect, inspect_database, remove};
 pub use stand_in::planting::plant;
+pub use stand_in::result::invent_result;
+pub use summary::{MAX_SUMMARY_ROWS, declared_summary, query_result, write_summary};
 pub use timeless::{MAX_TIMELESS_BYTES, timeless};
 pub use values::index_values;

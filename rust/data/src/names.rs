@@ -7,6 +7,9 @@ const PARTICIPANTS: &str = "person_id patient_id subject_id participant_id indiv
     bene_id donor_id eid f_eid iid mrn usubjid subjid patid ptid pid seqn ipp patient subject \
     participant record_id record_no record_number sample_id id study_id";
 
+pub(crate) const TABLES_OF_PEOPLE: &str =
+    "person persons people patient patients participants subjects demographics";
+
 /// These name a person by themselves.
 const DIRECT: &str = "person_source_value ssn nhs_number email phone passport drivers name \
     full_name patient_name";

@@ -9,6 +9,7 @@ mod jobs;
 pub mod launch;
 mod project_log;
 pub mod provenance;
+pub mod query;
 pub mod real;
 pub mod run;
 mod state;

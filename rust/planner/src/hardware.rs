@@ -54,11 +54,15 @@ impl Machine {
             command.args([&format!("--query-gpu={fields}"), "--format=csv,noheader,nounits"]);
             Environment::output(&mut command)
         };
-        // Drivers before 510 do not know `compute_cap`.
+        // Drivers before 510 do not know `compute_cap`, so a field that is no number takes its place.
         match query("name,memory.total,compute_cap,driver_version,uuid")
-            .or_else(|_| query("name,memory.total"))
+            .or_else(|_| query("name,memory.total,pstate,driver_version,uuid"))
         {
-            Ok(listing) => machine.take_gpus(&listing, environment.get("CUDA_VISIBLE_DEVICES")),
+            Ok(listing) => {
+                let mut command = environment.command(&program, "PATH LD_LIBRARY_PATH");
+                let tree = Environment::output(command.arg("-L")).unwrap_or_default();
+                machine.take_gpus(&listing, &tree, environment.get("CUDA_VISIBLE_DEVICES"));
+            }
             Err(error) => {
                 machine.warning = Some(format!("No GPU is used: nvidia-smi failed ({error})."))
             }
@@ -66,29 +70,71 @@ impl Machine {
         machine
     }
 
-    fn take_gpus(&mut self, listing: &str, visible: Option<&str>) {
+    /// `tree` is what `nvidia-smi -L` printed, which alone names the slices of a GPU under MIG.
+    fn take_gpus(&mut self, listing: &str, tree: &str, visible: Option<&str>) {
         let rows = listing.lines().map(|line| line.split(',').map(str::trim).collect::<Vec<_>>());
+        let named = |index: Option<usize>, uuid: &str| {
+            let is_it = |it: &&str| {
+                it.parse().ok().is_some_and(|it| Some(it) == index)
+                    || it.len() > 4 && uuid.starts_with(it)
+            };
+            visible?.split(',').map(str::trim).find(is_it).map(str::to_owned)
+        };
+        let mut slices = Vec::new();
         for (index, row) in rows.filter(|row| row.len() >= 2).enumerate() {
             let field = |at: usize| row.get(at).copied().unwrap_or_default();
-            let is_named = |device: &&str| {
-                *device == index.to_string() || device.len() > 4 && field(4).starts_with(device)
-            };
-            let device = match visible {
-                None => Some(index.to_string()),
-                Some(list) => list.split(',').map(str::trim).find(is_named).map(str::to_owned),
-            };
-            let memory = field(1).trim_end_matches("MiB").trim().parse::<u32>().ok();
-            let (Some(device), Some(memory)) = (device, memory) else { continue };
+            let (name, known) = (format!("{:.80}", field(0)), known_gpu(field(0)));
             let capability = field(2).parse().ok().filter(|number: &f64| number.is_finite());
-            self.hardware.gpus.push(Gpu {
-                name: format!("{:.80}", field(0)),
-                memory_bytes: u64::from(memory) * MIB,
-                compute_capability: capability.or_else(|| known_gpu(field(0))?.compute_capability),
-            });
-            self.devices.push(device);
+            let compute_capability = capability.or_else(|| known.as_ref()?.compute_capability);
             self.driver = field(3).split('.').next().and_then(|major| major.parse().ok());
+            let device = visible.map_or(Some(index.to_string()), |_| named(Some(index), field(4)));
+            let own = Vec::from_iter(slices_of(tree, index));
+            for &(profile, uuid, memory_bytes) in &own {
+                let gpu = Gpu {
+                    name: format!("{name} MIG {profile:.20}"),
+                    memory_bytes,
+                    compute_capability,
+                };
+                slices.extend(
+                    (device.is_some() || named(None, uuid).is_some())
+                        .then(|| (uuid.to_owned(), gpu)),
+                );
+            }
+            let Some(device) = device.filter(|_| own.is_empty()) else { continue };
+            let memory = field(1).trim_end_matches("MiB").trim().parse::<u32>().ok();
+            match memory.map(|it| u64::from(it) * MIB).or(known.map(|it| it.memory_bytes)) {
+                Some(memory_bytes) => {
+                    self.hardware.gpus.push(Gpu { name, memory_bytes, compute_capability });
+                    self.devices.push(device);
+                }
+                None => {
+                    self.warning = Some(format!(
+                        "{name} is not used: nvidia-smi does not say how much memory it has."
+                    ))
+                }
+            }
+        }
+        // One model cannot be spread over slices.
+        let largest = slices.into_iter().rev().max_by_key(|(_, gpu)| gpu.memory_bytes);
+        if let Some((device, gpu)) = largest.filter(|_| self.devices.is_empty()) {
+            self.hardware.gpus.push(gpu);
+            self.devices.push(device);
         }
     }
+}
+
+/// Each one's profile, name and memory, from lines such as `  MIG 3g.20gb  Device 0: (UUID: MIG-…)`.
+fn slices_of(tree: &str, index: usize) -> impl Iterator<Item = (&str, &str, u64)> {
+    let own =
+        tree.lines().skip_while(move |line| !line.starts_with(&format!("GPU {index}:"))).skip(1);
+    own.map_while(|line| line.trim().strip_prefix("MIG ")).filter_map(|line| {
+        let (profile, uuid) =
+            (line.split(' ').next()?, line.rsplit(' ').next()?.trim_end_matches(')'));
+        let gib: u16 =
+            profile.split(['.', '+', '-']).find_map(|it| it.strip_suffix("gb")?.parse().ok())?;
+        // A slice has a little less than its name says.
+        Some((profile, uuid, u64::from(gib) * 950 * MIB))
+    })
 }
 
 /// The GPU that a name such as `nvidia_l40s`, `Tesla T4` or `a100_80gb` stands for.
@@ -138,7 +184,7 @@ mod tests {
             let hardware = Hardware { memory_bytes: 0, gpus: Vec::new() };
             let mut machine =
                 Machine { hardware, devices: Vec::new(), driver: None, warning: None };
-            machine.take_gpus(listing, visible);
+            machine.take_gpus(listing, "", visible);
             let capabilities =
                 machine.hardware.gpus.iter().map(|gpu| gpu.compute_capability.unwrap());
             machine.devices.into_iter().zip(capabilities).collect::<Vec<_>>()
@@ -147,5 +193,30 @@ mod tests {
         assert_eq!(devices(Some("1")), [("1".into(), 7.0)]);
         assert_eq!(devices(Some("GPU-aa")), [("GPU-aa".into(), 7.5)]);
         assert_eq!(devices(Some("")), []);
+    }
+
+    #[test]
+    fn under_mig_the_largest_slice_that_the_caller_may_see_is_the_gpu() {
+        let tree = "GPU 0: NVIDIA A100 (UUID: GPU-aaaa)\n  MIG 1g.5gb      Device  0: (UUID: MIG-small)\n  \
+            MIG 3g.20gb     Device  1: (UUID: MIG-large)\n";
+        let found = |memory: &str, tree, visible| {
+            let hardware = Hardware { memory_bytes: 0, gpus: Vec::new() };
+            let mut machine =
+                Machine { hardware, devices: Vec::new(), driver: None, warning: None };
+            machine.take_gpus(
+                &format!("NVIDIA A100, {memory}, 8.0, 535.1, GPU-aaaa"),
+                tree,
+                visible,
+            );
+            assert_eq!(machine.driver, Some(535));
+            let sizes = machine.hardware.gpus.iter().map(|gpu| gpu.memory_bytes / MIB);
+            machine.devices.into_iter().zip(sizes).collect::<Vec<_>>()
+        };
+        for memory in ["[N/A]", "[Insufficient Permissions]", "40960"] {
+            assert_eq!(found(memory, tree, None), [("MIG-large".into(), 19_000)]);
+            assert_eq!(found(memory, tree, Some("MIG-small")), [("MIG-small".into(), 4750)]);
+            assert_eq!(found(memory, tree, Some("")), []);
+            assert_eq!(found(memory, "", None), [("0".into(), 40_960)]);
+        }
     }
 }

@@ -6,6 +6,8 @@ use heartwood_protocol::data::{
 };
 use heartwood_protocol::{Action, ReviewedScript, Tool};
 
+use crate::database;
+
 pub const ONE_WAY: &str = "This cannot be taken back. Once the model can read the real data, any \
         file or conversation here may hold it, so the whole project is controlled from then on: other \
         models and all network access are refused. Approve a model only if your data use agreement \
@@ -14,18 +16,29 @@ pub const ONE_WAY: &str = "This cannot be taken back. Once the model can read th
 /// It goes with a stand-in, and [`ONE_WAY`] follows it.
 pub const APPROVED: &str = "The connected model is approved, so it will read the real data.";
 
-pub const LEGEND: &str = "What is marked real comes from your data, and so do the names of files and \
+const LEGEND: &str = "What is marked real comes from your data, and so do the names of files and \
         columns unless they are marked invented. All other values are invented, as is the number of rows.";
 
 pub const INVENTED: &str = "Invented data, not a finding";
 
 pub const INVENTED_FILE: &str = "It was made from invented data, and shows no finding.";
 
-pub const REFERENCES: &str = "These files look public, such as a list of codes. The model can read those \
+const REFERENCES: &str = "These files look public, such as a list of codes. The model can read those \
     that you confirm as they are, and so look codes up by name.";
+
+pub fn legend(draft: &Draft) -> &'static str {
+    if draft.dialect.is_some() { database::LEGEND } else { LEGEND }
+}
+
+pub fn references(draft: &Draft) -> &'static str {
+    if draft.dialect.is_some() { database::REFERENCES } else { REFERENCES }
+}
 
 /// It goes with the data dictionary.
 pub fn dictionary(draft: &Draft) -> String {
+    if draft.dialect.is_some() {
+        return database::DESCRIPTIONS.to_owned();
+    }
     format!(
         "The data dictionary has the values that {} or more participants share, with rounded shares, \
          ranges without their extremes, and the files' own labels. With it, code that works on the \
@@ -97,6 +110,12 @@ pub fn dataset_cautions(dataset: &ListedDataset) -> Vec<String> {
 /// Where its stand-in comes from.
 pub fn stand_in_origin(dataset: &ListedDataset) -> String {
     match &dataset.stage {
+        Some(stage) if stage.is_query => {
+            format!("an invented stand-in for `{:.2000}`", stage.command)
+        }
+        None if let Some(dialect) = dataset.dialect => {
+            format!("a description of its {} tables", dialect.title())
+        }
         Some(stage) => format!("the stand-in from the rehearsal of `{:.80}`", stage.command),
         None if dataset.has_own_stand_in => "your own stand-in".to_owned(),
         None => "an invented stand-in".to_owned(),
@@ -114,7 +133,10 @@ pub fn cautions(draft: &Draft) -> Vec<String> {
         [] => String::new(),
         names => format!(" ({})", first(names)),
     };
+    let is_database = draft.dialect.is_some();
     let notes = [
+        is_database.then(|| database::CHECKS.to_owned()),
+        (is_database && !draft.references.is_empty()).then(|| database::CUT_DOWN.to_owned()),
         (draft.hidden_files > 0)
             .then(|| format!("Files that are hidden with no stand-in: {}{lacking}.", draft.hidden_files)),
         (!draft.unindexed.is_empty()).then(|| {
@@ -152,7 +174,7 @@ pub fn sharers(draft: &Draft, table: &DraftTable) -> String {
 
 /// What becomes of a dataset's files when it is no longer declared.
 pub const AFTER_REMOVAL: &str = "Its files stay where they are, and its stand-in goes. They are then \
-    held like any other files, unless you have opened them or the project.";
+    held like any other files, unless you have opened them or the project. What a run or a query made is deleted.";
 
 pub const AFTER_OPENING: &str = "Whatever the model reads is sent to its service, and cannot be taken \
     back. Open only what your data use agreement lets you share with it.";
@@ -164,8 +186,12 @@ pub const WITHDRAWN: &str = "Something that the model could have read is now hid
 
 /// Who will see the output of these actions, if they are allowed.
 pub fn who_sees_output(actions: &[Action]) -> &'static str {
-    let real = actions.iter().filter(|action| action.tool == Tool::DataRun.name()).count();
+    let count = |tool: Tool| actions.iter().filter(|action| action.tool == tool.name()).count();
+    let real = count(Tool::DataRun) + count(Tool::Query);
     match real {
+        1.. if count(Tool::Query) == actions.len() => {
+            "The model sees only the result's columns, and never its rows, its size, its cost or an error."
+        }
         0 => "The model sees the output.",
         _ if real == actions.len() => {
             "The model sees only a rehearsal that fails. Only you see the real output, until you release it."

@@ -10,6 +10,7 @@ pub const COMMANDS_WAIT: &str =
 pub fn place(job: &Job) -> String {
     let place = match (&job.slurm_id, job.place) {
         (Some(id), _) => format!("Slurm job {id}"),
+        (_, JobPlace::Database) => return "query".to_owned(),
         (None, JobPlace::Slurm) => "Slurm".to_owned(),
         (None, JobPlace::Local) => "local".to_owned(),
     };

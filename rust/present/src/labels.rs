@@ -130,6 +130,7 @@ labels! {
     Platform {
         Generic => Plain "A workstation or cluster",
         Terra => Plain "Terra",
+        Verily => Plain "Verily Workbench",
         Carina => Plain "Carina",
     }
     RepairOutcome {

@@ -7,6 +7,7 @@ pub mod audit;
 pub mod changes;
 pub mod checks;
 pub mod data;
+pub mod database;
 pub mod diff;
 pub mod hint;
 pub mod jobs;

@@ -56,6 +56,11 @@ pub fn caption(kind: &EntryKind) -> Option<Caption> {
             format!("Put its own values in the stand-in's {column}, in {file}"),
             Some(format!("{:.300}", values.join(", "))),
         ),
+        EntryKind::LookedUp { table, text } => (
+            Tone::Plain,
+            format!("Looked up {:.100}", table.as_deref().unwrap_or("the database's tables")),
+            text.as_ref().map(|text| format!("{text:.200}")),
+        ),
         EntryKind::SkillLoaded { skill } => (
             Tone::Plain,
             format!("Loaded the Skill {} ({})", skill.name, skills::origin(skill.origin)),

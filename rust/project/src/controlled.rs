@@ -11,17 +11,18 @@ use std::path::{Path, PathBuf};
 
 use heartwood_protocol::checks::Rule;
 use heartwood_protocol::data::{DataAccess, RouteStanding};
+use heartwood_protocol::database::Billing;
 use heartwood_protocol::visibility::HeldKind;
 use heartwood_protocol::{Code, Diagnostic, Digest, Result, random_hex, wire};
 use serde::{Deserialize, Serialize};
 
 use crate::config::state::STATE_ID;
 use crate::disk::private::{Kind, ensure_folder, present, read_up_to, write_private};
-use crate::{Host, ModelSettings, Project, Reference};
+use crate::{Address, Host, ModelSettings, Project, Reference};
 
-/// Version 1 had no closed files, which a reader of that version would take for readable, and version
-/// 2 no kept datasets.
-const VERSION: u32 = 3;
+/// Version 1 had no closed files, which a reader of that version would take for readable, version
+/// 2 no kept datasets, and version 3 no databases.
+const VERSION: u32 = 4;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Register {
@@ -84,6 +85,17 @@ pub struct Dataset {
     /// How many share each of its kept levels, at the least.
     #[serde(default = "heartwood_protocol::data::least_shared")]
     pub shared_by: usize,
+    /// `None` unless it is a query's result.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub result: Option<QueryResult>,
+}
+
+/// What its statement tells of a result.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct QueryResult {
+    pub participant: Option<String>,
+    /// If its rows are groups, the columns that have no participant's own value.
+    pub common: Option<Vec<String>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -110,6 +122,12 @@ pub enum Source {
         /// Its stand-in may hold what has been hidden in a later one.
         generation: u32,
     },
+    Database {
+        address: Address,
+        billing: Option<Billing>,
+        /// The titles of the tables that the model may look things up in.
+        public: Vec<String>,
+    },
 }
 
 impl fmt::Display for Source {
@@ -117,6 +135,7 @@ impl fmt::Display for Source {
         match self {
             Self::Files { path } => path.display().fmt(f),
             Self::Kept { .. } => f.write_str("kept by a run"),
+            Self::Database { address, .. } => address.fmt(f),
         }
     }
 }
@@ -137,6 +156,7 @@ impl Dataset {
             references: Vec::new(),
             notes: Vec::new(),
             fingerprint: None,
+            result: None,
         })
     }
 
@@ -149,8 +169,25 @@ impl Dataset {
     pub fn path(&self) -> Option<&Path> {
         match &self.source {
             Source::Files { path } => Some(path),
-            Source::Kept { .. } => None,
+            Source::Kept { .. } | Source::Database { .. } => None,
         }
+    }
+
+    /// `None` unless it is a database.
+    pub fn address(&self) -> Option<&Address> {
+        if let Source::Database { address, .. } = &self.source { Some(address) } else { None }
+    }
+
+    /// Those of a database that the researcher has said are public.
+    pub fn reference_tables(&self) -> &[String] {
+        if let Source::Database { public, .. } = &self.source { public } else { &[] }
+    }
+
+    /// Where it is, in words.
+    pub fn place(&self) -> String {
+        self.result
+            .as_ref()
+            .map_or_else(|| self.source.to_string(), |_| "a query's result".to_owned())
     }
 
     /// `None` unless a run kept it.
@@ -217,11 +254,13 @@ impl Project {
         self.data_folder().join("kept")
     }
 
-    /// Where the dataset's real files are. A kept one has none there until its run has succeeded.
+    /// Where the dataset's real files are. A kept one has none there until its run has succeeded,
+    /// and a database only the description of its tables.
     pub fn real_files(&self, dataset: &Dataset) -> PathBuf {
         match &dataset.source {
             Source::Files { path } => self.root().join(path),
             Source::Kept { secret, .. } => self.kept_folder().join(secret).join("files"),
+            Source::Database { .. } => self.dataset_folder(&dataset.id).join("files"),
         }
     }
 

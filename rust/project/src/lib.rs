@@ -13,6 +13,7 @@ mod stand_ins;
 mod terms;
 
 pub use config::approvals::Approval;
+pub use config::database::{Address, Server};
 pub use config::deployment::{Deployment, SecondCheckRules};
 pub use config::endpoint::Endpoint;
 pub use config::engine;
@@ -23,7 +24,7 @@ pub use config::settings::{Limits, ModelSettings, Settings, no_model};
 pub use config::state::{Project, Standing};
 pub use config::trust::no_home;
 pub use config::unattended;
-pub use controlled::{Dataset, ProjectLock, Register, Source};
+pub use controlled::{Dataset, ProjectLock, QueryResult, Register, Source};
 pub use declarations::shown_paths;
 pub use disk::boundary::enclosing_project;
 pub use disk::files;

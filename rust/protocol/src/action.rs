@@ -27,6 +27,7 @@ pub enum Tool {
     Job,
     Browser,
     DataRun,
+    Query,
 }
 
 impl Tool {
@@ -41,13 +42,14 @@ impl Tool {
             Self::Job => "job",
             Self::Browser => "browser",
             Self::DataRun => "data_run",
+            Self::Query => "query",
         }
     }
 
     pub fn named(name: &str) -> Option<Self> {
         Self::BASIC
             .into_iter()
-            .chain([Self::Browser, Self::DataRun])
+            .chain([Self::Browser, Self::DataRun, Self::Query])
             .find(|tool| tool.name() == name)
     }
 }
@@ -77,6 +79,9 @@ pub struct Preview {
     /// When those were read, in microseconds. It runs no other code that has changed since.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub read_at: Option<i64>,
+    /// What a query reads, and what it costs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub query: Option<crate::database::QueryPlan>,
     /// The files and folders that it may destroy for good. The sandbox keeps it from any others.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub at_stake: Vec<String>,

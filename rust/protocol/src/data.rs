@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::checks::{Checked, Correction, DeclaredOutput, Rule};
+use crate::database::Dialect;
 use crate::visibility::{HeldKind, Sees};
 use crate::{ActionId, Diagnostic, Digest, JobName, SessionId};
 
@@ -43,7 +44,9 @@ impl DataAccess {
 #[serde(deny_unknown_fields)]
 pub struct NewDataset {
     pub name: String,
-    /// A file or folder, inside the project or outside it.
+    /// A file or folder, inside the project or outside it; or `postgresql://…` or `bigquery://…`.
+    /// Without it, the query's result of this name is profiled.
+    #[serde(default)]
     pub path: String,
     /// A file or folder of your own to use as the stand-in. The model will see it.
     pub stand_in: Option<String>,
@@ -106,6 +109,8 @@ pub struct Data {
     pub runs: Vec<Run>,
     /// The releases that have been deleted from the project, and can be put back.
     pub missing_releases: Vec<String>,
+    /// The workspace's own database, if it has one that is not declared.
+    pub offered_source: Option<NewDataset>,
 }
 
 impl Data {
@@ -134,12 +139,16 @@ pub struct ListedDataset {
     pub is_out_of_date: bool,
     /// Null unless a run on the real data kept it.
     pub stage: Option<KeptStage>,
+    /// Null unless it is a database. Its `references` are then tables.
+    pub dialect: Option<Dialect>,
 }
 
 /// Where a kept dataset came from, and how it stands.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct KeptStage {
     pub command: String,
+    /// The command is SQL.
+    pub is_query: bool,
     /// The datasets that it was made from.
     pub inputs: Vec<String>,
     /// The code, files and datasets behind it that have changed since. With any, it is stale.
@@ -161,7 +170,7 @@ pub struct RouteStanding {
 }
 
 /// A stand-in that waits for the researcher.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Draft {
     pub id: String,
     pub name: String,
@@ -186,6 +195,9 @@ pub struct Draft {
     pub warnings: Vec<String>,
     /// How many have to share a level for it to be offered.
     pub shared_by: usize,
+    /// Null unless it is a database. Its `references` are then tables, and its columns have no examples.
+    #[serde(default)]
+    pub dialect: Option<Dialect>,
 }
 
 /// For what was stored before a project had a rule.
@@ -216,7 +228,7 @@ pub struct DraftTable {
     pub columns: Vec<DraftColumn>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct DraftColumn {
     pub name: String,
     pub kind: String,
@@ -236,7 +248,7 @@ pub struct DraftColumn {
 }
 
 /// A column's entry in the data dictionary.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct DictionaryEntry {
     pub label: Option<String>,
     pub levels: Vec<DraftLevel>,
@@ -300,6 +312,9 @@ pub struct Run {
     /// What to know before trusting its outputs.
     #[serde(default)]
     pub cautions: Vec<String>,
+    /// The database that it asked, if it is a query. Its command is then SQL.
+    #[serde(default)]
+    pub source: Option<String>,
 }
 
 /// The action that a run is.

@@ -186,6 +186,11 @@ codes! {
     NeedsReason = "HW-DATA-010", CheckFailed;
     NeedsSecondCheck = "HW-DATA-011", Refused;
     BadSecondCheck = "HW-DATA-012", CheckFailed;
+    DatabaseUnavailable = "HW-DATA-013", Failed;
+    DatabaseLogin = "HW-DATA-014", Refused;
+    BadQuery = "HW-DATA-015", Refused;
+    QueryTooCostly = "HW-DATA-016", Refused;
+    QueryFailed = "HW-DATA-017", Failed;
 
     NoSuchJob = "HW-JOB-001", Refused;
     JobsRunning = "HW-JOB-002", Busy;

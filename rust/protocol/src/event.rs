@@ -73,6 +73,12 @@ pub enum Event {
         is_done: bool,
         output: String,
     },
+    /// A call to the tool that describes a database, and reads its reference tables.
+    LookedUp {
+        call: Asked,
+        arguments: Value,
+        output: String,
+    },
     /// The next [`Self::SkillLoaded`] or [`Self::SkillRefused`] answers the oldest of these.
     SkillAsked {
         name: String,
@@ -179,6 +185,9 @@ pub enum Event {
         /// As the self-test found it where the job ran, if it did run.
         sandbox: Option<SandboxTier>,
         continues: bool,
+        /// It is a query that left nothing to release.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        needs_no_review: bool,
     },
     /// The researcher has released `files` of a run on the real data, or with none, has declined. With
     /// `continues`, the session was idle, and a turn begins.

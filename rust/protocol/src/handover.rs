@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize, Serializer};
@@ -23,6 +24,11 @@ const FOR_ACTIONS: &str = "PATH HOME USER LOGNAME SHELL TMPDIR TZ LANG LANGUAGE 
 const FOR_RUNTIMES: &str = "XDG_DATA_HOME XDG_CACHE_HOME HF_ENDPOINT HF_HUB_DOWNLOAD_TIMEOUT \
     HEARTWOOD_CONDA_CHANNEL PIP_FIND_LINKS PIP_NO_INDEX PIP_CERT SLURM_CONF SLURM_CONF_SERVER";
 
+/// What finds a database, and logs in to it. Any of it may be a secret.
+const FOR_DATABASES: &str = "HOME PGUSER PGPASSWORD PGPASSFILE PGSSLROOTCERT WORKSPACE_CDR \
+    GOOGLE_APPLICATION_CREDENTIALS CLOUDSDK_CONFIG GOOGLE_PROJECT GOOGLE_CLOUD_PROJECT GCE_METADATA_HOST \
+    BIGQUERY_EMULATOR_HOST";
+
 /// What the service needs to find the user's folders, judge the project and reach the model.
 const FOR_SERVICE: &str = "HEARTWOOD_SANDBOX HEARTWOOD_POLICY HEARTWOOD_CHECKPOINT_SIGNER_REGISTRY \
     HEARTWOOD_SKILL_SOURCES_FILE XDG_CONFIG_HOME DBUS_SESSION_BUS_ADDRESS XDG_RUNTIME_DIR \
@@ -41,6 +47,8 @@ pub struct Handover {
     #[serde(serialize_with = "expose")]
     keys: BTreeMap<String, SecretString>,
     #[serde(default)]
+    pub login: Login,
+    #[serde(default)]
     entered: Option<Entered>,
     /// The sandbox tier, the policy, the sources of Skills and the platform that the client asks for.
     #[serde(default)]
@@ -55,6 +63,22 @@ struct Entered {
     origin: Option<String>,
 }
 
+/// A client's variables for databases.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Login(#[serde(serialize_with = "expose")] BTreeMap<String, SecretString>);
+
+impl Login {
+    pub fn get(&self, variable: &str) -> Option<&str> {
+        self.0.get(variable).map(ExposeSecret::expose_secret)
+    }
+
+    /// The file that the variable names, or else the `usual` one in the home, if that is there.
+    pub fn file(&self, variable: &str, usual: &str) -> Option<PathBuf> {
+        let usual = || Some(Path::new(self.get("HOME")?).join(usual)).filter(|it| it.exists());
+        self.get(variable).map(PathBuf::from).or_else(usual)
+    }
+}
+
 pub type Profile = BTreeMap<String, String>;
 
 impl Handover {
@@ -62,13 +86,16 @@ impl Handover {
         let variables: Vec<_> = variables.into_iter().collect();
         let mut handover = Self::default();
         // Each platform has a policy of its own.
-        if let Ok(platform @ (Platform::Terra | Platform::Carina)) =
+        if let Ok(platform @ (Platform::Terra | Platform::Verily | Platform::Carina)) =
             Platform::detect(variables.clone())
         {
             handover.profile.insert(Platform::VARIABLE.to_owned(), platform.name().to_owned());
         }
         for (name, value) in variables {
             let (Ok(name), Ok(value)) = (name.into_string(), value.into_string()) else { continue };
+            if is_in(FOR_DATABASES, &name) && !value.is_empty() {
+                handover.login.0.insert(name.clone(), value.clone().into());
+            }
             if ModelSource::ALL.iter().any(|source| source.key_variable() == name) {
                 handover.keys.extend(pasted_key(&value).map(|key| (name, key)));
             } else if is_in(PROFILE, &name) && !value.is_empty() {
@@ -120,6 +147,11 @@ impl Handover {
     /// Without any key.
     pub fn for_runtimes(&self) -> Self {
         Self { environment: self.environment.clone(), ..Self::default() }
+    }
+
+    /// Without any model's key.
+    pub fn for_databases(&self) -> Self {
+        Self { login: self.login.clone(), ..self.for_runtimes() }
     }
 
     /// Whether a service that this client starts inherits the variable.

@@ -30,6 +30,8 @@ pub struct Job {
 pub enum JobPlace {
     Local,
     Slurm,
+    /// It is a query.
+    Database,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -8,6 +8,7 @@ pub mod checks;
 mod command;
 mod confinement;
 pub mod data;
+pub mod database;
 mod diagnostic;
 
 pub mod audit_words;
@@ -52,7 +53,7 @@ pub use confinement::{
 };
 pub use diagnostic::{Code, Diagnostic, Exit, Result};
 pub use event::{Asked, Event, Stamped, ToldFile, Verdict};
-pub use handover::{Handover, Profile, pasted_key, without_login};
+pub use handover::{Handover, Login, Profile, pasted_key, without_login};
 pub use id::{
     ActionId, ClaimId, CommandId, Digest, Hasher, JobName, RepairId, SessionId, SetId, random_hex,
 };

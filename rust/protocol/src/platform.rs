@@ -14,11 +14,12 @@ pub enum Platform {
     #[default]
     Generic,
     Terra,
+    Verily,
     Carina,
 }
 
 impl Platform {
-    pub const ALL: [Self; 3] = [Self::Generic, Self::Terra, Self::Carina];
+    pub const ALL: [Self; 4] = [Self::Generic, Self::Terra, Self::Verily, Self::Carina];
 
     /// Names the platform outright.
     pub const VARIABLE: &str = "HEARTWOOD_PLATFORM";
@@ -27,7 +28,23 @@ impl Platform {
         match self {
             Self::Generic => "generic",
             Self::Terra => "terra",
+            Self::Verily => "verily",
             Self::Carina => "carina",
+        }
+    }
+
+    /// What to know before leaving a job to run here.
+    pub fn pausing(self) -> Option<&'static str> {
+        match self {
+            Self::Terra => Some(
+                "Terra pauses a machine that looks idle, by default after 30 minutes, which ends its jobs. \
+                 Heartwood cannot keep it awake: for long work, turn autopause off in the cloud environment's settings.",
+            ),
+            Self::Verily => Some(
+                "If this app has autostop on, Workbench may stop it while a job runs, which ends the job. \
+                 Heartwood cannot keep it awake: for long work, turn autostop off.",
+            ),
+            Self::Generic | Self::Carina => None,
         }
     }
 
@@ -43,7 +60,7 @@ impl Platform {
                 || {
                     Code::UnknownPlatform.says(
                         format!("{} names `{named:.60}`, which is not a platform", Self::VARIABLE),
-                        "set it to `generic`, `terra` or `carina`, or leave it unset",
+                        "set it to `generic`, `terra`, `verily` or `carina`, or leave it unset",
                     )
                 },
             );
@@ -52,6 +69,8 @@ impl Platform {
         // The cluster's name comes first: someone on Carina may well use a Google project.
         Ok(if matches!(cluster, Some("carina" | "carina2")) {
             Self::Carina
+        } else if variables.contains_key("WORKBENCH_USER_EMAIL") {
+            Self::Verily
         } else if variables
             .keys()
             .any(|name| name == "GOOGLE_PROJECT" || name.starts_with("WORKSPACE_"))
@@ -80,6 +99,11 @@ mod tests {
         );
         assert_eq!(detect("GOOGLE_PROJECT=p"), Ok(Platform::Terra));
         assert_eq!(detect("WORKSPACE_BUCKET=gs://b"), Ok(Platform::Terra));
+        assert_eq!(
+            detect("WORKSPACE_CDR=p.d WORKBENCH_USER_EMAIL=a PET_SA_EMAIL=b"),
+            Ok(Platform::Verily)
+        );
+        assert_eq!(detect("WORKSPACE_CDR=p.d PET_SA_EMAIL=b"), Ok(Platform::Terra));
         assert_eq!(detect("SLURM_CLUSTER_NAME=carina2 GOOGLE_PROJECT=p"), Ok(Platform::Carina));
         assert_eq!(detect("HEARTWOOD_PLATFORM=Generic GOOGLE_PROJECT=p"), Ok(Platform::Generic));
         assert_eq!(detect("HEARTWOOD_PLATFORM=tera"), Err(Code::UnknownPlatform));

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::checks::{Grounds, Rule};
+use crate::database::Dialect;
 use crate::local::{Allocation, Runtime};
 use crate::provenance::{Mismatch, Trace};
 use crate::repair::{Gate, Lane, RepairOutcome, RepairSettings, Seal};
@@ -178,6 +179,33 @@ pub enum ProjectEvent {
         /// The names of those that it is to make.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         keeps: Vec<String>,
+        /// The database that it asks, if the command is SQL.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        source: Option<String>,
+    },
+    /// Committed before a database is asked for its tables' names. No row is read.
+    DatabaseListed {
+        name: String,
+        dialect: Dialect,
+        actor: Actor,
+    },
+    /// Committed before the engine sees the statement. A lookup then runs, and any other needs a decision.
+    QueryChecked {
+        source: String,
+        sql: String,
+        is_lookup: bool,
+    },
+    /// Committed before BigQuery is given the job. It counts as charged in full until it is billed.
+    QuerySent {
+        job: String,
+        /// Of its source's address and its text.
+        statement: Digest,
+        most_bytes: u64,
+        is_lookup: bool,
+    },
+    QueryBilled {
+        job: String,
+        bytes: u64,
     },
     /// What the run read.
     DataRunTraced {

@@ -93,6 +93,11 @@ pub enum EntryKind {
         column: String,
         values: Vec<String>,
     },
+    /// The agent looked at a database's tables and columns, or in a reference table.
+    LookedUp {
+        table: Option<String>,
+        text: Option<String>,
+    },
     SkillLoaded {
         skill: SkillIdentity,
     },

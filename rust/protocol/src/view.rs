@@ -151,14 +151,19 @@ impl View {
                     values,
                 }
             }),
+            Event::LookedUp { arguments, .. } => {
+                let [table, text] =
+                    ["table", "text"].map(|it| arguments[it].as_str().map(str::to_owned));
+                Some(EntryKind::LookedUp { table, text })
+            }
             Event::SkillAsked { .. } | Event::PicturesDrawn { .. } | Event::Traced { .. } => None,
             &Event::JobNamed { action, ref job, is_real, .. } => {
                 self.jobs.push(StartedJob { name: job.clone(), action, is_real });
                 None
             }
-            Event::JobEnded { job, state, detail, output, continues, .. } => {
+            Event::JobEnded { job, state, detail, output, continues, needs_no_review, .. } => {
                 let started = self.jobs.extract_if(.., |started| started.name == *job).next();
-                let real = started.filter(|started| started.is_real).map(|started| started.action);
+                let real = started.filter(|it| it.is_real && !needs_no_review).map(|it| it.action);
                 self.quarantined.extend(real);
                 if *continues {
                     self.enter(Status::Running, None);

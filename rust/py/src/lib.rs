@@ -33,9 +33,9 @@ mod _native {
     use crate::runtime::{detect_hardware, gpu_named, model_catalog, plan_model};
     #[pymodule_export]
     use crate::words::{
-        caption, change_flags, diff_lines, differences, draft_cautions, real_values,
-        release_answer, release_choices, run_notes, script_words, sentences, status_words,
-        step_cautions, undo_sections, visible,
+        caption, change_flags, diff_lines, differences, draft_cautions, draft_words, plan_words,
+        real_values, release_answer, release_choices, run_notes, script_words, sentences,
+        status_words, step_cautions, undo_sections, visible,
     };
 
     #[pymodule_export]

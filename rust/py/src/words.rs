@@ -39,6 +39,19 @@ pub(crate) fn draft_cautions(draft: &str) -> PyResult<Vec<String>> {
     parse(draft).map(|draft: Draft| present::data::cautions(&draft))
 }
 
+/// What goes with a stand-in's tables, and with the references that it suggests.
+#[pyfunction]
+pub(crate) fn draft_words(draft: &str) -> PyResult<(&'static str, &'static str)> {
+    parse(draft)
+        .map(|draft: Draft| (present::data::legend(&draft), present::data::references(&draft)))
+}
+
+/// What a query reads, makes and costs.
+#[pyfunction]
+pub(crate) fn plan_words(plan: &str) -> PyResult<Vec<String>> {
+    parse(plan).map(|plan| present::database::plan(&plan))
+}
+
 /// All that a column of a stand-in has from the data.
 #[pyfunction]
 pub(crate) fn real_values(column: &str) -> PyResult<Vec<String>> {
@@ -87,8 +100,6 @@ pub(crate) fn sentences() -> HashMap<&'static str, &'static str> {
         ("approved", present::data::APPROVED),
         ("one-way", present::data::ONE_WAY),
         ("invented", present::data::INVENTED),
-        ("references", present::data::REFERENCES),
-        ("legend", present::data::LEGEND),
         ("removal", present::data::AFTER_REMOVAL),
         ("checks", present::checks::CHECKS_ADVISE),
         ("findings", present::checks::verdict_sentence(Verdict::Findings)),

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use heartwood_exec::real::stage;
-use heartwood_project::{Project, Register};
+use heartwood_project::{Dataset, Project, Register};
 use heartwood_protocol::data::{DATA_VARIABLE, DataAccess, KEEP_VARIABLE, OUTPUT_VARIABLE};
+use heartwood_protocol::database::Dialect;
 use heartwood_sandbox::Policy;
 
 use crate::context::prompt::within;
@@ -48,6 +49,29 @@ pub(crate) fn held(policy: &Policy, register: &Register) -> String {
     }
 }
 
+/// It names neither the server nor who logs in.
+fn database(project: &Project, dataset: &Dataset, dialect: Dialect) -> String {
+    let listed = |names: &[String]| {
+        within(FILES_BYTES, names.len(), names.iter().cloned(), ", ").replace(char::is_control, "?")
+    };
+    let tables = heartwood_data::source_tables(project, dataset).unwrap_or_default();
+    let titles = Vec::from_iter(tables.into_iter().map(|table| table.title));
+    let references = match dataset.reference_tables() {
+        [] => String::new(),
+        public => {
+            format!("\n  Reference tables, whose real rows lookup finds: {}.", listed(public))
+        }
+    };
+    format!(
+        "\n- The source `{}` is a {} database, which no script can reach. See its columns with lookup, and get \
+         what you need with query. Its {} tables: {}.{references}",
+        dataset.name,
+        dialect.title(),
+        titles.len(),
+        listed(&titles),
+    )
+}
+
 /// `released` lists the outputs that the researcher has let through.
 pub(crate) fn datasets(
     project: &Project,
@@ -55,7 +79,10 @@ pub(crate) fn datasets(
     access: DataAccess,
     released: &str,
 ) -> String {
-    let line = |dataset: &heartwood_project::Dataset| {
+    let line = |dataset: &Dataset| {
+        if let Some(address) = dataset.address() {
+            return database(project, dataset, address.dialect());
+        }
         let is_shown = access == DataAccess::Real || !dataset.is_withheld(register);
         let files =
             if is_shown { heartwood_data::stand_in_files(project, dataset) } else { Vec::new() };
@@ -71,7 +98,7 @@ pub(crate) fn datasets(
                 let listed = within(FILES_BYTES, names.len(), names.iter().cloned(), ", ");
                 Some(format!("${DATA_VARIABLE}/{}/{file} has the columns {listed}.", dataset.name))
             });
-        let path = dataset.source.to_string().replace(char::is_control, "?");
+        let path = dataset.place().replace(char::is_control, "?");
         let origin = match (dataset.secret(), &*stage::changed(project, register, dataset)) {
             (None, _) => format!("declared at {path}"),
             (_, []) => path,

@@ -1,7 +1,7 @@
 //! What the model is sent, reduced from the session's events. Every call in it has its result.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, VecDeque};
 
 use heartwood_models::{Carried, Message, ToolCall};
 use heartwood_project::Register;
@@ -14,7 +14,7 @@ use heartwood_protocol::{
 use serde_json::json;
 
 use crate::context::condense::{self, LeftOut, size};
-use crate::tools::aside;
+use crate::tools::{aside, database};
 
 pub(crate) const REJECTED: &str = "The researcher rejected this action, so it did not run.";
 
@@ -43,8 +43,8 @@ pub(crate) struct Conversation {
     jobs: HashMap<ActionId, JobName>,
     /// For the next request alone, since each costs as much as pages of text.
     pictures: Vec<String>,
-    /// The runs on the real data that it has proposed.
-    real_runs: HashSet<ActionId>,
+    /// The runs on the real data that it has proposed, each with whether it ends the turn.
+    real_runs: HashMap<ActionId, bool>,
     /// Of the actions since the last request: one is in quarantine, and one has not succeeded.
     has_run_real: bool,
     has_failure: bool,
@@ -122,7 +122,9 @@ impl Conversation {
             Event::ReasoningDropped => self.drop_reasoning(),
             Event::ActionProposed { action, call_id, as_text, .. } => {
                 self.awaited.insert(action.id, self.messages.len());
-                self.real_runs.extend((action.tool == Tool::DataRun.name()).then_some(action.id));
+                if let Some(tool @ (Tool::DataRun | Tool::Query)) = Tool::named(&action.tool) {
+                    self.real_runs.insert(action.id, tool == Tool::DataRun);
+                }
                 self.add_call(&action.tool, call_id, *as_text, &action.arguments, "");
             }
             Event::Planned { call_id, as_text, arguments, plan, output } => {
@@ -131,6 +133,9 @@ impl Conversation {
             }
             Event::Planted { call, arguments, output, .. } => {
                 self.add_call(crate::tools::plant::NAME, &call.id, call.as_text, arguments, output)
+            }
+            Event::LookedUp { call, arguments, output } => {
+                self.add_call(database::LOOKUP, &call.id, call.as_text, arguments, output)
             }
             Event::SkillAsked { name, call: Asked { id, as_text } } => {
                 self.wanted.push_back((name.clone(), self.messages.len()));
@@ -183,7 +188,7 @@ impl Conversation {
                 drop(self.jobs.insert(*action, job.clone()))
             }
             Event::ActionFinished { action, outcome, output, .. } => {
-                self.has_run_real |= self.real_runs.contains(action);
+                self.has_run_real |= self.real_runs.get(action) == Some(&true);
                 self.has_failure |= *outcome != Outcome::Succeeded;
                 let heading = self.jobs.get(action).map(job_heading).unwrap_or_default();
                 self.answer(*action, &(heading + output));
@@ -252,7 +257,7 @@ impl Conversation {
     }
 
     pub(crate) fn has_proposed(&self, real_run: ActionId) -> bool {
-        self.real_runs.contains(&real_run)
+        self.real_runs.contains_key(&real_run)
     }
 
     /// The model has nothing to go on until the researcher has seen the outputs of its run.

@@ -36,7 +36,9 @@ impl Progress {
                 (&action.tool, &action.arguments).hash(step)
             }
             (
-                Event::Planned { arguments, output, .. } | Event::Planted { arguments, output, .. },
+                Event::Planned { arguments, output, .. }
+                | Event::LookedUp { arguments, output, .. }
+                | Event::Planted { arguments, output, .. },
                 Some(step),
             ) => (arguments, output).hash(step),
             (
@@ -68,6 +70,9 @@ impl Progress {
             Event::SkillAsked { .. }
             | Event::SpecialistAsked { .. }
             | Event::Planted { is_done: true, .. } => self.steps_since_sense = 0,
+            Event::LookedUp { output, .. } if !output.starts_with("Error") => {
+                self.steps_since_sense = 0
+            }
             Event::SpecialistAnswered { .. } => self.consultations += 1,
             _ => {}
         }

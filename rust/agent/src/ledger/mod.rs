@@ -12,6 +12,7 @@ use heartwood_exec::ServiceState;
 use heartwood_exec::action::{Call, RealCall};
 use heartwood_models::Redactor;
 use heartwood_project::{Journal, Store};
+use heartwood_protocol::jobs::JobPlace;
 use heartwood_protocol::provenance::{Environment, Trace};
 use heartwood_protocol::{
     Action, ActionId, ActionState, Actor, ApprovalPolicy, Basis, Code, CommandId, Decider, Digest,
@@ -267,19 +268,17 @@ impl Ledger {
     pub(crate) fn start(&mut self, action: Approved) -> Result<Started> {
         let mut events =
             vec![Event::ActionStarted { action: action.id(), sandbox: self.state.view.sandbox }];
-        let mut job = None;
-        if let Call::Job(call) | Call::DataRun(RealCall { work: call, is_job: true, .. }) =
-            &action.call
-        {
-            let is_real = matches!(action.call, Call::DataRun(_));
-            let name = job.insert(JobName::random()).clone();
-            events.push(Event::JobNamed {
-                action: action.id(),
-                job: name,
-                place: call.place(),
-                is_real,
-            });
-        }
+        let terms = match &action.call {
+            Call::Job(call) => Some((call.place(), false)),
+            Call::DataRun(RealCall { work, is_job: true, .. }) => Some((work.place(), true)),
+            Call::Query(_) => Some((JobPlace::Database, true)),
+            _ => None,
+        };
+        let job = terms.map(|(place, is_real)| {
+            let job = JobName::random();
+            events.push(Event::JobNamed { action: action.id(), job: job.clone(), place, is_real });
+            job
+        });
         self.commit(events).map(|()| Started { action, job })
     }
 

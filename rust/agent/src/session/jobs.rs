@@ -36,6 +36,7 @@ pub(crate) fn take_up(shared: &ServiceState, ledger: &mut Ledger, can_go_on: boo
             output,
             sandbox: end.sandbox,
             continues,
+            needs_no_review: end.needs_no_review,
         };
         ledger.commit(traced.into_iter().chain([ended]).chain(paused).collect())?;
         let _ = shared.notices.send(Notice::JobEnded { id: name, state: end.state });

@@ -68,6 +68,6 @@ fn refuse_while_running(shared: &ServiceState, ledger: &Ledger) -> Result<()> {
             Err(Code::SessionBusy.says("the agent is working", NextStep::Pause { now: false }))
         }
         // It could take a script or a folder from under one.
-        _ => shared.jobs.refuse_beside("undo", false),
+        _ => shared.jobs.refuse_beside("undo"),
     }
 }

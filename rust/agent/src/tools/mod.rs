@@ -3,6 +3,7 @@
 //! Names and arguments are OpenHands', so that published Skills and trained habits carry over.
 
 pub(crate) mod aside;
+pub(crate) mod database;
 pub(crate) mod plan;
 pub(crate) mod plant;
 mod proposal;

@@ -10,6 +10,7 @@ use heartwood_exec::real::scripts;
 use heartwood_models::{Redactor, ToolCall};
 use heartwood_project::Project;
 use heartwood_project::files::ProjectPath;
+use heartwood_protocol::database::QueryPlan;
 use heartwood_protocol::{Action, ActionId, Basis, Diagnostic, Digest, Preview, Risk};
 use heartwood_undo::{file_diff, text_diff};
 use serde_json::json;
@@ -49,13 +50,13 @@ struct Assessment {
 pub(crate) fn propose(
     project: &Project,
     situation: &Situation,
-    calls: Vec<ToolCall>,
+    calls: Vec<(ToolCall, Option<Result<QueryPlan, String>>)>,
     first: ActionId,
     redactor: &Redactor,
 ) -> Vec<Proposal> {
     let mut forecast =
         Forecast { project, situation, files: HashMap::new(), follows_command: false };
-    let proposal = |(number, mut call): (usize, ToolCall)| {
+    let proposal = |(number, (mut call, checked)): (usize, (ToolCall, Option<Result<_, _>>))| {
         call.arguments.iter_mut().for_each(|arguments| redactor.json(arguments));
         let read = super::read(&call);
         let (arguments, assessment) = match &read {
@@ -66,6 +67,12 @@ pub(crate) fn propose(
             ),
         };
         let Assessment { rating, mut preview, basis } = assessment;
+        let (plan, mistake) = checked.map_or((None, None), |it| (it.clone().ok(), it.err()));
+        let refusal =
+            plan.as_ref().and_then(|plan: &QueryPlan| plan.cost.as_ref()?.refusal.as_ref());
+        preview.warning =
+            refusal.map(|it| format!("This will be refused: {}.", it.message)).or(preview.warning);
+        preview.query = plan;
         let rating = rating.or_higher(own_rating(&call));
         let (risk, reason) = (rating.risk, redactor.text(&rating.words()));
         preview.at_stake = rating.at_stake.iter().map(|path| redactor.text(path)).collect();
@@ -88,7 +95,7 @@ pub(crate) fn propose(
             call_id: redactor.text(&call.id),
             as_text: call.as_text,
             basis,
-            fault: read.err(),
+            fault: read.err().or(mistake),
         }
     };
     (first.0..).zip(calls).map(proposal).collect()
@@ -134,6 +141,8 @@ impl Assessment {
 
 impl Forecast<'_> {
     fn assess(&mut self, call: &Call) -> Assessment {
+        let project = self.project;
+        let platform = || project.deployment().map(|it| it.platform()).unwrap_or_default();
         match call {
             Call::Terminal { command, timeout } => {
                 self.follows_command = true;
@@ -165,9 +174,18 @@ impl Forecast<'_> {
                     named.iter().map(|it| it.shown(self.project, self.situation.policy)).collect();
                 let more = (named.len() == scripts::MOST_SCRIPTS)
                     .then(|| "It may run more scripts than are shown here.".to_owned());
-                let warnings = Vec::from_iter(call.work.request().into_iter().chain(more));
+                let warnings = Vec::from_iter(
+                    call.work.warning(platform()).filter(|_| call.is_job).into_iter().chain(more),
+                );
                 assessment.preview.warning = Some(warnings.join(" ")).filter(|it| !it.is_empty());
                 assessment.preview.command = Some(command.clone());
+                assessment
+            }
+            Call::Query(call) => {
+                let reason = "it reads the real data; only you see its result";
+                let title = heartwood_exec::query::title(&call.source, &call.name);
+                let mut assessment = Assessment::new(Risk::High, reason, title);
+                assessment.preview.command = Some(call.sql.clone());
                 assessment
             }
             Call::Browser(visit) => {
@@ -190,7 +208,7 @@ impl Forecast<'_> {
                     .or_higher(risk::command(&job.command, &situation));
                 let mut assessment = Assessment::rated(rating, job.title());
                 assessment.preview.command = Some(job.command.clone());
-                assessment.preview.warning = job.request();
+                assessment.preview.warning = job.warning(platform());
                 assessment
             }
             Call::File(call) => self.assess_file(call).unwrap_or_else(|error| {

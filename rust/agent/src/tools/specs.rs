@@ -6,12 +6,13 @@ use heartwood_protocol::Tool;
 use heartwood_protocol::data::DataAccess;
 use serde_json::json;
 
-use super::{RISK_ARGUMENT, aside, plan, plant};
+use super::{RISK_ARGUMENT, aside, database, plan, plant};
 
 /// What decides which tools there are.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Offer {
     pub data: DataAccess,
+    pub has_database: bool,
     pub has_slurm: bool,
     pub has_browser: bool,
     /// The work is in a copy of the project.
@@ -22,6 +23,11 @@ impl Offer {
     pub(crate) fn new(runner: &Runner, data: DataAccess) -> Self {
         Self {
             data,
+            has_database: runner
+                .shared
+                .project
+                .register()
+                .is_ok_and(|it| it.datasets.iter().any(|it| it.address().is_some())),
             has_browser: runner.has_browser(),
             is_for_copy: false,
             has_slurm: runner.has_slurm(),
@@ -29,7 +35,9 @@ impl Offer {
     }
 }
 
-pub(crate) fn specs(Offer { data, has_slurm, has_browser, is_for_copy }: Offer) -> Vec<ToolSpec> {
+pub(crate) fn specs(
+    Offer { data, has_database, has_slurm, has_browser, is_for_copy }: Offer,
+) -> Vec<ToolSpec> {
     let command = || {
         json!({
             "command": { "type": "string" },
@@ -64,6 +72,11 @@ pub(crate) fn specs(Offer { data, has_slurm, has_browser, is_for_copy }: Offer) 
                     json!(["command"]),
                 )
             }
+            Tool::Query => (
+                "Run one SELECT on a database. Its result, hidden from you, becomes the dataset of this name.",
+                json!({ "source": { "type": "string" }, "sql": { "type": "string" }, "name": { "type": "string" } }),
+                json!(["source", "sql", "name"]),
+            ),
             Tool::Job => {
                 let mut properties = json!({ "command": { "type": "string" } });
                 if has_slurm {
@@ -113,12 +126,24 @@ pub(crate) fn specs(Offer { data, has_slurm, has_browser, is_for_copy }: Offer) 
             json!({ "type": "object", "properties": properties, "required": required });
         ToolSpec { name: tool.name(), description, parameters }
     };
-    let extras = [(Tool::Browser, has_browser), (Tool::DataRun, data == DataAccess::StandIn)];
+    let extras = [
+        (Tool::Browser, has_browser),
+        (Tool::DataRun, data == DataAccess::StandIn),
+        (Tool::Query, has_database),
+    ];
     let tools = Tool::BASIC
         .into_iter()
         .chain(extras.into_iter().filter_map(|(tool, is_there)| is_there.then_some(tool)));
-    let tools = tools
-        .filter(|tool| !(is_for_copy && matches!(tool, Tool::Job | Tool::Browser | Tool::DataRun)));
+    let tools = tools.filter(|tool| {
+        !is_for_copy || matches!(tool, Tool::Terminal | Tool::FileEditor | Tool::Notebook)
+    });
+    let lookup = (has_database && !is_for_copy).then(database::lookup_spec);
     let planting = (data == DataAccess::StandIn && !is_for_copy).then(plant::spec);
-    tools.map(spec).chain(planting).chain([plan::spec()]).chain(aside::specs()).collect()
+    tools
+        .map(spec)
+        .chain(lookup)
+        .chain(planting)
+        .chain([plan::spec()])
+        .chain(aside::specs())
+        .collect()
 }

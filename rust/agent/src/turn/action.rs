@@ -37,7 +37,10 @@ async fn try_to_run(
     tokio::pin!(stop);
     // They are not offered. The first two would work in the project itself, on the copy's approval.
     if runner.copy.is_some()
-        && matches!(started.action().call(), Call::Job(_) | Call::DataRun(_) | Call::Browser(_))
+        && matches!(
+            started.action().call(),
+            Call::Job(_) | Call::DataRun(_) | Call::Query(_) | Call::Browser(_)
+        )
     {
         return Err(Code::WrongState.says("this tool cannot be used in a repair", "use terminal"));
     }
@@ -54,6 +57,9 @@ async fn try_to_run(
     let project = &runner.shared.project;
     if let Call::DataRun(call) = started.action().call() {
         return super::real::run(runner, started, call, stop).await;
+    }
+    if let Call::Query(call) = started.action().call() {
+        return super::query::run(runner, started, call, stop).await;
     }
     // Heartwood's own editor takes no lock and opens no port, so it need not wait for a real job.
     let is_editor =

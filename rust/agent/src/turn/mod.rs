@@ -2,6 +2,7 @@
 
 mod action;
 mod batch;
+mod query;
 mod real;
 mod request;
 mod review;
@@ -26,6 +27,7 @@ pub(crate) use self::setup::TurnSetup;
 use crate::context::prompt;
 use crate::engine::{self, Composed, IdleWorker};
 use crate::ledger::{Ledger, NAMED_FILES};
+use crate::tools::database::{self, Heard};
 use crate::turn::request::{ModelCaller, ModelRequest};
 
 /// Each of OpenHands' workers holds a quarter of a gigabyte, and nothing that a new one lacks.
@@ -47,7 +49,7 @@ pub(crate) type Task<T> = Pin<Box<dyn Future<Output = T>>>;
 
 enum Work {
     ModelRequest(ModelRequest),
-    /// For a Skill's checks or the engine, or before a request is sent again or to a local model.
+    /// For a Skill's checks, a database or the engine, or before a request is sent again or to a local model.
     Waiting(Task<TurnUpdate>),
     Acting {
         action: ActionId,
@@ -63,6 +65,8 @@ pub(crate) enum TurnUpdate {
         text: String,
     },
     Reply(Result<Reply, Failure>),
+    /// With what databases said of its calls.
+    Heard(Reply, Result<Vec<Option<Heard>>>),
     Waited,
     Served(Result<Served>),
     Composed(Result<Box<Composed>>),
@@ -145,10 +149,20 @@ impl Turn {
                 self.asker.rest();
                 match ledger.conversation().consultations().front() {
                     Some(asked) => specialist::take_answer(asked.specialist, reply, ledger),
-                    None => review::take_reply(reply, setup, ledger)
-                        .map(|allowed| self.batch = Batch::new(allowed)),
+                    None if reply.calls.iter().any(database::is_for_engine) => {
+                        let runner = setup.runner.clone();
+                        self.work = Some(Work::Waiting(Box::pin(async move {
+                            let heard = database::ask(&runner, &reply.calls).await;
+                            TurnUpdate::Heard(reply, heard)
+                        })));
+                        Ok(())
+                    }
+                    None => self.take(TurnUpdate::Heard(reply, Ok(Vec::new())), ledger),
                 }
             }
+            TurnUpdate::Heard(reply, Ok(heard)) => review::take_reply(reply, heard, setup, ledger)
+                .map(|allowed| self.batch = Batch::new(allowed)),
+            TurnUpdate::Heard(_, Err(error)) => self.fail(error, ledger),
             TurnUpdate::Reply(Err(failure)) => {
                 let wait = self.asker.recover(failure, setup, ledger)?;
                 self.work = wait.map(|wait| Work::Waiting(Box::pin(wait_to_retry(wait, setup))));

@@ -1,18 +1,21 @@
 //! From a model's reply to a set that waits for a person, or that policy has allowed.
 
 use heartwood_models::{Reply, ToolCall};
+use heartwood_protocol::database::QueryPlan;
 use heartwood_protocol::{ActionId, ApprovalPolicy, Event, Outcome, Result, Risk, SetId};
 use heartwood_undo::Exposure;
 
 use crate::ledger::{Approved, Ledger};
+use crate::tools::database::Heard;
 use crate::tools::risk::{self, Situation};
 use crate::tools::{self, Proposal};
 use crate::turn::TurnSetup;
 
 /// Commits the reply in one transaction, so that a crash cannot leave a call without its review.
-/// Returns the actions that may run now.
+/// `heard` is what databases said of its calls, if any is for one. Returns the actions that may run now.
 pub(crate) fn take_reply(
     reply: Reply,
+    heard: Vec<Option<Heard>>,
     setup: &TurnSetup,
     ledger: &mut Ledger,
 ) -> Result<Vec<Approved>> {
@@ -28,14 +31,19 @@ pub(crate) fn take_reply(
     // In the model's own order, in which the calls have to go back to it. `None` is an action's place.
     let (mut order, mut for_review, mut plan) =
         (Vec::new(), Vec::new(), ledger.view().plan.clone());
+    let mut heard = heard.into_iter();
     for call in calls {
-        let aside = tools::aside::event(&call, &redactor);
+        let (aside, checked) = match heard.next().flatten() {
+            Some(Heard::LookedUp(event)) => (Some(event), None),
+            Some(Heard::Checked(checked)) => (None, Some(checked)),
+            None => (tools::aside::event(&call, &redactor), None),
+        };
         if call.name == tools::plan::NAME {
             order.push(Some(tools::plan::answer(call, &mut plan)));
         } else if call.name == tools::plant::NAME && setup.runner.copy.is_none() {
             order.push(Some(tools::plant::answer(call, &setup.runner.shared.project, &redactor)));
         } else {
-            for_review.extend(aside.is_none().then_some(call));
+            for_review.extend(aside.is_none().then_some((call, checked)));
             order.push(aside);
         }
     }
@@ -86,14 +94,14 @@ pub(crate) fn take_reply(
 
 /// The calls with their ratings, and whether low-risk ones may go ahead without a person.
 fn propose(
-    calls: Vec<ToolCall>,
+    calls: Vec<(ToolCall, Option<Result<QueryPlan, String>>)>,
     setup: &TurnSetup,
     first: ActionId,
 ) -> Result<(Vec<Proposal>, bool)> {
     let runner = &setup.runner;
     let confinement = runner.confinement()?;
     let exposure =
-        match calls.iter().any(|call| tools::read(call).is_ok_and(|call| call.may_write())) {
+        match calls.iter().any(|(call, _)| tools::read(call).is_ok_and(|call| call.may_write())) {
             // Nothing in a copy is worth keeping.
             _ if runner.copy.is_some() => Exposure::Files(Default::default()),
             true => runner.shared.track(&confinement, |tracker, scope| tracker.exposure(scope))?,

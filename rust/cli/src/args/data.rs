@@ -8,7 +8,7 @@ use heartwood_protocol::checks::{Role, Rule};
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Data {
-    /// Declare a file or folder controlled; the model gets a stand-in with invented values
+    /// Declare a file, a folder or a database controlled; the model gets a stand-in with invented values
     Add(Add),
     /// Show what the model can see, the held files, the datasets and the runs in quarantine
     List,
@@ -61,6 +61,8 @@ pub(crate) enum Data {
         #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
         command: Vec<String>,
     },
+    /// Run one SELECT on a database, and keep its result as a controlled dataset
+    Query(Query),
     /// Review a run's outputs with their checks, and let some into the project
     Release {
         /// The run [default: the latest]
@@ -137,7 +139,9 @@ pub(crate) enum Data {
 pub(crate) struct Add {
     /// Code finds it at $HEARTWOOD_DATA/NAME
     pub name: String,
-    pub path: String,
+    /// A file or folder, postgresql://USER@HOST:PORT/DATABASE?schema=S or bigquery://PROJECT/DATASET;
+    /// without it, the query's result of this name is profiled
+    pub path: Option<String>,
     /// The column that says whose row it is, or `none` [default: a guess for each table]
     #[arg(long, value_name = "[FILE:]COLUMN")]
     pub participant: Vec<String>,
@@ -154,7 +158,7 @@ pub(crate) struct Add {
     #[arg(long, value_name = "[FILE:]COLUMN[=LEVEL]", requires = "keep_levels")]
     pub omit: Vec<String>,
 
-    /// Confirm that this file of the dataset is public, so that the model reads it as it is; or `none`
+    /// Confirm that this file or table of the dataset is public, so that the model reads it as it is; or `none`
     #[arg(long, value_name = "FILE", conflicts_with = "stand_in")]
     pub reference: Vec<String>,
 
@@ -162,6 +166,22 @@ pub(crate) struct Add {
     #[arg(long, value_name = "PATH")]
     pub stand_in: Option<String>,
     /// Accept the stand-in without being asked
+    #[arg(long)]
+    pub yes: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Query {
+    /// Code finds the result at $HEARTWOOD_DATA/NAME
+    pub name: String,
+    /// The database, by the name that it was added under
+    #[arg(long, value_name = "DATASET")]
+    pub source: String,
+    pub sql: String,
+    /// Leave it running in the background
+    #[arg(long)]
+    pub job: bool,
+    /// Do not ask about its price first
     #[arg(long)]
     pub yes: bool,
 }

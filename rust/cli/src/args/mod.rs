@@ -15,7 +15,7 @@ use heartwood_protocol::visibility::Guarding;
 use heartwood_protocol::{Api, ModelSource, ReviewMode, ToolCallMode, engine};
 
 pub(crate) use self::audit::{Audit, Checkpoint, Signer, SignerChoice};
-pub(crate) use self::data::{Add, Correct, Data};
+pub(crate) use self::data::{Add, Correct, Data, Query};
 pub(crate) use self::local::{LocalModels, Runtime, Start, Which};
 pub(crate) use self::repair::{Notify, Publication, Repair, Source};
 pub(crate) use self::skills::{Consent, Offered, Publish, Skills, Specialists};

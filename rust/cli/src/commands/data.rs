@@ -5,7 +5,7 @@ use std::io;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use heartwood_present as present;
 use heartwood_present::data::{AFTER_OPENING, AFTER_REMOVAL};
-use heartwood_project::{no_model, sent};
+use heartwood_project::{Address, no_model, sent};
 use heartwood_protocol::data::NewDataset;
 use heartwood_protocol::methods::{
     ApproveRoute, CheckOpening, CloseData, DeclineRun, DiscardRun, ListData, ListSent, OpenData,
@@ -77,6 +77,7 @@ pub(super) fn run(
                 RunOnData { command, skills: skill, timeout, job, slurm, rehearse },
             );
         }
+        Data::Query(wanted) => return super::query::run(context, wanted),
         Data::Release { id: Some(run), sha256, reason, note, checks } if !sha256.is_empty() => {
             let done =
                 client.call(ReleaseOutputs { run, sha256, rule: checks.rule, reason, note })?;
@@ -133,9 +134,11 @@ fn add(context: &Context, add: Add) -> Result<()> {
         stand_in,
         yes,
     } = add;
-    context
-        .output
-        .text("Reading the data once, to learn its columns. Nothing leaves this computer.\n");
+    let path = path.unwrap_or_default();
+    context.output.text(match Address::is_meant(&path) {
+        true => "Asking the database for the names of its tables and columns. No row is read.\n",
+        false => "Reading the data once, to learn its columns. Nothing leaves this computer.\n",
+    });
     let wanted = NewDataset { name, path, stand_in, participants, headings, references };
     let mut drafting =
         Drafting::new(context, wanted, Keeping { keep, omit }, !context.output.json)?;

@@ -99,7 +99,7 @@ impl Drafting {
                 "leave a column's real values out; also x FILE:COLUMN and x COLUMN=LEVEL",
             )),
             (!self.draft.suggested_references.is_empty())
-                .then_some(("r", "the files that look public are, so the model may read them")),
+                .then_some(("r", "those that look public are, so the model may read them")),
             (!self.doubted().is_empty())
                 .then_some(("h", "the first rows that were not copied are column names")),
             Some(("p COLUMN", "change a participant column; also p FILE:COLUMN and p FILE:none")),
@@ -141,13 +141,14 @@ impl Drafting {
     pub(super) fn accept(&self, context: &Context) -> Result<(Data, String)> {
         let data =
             context.client.call(AddData { draft: self.draft.id.clone(), keep_levels: None })?;
-        Ok((
-            data,
-            format!(
-                "`{0}` is controlled. Code finds it at $HEARTWOOD_DATA/{0}/.\n",
-                self.draft.name
-            ),
-        ))
+        let name = &self.draft.name;
+        let next = match self.draft.dialect {
+            Some(_) => {
+                "Ask the agent a question about it, or run `heartwood data query`".to_owned()
+            }
+            None => format!("Code finds it at $HEARTWOOD_DATA/{name}/"),
+        };
+        Ok((data, format!("`{name}` is controlled. {next}.\n")))
     }
 }
 

@@ -19,6 +19,7 @@ mod models;
 mod notify;
 mod presets;
 mod provenance;
+mod query;
 mod release;
 mod repair;
 mod runtime;

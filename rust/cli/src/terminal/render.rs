@@ -293,6 +293,8 @@ fn card(number: usize, Action { preview, risk, risk_reason, .. }: &Action) -> St
             .iter()
             .map(|it| format!("   {DIM}{}{DIM:#}\n", safe::line(&present::checks::declared(it)))),
     );
+    let plan = preview.query.iter().flat_map(present::database::plan);
+    text.extend(plan.map(|it| format!("   {}\n", safe::line(&it))));
     for script in &preview.scripts {
         text += &format!("   {}\n", safe::line(&present::data::script(script)));
         text.extend(script.text.split_terminator('\n').map(|line| barred(line, Style::new())));

@@ -3,7 +3,7 @@
 use anstyle::Style;
 use heartwood_present as present;
 use heartwood_present::data::{AFTER_OPENING, WITHDRAWN};
-use heartwood_protocol::data::{Data, Draft, DraftColumn, DraftTable, HeldGroup, Run};
+use heartwood_protocol::data::{Data, Draft, DraftColumn, DraftTable, HeldGroup, NewDataset, Run};
 use heartwood_protocol::sent::{MarkSource, Sent, SentRequest};
 
 use super::render::{self, BOLD, DIM, YELLOW};
@@ -53,6 +53,7 @@ pub(crate) fn list(data: &Data) -> String {
     if data.datasets.is_empty() {
         text += "  None. To declare some:  heartwood data add NAME PATH\n";
     }
+    text.extend(data.offered_source.iter().map(offer));
     if let Some(route) = &data.route {
         let not = if route.is_approved { "" } else { "not " };
         text += &format!(
@@ -84,6 +85,11 @@ pub(crate) fn list(data: &Data) -> String {
         text += "\nTo review one:  heartwood data release ID\n";
     }
     text
+}
+
+pub(crate) fn offer(NewDataset { name, path, .. }: &NewDataset) -> String {
+    let offer = present::database::offer(path);
+    format!("\n{offer}\nTo declare it, in a terminal:  heartwood data add {name} {path}\n")
 }
 
 fn section(title: &str, mut lines: Vec<String>) -> String {
@@ -140,7 +146,7 @@ pub(super) fn standing(run: &Run) -> String {
 pub(crate) fn draft(draft: &Draft) -> String {
     let mut text =
         format!("\n{BOLD}What the model would see of {}{BOLD:#}\n", safe::line(&draft.path));
-    text.extend(draft.tables.iter().map(table));
+    text.extend(draft.tables.iter().map(|it| table(it, draft.dialect.is_some())));
     text.extend(
         draft
             .own_files
@@ -149,7 +155,7 @@ pub(crate) fn draft(draft: &Draft) -> String {
     );
     text += "\n";
     if !draft.tables.is_empty() {
-        text += &format!("{}\n", present::data::LEGEND);
+        text += &format!("{}\n", present::data::legend(draft));
         // The tables may have scrolled away by the time of the question.
         let kept =
             draft.columns().filter(|(_, column)| column.is_kept).map(|(_, it)| it.name.as_str());
@@ -167,8 +173,8 @@ pub(crate) fn draft(draft: &Draft) -> String {
     if !draft.suggested_references.is_empty() {
         let names = safe::line(&draft.suggested_references.join(", "));
         text += &format!(
-            "{} Not yet confirmed (--reference FILE): {names}.\n",
-            present::data::REFERENCES
+            "{} Not yet confirmed (--reference NAME): {names}.\n",
+            present::data::references(draft)
         );
     }
     text.extend(
@@ -179,7 +185,7 @@ pub(crate) fn draft(draft: &Draft) -> String {
     text + "\n"
 }
 
-fn table(table: &DraftTable) -> String {
+fn table(table: &DraftTable, is_of_database: bool) -> String {
     let whose = safe::line(&present::data::whose(table));
     let mut text =
         format!("\n  {BOLD}{}{BOLD:#} {DIM}({whose}){DIM:#}\n", safe::line(&table.title()));
@@ -188,7 +194,8 @@ fn table(table: &DraftTable) -> String {
     let is_shown = |(at, column): &(usize, &DraftColumn)| {
         !column.real.is_empty()
             || column.is_kept
-            || *at < SHOWN_COLUMNS && (column.is_renamed || !column.examples.is_empty())
+            || *at < SHOWN_COLUMNS
+                && (is_of_database || column.is_renamed || !column.examples.is_empty())
     };
     let (shown, rest): (Vec<_>, Vec<_>) = table.columns.iter().enumerate().partition(is_shown);
     for (_, column @ DraftColumn { name, kind, is_renamed, examples, relation, .. }) in shown {
@@ -198,6 +205,8 @@ fn table(table: &DraftTable) -> String {
             is_renamed.then(|| format!("  {DIM}(invented name){DIM:#}")),
             (!real.is_empty())
                 .then(|| format!("  {YELLOW}real: {}{YELLOW:#}", safe::line(&real.join(", ")))),
+            (is_of_database && column.offer.is_some() && !column.is_kept)
+                .then(|| format!("  {DIM}(has a description){DIM:#}")),
             (!column.levels.is_empty() && !column.is_kept)
                 .then(|| format!("  {DIM}(has common levels){DIM:#}")),
         ];
@@ -231,6 +240,14 @@ pub(crate) fn ran(run: &Run) -> String {
             "\nThe run {ending}.\n{notes}Only you have seen this. To review and release its outputs:\n  heartwood data release {id}\n"
         ),
     }
+}
+
+pub(crate) fn queried(run: &Run) -> String {
+    let Some(ending) = run.ending.as_deref() else { return ran(run) };
+    let release = (run.status == Some(0) && !run.outputs.is_empty()).then(|| {
+        format!("It is a summary. To review and release it:  heartwood data release {}\n", run.id)
+    });
+    format!("The query {}.\n{}{}", safe::line(ending), notes(run), release.unwrap_or_default())
 }
 
 pub(super) fn notes(run: &Run) -> String {

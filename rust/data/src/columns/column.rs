@@ -37,6 +37,9 @@ pub(crate) struct Column {
     pub same_day: Option<usize>,
     /// The reference file that it points to, and some of that file's codes.
     pub reference: Option<(String, Vec<String>)>,
+    /// Its cells, if they have been invented in another table.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub copied: Vec<Option<String>>,
     /// Cleared, unless the researcher keeps them, before anything is invented.
     pub values: Values,
 }

@@ -18,6 +18,7 @@ use heartwood_protocol::{Code, Result};
 
 use self::pass::{Pass, Progress};
 use self::people::People;
+pub(crate) use self::references::is_usually_public;
 pub(crate) use self::table::{Grain, Table, aliases};
 use crate::columns::keys::{Chosen, Joins, long_number};
 use crate::formats::{self, Format, Source};

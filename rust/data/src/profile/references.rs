@@ -26,13 +26,16 @@ fn stem(member: &Member) -> String {
     formats::stem(&member.name.to_string_lossy()).to_lowercase()
 }
 
-/// Its name is that of a file that is usually public.
 pub(super) fn is_known(member: &Member) -> bool {
-    let stem = stem(member);
-    is_in(OMOP, &stem)
+    is_usually_public(&stem(member))
+}
+
+/// By the name of a file or a table, in lower case.
+pub(crate) fn is_usually_public(stem: &str) -> bool {
+    is_in(OMOP, stem)
         || stem.starts_with("d_")
         || stem.starts_with("readme")
-        || names::words(&stem).concat().contains("datadictionary")
+        || names::words(stem).concat().contains("datadictionary")
 }
 
 /// Why it cannot be one. `chosen` is what the researcher has said of a table's participant column.

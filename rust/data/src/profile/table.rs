@@ -25,6 +25,9 @@ pub(crate) struct Table {
     pub columns: Vec<Column>,
     pub participant: Option<usize>,
     pub grain: Grain,
+    /// Whose each row is, if its cells are copied from other tables.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub whose: Vec<usize>,
 }
 
 /// What a row is.
@@ -41,6 +44,18 @@ pub(crate) enum Grain {
     /// A participant, of whom genotypes list all.
     Samples,
     Variants,
+}
+
+impl Grain {
+    pub(crate) fn words(self) -> &'static str {
+        match self {
+            Self::Nobody => "no participant column",
+            Self::Everyone | Self::Samples => "one row each",
+            Self::Some => "one row each, for some",
+            Self::Events => "several rows each",
+            Self::Variants => "invented variants",
+        }
+    }
 }
 
 pub(super) struct Profiled {
@@ -146,12 +161,7 @@ pub(super) fn find_subsets(tables: &mut [Table], people: &[People]) {
     let mut subsets =
         Vec::from_iter(tables.iter_mut().zip(people).filter(|it| it.0.grain == Grain::Everyone));
     subsets.sort_by(|a, b| b.1.count().total_cmp(&a.1.count()));
-    let is_of_people = |table: &Table| {
-        names::mentions(
-            &table.file,
-            "person persons people patient patients participants subjects demographics",
-        )
-    };
+    let is_of_people = |table: &Table| names::mentions(&table.file, names::TABLES_OF_PEOPLE);
     for (at, each) in subsets.into_iter().enumerate() {
         if is_subset(&each) && !is_of_people(each.0) && (at > 0 || names::is_death(&each.0.title()))
         {

@@ -54,6 +54,8 @@ impl Staged {
             &Dataset,
             (_, bool, Option<PathBuf>, Vec<&Path>),
         )| {
+            // The description of a database is the same for everyone.
+            let is_real = is_real && dataset.address().is_none();
             let (real, copy) =
                 (dataset.path().map(|path| project.root().join(path)), folder.join(&dataset.id));
             let (mut link, mut stand_in) = (by_name.join(&dataset.name), copy.clone());
@@ -156,17 +158,19 @@ pub fn require_hidden(project: &Project, datasets: &[Dataset], is_supervised: bo
 
 /// Its stand-in was made under a looser rule.
 fn is_too_fine(dataset: &Dataset, rule: Rule) -> bool {
-    dataset.keeps_values() && dataset.shared_by < rule.least_shared()
+    dataset.keeps_values() && dataset.address().is_none() && dataset.shared_by < rule.least_shared()
 }
 
 /// A declaration outlives the project's state, and its stand-in does not.
 pub fn require_stand_ins(project: &Project, datasets: &[Dataset]) -> Result<()> {
     let rule = project.rule(None)?;
     let too_fine = datasets.iter().find(|dataset| is_too_fine(dataset, rule));
-    if let Some(Dataset { name, source, shared_by, .. }) = too_fine {
+    if let Some(dataset @ Dataset { name, shared_by, .. }) = too_fine {
+        let source =
+            if dataset.result.is_some() { String::new() } else { format!(" {}", dataset.source) };
         return Err(Code::BadDataset.says(
             format!("the stand-in for `{name}` is withheld: it has real levels that as few as {shared_by} may share, which the rule {rule} does not allow"),
-            format!("run `heartwood data add {name} {source}` to make a new one"),
+            format!("run `heartwood data add {name}{source}` to make a new one"),
         ));
     }
     let is_lost =

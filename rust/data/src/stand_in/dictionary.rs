@@ -145,7 +145,7 @@ pub(crate) fn stand_in_names(project: &Project) -> Result<HashSet<String>> {
     let mut names = HashSet::new();
     let register = project.register()?;
     for dataset in register.datasets.iter().filter(|dataset| !dataset.is_withheld(&register)) {
-        if dataset.secret().is_some() {
+        if dataset.secret().is_some() && dataset.result.is_none() {
             names.extend(
                 stand_in_files(project, dataset)
                     .iter()

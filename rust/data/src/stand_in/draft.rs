@@ -5,18 +5,20 @@ use std::time::Duration;
 use std::{fs, io};
 
 use heartwood_project::private::{ensure_folder, read_versioned, storage};
-use heartwood_project::{Dataset, Project, Reference, Source, write_private};
+use heartwood_project::{Address, Dataset, Project, Reference, Source, write_private};
 use heartwood_protocol::data::{Draft, NewDataset};
+use heartwood_protocol::database::{Billing, SourceTable};
 use heartwood_protocol::{Code, Diagnostic, Digest, Result, wire};
 use serde::{Deserialize, Serialize};
 
+use crate::kept::ORIGIN;
 use crate::profile::{Profile, Table, Watcher, profile};
 use crate::sources::files::{self, Member};
 use crate::sources::store::{LISTED_FILES, MAX_DATASETS, files_folder, folder, is_name, replace};
 use crate::stand_in::dictionary::{Dictionary, Keeping};
 use crate::stand_in::invent::{self, Inventor, Written};
-use crate::stand_in::own;
 use crate::stand_in::preview::Preview;
+use crate::stand_in::{database, own};
 
 const DRAFT_LIFE: Duration = Duration::from_secs(24 * 3600);
 const DRAFT_FILE: &str = "draft.json";
@@ -44,14 +46,25 @@ pub struct Prepared {
 
 /// Reads the data once. If it has been declared before, what was chosen then holds where it still can.
 pub fn inspect(project: &Project, wanted: &NewDataset, watcher: Watcher) -> Result<Prepared> {
-    let real = project.admit_data(&project.typed_path(&wanted.path))?;
-    let path = real.strip_prefix(project.root()).unwrap_or(&real).to_owned();
+    let result =
+        wanted.path.is_empty().then(|| filled_result(project, &wanted.name)).transpose()?;
+    let (real, source) = match &result {
+        Some(result) => (project.real_files(result), result.source.clone()),
+        None => {
+            let real = project.admit_data(&project.typed_path(&wanted.path))?;
+            let path = real.strip_prefix(project.root()).unwrap_or(&real).to_owned();
+            (real, Source::Files { path })
+        }
+    };
     let dataset = Dataset {
         has_own_stand_in: wanted.stand_in.is_some(),
-        ..Dataset::new(project, &wanted.name, Source::Files { path })?
+        result: result.as_ref().and_then(|it| it.result.clone()),
+        ..Dataset::new(project, &wanted.name, source)?
     };
     refuse_conflicts(project, &dataset)?;
-    if !wanted.references.is_empty() && (dataset.has_own_stand_in || !real.is_dir()) {
+    if !wanted.references.is_empty()
+        && (dataset.has_own_stand_in || result.is_some() || !real.is_dir())
+    {
         return Err(Code::BadDataset.says(
             "only a folder with an invented stand-in can have reference files",
             "let the model read a public file with `heartwood data open`",
@@ -61,8 +74,78 @@ pub fn inspect(project: &Project, wanted: &NewDataset, watcher: Watcher) -> Resu
     sweep(project);
     let home = folder(project, &dataset.id);
     ensure_folder(&home.join("files"))?;
-    draft(project, wanted, dataset, (&real, &members), watcher)
+    let mut wanted = wanted.clone();
+    if let Some(result) = result {
+        let origin = folder(project, &result.id).join(ORIGIN);
+        fs::copy(&origin, home.join(ORIGIN)).map_err(storage("read", &origin))?;
+        wanted.participants.splice(..0, result.result.and_then(|it| it.participant));
+    }
+    draft(project, &wanted, dataset, (&real, &members), watcher)
         .inspect_err(|_| drop(fs::remove_dir_all(&home)))
+}
+
+fn filled_result(project: &Project, name: &str) -> Result<Dataset> {
+    let is_it =
+        |it: &Dataset| it.name == name && it.result.is_some() && project.real_files(it).exists();
+    project.register()?.datasets.into_iter().find(is_it).ok_or_else(|| {
+        Code::NoSuchData.says(
+            format!("no place was given, and no query has left a result `{name:.70}`"),
+            "name the data's file, folder or database",
+        )
+    })
+}
+
+/// The same, from the names and types that a database gave.
+pub fn inspect_database(
+    project: &Project,
+    wanted: &NewDataset,
+    (address, billing): (Address, Option<Billing>),
+    mut tables: Vec<SourceTable>,
+) -> Result<Prepared> {
+    let is_earlier = |old: &Dataset| old.name == wanted.name && old.address() == Some(&address);
+    let earlier = project.register()?.datasets.into_iter().find(is_earlier);
+    let before = earlier.as_ref().map(|old| Dictionary::of(project, old)).transpose()?.flatten();
+    let (mut chosen, mut warnings) = (wanted.clone(), Vec::new());
+    if let Some(Dictionary { chosen: then, .. }) = &before {
+        chosen.participants.splice(
+            ..0,
+            then.participants.iter().filter(|it| !wanted.participants.contains(it)).cloned(),
+        );
+        chosen
+            .references
+            .extend(then.references.iter().filter(|_| wanted.references.is_empty()).cloned());
+    }
+    if let Err(error) = database::settle(&mut tables.clone(), &chosen) {
+        warnings.push(format!("What you chose before no longer applies: {}.", error.message));
+        chosen = wanted.clone();
+    }
+    database::settle(&mut tables, &chosen)?;
+    warnings.extend(billing.iter().map(|Billing { project, location }| {
+        format!("Queries run in {location}, and are charged to the Google project {project}.")
+    }));
+    let public =
+        Vec::from_iter(tables.iter().filter(|it| it.is_reference).map(|it| it.title.clone()));
+    let (dialect, references) = (Some(address.dialect()), public.clone());
+    let dataset =
+        Dataset::new(project, &wanted.name, Source::Database { address, billing, public })?;
+    refuse_conflicts(project, &dataset)?;
+    sweep(project);
+    let draft = Draft {
+        id: dataset.id.clone(),
+        name: dataset.name.clone(),
+        path: dataset.place(),
+        suggested_references: database::suggested(&tables),
+        shared_by: dataset.shared_by,
+        references,
+        warnings,
+        dialect,
+        ..Draft::default()
+    };
+    let offered = Dictionary::new(chosen, tables.iter().enumerate().map(database::table).collect());
+    let mut kept = offered.clone();
+    kept.keep_as(before.as_ref());
+    let prepared = Prepared { dataset, draft, dictionary: Digest::of("") };
+    Stored { version: 1, prepared, offered, doubted: Vec::new() }.make(project, &kept)
 }
 
 fn draft(
@@ -139,7 +222,7 @@ fn draft(
     let draft = Draft {
         id: dataset.id.clone(),
         name: dataset.name.clone(),
-        path: dataset.source.to_string(),
+        path: dataset.place(),
         tables: Vec::new(),
         hidden_files: if dataset.has_own_stand_in { 0 } else { members.len() - with_stand_in },
         without_stand_in,
@@ -151,6 +234,7 @@ fn draft(
         warnings,
         notes: dataset.notes.clone(),
         shared_by: dataset.shared_by,
+        dialect: None,
     };
     let offered =
         Dictionary::new(chosen, if dataset.has_own_stand_in { Vec::new() } else { tables });
@@ -174,6 +258,7 @@ fn refuse_conflicts(project: &Project, new: &Dataset) -> Result<()> {
     // The same data can be added again, for a new stand-in. So can data that has moved.
     let is_replaced = |old: &Dataset| {
         old.source == new.source
+            || old.address().is_some() && new.address().is_some()
             || old.path().is_some_and(|path| !project.root().join(path).exists())
     };
     others.retain(|old| old.name != new.name || !is_replaced(old));
@@ -183,7 +268,7 @@ fn refuse_conflicts(project: &Project, new: &Dataset) -> Result<()> {
     let overlaps = |old: &Dataset| overlapping.iter().any(|other| other.id == old.id);
     match others.iter().find(|old| old.name == new.name || overlaps(old)) {
         Some(old) => Err(Code::BadDataset.says(
-            format!("the dataset `{}` is declared already, at {}", old.name, old.source),
+            format!("the dataset `{}` is declared already, at {}", old.name, old.place()),
             "give each dataset a name and a place of its own, or remove that one first",
         )),
         None if others.len() >= MAX_DATASETS => Err(Code::BadDataset.says(
@@ -198,22 +283,36 @@ impl Stored {
     /// Writes the stand-in, from `kept` alone.
     fn make(mut self, project: &Project, kept: &Dictionary) -> Result<Prepared> {
         let Prepared { dataset, draft, dictionary } = &mut self.prepared;
-        let (home, inventor) = (folder(project, &dataset.id), Inventor::new(&kept.tables, &[]));
+        let home = folder(project, &dataset.id);
         // If this fails, no draft is left whose files are other than it says.
         let _ = fs::remove_file(home.join(DRAFT_FILE));
-        let preview = Preview { tables: [&kept.tables, &self.offered.tables], inventor: &inventor };
-        draft.tables.clear();
-        for (file, tables) in inventor.files() {
-            let Written { bytes, examples } = inventor
-                .write(tables.clone(), EXAMPLES)
-                .map_err(|error| cannot_invent(file, &error))?;
-            let (path, sha256) =
-                (files_folder(project, &dataset.id).join(file), Digest::of(&bytes));
+        let write = |file: &str, bytes: &[u8]| {
+            let path = files_folder(project, &dataset.id).join(file);
             path.parent().map(ensure_folder).transpose()?;
-            write_private(&path, &bytes)?;
-            draft.tables.extend(
-                tables.zip(examples).map(|(at, cells)| preview.table(at, sha256.clone(), cells)),
-            );
+            write_private(&path, bytes).map(|()| Digest::of(bytes))
+        };
+        draft.tables.clear();
+        if dataset.address().is_some() {
+            let tables = database::described(&kept.tables);
+            let text =
+                String::from_iter(tables.iter().map(|it| database::describe_table(it) + "\n\n"));
+            let sha256 = write(database::FILE, text.as_bytes())?;
+            draft.tables = database::preview(&tables, &self.offered.tables, &sha256);
+        } else {
+            let inventor = Inventor::new(&kept.tables, &[]);
+            let preview =
+                Preview { tables: [&kept.tables, &self.offered.tables], inventor: &inventor };
+            for (file, tables) in inventor.files() {
+                let Written { bytes, examples } = inventor
+                    .write(tables.clone(), EXAMPLES)
+                    .map_err(|error| cannot_invent(file, &error))?;
+                let sha256 = write(file, &bytes)?;
+                draft.tables.extend(
+                    tables
+                        .zip(examples)
+                        .map(|(at, cells)| preview.table(at, sha256.clone(), cells)),
+                );
+            }
         }
         draft
             .tables

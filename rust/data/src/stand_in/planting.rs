@@ -103,11 +103,14 @@ pub fn plant(
         .write(&home, tables)
         .inspect_err(|_| drop(fs::remove_dir_all(home.join(&planted.folder))))?;
     earlier.iter().for_each(|earlier| drop(fs::remove_dir_all(home.join(&earlier.folder))));
-    Ok("From the next action on, the stand-in has them. That says nothing of the real data."
-        .to_owned())
+    let when = match dataset.address() {
+        Some(_) => "The stand-ins of later queries have them",
+        None => "From the next action on, the stand-in has them",
+    };
+    Ok(format!("{when}. That says nothing of the real data."))
 }
 
-fn admit(column: &Column, values: &[String]) -> Result<(), String> {
+pub(super) fn admit(column: &Column, values: &[String]) -> Result<(), String> {
     let is_whole = matches!(column.kind, Kind::Integer | Kind::NumberKey { .. });
     let fits = |value: &String| match &column.kind {
         Kind::Flag(yes, no) => value == yes || value == no,
@@ -132,6 +135,9 @@ fn admit(column: &Column, values: &[String]) -> Result<(), String> {
 
 impl Planted {
     fn write(&self, home: &Path, tables: &[Table]) -> Result<(), String> {
+        // A database's take effect in the results of later queries.
+        let tables = if tables[0].format == super::database::FORMAT { &[] } else { tables };
+        ensure_folder(&home.join(&self.folder)).map_err(|error| error.message)?;
         let inventor = Inventor::new(tables, &self.plantings);
         // A table of codes gains those that point to it.
         let differs = |number: usize| {

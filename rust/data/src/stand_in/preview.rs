@@ -7,7 +7,7 @@ use heartwood_protocol::data::{DictionaryEntry, DraftColumn, DraftLevel, DraftTa
 
 use crate::columns::column::{Column, Kind, Place, Values};
 use crate::formats::Cells;
-use crate::profile::{Grain, Table};
+use crate::profile::Table;
 use crate::stand_in::invent::Inventor;
 
 pub(super) struct Preview<'a> {
@@ -20,19 +20,12 @@ impl Preview<'_> {
     /// `examples` are the very cells that were written.
     pub(super) fn table(&self, number: usize, sha256: Digest, examples: Cells) -> DraftTable {
         let table = &self.tables[0][number];
-        let rows = match table.grain {
-            Grain::Nobody => "no participant column",
-            Grain::Everyone | Grain::Samples => "one row each",
-            Grain::Some => "one row each, for some",
-            Grain::Events => "several rows each",
-            Grain::Variants => "invented variants",
-        };
         DraftTable {
             file: table.file.clone(),
             sheet: table.sheet.clone(),
             sha256,
             participant: table.participant.map(|at| table.columns[at].name.clone()),
-            rows: rows.to_owned(),
+            rows: table.grain.words().to_owned(),
             doubted_heading: None,
             columns: examples
                 .into_iter()

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 use heartwood_project::private::storage;
-use heartwood_project::{Dataset, Project};
+use heartwood_project::{Dataset, Project, QueryResult};
 use heartwood_protocol::Result;
 
 use super::index::{COMMON, Entry, Index, Kind, Writer};
@@ -35,10 +35,12 @@ pub fn index_values(project: &Project) -> Result<()> {
     with_real_values(project)?.iter().try_for_each(|dataset| Index::of(project, dataset).map(drop))
 }
 
-/// All datasets but those that a run has yet to fill.
+/// All datasets but databases, and those that a run has yet to fill.
 pub(crate) fn with_real_values(project: &Project) -> Result<Vec<Dataset>> {
     let mut datasets = project.register()?.datasets;
-    datasets.retain(|dataset| dataset.secret().is_none() || project.real_files(dataset).exists());
+    datasets.retain(|it| {
+        it.path().is_some() || it.secret().is_some() && project.real_files(it).exists()
+    });
     Ok(datasets)
 }
 
@@ -65,7 +67,8 @@ impl Index {
                     kept::index_identifiers(&home, dataset, members)?;
                 }
                 let work = home.join("work");
-                let built = build(&home, &work, members).and_then(|built| fs::rename(built, &path));
+                let built = build(&home, &work, members, dataset.result.as_ref())
+                    .and_then(|built| fs::rename(built, &path));
                 let _ = fs::remove_dir_all(&work);
                 built.map_err(storage("write", &path))?;
             }
@@ -74,7 +77,12 @@ impl Index {
     }
 }
 
-fn build(home: &Path, work: &Path, members: Option<Vec<Member>>) -> io::Result<PathBuf> {
+fn build(
+    home: &Path,
+    work: &Path,
+    members: Option<Vec<Member>>,
+    result: Option<&QueryResult>,
+) -> io::Result<PathBuf> {
     let _ = fs::remove_dir_all(work);
     fs::create_dir(work)?;
     let mut sightings = Sightings {
@@ -97,8 +105,9 @@ fn build(home: &Path, work: &Path, members: Option<Vec<Member>>) -> io::Result<P
             sources.into_iter().flatten().filter(|it| !names::list_codes(&it.first_rows.names))
         {
             let before = rows;
-            unread += u64::from(sightings.table(source, &mut rows).is_err());
-            totals.push(rows - before);
+            unread += u64::from(sightings.table(source, result, &mut rows).is_err());
+            // The number of a summary's groups is no number of anyone.
+            totals.extend(result.is_none_or(|it| it.common.is_none()).then_some(rows - before));
         }
     }
     sightings.finish(rows, unread, totals)
@@ -143,9 +152,21 @@ impl Sightings<'_> {
     fn table(
         &mut self,
         Source { first_rows: first, rows: mut read, .. }: Source,
+        result: Option<&QueryResult>,
         rows: &mut u64,
     ) -> io::Result<()> {
-        let participant = Keys::of(&first, &Joins::default(), Chosen::Nothing).participant;
+        let common = result.and_then(|it| it.common.as_ref());
+        let named = result.and_then(|it| {
+            first.names.iter().position(|name| Some(name) == it.participant.as_ref())
+        });
+        let chosen = named.map_or(
+            if common.is_some() { Chosen::NoColumn } else { Chosen::Nothing },
+            Chosen::Column,
+        );
+        let participant = Keys::of(&first, &Joins::default(), chosen).participant;
+        let is_sought = |at: &usize| {
+            Some(*at) != participant && !common.is_some_and(|it| it.contains(&first.names[*at]))
+        };
         let columns = Vec::from_iter((0..first.names.len()).map(|at| Column::of(&first, at)));
         let (before, mut place) = (*rows, (0, *rows));
         read(Reading::Whole(participant.as_slice()), &mut |batch| {
@@ -154,7 +175,7 @@ impl Sightings<'_> {
             *rows = place.1;
             let holders =
                 participant.map_or_else(|| (start..place.1).collect(), |at| batch.hashes(at));
-            for at in batch.fresh.clone().filter(|at| Some(*at) != participant) {
+            for at in batch.fresh.clone().filter(is_sought) {
                 for (row, holder) in holders.iter().enumerate() {
                     self.cell(batch.cell(at, row).trim(), &columns[at], *holder as u32);
                 }

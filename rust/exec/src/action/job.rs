@@ -9,7 +9,7 @@ use std::time::Duration;
 use heartwood_planner::{is_slurm_name, slurm_minutes};
 use heartwood_project::{Deployment, Terms};
 use heartwood_protocol::jobs::JobPlace;
-use heartwood_protocol::{Code, Diagnostic, Permission};
+use heartwood_protocol::{Code, Diagnostic, Permission, Platform};
 use serde::{Deserialize, Serialize};
 
 use super::Arguments;
@@ -104,8 +104,9 @@ impl JobCall {
         format!("{place}{time}")
     }
 
-    pub fn request(&self) -> Option<String> {
-        let flags = self.slurm.as_ref()?;
+    /// What to know before it is allowed as a job.
+    pub fn warning(&self, platform: Platform) -> Option<String> {
+        let Some(flags) = &self.slurm else { return platform.pausing().map(str::to_owned) };
         Some(format!(
             "Slurm is asked for one node, with {flags}. Your account may be charged for it."
         ))

@@ -14,6 +14,7 @@ mod real;
 use std::path::Path;
 
 use heartwood_protocol::Tool;
+use heartwood_protocol::methods::CheckQuery;
 use notebook::{CellEdit, CellType};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -37,6 +38,7 @@ pub enum Call {
     Job(JobCall),
     Browser(BrowserCall),
     DataRun(RealCall),
+    Query(CheckQuery),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -86,6 +88,11 @@ impl Call {
                 arguments.command().map(|(command, timeout)| Self::Terminal { command, timeout })
             }
             Some(Tool::DataRun) => RealCall::read(arguments.0).map(Self::DataRun),
+            Some(Tool::Query) => Ok(Self::Query(CheckQuery {
+                source: arguments.text("source")?,
+                sql: arguments.text("sql")?,
+                name: arguments.text("name")?,
+            })),
             Some(Tool::Job) => JobCall::read(&arguments).map(Self::Job),
             Some(Tool::Browser) => BrowserCall::read(&arguments).map(Self::Browser),
             Some(Tool::FileEditor) => arguments.file_editor().map(Self::File),
@@ -98,6 +105,7 @@ impl Call {
         !matches!(
             self,
             Self::DataRun(_)
+                | Self::Query(_)
                 | Self::Browser(BrowserCall { command: None, .. })
                 | Self::File(FileCall {
                     operation: Operation::View { .. } | Operation::Read { .. },
@@ -122,7 +130,7 @@ impl Call {
             | Self::DataRun(RealCall { work: JobCall { command, .. }, .. })
             | Self::Job(JobCall { command, .. }) => Some(command),
             Self::Browser(call) => call.command.as_deref(),
-            Self::File(_) => None,
+            Self::File(_) | Self::Query(_) => None,
         }
     }
 
@@ -135,6 +143,7 @@ impl Call {
                 arguments
             }
             Self::DataRun(call) => call.arguments(),
+            Self::Query(call) => json!(call),
             Self::File(call) => json!(call),
             Self::Job(call) => json!(call),
             Self::Browser(call) => json!(call),

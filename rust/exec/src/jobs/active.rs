@@ -98,8 +98,10 @@ impl Active {
         if self.missing_since.get_or_insert_with(Instant::now).elapsed() < grace {
             return Ok(());
         }
-        let detail =
-            format!("left no result ({why}), so it may have done all, part or none of its work");
+        let detail = match self.order.query {
+            Some(_) => "was cut short when Heartwood ended, and is not repeated. If you run the same statement within 20 hours, BigQuery does not charge for it again".to_owned(),
+            None => format!("left no result ({why}), so it may have done all, part or none of its work"),
+        };
         // A runner that is alive after all finds the mark, and stops.
         let _ = self.folder.set(Mark::Cancelled);
         self.folder.finish(&End::new(JobState::OutcomeUnknown, detail))

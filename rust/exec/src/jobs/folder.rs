@@ -29,6 +29,8 @@ const LOG_BYTES: u64 = 64 << 10;
 
 /// A reader of version 1 would send the log of a job on the real data to the model.
 const REAL_VERSION: u32 = 2;
+/// One of version 2 would do so with a query's.
+const QUERY_VERSION: u32 = 3;
 
 /// What was allowed, and on what terms.
 #[derive(Clone, Serialize, Deserialize)]
@@ -47,6 +49,9 @@ pub(crate) struct JobSpec {
     /// For Slurm's own programs.
     pub cluster: Option<Environment>,
     pub real: Option<RealOrder>,
+    /// Its run, if it is a query.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub query: Option<String>,
 }
 
 impl JobSpec {
@@ -71,11 +76,21 @@ impl JobSpec {
             environment: BTreeMap::new(),
             cluster: call.slurm.as_ref().map(|_| Environment::new(handover).for_slurm()),
             real: None,
+            query: None,
         })
     }
 
     pub(super) fn ends_with_service(&self) -> bool {
         self.cluster.is_none() && self.real.is_none()
+    }
+
+    /// Its run in the quarantine. A job with none works in the project, and the model hears of its end.
+    pub(super) fn run(&self) -> Option<&str> {
+        self.query.as_deref().or(self.real.as_ref().map(|real| &*real.run))
+    }
+
+    pub(super) fn into_query(self, run: &str) -> Self {
+        Self { version: QUERY_VERSION, data: DataAccess::Real, query: Some(run.to_owned()), ..self }
     }
 
     pub(crate) fn on_real_data(self, real: RealOrder) -> Self {
@@ -85,12 +100,15 @@ impl JobSpec {
 
 #[derive(Serialize, Deserialize)]
 pub struct End {
-    pub(super) version: u32,
+    pub(crate) version: u32,
     pub at: String,
     pub state: JobState,
     pub detail: String,
     pub sandbox: Option<SandboxTier>,
     pub trace: Option<Trace>,
+    /// It is a query that left nothing to release.
+    #[serde(default)]
+    pub needs_no_review: bool,
 }
 
 #[derive(Clone)]
@@ -110,8 +128,16 @@ pub(super) enum Mark {
 }
 
 impl End {
-    pub(super) fn new(state: JobState, detail: impl Into<String>) -> Self {
-        Self { version: 1, at: now(), state, detail: detail.into(), sandbox: None, trace: None }
+    pub(crate) fn new(state: JobState, detail: impl Into<String>) -> Self {
+        Self {
+            version: 1,
+            at: now(),
+            state,
+            detail: detail.into(),
+            sandbox: None,
+            trace: None,
+            needs_no_review: false,
+        }
     }
 
     pub(super) fn after_running(self, sandbox: SandboxTier, trace: Option<Trace>) -> Self {
@@ -122,7 +148,7 @@ impl End {
         Self::new(JobState::Failed, format!("did not start: {why}"))
     }
 
-    pub(super) fn cancelled() -> Self {
+    pub(crate) fn cancelled() -> Self {
         Self::new(JobState::Cancelled, "was cancelled by the researcher")
     }
 }
@@ -147,14 +173,14 @@ impl Folder {
         Ok(found)
     }
 
-    pub(super) fn create(&self, order: &JobSpec, skills: &Path) -> Result<()> {
+    pub(super) fn create(&self, order: &JobSpec, skills: Option<&Path>) -> Result<()> {
         ensure_folder(&self.path)?;
-        crate::launch::skills::copy(skills, &self.skills())?;
+        skills.map(|skills| crate::launch::skills::copy(skills, &self.skills())).transpose()?;
         write_private(&self.path.join("order.json"), &wire::line(order))
     }
 
     pub(super) fn order(&self) -> Result<Option<JobSpec>> {
-        read_up_to(&self.path.join("order.json"), REAL_VERSION.into())
+        read_up_to(&self.path.join("order.json"), QUERY_VERSION.into())
     }
 
     /// Those that were loaded when the job was allowed.

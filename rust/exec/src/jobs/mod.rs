@@ -5,6 +5,7 @@
 
 mod active;
 mod folder;
+mod own;
 mod runner;
 mod slurm;
 mod submit;
@@ -17,16 +18,16 @@ use std::time::{Duration, Instant};
 use heartwood_models::Redactor;
 use heartwood_project::private::storage;
 use heartwood_project::{Host, Project};
-use heartwood_protocol::jobs::{Job, JobLog, JobState};
+use heartwood_protocol::jobs::{Job, JobLog, JobPlace, JobState};
 use heartwood_protocol::{Code, Diagnostic, JobName, Result, SandboxReport, SessionId};
 
 use self::active::Active;
 pub use self::folder::End;
 pub(crate) use self::folder::JobSpec;
 use self::folder::{Folder, Mark};
+pub(crate) use self::own::OwnJob;
 pub use self::runner::job_main;
 use crate::action::BoundedOutput;
-use crate::workplace::RealOrder;
 
 /// How long a cancelled job is waited for.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -60,7 +61,7 @@ impl Jobs {
 
     /// Of those that are queued or running, and can change the project.
     pub fn count(&self) -> usize {
-        self.state().active.values().filter(|job| job.order.real.is_none()).count()
+        self.state().active.values().filter(|job| job.order.run().is_none()).count()
     }
 
     pub fn has_real(&self) -> bool {
@@ -82,9 +83,9 @@ impl Jobs {
             .refuse(what, |order| session.is_none_or(|id| order.session.as_ref() == Some(id)))
     }
 
-    /// Refuses `what` while there are jobs on the real data, or else while there are others.
-    pub fn refuse_beside(&self, what: &str, are_real: bool) -> Result<()> {
-        self.state().refuse(what, |order| order.real.is_some() == are_real)
+    /// Refuses `what` while there are jobs that work in the project.
+    pub fn refuse_beside(&self, what: &str) -> Result<()> {
+        self.state().refuse(what, |order| order.run().is_none())
     }
 
     pub fn needs_survey(&self) -> bool {
@@ -123,14 +124,15 @@ impl Jobs {
     pub(crate) fn settle(
         &self,
         name: &JobName,
-        work: impl FnOnce(RealOrder, End) -> Result<()>,
+        work: impl FnOnce(&str, End) -> Result<()>,
     ) -> Result<bool> {
         let folder = self.folder(name);
-        let ended = folder.order()?.and_then(|order| order.real).zip(folder.end()?);
-        let Some((order, end)) = ended.filter(|_| !folder.is(Mark::Settled)) else {
+        let ended =
+            folder.order()?.and_then(|order| order.run().map(str::to_owned)).zip(folder.end()?);
+        let Some((run, end)) = ended.filter(|_| !folder.is(Mark::Settled)) else {
             return Ok(false);
         };
-        work(order, end).and_then(|()| folder.set(Mark::Settled)).map(|()| true)
+        work(&run, end).and_then(|()| folder.set(Mark::Settled)).map(|()| true)
     }
 
     /// How it ended and what it printed, once it has ended. Of one on the real data, only how.
@@ -142,7 +144,7 @@ impl Jobs {
         let end = folder
             .end()?
             .unwrap_or_else(|| End::not_started("Heartwood ended before it was submitted"));
-        if folder.order()?.is_none_or(|order| order.real.is_some()) {
+        if folder.order()?.is_none_or(|order| order.run().is_some()) {
             return Ok(Some((End { trace: None, ..end }, String::new())));
         }
         let (mut output, mut redacting) = (BoundedOutput::default(), redactor.stream());
@@ -225,7 +227,7 @@ impl Jobs {
 
     /// Deletes the log of a run on the real data that has ended.
     pub fn forget_run(&self, run: &str) -> Result<()> {
-        self.forget(|order| order.real.as_ref().is_some_and(|real| real.run == run))
+        self.forget(|order| order.run() == Some(run))
     }
 
     fn forget(&self, is_it: impl Fn(&JobSpec) -> bool) -> Result<()> {
@@ -236,8 +238,16 @@ impl Jobs {
         })
     }
 
-    /// Ends the local jobs, and waits until their processes have gone. Those on the real data go on.
+    /// Ends the queries and the local jobs, and waits for them. Commands on the real data go on.
     pub fn close(&self) {
+        let queries = self
+            .state()
+            .active
+            .iter()
+            .filter(|it| it.1.order.query.is_some())
+            .map(|it| it.0.clone())
+            .collect::<Vec<_>>();
+        queries.iter().for_each(|name| drop(self.cancel(name)));
         let mut children: Vec<_> = self
             .state()
             .active
@@ -264,10 +274,10 @@ impl Jobs {
         };
         Ok(Job {
             name,
+            run: order.run().map(str::to_owned),
+            place: if order.query.is_some() { JobPlace::Database } else { order.call.place() },
             session_id: order.session,
             action: order.action,
-            run: order.real.map(|real| real.run),
-            place: order.call.place(),
             command: order.call.command,
             slurm_id: folder.slurm_id(),
             state,

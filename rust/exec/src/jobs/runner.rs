@@ -35,7 +35,9 @@ pub fn job_main(name: Option<&str>) -> ExitCode {
     let _ = process::hide_memory();
     let claim_and_run = || {
         let folder = Folder::new(Path::new(STATE_DIR), &name.unwrap_or_default().parse()?);
-        if let Some((order, _claim)) = folder.order()?.zip(folder.claim()?) {
+        // A query's command is no shell's.
+        let order = folder.order()?.filter(|order| order.query.is_none());
+        if let Some((order, _claim)) = order.zip(folder.claim()?) {
             if order.real.is_some() && order.cluster.is_none() {
                 // It outlives the service, and whatever ends that one's group.
                 let _ = rustix::process::setsid();

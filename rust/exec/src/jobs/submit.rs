@@ -26,18 +26,19 @@ impl Jobs {
         {
             let mut state = self.state();
             // One of each kind on one node would share its locks and ports for days.
-            if state.active.values().any(|other| other.order.real.is_some() != order.real.is_some())
-            {
+            // A query shares nothing, and whether one has ended is not for a model to learn.
+            let others = || state.active.values().filter(|other| other.order.query.is_none());
+            if others().any(|other| other.order.real.is_some() != order.real.is_some()) {
                 return Err(Code::JobsRunning.says(
                     "the job was not started: a job on the real data and another cannot be under way together",
                     "try again when the other has ended",
                 ));
             }
             // One place is kept, or the next action could wait for days.
-            if order.real.is_none() && state.active.len() + 1 >= limit as usize {
-                return Err(too_many(state.active.len(), limit));
+            if order.real.is_none() && others().count() + 1 >= limit as usize {
+                return Err(too_many(others().count(), limit));
             }
-            folder.create(&order, skills)?;
+            folder.create(&order, Some(skills))?;
             state.active.insert(folder.name.clone(), job);
         }
         let after = order.real.iter().flat_map(|real| &real.after);

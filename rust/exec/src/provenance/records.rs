@@ -188,10 +188,12 @@ pub(super) fn release(
 ) -> Result<Option<Release>> {
     let (mut runs, mut found) = (Vec::<(Earlier, Recorded)>::new(), None);
     Store::project(project).events(|stamped| match stamped.event {
-        ProjectEvent::DataRunStarted { run, command, actor, action, needs, keeps } => {
-            let earlier = Earlier { run, command: command.clone(), needs, keeps };
+        ProjectEvent::DataRunStarted { run, command, actor, action, needs, keeps, source } => {
+            let title = source.as_ref().map_or("Run on the real data".to_owned(), |source| {
+                crate::query::title(source, &keeps.concat())
+            });
+            let earlier = Earlier { run, command: command.clone(), needs, keeps, source };
             let own = actor.map(|actor| {
-                let title = "Run on the real data".to_owned();
                 let step = step(title, Some(command), Decider::Person(actor), true);
                 Recorded::new(Step { at: stamped.occurred_at, ..step }, None, None)
             });

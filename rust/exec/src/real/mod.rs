@@ -28,6 +28,7 @@ use heartwood_visibility::{Subject, Visibility};
 pub(crate) use self::again::{Earlier, again};
 use self::rehearsal::Rehearsal;
 use self::stage::Origin;
+pub(crate) use self::under_way::UnderWay;
 use crate::ServiceState;
 use crate::action::RealCall;
 use crate::action::notebook::Launch;
@@ -83,7 +84,7 @@ impl RealRun<'_> {
         let inside = when(|| shared.project.enter_with_others(), &mut stop).await?;
         let (scratch, root) = (shared.scratch()?, shared.project.root());
         self.require_reviewed(root, &mut |file| file.read().ok()?)?;
-        let (mut held, _under_way) = shared.begin_run(self.record())?;
+        let (mut held, _under_way) = shared.begin_run(self.record(&shared.project))?;
         let order = self.prepare(shared, &scratch, &mut held, stop.as_mut()).await;
         let order = match order {
             Err(NotBegun::Refused(error))
@@ -116,7 +117,7 @@ impl RealRun<'_> {
         let begun =
             self.job.iter().try_for_each(submit).and_then(|()| shared.project_log.change(declare));
         begun.inspect_err(|why| {
-            drop(order.give_up(&shared.project, format!("did not start: {why}")))
+            drop(workplace::give_up(&shared.project, &order.run, format!("did not start: {why}")))
         })?;
         shared.project_log.announce();
         let after = match self.job {
@@ -138,10 +139,12 @@ impl RealRun<'_> {
         } else if self.call.is_job {
             self.call.work.admit(&terms)?;
         }
-        shared.jobs.refuse_beside("a run on the real data", false)
+        shared.jobs.refuse_beside("a run on the real data")
     }
 
-    fn record(&self) -> Run {
+    fn record(&self, project: &Project) -> Run {
+        let is_here = self.job.is_some() && self.call.work.slurm.is_none();
+        let platform = project.deployment().map(|it| it.platform()).unwrap_or_default();
         let proposed =
             if let Starter::Agent(by, _) = &self.starter { Some(by.clone()) } else { None };
         Run {
@@ -149,6 +152,7 @@ impl RealRun<'_> {
             by_agent: proposed.is_some(),
             declared: self.call.outputs.clone(),
             job: self.job.clone(),
+            cautions: Vec::from_iter(platform.pausing().filter(|_| is_here).map(str::to_owned)),
             proposed,
             ..Run::default()
         }
@@ -329,7 +333,7 @@ impl RealRun<'_> {
         };
         let keeps = order.keeps.iter().map(|dataset| dataset.name.clone()).collect();
         let (run, command) = (Digest::of(&order.run), self.call.work.command.clone());
-        ProjectEvent::DataRunStarted { run, command, actor, action, needs, keeps }
+        ProjectEvent::DataRunStarted { run, command, actor, action, needs, keeps, source: None }
     }
 }
 
@@ -357,7 +361,9 @@ async fn work_here(
         order.work((project, &shared.sandbox, scratch), output, &mut stop).await
     };
     match work.await {
-        Err(error) => order.give_up(project, format!("did not start: {}", error.message)),
+        Err(error) => {
+            workplace::give_up(project, &order.run, format!("did not start: {}", error.message))
+        }
         Ok(worked) => {
             let (run, trace) = (Digest::of(&order.run), worked.trace.clone());
             // The outputs are worth more than the note of what was read.

@@ -15,7 +15,7 @@ use crate::trace::fingerprint;
 const MOST_FILES: usize = 1000;
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Origin {
+pub(crate) struct Origin {
     version: u32,
     /// The digest of the run's id.
     pub run: Digest,
@@ -27,7 +27,7 @@ pub(super) struct Origin {
 }
 
 impl Origin {
-    pub(super) fn new(
+    pub(crate) fn new(
         project: &Project,
         run: &Run,
         files: &BTreeSet<String>,
@@ -50,7 +50,7 @@ impl Origin {
         dataset.secret().and_then(|_| read_versioned(&file(project, dataset)).ok()?)
     }
 
-    pub(super) fn save(&self, project: &Project, dataset: &Dataset) -> Result<()> {
+    pub(crate) fn save(&self, project: &Project, dataset: &Dataset) -> Result<()> {
         write_private(&file(project, dataset), &wire::line(self))
     }
 }
@@ -79,6 +79,7 @@ pub fn stage(project: &Project, register: &Register, dataset: &Dataset) -> Optio
     let (command, inputs) = origin.map(|it| (it.command, it.datasets)).unwrap_or_default();
     Some(KeptStage {
         command,
+        is_query: dataset.result.is_some(),
         inputs: inputs.into_iter().map(|(name, _)| name).collect(),
         changed: changed(project, register, dataset),
         has_real_files: project.real_files(dataset).exists(),
@@ -86,14 +87,11 @@ pub fn stage(project: &Project, register: &Register, dataset: &Dataset) -> Optio
     })
 }
 
-/// A kept one gets a new id each time that it is made, however its real run goes.
+/// A kept one gets a new secret each time that it is made, however its real run goes.
 fn look(project: &Project, dataset: &Dataset) -> Option<Digest> {
-    dataset
-        .secret()
-        .map(|_| Digest::of(&dataset.id))
-        .or_else(|| heartwood_data::look(project, dataset))
+    dataset.secret().map(Digest::of).or_else(|| heartwood_data::look(project, dataset))
 }
 
 fn file(project: &Project, dataset: &Dataset) -> PathBuf {
-    project.dataset_folder(&dataset.id).join("stage.json")
+    project.dataset_folder(&dataset.id).join(heartwood_data::kept::ORIGIN)
 }

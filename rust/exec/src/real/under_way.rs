@@ -9,13 +9,13 @@ use heartwood_protocol::data::Run;
 use heartwood_protocol::{Digest, JobName, ProjectEvent, Result};
 
 use crate::ServiceState;
-use crate::workplace::workplaces;
+use crate::workplace::{give_up, workplaces};
 
 /// The run counts as under way until this is dropped.
-pub(super) struct UnderWay<'a>(&'a ServiceState, String);
+pub(crate) struct UnderWay<'a>(&'a ServiceState, String);
 
 impl ServiceState {
-    pub(super) fn begin_run(&self, run: Run) -> Result<(Held<'_>, UnderWay<'_>)> {
+    pub(crate) fn begin_run(&self, run: Run) -> Result<(Held<'_>, UnderWay<'_>)> {
         let mut runs = self.runs();
         let held = Quarantine(&self.project).begin(run)?;
         runs.insert(held.run.id.clone());
@@ -31,12 +31,12 @@ impl ServiceState {
     /// Records what a job on the real data read, and ends its run if the job could not. It does so once.
     pub fn settle_job(&self, name: &JobName) -> Result<()> {
         let runs = self.runs();
-        let is_settled = self.jobs.settle(name, |order, end| {
-            let run = Digest::of(&order.run);
+        let is_settled = self.jobs.settle(name, |id, end| {
+            let run = Digest::of(id);
             let traced = end.trace.map(|trace| ProjectEvent::DataRunTraced { run, trace });
             traced.map(|traced| self.project_log.note(traced)).transpose()?;
             // It may have been discarded.
-            let _ = order.give_up(&self.project, end.detail);
+            let _ = give_up(&self.project, id, end.detail);
             Ok(())
         });
         drop(runs);

@@ -40,6 +40,8 @@ pub struct Runner {
     pub environment: BTreeMap<String, String>,
     /// For starting a local model and asking Slurm. It holds no key.
     pub handover: Handover,
+    /// The same, with the credentials for databases.
+    pub for_databases: Handover,
     /// Where the actions work, if not in the project itself.
     pub copy: Option<PathBuf>,
     /// Whose actions these are.
@@ -80,12 +82,14 @@ impl Runner {
         handover: &Handover,
         model: Option<ModelSettings>,
     ) -> Self {
+        let for_databases = handover.for_databases();
         let (environment, handover) = (handover.action_environment(), handover.for_runtimes());
         Self {
             shared: Arc::clone(shared),
             scratch,
             environment,
             handover,
+            for_databases,
             copy: None,
             model,
             saved_for: None,
@@ -211,7 +215,7 @@ impl Runner {
                 job.caps.time = call.time(&confinement.terms.deployment);
                 Ok(Work::Plain(job.into(), String::new()))
             }
-            Call::DataRun(_) => {
+            Call::DataRun(_) | Call::Query(_) => {
                 Err(Code::WrongState
                     .says("this cannot be run on the real data here", "use terminal"))
             }

@@ -20,7 +20,7 @@ use heartwood_sandbox::{Access, Input, Job, Policy, Scratch, Stream, Warden};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-pub(crate) use self::order::{RealOrder, confine, read_in, workplaces};
+pub(crate) use self::order::{RealOrder, confine, give_up, read_in, workplaces};
 pub use self::remainder::Remainder;
 use crate::action::BoundedOutput;
 use crate::launch::confinement::{Confinement, Exited};

@@ -136,13 +136,13 @@ impl RealOrder {
         heartwood_sandbox::remove(&self.place.0);
         run
     }
+}
 
-    /// Ends a run that left nothing, unless it has ended.
-    pub(crate) fn give_up(&self, project: &Project, ending: String) -> Result<Run> {
-        match Quarantine(project).open(Some(&self.run))? {
-            held if held.run.ending.is_some() => Ok(held.run),
-            held => held.finish(Ended { ending, ..Ended::default() }),
-        }
+/// Ends a run that left nothing, unless it has ended.
+pub(crate) fn give_up(project: &Project, run: &str, ending: String) -> Result<Run> {
+    match Quarantine(project).open(Some(run))? {
+        held if held.run.ending.is_some() => Ok(held.run),
+        held => held.finish(Ended { ending, ..Ended::default() }),
     }
 }
 

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use crate::config::routes::ModelRules;
 use crate::config::unattended::OutboundRules;
 use crate::disk::toml_file::{self, between};
-use crate::{HostRule, User};
+use crate::{Address, HostRule, User};
 
 const SYSTEM_FILE: &str = "/etc/heartwood/policy.toml";
 
@@ -46,6 +46,8 @@ pub struct DataRules {
     /// The only one that outputs may be released under.
     pub rule: Option<Rule>,
     pub second_check: Option<SecondCheckRules>,
+    /// The databases that a project may declare. `None` is any.
+    sources: Option<Vec<Address>>,
 }
 
 /// Nothing is released until one of the checkers has signed its review.
@@ -68,7 +70,7 @@ pub struct SecondChecker {
 
 impl Default for DataRules {
     fn default() -> Self {
-        Self { open: true, rule: None, second_check: None }
+        Self { open: true, rule: None, second_check: None, sources: None }
     }
 }
 
@@ -114,6 +116,12 @@ pub struct CapRules {
     pub session_steps: Option<u32>,
     #[serde(deserialize_with = "toml_file::some_amount")]
     pub session_tokens: Option<u32>,
+    #[serde(deserialize_with = "toml_file::some_amount")]
+    pub query_seconds: Option<u32>,
+    #[serde(deserialize_with = "toml_file::some_amount")]
+    pub query_gb: Option<u32>,
+    #[serde(deserialize_with = "toml_file::some_amount")]
+    pub project_query_gb: Option<u32>,
 }
 
 impl Default for SandboxRules {
@@ -148,6 +156,20 @@ impl Deployment {
             ),
             "run `heartwood sandbox check` to see why, and tell whoever administers Heartwood here",
         ))
+    }
+
+    pub fn require_source(&self, address: &Address) -> Result<()> {
+        match &self.data.sources {
+            Some(listed) if !listed.iter().any(|it| it.covers(address)) => Err(Code::Forbidden
+                .says(
+                    format!("this deployment's policy does not list the database {address}"),
+                    match &*Vec::from_iter(listed.iter().map(Address::to_string)).join(", ") {
+                        "" => "ask whoever administers Heartwood here".to_owned(),
+                        listed => format!("use one that it lists: {listed}"),
+                    },
+                )),
+            _ => Ok(()),
+        }
     }
 
     /// For a command that is run in no project.

@@ -1,6 +1,7 @@
 //! A project as it is set up: its state folder, its settings, the policy, and what the user confirmed.
 
 pub(crate) mod approvals;
+pub(crate) mod database;
 pub(crate) mod deployment;
 pub(crate) mod endpoint;
 pub mod engine;

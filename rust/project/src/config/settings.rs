@@ -98,6 +98,13 @@ pub struct Limits {
     /// How much of the project's content is copied for undo.
     #[serde(deserialize_with = "between::<_, 0, 1_000_000>")]
     pub undo_mb: u32,
+    #[serde(deserialize_with = "amount")]
+    pub query_seconds: u32,
+    /// What BigQuery may charge for: one query, and all of the project's together.
+    #[serde(deserialize_with = "amount")]
+    pub query_gb: u32,
+    #[serde(deserialize_with = "amount")]
+    pub project_query_gb: u32,
 }
 
 impl Default for Limits {
@@ -118,6 +125,9 @@ impl Default for Limits {
             concurrent_actions: 4,
             browser_sessions: 2,
             undo_mb: 512,
+            query_seconds: 6 * 3600,
+            query_gb: 1000,
+            project_query_gb: 10_000,
         }
     }
 }
@@ -134,6 +144,9 @@ impl Limits {
             output_mb: lower(self.output_mb, caps.output_mb),
             concurrent_actions: lower(self.concurrent_actions, caps.concurrent_actions),
             browser_sessions: lower(self.browser_sessions, caps.browser_sessions),
+            query_seconds: lower(self.query_seconds, caps.query_seconds),
+            query_gb: lower(self.query_gb, caps.query_gb),
+            project_query_gb: lower(self.project_query_gb, caps.project_query_gb),
             ..self
         }
     }

@@ -94,6 +94,31 @@ pub struct RunOnData {
     pub rehearse: Option<bool>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CheckQuery {
+    /// A dataset that is a database.
+    pub source: String,
+    pub sql: String,
+    /// Of the dataset that the result becomes.
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RunQuery {
+    /// A dataset that is a database.
+    pub source: String,
+    pub sql: String,
+    /// Of the dataset that the result becomes.
+    pub name: String,
+    /// Reply once it has been sent, and leave it running.
+    #[serde(default)]
+    pub job: bool,
+    /// As its check gave it. By default, what the estimate is then.
+    pub most_bytes: Option<u64>,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct StopRun {}

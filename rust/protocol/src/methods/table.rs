@@ -4,6 +4,7 @@
 
 use super::*;
 use crate::data::{Data, Draft, Released, Run, RunReview};
+use crate::database::QueryPlan;
 use crate::evidence::{Published, Signers, Verification};
 use crate::jobs::{Job, JobLog};
 use crate::local::{DownloadPlan, LocalStatus, Managed, StartPlan};
@@ -92,6 +93,14 @@ methods! {
             ///
             /// The reply is the run, whether it worked or not.
             run_on_data: RunOnData => Run, Post "/api/data/run";
+            /// Have a database check a statement, and say what it would cost
+            ///
+            /// No row is read.
+            check_query: CheckQuery => QueryPlan, Post "/api/data/check-query";
+            /// Run one SELECT on a database, and keep its result as a controlled dataset
+            ///
+            /// The reply is the run, whether it worked or not.
+            run_query: RunQuery => Run, Post "/api/data/query";
             /// Stop a run that the researcher started; the agent's is stopped by pausing its session
             stop_run: StopRun => Data, Post "/api/data/stop";
             /// Choose the rule that the project's outputs are checked against

@@ -41,7 +41,7 @@ impl Handle<ChooseModel> for Call {
             .and_then(|settings| settings.model)
             .is_none_or(|old| (old.service(), &old.id) != (model.service(), &model.id))
         {
-            service.shared.jobs.refuse_beside("connecting another model", false)?;
+            service.shared.jobs.refuse_beside("connecting another model")?;
         }
         service.shared.project_log.choose_model(&model, &actor)?;
         service.local.stop_unless_chosen();

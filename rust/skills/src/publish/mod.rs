@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 use heartwood_project::private::{newer_format, storage, sync_folder_of};
 use heartwood_project::{User, enclosing_project, write_private};
-use heartwood_protocol::{Code, Diagnostic, Digest, Result, wire};
+use heartwood_protocol::{Code, Diagnostic, Digest, Platform, Result, wire};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -331,11 +331,11 @@ fn read_all(skills: &Path) -> Result<Vec<(Claims, Vec<u8>)>> {
             .policy
             .platforms
             .iter()
-            .any(|named| ["generic", "terra", "carina"].contains(&named.as_str()))
+            .any(|named| Platform::ALL.iter().any(|it| it.name() == named))
         {
             return Err(refusal(
                 "it names no platform that Heartwood knows",
-                "set `heartwood.platforms` to generic, terra or carina",
+                "set `heartwood.platforms` to generic, terra, verily or carina",
             ));
         }
         Ok((claims, archive::pack(&tree, name).map_err(storage("pack", skills))?))

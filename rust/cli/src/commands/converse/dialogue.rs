@@ -56,6 +56,8 @@ pub(super) struct Dialogue<'a, S> {
     question: Option<Question>,
     /// The groups of held files that it has asked about.
     asked: Vec<(String, HeldKind)>,
+    /// The workspace's database is offered once.
+    has_offered: bool,
     /// Our own message, which is on screen already.
     echo: Option<String>,
     has_asked_to_pause: bool,
@@ -85,6 +87,7 @@ impl<'a, S: Surface> Dialogue<'a, S> {
             undoing: None,
             question: None,
             asked: Vec::new(),
+            has_offered: false,
             echo: None,
             has_asked_to_pause: false,
             is_typed,
@@ -303,6 +306,10 @@ impl<'a, S: Surface> Dialogue<'a, S> {
             }
         }
         let data = self.context.client.call(ListData {})?;
+        if !std::mem::replace(&mut self.has_offered, true) && data.datasets.is_empty() {
+            self.surface
+                .print(&data.offered_source.iter().map(render_data::offer).collect::<String>());
+        }
         let groups = data.unanswered().map(|group| (group.folder.clone(), group.kind));
         let new: Vec<_> = groups.filter(|group| !self.asked.contains(group)).collect();
         let step = if new.is_empty() { Step::default() } else { Question::about_held(&data) };

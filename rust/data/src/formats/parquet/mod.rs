@@ -45,13 +45,18 @@ enum Meaning {
 }
 
 fn meaning(column: &ColumnDescriptor) -> Meaning {
+    let is_nested = column.path().parts().len() > 1 || column.max_rep_level() > 0;
+    if is_nested { Meaning::Other } else { own_meaning(column) }
+}
+
+/// Of one value, wherever it lies.
+fn own_meaning(column: &ColumnDescriptor) -> Meaning {
     let per_second = |unit: &TimeUnit| match unit {
         TimeUnit::MILLIS => 1000,
         TimeUnit::MICROS => 1_000_000,
         TimeUnit::NANOS => 1_000_000_000,
     };
     match (column.logical_type_ref(), column.converted_type(), column.physical_type()) {
-        _ if column.path().parts().len() > 1 || column.max_rep_level() > 0 => Meaning::Other,
         (Some(LogicalType::Unknown), ..) => Meaning::Other,
         (Some(LogicalType::Timestamp(stamp)), ..) => {
             Meaning::Moment(86_400 * per_second(&stamp.unit))
@@ -253,6 +258,10 @@ fn records(bytes: bytes::Bytes, each: EachRecord) -> io::Result<()> {
     let cell = |(_, field)| match field {
         Field::Null => String::new(),
         Field::Str(text) => text,
+        // A wide one has eighteen places.
+        Field::Decimal(ref it) if it.scale() > 6 => {
+            field.to_string().trim_end_matches('0').trim_end_matches('.').to_owned()
+        }
         other => other.to_string(),
     };
     let mut rows = guarded(|| file.get_row_iter(None))?;

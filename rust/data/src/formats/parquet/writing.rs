@@ -11,7 +11,7 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor, Type};
 
-use super::{JULIAN_1970, Meaning, meaning};
+use super::{JULIAN_1970, Meaning, own_meaning};
 use crate::columns::dates;
 use crate::formats::Invented;
 
@@ -70,11 +70,19 @@ fn write_column(
         let present = cells.iter().filter(|cell| cell.is_some() || leaf.max_def_level() == 0);
         let values: Vec<_> =
             present.map(|cell| value(cell.as_deref().unwrap_or_default())).collect();
-        let levels: Vec<_> = cells.iter().map(|cell| i16::from(cell.is_some())).collect();
+        // A list has one item.
+        let level = |cell: &Option<_>| i16::from(cell.is_some()) * leaf.max_def_level();
+        let levels: Vec<_> = cells.iter().map(level).collect();
         writer.write_batch(&values, Some(&levels), Some(&vec![0; cells.len()])).map(drop)
     }
     let float = |cell: &str| cell.parse::<f64>().unwrap_or_default();
-    let whole = |cell: &str| match meaning(leaf) {
+    let unscaled = |cell: &str| {
+        let places = leaf.type_scale().clamp(0, 6);
+        let rest = 10i128.saturating_pow((leaf.type_scale() - places).unsigned_abs());
+        let unscaled = ((float(cell) * 10f64.powi(places)).round() as i128).saturating_mul(rest);
+        unscaled % 10i128.saturating_pow(leaf.type_precision().unsigned_abs())
+    };
+    let whole = |cell: &str| match own_meaning(leaf) {
         Meaning::Moment(per_day) => {
             let hours = dates::moment(cell).map_or(0, |days| (days * 24.0).round() as i64);
             hours
@@ -82,10 +90,7 @@ fn write_column(
                 .saturating_mul(per_day)
                 .saturating_add(hours.rem_euclid(24) * (per_day / 24))
         }
-        Meaning::Decimal => {
-            let unscaled = (float(cell) * 10f64.powi(leaf.type_scale())).round() as i64;
-            unscaled % 10i64.saturating_pow(leaf.type_precision().unsigned_abs())
-        }
+        Meaning::Decimal => unscaled(cell) as i64,
         _ => cell.parse().unwrap_or_default(),
     };
     let narrow = |cell: &str| match leaf.converted_type() {
@@ -96,14 +101,14 @@ fn write_column(
         _ => whole(cell),
     };
     let fixed = |cell: &str| {
-        let sign = if whole(cell) < 0 { 0xff } else { 0 };
-        let bytes = whole(cell).to_le_bytes().into_iter().chain(std::iter::repeat(sign));
+        let sign = if unscaled(cell) < 0 { 0xff } else { 0 };
+        let bytes = unscaled(cell).to_le_bytes().into_iter().chain(std::iter::repeat(sign));
         let mut bytes: Vec<_> = bytes.take(leaf.type_length().clamp(0, 1 << 16) as usize).collect();
         bytes.reverse();
         ByteArray::from(bytes).into()
     };
-    let bytes = |cell: &str| match meaning(leaf) {
-        Meaning::Decimal => whole(cell).to_be_bytes().to_vec().into(),
+    let bytes = |cell: &str| match own_meaning(leaf) {
+        Meaning::Decimal => unscaled(cell).to_be_bytes().to_vec().into(),
         _ => cell.into(),
     };
     match writer {

@@ -4,6 +4,7 @@
 //! same person, and each person's dates are in order.
 
 mod dates;
+mod join;
 mod keys;
 mod links;
 mod values;
@@ -60,12 +61,25 @@ fn chance(seed: u64, number: usize) -> Rng {
 
 impl<'a> Inventor<'a> {
     pub(crate) fn new(tables: &'a [Table], planted: &'a [Planting]) -> Self {
+        Self::of_some(tables, planted, &Vec::from_iter(0..tables.len()))
+    }
+
+    /// Only the `wanted` tables get rows, and those that they point to. They get the same ones.
+    pub(crate) fn of_some(tables: &'a [Table], planted: &'a [Planting], wanted: &[usize]) -> Self {
         let (numbering, mut whose) =
             (Numbering::new(tables, planted), Vec::from_iter(tables.iter().map(whose)));
         links::fit(tables, &numbering.targets, &mut whose);
         for (number, rows) in whose.iter_mut().enumerate() {
             rows.extend((0..numbering.further_rows(number)).map(|row| row % PEOPLE));
         }
+        let (mut is_needed, mut waiting) = (vec![false; tables.len()], wanted.to_vec());
+        while let Some(table) = waiting.pop() {
+            if !std::mem::replace(&mut is_needed[table], true) {
+                waiting
+                    .extend(numbering.targets.range((table, 0)..(table + 1, 0)).map(|it| it.1.0));
+            }
+        }
+        whose.iter_mut().zip(is_needed).filter(|it| !it.1).for_each(|(rows, _)| rows.clear());
         let links = links::all(tables, &numbering.targets, &whose);
         // A row's dates fall within those of the last event that it points to.
         let parents = numbering
@@ -115,7 +129,7 @@ impl<'a> Inventor<'a> {
         self.numbering.referred_to(place)
     }
 
-    fn cells(&self, table: usize) -> Cells {
+    pub(crate) fn cells(&self, table: usize) -> Cells {
         let (columns, mut namesakes) = (&self.tables[table].columns, HashMap::new());
         let namesake = |column: &Column| {
             *namesakes.entry(column.name.to_lowercase()).and_modify(|it| *it += 1).or_insert(0)
@@ -147,6 +161,9 @@ impl<'a> Inventor<'a> {
                 .map(|(row, person)| chance(seed, if is_personal { *person } else { row })),
         );
         let mut cells = match &column.kind {
+            _ if !column.copied.is_empty() => {
+                column.copied.iter().map(|it| it.clone().unwrap_or_default()).collect()
+            }
             Kind::Empty => return vec![None; whose.len()],
             Kind::Date(format) => {
                 // What ends on the day that it starts ends later in it.
@@ -192,6 +209,7 @@ impl<'a> Inventor<'a> {
         let is_stray =
             |row: usize| if column.kind.is_key() { row + 1 == whose.len() } else { row % 50 == 29 };
         let cell = |(row, (cell, mut chance)): (usize, (String, Rng))| match chance.u8(..100) {
+            _ if let Some(copied) = column.copied.get(row) => copied.as_ref().map(|_| cell),
             _ if column.has_stray_text && is_stray(row) => Some("text".to_owned()),
             // Of several admissions, only the last ends in death.
             _ if is_death
@@ -210,7 +228,7 @@ impl<'a> Inventor<'a> {
 fn whose(table: &Table) -> Vec<usize> {
     let (most, seed) = (CELLS / table.columns.len().max(1), hash(table.title().as_bytes()));
     let mut rows: Vec<_> = match table.grain {
-        _ if table.columns.is_empty() => Vec::new(),
+        _ if table.columns.is_empty() || !table.whose.is_empty() => return table.whose.clone(),
         Grain::Nobody | Grain::Everyone | Grain::Samples => (0..PEOPLE).collect(),
         Grain::Variants => (0..VARIANTS).collect(),
         Grain::Some => (0..PEOPLE).filter(|person| chance(seed, *person).bool()).collect(),

@@ -54,7 +54,7 @@ impl Work {
             actor: self.caller.actor.clone(),
         };
         // A release is recorded before it is made.
-        if prepared.dataset.keeps_values() || !prepared.dataset.references.is_empty() {
+        if prepared.dataset.keeps_values() || !prepared.draft.references.is_empty() {
             self.shared.project_log.note(ProjectEvent::DictionaryReleased {
                 name: prepared.dataset.name.clone(),
                 dictionary: prepared.dictionary.clone(),
@@ -164,6 +164,7 @@ impl Work {
                 || old.keeps_values()
                     && (old.shared_by < dataset.shared_by
                         || old.kept_columns > dataset.kept_columns)
+                || old.reference_tables().iter().any(|it| !dataset.reference_tables().contains(it))
                 || project
                     .references(old)
                     .iter()

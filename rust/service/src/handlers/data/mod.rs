@@ -1,6 +1,7 @@
 //! Held files and controlled data. Reading or running can take hours, so each request has a thread.
 
 mod declaring;
+mod queries;
 mod releasing;
 mod runs;
 mod standing;
@@ -10,7 +11,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use heartwood_data::{Keeping, Prepared};
-use heartwood_project::sent;
+use heartwood_exec::query;
+use heartwood_exec::waiting::block_on;
+use heartwood_project::{Address, sent};
 use heartwood_protocol::Result;
 use heartwood_protocol::data::{Data, Draft, Run};
 use heartwood_protocol::local::Progress;
@@ -37,6 +40,13 @@ impl Handle<ListData> for Call {
 impl Handle<InspectData> for Call {
     async fn handle(self, InspectData(dataset): InspectData) -> Result<Draft> {
         self.detached(move |work| {
+            if Address::is_meant(&dataset.path) {
+                return work.preview(block_on(query::inspect(
+                    &work.shared,
+                    &work.caller,
+                    &dataset,
+                ))??);
+            }
             let told = Cell::new(Instant::now() + BETWEEN_UPDATES * 2);
             let watcher = |done_bytes, total_bytes| {
                 if told.get().elapsed() > BETWEEN_UPDATES {

@@ -72,7 +72,7 @@ impl Work {
     }
 
     /// Waits for a slow client, so that it misses none of a run's output.
-    fn print(&self, stream: Stream, bytes: &[u8]) {
+    pub(super) fn print(&self, stream: Stream, bytes: &[u8]) {
         let mut update = Update::Printed {
             is_error: stream == Stream::Error,
             base64: BASE64_STANDARD.encode(bytes),

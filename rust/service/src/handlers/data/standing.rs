@@ -1,11 +1,14 @@
 //! How the project's data stands, and whether its model may read the real data.
 
 use heartwood_data::Quarantine;
-use heartwood_project::{ReleaseHistory, shown_paths};
-use heartwood_protocol::data::{Data, ListedDataset};
+use heartwood_project::{Address, ReleaseHistory, shown_paths};
+use heartwood_protocol::data::{Data, ListedDataset, NewDataset};
 use heartwood_protocol::{Code, ProjectEvent, Result};
 
 use crate::handlers::Work;
+
+/// All of Us calls its tables the curated data repository.
+const OFFERED_NAME: &str = "cdr";
 
 impl Work {
     pub(super) fn list_data(&self) -> Result<Data> {
@@ -20,10 +23,11 @@ impl Work {
             };
             ListedDataset {
                 name: dataset.name.clone(),
-                path: dataset.source.to_string(),
+                path: dataset.place(),
+                dialect: dataset.address().map(Address::dialect),
                 files: heartwood_data::stand_in_files(project, dataset),
                 has_own_stand_in: dataset.has_own_stand_in,
-                references: references(true),
+                references: [references(true), dataset.reference_tables().to_vec()].concat(),
                 changed_references: references(false),
                 is_out_of_date: heartwood_data::is_out_of_date(project, dataset),
                 stage: heartwood_exec::real::stage::stage(project, &register, dataset),
@@ -40,7 +44,22 @@ impl Work {
             });
         }
         let (held, held_groups) = self.held()?;
+        let own = self.caller.handover.login.get("WORKSPACE_CDR");
+        let own = own.and_then(|it| Address::of_dataset(&format!("bigquery://{}", it.trim())).ok());
+        let is_new = |own: &Address| {
+            project.deployment().is_ok_and(|it| it.require_source(own).is_ok())
+                && register
+                    .datasets
+                    .iter()
+                    .all(|it| it.address() != Some(own) && it.name != OFFERED_NAME)
+        };
+        let offer = |own: Address| NewDataset {
+            name: OFFERED_NAME.to_owned(),
+            path: own.to_string(),
+            ..NewDataset::default()
+        };
         Ok(Data {
+            offered_source: own.filter(is_new).map(offer),
             sees: project.model_sees(self.shared.sandbox.report.is_proven())?,
             held,
             held_groups,

@@ -1,0 +1,58 @@
+//! What the checks are told of a query's result, and the table that a small summary is offered as.
+
+use std::io;
+use std::path::Path;
+
+use heartwood_project::QueryResult;
+use heartwood_protocol::checks::{DeclaredOutput, Role};
+use heartwood_protocol::database::{Nature, ResultShape};
+
+use crate::formats::{self, Output};
+
+pub const MAX_SUMMARY_ROWS: u64 = 1000;
+const MAX_SUMMARY_BYTES: u64 = 4 << 20;
+
+pub fn query_result(shape: &ResultShape) -> QueryResult {
+    let named = |is_it: fn(&_) -> bool| {
+        shape.columns.iter().filter(move |(_, it)| is_it(it)).map(|(it, _)| it.name.clone())
+    };
+    QueryResult {
+        participant: named(|it| it.is_personal && it.origin.is_some()).next(),
+        common: shape.is_summary().then(|| named(|it| it.nature <= Nature::Estimate).collect()),
+    }
+}
+
+/// The roles that the statement gives its columns. One that may be a row's own value has none.
+pub fn declared_summary(name: &str, shape: &ResultShape) -> Option<DeclaredOutput> {
+    let columns = shape.columns.iter().filter_map(|(field, it)| {
+        let role = match it.nature {
+            Nature::Constant | Nature::Public | Nature::CountedGroup | Nature::Group => Role::Label,
+            Nature::Count => Role::Count,
+            Nature::Estimate | Nature::Extreme | Nature::Row => return None,
+        };
+        Some((field.name.clone(), role))
+    });
+    let (file, purpose) = (format!("{name}.csv"), "The query's result".to_owned());
+    shape.is_summary().then(|| DeclaredOutput { file, purpose, columns: columns.collect() })
+}
+
+/// Writes the Parquet file as CSV, unless it is too large. Says whether it did.
+pub fn write_summary(parquet: &Path, csv: &Path) -> io::Result<bool> {
+    let output = formats::named("Parquet")?
+        .output()
+        .filter(|_| parquet.metadata().is_ok_and(|it| it.len() <= MAX_SUMMARY_BYTES));
+    let Some(Output::Records(records)) = output else { return Ok(false) };
+    let (mut file, mut written) = (csv::Writer::from_path(csv)?, Ok(()));
+    // A spreadsheet would run it.
+    let as_text = |cell: &String| match cell.starts_with(['=', '+', '-', '@', '\t', '\r'])
+        && cell.parse::<f64>().is_err()
+    {
+        true => format!("'{cell}"),
+        false => cell.clone(),
+    };
+    records(std::fs::read(parquet)?.into(), &mut |record| {
+        written = std::mem::replace(&mut written, Ok(()))
+            .and(file.write_record(record.iter().map(as_text)));
+    })?;
+    written.map_err(io::Error::from).and(file.flush()).map(|()| true)
+}
