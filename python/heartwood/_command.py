@@ -5,7 +5,7 @@ import os
 import subprocess
 from typing import Any
 
-from heartwood._error import HeartwoodError
+from heartwood._error import HeartwoodError, from_json
 
 
 def executable() -> str:
@@ -46,5 +46,5 @@ def run(project: str | os.PathLike[str], *arguments: str) -> dict[str, Any]:
         )
     result: dict[str, Any] = json.loads(done.stdout)
     if done.returncode != 0:
-        raise HeartwoodError(**result["error"])
+        raise from_json(result["error"])
     return result

@@ -12,3 +12,8 @@ class HeartwoodError(Exception):
 
     def __str__(self) -> str:
         return f"{self.message} [{self.code}]\nhint: {self.hint}"
+
+
+def from_json(error: dict[str, str]) -> HeartwoodError:
+    """An error as the command prints it, which may have further fields."""
+    return HeartwoodError(error["code"], error["message"], error["hint"])

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from heartwood import _command
-from heartwood._error import HeartwoodError
+from heartwood._error import HeartwoodError, from_json
 
 __all__ = [
     "Declared",
@@ -111,7 +111,7 @@ def available(project: _Path = ".") -> list[Listed]:
     """What the sources offered when they were last read, less what is installed."""
     result = _skills(project, "list")
     if result["problem"]:
-        raise HeartwoodError(**result["problem"])
+        raise from_json(result["problem"])
     return _listed(result["available"])
 
 
@@ -168,7 +168,7 @@ def _approval(tree_sha256: str) -> list[str]:
 def _listed(rows: list[dict[str, Any]]) -> list[Listed]:
     problems = [row.pop("problem") for row in rows]
     return [
-        Listed(**row, problem=problem and HeartwoodError(**problem))
+        Listed(**row, problem=problem and from_json(problem))
         for row, problem in zip(rows, problems, strict=True)
     ]
 

@@ -35,6 +35,9 @@ impl Audited for Event {
                 "agent_message.emitted",
                 answer(receipt).with("content_chars", &text.chars().count()),
             ),
+            Self::Briefed { parts, basis } => {
+                ("history.briefed", payload! { parts: parts.len(), anew: basis.is_some() })
+            }
             Self::ReasoningDropped => ("history.reasoning_dropped", payload! {}),
             Self::Planned { plan, .. } => {
                 ("plan.recorded", payload! { items: plan.as_ref().map(Vec::len) })

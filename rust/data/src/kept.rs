@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use crate::sources::files::Member;
+pub use crate::sources::store::ORIGIN;
 use crate::sources::store::{self, MAX_DATASETS, copy_files};
 use crate::stand_in::dictionary::headings;
 use crate::{identifiers, profile};
@@ -22,8 +23,6 @@ use crate::{identifiers, profile};
 /// It is copied for each session.
 const MAX_STAND_IN_BYTES: u64 = 256 << 20;
 const MOST_VERSIONS: usize = 1000;
-/// Beside its stand-in: what it was made from.
-pub const ORIGIN: &str = "stage.json";
 const REPLACED: &str = "replaced.json";
 const STAND_IN: &str = "stand-in";
 

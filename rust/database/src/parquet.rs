@@ -25,12 +25,15 @@ use crate::rows::{Column, Sink};
 /// Above what one group takes.
 const LEAST_ROOM: u64 = 32 << 20;
 
+/// A thread that writes the groups of rows that it is sent.
+type Writer = (SyncSender<Vec<Column>>, JoinHandle<Written<()>>);
+
 pub struct ParquetFile<'a> {
     path: PathBuf,
     rows: u64,
     /// It is told how many rows have come.
     watcher: &'a dyn Fn(u64),
-    writer: Option<(SyncSender<Vec<Column>>, JoinHandle<Written<()>>)>,
+    writer: Option<Writer>,
 }
 
 impl<'a> ParquetFile<'a> {

@@ -34,6 +34,10 @@ pub enum ModelError {
     Refused(u16),
     #[error("the model service's content filter stopped the request or the reply")]
     Filtered,
+    #[error(
+        "the model service declined under its usage policy, which biomedical work can meet by mistake"
+    )]
+    AgainstPolicy,
     /// The cause is in the words of our own system or TLS library.
     #[error("cannot reach the model service: {0}")]
     Unreachable(String),
@@ -61,6 +65,18 @@ pub enum ModelError {
     NoEncryptedReasoning,
     #[error("the model service refused a call that its own model did not sign")]
     UnsignedCall,
+    #[error("the model service refused a call that came without its reasoning")]
+    UnreasonedCall,
+    #[error("the model service refused the reasoning effort")]
+    EffortRefused,
+    #[error("this model takes no tools on chat completions while it reasons")]
+    WantsResponses,
+    #[error(
+        "the model service left out part of the conversation, which does not fit in its window"
+    )]
+    PromptCut,
+    #[error("the model answered, but did not call the tool that it was asked to")]
+    NoToolCall,
 }
 
 /// A failed request, with how long the service asked us to wait.
@@ -76,7 +92,7 @@ impl From<ModelError> for Failure {
     }
 }
 
-const OVERFLOW: [&str; 9] = [
+const OVERFLOW: [&str; 12] = [
     "exceed_context_size",
     "context_length_exceeded",
     "contextwindowexceeded",
@@ -86,10 +102,39 @@ const OVERFLOW: [&str; 9] = [
     "exceeds the context window",
     "exceeds the maximum number of tokens",
     "prompt is too long",
+    "input is too long",
+    "too many input tokens",
+    "too many total text bytes",
 ];
+const POLICY: [&str; 4] =
+    ["bio_policy", "cyber_policy", "invalid_prompt", "content_policy_violation"];
+const EFFORT: [&str; 4] = ["effort", "output_config", "adaptive", "'reasoning'"];
 const NO_CREDIT: [&str; 4] =
     ["insufficient_quota", "credit balance", "billing_error", "budget_exceeded"];
-const STALE: [&str; 4] = ["encrypted_content", "encrypted content", "signature", "`thinking`"];
+const STALE: [&str; 5] =
+    ["encrypted_content", "encrypted content", "signature", "`thinking`", "reasoning_content"];
+
+/// The wait that an error asks for in words, such as "Please try again in 1m2.5s".
+pub(crate) fn named_wait(body: &[u8]) -> Option<Duration> {
+    let body = String::from_utf8_lossy(body).to_lowercase();
+    let (_, mut rest) =
+        ["try again in ", "retry after "].iter().find_map(|it| body.split_once(it))?;
+    let mut wait = None;
+    while let Some(end @ 1..) = rest.find(|c: char| !(c.is_ascii_digit() || c == '.')) {
+        let unit = rest[end..].trim_start();
+        let after = unit.trim_start_matches(|c: char| c.is_ascii_alphabetic());
+        let seconds = match &unit[..unit.len() - after.len()] {
+            "ms" => 0.001,
+            "s" | "second" | "seconds" => 1.0,
+            "m" | "minute" | "minutes" => 60.0,
+            "h" | "hour" | "hours" => 3600.0,
+            _ => break,
+        };
+        *wait.get_or_insert(0.0) += seconds * rest[..end].parse::<f64>().ok()?;
+        rest = after;
+    }
+    Duration::try_from_secs_f64(wait?).ok()
+}
 
 impl ModelError {
     /// The category of a failure that came with `body`, which is read here and goes no further.
@@ -103,6 +148,7 @@ impl ModelError {
         let body = String::from_utf8_lossy(body).to_lowercase();
         let says = |signs: &[&str]| signs.iter().any(|sign| body.contains(sign));
         match status {
+            _ if says(&POLICY) => Self::AgainstPolicy,
             403 if key.is_some() => Self::Barred,
             429 if says(&["request too large"]) => Self::ContextFull,
             401 | 403 => key.map_or(Self::KeyMissing(source), |key| Self::KeyRefused(source, key)),
@@ -113,6 +159,11 @@ impl ModelError {
             _ if status == 413 || says(&OVERFLOW) => Self::ContextFull,
             400 if says(&["encrypted content is not supported"]) => Self::NoEncryptedReasoning,
             400 if says(&["thought_signature"]) && says(&["missing"]) => Self::UnsignedCall,
+            400 if says(&["reasoning_content"]) && says(&["missing", "must be passed back"]) => {
+                Self::UnreasonedCall
+            }
+            400 if says(&["reasoning_effort"]) && says(&["/v1/responses"]) => Self::WantsResponses,
+            400 | 422 if says(&EFFORT) => Self::EffortRefused,
             404 if says(&["item with id"]) => Self::StaleReasoning,
             400 if says(&STALE) => Self::StaleReasoning,
             400 if says(&["content_filter"]) => Self::Filtered,
@@ -195,11 +246,29 @@ impl ModelError {
                 Code::ModelRefusedRequest,
                 NextStep::CheckAddress,
             ),
-            E::Refused(_) | E::StaleReasoning | E::NoEncryptedReasoning | E::UnsignedCall => (
+            E::Refused(_) | E::StaleReasoning | E::NoEncryptedReasoning | E::UnsignedCall | E::UnreasonedCall => (
                 Code::ModelRefusedRequest,
                 NextStep::CheckToolCalls,
             ),
             E::Filtered => (Code::ModelRefusedRequest, "put the request in other words, in a new session if need be".into()),
+            E::AgainstPolicy => (
+                Code::ModelRefusedRequest,
+                "say what the research is for, in a new session, or connect another model".into(),
+            ),
+            E::NoToolCall => (Code::ModelNonsense, NextStep::CheckToolCalls),
+            E::EffortRefused => (
+                Code::ModelRefusedRequest,
+                "change or remove `model.reasoning_effort` in .heartwood/config.toml".into(),
+            ),
+            E::WantsResponses => (
+                Code::ModelRefusedRequest,
+                "connect it again with `--api responses`; if the service has no such API, set \
+                 `model.reasoning_effort` to \"none\" in .heartwood/config.toml".into(),
+            ),
+            E::PromptCut => (
+                Code::ContextFull,
+                "give the model a larger window; for Ollama, start it with OLLAMA_CONTEXT_LENGTH=32768".into(),
+            ),
             E::BadCertificate(_) => (
                 Code::ModelUnavailable,
                 "set SSL_CERT_FILE to your institution's certificates and run `heartwood stop`".into(),
@@ -231,6 +300,21 @@ impl ModelError {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_wait_is_read_in_each_spelling() {
+        let waits = [
+            ("Please try again in 20ms.", Some(20)),
+            ("Please try again in 1m2.5s. Visit", Some(62_500)),
+            ("Please retry after 35 seconds.", Some(35_000)),
+            ("Try again in a while", None),
+            ("try again in 3 days", None),
+            ("try again in 1.2.3s", None),
+        ];
+        for (words, millis) in waits {
+            assert_eq!(named_wait(words.as_bytes()), millis.map(Duration::from_millis), "{words}");
+        }
+    }
 
     #[test]
     fn an_overflow_is_known_by_its_words_whatever_its_status() {

@@ -19,7 +19,7 @@ mod text_calls;
 
 pub use error::{Failure, ModelError};
 pub use keys::{Keys, keyring};
-pub use message::{Carried, Message, Reply, ToolCall, ToolSpec};
+pub use message::{Carried, Counted, Message, Reply, ToolCall, ToolSpec};
 pub use prompt::{Prompt, Tuning};
 pub use redact::{Redacting, Redactor};
 pub use route::Route;

@@ -10,6 +10,8 @@ use serde_json::Value;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Message {
     User(String),
+    /// What Heartwood has to tell. The APIs have only the user's voice for it.
+    Notice(String),
     Assistant {
         text: String,
         calls: Vec<ToolCall>,
@@ -25,7 +27,10 @@ pub enum Message {
     Pictures(Vec<String>),
 }
 
-pub(crate) const PICTURES: &str = "[The pictures that the notebook drew.]";
+/// Over a whole request. Prose has about four.
+const MOST_BYTES_PER_TOKEN: u64 = 8;
+
+pub(crate) const PICTURES: &str = "[The pictures among those results.]";
 
 pub(crate) fn picture_address(digits: &str) -> String {
     format!("data:image/png;base64,{digits}")
@@ -36,6 +41,8 @@ pub(crate) fn picture_address(digits: &str) -> String {
 pub struct Carried {
     pub from: ModelCall,
     pub items: Value,
+    /// Its reasoning is not sent again.
+    pub is_dropped: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -57,6 +64,36 @@ pub struct Reply {
     pub receipt: Receipt,
     /// What the API wants back with it. The calls in it are placeholders, in order.
     pub carried: Option<Value>,
+    pub is_from_ollama: bool,
+}
+
+/// The size of a request, and how many tokens the service found in it.
+#[derive(Clone, Copy, Debug)]
+pub struct Counted {
+    pub bytes: usize,
+    pub tokens: u64,
+}
+
+impl Reply {
+    /// Ollama cuts a prompt to its window without a word, and only its count shows that. `before` is
+    /// the request that this one, of `bytes`, began with.
+    pub fn is_to_cut_prompt(&self, bytes: usize, before: Option<Counted>) -> bool {
+        let Some(tokens) = self.receipt.usage.map(|it| it.prompt_tokens).filter(|it| *it > 0)
+        else {
+            return false;
+        };
+        let is_at_a_window = (11..=20).any(|power| tokens.abs_diff(1 << power) <= 4);
+        let is_too_few = bytes as u64 / MOST_BYTES_PER_TOKEN > tokens;
+        let grew_too_little = before.is_some_and(|before| {
+            let added = bytes.saturating_sub(before.bytes) as u64;
+            tokens < before.tokens.saturating_add(added / (4 * MOST_BYTES_PER_TOKEN))
+        });
+        match self.is_from_ollama {
+            true => is_too_few || grew_too_little || (is_at_a_window && bytes as u64 > 4 * tokens),
+            // It may be behind a gateway.
+            false => is_too_few && is_at_a_window,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -68,15 +105,19 @@ pub struct ToolSpec {
 }
 
 impl Message {
-    /// Reasoning is of use only to the model that wrote it, and no other service should see it.
     pub(crate) fn carried_for(&self, model: &ModelSettings) -> Option<&[Value]> {
-        let Self::Assistant { carried: Some(Carried { from, items }), .. } = self else {
+        self.written_by(model).filter(|it| !it.is_dropped)?.items.as_array().map(Vec::as_slice)
+    }
+
+    /// Reasoning is of use only to the model that wrote it, and no other service should see it.
+    pub(crate) fn written_by(&self, model: &ModelSettings) -> Option<&Carried> {
+        let Self::Assistant { carried: Some(carried @ Carried { from, .. }), .. } = self else {
             return None;
         };
         let is_own = from.model == model.id
             && from.api == model.api()
             && from.origin == model.base_url.origin();
-        items.as_array().filter(|_| is_own).map(Vec::as_slice)
+        is_own.then_some(carried)
     }
 }
 

@@ -1,7 +1,8 @@
 //! Anthropic's Messages.
 
-use heartwood_project::ModelSettings;
+use heartwood_project::{Effort, ModelSettings};
 use heartwood_protocol::Usage;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::message::PICTURES;
@@ -11,11 +12,26 @@ use crate::{Message, ModelError, Prompt, Tuning};
 
 pub(crate) const VERSION: &str = "2023-06-01";
 
-pub(crate) fn encode(prompt: &Prompt, model: &ModelSettings, tuning: Tuning) -> Value {
+#[derive(Serialize)]
+struct Turn {
+    role: &'static str,
+    content: Vec<Block>,
+}
+
+#[derive(Serialize)]
+struct Block {
+    #[serde(flatten)]
+    fields: Value,
+    /// It moves on with each request, so it comes last.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cache_control: Option<Value>,
+}
+
+pub(crate) fn encode(prompt: &Prompt, model: &ModelSettings, tuning: Tuning) -> Vec<u8> {
     let (mut turns, mut ids) = (Vec::<(&str, Vec<Value>)>::new(), CallIds::default());
     for message in prompt.messages {
         let (role, mut blocks) = match &**message {
-            Message::User(text) => ("user", vec![text_block(text)]),
+            Message::User(text) | Message::Notice(text) => ("user", vec![text_block(text)]),
             Message::Pictures(pictures) => {
                 let block = |digits| json!({ "type": "image", "source": { "type": "base64", "media_type": "image/png", "data": digits } });
                 (
@@ -59,20 +75,25 @@ pub(crate) fn encode(prompt: &Prompt, model: &ModelSettings, tuning: Tuning) -> 
             _ => turns.push((role, blocks)),
         }
     }
+    let turn = |(role, blocks): (_, Vec<_>)| Turn {
+        role,
+        content: blocks.into_iter().map(|fields| Block { fields, cache_control: None }).collect(),
+    };
+    let mut turns = Vec::from_iter(turns.into_iter().map(turn));
     // The first mark caches the tools and the system prompt, and the second all that came before it.
-    let mut system = text_block(prompt.system);
-    for block in
-        [&mut system].into_iter().chain(turns.last_mut().and_then(|(_, blocks)| blocks.last_mut()))
-    {
-        block["cache_control"] = json!({ "type": "ephemeral" });
+    let (mut system, mark) = (text_block(prompt.system), json!({ "type": "ephemeral" }));
+    system["cache_control"] = mark.clone();
+    if let Some(last) = turns.last_mut().and_then(|turn| turn.content.last_mut()) {
+        last.cache_control = Some(mark);
     }
     let tools = prompt.tools.iter().map(|tool| json!({ "name": tool.name, "description": tool.description, "input_schema": tool.parameters }));
-    let turns = turns.into_iter().map(|(role, blocks)| {
-        Value::from_iter([("role", Value::from(role)), ("content", blocks.into())])
-    });
     let mut body = json!({ "max_tokens": tuning.output_tokens, "system": [system] });
-    (body["messages"], body["tools"]) = (turns.collect(), tools.collect());
-    body
+    body["tools"] = tools.collect();
+    if let Some(effort) = tuning.effort.filter(|effort| *effort != Effort::None) {
+        body["thinking"] = json!({ "type": "adaptive" });
+        body["output_config"] = json!({ "effort": effort });
+    }
+    prompt.body(model, body, std::collections::BTreeMap::from([("messages", turns)]))
 }
 
 fn text_block(text: &str) -> Value {
@@ -128,6 +149,7 @@ fn count(reply: &mut Draft, counts: &Value) {
         prompt_tokens: sent.max(before.prompt_tokens),
         completion_tokens,
         cached_tokens: cached.max(before.cached_tokens),
+        cache_write_tokens: number("cache_creation_input_tokens").max(before.cache_write_tokens),
     });
 }
 

@@ -3,8 +3,10 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
-use heartwood_project::ModelSettings;
+use heartwood_project::{Effort, ModelSettings};
 use heartwood_protocol::Api;
+use serde::Serialize;
+use serde_json::Value;
 
 use crate::{Message, ModelError, ToolSpec, chat, messages, responses};
 
@@ -26,22 +28,30 @@ pub struct Tuning {
     pub(crate) output_tokens: u32,
     pub(crate) asks_for_encrypted_reasoning: bool,
     pub(crate) excuses_unsigned_calls: bool,
+    pub(crate) excuses_unreasoned_calls: bool,
+    pub(crate) effort: Option<Effort>,
+    /// The researcher set it, so it is not given up.
+    is_effort_chosen: bool,
 }
 
 impl Tuning {
     pub fn new(model: &ModelSettings) -> Self {
-        let output_tokens =
-            model.window().map_or(MOST_OUTPUT_TOKENS, |window| MOST_OUTPUT_TOKENS.min(window / 4));
-        Self { output_tokens, asks_for_encrypted_reasoning: true, ..Self::brief() }
+        Self {
+            output_tokens: most_output_tokens(model),
+            asks_for_encrypted_reasoning: true,
+            excuses_unsigned_calls: false,
+            excuses_unreasoned_calls: false,
+            // A model that reasons refuses a temperature.
+            effort: model
+                .reasoning_effort
+                .or(model.usual_effort().filter(|_| model.temperature.is_none())),
+            is_effort_chosen: model.reasoning_effort.is_some(),
+        }
     }
 
-    /// What every service takes.
-    pub fn brief() -> Self {
-        Self {
-            output_tokens: LEAST_OUTPUT_TOKENS,
-            asks_for_encrypted_reasoning: false,
-            excuses_unsigned_calls: false,
-        }
+    /// For a history that has been shortened.
+    pub fn widen(&mut self, model: &ModelSettings) {
+        self.output_tokens = most_output_tokens(model);
     }
 
     /// Says whether the request is now worth sending again.
@@ -55,27 +65,54 @@ impl Tuning {
                 std::mem::take(&mut self.asks_for_encrypted_reasoning)
             }
             ModelError::UnsignedCall => !std::mem::replace(&mut self.excuses_unsigned_calls, true),
+            ModelError::UnreasonedCall => {
+                !std::mem::replace(&mut self.excuses_unreasoned_calls, true)
+            }
+            ModelError::EffortRefused | ModelError::WantsResponses if !self.is_effort_chosen => {
+                self.effort.take().is_some()
+            }
             _ => false,
         }
     }
 }
 
+fn most_output_tokens(model: &ModelSettings) -> u32 {
+    model.window().map_or(MOST_OUTPUT_TOKENS, |window| MOST_OUTPUT_TOKENS.min(window / 4))
+}
+
 impl Prompt<'_> {
+    /// The history comes last, so that each request begins with the one before.
     pub fn encode(&self, model: &ModelSettings, tuning: Tuning) -> Vec<u8> {
-        let mut body = match model.api() {
-            Api::ChatCompletions => return chat::encode(self, model, tuning),
+        match model.api() {
+            Api::ChatCompletions => chat::encode(self, model, tuning),
             Api::Responses => responses::encode(self, model, tuning),
             Api::Messages => messages::encode(self, model, tuning),
-        };
-        body["model"] = model.id.as_str().into();
-        body["stream"] = true.into();
-        if let Some(temperature) = model.temperature {
-            body["temperature"] = temperature.into();
         }
-        if let Some(fields) = body.as_object_mut().filter(|_| self.tools.is_empty()) {
+    }
+
+    /// `settings` with what Responses and Messages spell alike, and then the `history`.
+    pub(crate) fn body(
+        &self,
+        model: &ModelSettings,
+        mut settings: Value,
+        history: impl Serialize,
+    ) -> Vec<u8> {
+        #[derive(Serialize)]
+        struct Body<H> {
+            #[serde(flatten)]
+            settings: Value,
+            #[serde(flatten)]
+            history: H,
+        }
+        settings["model"] = model.id.as_str().into();
+        settings["stream"] = true.into();
+        if let Some(temperature) = model.temperature {
+            settings["temperature"] = temperature.into();
+        }
+        if let Some(fields) = settings.as_object_mut().filter(|_| self.tools.is_empty()) {
             fields.remove("tools");
         }
-        body.to_string().into_bytes()
+        serde_json::to_vec(&Body { settings, history }).expect("the body has string keys")
     }
 }
 

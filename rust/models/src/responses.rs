@@ -9,11 +9,13 @@ use crate::prompt::{CallIds, tool_name};
 use crate::stream::{Draft, PartialCall, usage};
 use crate::{Message, ModelError, Prompt, Tuning};
 
-pub(crate) fn encode(prompt: &Prompt, model: &ModelSettings, tuning: Tuning) -> Value {
+pub(crate) fn encode(prompt: &Prompt, model: &ModelSettings, tuning: Tuning) -> Vec<u8> {
     let (mut input, mut ids) = (Vec::new(), CallIds::default());
     for message in prompt.messages {
         match &**message {
-            Message::User(text) => input.push(json!({ "role": "user", "content": text })),
+            Message::User(text) | Message::Notice(text) => {
+                input.push(json!({ "role": "user", "content": text }))
+            }
             Message::Pictures(pictures) => {
                 let part = |digits: &String| json!({ "type": "input_image", "image_url": picture_address(digits) });
                 let parts = [json!({ "type": "input_text", "text": PICTURES })]
@@ -29,8 +31,9 @@ pub(crate) fn encode(prompt: &Prompt, model: &ModelSettings, tuning: Tuning) -> 
                         .chain(calls.iter().map(|_| json!({ "type": "function_call" })))
                         .collect()
                 };
-                let mut items: Vec<_> =
-                    message.carried_for(model).map_or_else(plain, <[Value]>::to_vec);
+                let phased = || without_reasoning(message.written_by(model)?.items.as_array()?);
+                let carried = message.carried_for(model).map(<[Value]>::to_vec);
+                let mut items: Vec<_> = carried.or_else(phased).unwrap_or_else(plain);
                 for (item, call) in
                     items.iter_mut().filter(|item| item["type"] == "function_call").zip(calls)
                 {
@@ -50,14 +53,17 @@ pub(crate) fn encode(prompt: &Prompt, model: &ModelSettings, tuning: Tuning) -> 
         json!({ "type": "function", "name": tool.name, "description": tool.description, "parameters": tool.parameters, "strict": false })
     });
     let mut body = json!({ "instructions": prompt.system, "store": false });
-    (body["input"], body["tools"]) = (input.into(), tools.collect());
+    body["tools"] = tools.collect();
+    if let Some(effort) = tuning.effort {
+        body["reasoning"] = json!({ "effort": effort });
+    }
     if tuning.asks_for_encrypted_reasoning {
         body["include"] = json!(["reasoning.encrypted_content"]);
     }
     if model.source == ModelSource::Openai {
         body["prompt_cache_key"] = prompt.cache_key.into();
     }
-    body
+    prompt.body(model, body, std::collections::BTreeMap::from([("input", input)]))
 }
 
 /// Pieces are only shown. The reply is made from finished items, which alone have whole reasoning.
@@ -141,5 +147,30 @@ pub(crate) fn worth_carrying(mut items: Vec<Value>) -> Vec<Value> {
     let has_content =
         |item: &Value| item["encrypted_content"].is_string() || item["content"][0].is_object();
     let mut reasoning = items.iter().filter(|item| is_reasoning(item)).peekable();
-    if reasoning.peek().is_some() && reasoning.all(has_content) { items } else { Vec::new() }
+    if reasoning.peek().is_some() && reasoning.all(has_content) {
+        items
+    } else {
+        without_reasoning(&items).unwrap_or_default()
+    }
+}
+
+/// The messages and calls with no ids, if a message has a `phase`. Without that, the model takes its
+/// own remarks along the way for answers, and stops early.
+fn without_reasoning(items: &[Value]) -> Option<Vec<Value>> {
+    let bare = |item: &Value| match item["type"].as_str()? {
+        "function_call" => Some(json!({ "type": "function_call" })),
+        "message" => {
+            let parts = item["content"].as_array().into_iter().flatten();
+            let text = String::from_iter(parts.filter_map(|part| part["text"].as_str()));
+            let text = item["content"].as_str().unwrap_or(&text);
+            let mut message = json!({ "type": "message", "role": "assistant", "content": text });
+            item.get("phase").iter().for_each(|&phase| message["phase"] = phase.clone());
+            Some(message)
+        }
+        _ => None,
+    };
+    items
+        .iter()
+        .any(|item| item["phase"].is_string())
+        .then(|| items.iter().filter_map(bare).collect())
 }

@@ -10,6 +10,7 @@ use reqwest::{Client, RequestBuilder, Response, redirect};
 use secrecy::ExposeSecret;
 use tokio::time::{Instant, timeout_at};
 
+use crate::error::named_wait;
 use crate::keys::Key;
 use crate::{Failure, Keys, ModelError, Redactor, Reply, ReplyStream, messages};
 
@@ -82,7 +83,8 @@ impl Route {
                 let chunk = chunk.map_err(|_| ModelError::Silent(silence))?;
                 is_broken = chunk.is_err();
                 let Ok(Some(bytes)) = chunk else { break };
-                if stream.push(&bytes)? {
+                let pushed = stream.push(&bytes);
+                if pushed.map_err(|error| Failure { error, retry_after: stream.named_wait })? {
                     deadline = Instant::now() + silence;
                     let clean = redacting.push(stream.fresh_text().as_bytes());
                     if !clean.is_empty() {
@@ -160,7 +162,7 @@ impl Route {
             timeout_at(deadline, start_of(response, FAILURE_BYTES)).await.unwrap_or_default();
         Err(Failure {
             error: ModelError::classify(status, &body, api, source, key.map(|key| key.source)),
-            retry_after,
+            retry_after: retry_after.or_else(|| named_wait(&body)),
         })
     }
 }

@@ -3,6 +3,7 @@
 use heartwood_protocol::{Api, Receipt, ToolCallMode, Usage};
 use serde_json::Value;
 
+use crate::error::named_wait;
 use crate::sse::Events;
 use crate::text_calls::{self, Prose};
 use crate::{ModelError, Reply, ToolCall, chat, messages, responses};
@@ -22,6 +23,8 @@ pub struct ReplyStream {
     received: usize,
     has_event: bool,
     draft: Draft,
+    /// What the event that was an error asked for.
+    pub(crate) named_wait: Option<std::time::Duration>,
 }
 
 /// What each API's reader fills in.
@@ -34,6 +37,9 @@ pub(crate) struct Draft {
     pub calls: Vec<PartialCall>,
     /// What has to go back with this reply, in the API's own terms.
     pub carried: Vec<Value>,
+    /// Chat completions' `reasoning_content`.
+    pub reasoning: String,
+    pub is_from_ollama: bool,
     pub usage: Option<Usage>,
     model: Option<String>,
     /// Bytes of text, reasoning and calls so far.
@@ -99,7 +105,11 @@ pub(crate) fn usage(counts: &Value, sent: &str, received: &str) -> Option<Usage>
     Some(Usage {
         prompt_tokens: counts[sent].as_u64()?,
         completion_tokens: counts[received].as_u64()?,
-        cached_tokens: counts[format!("{sent}_details")]["cached_tokens"].as_u64().unwrap_or(0),
+        cached_tokens: counts[format!("{sent}_details")]["cached_tokens"]
+            .as_u64()
+            .or(counts["prompt_cache_hit_tokens"].as_u64())
+            .unwrap_or(0),
+        cache_write_tokens: counts["cache_creation_input_tokens"].as_u64().unwrap_or(0),
     })
 }
 
@@ -114,6 +124,7 @@ impl ReplyStream {
             received: 0,
             has_event: false,
             draft: Draft::default(),
+            named_wait: None,
         }
     }
 
@@ -124,7 +135,7 @@ impl ReplyStream {
         self.received += bytes.len();
         for event in self.events.push(bytes)? {
             self.has_event = true;
-            self.take_event(&event)?;
+            self.take_event(&event).inspect_err(|_| self.named_wait = named_wait(&event))?;
         }
         Ok(self.draft.written > before)
     }
@@ -169,18 +180,22 @@ impl ReplyStream {
         if calls.len() > MAX_CALLS {
             return Err(TOO_MANY_CALLS);
         }
+        let is_empty = text.is_empty() && calls.is_empty();
         match draft.stop {
             Some(Stop::Filtered) => return Err(ModelError::Filtered),
-            _ if text.is_empty() && calls.is_empty() => {
-                return Err(ModelError::Nonsense("it is empty"));
-            }
+            // Claude may find nothing to add to what it said with its last call.
+            Some(Stop::Finished) if self.api == Api::Messages => {}
+            _ if is_empty => return Err(ModelError::Nonsense("it is empty")),
             Some(Stop::AtLimit) if calls.is_empty() => {
                 text += "\n[This reply was cut off at the model's output limit.]"
             }
             _ => {}
         }
         let carried = match self.api {
-            Api::ChatCompletions => draft.carried,
+            _ if is_empty => Vec::new(),
+            Api::ChatCompletions => {
+                chat::worth_carrying(draft.carried, draft.reasoning, calls.len())
+            }
             Api::Responses => responses::worth_carrying(draft.carried),
             Api::Messages => messages::worth_carrying(draft.carried),
         };
@@ -190,6 +205,7 @@ impl ReplyStream {
             text,
             calls,
             receipt,
+            is_from_ollama: draft.is_from_ollama,
             carried: (!carried.is_empty()).then_some(Value::Array(carried)),
         })
     }

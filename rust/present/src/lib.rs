@@ -19,5 +19,6 @@ pub mod repair;
 pub mod skills;
 pub mod text;
 pub mod transcript;
+pub mod usage;
 
 pub use labels::{Label, Tone};

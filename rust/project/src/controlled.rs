@@ -96,6 +96,10 @@ pub struct QueryResult {
     pub participant: Option<String>,
     /// If its rows are groups, the columns that have no participant's own value.
     pub common: Option<Vec<String>>,
+    /// The column that counts the participants in each group, and the groups' labels.
+    pub counted: Option<(String, Vec<String>)>,
+    /// What the source calls the columns. A statement may call a surname anything.
+    pub origins: std::collections::BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

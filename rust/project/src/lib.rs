@@ -17,6 +17,7 @@ pub use config::database::{Address, Server};
 pub use config::deployment::{Deployment, SecondCheckRules};
 pub use config::endpoint::Endpoint;
 pub use config::engine;
+pub use config::family::Effort;
 pub use config::host_rule::HostRule;
 pub use config::python_state::PythonState;
 pub use config::routes::{Grant, Service, Supply};

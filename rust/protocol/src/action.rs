@@ -81,7 +81,7 @@ pub struct Preview {
     pub read_at: Option<i64>,
     /// What a query reads, and what it costs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub query: Option<crate::database::QueryPlan>,
+    pub query: Option<Box<crate::database::QueryPlan>>,
     /// The files and folders that it may destroy for good. The sandbox keeps it from any others.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub at_stake: Vec<String>,

@@ -75,6 +75,7 @@ fn title(event_type: &str) -> &str {
         "history.shortened" => "The model's history was shortened",
         "history.withheld" => "Earlier conversation was withheld from the model",
         "model_call.decision.recorded" => "A request to the model was decided on",
+        "history.briefed" => "The model was told of the project",
         "history.reasoning_dropped" => "The model's reasoning was left out",
         "model_call.retried" => "A request will be tried again",
         "notification.sent" => "A notification was sent",

@@ -97,15 +97,35 @@ pub enum Nature {
     Public,
     /// It names a group whose participants are counted.
     CountedGroup,
+    /// The number of participants behind its row.
+    People,
     Count,
-    /// Of many rows' values, as a mean is.
+    /// Of those participants' values, as a mean is.
     Estimate,
     /// It names a group of rows, which could all be one participant's.
     Group,
+    /// An estimate from rows that could all be one participant's.
+    Blend,
     /// An aggregate that may be one row's value, as a maximum is.
     Extreme,
     #[default]
     Row,
+}
+
+impl Nature {
+    pub fn is_count(self) -> bool {
+        matches!(self, Self::People | Self::Count)
+    }
+
+    /// What it is away from the number of participants behind its row.
+    pub fn uncounted(self) -> Self {
+        match self {
+            Self::CountedGroup => Self::Group,
+            Self::People => Self::Count,
+            Self::Estimate => Self::Blend,
+            other => other,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -133,7 +153,7 @@ impl ResultShape {
     /// Its rows are groups of rows, and none is a participant.
     pub fn is_summary(&self) -> bool {
         let natures = || self.columns.iter().map(|(_, it)| it.nature);
-        natures().any(|it| matches!(it, Nature::Count | Nature::Estimate))
+        natures().any(|it| it.is_count() || matches!(it, Nature::Estimate | Nature::Blend))
             && self.columns.iter().all(|(_, it)| it.nature != Nature::Row && !it.is_personal)
     }
 }

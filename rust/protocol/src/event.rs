@@ -37,6 +37,12 @@ pub enum Event {
     UserMessage {
         text: String,
     },
+    /// With `basis`, which stands for the model and its tools, `parts` are a new system prompt.
+    /// Without, they have changed since the model was last told.
+    Briefed {
+        parts: Vec<PromptPart>,
+        basis: Option<Digest>,
+    },
     /// Committed before the request leaves, so that nothing is sent unrecorded.
     ModelRequested(ModelCall),
     /// The policy does not allow the route, so nothing was sent.
@@ -151,7 +157,7 @@ pub enum Event {
         invented: bool,
         output: String,
     },
-    /// PNG in base64. They go to the model with its next request, and no later one.
+    /// PNG in base64, for the model.
     PicturesDrawn {
         action: ActionId,
         pictures: Vec<String>,
@@ -235,6 +241,20 @@ pub enum Event {
     Renamed {
         name: String,
     },
+}
+
+/// What the model is told of one thing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PromptPart {
+    pub topic: String,
+    /// Empty once there is nothing to tell.
+    pub text: String,
+}
+
+impl PromptPart {
+    pub fn new(topic: &str, text: &str) -> Self {
+        Self { topic: topic.to_owned(), text: text.to_owned() }
+    }
 }
 
 /// A release, as the model is told of it.

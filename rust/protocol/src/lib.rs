@@ -37,6 +37,7 @@ pub mod skills;
 mod specialist;
 mod splice;
 mod transcript;
+mod usage;
 mod view;
 pub mod visibility;
 pub mod wire;
@@ -52,7 +53,7 @@ pub use confinement::{
     Denial, DenialReason, Permission, Property, ReviewMode, SandboxReport, SandboxTier, TermsChange,
 };
 pub use diagnostic::{Code, Diagnostic, Exit, Result};
-pub use event::{Asked, Event, Stamped, ToldFile, Verdict};
+pub use event::{Asked, Event, PromptPart, Stamped, ToldFile, Verdict};
 pub use handover::{Handover, Login, Profile, pasted_key, without_login};
 pub use id::{
     ActionId, ClaimId, CommandId, Digest, Hasher, JobName, RepairId, SessionId, SetId, random_hex,
@@ -60,7 +61,7 @@ pub use id::{
 pub use listing::{FileKind, History, Listed, Listing, SessionSummary};
 pub use model::{
     Api, Forgotten, KeySource, ListedModel, ModelCall, ModelChoice, ModelSource, Offer, Purpose,
-    Receipt, RouteRule, ServiceChoice, ToolCallMode, Usage, UsageTotal,
+    Receipt, RouteRule, ServiceChoice, ToolCallMode,
 };
 pub use next_step::{NextStep, join_steps};
 pub use overview::{CredentialBoundary, FolderStanding, Overview, Survey};
@@ -70,6 +71,7 @@ pub use project_event::ProjectEvent;
 pub use specialist::{ListedSpecialist, Specialist};
 pub use splice::Splice;
 pub use transcript::{Entry, EntryKind, Pending};
+pub use usage::{Dollars, Prices, Usage, UsageTotal};
 pub use view::{ActionSummary, StartedJob, Status, View};
 
 pub use word_list::is_in;

@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::{Prices, Usage};
+
 /// The model that a researcher asks for, not yet checked.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -234,34 +236,6 @@ pub enum Purpose {
     Specialist,
 }
 
-/// As the service counted it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Usage {
-    /// Cached tokens included.
-    pub prompt_tokens: u64,
-    pub completion_tokens: u64,
-    #[serde(default)]
-    pub cached_tokens: u64,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct UsageTotal {
-    /// Those that were answered.
-    pub requests: u64,
-    #[serde(flatten)]
-    pub tokens: Usage,
-}
-
-impl UsageTotal {
-    pub(crate) fn add(&mut self, usage: Usage) {
-        let Usage { prompt_tokens, completion_tokens, cached_tokens } = &mut self.tokens;
-        *prompt_tokens = prompt_tokens.saturating_add(usage.prompt_tokens);
-        *completion_tokens = completion_tokens.saturating_add(usage.completion_tokens);
-        *cached_tokens = cached_tokens.saturating_add(usage.cached_tokens);
-        self.requests += 1;
-    }
-}
-
 /// What the record keeps of a request to a model.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ModelCall {
@@ -280,6 +254,9 @@ pub struct ModelCall {
     /// `None` outside a session, and for a request that was not sent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub body: Option<crate::Splice>,
+    /// As the project's settings then had them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prices: Option<Prices>,
 }
 
 /// What the record keeps of the answer.

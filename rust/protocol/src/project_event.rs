@@ -206,6 +206,9 @@ pub enum ProjectEvent {
     QueryBilled {
         job: String,
         bytes: u64,
+        /// Where to ask again, if it was stopped and `bytes` is only the most that it may cost.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        unsettled: Option<crate::database::Billing>,
     },
     /// What the run read.
     DataRunTraced {

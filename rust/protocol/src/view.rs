@@ -9,7 +9,8 @@ use utoipa::ToSchema;
 use crate::engine::Engine;
 use crate::{
     Action, ActionId, ActionState, Diagnostic, Entry, EntryKind, Event, JobName, Outcome, Pending,
-    PlanItem, PlanStatus, Purpose, SandboxTier, SessionId, Stamped, Tool, UsageTotal, Verdict,
+    PlanItem, PlanStatus, Prices, Purpose, Receipt, SandboxTier, SessionId, Stamped, Tool,
+    UsageTotal, Verdict,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -30,6 +31,9 @@ pub struct View {
     /// The model's plan. One that is all done lapses with the next message.
     pub plan: Vec<PlanItem>,
     pub usage: BTreeMap<Purpose, UsageTotal>,
+    /// Since the researcher's last message.
+    #[serde(default)]
+    pub turn_usage: UsageTotal,
     /// The session's jobs that have yet to end, oldest first.
     pub jobs: Vec<StartedJob>,
     /// The runs on the real data that have ended since the last message, and whose outputs have been
@@ -38,6 +42,8 @@ pub struct View {
     /// Of the last request.
     #[serde(skip)]
     purpose: Purpose,
+    #[serde(skip)]
+    prices: Option<Prices>,
     /// The actions of the last reply that have not finished.
     #[serde(skip)]
     open: Vec<Action>,
@@ -86,6 +92,8 @@ impl View {
             updated_at: None,
             plan: Vec::new(),
             usage: BTreeMap::new(),
+            turn_usage: UsageTotal::default(),
+            prices: None,
             jobs: Vec::new(),
             quarantined: Vec::new(),
             purpose: Purpose::Turn,
@@ -107,6 +115,7 @@ impl View {
             updated_at: self.updated_at.clone(),
             plan: self.plan.clone(),
             usage: self.usage.clone(),
+            turn_usage: self.turn_usage,
             jobs: self.jobs.clone(),
             quarantined: self.quarantined.clone(),
             ..Self::new(self.session_id.clone())
@@ -120,11 +129,19 @@ impl View {
         Some(Entry { sequence: stamped.sequence, at: stamped.occurred_at.clone(), kind })
     }
 
+    fn count(&mut self, receipt: &Receipt) {
+        self.usage.entry(self.purpose).or_default().add(receipt.usage, self.prices);
+        self.turn_usage.add(receipt.usage, self.prices);
+    }
+
     fn reduce(&mut self, event: &Event) -> Option<EntryKind> {
         match event {
-            Event::CommandReceived { .. } | Event::ModelDenied(_) | Event::ReasoningDropped => None,
+            Event::CommandReceived { .. }
+            | Event::Briefed { .. }
+            | Event::ModelDenied(_)
+            | Event::ReasoningDropped => None,
             Event::ModelRequested(call) => {
-                self.purpose = call.purpose;
+                (self.purpose, self.prices) = (call.purpose, call.prices);
                 self.engine =
                     self.engine.or((call.purpose == Purpose::Turn).then_some(Engine::Native));
                 None
@@ -200,6 +217,7 @@ impl View {
             &Event::SpecialistAsked { specialist, ref question, ref call } => {
                 self.is_consulting = call.is_none();
                 if self.is_consulting {
+                    self.turn_usage = UsageTotal::default();
                     self.enter(Status::Running, None);
                 }
                 Some(EntryKind::Question {
@@ -209,7 +227,7 @@ impl View {
                 })
             }
             &Event::SpecialistAnswered { specialist, ref text, ref receipt } => {
-                self.usage.entry(self.purpose).or_default().add(receipt.usage.unwrap_or_default());
+                self.count(receipt);
                 if self.is_consulting {
                     self.answer = Some(text.clone());
                 }
@@ -221,11 +239,14 @@ impl View {
                     self.plan.clear();
                 }
                 self.quarantined.clear();
+                if self.status != Status::Running {
+                    self.turn_usage = UsageTotal::default();
+                }
                 self.enter(Status::Running, None);
                 Some(EntryKind::Message { text: text.clone() })
             }
             Event::ModelReplied { text, receipt, .. } => {
-                self.usage.entry(self.purpose).or_default().add(receipt.usage.unwrap_or_default());
+                self.count(receipt);
                 self.open.clear();
                 self.answer = (!text.is_empty()).then(|| text.clone());
                 Some(EntryKind::Reply { text: text.clone() })

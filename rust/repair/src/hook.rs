@@ -82,9 +82,14 @@ async fn answer(State(door): State<Arc<Webhook>>, request: Request) -> Response 
     else {
         return refuse(StatusCode::PAYLOAD_TOO_LARGE, "the body is over 1 MiB, or came too slowly");
     };
-    let faults = serde_json::from_slice(body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&body))
-        .map(|body| faults(&body))
+    let body: Value = serde_json::from_slice(body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&body))
         .unwrap_or_default();
+    // Sentry calls too when an issue is resolved, assigned or archived, and gives up on a hook that refuses.
+    let action = body["action"].as_str().filter(|_| body["data"].is_object());
+    if action.is_some_and(|action| !["created", "triggered", "unresolved"].contains(&action)) {
+        return Json(json!({ "ids": [] })).into_response();
+    }
+    let faults = faults(&body);
     if faults.is_empty() || faults.len() > MAX_FAULTS {
         return refuse(
             StatusCode::BAD_REQUEST,

@@ -1,153 +1,96 @@
-//! What the system prompt says of held files and controlled data.
+//! What the model has been told of the project.
+//!
+//! The system prompt stays as it first was, since a service's cache and a model's reasoning both
+//! depend on every byte before them. A part that changes is told again, in a message.
 
-use std::collections::BTreeMap;
+use heartwood_protocol::{Digest, Event, PromptPart};
 
-use heartwood_exec::real::stage;
-use heartwood_project::{Dataset, Project, Register};
-use heartwood_protocol::data::{DATA_VARIABLE, DataAccess, KEEP_VARIABLE, OUTPUT_VARIABLE};
-use heartwood_protocol::database::Dialect;
-use heartwood_sandbox::Policy;
+use super::skills;
 
-use crate::context::prompt::within;
+pub(crate) const NEWS: &str =
+    "[The project has changed. This replaces what you were told of the same things.";
 
-/// The prompt is made for every turn, and needs no exact count.
-const GLANCED: usize = 20_000;
-const GROUPS_BYTES: usize = 300;
-const FILES_BYTES: usize = 600;
-const DESCRIBED_FILES: usize = 3;
-
-/// It names no held file, since a name can be a participant's.
-pub(crate) fn held(policy: &Policy, register: &Register) -> String {
-    let Some(visibility) = policy.visibility.as_ref() else { return String::new() };
-    let (survey, root) = (visibility.survey(GLANCED), &visibility.rules.root);
-    let groups = heartwood_data::held_groups(visibility, &survey, register);
-    let mut counts = BTreeMap::<_, usize>::new();
-    for group in &groups {
-        let folder = root.join(&group.folder);
-        let is_named = folder.ancestors().take_while(|above| above != root).all(|above| {
-            !visibility.covers(above)
-                || visibility.rules.inputs.iter().any(|input| input == above)
-                || visibility.is_listed(above)
-        });
-        let place = match group.folder.replace(char::is_control, "?") {
-            folder if is_named && folder != "." => format!(" in {folder}/"),
-            _ => String::new(),
-        };
-        *counts.entry((group.kind, place)).or_default() += group.count;
-    }
-    let counted = counts.iter().map(|((kind, place), count)| kind.counted(*count) + place);
-    let has_git = survey.held.iter().any(|file| file.path == root.join(".git"));
-    let git = if has_git { "\n.git is held, so git cannot be used." } else { "" };
-    match counts.len() {
-        0 => git.to_owned(),
-        count => format!(
-            "\n\nHeld from you, as possibly participants' data: {}. You cannot read or list them. If you need \
-             them, do not guess: ask the researcher to keep them from you (`heartwood data add`), which gives \
-             you a stand-in, or to open them (`heartwood data open`).{git}",
-            within(GROUPS_BYTES, count, counted, ", ")
-        ),
-    }
+#[derive(Clone)]
+pub(crate) struct Briefing {
+    /// Of the model and its tools.
+    basis: Digest,
+    opening: Vec<PromptPart>,
+    /// With the changes since.
+    told: Vec<PromptPart>,
 }
 
-/// It names neither the server nor who logs in.
-fn database(project: &Project, dataset: &Dataset, dialect: Dialect) -> String {
-    let listed = |names: &[String]| {
-        within(FILES_BYTES, names.len(), names.iter().cloned(), ", ").replace(char::is_control, "?")
-    };
-    let tables = heartwood_data::source_tables(project, dataset).unwrap_or_default();
-    let titles = Vec::from_iter(tables.into_iter().map(|table| table.title));
-    let references = match dataset.reference_tables() {
-        [] => String::new(),
-        public => {
-            format!("\n  Reference tables, whose real rows lookup finds: {}.", listed(public))
-        }
-    };
-    format!(
-        "\n- The source `{}` is a {} database, which no script can reach. See its columns with lookup, and get \
-         what you need with query. Its {} tables: {}.{references}",
-        dataset.name,
-        dialect.title(),
-        titles.len(),
-        listed(&titles),
-    )
-}
+impl Briefing {
+    pub(crate) fn new(basis: Digest, parts: &[PromptPart]) -> Self {
+        Self { basis, opening: parts.to_vec(), told: parts.to_vec() }
+    }
 
-/// `released` lists the outputs that the researcher has let through.
-pub(crate) fn datasets(
-    project: &Project,
-    register: &Register,
-    access: DataAccess,
-    released: &str,
-) -> String {
-    let line = |dataset: &Dataset| {
-        if let Some(address) = dataset.address() {
-            return database(project, dataset, address.dialect());
-        }
-        let is_shown = access == DataAccess::Real || !dataset.is_withheld(register);
-        let files =
-            if is_shown { heartwood_data::stand_in_files(project, dataset) } else { Vec::new() };
-        let names = files.iter().map(|name| name.replace(char::is_control, "?"));
-        // With these, a small dataset needs no look before the first script.
-        let columns = files
-            .iter()
-            .filter(|_| files.len() <= DESCRIBED_FILES && access != DataAccess::Real)
-            .filter_map(|file| {
-                let [names] = &heartwood_data::headings(project, dataset, file)[..] else {
-                    return None;
-                };
-                let listed = within(FILES_BYTES, names.len(), names.iter().cloned(), ", ");
-                Some(format!("${DATA_VARIABLE}/{}/{file} has the columns {listed}.", dataset.name))
-            });
-        let path = dataset.place().replace(char::is_control, "?");
-        let origin = match (dataset.secret(), &*stage::changed(project, register, dataset)) {
-            (None, _) => format!("declared at {path}"),
-            (_, []) => path,
-            (_, changed) => format!(
-                "{path}, and stale after a change to {:.FILES_BYTES$}",
-                changed.join(", ").replace(char::is_control, "?")
-            ),
-        };
-        let references = project.references(dataset);
-        let shown =
-            references.iter().map(|file| file.to_string_lossy().replace(char::is_control, "?"));
-        let notes = [
-            (!references.is_empty()).then(|| {
-                format!("Real and public: {}.", within(FILES_BYTES, references.len(), shown, ", "))
-            }),
-            dataset
-                .keeps_values()
-                .then(|| "Some columns have their real common values.".to_owned()),
-        ];
-        let notes = notes
-            .into_iter()
-            .flatten()
-            .chain(columns)
-            .chain(dataset.notes.iter().map(|note| format!("{note:.FILES_BYTES$}")));
-        let notes = notes
-            .filter(|_| access != DataAccess::Real)
-            .map(|note| format!("\n  {}", note.replace(char::is_control, "?")));
-        format!(
-            "\n- ${DATA_VARIABLE}/{}/ ({origin}): {}{}",
-            dataset.name,
-            within(FILES_BYTES, files.len(), names, ", "),
-            String::from_iter(notes)
+    pub(crate) fn system(&self) -> String {
+        self.opening.iter().map(|part| &*part.text).collect()
+    }
+
+    /// What follows OpenHands' own prompt, which gives the agent another name and lists the Skills.
+    pub(crate) fn for_openhands(&self) -> (String, Vec<(&str, &str)>) {
+        let others = self.opening.iter().filter(|part| !skills::is_index(part));
+        let text = String::from_iter(others.map(|part| &*part.text));
+        (
+            text.replacen("You are Heartwood,", "Here you work within Heartwood, as", 1),
+            self.opening.iter().filter_map(skills::described).collect(),
         )
-    };
-    let datasets: String = register.datasets.iter().map(line).collect();
-    let released = if released.is_empty() {
-        String::new()
-    } else {
-        format!("\nResults on the real data that the researcher has released: {released}")
-    };
-    match access {
-        _ if register.datasets.is_empty() => String::new(),
-        DataAccess::Real => format!("\n\nControlled data, real and read-only:{datasets}"),
-        _ => format!(
-            "\n\nThe real data is controlled, and hidden from you. Commands find a stand-in with its \
-             columns and types, and invented rows: never report its numbers as findings. Write a script that \
-             reads only from these folders, and writes aggregate tables or plots to ${OUTPUT_VARIABLE}. In the \
-             same reply, run it with data_run, which tests it on the stand-in first. What it writes to \
-             ${KEEP_VARIABLE}/NAME/, such as a cohort, is hidden too, and later runs find it at ${DATA_VARIABLE}/NAME/.{datasets}{released}"
-        ),
+    }
+
+    pub(crate) fn has_basis(&self, basis: &Digest) -> bool {
+        self.basis == *basis
+    }
+
+    /// What brings the model up to `now`, if anything has to.
+    pub(crate) fn event(old: Option<&Self>, basis: Digest, now: Vec<PromptPart>) -> Option<Event> {
+        // The words of a Skill that has gone may be the reason why it went.
+        let keeps_skills = |old: &Self| {
+            old.told.iter().filter(|part| skills::is_index(part)).all(|part| now.contains(part))
+        };
+        let Some(old) = old.filter(|old| old.basis == basis && keeps_skills(old)) else {
+            return Some(Event::Briefed { parts: now, basis: Some(basis) });
+        };
+        let gone = old.told.iter().filter(|old| now.iter().all(|part| part.topic != old.topic));
+        let gone = gone.map(|part| PromptPart::new(&part.topic, ""));
+        let changed = now.iter().filter(|part| !old.told.contains(part)).cloned();
+        let parts = Vec::from_iter(changed.chain(gone));
+        (!parts.is_empty()).then_some(Event::Briefed { parts, basis: None })
+    }
+
+    /// Takes in changed parts, and returns the message that tells of them.
+    pub(crate) fn update(&mut self, parts: &[PromptPart]) -> String {
+        self.told.retain(|old| parts.iter().all(|part| part.topic != old.topic));
+        self.told.extend(parts.iter().filter(|part| !part.text.is_empty()).cloned());
+        let words = |PromptPart { topic, text }: &PromptPart| match text.trim() {
+            "" => format!("\nWhat you were told of {topic} no longer holds."),
+            text => format!("\n{text}"),
+        };
+        format!("{NEWS}{}\n]", String::from_iter(parts.iter().map(words)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_change_is_told_once_and_leaves_the_system_prompt_alone() {
+        let (basis, part) = (Digest::of("tools"), PromptPart::new);
+        let mut briefing = Briefing::new(basis.clone(), &[part("files", "a.py"), part("git", "!")]);
+        let now = vec![part("files", "a.py, b.py")];
+        let Some(Event::Briefed { parts, basis: None }) =
+            Briefing::event(Some(&briefing), basis.clone(), now.clone())
+        else {
+            panic!("the change was not told as one");
+        };
+        assert_eq!(
+            briefing.update(&parts).strip_prefix(NEWS).unwrap(),
+            "\na.py, b.py\nWhat you were told of git no longer holds.\n]"
+        );
+        assert_eq!(briefing.system(), "a.py!");
+        assert_eq!(Briefing::event(Some(&briefing), basis, now.clone()), None);
+        let anew = Briefing::event(Some(&briefing), Digest::of("other tools"), now);
+        assert!(matches!(anew, Some(Event::Briefed { basis: Some(_), .. })));
     }
 }

@@ -1,7 +1,7 @@
 //! What a session has spent, and what a request of some size would cost it.
 
-use heartwood_project::Limits;
-use heartwood_protocol::{Code, Diagnostic, Event};
+use heartwood_project::{Limits, ModelSettings};
+use heartwood_protocol::{Code, Diagnostic, Dollars, Event, Prices, Usage};
 
 /// Numbers and code take more tokens than prose does.
 const CAUTIOUS_BYTES_PER_TOKEN: f64 = 3.0;
@@ -10,6 +10,9 @@ const CAUTIOUS_BYTES_PER_TOKEN: f64 = 3.0;
 pub(crate) struct Spending {
     steps: u64,
     tokens: u64,
+    dollars: Dollars,
+    /// Of the last request.
+    prices: Option<Prices>,
     request_bytes: usize,
     is_unanswered: bool,
     is_estimated: bool,
@@ -17,11 +20,21 @@ pub(crate) struct Spending {
     bytes_per_token: Option<f64>,
 }
 
+/// Where the service did not count.
+fn guess(sent: usize, received: usize) -> Usage {
+    Usage {
+        prompt_tokens: sent as u64 / 4,
+        completion_tokens: received as u64 / 4,
+        ..Usage::default()
+    }
+}
+
 impl Spending {
     pub(crate) fn apply(&mut self, event: &Event) {
         match event {
             Event::ModelRequested(call) => {
-                (self.request_bytes, self.is_unanswered) = (call.request_bytes, true)
+                (self.request_bytes, self.prices, self.is_unanswered) =
+                    (call.request_bytes, call.prices, true)
             }
             // A reply that was stopped or could not be used has been paid for all the same.
             Event::Paused { .. }
@@ -29,25 +42,20 @@ impl Spending {
                 if self.is_unanswered =>
             {
                 self.steps += 1;
-                self.tokens = self.tokens.saturating_add(self.request_bytes as u64 / 4);
+                self.spend(guess(self.request_bytes, 0));
                 self.is_unanswered = false;
             }
             Event::TurnFailed { .. } | Event::ModelRetrying { .. } => self.is_unanswered = false,
             Event::ActionProposed { action, .. } if self.is_estimated => {
-                self.tokens =
-                    self.tokens.saturating_add(action.arguments.to_string().len() as u64 / 4);
+                self.spend(guess(0, action.arguments.to_string().len()));
             }
             Event::ModelReplied { text, receipt, .. }
             | Event::SpecialistAnswered { text, receipt, .. } => {
-                let guess = (self.request_bytes + text.len()) as u64 / 4;
-                let counted = receipt
-                    .usage
-                    .map(|usage| usage.prompt_tokens.saturating_add(usage.completion_tokens));
+                let counted =
+                    receipt.usage.filter(|it| it.prompt_tokens > 0 || it.completion_tokens > 0);
                 self.steps += 1;
-                (self.is_unanswered, self.is_estimated) = (false, counted.unwrap_or(0) == 0);
-                self.tokens = self
-                    .tokens
-                    .saturating_add(counted.filter(|tokens| *tokens > 0).unwrap_or(guess));
+                (self.is_unanswered, self.is_estimated) = (false, counted.is_none());
+                self.spend(counted.unwrap_or(guess(self.request_bytes, text.len())));
                 let ratio = receipt
                     .usage
                     .map(|usage| self.request_bytes as f64 / usage.prompt_tokens as f64);
@@ -57,25 +65,45 @@ impl Spending {
         }
     }
 
-    /// The size of a request that would have this many tokens.
-    pub(crate) fn bytes_for(&self, tokens: u32) -> usize {
-        (f64::from(tokens) * self.bytes_per_token.unwrap_or(CAUTIOUS_BYTES_PER_TOKEN)) as usize
+    fn spend(&mut self, usage: Usage) {
+        self.tokens =
+            self.tokens.saturating_add(usage.prompt_tokens).saturating_add(usage.completion_tokens);
+        self.dollars += self.prices.map(|prices| prices.of(usage)).unwrap_or_default();
     }
 
-    pub(crate) fn obstacle(&self, limits: &Limits) -> Option<Diagnostic> {
-        let budgets = [
-            ("steps", self.steps, limits.session_steps),
-            ("tokens", self.tokens, limits.session_tokens),
-        ];
-        budgets.into_iter().find_map(|(what, spent, budget)| {
-            let budget = budget.filter(|budget| spent >= u64::from(*budget))?;
-            Some(Code::BudgetSpent.says(
-                format!("this session has used {spent} {what}, and its budget is {budget}"),
+    /// The size of a request that would have this many tokens. Pictures spoil the measured ratio.
+    pub(crate) fn bytes_for(&self, tokens: u32, has_pictures: bool) -> usize {
+        (f64::from(tokens)
+            * self.bytes_per_token.filter(|_| !has_pictures).unwrap_or(CAUTIOUS_BYTES_PER_TOKEN))
+            as usize
+    }
+
+    pub(crate) fn obstacle(&self, limits: &Limits, model: &ModelSettings) -> Option<Diagnostic> {
+        let spent = |what: &str, spent: String, budget: String| {
+            Code::BudgetSpent.says(
+                format!("this session has used {spent}, and its budget is {budget}"),
                 format!(
                     "start a new session, or raise `limits.session_{what}` in \
                      .heartwood/config.toml as far as the policy allows"
                 ),
-            ))
+            )
+        };
+        let counts = [
+            ("steps", self.steps, limits.session_steps),
+            ("tokens", self.tokens, limits.session_tokens),
+        ];
+        let counted = counts.into_iter().find_map(|(what, used, budget)| {
+            let budget = budget.filter(|budget| used >= u64::from(*budget))?;
+            Some(spent(what, format!("{used} {what}"), budget.to_string()))
+        });
+        counted.or_else(|| match limits.session_dollars.filter(|_| !model.is_local())? {
+            budget if model.prices.is_none() => Some(Code::BudgetSpent.says(
+                format!("a session's budget is {budget}, and Heartwood does not know what this model costs"),
+                "set `input` and `output` under `[model.prices]` in .heartwood/config.toml, in dollars \
+                 for a million tokens",
+            )),
+            budget => (self.dollars >= budget)
+                .then(|| spent("dollars", self.dollars.to_string(), budget.to_string())),
         })
     }
 }

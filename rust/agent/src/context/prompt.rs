@@ -1,20 +1,20 @@
 //! The system prompt: how to work, what the folder holds, and the project's own instructions.
 //!
-//! It names files and never quotes them, since reading one takes a review. `AGENTS.md` is the
-//! exception: it is written for the agent.
+//! It names files and does not quote them, since reading one takes a review. The exceptions are
+//! `AGENTS.md`, which is written for the agent, and the headings of tables that have been opened to it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use heartwood_exec::run::Runner;
 use heartwood_project::files::ProjectPath;
-use heartwood_project::{ReleaseHistory, Terms};
-use heartwood_protocol::data::RELEASED_FOLDER;
-use heartwood_protocol::{FileKind, Listed, Result, SandboxTier};
+use heartwood_project::{ModelSettings, Project, ReleaseHistory, Terms};
+use heartwood_protocol::data::{DataAccess, RELEASED_FOLDER};
+use heartwood_protocol::{FileKind, Listed, PromptPart, Result, SandboxTier};
 use heartwood_sandbox::Policy;
-use heartwood_skills::{Library, Skill};
-use heartwood_visibility::Subject;
+use heartwood_skills::Library;
+use heartwood_visibility::{FileState, Subject};
 
-use super::{briefing, skills};
+use super::{analyst, data, skills};
 
 const INSTRUCTIONS: &str = "\
 You are Heartwood, a coding agent for a biomedical researcher who may not be a programmer. Work in \
@@ -34,28 +34,56 @@ briefly in plain words without a tool call.";
 const AGENTS_FILE: &str = "AGENTS.md";
 const AGENTS_BYTES: u64 = 32 << 10;
 
-/// Keeps the prompt short for small models, whatever the folder holds.
-const LISTING_BYTES: usize = 750;
-const FOLDER_BYTES: usize = 400;
-
 /// How many entries of a folder are looked at. Each takes a round trip on network storage.
 const LISTED: usize = 1000;
 
-#[derive(Clone)]
-pub(crate) struct SystemPrompt {
-    pub text: String,
-    /// To follow OpenHands' own prompt, which gives the agent another name and lists the Skills.
-    pub for_openhands: String,
-    /// Each name, with its description.
-    pub skills: Vec<(String, String)>,
+/// The most bytes that each list takes, whatever the project holds.
+#[derive(Clone, Copy)]
+pub(super) struct Room {
+    /// The names of one folder or dataset, or the columns of one table.
+    pub names: usize,
+    listing: usize,
+    /// The tables of one dataset, or of the folder, with their columns.
+    pub tables: usize,
+    pub is_ample: bool,
+}
+
+impl Room {
+    const SMALL: Self = Self { names: 500, listing: 750, tables: 2000, is_ample: false };
+    const AMPLE: Self = Self { names: 2000, listing: 6000, tables: 16_000, is_ample: true };
 }
 
 /// As the project and its Skills are now.
-pub(crate) fn current(runner: &Runner) -> Result<SystemPrompt> {
+pub(crate) fn current(runner: &Runner) -> Result<Vec<PromptPart>> {
     let tier = runner.shared.sandbox.report.tier;
     let (project, confinement) = (&runner.shared.project, runner.confinement()?);
     let (terms, policy) = (&confinement.terms, &confinement.policy);
+    let is_roomy = runner.model.as_ref().is_some_and(ModelSettings::is_roomy);
+    let room = if is_roomy { Room::AMPLE } else { Room::SMALL };
     let sandbox = Some(terms).filter(|_| tier != SandboxTier::None).map(limits).unwrap_or_default();
+    let mut parts =
+        vec![PromptPart::new("your work", INSTRUCTIONS), PromptPart::new("the sandbox", &sandbox)];
+    if room.is_ample {
+        parts.push(PromptPart::new("method", analyst::METHOD));
+        parts.push(PromptPart::new("software", &analyst::software(&confinement, tier)));
+    }
+    parts.extend(data::datasets(project, &terms.register, confinement.data, room));
+    if confinement.data == DataAccess::StandIn {
+        parts.push(PromptPart::new("releases", &releases(project, policy, room)?));
+        if room.is_ample {
+            parts.push(PromptPart::new("the rule", &analyst::release(project.rule(None)?)));
+        }
+    }
+    parts.push(PromptPart::new("held files", &data::held(policy, &terms.register)));
+    parts.extend(skills::index(&Library(project).usable()?));
+    parts.extend(folder(policy, room));
+    parts.retain(|part| !part.text.is_empty());
+    let redactor = runner.redactor();
+    let redacted = |PromptPart { topic, text }| PromptPart { topic, text: redactor.text(&text) };
+    Ok(parts.into_iter().map(redacted).collect())
+}
+
+fn releases(project: &Project, policy: &Policy, room: Room) -> Result<String> {
     // Those of version 0.1.0 are known only by where they lie.
     let listed = visible_entries(policy, RELEASED_FOLDER)
         .into_iter()
@@ -65,23 +93,9 @@ pub(crate) fn current(runner: &Runner) -> Result<SystemPrompt> {
         BTreeSet::from_iter(history.latest().map(|(path, _)| path.to_owned()).chain(listed));
     released.retain(|path| is_release(policy, path));
     let names = released.iter().map(|path| path.replace(char::is_control, "?"));
-    let released = within(FOLDER_BYTES, released.len(), names, ", ");
-    let setting = sandbox
-        + &briefing::datasets(project, &terms.register, confinement.data, &released)
-        + &briefing::held(policy, &terms.register);
-    let (skills, redactor) = (Library(project).usable()?, runner.redactor());
-    let text = system_prompt(policy, &setting, &skills);
-    let for_openhands = text.replacen(&skills::index(&skills), "", 1).replacen(
-        "You are Heartwood,",
-        "Here you work within Heartwood, as",
-        1,
-    );
-    Ok(SystemPrompt {
-        text: redactor.text(&text),
-        for_openhands: redactor.text(&for_openhands),
-        skills: skills::described(&skills)
-            .map(|(name, description)| (name.to_owned(), redactor.text(&description)))
-            .collect(),
+    Ok(match &*within(room.names, released.len(), names, ", ") {
+        "" => String::new(),
+        names => format!("\nResults on the real data that the researcher has released: {names}"),
     })
 }
 
@@ -89,6 +103,11 @@ pub(crate) fn current(runner: &Runner) -> Result<SystemPrompt> {
 fn visible(policy: &Policy, path: &str) -> Option<ProjectPath> {
     let found = ProjectPath::resolve(policy.project(), path).ok();
     found.filter(|found| !policy.withholds(&policy.project().join(found.as_str())))
+}
+
+fn is_open(policy: &Policy, path: &str) -> bool {
+    let path = policy.project().join(path);
+    policy.visibility.as_ref().is_some_and(|it| it.state(&path) == FileState::Open)
 }
 
 fn is_release(policy: &Policy, path: &str) -> bool {
@@ -100,17 +119,44 @@ fn is_release(policy: &Policy, path: &str) -> bool {
     })
 }
 
-fn system_prompt(policy: &Policy, setting: &str, skills: &[Skill]) -> String {
-    let mut prompt =
-        format!("{INSTRUCTIONS}{setting}{}\n\n{}", skills::index(skills), listing(policy));
+fn folder(policy: &Policy, room: Room) -> [PromptPart; 3] {
     let agents = visible(policy, AGENTS_FILE).and_then(|file| file.excerpt(AGENTS_BYTES).ok());
-    if let Some(agents) = agents {
+    let agents = agents.map(|agents| {
         let cut =
             if agents.is_whole { "" } else { "\n[AGENTS.md goes on; view the file for the rest.]" };
         let text = agents.text.replace("\r\n", "\n");
-        prompt += &format!("\n\nFollow the project's {AGENTS_FILE}:\n{}{cut}", text.trim());
+        format!("\n\nFollow the project's {AGENTS_FILE}:\n{}{cut}", text.trim())
+    });
+    let top = visible_entries(policy, ".");
+    let folders = top.iter().filter(|entry| entry.kind == FileKind::Folder).take(room.listing / 8);
+    let inside =
+        BTreeMap::from_iter(folders.map(|it| (&*it.name, visible_entries(policy, &it.name))));
+    let tables = room.is_ample.then(|| open_tables(policy, &top, &inside, room));
+    [
+        PromptPart::new("the folder", &format!("\n\n{}", listing(policy, &top, &inside, room))),
+        PromptPart::new("the folder's tables", &tables.unwrap_or_default()),
+        PromptPart::new(AGENTS_FILE, &agents.unwrap_or_default()),
+    ]
+}
+
+/// The first line of each text table that the researcher has opened to the model.
+fn open_tables(policy: &Policy, top: &[Listed], inside: &Folders, room: Room) -> String {
+    let below = inside.iter().flat_map(|(folder, entries)| {
+        entries.iter().map(move |entry| format!("{folder}/{}", entry.name))
+    });
+    let is_table =
+        |path: &String| [".csv", ".tsv"].iter().any(|it| path.to_lowercase().ends_with(it));
+    let line = |path: String| {
+        let file = visible(policy, &path).filter(|_| is_open(policy, &path))?;
+        let start = file.excerpt(room.names as u64).ok()?.text;
+        let heading = start.lines().find(|line| !line.trim().is_empty())?.replace('\t', ", ");
+        Some(format!("\n{}", format!("{path}: {heading}").replace(char::is_control, "?")))
+    };
+    let paths = top.iter().map(|entry| entry.name.clone()).chain(below).filter(is_table);
+    match &*within(room.tables, 0, paths.take(LISTED / 10).filter_map(line), "") {
+        "" => String::new(),
+        lines => format!("\n\nThe first lines of its tables:{lines}"),
     }
-    prompt
 }
 
 fn limits(terms: &Terms) -> String {
@@ -125,27 +171,28 @@ fn limits(terms: &Terms) -> String {
     )
 }
 
-fn listing(policy: &Policy) -> String {
-    let top = visible_entries(policy, ".");
+/// What each folder at the top holds.
+type Folders<'a> = BTreeMap<&'a str, Vec<Listed>>;
+
+fn listing(policy: &Policy, top: &[Listed], inside: &Folders, room: Room) -> String {
     if top.is_empty() {
         let what =
             if policy.is_guarding() { "holds nothing that you can read" } else { "is empty" };
         return format!("The project folder {what}.");
     }
-    let line = |entry: &Listed| match entry.kind {
-        FileKind::Folder => {
-            let inside = visible_entries(policy, &entry.name);
+    let line = |entry: &Listed| match inside.get(&*entry.name) {
+        Some(inside) => {
             format!(
                 "{} {}",
                 name(entry),
-                within(FOLDER_BYTES, inside.len(), inside.iter().map(name), ", ")
+                within(room.names, inside.len(), inside.iter().map(name), ", ")
             )
         }
-        _ => name(entry),
+        None => name(entry),
     };
     format!(
         "The project folder holds:\n{}",
-        within(LISTING_BYTES, top.len(), top.iter().map(line), "\n")
+        within(room.listing, top.len(), top.iter().map(line), "\n")
     )
 }
 
@@ -184,7 +231,14 @@ pub(crate) fn within(
 mod tests {
     use std::fs;
 
+    use heartwood_skills::Skill;
+
     use super::*;
+
+    fn system_prompt(policy: &Policy, skills: &[Skill]) -> String {
+        let parts = skills::index(skills).into_iter().chain(folder(policy, Room::SMALL));
+        parts.fold(INSTRUCTIONS.to_owned(), |prompt, part| prompt + &part.text)
+    }
 
     #[test]
     fn the_prompt_names_files_quotes_only_agents_md_and_stays_short() {
@@ -196,8 +250,7 @@ mod tests {
         for n in 0..500 {
             fs::write(root.join(format!("sample-{n}.vcf")), "").unwrap();
         }
-        let prompt =
-            system_prompt(&Policy::new(&root, &root), "", &Vec::from_iter(Skill::bundled()));
+        let prompt = system_prompt(&Policy::new(&root, &root), &Vec::from_iter(Skill::bundled()));
         assert!(
             prompt.contains("data/ person.csv") && prompt.ends_with("AGENTS.md:\nUse R."),
             "{prompt}"
@@ -216,6 +269,6 @@ mod tests {
         fs::create_dir(&root).unwrap();
         fs::write(folder.path().join("id_rsa"), "private key").unwrap();
         std::os::unix::fs::symlink("../id_rsa", root.join("AGENTS.md")).unwrap();
-        assert!(!system_prompt(&Policy::new(&root, &root), "", &[]).contains("private key"));
+        assert!(!system_prompt(&Policy::new(&root, &root), &[]).contains("private key"));
     }
 }

@@ -1,6 +1,7 @@
 //! What the model is told of Skills.
 
 use heartwood_exec::launch::skills::VARIABLE;
+use heartwood_protocol::PromptPart;
 use heartwood_protocol::skills::{SkillIdentity, SkillOrigin};
 use heartwood_skills::Skill;
 
@@ -12,22 +13,29 @@ const PATH_BYTES: usize = 1000;
 const INDEX_CHARS: usize = 12_000;
 const DESCRIPTION_CHARS: (usize, usize) = (120, 1024);
 
-/// Each name, with as much of its description as there is room for.
-pub(crate) fn described(skills: &[Skill]) -> impl Iterator<Item = (&str, String)> {
+const INDEX: &str = "Skills";
+
+/// What the system prompt says of the Skills: each name, with as much of its description as there is room for.
+pub(crate) fn index(skills: &[Skill]) -> Vec<PromptPart> {
     let (least, most) = DESCRIPTION_CHARS;
     let room = (INDEX_CHARS / skills.len().max(1)).clamp(least, most);
-    skills.iter().map(move |skill| (skill.name(), format!("{:.room$}", skill.description())))
+    let heading = skills
+        .first()
+        .map(|_| PromptPart::new(INDEX, "\n\nSkills, to load when one fits the task:"));
+    let line = |skill: &Skill| PromptPart {
+        topic: format!("{INDEX}: {}", skill.name()),
+        text: format!("\n- {}: {:.room$}", skill.name(), skill.description()),
+    };
+    heading.into_iter().chain(skills.iter().map(line)).collect()
 }
 
-/// What the system prompt says of the Skills.
-pub(crate) fn index(skills: &[Skill]) -> String {
-    let lines: String =
-        described(skills).map(|(name, description)| format!("\n- {name}: {description}")).collect();
-    if skills.is_empty() {
-        lines
-    } else {
-        format!("\n\nSkills, to load when one fits the task:{lines}")
-    }
+pub(crate) fn is_index(part: &PromptPart) -> bool {
+    part.topic.starts_with(INDEX)
+}
+
+/// The name and the description in a part of the index.
+pub(crate) fn described(part: &PromptPart) -> Option<(&str, &str)> {
+    part.text.strip_prefix("\n- ").filter(|_| is_index(part))?.split_once(": ")
 }
 
 /// How a Skill's text begins, by which it is found again in the history.

@@ -72,6 +72,7 @@ fn latest(conversation: &Conversation, mut room: usize) -> String {
     let messages = conversation.messages();
     let parts = messages.iter().rev().flat_map(|message| match &**message {
         Message::User(text) => vec![("Researcher", text.clone())],
+        Message::Notice(text) => vec![("Heartwood", text.clone())],
         Message::Pictures(_) => Vec::new(),
         Message::ToolResult { output, .. } => vec![("Result", output.clone())],
         Message::Assistant { text, calls, .. } => {

@@ -20,8 +20,8 @@ use serde_json::{Value, json};
 
 pub use self::worker::IdleWorker;
 use self::worker::{Worker, failed, misspoke};
+use crate::context::briefing::Briefing;
 use crate::context::conversation::Conversation;
-use crate::context::prompt::SystemPrompt;
 use crate::tools::{self, Offer};
 
 const SOURCE: &str = include_str!("conversation.py");
@@ -81,16 +81,18 @@ pub(crate) fn of(
 pub(crate) fn compose(
     idle_worker: &IdleWorker,
     shared: &Arc<ServiceState>,
-    (prompt, offer): (&SystemPrompt, Offer),
+    offer: Offer,
     conversation: &Conversation,
 ) -> impl Future<Output = Result<Composed>> + use<> {
     let (shared, specs) = (Arc::clone(shared), tools::specs(offer));
     let history: Vec<_> = conversation.messages().into_iter().map(Cow::into_owned).collect();
+    let (instructions, skills) =
+        conversation.briefing().map(Briefing::for_openhands).unwrap_or_default();
     let order = json!({
-        "instructions": prompt.for_openhands,
-        "skills": prompt.skills,
+        "instructions": instructions,
+        "skills": skills,
         "tools": specs,
-        "history": history.iter().map(said).collect::<Vec<_>>(),
+        "history": history.iter().filter_map(said).collect::<Vec<_>>(),
     });
     let reader = Reader { idle_worker: idle_worker.clone(), tools: order["tools"].to_string() };
     async move {
@@ -167,16 +169,16 @@ impl Reader {
     }
 }
 
-fn said(message: &Message) -> Said {
+fn said(message: &Message) -> Option<Said> {
     let (role, text, calls) = match message {
-        Message::User(text) => ("user", &text[..], Vec::new()),
-        Message::Pictures(_) => ("user", "", Vec::new()),
+        Message::User(text) | Message::Notice(text) => ("user", &text[..], Vec::new()),
+        Message::Pictures(_) => return None,
         Message::Assistant { text, calls, .. } => {
             ("assistant", &text[..], calls.iter().map(called).collect())
         }
         Message::ToolResult { output, .. } => ("tool", &output[..], Vec::new()),
     };
-    Said { role: role.to_owned(), text: text.to_owned(), calls }
+    Some(Said { role: role.to_owned(), text: text.to_owned(), calls })
 }
 
 fn called(ToolCall { id, name, arguments, .. }: &ToolCall) -> Called {
@@ -184,21 +186,26 @@ fn called(ToolCall { id, name, arguments, .. }: &ToolCall) -> Called {
     Called { id: id.clone(), name: name.clone(), arguments }
 }
 
-/// Gives the SDK's messages back what it has no place for: reasoning, and how each call was written.
+/// Gives the SDK's messages back what it has no place for: reasoning, pictures, and how each call was written.
 fn restored(messages: Vec<Said>, history: &[Message]) -> Option<Vec<Message>> {
-    let mut originals = history.iter().filter(|message| !matches!(message, Message::User(_)));
-    let restore = |Said { role, text, .. }| {
+    let is_words = |message: &&Message| matches!(message, Message::User(_) | Message::Notice(_));
+    let is_pictures = |message: &&Message| matches!(message, Message::Pictures(_));
+    let mut originals = history.iter().filter(|message| !is_words(message)).peekable();
+    let mut restored = Vec::new();
+    for Said { role, text, .. } in messages {
         if role == "user" {
-            return Some(Message::User(text));
+            restored.push(Message::User(text));
+            continue;
         }
+        restored.extend(std::iter::from_fn(|| originals.next_if(is_pictures)).cloned());
         let mut message = originals.next()?.clone();
         match (&mut message, role.as_str()) {
             (Message::Assistant { text: own, .. }, "assistant")
             | (Message::ToolResult { output: own, .. }, "tool") => *own = text,
             _ => return None,
         }
-        Some(message)
-    };
-    let restored = messages.into_iter().map(restore).collect();
-    originals.next().map_or(restored, |_| None)
+        restored.push(message);
+    }
+    restored.extend(std::iter::from_fn(|| originals.next_if(is_pictures)).cloned());
+    originals.next().is_none().then_some(restored)
 }

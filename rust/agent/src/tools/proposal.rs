@@ -72,7 +72,7 @@ pub(crate) fn propose(
             plan.as_ref().and_then(|plan: &QueryPlan| plan.cost.as_ref()?.refusal.as_ref());
         preview.warning =
             refusal.map(|it| format!("This will be refused: {}.", it.message)).or(preview.warning);
-        preview.query = plan;
+        preview.query = plan.map(Box::new);
         let rating = rating.or_higher(own_rating(&call));
         let (risk, reason) = (rating.risk, redactor.text(&rating.words()));
         preview.at_stake = rating.at_stake.iter().map(|path| redactor.text(path)).collect();

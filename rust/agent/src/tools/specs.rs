@@ -73,7 +73,7 @@ pub(crate) fn specs(
                 )
             }
             Tool::Query => (
-                "Run one SELECT on a database. Its result, hidden from you, becomes the dataset of this name.",
+                "Run one SELECT on a database. Its result, hidden from you, becomes the dataset of this name. Give a summary COUNT(DISTINCT the participant).",
                 json!({ "source": { "type": "string" }, "sql": { "type": "string" }, "name": { "type": "string" } }),
                 json!(["source", "sql", "name"]),
             ),

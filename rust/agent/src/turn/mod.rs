@@ -24,7 +24,6 @@ use tokio::sync::oneshot;
 pub(crate) use self::batch::Batch;
 pub use self::request::model_call;
 pub(crate) use self::setup::TurnSetup;
-use crate::context::prompt;
 use crate::engine::{self, Composed, IdleWorker};
 use crate::ledger::{Ledger, NAMED_FILES};
 use crate::tools::database::{self, Heard};
@@ -145,6 +144,9 @@ impl Turn {
                         .collect(),
                 )
             }
+            TurnUpdate::Reply(Ok(reply)) if self.asker.was_cut(&reply) => {
+                self.take(TurnUpdate::Reply(Err(ModelError::PromptCut.into())), ledger)
+            }
             TurnUpdate::Reply(Ok(reply)) => {
                 self.asker.rest();
                 match ledger.conversation().consultations().front() {
@@ -173,9 +175,9 @@ impl Turn {
                 found.into_iter().map(|found| skills::load(found, &setup.runner)).collect(),
             ),
             TurnUpdate::Rechecked(found) => {
-                // The prompt holds the description of what was withdrawn.
+                // It holds the description of what was withdrawn.
                 if skills::recheck(found, &setup.runner, ledger)? {
-                    setup.system_prompt = prompt::current(&setup.runner)?;
+                    setup.untold.set(None);
                 }
                 self.go_on(ledger)
             }
@@ -254,14 +256,16 @@ impl Turn {
     /// Asks the model, or first has OpenHands compose the request. A specialist has no engine.
     fn ask(&mut self, ledger: &mut Ledger) -> Result<()> {
         let Some(setup) = &self.setup else { return Ok(()) };
-        let conversation = ledger.conversation();
         self.work = match engine::of(ledger.view().engine, setup.engine) {
-            Ok(Engine::Openhands) if conversation.consultations().is_empty() => {
+            Ok(Engine::Openhands) if ledger.conversation().consultations().is_empty() => {
+                if !request::brief(setup, ledger)? {
+                    return Ok(());
+                }
                 let composed = engine::compose(
                     &self.idle_worker,
                     &setup.runner.shared,
-                    (&setup.system_prompt, setup.offer),
-                    conversation,
+                    setup.offer,
+                    ledger.conversation(),
                 );
                 Some(Work::Waiting(Box::pin(async {
                     TurnUpdate::Composed(composed.await.map(Box::new))

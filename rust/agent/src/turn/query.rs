@@ -1,4 +1,4 @@
-//! A query as an action. Its result is the same however the engine's work goes, and however long it takes.
+//! A query as an action. What it tells the model is the same however the engine's work goes.
 
 use std::time::Duration;
 
@@ -60,7 +60,9 @@ pub(super) async fn run(
     let (name, columns) =
         (&call.name, within(COLUMNS_BYTES, columns.len(), columns.into_iter(), ", "));
     let next = match before.declared.is_empty() {
-        true => "Read it in a script, with data_run.",
+        true => {
+            "Read it in a script, with data_run. Cast a numeric or decimal column to float there."
+        }
         false => {
             "It is a summary, so the researcher may release it as it is, and you will then be told. If it answers the question, say only that it awaits their review."
         }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use heartwood_models::{Failure, Message, ModelError, Prompt, Reply, Tuning};
+use heartwood_models::{Counted, Failure, Message, ModelError, Prompt, Reply, Tuning};
 use heartwood_project::{Grant, ModelSettings};
 use heartwood_protocol::data::DataAccess;
 use heartwood_protocol::{
@@ -14,6 +14,9 @@ use heartwood_protocol::{
 use tokio::sync::mpsc;
 
 use super::specialist;
+use crate::context::briefing::Briefing;
+use crate::context::condense::PICTURE_BYTES;
+use crate::context::conversation::Conversation;
 use crate::engine::{Composed, IdleWorker, subscription};
 use crate::ledger::Ledger;
 use crate::turn::{Task, TurnSetup};
@@ -30,6 +33,9 @@ pub(crate) struct ModelCaller {
     learned: Option<Learned>,
     /// The body of the last request.
     sent: String,
+    weight: usize,
+    /// Of the last request that was answered, while each since has begun with it.
+    counted: Option<Counted>,
     shortenings: u32,
     retries: u32,
     /// For the worker that has the ChatGPT credential.
@@ -68,6 +74,7 @@ pub fn model_call(
         request_bytes,
         data,
         body,
+        prices: model.prices,
     }
 }
 
@@ -112,6 +119,10 @@ impl ModelCaller {
         let call = model_call(model, purpose, grant.rule, body.len());
         let call = ModelCall { data, body: Some(Splice::new(&self.sent, &text)), ..call };
         ledger.commit(vec![Event::ModelRequested(call)])?;
+        // Only its closing brackets may differ.
+        let start = self.sent.trim_end_matches(['"', '}', ']']);
+        self.counted.take_if(|_| !text.starts_with(start));
+        self.weight = weight(&body, model, ledger.conversation());
         self.sent = text;
 
         let (route, shared) = (setup.route.clone(), Arc::clone(&setup.runner.shared));
@@ -146,6 +157,15 @@ impl ModelCaller {
         Ok(Some(ModelRequest { reply, text, shown: 0 }))
     }
 
+    /// Whether the model that gave this reply saw only a part of the request.
+    pub(crate) fn was_cut(&mut self, reply: &Reply) -> bool {
+        let (bytes, before) = (self.weight, self.counted.take());
+        let is_cut = reply.is_to_cut_prompt(bytes, before);
+        let usage = reply.receipt.usage.filter(|_| !is_cut);
+        self.counted = usage.map(|usage| Counted { bytes, tokens: usage.prompt_tokens });
+        is_cut
+    }
+
     /// What has been learned of the service, and the most bytes that the model takes.
     fn fit(&mut self, model: &ModelSettings, ledger: &Ledger) -> (Tuning, usize) {
         self.learned.take_if(|learned| learned.model != *model);
@@ -154,8 +174,10 @@ impl ModelCaller {
             tuning: Tuning::new(model),
             overflow_bytes: usize::MAX,
         });
-        let window =
-            model.window().map_or(usize::MAX, |tokens| ledger.spending().bytes_for(tokens));
+        let has_pictures = ledger.conversation().pictures().next().is_some();
+        let window = model
+            .window()
+            .map_or(usize::MAX, |tokens| ledger.spending().bytes_for(tokens, has_pictures));
         (tuning, window.min(overflow_bytes))
     }
 
@@ -179,13 +201,13 @@ impl ModelCaller {
             ModelError::StaleReasoning if ledger.conversation().has_reasoning() => {
                 Event::ReasoningDropped
             }
-            ModelError::ContextFull | ModelError::OutputLimit
+            ModelError::ContextFull | ModelError::OutputLimit | ModelError::PromptCut
                 if self.shortenings < SHORTENINGS
                     && (is_consulting || ledger.conversation().can_shorten(None)) =>
             {
                 self.shortenings += 1;
-                learned.overflow_bytes = learned.overflow_bytes.min(self.sent.len());
-                learned.tuning = Tuning::new(&learned.model);
+                learned.overflow_bytes = learned.overflow_bytes.min(self.weight);
+                learned.tuning.widen(&learned.model);
                 if is_consulting {
                     // The specialist's excerpt follows the window.
                     return Ok(None);
@@ -217,8 +239,23 @@ impl ModelCaller {
     }
 }
 
+/// Tells the model how the project stands. If that cannot be found out, it fails the turn and says so.
+pub(super) fn brief(setup: &TurnSetup, ledger: &mut Ledger) -> Result<bool> {
+    match setup.briefing(ledger.conversation()) {
+        Ok(None) => Ok(true),
+        Ok(Some(event)) => ledger.commit(vec![event]).map(|()| true),
+        Err(error) => ledger.commit(vec![Event::TurnFailed { error }]).map(|()| false),
+    }
+}
+
+/// The size of a request's `body`, with each picture counted as the text that it costs.
+fn weight(body: &[u8], model: &ModelSettings, conversation: &Conversation) -> usize {
+    let pictures = conversation.pictures().filter(|_| model.takes_images());
+    pictures.fold(body.len(), |size, it| (size + PICTURE_BYTES).saturating_sub(it.len()))
+}
+
 /// Condenses to half of the window, so that the start of the request then stays the same for a while.
-/// `None` if that has outdated what was `composed`.
+/// `None` if that has outdated what was `composed`, or the turn has failed.
 fn body_that_fits(
     setup: &TurnSetup,
     composed: Option<&Composed>,
@@ -226,42 +263,37 @@ fn body_that_fits(
     tuning: Tuning,
     window: usize,
 ) -> Result<Option<Vec<u8>>> {
-    let own_tools = tools::specs(setup.offer);
-    let encode = |ledger: &Ledger, pictures: &[String]| {
-        let cache_key = Digest::of(format!("{} {}", setup.confirmation, ledger.view().session_id));
+    let (model, own_tools) = (&setup.model, tools::specs(setup.offer));
+    let cache_key = Digest::of(format!("{} {}", setup.confirmation, ledger.view().session_id));
+    // Escaping makes text longer than it is counted, so once may not be enough.
+    let mut shortenings = 0..SHORTENINGS;
+    while composed.is_some() || brief(setup, ledger)? {
+        let conversation = ledger.conversation();
+        let own_system = conversation.briefing().map(Briefing::system).unwrap_or_default();
         let (system, mut messages, tools) = match composed {
             Some(Composed { system, messages, tools, .. }) => {
                 (system, messages.iter().map(Cow::Borrowed).collect(), tools)
             }
-            None => (&setup.system_prompt.text, ledger.conversation().messages(), &own_tools),
+            None => (&own_system, conversation.messages(), &own_tools),
         };
-        messages.extend(
-            (!pictures.is_empty()).then(|| Cow::Owned(Message::Pictures(pictures.to_vec()))),
-        );
-        let messages = &messages;
-        Prompt { system, messages, tools, cache_key: cache_key.hex() }.encode(&setup.model, tuning)
-    };
-    // A picture's bytes say nothing of its tokens, so they are not held against the window.
-    let pictures = ledger.conversation().pictures().to_vec();
-    let mut body = encode(ledger, &[]);
-    // Escaping makes text longer than it is counted, so once may not be enough.
-    for _ in 0..SHORTENINGS {
-        if body.len() <= window / 5 * 4 {
-            break;
+        messages.retain(|it| model.takes_images() || !matches!(**it, Message::Pictures(_)));
+        let body = Prompt { system, messages: &messages, tools, cache_key: cache_key.hex() }
+            .encode(model, tuning);
+        let weight = weight(&body, model, conversation);
+        if weight <= window / 5 * 4 || shortenings.next().is_none() {
+            return Ok(Some(body));
         }
-        let size = ledger.conversation().size();
-        let to_bytes = Some(size.saturating_sub(body.len() - window / 2).max(size / 4));
-        if !ledger.conversation().can_shorten(to_bytes) {
-            break;
+        let size = conversation.size();
+        let to_bytes = Some(size.saturating_sub(weight - window / 2).max(size / 4));
+        if !conversation.can_shorten(to_bytes) {
+            return Ok(Some(body));
         }
         ledger.commit(vec![Event::HistoryShortened { to_bytes }])?;
         if composed.is_some() {
-            return Ok(None);
+            break;
         }
-        body = encode(ledger, &[]);
     }
-    let has_pictures = !pictures.is_empty() && setup.model.takes_images();
-    Ok(Some(if has_pictures { encode(ledger, &pictures) } else { body }))
+    Ok(None)
 }
 
 /// By the policy as it is now, not as it was when the turn began.
@@ -285,7 +317,7 @@ fn clearance(setup: &TurnSetup, ledger: &Ledger) -> Result<(Grant, DataAccess)> 
         runner.confinement()?.refuse_exposed_supply(&grant)?;
     }
     let limits = setup.limits.within(&project.deployment()?.caps);
-    let obstacle = ledger.spending().obstacle(&limits);
+    let obstacle = ledger.spending().obstacle(&limits, &setup.model);
     obstacle
         .or_else(|| ledger.progress().obstacle(limits.steps_per_turn))
         .map_or(Ok((grant, access)), Err)

@@ -19,7 +19,7 @@ pub(crate) fn take_reply(
     setup: &TurnSetup,
     ledger: &mut Ledger,
 ) -> Result<Vec<Approved>> {
-    let Reply { text, calls, receipt, carried } = reply;
+    let Reply { text, calls, receipt, carried, .. } = reply;
     let redactor = setup.runner.redactor();
     let mut events = vec![Event::ModelReplied { text: redactor.text(&text), receipt, carried }];
     // Guidance that came while the model was writing has not been answered, or heeded.

@@ -1,5 +1,6 @@
 //! What a turn works with. It is read anew for each command that sets the turn going.
 
+use std::cell::Cell;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -9,18 +10,20 @@ use heartwood_exec::{Served, ServiceState};
 use heartwood_models::Route;
 use heartwood_project::engine::EngineChoice;
 use heartwood_project::{Limits, ModelSettings};
-use heartwood_protocol::{Handover, Result};
+use heartwood_protocol::{Digest, Event, Handover, PromptPart, Result};
 
+use crate::context::briefing::Briefing;
+use crate::context::conversation::Conversation;
 use crate::context::prompt;
-use crate::tools::Offer;
+use crate::tools::{self, Offer};
 
 pub(crate) struct TurnSetup {
     pub model: ModelSettings,
     pub route: Route,
     pub limits: Limits,
     pub engine: EngineChoice,
-    pub system_prompt: prompt::SystemPrompt,
-    /// As the prompt has it.
+    /// How the project stood when the turn began, until the model has been told.
+    pub untold: Cell<Option<Vec<PromptPart>>>,
     pub offer: Offer,
     pub confirmation: String,
     pub runner: Runner,
@@ -30,7 +33,7 @@ pub(crate) struct TurnSetup {
 
 impl TurnSetup {
     /// Rereads the settings, and takes the caller's key and environment. `old` gives it its scratch
-    /// folder, and within a turn its prompt, so that the model's cache of that stays good.
+    /// folder, and within a turn its tools.
     pub(crate) fn new(
         shared: &Arc<ServiceState>,
         handover: &Handover,
@@ -60,22 +63,39 @@ impl TurnSetup {
         };
         let register = project.register()?;
         let data = register.access(project.is_approved(&register, Some(model))?);
-        let (system_prompt, offer) = match old.filter(|old| !is_new_turn && old.offer.data == data)
-        {
-            Some(old) => (old.system_prompt.clone(), old.offer),
-            None => (prompt::current(&runner)?, Offer::new(&runner, data)),
+        let (untold, offer) = match old.filter(|old| !is_new_turn && old.offer.data == data) {
+            Some(old) => {
+                let untold = old.untold.take();
+                old.untold.set(untold.clone());
+                (untold, old.offer)
+            }
+            None => (Some(prompt::current(&runner)?), Offer::new(&runner, data)),
         };
         Ok(Self {
             model: model.clone(),
             route,
             limits: settings.limits,
             engine: project.engine()?,
-            system_prompt,
+            untold: Cell::new(untold),
             offer,
             confirmation: project.confirmation()?,
             runner,
             socket: on_same_route.and_then(|old| old.socket.clone()),
         })
+    }
+
+    /// What the model has to be told of the project before it is asked.
+    pub(crate) fn briefing(&self, conversation: &Conversation) -> Result<Option<Event>> {
+        let (model, tools) = (&self.model, serde_json::json!(tools::specs(self.offer)));
+        let basis =
+            Digest::of(format!("{} {} {} {tools}", model.base_url, model.id, model.is_roomy()));
+        let old = conversation.briefing();
+        let now = match self.untold.take() {
+            Some(now) => now,
+            None if old.is_some_and(|old| old.has_basis(&basis)) => return Ok(None),
+            None => prompt::current(&self.runner)?,
+        };
+        Ok(Briefing::event(old, basis, now))
     }
 
     /// What would refuse the request is left for the request to report, and to record.

@@ -36,7 +36,7 @@ pub(crate) async fn bounded(
     tokio::select! {
         reply = ask(&hear) => reply,
         () = full.notified() => {
-            Ok(Reply { text: heard.take(), calls: Vec::new(), receipt: Receipt::default(), carried: None })
+            Ok(Reply { text: heard.take(), calls: Vec::new(), receipt: Receipt::default(), carried: None, is_from_ollama: false })
         }
     }
 }

@@ -43,7 +43,11 @@ pub(super) fn run(context: &mut Context, command: Models) -> Result<Exit> {
             context.output.either(&report, || {
                 let name =
                     receipt.answered_by.as_ref().map(|name| format!(", and calls itself {name}"));
-                format!("{} answers{}.\n", render::model(model), name.unwrap_or_default())
+                format!(
+                    "{} answers{}.\nIt made a tool call.\n",
+                    render::model(model),
+                    name.unwrap_or_default()
+                )
             });
         }
         Models::Local(command) => return local_models::run(context, command),

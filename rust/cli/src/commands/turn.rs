@@ -50,6 +50,9 @@ pub(super) fn send(context: &Context, command: Command) -> Result<Exit> {
     });
     let view = view.inspect_err(|_| context.output.text(&transcript.end_line()))?;
     show(context, &view, !transcript.has_reply());
+    if let Some(spent) = present::usage::turn(&view).filter(|_| view.status == Status::Idle) {
+        context.output.text(&format!("{spent}\n"));
+    }
     Ok(if view.status == Status::Failed { Exit::Failed } else { Exit::Done })
 }
 

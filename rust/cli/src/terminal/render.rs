@@ -9,8 +9,8 @@ use heartwood_present::{Label, Tone};
 use heartwood_project::ModelSettings;
 use heartwood_protocol::visibility::Sees;
 use heartwood_protocol::{
-    Action, Change, Diagnostic, FileKind, Listed, Pending, PlanItem, PlanStatus, Purpose,
-    ReviewMode, SandboxTier, SessionId, Status, Usage, UsageTotal, VERSION, View,
+    Action, Change, Diagnostic, FileKind, Listed, Pending, PlanItem, PlanStatus, ReviewMode,
+    SandboxTier, SessionId, Status, VERSION, View,
 };
 use serde::Serialize;
 
@@ -169,22 +169,7 @@ pub(crate) fn plan(items: &[PlanItem]) -> String {
 }
 
 pub(crate) fn usage(view: &View) -> String {
-    let line = |(purpose, total): (&Purpose, &UsageTotal)| {
-        tokens(
-            if *purpose == Purpose::Specialist { "Specialists' tokens" } else { "Tokens" },
-            total.tokens,
-        )
-    };
-    view.usage.iter().filter(|(_, total)| total.tokens != Usage::default()).map(line).collect()
-}
-
-pub(super) fn tokens(
-    label: &str,
-    Usage { prompt_tokens, completion_tokens, cached_tokens }: Usage,
-) -> String {
-    format!(
-        "{label}: {prompt_tokens} sent ({cached_tokens} cached), {completion_tokens} received\n"
-    )
+    present::usage::lines(view).into_iter().map(|line| line + "\n").collect()
 }
 
 pub(crate) fn reply(text: &str) -> String {
@@ -293,7 +278,7 @@ fn card(number: usize, Action { preview, risk, risk_reason, .. }: &Action) -> St
             .iter()
             .map(|it| format!("   {DIM}{}{DIM:#}\n", safe::line(&present::checks::declared(it)))),
     );
-    let plan = preview.query.iter().flat_map(present::database::plan);
+    let plan = preview.query.as_deref().into_iter().flat_map(present::database::plan);
     text.extend(plan.map(|it| format!("   {}\n", safe::line(&it))));
     for script in &preview.scripts {
         text += &format!("   {}\n", safe::line(&present::data::script(script)));

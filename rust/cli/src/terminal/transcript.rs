@@ -145,7 +145,7 @@ impl Transcript {
                 self.has_reply = true;
                 let usage = usage
                     .map_or("The service did not count its tokens\n".to_owned(), |usage| {
-                        render::tokens("Tokens", usage)
+                        format!("Tokens: {}\n", present::usage::tokens(usage))
                     });
                 format!(
                     "\n{BOLD}{}{BOLD:#}\n  {}\n{DIM}{usage}{DIM:#}",

@@ -275,7 +275,7 @@ impl<'a> Checker<'a> {
         else {
             return plain;
         };
-        let mut reading = corrected();
+        let (mut reading, mut doubted) = (corrected(), Vec::new());
         for column in 0..table.width {
             let is_it = |name: &&String| {
                 crate::names::words(name) == crate::names::words(&reading.headings[column])
@@ -285,6 +285,15 @@ impl<'a> Checker<'a> {
             else {
                 continue;
             };
+            if role == Role::Unknown {
+                doubted.extend(reading.down(column).next().filter(|_| {
+                    !context
+                        .corrections
+                        .iter()
+                        .any(|it| it.table == number && it.column == column + 1)
+                }));
+                continue;
+            }
             for place in reading.down(column).filter(|it| {
                 plain.reading.cell(*it).lead().is_some() || !plain.reading.role(*it).is_understood()
             }) {
@@ -297,6 +306,9 @@ impl<'a> Checker<'a> {
             }
         }
         let mut explained = Examination::of(reading, self.rule, &self.variables);
+        for place in doubted {
+            explained.doubt(place, "may tell of one participant: nothing counts the distinct participants behind its column");
+        }
         let known = std::collections::HashSet::<_>::from_iter(
             explained.flags.iter().map(|it| (it.kind, it.place)),
         );

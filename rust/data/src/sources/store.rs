@@ -12,6 +12,8 @@ use walkdir::WalkDir;
 
 use super::files;
 
+/// Beside its stand-in: what it was made from.
+pub const ORIGIN: &str = "stage.json";
 pub(crate) const MAX_DATASETS: usize = 50;
 pub(crate) const LISTED_FILES: usize = 200;
 

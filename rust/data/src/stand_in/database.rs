@@ -11,7 +11,7 @@ use heartwood_protocol::{Code, Digest, Result, is_in};
 use serde::Deserialize;
 
 use super::dictionary::Dictionary;
-use crate::columns::column::{Column, Kind, Person, Values};
+use crate::columns::column::{Column, Kind, Level, Person, Values};
 use crate::columns::dates::DateFormat;
 use crate::names;
 use crate::profile::{Grain, Table, is_usually_public};
@@ -92,7 +92,7 @@ pub(super) fn settle(tables: &mut [SourceTable], wanted: &NewDataset) -> Result<
         let table = tables.iter_mut().find(|it| is_named(it, name)).ok_or_else(|| {
             Code::BadDataset.says(
                 format!("the database has no table `{name:.100}`"),
-                "name a reference table as the preview does, as in `--reference concept`",
+                "name it as the preview does, or leave `--reference` out",
             )
         })?;
         if let Some(column) = objection(table) {
@@ -170,8 +170,14 @@ pub(super) fn column(Field { name, value_type, .. }: &Field, is_key: bool) -> Co
     let may_lack = names::is_death(name)
         || names::mentions(name, "value")
         || names::is_end(name) && !names::mentions(name, "period valid");
+    let is_flag = kind == Kind::Integer && names::mentions(name, "flag");
+    let level = |value: &str| Level { value: value.to_owned(), percent: 50, ..Level::default() };
     Column {
         name: name.clone(),
+        values: Values {
+            levels: ["0", "1"].into_iter().filter(|_| is_flag).map(level).collect(),
+            ..Values::default()
+        },
         kind,
         is_typed: true,
         is_category,

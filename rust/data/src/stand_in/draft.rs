@@ -11,9 +11,9 @@ use heartwood_protocol::database::{Billing, SourceTable};
 use heartwood_protocol::{Code, Diagnostic, Digest, Result, wire};
 use serde::{Deserialize, Serialize};
 
-use crate::kept::ORIGIN;
 use crate::profile::{Profile, Table, Watcher, profile};
 use crate::sources::files::{self, Member};
+use crate::sources::store::ORIGIN;
 use crate::sources::store::{LISTED_FILES, MAX_DATASETS, files_folder, folder, is_name, replace};
 use crate::stand_in::dictionary::{Dictionary, Keeping};
 use crate::stand_in::invent::{self, Inventor, Written};

@@ -61,7 +61,11 @@ pub fn invent_result(
         Some(_) if shape.is_one_each => Grain::Everyone,
         Some(_) => Grain::Events,
     };
-    result.tables = vec![columns.iter().take(50).map(|it| it.name.to_lowercase()).collect()];
+    // The checks take these for what each participant has, which a summary's figures are not.
+    let is_figure = |it: Nature| it.is_count() || matches!(it, Nature::Estimate | Nature::Blend);
+    let variables =
+        shape.columns.iter().filter(|(_, it)| !(shape.is_summary() && is_figure(it.nature)));
+    result.tables = vec![variables.take(50).map(|(it, _)| it.name.to_lowercase()).collect()];
     let (file, layout) = (format!("{}.parquet", result.name), BASE64_STANDARD.encode(empty).into());
     let path = store::files_folder(project, &result.id).join(&file);
     let mut table = [Table {
@@ -86,12 +90,12 @@ pub fn invent_result(
 /// As its name and type make it, unless the statement says more.
 fn column((field, derivation): &(Field, Derivation)) -> Column {
     let Derivation { nature, literals, is_personal, origin } = derivation;
-    let is_person = *is_personal || names::numbers_people(&field.name) && *nature != Nature::Count;
+    let is_person = *is_personal || names::numbers_people(&field.name) && !nature.is_count();
     let mut column =
         database::column(field, is_person || names::is_key(&field.name) && *nature == Nature::Row);
     if is_person && column.kind.is_key() {
         (column.person, column.is_category) = (Some(Person::Own), false);
-    } else if *nature == Nature::Count {
+    } else if nature.is_count() {
         (column.values.range, column.missing) = (Some(COUNTS), None);
     } else if origin.is_none() && planting::admit(&column, literals).is_ok() {
         let mut seen = HashSet::new();

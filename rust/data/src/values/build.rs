@@ -73,8 +73,19 @@ impl Index {
                 built.map_err(storage("write", &path))?;
             }
         }
-        Self::open(&path).map_err(storage("read", &path))
+        let (index, result) =
+            (Self::open(&path).map_err(storage("read", &path))?, dataset.result.as_ref());
+        Ok(Self {
+            is_result: result.is_some(),
+            counts_people: result.is_some_and(counts_people),
+            ..index
+        })
     }
+}
+
+/// Whether it is known who has each of its values, or how many do. Then its common ones are kept too.
+fn counts_people(result: &QueryResult) -> bool {
+    result.participant.is_some() || result.counted.is_some()
 }
 
 fn build(
@@ -101,16 +112,16 @@ fn build(
     for Member { path, .. } in members.into_iter().flatten() {
         // One that cannot be opened as a table had no stand-in, and the researcher was told.
         let sources = formats::of_file(&path).and_then(|format| format.open(&path, false).ok());
-        for source in
-            sources.into_iter().flatten().filter(|it| !names::list_codes(&it.first_rows.names))
-        {
+        for source in sources.into_iter().flatten().filter(|it| {
+            result.is_some_and(|it| it.common.is_some()) || !names::list_codes(&it.first_rows.names)
+        }) {
             let before = rows;
             unread += u64::from(sightings.table(source, result, &mut rows).is_err());
             // The number of a summary's groups is no number of anyone.
             totals.extend(result.is_none_or(|it| it.common.is_none()).then_some(rows - before));
         }
     }
-    sightings.finish(rows, unread, totals)
+    sightings.finish(rows, unread, totals, result.is_some_and(counts_people))
 }
 
 struct Column {
@@ -121,10 +132,9 @@ struct Column {
 }
 
 impl Column {
-    fn of(first: &FirstRows, column: usize) -> Self {
+    fn of(first: &FirstRows, column: usize, name: &str) -> Self {
         let values = first.rows.iter().filter_map(|row| row.get(column));
-        let (values, name) =
-            (Vec::from_iter(values.filter(|it| !it.is_empty())), &first.names[column]);
+        let values = Vec::from_iter(values.filter(|it| !it.is_empty()));
         let is_varied = HashSet::from_iter(&values).len() * 2 > values.len();
         let kind = match () {
             () if names::is_identifier(name) || names::mentions(name, NAMES) => Kind::Name,
@@ -167,17 +177,31 @@ impl Sightings<'_> {
         let is_sought = |at: &usize| {
             Some(*at) != participant && !common.is_some_and(|it| it.contains(&first.names[*at]))
         };
-        let columns = Vec::from_iter((0..first.names.len()).map(|at| Column::of(&first, at)));
+        let columns = Vec::from_iter(first.names.iter().enumerate().map(|(at, name)| {
+            Column::of(&first, at, result.and_then(|it| it.origins.get(name)).unwrap_or(name))
+        }));
+        let (people, labels) = result
+            .and_then(|it| it.counted.as_ref())
+            .map_or((None, &[][..]), |(people, labels)| {
+                (first.names.iter().position(|it| it == people), labels)
+            });
         let (before, mut place) = (*rows, (0, *rows));
-        read(Reading::Whole(participant.as_slice()), &mut |batch| {
+        read(Reading::Whole(participant.or(people).as_slice()), &mut |batch| {
             let start = if place.0 == batch.fresh.start { place.1 } else { before };
             place = (batch.fresh.start, start + batch.rows() as u64);
             *rows = place.1;
             let holders =
                 participant.map_or_else(|| (start..place.1).collect(), |at| batch.hashes(at));
             for at in batch.fresh.clone().filter(is_sought) {
+                let people = people.filter(|_| labels.contains(&first.names[at]));
                 for (row, holder) in holders.iter().enumerate() {
-                    self.cell(batch.cell(at, row).trim(), &columns[at], *holder as u32);
+                    // Two groups may be of the same people, so a label has those of its largest.
+                    let count = people.map(|at| batch.cell(at, row).parse().unwrap_or(1));
+                    let holders =
+                        count.map_or(*holder..=*holder, |count: u64| 1..=count.clamp(1, COMMON));
+                    holders.for_each(|it| {
+                        self.cell(batch.cell(at, row).trim(), &columns[at], it as u32)
+                    });
                 }
             }
             // Its folder goes when the dataset is removed.
@@ -243,7 +267,13 @@ impl Sightings<'_> {
         }
     }
 
-    fn finish(self, rows: u64, unread: u64, totals: Vec<u64>) -> io::Result<PathBuf> {
+    fn finish(
+        self,
+        rows: u64,
+        unread: u64,
+        totals: Vec<u64>,
+        keeps_common: bool,
+    ) -> io::Result<PathBuf> {
         self.failure.map_or(Ok(()), Err)?;
         let path = self.folder.join(FILE);
         let (mut index, mut people) = (Writer::create(&path)?, 0);
@@ -273,7 +303,7 @@ impl Sightings<'_> {
                     value.chunk_by(|a, b| a.1 == b.1).count() as u64
                 };
                 people += u64::from(kind == Kind::Identifier);
-                if holders < COMMON {
+                if holders < COMMON || keeps_common {
                     index.add(Entry::new(value[0].0 & !0xff, kind, holders))?;
                 }
             }

@@ -13,7 +13,7 @@ const TOTALS: usize = 256;
 /// The mark, the number of rows, the number of tables that could not be read, and the totals.
 const FIRST_OFFSET: usize = 3 + TOTALS;
 const HEADER_WORDS: usize = FIRST_OFFSET + BUCKETS + 1;
-/// A value that so many have is not kept.
+/// Holders are counted no further, and a value that so many have is seldom kept.
 pub(super) const COMMON: u64 = 63;
 
 /// From the least telling.
@@ -83,7 +83,10 @@ impl Writer {
 }
 
 pub(crate) struct Index {
-    file: File,
+    pub(super) file: File,
+    /// It is of a query's result, which is only a part of its source.
+    pub(super) is_result: bool,
+    pub(super) counts_people: bool,
     /// In all its tables. No count of anything in it is greater.
     pub rows: u64,
     /// Every table that has a stand-in could be read again.
@@ -94,8 +97,14 @@ pub(crate) struct Index {
 
 impl Index {
     pub(super) fn open(path: &Path) -> io::Result<Self> {
-        let mut index =
-            Self { file: File::open(path)?, rows: 0, is_whole: false, totals: Vec::new() };
+        let mut index = Self {
+            file: File::open(path)?,
+            is_result: false,
+            counts_people: false,
+            rows: 0,
+            is_whole: false,
+            totals: Vec::new(),
+        };
         match index.words(0, FIRST_OFFSET as u64)?[..] {
             [mark, rows, unread, ref totals @ ..] if mark.to_le_bytes() == MAGIC => {
                 index.totals.extend(totals.iter().filter(|it| **it > 0));

@@ -4,7 +4,7 @@ use std::io;
 
 use heartwood_protocol::checks::ConcernKind;
 
-use super::index::{Entry, Index, Kind};
+use super::index::{COMMON, Entry, Index, Kind};
 use super::spelling::{self, LEAST_CHARS, PHRASE};
 use crate::names;
 
@@ -209,13 +209,25 @@ impl<'a> Search<'a> {
 
     fn flush(&mut self) {
         self.probes.sort_unstable_by_key(|probe| probe.key);
+        // One result may have once what another shows that many in the database have.
+        let mut common = std::collections::HashSet::new();
+        for (_, index) in self.indexes.iter().filter(|(_, index)| index.counts_people) {
+            let note = |probe: &Probe, entry: Entry| {
+                common.extend((entry.holders() > self.limit).then_some(probe.key))
+            };
+            let failure = index.find(&self.probes, |probe| probe.key, note).err();
+            self.failure = self.failure.take().or(failure);
+        }
         for (at, (_, index)) in self.indexes.iter().enumerate() {
             let note = |probe: &Probe, entry: Entry| {
                 let is_expected = matches!(
                     (self.sources[probe.source as usize].0.trust, entry.kind()),
                     (Trust::Label, Kind::Level) | (Trust::Heading, Kind::Record)
                 );
-                if entry.holders() <= self.limit && !is_expected {
+                let is_common = index.is_result
+                    && entry.kind() != Kind::Identifier
+                    && common.contains(&probe.key);
+                if entry.holders() <= self.limit.min(COMMON - 1) && !is_expected && !is_common {
                     let key = (entry.kind() != Kind::Identifier, probe.source, at);
                     let (first, count) = self.found.entry(key).or_insert((probe.part, 0));
                     (*first, *count) = (probe.part.min(*first), *count + 1);

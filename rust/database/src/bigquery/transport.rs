@@ -29,7 +29,7 @@ pub(super) struct Refusal {
     pub reason: String,
     pub message: String,
     /// One of our own, if BigQuery was not reached.
-    failure: Option<Diagnostic>,
+    failure: Option<Box<Diagnostic>>,
 }
 
 type Query<'a> = &'a [(&'a str, Option<String>)];
@@ -172,14 +172,14 @@ impl Refusal {
 
 impl From<Diagnostic> for Refusal {
     fn from(failure: Diagnostic) -> Self {
-        Self { reason: String::new(), message: String::new(), failure: Some(failure) }
+        Self { reason: String::new(), message: String::new(), failure: Some(failure.into()) }
     }
 }
 
 impl From<Refusal> for Diagnostic {
     fn from(Refusal { reason, message, failure }: Refusal) -> Self {
         let said = format!("BigQuery says: {message:.1000}");
-        failure.unwrap_or_else(|| match &*reason {
+        failure.map(|it| *it).unwrap_or_else(|| match &*reason {
             "authError" | "accessDenied" => Code::DatabaseLogin.says(
                 said,
                 "check that you may read the dataset, and run jobs in the project that GOOGLE_PROJECT names",

@@ -23,6 +23,8 @@ pub(super) struct Wire {
 enum Form {
     Plain(ValueType),
     Int16,
+    /// `char(n)`, whose padding the server itself ignores.
+    Padded,
     Jsonb,
     Uuid,
     Interval,
@@ -66,9 +68,7 @@ impl Wire {
                     (i64::from(modifier) - 4) >> 16,
                     (i64::from(modifier) - 4) & 0xffff,
                 ),
-                "text" | "varchar" | "bpchar" | "name" | "citext" | "json" | "xml" => {
-                    ValueType::Text
-                }
+                "text" | "varchar" | "name" | "citext" | "json" | "xml" => ValueType::Text,
                 "bytea" => ValueType::Bytes,
                 "date" => ValueType::Date,
                 "time" => ValueType::Time,
@@ -78,6 +78,7 @@ impl Wire {
                 other => {
                     let forms = [
                         ("int2", Form::Int16),
+                        ("bpchar", Form::Padded),
                         ("jsonb", Form::Jsonb),
                         ("uuid", Form::Uuid),
                         ("interval", Form::Interval),
@@ -97,7 +98,7 @@ impl Wire {
         match self.form {
             Form::Plain(plain) => plain,
             Form::Int16 => ValueType::Int32,
-            Form::Jsonb | Form::Uuid | Form::Interval => ValueType::Text,
+            Form::Padded | Form::Jsonb | Form::Uuid | Form::Interval => ValueType::Text,
         }
     }
 
@@ -125,7 +126,13 @@ impl Wire {
         Some(match self.form {
             Form::Plain(ValueType::Boolean) => Cell::Boolean(bytes != [0]),
             Form::Plain(ValueType::Int32) => Cell::Int32(int32()?),
-            Form::Plain(ValueType::Int64 | ValueType::Time) => Cell::Int64(int64()?),
+            Form::Plain(ValueType::Int64) => Cell::Int64(int64()?),
+            Form::Plain(ValueType::Time) => {
+                Cell::Int64(int64().filter(|it| *it < DAY_MICROSECONDS)?)
+            }
+            Form::Padded => Cell::Bytes(
+                &bytes[..bytes.iter().rposition(|it| *it != b' ').map_or(0, |at| at + 1)],
+            ),
             Form::Plain(ValueType::Float) => {
                 Cell::Float(f32::from_be_bytes(bytes.try_into().ok()?))
             }

@@ -42,7 +42,8 @@ const OTHERS: &str = "percent_rank cume_dist ntile grouping if row struct array 
     datetime_sub datetime_diff timestamp_add timestamp_sub timestamp_diff time_diff last_day week \
     make_date make_time make_timestamp make_interval justify_days justify_hours justify_interval \
     to_date to_timestamp timezone overlaps format_date format_datetime format_timestamp parse_date \
-    parse_datetime parse_timestamp unix_date unix_seconds date_from_unix_date timestamp_seconds";
+    parse_datetime parse_timestamp unix_date unix_seconds date_from_unix_date timestamp_seconds timestamp_millis \
+    timestamp_micros";
 
 /// The words of which their names are made.
 const TYPES: &str = "bool boolean smallint int integer bigint int2 int4 int8 int64 real float float4 float8 \

@@ -127,17 +127,64 @@ fn shape(sql: &str) -> ResultShape {
 
 #[test]
 fn only_groups_of_rows_make_a_summary() {
-    let cases: [(&str, &[Nature], bool); 10] = [
+    let cases: [(&str, &[Nature], bool); 21] = [
         (
             "SELECT sex, count(DISTINCT person_id), avg(sex) FROM person GROUP BY 1",
-            &[CountedGroup, Count, Estimate],
+            &[CountedGroup, People, Estimate],
             true,
         ),
         (
             "SELECT name, count(*), max(sex) FROM person GROUP BY name",
-            &[Group, Count, Extreme],
+            &[CountedGroup, People, Extreme],
             true,
         ),
+        ("SELECT code, count(*), avg(day) FROM visit GROUP BY 1", &[Group, Count, Blend], true),
+        (
+            "SELECT sex, count(DISTINCT v.person_id) FROM person p JOIN visit v ON p.person_id = v.person_id GROUP BY 1",
+            &[CountedGroup, People],
+            true,
+        ),
+        (
+            "SELECT a.name, count(DISTINCT b.person_id) FROM person a, person b GROUP BY 1",
+            &[Group, Count],
+            true,
+        ),
+        (
+            "SELECT code, count(DISTINCT person_id) FILTER (WHERE day > 1) FROM visit GROUP BY 1",
+            &[Group, Count],
+            true,
+        ),
+        (
+            "SELECT code, n FROM (SELECT code, count(DISTINCT person_id) people, count(*) n FROM visit GROUP BY 1) g",
+            &[Group, Count],
+            true,
+        ),
+        (
+            "SELECT code, people FROM (SELECT code, count(DISTINCT person_id) people FROM visit GROUP BY 1) g",
+            &[CountedGroup, People],
+            true,
+        ),
+        (
+            "SELECT m, n FROM (SELECT avg(sex) m FROM person WHERE name = 'x') a, (SELECT count(*) n FROM person) b",
+            &[Blend, People],
+            true,
+        ),
+        (
+            "SELECT count(*), avg(sex) FILTER (WHERE name = 'x'), avg(CASE WHEN name = 'x' THEN sex END), avg((sex > 1)::int) FROM person",
+            &[People, Blend, Blend, Estimate],
+            true,
+        ),
+        (
+            "SELECT count(*), percentile_cont(0.5) WITHIN GROUP (ORDER BY sex), percentile_cont(1) WITHIN GROUP (ORDER BY sex) FROM person",
+            &[People, Estimate, Extreme],
+            true,
+        ),
+        (
+            "SELECT count(*), avg(n) FROM (SELECT person_id, count(*) n FROM visit GROUP BY 1) v",
+            &[People, Estimate],
+            true,
+        ),
+        ("SELECT count(*) FROM visit WHERE person_id = 6", &[Row], false),
         (
             "SELECT 'all', count(*) FROM person UNION ALL SELECT 'seen', count(*) FROM visit",
             &[Constant, Count],
@@ -165,7 +212,7 @@ fn only_groups_of_rows_make_a_summary() {
             false,
         ),
         ("SELECT name, count(*) OVER () FROM person", &[Row, Row], false),
-        ("SELECT min(person_id), count(*) FROM person", &[Extreme, Count], false),
+        ("SELECT min(person_id), count(*) FROM person", &[Extreme, People], false),
     ];
     for (sql, natures, is_summary) in cases {
         let shape = shape(sql);

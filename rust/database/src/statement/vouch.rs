@@ -68,7 +68,7 @@ impl Walk<'_> {
         }
         let Some(table) = self.source.table(name) else {
             return Break(format!(
-                "`{:.200}` is no table of this source, and no other can be read; give a table's name alone, as the source lists it",
+                "`{:.200}` is no table of this source, and no other can be read; give a table's name alone, as the source lists it, and in PostgreSQL in double quotes if it has capitals",
                 name.to_string()
             ));
         };

@@ -8,9 +8,9 @@ use heartwood_project::{Project, ReleaseHistory};
 use heartwood_protocol::provenance::{Fingerprint, Provenance, Step, Used};
 use heartwood_protocol::{Actor, Code, Result};
 
+use super::again::Earlier;
 use super::records::{self, Recorded};
 use crate::action::notebook;
-use crate::real::Earlier;
 use crate::real::scripts::is_code;
 use crate::trace::fingerprint::{self, are_same, is_current};
 

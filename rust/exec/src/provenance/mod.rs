@@ -1,6 +1,7 @@
 //! Where a file came from: traces lead back from a file to its steps, and those can be run again in a
 //! copy.
 
+mod again;
 mod lineage;
 mod records;
 mod released;

@@ -10,8 +10,8 @@ use heartwood_protocol::{
     SessionId, SetId, Verdict,
 };
 
+use super::again::Earlier;
 use crate::action::Call;
-use crate::real::Earlier;
 
 #[derive(Clone)]
 pub(super) struct Recorded {

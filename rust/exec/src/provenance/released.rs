@@ -8,9 +8,9 @@ use heartwood_protocol::data::Output;
 use heartwood_protocol::provenance::{Mismatch, Reproduction};
 use heartwood_protocol::{Digest, Result};
 
+use super::again::again;
 use super::lineage::Lineage;
 use super::reproduce::listed;
-use crate::real::again;
 use crate::trace::fingerprint;
 use crate::{Caller, ServiceState};
 

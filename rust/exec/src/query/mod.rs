@@ -127,7 +127,9 @@ impl Declared {
         let database =
             Database::connect(&self.address, self.billing.as_ref(), &handover.login).await?;
         let checked = database.check(judged, &self.tables).await?;
-        Ok(Ready { source: self, database, checked, statement })
+        let ready = Ready { source: self, database, checked, statement };
+        spending::settle(shared, &ready).await?;
+        Ok(ready)
     }
 }
 

@@ -171,7 +171,10 @@ impl Query {
     fn result(&self, shared: &ServiceState, ready: &Ready) -> Result<Dataset> {
         let dataset =
             kept::new(&shared.project, &self.call.name, shared.project.register()?.generation())?;
-        Ok(Dataset { result: Some(heartwood_data::query_result(&ready.checked.shape)), ..dataset })
+        Ok(Dataset {
+            result: Some(heartwood_data::query_result(&ready.checked.shape, &ready.source.tables)),
+            ..dataset
+        })
     }
 
     fn started(&self, run: &Run) -> ProjectEvent {
@@ -203,13 +206,14 @@ pub(crate) async fn again<'a>(
     let ready = super::Declared::find(shared, &call.source)?
         .check(shared, &caller.handover, &call.sql, false)
         .await?;
+    let most_bytes = super::spending::last_allowed(&shared.project, &ready)?;
     let (handover, asker) = (caller.handover.clone(), Asker::Researcher(caller.actor.clone()));
-    let query = Query { call, handover, asker, job: JobName::random(), most_bytes: None };
+    let query = Query { call, handover, asker, job: JobName::random(), most_bytes };
     let dataset = query.result(shared, &ready)?;
     let (held, guard) = shared.begin_run(query.record(&ready))?;
     under_way.push(guard);
     shared.project_log.note(query.started(&held.run)).inspect_err(|_| drop(held.discard()))?;
-    Ok((fetch(shared, &ready, (held, dataset.clone()), None, &|_| {}, stop).await?, dataset))
+    Ok((fetch(shared, &ready, (held, dataset.clone()), most_bytes, &|_| {}, stop).await?, dataset))
 }
 
 /// Fills the dataset, or else says why not in the quarantine.

@@ -1,12 +1,12 @@
 //! What BigQuery may charge for, by the project's record. A job counts in full until its bill is known.
 
-use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use heartwood_database::{Estimate, Sink, Terms};
 use heartwood_project::{Project, Store};
-use heartwood_protocol::database::Cost;
+use heartwood_protocol::database::{Billing, Cost};
 use heartwood_protocol::local::size;
 use heartwood_protocol::{Code, Digest, ProjectEvent, Result, random_hex};
 
@@ -25,12 +25,27 @@ const LOOKUP_TIME: Duration = Duration::from_secs(30);
 /// BigQuery keeps a result for a day.
 const RESULT_LIFE: jiff::SignedDuration = jiff::SignedDuration::from_hours(20);
 
+/// The jobs that this service is waiting for.
+fn under_way() -> MutexGuard<'static, BTreeSet<String>> {
+    static JOBS: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    JOBS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+struct UnderWay(String);
+
+impl Drop for UnderWay {
+    fn drop(&mut self) {
+        under_way().remove(&self.0);
+    }
+}
+
 struct Charge {
     statement: Digest,
     bytes: u64,
     is_lookup: bool,
-    /// Its end was never seen, and its result may still be fetched.
+    /// Its result was lost, and may still be fetched.
     is_open: bool,
+    unsettled: Option<Billing>,
 }
 
 /// By the job's id.
@@ -40,15 +55,45 @@ fn charges(project: &Project) -> Result<BTreeMap<String, Charge>> {
         ProjectEvent::QuerySent { job, statement, most_bytes, is_lookup } => {
             let age =
                 stamped.occurred_at.parse().map(|at| jiff::Timestamp::now().duration_since(at));
-            let is_open = age.is_ok_and(|age| age < RESULT_LIFE);
-            charges.insert(job, Charge { statement, bytes: most_bytes, is_lookup, is_open });
+            let is_open = age.is_ok_and(|age| age < RESULT_LIFE) && !under_way().contains(&job);
+            charges.insert(
+                job,
+                Charge { statement, bytes: most_bytes, is_lookup, is_open, unsettled: None },
+            );
         }
-        ProjectEvent::QueryBilled { job, bytes } => {
-            charges.entry(job).and_modify(|it| (it.bytes, it.is_open) = (bytes, false));
+        ProjectEvent::QueryBilled { job, bytes, unsettled } => {
+            charges
+                .entry(job)
+                .and_modify(|it| (it.bytes, it.is_open, it.unsettled) = (bytes, false, unsettled));
         }
         _ => {}
     })?;
     Ok(charges)
+}
+
+/// The most that this statement was allowed to cost when it last ran.
+pub(super) fn last_allowed(project: &Project, ready: &Ready) -> Result<Option<u64>> {
+    let mut allowed = None;
+    Store::project(project).events(|stamped| match stamped.event {
+        ProjectEvent::QuerySent { statement, most_bytes, .. } if statement == ready.statement => {
+            allowed = Some(most_bytes)
+        }
+        _ => {}
+    })?;
+    Ok(allowed)
+}
+
+/// Asks what the jobs that were stopped have cost. BigQuery takes a while to say.
+pub(super) async fn settle(shared: &ServiceState, ready: &Ready) -> Result<()> {
+    let Some(billing) = &ready.source.billing else { return Ok(()) };
+    for (job, charge) in charges(&shared.project)? {
+        if charge.unsettled.as_ref() == Some(billing)
+            && let Some(bytes) = ready.database.billed(&job).await
+        {
+            shared.project_log.note(ProjectEvent::QueryBilled { job, bytes, unsettled: None })?;
+        }
+    }
+    Ok(())
 }
 
 /// `None` where queries are not charged for.
@@ -125,14 +170,18 @@ fn reserve(
         .into_iter()
         .find(|(_, it)| it.is_open && it.statement == ready.statement)
     {
-        Some((job, lost)) => Ok(Terms { job, most_bytes: terms.most_bytes.min(lost.bytes), time }),
+        Some((job, lost)) => {
+            terms = Terms { job, most_bytes: terms.most_bytes.min(lost.bytes), time }
+        }
         None => {
             let (job, statement) = (terms.job.clone(), ready.statement.clone());
             let sent =
                 ProjectEvent::QuerySent { job, statement, most_bytes: terms.most_bytes, is_lookup };
-            shared.project_log.note(sent).map(|()| terms)
+            shared.project_log.note(sent)?;
         }
     }
+    under_way().insert(terms.job.clone());
+    Ok(terms)
 }
 
 impl Ready {
@@ -145,6 +194,7 @@ impl Ready {
         stop: impl Future<Output = ()>,
     ) -> Result<()> {
         let terms = reserve(shared, self, shown, is_lookup)?;
+        let _under_way = UnderWay(terms.job.clone());
         let (ran, is_cut) = tokio::select! {
             biased;
             () = stop => (Err(crate::waiting::stopped()), true),
@@ -161,10 +211,17 @@ impl Ready {
             false => Ok(()),
         };
         let is_over = is_charged && (is_cut || ran.is_ok());
-        let billed = self.database.billed(&terms.job).await.or(is_over.then_some(terms.most_bytes));
-        if let Some(bytes) = billed {
+        let billed = self.database.billed(&terms.job).await;
+        // One that failed is free. If it was only the fetching that failed, the job stays open.
+        if is_over || billed == Some(0) {
+            let unsettled = self.source.billing.clone().filter(|_| billed.is_none());
+            let bytes = billed.unwrap_or(terms.most_bytes);
             // The result is worth more than the note, without which the job only counts in full.
-            let _ = shared.project_log.note(ProjectEvent::QueryBilled { job: terms.job, bytes });
+            let _ = shared.project_log.note(ProjectEvent::QueryBilled {
+                job: terms.job,
+                bytes,
+                unsettled,
+            });
         }
         match cancelled {
             Err(error) if is_cut => Err(error.code.says(

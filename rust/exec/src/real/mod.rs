@@ -4,7 +4,6 @@
 //! before the real work starts, and that can only fill its quarantine and the datasets that it keeps.
 //! It never runs beside an action with which it shares a lock, a pipe or a port.
 
-mod again;
 mod rehearsal;
 pub mod scripts;
 pub mod stage;
@@ -25,7 +24,6 @@ use heartwood_protocol::{
 use heartwood_sandbox::{Scratch, Stream};
 use heartwood_visibility::{Subject, Visibility};
 
-pub(crate) use self::again::{Earlier, again};
 use self::rehearsal::Rehearsal;
 use self::stage::Origin;
 pub(crate) use self::under_way::UnderWay;
@@ -127,7 +125,7 @@ impl RealRun<'_> {
         Ok(Begun { before: held.run, after })
     }
 
-    fn admit(&self, shared: &ServiceState) -> Result<()> {
+    pub(crate) fn admit(&self, shared: &ServiceState) -> Result<()> {
         let terms = shared.project.terms()?;
         if !shared.sandbox.report.is_proven() {
             return Err(clearance::no_sandbox());
@@ -142,7 +140,7 @@ impl RealRun<'_> {
         shared.jobs.refuse_beside("a run on the real data")
     }
 
-    fn record(&self, project: &Project) -> Run {
+    pub(crate) fn record(&self, project: &Project) -> Run {
         let is_here = self.job.is_some() && self.call.work.slurm.is_none();
         let platform = project.deployment().map(|it| it.platform()).unwrap_or_default();
         let proposed =
@@ -233,7 +231,7 @@ impl RealRun<'_> {
     }
 
     /// Makes the copy that the real work runs in, and holds its code to what the review showed.
-    fn order(
+    pub(crate) fn order(
         &self,
         shared: &ServiceState,
         scratch: &Scratch,
@@ -326,7 +324,7 @@ impl RealRun<'_> {
             .map_err(|error| error.about(file.as_str()))
     }
 
-    fn started(&self, order: &RealOrder, needs: Vec<(String, Digest)>) -> ProjectEvent {
+    pub(crate) fn started(&self, order: &RealOrder, needs: Vec<(String, Digest)>) -> ProjectEvent {
         let (actor, action) = match &self.starter {
             Starter::Researcher(actor) => (Some(actor.clone()), None),
             Starter::Agent(by, _) => (None, Some((by.session_id.clone(), by.action))),
@@ -344,7 +342,7 @@ impl From<Diagnostic> for NotBegun {
 }
 
 /// In the service, once the jobs that it needs have ended and it has the project to itself.
-async fn work_here(
+pub(crate) async fn work_here(
     shared: &ServiceState,
     order: &RealOrder,
     scratch: &Scratch,

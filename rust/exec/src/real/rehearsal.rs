@@ -21,7 +21,7 @@ use crate::run::describe;
 use crate::trace::Watch;
 use crate::workplace::Workplace;
 
-pub(super) struct Rehearsal {
+pub(crate) struct Rehearsal {
     /// How it ended, as a clause that follows its name.
     pub ending: String,
     /// What the model is told, if it failed.

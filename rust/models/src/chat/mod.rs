@@ -4,4 +4,4 @@ mod request;
 mod stream;
 
 pub(crate) use request::encode;
-pub(crate) use stream::take_event;
+pub(crate) use stream::{take_event, worth_carrying};

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use heartwood_project::ModelSettings;
+use heartwood_project::{Effort, ModelSettings};
 use heartwood_protocol::{Digest, ToolCallMode};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -16,19 +16,24 @@ use crate::{Message, Prompt, ToolCall, Tuning, text_calls};
 #[derive(Serialize)]
 struct Body<'a> {
     model: &'a str,
-    messages: Vec<Turn<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     temperature: Option<f64>,
     stream: bool,
     stream_options: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_effort: Option<Effort>,
+    messages: Vec<Turn<'a>>,
 }
 
 #[derive(Default, Serialize)]
 struct Turn<'a> {
     role: &'static str,
     content: Option<Content<'a>>,
+    /// DeepSeek refuses a call that comes back without it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_content: Option<&'a str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tool_calls: Vec<Call<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -83,6 +88,9 @@ pub(crate) fn encode(prompt: &Prompt, model: &ModelSettings, tuning: Tuning) -> 
                 json!({ "google": { "thought_signature": "skip_thought_signature_validator" } });
             first.extra_content.get_or_insert(excuse);
         }
+        if tuning.excuses_unreasoned_calls && turn.role == "assistant" {
+            turn.reasoning_content.get_or_insert_default();
+        }
         match (messages.last_mut(), &turn.content) {
             // Several templates insist that the user and the assistant take turns.
             (
@@ -99,6 +107,7 @@ pub(crate) fn encode(prompt: &Prompt, model: &ModelSettings, tuning: Tuning) -> 
         messages,
         tools,
         temperature: model.temperature,
+        reasoning_effort: tuning.effort,
         stream: true,
         stream_options: json!({ "include_usage": true }),
     };
@@ -114,7 +123,7 @@ impl<'a> Turn<'a> {
     /// from `tool_calls`, and the model, not seeing what it did, would do it again.
     fn of(message: &'a Message, model: &ModelSettings, all_text: bool) -> Self {
         match message {
-            Message::User(text) => Self::saying("user", text.into()),
+            Message::User(text) | Message::Notice(text) => Self::saying("user", text.into()),
             Message::Pictures(pictures) => {
                 let part = |digits: &String| json!({ "type": "image_url", "image_url": { "url": picture_address(digits) } });
                 let parts = [json!({ "type": "text", "text": PICTURES })]
@@ -131,9 +140,18 @@ impl<'a> Turn<'a> {
             {
                 Self::saying("assistant", text_calls::write_calls(text, calls).into())
             }
+            // Claude's way to end a turn, which other services refuse.
+            Message::Assistant { text, calls, .. } if text.is_empty() && calls.is_empty() => {
+                Self::saying("assistant", "(no answer)".into())
+            }
             Message::Assistant { text, calls, .. } => Self {
                 role: "assistant",
-                content: (!text.is_empty() || calls.is_empty()).then(|| Content::Text(text.into())),
+                content: (!text.is_empty()).then(|| Content::Text(text.into())),
+                // Heartwood's own models have small windows, and do without.
+                reasoning_content: message
+                    .carried_for(model)
+                    .filter(|_| !model.is_local())
+                    .and_then(|items| items.last()?.as_str()),
                 tool_calls: calls
                     .iter()
                     .enumerate()
@@ -160,7 +178,7 @@ impl<'a> Call<'a> {
         Self {
             id: short(&call.id),
             function,
-            extra_content: extra.filter(|extra| !extra.is_null()).cloned(),
+            extra_content: extra.filter(|extra| extra.is_object()).cloned(),
         }
     }
 }

@@ -13,6 +13,7 @@ struct Chunk {
     error: Option<Value>,
     object: Option<String>,
     model: Option<Value>,
+    system_fingerprint: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -61,6 +62,7 @@ pub(crate) fn take_event(reply: &mut Draft, event: &[u8]) -> Result<(), ModelErr
     let counted = |counts| usage(&counts, "prompt_tokens", "completion_tokens");
     reply.usage = chunk.usage.and_then(counted).or(reply.usage);
     reply.name_model(&chunk.model.unwrap_or_default());
+    reply.is_from_ollama |= chunk.system_fingerprint.is_some_and(|it| it == "fp_ollama");
     let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(()) };
     reply.has_begun = true;
     match choice.finish_reason.as_deref() {
@@ -69,6 +71,19 @@ pub(crate) fn take_event(reply: &mut Draft, event: &[u8]) -> Result<(), ModelErr
         Some(reason) => reply.stop(reason),
     }
     choice.delta.or(choice.message).map_or(Ok(()), |delta| take_delta(reply, delta))
+}
+
+/// What came with each of the `calls`, and after those the reasoning.
+pub(crate) fn worth_carrying(
+    mut extras: Vec<Value>,
+    reasoning: String,
+    calls: usize,
+) -> Vec<Value> {
+    if !reasoning.is_empty() {
+        extras.resize(calls, Value::Null);
+        extras.push(reasoning.into());
+    }
+    extras
 }
 
 fn take_delta(reply: &mut Draft, delta: Delta) -> Result<(), ModelError> {
@@ -80,6 +95,7 @@ fn take_delta(reply: &mut Draft, delta: Delta) -> Result<(), ModelError> {
         None => {}
     }
     reply.say(&delta.refusal.unwrap_or_default());
+    reply.reasoning.extend(delta.reasoning_content.as_ref().and_then(Value::as_str));
     for reasoning in [delta.reasoning, delta.reasoning_content].iter().flatten() {
         reply.written += reasoning.as_str().map_or(1, str::len);
     }

@@ -116,6 +116,7 @@ pub struct CapRules {
     pub session_steps: Option<u32>,
     #[serde(deserialize_with = "toml_file::some_amount")]
     pub session_tokens: Option<u32>,
+    pub session_dollars: Option<heartwood_protocol::Dollars>,
     #[serde(deserialize_with = "toml_file::some_amount")]
     pub query_seconds: Option<u32>,
     #[serde(deserialize_with = "toml_file::some_amount")]

@@ -43,6 +43,12 @@ impl Endpoint {
         self.0.as_ref().map_or(LOCAL.to_owned(), |url| url.origin().ascii_serialization())
     }
 
+    pub(crate) fn is_azure_openai(&self) -> bool {
+        let domains = [".openai.azure.com", ".cognitiveservices.azure.com", ".openai.azure.us"];
+        let host = self.0.as_ref().and_then(Url::host_str);
+        host.is_some_and(|host| domains.iter().any(|domain| host.ends_with(domain)))
+    }
+
     pub fn is_encrypted(&self) -> bool {
         self.0.as_ref().is_some_and(|url| url.scheme() == "https")
     }

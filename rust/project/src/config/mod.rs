@@ -5,6 +5,7 @@ pub(crate) mod database;
 pub(crate) mod deployment;
 pub(crate) mod endpoint;
 pub mod engine;
+pub(crate) mod family;
 pub(crate) mod host_rule;
 pub(crate) mod past;
 pub(crate) mod python_state;

@@ -322,6 +322,12 @@ impl Project {
         });
         let mut service = match (known, given) {
             (Some(known), _) => known,
+            // Its newest models take tools on chat completions only if they are kept from reasoning.
+            (None, Some(base_url))
+                if base_url.is_azure_openai() && source.api() != Api::Messages =>
+            {
+                Service { source, base_url, api: Api::Responses }
+            }
             (None, Some(base_url)) => Service { source, base_url, api: source.api() },
             (None, None)
                 if source == ModelSource::Custom && policy.unlisted() != Unlisted::Deny =>

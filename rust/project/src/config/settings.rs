@@ -4,17 +4,22 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 use std::time::Duration;
 
-use heartwood_protocol::{Api, Code, ModelChoice, ModelSource, Result, ToolCallMode};
+use heartwood_protocol::{
+    Api, Code, Dollars, ModelChoice, ModelSource, Prices, Result, ToolCallMode,
+};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use toml_edit::Value;
 
 use crate::config::deployment::CapRules;
+use crate::config::family::{Effort, Family};
 use crate::disk::private::{Kind, present, write_private};
 use crate::disk::toml_file::{self, amount, between, mistake, some_amount};
 use crate::{Endpoint, Service};
 
 const SMALLEST_WINDOW: u32 = 2000;
+/// From here, a long prompt takes little of it.
+const ROOMY_WINDOW: u32 = 64_000;
 const LARGEST_WINDOW: u32 = 100_000_000;
 
 pub(crate) const FILE: &str = "config.toml";
@@ -61,6 +66,9 @@ pub struct ModelSettings {
     pub temperature: Option<f64>,
     /// Whether it is sent a notebook's plots. `None` is yes for OpenAI and Anthropic.
     images: Option<bool>,
+    /// `None` is [`Self::usual_effort`].
+    pub reasoning_effort: Option<Effort>,
+    pub prices: Option<Prices>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -72,6 +80,7 @@ pub struct Limits {
     pub session_steps: Option<u32>,
     #[serde(deserialize_with = "some_amount")]
     pub session_tokens: Option<u32>,
+    pub session_dollars: Option<Dollars>,
     #[serde(deserialize_with = "between::<_, 0, 10>")]
     pub model_retries: u32,
     /// How long a command may run when the model names no timeout.
@@ -114,6 +123,7 @@ impl Default for Limits {
             steps_per_turn: 2000,
             session_steps: None,
             session_tokens: None,
+            session_dollars: None,
             model_retries: 3,
             action: ten_minutes,
             model_silence: ten_minutes,
@@ -139,6 +149,7 @@ impl Limits {
             memory_mb: self.memory_mb.into_iter().chain(caps.memory_mb).min(),
             session_steps: self.session_steps.into_iter().chain(caps.session_steps).min(),
             session_tokens: self.session_tokens.into_iter().chain(caps.session_tokens).min(),
+            session_dollars: self.session_dollars.into_iter().chain(caps.session_dollars).min(),
             processes: lower(self.processes, caps.processes),
             file_mb: lower(self.file_mb, caps.file_mb),
             output_mb: lower(self.output_mb, caps.output_mb),
@@ -228,6 +239,8 @@ impl ModelSettings {
             tool_calls,
             temperature: None,
             images: None,
+            reasoning_effort: None,
+            prices: None,
         })
     }
 
@@ -250,6 +263,16 @@ impl ModelSettings {
     /// In tokens, where it is known. The current models of every named source have 128,000 or more.
     pub fn window(&self) -> Option<u32> {
         self.context_tokens.or(self.source.address().map(|_| 128_000))
+    }
+
+    /// Whether it has room for all that is worth telling it.
+    pub fn is_roomy(&self) -> bool {
+        self.window().map_or(Family::of(&self.id).is_some(), |tokens| tokens >= ROOMY_WINDOW)
+    }
+
+    /// What suits its family, if that is known.
+    pub fn usual_effort(&self) -> Option<Effort> {
+        Family::of(&self.id)?.effort(self.api())
     }
 
     pub fn choice(&self) -> ModelChoice {
@@ -295,7 +318,11 @@ pub(crate) fn store_model(file: &Path, model: &ModelSettings) -> Result<()> {
         ("context_tokens", model.context_tokens.map(|tokens| i64::from(tokens).into())),
         ("tool_calls", Some(model.tool_calls.name().into())),
     ];
-    store(file, "model", values)
+    // These were set for the model that was connected then.
+    let old = Settings::parse(&read(file)?, file)?.model;
+    let is_other = old.is_some_and(|old| old.id != model.id);
+    let lapsed = ["prices", "reasoning_effort"].into_iter().filter(|_| is_other);
+    store(file, "model", values.into_iter().chain(lapsed.map(|key| (key, None))))
 }
 
 pub(crate) fn store_signer(file: &Path, profile: Option<&str>) -> Result<()> {

@@ -7,9 +7,11 @@ use heartwood_agent::{IdleWorker, model_call, subscription};
 use heartwood_exec::LocalModel;
 use heartwood_exec::launch::confinement;
 use heartwood_inference::Store;
-use heartwood_models::{Keys, Message, ModelError, Prompt, Route, Tuning, keyring};
+use heartwood_models::{
+    Keys, Message, ModelError, Prompt, Reply, Route, ToolSpec, Tuning, keyring,
+};
 use heartwood_planner::catalog;
-use heartwood_project::{Grant, Project};
+use heartwood_project::{Grant, ModelSettings, Project};
 use heartwood_protocol::engine::SUBSCRIPTION_MODELS;
 use heartwood_protocol::methods::{
     ChooseModel, DeleteSavedKey, ForgetKey, Handle, ListModels, Models, ProbeModels, SignIn,
@@ -22,8 +24,22 @@ use heartwood_protocol::{
 
 use super::{Call, Standalone};
 
-/// All that a validation sends.
-const VALIDATION: [&str; 2] = ["This is a test of the connection.", "Reply with the word OK."];
+const CONFIRM: &str = "confirm";
+
+/// All that a validation sends. It is put as a turn's request is, so that it fails where a turn would.
+fn validation(model: &ModelSettings, tuning: Tuning) -> Vec<u8> {
+    let parameters = serde_json::json!({
+        "type": "object", "properties": { "word": { "type": "string" } }, "required": ["word"],
+    });
+    let question = "Call the tool confirm with the word OK.".to_owned();
+    Prompt {
+        system: "This is a test of the connection.",
+        messages: &[Cow::Owned(Message::User(question))],
+        tools: &[ToolSpec { name: CONFIRM, description: "Confirm the connection.", parameters }],
+        cache_key: "validation",
+    }
+    .encode(model, tuning)
+}
 
 impl Handle<ChooseModel> for Call {
     async fn handle(self, ChooseModel { model, remember }: ChooseModel) -> Result<()> {
@@ -114,16 +130,6 @@ impl Handle<ValidateModel> for Call {
         let model = served.as_ref().map_or(model, |served| &served.model);
         confinement::refuse_exposed_supply(&service.shared.project, &grant, &caller.handover)?;
         keys.accept(&grant.service, &caller.handover);
-        let [system, question] = VALIDATION;
-        let messages = &[Cow::Owned(Message::User(question.to_owned()))];
-        let body = Prompt { system, messages, tools: &[], cache_key: "validation" }
-            .encode(model, Tuning::brief());
-        service.shared.project_log.note(ProjectEvent::ModelRequested(model_call(
-            model,
-            Purpose::Validation,
-            grant.rule,
-            body.len(),
-        )))?;
         let route = match &served {
             Some(served) => Route::through(grant.service.clone(), &served.socket),
             None => Route::new(grant.service.clone()),
@@ -131,8 +137,19 @@ impl Handle<ValidateModel> for Call {
         let way =
             (&*service.shared, &route.map_err(|error| error.diagnostic())?, &IdleWorker::default());
         let manner = (model.tool_calls, settings.limits.model_silence);
-        let reply = subscription::complete(way, &grant, body, manner, drop).await;
-        let receipt = reply.map_err(|failure| failure.error.diagnostic())?.receipt;
+        let mut tuning = Tuning::new(model);
+        let Reply { calls, receipt, .. } = loop {
+            let body = validation(model, tuning);
+            let call = model_call(model, Purpose::Validation, grant.rule, body.len());
+            service.shared.project_log.note(ProjectEvent::ModelRequested(call))?;
+            match subscription::complete(way, &grant, body, manner, drop).await {
+                Err(failure) if tuning.adapt(&failure.error) => {}
+                reply => break reply.map_err(|failure| failure.error.diagnostic())?,
+            }
+        };
+        if !calls.iter().any(|call| call.name == CONFIRM && call.arguments.is_some()) {
+            return Err(ModelError::NoToolCall.diagnostic());
+        }
         service
             .shared
             .project_log

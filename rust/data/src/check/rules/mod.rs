@@ -98,7 +98,7 @@ impl<'a> Examination<'a> {
         self.flags.push(Flag { kind: Some(kind), place: Some(place), what });
     }
 
-    fn doubt(&mut self, place: Place, what: impl Into<String>) {
+    pub(super) fn doubt(&mut self, place: Place, what: impl Into<String>) {
         self.flags.push(Flag { kind: None, place: Some(place), what: what.into() });
     }
 

@@ -2,15 +2,17 @@
 //!
 //! The stand-in is made from this, and the checks lean on it. What is not understood is a row's own.
 
+mod people;
+
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use heartwood_protocol::database::{Derivation, Nature};
 use heartwood_protocol::is_in;
 use sqlparser::ast::{
-    BinaryOperator, Distinct, DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr,
-    FunctionArguments, GroupByExpr, Ident, InTarget, Query, Select, SelectItem, SetExpr,
-    TableAlias, TableFactor, TableWithJoins, Value, visit_expressions,
+    BinaryOperator, Distinct, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments,
+    GroupByExpr, Ident, InTarget, Query, Select, SelectItem, SetExpr, TableAlias, TableFactor,
+    TableWithJoins, Value, visit_expressions,
 };
 
 use super::{Source, function_name, harmless};
@@ -23,6 +25,8 @@ const MOST_COLUMNS: usize = 10_000;
 pub(super) struct Relation {
     pub columns: Vec<(String, Derivation)>,
     pub is_one_each: bool,
+    /// It does not merely seem so.
+    is_surely_one_each: bool,
     pub is_one_row: bool,
     /// Joining it adds no rows, as far as is known.
     is_list: bool,
@@ -110,12 +114,29 @@ fn is_aggregate(expr: &Expr) -> bool {
     matches!(expr, Expr::Function(it) if it.over.is_none() && harmless::is_aggregate(&function_name(&it.name)))
 }
 
+fn makes_rows(expr: &Expr) -> bool {
+    has(
+        expr,
+        |it| matches!(it, Expr::Function(it) if is_in(harmless::TABLES, &function_name(&it.name))),
+    )
+}
+
+/// A median or a quartile, as against a percentile near either end.
+fn is_middle(function: &Function) -> bool {
+    let share = arguments(function).next().and_then(literal).and_then(|it| it.parse::<f64>().ok());
+    function_name(&function.name).starts_with("percentile_")
+        && share.is_some_and(|it| (0.25..=0.75).contains(&it))
+}
+
 /// A value that is one or the other.
 fn either(mut first: Derivation, other: Derivation) -> Derivation {
     first.literals.extend(other.literals);
     first.literals.truncate(MOST_LITERALS);
     Derivation {
-        nature: first.nature.max(other.nature),
+        nature: match first.nature.max(other.nature) {
+            Nature::People if first.nature != other.nature => Nature::Count,
+            nature => nature,
+        },
         origin: first.origin.or(other.origin),
         is_personal: first.is_personal || other.is_personal,
         ..first
@@ -125,7 +146,7 @@ fn either(mut first: Derivation, other: Derivation) -> Derivation {
 /// A value that is computed from these.
 fn computed(parts: impl Iterator<Item = Derivation>) -> Derivation {
     let Derivation { nature, is_personal, .. } = parts.reduce(either).unwrap_or_default();
-    let nature = if nature == Nature::Count { Nature::Estimate } else { nature };
+    let nature = if nature.is_count() { Nature::Estimate } else { nature };
     Derivation { nature, is_personal, ..Derivation::default() }
 }
 
@@ -144,6 +165,14 @@ impl Relation {
             *own = either(std::mem::take(own), theirs);
         }
         Self { columns: if is_alike { self.columns } else { Vec::new() }, ..Self::default() }
+            .settled()
+    }
+
+    fn settled(mut self) -> Self {
+        if !self.has_people() {
+            self.lose_people();
+        }
+        self
     }
 }
 
@@ -166,7 +195,8 @@ impl Reader<'_> {
             SetExpr::Select(select) => {
                 let mut scope = Scope { reader: self, from: Vec::new() };
                 select.from.iter().for_each(|it| scope.add(it));
-                scope.select(select)
+                scope.lose_unselected_people(select);
+                scope.select(select).settled()
             }
             SetExpr::Query(query) => self.query(query),
             SetExpr::SetOperation { left, right, .. } => {
@@ -193,7 +223,13 @@ impl Reader<'_> {
             (name, Derivation { nature, origin, is_personal, literals: Vec::new() })
         });
         let (is_one_each, is_list) = (table.is_one_each, table.participant.is_none());
-        Relation { columns: columns.collect(), is_one_each, is_list, is_one_row: false }
+        Relation {
+            columns: columns.collect(),
+            is_one_each,
+            is_surely_one_each: is_one_each,
+            is_list,
+            is_one_row: false,
+        }
     }
 }
 
@@ -273,7 +309,11 @@ impl Scope<'_> {
                 || items.iter().any(|(_, it, expr)| {
                     it.is_personal && !expr.is_some_and(|it| has(it, is_aggregate))
                 }));
-        let is_counted = exprs().any(|it| self.counts_people(it));
+        let is_one_population = self.is_one_population(select);
+        let is_singled_out = select.selection.as_ref().is_some_and(|it| self.singles_out(it));
+        let is_key = |expr: &Option<&Expr>| {
+            !expr.is_some_and(|it| has(it, is_aggregate) || has_subquery(it))
+        };
         let relations = || self.from.iter().map(|(_, it)| it);
         // A row of the result stands for a row of each of these, whatever is selected of it.
         let has_rows = !is_aggregated
@@ -281,12 +321,17 @@ impl Scope<'_> {
                 it.columns.is_empty() || it.columns.iter().any(|it| it.1.nature == Nature::Row)
             });
         for (_, column, expr) in &mut items {
-            let is_key = !expr.is_some_and(|it| has(it, is_aggregate) || has_subquery(it));
+            let is_key = is_key(expr);
             column.nature = match column.nature {
-                _ if is_by_person || has_rows => Nature::Row,
+                _ if is_by_person || has_rows || is_singled_out => Nature::Row,
+                _ if is_one_population && expr.is_some_and(|it| self.counts_people(it)) => {
+                    Nature::People
+                }
                 Nature::Constant | Nature::Public => column.nature,
-                _ if is_aggregated && is_key && is_counted => Nature::CountedGroup,
-                _ if is_aggregated && is_key => Nature::Group,
+                Nature::Extreme if is_aggregated && is_key => Nature::Group,
+                _ if is_aggregated && is_key => Nature::CountedGroup,
+                // It is added up, or one is picked.
+                Nature::People if is_aggregated => Nature::Count,
                 Nature::Row if is_aggregated => Nature::Extreme,
                 other => other,
             };
@@ -299,6 +344,30 @@ impl Scope<'_> {
             is_one_each: is_by_person
                 || picks_one
                 || relations().all(|it| it.is_one_each || it.is_list),
+            is_surely_one_each: match () {
+                () if is_aggregated => {
+                    is_by_person
+                        && keys.len() == 1
+                        && !matches!(
+                            keys[0],
+                            Expr::Tuple(_)
+                                | Expr::Rollup(_)
+                                | Expr::Cube(_)
+                                | Expr::GroupingSets(_)
+                        )
+                }
+                () if matches!(select.distinct, Some(Distinct::Distinct))
+                    && matches!(&items[..], [(_, it, _)] if it.is_personal) =>
+                {
+                    true
+                }
+                () => {
+                    is_one_population
+                        && !self.from.is_empty()
+                        && relations().all(|it| it.is_surely_one_each)
+                        && !exprs().any(makes_rows)
+                }
+            },
             is_one_row: !is_grouped && (is_aggregated || relations().all(|it| it.is_one_row)),
             is_list: relations().all(|it| it.is_list),
             columns: items.into_iter().map(|(name, it, _)| (name, it)).collect(),
@@ -318,17 +387,6 @@ impl Scope<'_> {
         columns.map(|(name, it)| (name.clone(), it.clone(), None))
     }
 
-    fn counts_people(&self, expr: &Expr) -> bool {
-        let Expr::Function(function) = expr else { return false };
-        let FunctionArguments::List(list) = &function.args else { return false };
-        let is_distinct = list.duplicate_treatment == Some(DuplicateTreatment::Distinct);
-        let is_person = |it: &Expr| path(it).is_some() && self.value(it).is_personal;
-        is_aggregate(expr)
-            && function_name(&function.name) == "count"
-            && is_distinct
-            && arguments(function).any(is_person)
-    }
-
     fn value(&self, expr: &Expr) -> Derivation {
         let of = |parts: &[&Expr]| computed(parts.iter().map(|it| self.value(it)));
         match expr {
@@ -342,9 +400,16 @@ impl Scope<'_> {
                     ..Derivation::default()
                 }
             }
+            Expr::Cast { expr: inner, .. } if people::is_test(inner) => Derivation {
+                literals: vec!["0".to_owned(), "1".to_owned()],
+                is_personal: false,
+                ..of(&[inner])
+            },
             Expr::Nested(inner) | Expr::Cast { expr: inner, .. } => self.value(inner),
             Expr::Subquery(query) => {
-                let first = self.reader.query(query).columns.into_iter().next();
+                let mut inner = self.reader.query(query);
+                inner.lose_people();
+                let first = inner.columns.into_iter().next();
                 first.map(|(_, it)| it).unwrap_or_default()
             }
             Expr::Case { operand, conditions, else_result, .. } => {
@@ -387,19 +452,22 @@ impl Scope<'_> {
             _ => computed(parts.iter().cloned()),
         };
         let adds_counts = |it: &Derivation| {
-            it.nature == Nature::Count
+            it.nature.is_count()
                 || it.origin.is_none()
                     && it.literals.iter().any(|it| it == "1")
                     && it.literals.iter().all(|it| is_in("0 1", it))
         };
         let nature = match () {
+            () if function.over.is_some() && whole.nature == Nature::People => Nature::Count,
             () if function.over.is_some() => whole.nature,
             () if is_in(harmless::COUNTS, &name)
                 || name == "sum" && parts.iter().all(adds_counts) =>
             {
                 return Derivation { nature: Nature::Count, ..Derivation::default() };
             }
-            () if is_in(harmless::BLENDS, &name) => Nature::Estimate,
+            () if is_in(harmless::BLENDS, &name) || is_middle(function) => {
+                if self.is_of_some(function) { Nature::Blend } else { Nature::Estimate }
+            }
             () if is_in(harmless::PICKS, &name) => Nature::Extreme,
             () => whole.nature,
         };

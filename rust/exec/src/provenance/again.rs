@@ -10,8 +10,8 @@ use heartwood_protocol::methods::CheckQuery;
 use heartwood_protocol::{Digest, Result};
 use heartwood_skills::Library;
 
-use super::{RealRun, Starter, UnderWay};
 use crate::action::{JobCall, RealCall, bash};
+use crate::real::{self, RealRun, Starter, UnderWay};
 use crate::{Caller, ServiceState, query};
 
 /// A run as the record has it.
@@ -92,5 +92,5 @@ async fn command<'a>(
         shared.project_log.note(run.started(&order, needs)).map(|()| order)
     });
     let order = prepared.inspect_err(|_| drop(held.discard()))?;
-    Ok((super::work_here(shared, &order, &scratch, |_, _| {}, stop).await?, order.keeps))
+    Ok((real::work_here(shared, &order, &scratch, |_, _| {}, stop).await?, order.keeps))
 }
