@@ -66,7 +66,6 @@ def test_every_route_does_its_job_and_answers_as_described(fresh, model, hub):
     choice = {"source": "custom", "id": "scripted", "base_url": model.url}
     project = api("post", "/api/project/setup", {"model": choice, "key": CANARY_KEY})
     assert project["protection"]["credential_boundary"] == "sandbox-isolated"
-    model.script(say("Yes."))
     api("post", "/api/project/validate")
     assert list(map(key_of, model.listings + model.requests)) == [CANARY_KEY] * 2
     host = {"kind": "host", "name": "example.org"}

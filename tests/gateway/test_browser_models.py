@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from support import bus as dbus
 from support.browser import axe
 from support.keyring import Keyring
-from support.model import Held, call, respond, say
+from support.model import CONFIRM, Held, call, respond, say
 from support.page import button, facts, open_tab, replies, send, visit, wait_for_status
 from support.routes import (
     STANFORD,
@@ -93,7 +93,7 @@ def test_from_choosing_a_service_to_forgetting_its_key(fresh, model, visitor):
     look()
 
     settings = open_tab(page, "Settings")
-    model.script(respond(401, ECHO), say(CANARY_KEY))
+    model.script(respond(401, ECHO), call(CONFIRM, text=CANARY_KEY))
     button(settings, "Test the model").click()
     expect(settings).to_contain_text("HW-AGENT-008")
     look()

@@ -222,7 +222,6 @@ class TestLlamaCpp:
         assert "recommended here" in shown.stdout
         assert "needs an NVIDIA GPU" in shown.stderr
         assert "Hello from here." in shown.stdout
-        model.script(say("Yes."))
         assert fresh.json("models", "validate")["valid"]
 
 

@@ -11,7 +11,7 @@ import pexpect
 import pytest
 
 from support.gateway import Gateway
-from support.model import Held, call, respond, say, terminal
+from support.model import CONFIRM, Held, call, respond, say, stream, terminal
 from support.routes import (
     BAD_POLICY,
     BINDING_FAULT,
@@ -509,7 +509,7 @@ def test_a_key_that_the_provider_echoes_is_kept_nowhere(study, model, key_file, 
     def answered_by_the_key(exchange):
         delta = {"index": 0, "delta": {"content": f"Yours is {key}."}}
         exchange.event({"id": key, "model": key, "choices": [delta]})
-        exchange.end()
+        (call(CONFIRM) if exchange.is_validation else stream())(exchange)
 
     model.script(echo(400), echo(400), answered_by_the_key)
     outputs += [study.run("models", "validate", status=1), study.run("--prompt", "Go.", status=1)]

@@ -7,11 +7,12 @@ import json
 import pytest
 
 from support.model import terminal
-from support.providers import ChatCompletions, Messages, Responses, Vertex
+from support.providers import ChatCompletions, DeepSeek, Messages, Responses, Vertex
 from support.providers.script import Reply, Thought
 
 GONE = object()
 MARKED = {"type": "text", "text": "Be brief.", "cache_control": {"type": "ephemeral"}}
+TOOL = {"name": "confirm", "input_schema": {"type": "object"}}
 ASKED = {"role": "user", "content": "Count people."}
 
 
@@ -56,8 +57,9 @@ def second_request(provider):
         call = {"id": "a", "type": "function", "function": {"name": "terminal", "arguments": "{}"}}
         if isinstance(provider, Vertex):
             call["extra_content"] = {"google": {"thought_signature": "sealed-reasoning"}}
+        reasoning = {"reasoning_content": "Hmm."} if isinstance(provider, DeepSeek) else {}
         request["body"]["messages"] += [
-            {"role": "assistant", "tool_calls": [call]},
+            {"role": "assistant", "tool_calls": [call], **reasoning},
             {"role": "tool", "tool_call_id": "a", "content": "3"},
         ]
     return request
@@ -97,6 +99,15 @@ REFUSED = [
     (Messages, "body.messages.2.content", lambda blocks: blocks[::-1], 400, "immediately after"),
     (Messages, "body.messages.2.content.1.text", "", 400, "non-empty"),
     (Messages, "body.messages", lambda sent: sent + sent[1:], 400, "must be unique"),
+    (Messages, "body.messages.0.content", "Count visits.", 400, "different conversation"),
+    (Messages, "body.system", "Be brief.", 400, "different conversation"),
+    (Messages, "body.tools", [TOOL], 400, "different conversation"),
+    (Messages, "body.output_config", {"effort": "minimal"}, 400, "output_config.effort"),
+    (Messages, "body.tool_choice", {"type": "any"}, 400, "not supported for this model"),
+    (Responses, "body.reasoning_effort", "low", 400, "Unknown parameter"),
+    (Responses, "body.reasoning", {"effort": "some"}, 400, "Unsupported value"),
+    (DeepSeek, "body.messages.1.reasoning_content", GONE, 400, "at message index 1"),
+    (ChatCompletions, "body.messages.1.reasoning_content", "", 400, "Unknown parameter"),
     (ChatCompletions, "body.messages.1.tool_calls.0.extra_content", {}, 400, "Unknown parameter"),
     (ChatCompletions, "body.messages.1.tool_calls.0.id", "a" * 41, 400, "too long"),
     (ChatCompletions, "body.messages.1.tool_calls.0.function.name", "a.b", 400, "match pattern"),
@@ -120,3 +131,33 @@ def test_one_mistake_is_refused(kind, path, value, status, words):
     assert refused == status
     assert words in body
     assert len(provider.faults + provider.refusals) == 1
+
+
+@pytest.mark.parametrize(("left_out", "status"), [([], 200), ([0], 200), ([0, 1], 200), ([1], 400)])
+def test_thinking_can_be_left_out_only_from_the_oldest_on(left_out, status):
+    with contextlib.closing(Messages()) as provider:
+        request = opening(provider)
+        messages = request["body"]["messages"]
+        for seal in ("one", "two", "three"):
+            provider.script(Reply(Thought(seal=seal), "Yes."))
+            assert post(provider, request)[0] == 200
+            thinking = {"type": "thinking", "thinking": "", "signature": seal}
+            said = {"role": "assistant", "content": [thinking, {"type": "text", "text": "Yes."}]}
+            messages += [said, ASKED]
+        messages[0]["content"] = [MARKED | {"text": ASKED["content"]}]
+        for number in left_out:
+            del messages[2 * number + 1]["content"][0]
+        provider.script(Reply("Yes."))
+        assert post(provider, request)[0] == status
+
+
+@pytest.mark.parametrize("kind", [Responses, Messages, ChatCompletions], ids=lambda kind: kind.name)
+def test_a_validation_needs_no_script(kind):
+    function = {"type": "function", "name": "confirm"}
+    nested = {"type": "function", "function": {"name": "confirm"}}
+    with contextlib.closing(kind()) as provider:
+        request = opening(provider)
+        assert post(provider, request)[0] == 400
+        request["body"]["tools"] = [{Responses: function, Messages: TOOL}.get(kind, nested)]
+        status, stream = post(provider, request)
+    assert (status, '"name": "confirm"' in stream) == (200, True)

@@ -114,7 +114,6 @@ class TestConnect:
 class TestValidate:
     def test_it_sends_nothing_of_the_project_and_is_recorded(self, fresh, provider):
         (fresh.project / "AGENTS.md").write_text("The wombat study.\n")
-        provider.script(Reply("OK"))
         result = fresh.json("models", "validate")
         (request,) = provider.requests
         assert (result["valid"], result["answered_by"]) == (True, f"{provider.model}-2026-01-15")
@@ -138,5 +137,4 @@ class TestValidate:
     @only(Messages)
     def test_a_model_with_a_small_output_limit_is_valid(self, fresh, provider):
         provider.most_output = 4096
-        provider.script(Reply("OK"))
         assert fresh.json("models", "validate")["valid"]

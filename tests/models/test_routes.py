@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from support.model import editor, stream, terminal
+from support.model import CONFIRM, editor, stream, terminal
 from support.providers import ChatCompletions, Messages, Responses, Vertex
 from support.providers.fixtures import connect, entries, only, recorded
 from support.providers.script import Call, Reply, Thought, failure, failure_in_stream, the_rest
@@ -385,7 +385,7 @@ class TestEchoedKey:
             Reply(thought, f"Using {key}.", call, answered_by=key),
             Reply(Thought(), (key, {key: key}), answered_by=f"model-{key}"),
             Reply(f"Your key is {key}, yes.", answered_by=key),
-            Reply(key, answered_by=key),
+            Reply(key, CONFIRM, answered_by=key),
         )
         outputs = [fresh.run("--prompt", TASK)]
         # Reasoning from which the key was removed no longer fits its seal.

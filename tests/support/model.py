@@ -1,7 +1,7 @@
 """A scripted chat-completions server on loopback.
 
 Each request takes the next step of the script. A step is a function of the exchange, so it can
-answer well, badly, slowly or not at all.
+answer well, badly, slowly or not at all. With no step left, only a validation is answered.
 """
 
 import contextlib
@@ -15,6 +15,8 @@ from collections import deque
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 _call_numbers = itertools.count(1)
+# The call that passes `models validate`.
+CONFIRM = "confirm", {"word": "ready"}
 
 
 def terminal(command, **arguments):
@@ -140,6 +142,11 @@ class Exchange(BaseHTTPRequestHandler):
     def tool_results(self):
         return [message["content"] for message in self.messages if message["role"] == "tool"]
 
+    @property
+    def is_validation(self):
+        tools = [tool.get("function", tool)["name"] for tool in self.body.get("tools", [])]
+        return tools == ["confirm"]
+
     def log_message(self, *_):
         pass
 
@@ -165,6 +172,8 @@ class ScriptedModel:
     def next_step(self, exchange):
         with self._lock:
             self.requests.append(exchange)
+            if not self._steps and exchange.is_validation and not _fault_in(exchange):
+                return call(CONFIRM)
             fault = _fault_in(exchange) or (None if self._steps else "the script has run out")
             if fault:
                 self.faults.append(fault)

@@ -9,7 +9,8 @@ import time
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, urlsplit
 
-from support.model import Exchange, ScriptedModel, respond
+from support.model import CONFIRM, Exchange, ScriptedModel, respond
+from support.providers.script import Reply
 from support.workbench import CANARY_KEY
 
 NAME = re.compile(r"[a-zA-Z0-9_-]+")
@@ -18,13 +19,14 @@ NAME = re.compile(r"[a-zA-Z0-9_-]+")
 class Refusal(Exception):
     """With a `cause` that a correct client can meet, it does not count as the client's fault."""
 
-    def __init__(self, message, status=400, code=None, cause=None):
+    def __init__(self, message, status=400, code=None, cause=None, param=None):
         self.message, self.status, self.code, self.cause = message, status, code, cause
+        self.param = param
 
 
-def require(condition, message, status=400, code=None, cause=None):
+def require(condition, message, status=400, code=None, cause=None, param=None):
     if not condition:
-        raise Refusal(message, status, code, cause)
+        raise Refusal(message, status, code, cause, param)
 
 
 @dataclass
@@ -36,6 +38,7 @@ class Heard:
     calls: list = field(default_factory=list)
     results: list = field(default_factory=list)
     seals: list = field(default_factory=list)
+    effort: str | None = None
     # PNG in base64.
     pictures: list = field(default_factory=list)
     # The prompt in the order in which it is cached, and the blocks that end a cached prefix.
@@ -62,6 +65,8 @@ class ProviderExchange(Exchange):
 
     heard = usage = None
     response_bytes = 0
+    # The tokens that were cut from the prompt in silence.
+    dropped = 0
 
     @property
     def provider(self):
@@ -69,7 +74,7 @@ class ProviderExchange(Exchange):
 
     @property
     def tokens(self):
-        return len(self.raw) // 4
+        return len(self.raw) // 4 - self.dropped
 
     def do_GET(self):
         self.received_at = time.perf_counter()
@@ -120,6 +125,8 @@ class Provider(ScriptedModel):
                 exchange.heard = self.read(exchange.body)
                 require(exchange.body.get("stream") is True, "This mock only streams")
                 self.fit(exchange)
+                if not self._steps and exchange.is_validation:
+                    return Reply(CONFIRM)
                 require(self._steps, "the script has run out")
             except Refusal as refusal:
                 return self._refuse(refusal)
@@ -142,7 +149,10 @@ class Provider(ScriptedModel):
             self.refusals.append(refusal.cause)
         else:
             self.faults.append(refusal.message)
-        return respond(refusal.status, self.error(refusal.status, refusal.message, refusal.code))
+        body = self.error(refusal.status, refusal.message, refusal.code)
+        if refusal.param:
+            body["error"]["param"] = refusal.param
+        return respond(refusal.status, body)
 
     def answer(self, exchange, reply):
         """The events of a whole reply."""

@@ -1,4 +1,4 @@
-"""Chat completions, as OpenAI serves them, and as Vertex does for Gemini."""
+"""Chat completions, as OpenAI serves them, and as Vertex, DeepSeek and Ollama do."""
 
 import json
 
@@ -25,6 +25,8 @@ class ChatCompletions(OpenAI):
     names_events = False
     closing_events = 3
     call_options = ""
+    message_fields = MESSAGE_FIELDS
+    fingerprint = None
 
     def read(self, body):
         self.check_fields(body, "", "model messages", OPTIONS)
@@ -32,7 +34,12 @@ class ChatCompletions(OpenAI):
         self.check_fields(body.get("stream_options", {}), "stream_options.", "", "include_usage")
         for name in ("messages", "tools"):
             require(body.get(name) != [], f"Invalid '{name}': empty array.", code="empty_array")
-        heard, unanswered = Heard(), []
+        heard, unanswered = Heard(effort=body.get("reasoning_effort")), []
+        message = "Unrecognized request argument supplied: reasoning_effort"
+        require(self.efforts or heard.effort is None, message, cause="effort")
+        self.check_effort(heard.effort, "reasoning_effort")
+        if body.get("tools"):
+            self._check_effort_with_tools(body["model"], heard.effort)
         for index, tool in enumerate(body.get("tools", [])):
             where = f"tools[{index}].function."
             self.check_fields(tool, f"tools[{index}].", "type function")
@@ -46,10 +53,24 @@ class ChatCompletions(OpenAI):
         heard.marks = range(len(heard.blocks))
         return heard
 
+    def _check_effort_with_tools(self, model, effort):
+        """With no effort named, gpt-5.4 does not reason, and gpt-5.6 does."""
+        refused = (
+            f"Function tools with reasoning_effort are not supported for {model} in "
+            "/v1/chat/completions."
+        )
+        blame = {"cause": "tools-with-effort", "param": "reasoning_effort"}
+        if model.startswith("gpt-5.4"):
+            advice = "Please use /v1/responses instead."
+            require(effort in (None, "none"), f"{refused} {advice}", **blame)
+        elif model.startswith("gpt-5.6"):
+            advice = "To use function tools, use /v1/responses or set reasoning_effort to 'none'."
+            require(effort == "none", f"{refused} {advice}", **blame)
+
     def _read_message(self, message, where, unanswered, heard):
         role = message["role"]
         require(role in MESSAGE_FIELDS, f"Invalid value: '{role}'.", code="invalid_value")
-        self.check_fields(message, where, *MESSAGE_FIELDS[role])
+        self.check_fields(message, where, *self.message_fields[role])
         if role == "tool":
             require(
                 message["tool_call_id"] in unanswered,
@@ -110,6 +131,7 @@ class ChatCompletions(OpenAI):
             "object": "chat.completion.chunk",
             "created": 1768435200,
             "model": name,
+            "system_fingerprint": self.fingerprint,
             "usage": None,
         }
 
@@ -118,8 +140,7 @@ class ChatCompletions(OpenAI):
 
         yield chunk({"role": "assistant", "content": ""})
         for part in reply.parts:
-            if isinstance(part, str):
-                yield from (chunk({"content": piece}) for piece in pieces(part))
+            yield from map(chunk, self.text_deltas(part))
         for delta in self.call_deltas(reply, exchange.body["model"]):
             yield chunk({"tool_calls": [delta]})
         yield chunk({}, "length" if reply.limited else "tool_calls" if reply.calls else "stop")
@@ -134,6 +155,9 @@ class ChatCompletions(OpenAI):
         yield {**head, "choices": [], "usage": usage if is_wanted else None}
         yield "[DONE]"
 
+    def text_deltas(self, part):
+        return [{"content": piece} for piece in pieces(part)] if isinstance(part, str) else []
+
     def call_deltas(self, reply, model):
         for index, call in enumerate(reply.calls):
             begun = {"index": index, "id": call.id or self.new_id("call_"), "type": "function"}
@@ -141,8 +165,9 @@ class ChatCompletions(OpenAI):
             for piece in pieces(call.arguments):
                 yield {"index": index, "function": {"arguments": piece}}
 
-    def error_events(self, message):
-        return [self.error(500, message)]
+    def error_events(self, message, code=None):
+        status = {None: 500, "rate_limit_exceeded": 429}.get(code, 400)
+        return [self.error(status, message, code)]
 
 
 class Vertex(ChatCompletions):
@@ -209,3 +234,55 @@ class Vertex(ChatCompletions):
                 signature = {"thought_signature": self.seal(thought, model)}
                 delta["extra_content"] = {"google": signature}
             yield delta
+
+
+class DeepSeek(ChatCompletions):
+    """Streams its reasoning as text, and wants that back on each message that has calls."""
+
+    name, source, model = "deepseek", "custom", "deepseek-mock"
+    key_variable = "HEARTWOOD_CUSTOM_MODEL_API_KEY"
+    message_fields = MESSAGE_FIELDS | {
+        "assistant": ("role", "content name tool_calls reasoning_content")
+    }
+    WORDINGS = (
+        "Missing `reasoning_content` field in the assistant message at message index {}.",
+        "The `reasoning_content` in the thinking mode must be passed back to the API.",
+    )
+    wording = WORDINGS[0]
+
+    def read(self, body):
+        heard = super().read(body)
+        for index, message in enumerate(body["messages"]):
+            has_it = isinstance(message.get("reasoning_content"), str)
+            require(
+                has_it or "tool_calls" not in message,
+                self.wording.format(index),
+                code="invalid_request_error",
+                cause="unreasoned",
+            )
+        return heard
+
+    def text_deltas(self, part):
+        if isinstance(part, Thought):
+            return [{"content": None, "reasoning_content": piece} for piece in pieces(part.text)]
+        return [delta | {"reasoning_content": None} for delta in super().text_deltas(part)]
+
+
+class Ollama(ChatCompletions):
+    """Refuses no prompt for its length. Only the usage shows that it was cut."""
+
+    name, source, model = "ollama", "custom", "qwen-mock:8b"
+    key_variable = "HEARTWOOD_CUSTOM_MODEL_API_KEY"
+    fingerprint = "fp_ollama"
+
+    def __init__(self, *, window=4096):
+        super().__init__(window=window)
+
+    def fit(self, exchange):
+        """Drops the oldest messages but the system's and the last, and then half the window."""
+        for message in exchange.messages[:-1]:
+            if exchange.tokens > self.window and message["role"] != "system":
+                encoded = json.dumps(message, separators=(",", ":"), ensure_ascii=False).encode()
+                exchange.dropped += len(encoded) // 4
+        if exchange.tokens > self.window:
+            exchange.dropped += exchange.tokens - self.window // 2

@@ -1,6 +1,8 @@
 """Anthropic's Messages API, with a model that thinks whether or not it is asked to."""
 
+import hashlib
 import itertools
+import json
 
 from support.providers.base import NAME, Heard, Provider, require
 from support.providers.script import Call, Thought, pieces
@@ -41,11 +43,15 @@ class Messages(Provider):
     closing_events = 2
     missing = "{}: Field required"
     unknown = "{}: Extra inputs are not permitted"
+    # A model from before adaptive thinking has none.
+    efforts = ("low", "medium", "high", "xhigh", "max")
 
     def __init__(self, *, most_output=64_000, **options):
         super().__init__(**options)
         self.most_output = most_output
         self._layouts = {}
+        # For each seal: the history before its message, and the seal before it.
+        self._bindings = {}
 
     def authenticate(self, headers):
         # Anthropic's own client now sends its key as a bearer token.
@@ -88,23 +94,21 @@ class Messages(Provider):
         self.check_fields(body, "", "model messages max_tokens", OPTIONS)
         require(body["model"] in self.models, f"model: {body['model']}", 404, cause="model")
         require(body["messages"], "messages: at least one message is required")
-        heard = Heard()
+        require(
+            body.get("tool_choice", {}).get("type") not in ("tool", "any"),
+            'tool_choice: type "tool" and "any" are not supported for this model.',
+        )
+        heard = Heard(effort=self._read_effort(body))
         for index, tool in enumerate(body.get("tools", [])):
             self._read_tool(tool, f"tools.{index}.custom.", heard)
         if body.get("system"):
             self._read_blocks(body["system"], "system", "system", heard)
-        turns = []
         for index, message in enumerate(body["messages"]):
             self.check_fields(message, f"messages.{index}.", "role content")
             role = message["role"]
             require(role in ("user", "assistant"), f'messages: Unexpected role "{role}"')
-            where = f"messages.{index}.content"
-            blocks = self._read_blocks(message["content"], role, where, heard)
-            # Neighbours with one role count as one message.
-            if turns and turns[-1][0] == role:
-                turns[-1][1].extend(blocks)
-            else:
-                turns.append((role, blocks))
+            self._read_blocks(message["content"], role, f"messages.{index}.content", heard)
+        turns = _turns(body)
         require(turns[0][0] == "user", 'messages: first message must use the "user" role')
         self._check_pairs(turns)
         require(turns[-1][0] == "user", "The conversation must end with a user message.")
@@ -113,7 +117,23 @@ class Messages(Provider):
             heard.marks.append(len(heard.blocks) - 1)
         message = "A maximum of 4 blocks with cache_control may be provided."
         require(len(heard.marks) <= 4, f"{message} Found {len(heard.marks)}.")
+        self._check_bindings(turns, body)
         return heard
+
+    def _read_effort(self, body):
+        thinking, config = body.get("thinking"), body.get("output_config", {})
+        self.check_fields(config, "output_config.", "", "effort format")
+        if thinking is not None:
+            budget = "budget_tokens" if thinking.get("type") == "enabled" else ""
+            self.check_fields(thinking, "thinking.", f"type {budget}", "display")
+            message = "adaptive thinking is not supported on this model"
+            require(self.efforts or thinking["type"] != "adaptive", message, cause="effort")
+        if "effort" in config:
+            message = "This model does not support the effort parameter."
+            require(self.efforts, message, cause="effort")
+            message = f"output_config.effort: Input should be {', '.join(map(repr, self.efforts))}"
+            require(config["effort"] in self.efforts, message, cause="effort")
+        return config.get("effort")
 
     def _read_tool(self, tool, where, heard):
         self.check_fields(tool, where, "name input_schema", "type description strict cache_control")
@@ -130,8 +150,7 @@ class Messages(Provider):
 
     def _read_blocks(self, content, role, place, heard):
         require(content, f"{place}: all messages must have non-empty content")
-        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else list(content)
-        for index, block in enumerate(blocks):
+        for index, block in enumerate(_blocks(content)):
             kind = block["type"]
             where = f"{place}.{index}.{kind}."
             require(kind in BLOCKS_OF[role], f"{where} is not allowed in a `{role}` message")
@@ -152,7 +171,6 @@ class Messages(Provider):
             elif kind == "tool_result":
                 heard.results.append(self._read_result(block, where))
             self._note(block, where, heard)
-        return blocks
 
     def _read_result(self, block, where):
         content = block.get("content", "")
@@ -224,6 +242,21 @@ class Messages(Provider):
             "`redacted_thinking`, but found `tool_use`.",
         )
 
+    def _check_bindings(self, turns, body):
+        """Thinking may be left out from the oldest on. Nothing else before a block may change."""
+        earlier = None
+        for index, ((_, blocks), history) in enumerate(zip(turns, _histories(body), strict=False)):
+            for at, seal in enumerate(_layout(blocks)):
+                if seal is not None:
+                    bound_history, bound_seal = self._bindings[seal]
+                    require(
+                        history == bound_history and earlier in (None, bound_seal),
+                        f"messages.{index}.content.{at}: Invalid `signature` in `thinking` block. "
+                        "The block is bound to a different conversation. Remove the block, or set "
+                        '`thinking.block_binding.prefix_mismatch_behavior` to "drop_block".',
+                    )
+                    earlier = seal
+
     def fit(self, exchange):
         tokens, output = exchange.tokens, exchange.body["max_tokens"]
         require(
@@ -262,8 +295,12 @@ class Messages(Provider):
         yield {"type": "message_start", "message": message}
         yield {"type": "ping"}
         layout = []
+        *_, history = _histories(exchange.body)
         for index, part in enumerate(reply.parts):
             seal = self.seal(part, exchange.body["model"]) if isinstance(part, Thought) else None
+            if seal:
+                earlier = [None, *exchange.heard.seals, *filter(None, layout)][-1]
+                self._bindings[seal] = (history, earlier)
             layout.append(seal)
             self._layouts[seal] = layout
             begun, deltas = self._block(part, seal)
@@ -294,6 +331,40 @@ class Messages(Provider):
         deltas = [{"type": "thinking_delta", "thinking": piece} for piece in pieces(part.text)]
         signature = {"type": "signature_delta", "signature": seal}
         return {"type": "thinking", "thinking": "", "signature": ""}, [*deltas, signature]
+
+
+class Bedrock(Messages):
+    """Words an overflow in its own way, with no counts."""
+
+    name = "bedrock"
+
+    def fit(self, exchange):
+        message = "Input is too long for requested model."
+        require(exchange.tokens <= self.window, message, cause="overflow")
+
+
+def _blocks(content):
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def _turns(body):
+    """Neighbours with one role count as one message."""
+    return [
+        (role, [block for message in run for block in _blocks(message["content"])])
+        for role, run in itertools.groupby(body["messages"], lambda message: message["role"])
+    ]
+
+
+def _histories(body):
+    """A digest of what comes before each turn, and then of it all, without thinking or marks."""
+    digest = hashlib.sha256()
+    opening = [*body.get("tools", []), *_blocks(body.get("system", []))]
+    for role, blocks in [("system", opening), *_turns(body)]:
+        for block, seal in zip(blocks, _layout(blocks), strict=True):
+            if seal is None:
+                plain = [role, block | {"cache_control": None}]
+                digest.update(json.dumps(plain, sort_keys=True).encode())
+        yield digest.digest()
 
 
 def _layout(blocks):

@@ -6,6 +6,8 @@ from support.providers.base import NAME, Provider, require
 class OpenAI(Provider):
     missing = "Missing required parameter: '{}'."
     unknown = "Unknown parameter: '{}'."
+    # A model that does not reason has none.
+    efforts = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
     def authenticate(self, headers):
         given = headers["Authorization"]
@@ -26,6 +28,18 @@ class OpenAI(Provider):
     def check_model(self, name):
         message = f"The model `{name}` does not exist or you do not have access to it."
         require(name in self.models, message, 404, "model_not_found", cause="model")
+
+    def check_effort(self, effort, param):
+        if effort is None:
+            return
+        blame = {"cause": "effort", "param": param}
+        message = f"Unsupported parameter: '{param}' is not supported with this model."
+        require(self.efforts, message, code="unsupported_parameter", **blame)
+        message = (
+            f"Unsupported value: '{param}' does not support '{effort}' with this model. "
+            f"Supported values are: {', '.join(map(repr, self.efforts))}."
+        )
+        require(effort in self.efforts, message, code="unsupported_value", **blame)
 
     def check_name(self, name, where):
         message = f"Invalid '{where}': string does not match pattern '^[a-zA-Z0-9_-]+$'."

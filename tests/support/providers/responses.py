@@ -35,7 +35,10 @@ class Responses(OpenAI):
         self.check_length(body.get("prompt_cache_key", "none"), "prompt_cache_key", 64)
         for included in body.get("include", []):
             require(included == "reasoning.encrypted_content", f"Invalid value: '{included}'.")
-        heard = Heard()
+        reasoning = body.get("reasoning", {})
+        self.check_fields(reasoning, "reasoning.", "", "effort summary")
+        heard = Heard(effort=reasoning.get("effort"))
+        self.check_effort(heard.effort, "reasoning.effort")
         for index, tool in enumerate(body.get("tools", [])):
             where = f"tools[{index}]."
             self.check_fields(tool, where, "type name", "description parameters strict")
