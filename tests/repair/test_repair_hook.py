@@ -69,6 +69,21 @@ def test_an_error_is_queued_once_and_nothing_runs(study, model, body):
     assert "patient" not in json.dumps(repair)
 
 
+@pytest.mark.parametrize("shape", ["sentry-alert", "sentry-issue"])
+def test_sentrys_other_news_of_an_issue_queues_nothing(study, shape):
+    door = Door(study)
+    for action in ("resolved", "assigned", "archived", "ignored", "pondered"):
+        status, body, _ = door.post(SHAPES[shape] | {"action": action})
+        assert (status, json.loads(body)) == (200, {"ids": []}), action
+    assert outcomes(study) == []
+
+
+@pytest.mark.parametrize("action", ["created", "triggered", "unresolved"])
+def test_an_issue_that_is_new_or_back_is_queued(study, action):
+    assert Door(study).post(SHAPES["sentry-issue"] | {"action": action})[0] == 202
+    assert outcomes(study) == ["queued"]
+
+
 def test_errors_without_frames_are_told_apart_by_their_text(study):
     door = Door(study)
     for message in ("a", "b", "a"):
