@@ -1,13 +1,13 @@
 import sys
 from contextlib import closing
 
-from bench import audit, checks, data, database, files, gateway, loop, real, sandbox, undo
+from bench import audit, checks, data, database, files, gateway, loop, prefix, real, sandbox, undo
 from bench.report import machine
 from support.model import ScriptedModel
 from support.workbench import Workbench
 
 print(f"Medians on {machine()}\n")
-for benchmark in [loop, sandbox, undo, gateway, audit, data, real, database, checks, files]:
+for benchmark in [loop, prefix, sandbox, undo, gateway, audit, data, real, database, checks, files]:
     if sys.argv[1:] and benchmark.__name__.removeprefix("bench.") not in sys.argv:
         continue
     with closing(ScriptedModel()) as model, closing(Workbench()) as workbench:
