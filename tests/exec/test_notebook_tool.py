@@ -172,7 +172,7 @@ def test_a_run_that_times_out_leaves_the_notebook_and_no_kernel(study, model):
 
 
 @only(ChatCompletions, Messages, Responses)
-def test_a_model_that_takes_pictures_gets_them_once(fresh, provider):
+def test_a_model_that_takes_pictures_keeps_them_in_its_history(fresh, provider):
     if provider.api == "chat-completions":
         settings = fresh.state / "config.toml"
         settings.write_text(settings.read_text().replace("[model]\n", "[model]\nimages = true\n"))
@@ -181,7 +181,10 @@ def test_a_model_that_takes_pictures_gets_them_once(fresh, provider):
     fresh.ask()
     assert fresh.json("allow")["answer"] == "A plot."
     assert fresh.ask()["answer"] == "Again."
-    assert [request.heard.pictures for request in provider.requests] == [[], ["iVBORw0KGgo="], []]
+    assert [request.heard.pictures for request in provider.requests] == [
+        [],
+        *[["iVBORw0KGgo="]] * 2,
+    ]
 
 
 def test_a_notebook_gets_the_stand_in_and_one_in_the_data_is_hidden(study, model):

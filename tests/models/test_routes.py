@@ -193,14 +193,15 @@ class TestBrokenStreams:
 
 class TestReasoning:
     @only(*REASONING)
-    def test_it_goes_back_within_its_turn_even_after_a_restart_and_no_later(self, fresh, provider):
+    def test_it_goes_back_after_a_restart_and_in_later_turns(self, fresh, provider):
         provider.script(thinking_call("seal-one"), thinking_call("seal-two", "echo 2"))
-        provider.script(Reply(Thought(MUSING), "Done."), thinking_call("seal-three"), Reply("Ok."))
+        provider.script(Reply("Done."), thinking_call("seal-three"), Reply("Ok."))
         outputs = [fresh.run("--prompt", TASK), fresh.run("allow")]
         fresh.run("stop")
         outputs += [fresh.run("allow"), fresh.run("--prompt", "Again."), fresh.run("allow")]
         sent = [request.heard.seals for request in provider.requests]
-        assert sent == [[], ["seal-one"], ["seal-one", "seal-two"], [], ["seal-three"]]
+        seals = ["seal-one", "seal-two", "seal-three"]
+        assert sent == [seals[:count] for count in (0, 1, 2, 2, 3)]
 
         outputs += [fresh.run("replay"), fresh.json("replay"), fresh.json("status")]
         fresh.run("audit", "export", "--output", "audit.jsonl")
