@@ -286,9 +286,10 @@ class TestSystemPrompt:
         agents.write_text("Use tidyverse.")
         assert "Use tidyverse." in self.system_prompt(heartwood, model)
         agents.write_text("Use polars.")
-        prompt = self.system_prompt(heartwood, model)
-        assert "Use polars." in prompt
-        assert "tidyverse" not in prompt
+        assert "Use tidyverse." in self.system_prompt(heartwood, model)
+        news = model.requests[-1].body["messages"][-1]["content"]
+        assert "This replaces what you were told" in news
+        assert "AGENTS.md:\nUse polars." in news
 
 
 class TestTextCalls:

@@ -23,7 +23,7 @@ mod timeless;
 mod values;
 
 pub use check::{Checker, suppression_main};
-pub use formats::{export_main, is_catching_panics};
+pub use formats::{export_main, is_catching_panics, pdf_pages};
 pub use profile::Watcher;
 pub use quarantine::{
     Ended, Held, Left, Quarantine, Releasable, Request, SecondChecks, restore_releases,

@@ -23,7 +23,7 @@ pub enum Message {
         as_text: bool,
         output: String,
     },
-    /// PNG in base64, from the results just before.
+    /// PNG or JPEG in base64, from the results just before.
     Pictures(Vec<String>),
 }
 
@@ -33,7 +33,11 @@ const MOST_BYTES_PER_TOKEN: u64 = 8;
 pub(crate) const PICTURES: &str = "[The pictures among those results.]";
 
 pub(crate) fn picture_address(digits: &str) -> String {
-    format!("data:image/png;base64,{digits}")
+    format!("data:{};base64,{digits}", media_type(digits))
+}
+
+pub(crate) fn media_type(digits: &str) -> &'static str {
+    if digits.starts_with("/9j/") { "image/jpeg" } else { "image/png" }
 }
 
 /// A reply's reasoning, with the request that it answered.

@@ -5,7 +5,7 @@ use heartwood_protocol::Usage;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::message::PICTURES;
+use crate::message::{PICTURES, media_type};
 use crate::prompt::{CallIds, tool_name};
 use crate::stream::{Draft, PartialCall};
 use crate::{Message, ModelError, Prompt, Tuning};
@@ -33,7 +33,7 @@ pub(crate) fn encode(prompt: &Prompt, model: &ModelSettings, tuning: Tuning) -> 
         let (role, mut blocks) = match &**message {
             Message::User(text) | Message::Notice(text) => ("user", vec![text_block(text)]),
             Message::Pictures(pictures) => {
-                let block = |digits| json!({ "type": "image", "source": { "type": "base64", "media_type": "image/png", "data": digits } });
+                let block = |digits: &String| json!({ "type": "image", "source": { "type": "base64", "media_type": media_type(digits), "data": digits } });
                 (
                     "user",
                     [text_block(PICTURES)].into_iter().chain(pictures.iter().map(block)).collect(),

@@ -28,6 +28,7 @@ pub enum Tool {
     Browser,
     DataRun,
     Query,
+    Install,
 }
 
 impl Tool {
@@ -43,13 +44,14 @@ impl Tool {
             Self::Browser => "browser",
             Self::DataRun => "data_run",
             Self::Query => "query",
+            Self::Install => "install",
         }
     }
 
     pub fn named(name: &str) -> Option<Self> {
         Self::BASIC
             .into_iter()
-            .chain([Self::Browser, Self::DataRun, Self::Query])
+            .chain([Self::Browser, Self::DataRun, Self::Query, Self::Install])
             .find(|tool| tool.name() == name)
     }
 }

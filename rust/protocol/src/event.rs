@@ -157,7 +157,7 @@ pub enum Event {
         invented: bool,
         output: String,
     },
-    /// PNG in base64, for the model.
+    /// PNG or JPEG in base64, for the model.
     PicturesDrawn {
         action: ActionId,
         pictures: Vec<String>,

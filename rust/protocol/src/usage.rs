@@ -17,6 +17,7 @@ pub struct Usage {
     #[serde(default)]
     pub cached_tokens: u64,
     /// Of the prompt's, those that the service charges more for, since it put them in its cache.
+    /// Totals leave them out.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub cache_write_tokens: u64,
 }
@@ -40,12 +41,10 @@ pub struct UsageTotal {
 impl UsageTotal {
     pub(crate) fn add(&mut self, usage: Option<Usage>, prices: Option<Prices>) {
         let more = usage.unwrap_or_default();
-        let Usage { prompt_tokens, completion_tokens, cached_tokens, cache_write_tokens } =
-            &mut self.tokens;
+        let Usage { prompt_tokens, completion_tokens, cached_tokens, .. } = &mut self.tokens;
         *prompt_tokens = prompt_tokens.saturating_add(more.prompt_tokens);
         *completion_tokens = completion_tokens.saturating_add(more.completion_tokens);
         *cached_tokens = cached_tokens.saturating_add(more.cached_tokens);
-        *cache_write_tokens = cache_write_tokens.saturating_add(more.cache_write_tokens);
         self.requests += 1;
         if let Some((usage, prices)) = usage.zip(prices) {
             *self.dollars.get_or_insert_default() += prices.of(usage);

@@ -7,6 +7,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::r_libraries;
+
 type Environment = BTreeMap<String, String>;
 
 /// The parts of a virtual environment, whose folder may hold anything else besides.
@@ -49,6 +51,7 @@ pub(crate) fn find(
         }
     }
 
+    finder.is_steered = false;
     for base in user_base(environment).iter() {
         finder.found.extend(named(&base.join("lib"), |name| name.starts_with("python")));
     }
@@ -62,6 +65,41 @@ pub(crate) fn find(
                 .take_while(|name| !name.as_encoded_bytes().contains(&b'%'))
                 .collect::<PathBuf>(),
         );
+    }
+    r_libraries::renv_caches(environment).iter().for_each(|cache| finder.whole(cache));
+    let uv = [
+        ("UV_PYTHON_INSTALL_DIR", ""),
+        ("XDG_DATA_HOME", "uv/python"),
+        ("HOME", ".local/share/uv/python"),
+    ];
+    for folder in uv
+        .into_iter()
+        .flat_map(|(name, below)| paths(name).into_iter().map(move |it| it.join(below)))
+    {
+        for python in named(&folder, |name| name.starts_with("cpython-")) {
+            finder.base_prefix(&python);
+        }
+    }
+    // A module's prefix has its name and version in it, as in `SAMtools/1.21-GCC` or `samtools-1.21-x7f`.
+    let modules = environment.get("LOADEDMODULES").into_iter().flat_map(|list| list.split(':'));
+    for (name, version) in modules.filter_map(|module| module.rsplit_once('/')) {
+        let name = name.rsplit('/').next().unwrap_or(name);
+        let marks = ['/', '-'].map(|gap| {
+            format!("/{name}{gap}{}", version.split('-').next().unwrap_or(version)).to_lowercase()
+        });
+        let is_its = |folder: &&Path| {
+            marks.iter().any(|mark| folder.to_string_lossy().to_lowercase().contains(mark))
+        };
+        for folder in
+            ["PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "R_LIBS_SITE"].into_iter().flat_map(paths)
+        {
+            folder
+                .ancestors()
+                .take_while(is_its)
+                .last()
+                .into_iter()
+                .for_each(|prefix| finder.whole(prefix));
+        }
     }
     ["JAVA_HOME", "SPARK_HOME", "CUDA_HOME"]
         .into_iter()
@@ -84,6 +122,12 @@ pub(crate) fn find(
 
 /// Python, pip and R look for their user's things below `HOME`, which is about to become the scratch folder.
 pub(crate) fn keep_user_settings(environment: &mut Environment) {
+    // They lead to folders that cannot be written in here.
+    let elsewhere = format!(
+        "XDG_DATA_HOME XDG_CACHE_HOME JUPYTER_PATH JUPYTER_DATA_DIR UV_PYTHON_INSTALL_DIR {}",
+        r_libraries::CACHE_VARIABLES
+    );
+    environment.retain(|name, _| !heartwood_protocol::is_in(&elsewhere, name));
     if let Some(base) = user_base(environment).filter(|base| base.join("lib").is_dir()) {
         environment.insert("PYTHONUSERBASE".to_owned(), base.to_string_lossy().into_owned());
     }
@@ -129,7 +173,7 @@ impl Finder<'_> {
         if folder.ends_with("bin") || folder.ends_with("condabin") {
             self.prefix(prefix);
         }
-        for name in ["python", "python3", "R", "Rscript", "conda", "mamba", "micromamba"] {
+        for name in ["python", "python3", "R", "Rscript", "conda", "mamba", "micromamba", "uv"] {
             self.interpreter(&folder.join(name));
         }
     }

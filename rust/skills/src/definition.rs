@@ -34,7 +34,10 @@ impl Definition {
         let mut faults = Vec::new();
         let text = text(tree, &mut faults)?;
         let (yaml, body) = split(&text)?;
-        let mut fields = front_matter(yaml, &mut faults)?;
+        let mut fields = front_matter(&yaml, &mut faults)?;
+        let at = |key: &str| {
+            on_line(&yaml, |line| key_of(line).is_some_and(|it| it.eq_ignore_ascii_case(key)))
+        };
         let field = |key: &str| fields.get(key).and_then(scalar);
 
         let description = field("description").ok_or_else(|| {
@@ -45,34 +48,61 @@ impl Definition {
             )
         })?;
         if description.chars().count() > MAX_DESCRIPTION_CHARS {
-            faults.push(
-                "has a description of over 1,024 characters; the model is shown the start".into(),
-            );
+            faults.push(format!(
+                "has a description of over 1,024 characters{}; the model is shown the start",
+                at("description")
+            ));
         }
+        let before = faults.len();
         let name = name(field("name"), folder, &mut faults)?;
+        faults[before..].iter_mut().for_each(|fault| *fault += &at("name"));
         let (license, compatibility) = (field("license"), field("compatibility"));
         let unknown: Vec<_> =
             fields.keys().filter(|key| !KEYS.contains(&key.as_str())).cloned().collect();
         if !unknown.is_empty() {
-            faults.push(format!("has keys that are ignored: {:.200}", unknown.join(", ")));
+            faults.push(format!(
+                "has keys that are ignored: {:.200}{}",
+                unknown.join(", "),
+                at(&unknown[0])
+            ));
         }
         let has_mcp_servers = unknown.iter().any(|key| key.to_lowercase().starts_with("mcp"))
             || tree.manifest().any(|file| file.role == "mcp-config");
-        let metadata = match fields.remove("metadata") {
+        let mut metadata = match fields.remove("metadata") {
             Some(Value::Object(metadata)) => metadata,
             None | Some(Value::Null) => Map::new(),
             Some(_) => {
-                faults.push("has `metadata` that is not a map, and is ignored".into());
+                faults.push(format!(
+                    "has `metadata` that is not a map, and is ignored{}",
+                    at("metadata")
+                ));
                 Map::new()
             }
         };
-        if metadata.values().any(|value| value.is_object() || value.is_array()) {
-            faults.push("has maps or lists under `metadata`, where only text is expected".into());
+        // YAML would read the version 1.10 as 1.1.
+        for (key, value) in metadata.iter_mut().filter(|(_, value)| value.is_number()) {
+            let line = yaml
+                .lines()
+                .find(|line| line.starts_with([' ', '\t']) && key_of(line) == Some(key));
+            let written = line.and_then(|line| line.split_once(':')?.1.split_whitespace().next());
+            match written {
+                Some(written) => *value = written.into(),
+                None if value.is_f64() => faults.push(format!(
+                    "has a number without quotes for `{key:.80}`, so YAML reads 1.10 as 1.1{}",
+                    at("metadata")
+                )),
+                None => {}
+            }
+        }
+        if let Some((key, _)) =
+            metadata.iter().find(|(_, value)| value.is_object() || value.is_array())
+        {
+            faults.push(format!(
+                "has maps or lists under `metadata`, where only text is expected{}",
+                at(key)
+            ));
         }
         let own = |key: &str| metadata.get(&format!("heartwood.{key}"));
-        if own("version").is_some_and(Value::is_f64) {
-            faults.push("has a version without quotes, so YAML reads 1.10 as 1.1".into());
-        }
         let declared = Declared {
             tools: fields.get("allowed-tools").and_then(list),
             requires_network: own("requires-network").and_then(scalar).and_then(|text| match text
@@ -194,15 +224,24 @@ fn split(text: &str) -> Result<(String, &str)> {
     Err(fault("has front matter that never ends"))
 }
 
-fn front_matter(yaml: String, faults: &mut Vec<String>) -> Result<Map<String, Value>> {
+fn key_of(line: &str) -> Option<&str> {
+    Some(line.split_once(':')?.0.trim().trim_matches(['"', '\'']))
+}
+
+/// Where the first such line is, to follow a fault.
+fn on_line(yaml: &str, is_it: impl Fn(&str) -> bool) -> String {
+    yaml.lines().position(is_it).map(|at| format!(" (line {})", at + 1)).unwrap_or_default()
+}
+
+fn front_matter(yaml: &str, faults: &mut Vec<String>) -> Result<Map<String, Value>> {
     let parse = |yaml: &str| {
         let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
         serde_saphyr::from_str_with_options::<Option<Map<String, Value>>>(yaml, options)
     };
-    let fields = parse(&yaml).or_else(|error| -> Result<_, Diagnostic> {
+    let fields = parse(yaml).or_else(|error| -> Result<_, Diagnostic> {
         let mend = |entry: String| if parse(&entry).is_ok() { entry } else { quoted(&entry) };
         let fields =
-            parse(&entries(&yaml).into_iter().map(mend).collect::<String>()).map_err(|_| {
+            parse(&entries(yaml).into_iter().map(mend).collect::<String>()).map_err(|_| {
                 let why = format!(
                     "has front matter that is not YAML: {:.200}",
                     one_line(&error.to_string())
@@ -213,7 +252,8 @@ fn front_matter(yaml: String, faults: &mut Vec<String>) -> Result<Map<String, Va
                     "correct that line; indent with plain spaces, and put unusual text in quotes",
                 )
             })?;
-        faults.push("has a value with a colon or brackets that should be in quotes".into());
+        let line = error.location().map(|it| format!(" (line {})", it.line())).unwrap_or_default();
+        faults.push(format!("has a value with a colon or brackets that should be in quotes{line}"));
         Ok(fields)
     })?;
     let is_cut = |line: &str| {
@@ -221,9 +261,10 @@ fn front_matter(yaml: String, faults: &mut Vec<String>) -> Result<Map<String, Va
         value.is_some_and(|value| !value.starts_with(['"', '\'', '|', '>']) && value.contains(" #"))
     };
     if yaml.lines().any(is_cut) {
-        faults.push(
-            "has a `#` in its description, which YAML cuts off there unless it is in quotes".into(),
-        );
+        faults.push(format!(
+            "has a `#` in its description, which YAML cuts off there unless it is in quotes{}",
+            on_line(yaml, is_cut)
+        ));
     }
     let spelling = |(key, value): (String, Value)| match key.to_lowercase().replace('_', "-") {
         known if KEYS.contains(&known.as_str()) => (known, value),

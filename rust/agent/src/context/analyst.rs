@@ -86,5 +86,11 @@ pub(crate) fn software(confinement: &Confinement, tier: SandboxTier) -> String {
         )
     };
     let lines = [("Python", "python3", PYTHON), ("R", "Rscript", R)].map(line);
-    format!("\n\nSoftware, with the usual analysis packages:{}", lines.concat())
+    let obstacle =
+        confinement.venv.iter().filter_map(|it| it.obstacle()).map(|it| format!("\n- {it}."));
+    format!(
+        "\n\nSoftware, with the usual analysis packages:{}{}",
+        lines.concat(),
+        String::from_iter(obstacle)
+    )
 }

@@ -3,6 +3,7 @@
 use std::collections::hash_map::{Entry, HashMap};
 use std::time::UNIX_EPOCH;
 
+use heartwood_exec::action::in_input;
 use heartwood_exec::action::notebook::{self, CellEdit};
 use heartwood_exec::action::{Call, Edit, EditError, FileCall, Operation};
 use heartwood_exec::launch::held::{self, refuse_hidden};
@@ -188,6 +189,12 @@ impl Forecast<'_> {
                 assessment.preview.command = Some(call.sql.clone());
                 assessment
             }
+            Call::Install(call) => {
+                self.follows_command = true;
+                let reason = "it adds other people's code to the project; the package host is open only \
+                     while they are fetched, with none of your files in reach";
+                Assessment::new(Risk::Medium, reason, call.title())
+            }
             Call::Browser(visit) => {
                 self.follows_command |= visit.command.is_some();
                 let start = if visit.command.is_some() { "Start an app, and open" } else { "Open" };
@@ -228,13 +235,24 @@ impl Forecast<'_> {
     }
 
     fn assess_file(&mut self, call: &FileCall) -> Result<Assessment, Diagnostic> {
+        if let (Operation::View { .. }, Some(path)) =
+            (&call.operation, in_input(self.situation.policy, &call.path))
+        {
+            held::refuse(self.situation.policy, &path, false)?;
+            let assessment =
+                Assessment::new(Risk::Low, "the model sees what it holds", format!("Read {path}"));
+            return Ok(Assessment {
+                basis: Some(Basis { path, digest: None, cells: None }),
+                ..assessment
+            });
+        }
         let file = ProjectPath::resolve(self.situation.policy.project(), &call.path)?;
         // The name shown is where the path really leads, which a link can make another file.
         let path = file.as_str().to_owned();
         match call.operation {
             // A view runs in the sandbox, which may show a stand-in there.
-            Operation::View { .. } => held::refuse(self.situation.policy, &file, false)?,
-            Operation::Read { .. } => held::refuse(self.situation.policy, &file, true)?,
+            Operation::View { .. } => held::refuse(self.situation.policy, &path, false)?,
+            Operation::Read { .. } => held::refuse(self.situation.policy, &path, true)?,
             _ => refuse_hidden(self.situation.policy, &file, &call.operation)?,
         }
         let cells = match call.operation.is_on_cells() {

@@ -15,6 +15,7 @@ pub(crate) struct Offer {
     pub has_database: bool,
     pub has_slurm: bool,
     pub has_browser: bool,
+    pub can_install: bool,
     /// The work is in a copy of the project.
     pub is_for_copy: bool,
 }
@@ -29,6 +30,7 @@ impl Offer {
                 .register()
                 .is_ok_and(|it| it.datasets.iter().any(|it| it.address().is_some())),
             has_browser: runner.has_browser(),
+            can_install: runner.can_install(),
             is_for_copy: false,
             has_slurm: runner.has_slurm(),
         }
@@ -36,7 +38,7 @@ impl Offer {
 }
 
 pub(crate) fn specs(
-    Offer { data, has_database, has_slurm, has_browser, is_for_copy }: Offer,
+    Offer { data, has_database, has_slurm, has_browser, can_install, is_for_copy }: Offer,
 ) -> Vec<ToolSpec> {
     let command = || {
         json!({
@@ -77,6 +79,11 @@ pub(crate) fn specs(
                 json!({ "source": { "type": "string" }, "sql": { "type": "string" }, "name": { "type": "string" } }),
                 json!(["source", "sql", "name"]),
             ),
+            Tool::Install => (
+                "Install missing packages.",
+                json!({ "language": { "type": "string", "enum": ["python", "r"] }, "packages": { "type": "array", "items": { "type": "string" } } }),
+                json!(["language", "packages"]),
+            ),
             Tool::Job => {
                 let mut properties = json!({ "command": { "type": "string" } });
                 if has_slurm {
@@ -103,7 +110,7 @@ pub(crate) fn specs(
                 json!(["command", "path"]),
             ),
             Tool::FileEditor => (
-                "View a file or folder, create a file (file_text), replace a unique old_str with \
+                "View a file, picture or folder, create a file (file_text), replace a unique old_str with \
                  new_str, or insert new_str after insert_line.",
                 json!({
                     "command": { "type": "string", "enum": ["view", "create", "str_replace", "insert"] },
@@ -130,6 +137,7 @@ pub(crate) fn specs(
         (Tool::Browser, has_browser),
         (Tool::DataRun, data == DataAccess::StandIn),
         (Tool::Query, has_database),
+        (Tool::Install, can_install),
     ];
     let tools = Tool::BASIC
         .into_iter()

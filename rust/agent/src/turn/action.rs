@@ -2,7 +2,7 @@
 
 use heartwood_exec::ServiceState;
 use heartwood_exec::action::{Call, refusal};
-use heartwood_exec::launch::held;
+use heartwood_exec::launch::{held, obstacles};
 use heartwood_exec::run::{Finished, Runner, describe};
 use heartwood_exec::trace::{self, Watch};
 use heartwood_exec::waiting::when;
@@ -39,7 +39,7 @@ async fn try_to_run(
     if runner.copy.is_some()
         && matches!(
             started.action().call(),
-            Call::Job(_) | Call::DataRun(_) | Call::Query(_) | Call::Browser(_)
+            Call::Job(_) | Call::DataRun(_) | Call::Query(_) | Call::Browser(_) | Call::Install(_)
         )
     {
         return Err(Code::WrongState.says("this tool cannot be used in a repair", "use terminal"));
@@ -61,6 +61,13 @@ async fn try_to_run(
     if let Call::Query(call) = started.action().call() {
         return super::query::run(runner, started, call, stop).await;
     }
+    let fetched = match started.action().call() {
+        Call::Install(call) => match runner.fetch(call, stop.as_mut()).await? {
+            Ok(fetched) => Some((call, fetched)),
+            Err(failed) => return Ok(failed),
+        },
+        _ => None,
+    };
     // Heartwood's own editor takes no lock and opens no port, so it need not wait for a real job.
     let is_editor =
         matches!(started.action().call(), Call::File(_)) && !started.action().call().runs_code();
@@ -82,7 +89,10 @@ async fn try_to_run(
         let said = runner.start_job(&confinement, (name, action.work(), call)).await?;
         return Ok(Finished::without_effect(Outcome::Succeeded, said));
     }
-    let mut work = runner.work(action.call(), action.basis(), &confinement, expected)?;
+    let mut work = match &fetched {
+        Some((call, fetched)) => runner.installing(call, fetched, &confinement),
+        None => runner.work(action.call(), action.basis(), &confinement, expected)?,
+    };
     let is_tracked = action.call().may_write() && runner.copy.is_none();
     let tracked = is_tracked.then(|| Tracked(&runner.shared, action.work()));
     let mut exposure = Exposure::Everything;
@@ -111,6 +121,11 @@ async fn try_to_run(
     }
 
     let (outcome, mut notes) = describe(&ran, action.call());
+    let has_failed = outcome == Outcome::Failed
+        && action.call().runs_code()
+        && runner.shared.sandbox.report.is_proven();
+    let obstacle = has_failed.then(|| obstacles::explain(&confinement, &output)).flatten();
+    notes.splice(..0, obstacle.into_iter().chain(fetched.as_ref().map(|(_, it)| it.note())));
     let changed = match tracked.map(|_tracked| {
         let own = ran.footprint.as_ref();
         runner.shared.track(&confinement, |tracker, scope| tracker.end(action.work(), own, scope))

@@ -69,7 +69,11 @@ impl TurnSetup {
                 old.untold.set(untold.clone());
                 (untold, old.offer)
             }
-            None => (Some(prompt::current(&runner)?), Offer::new(&runner, data)),
+            // A turn that goes on after a restart has been told already.
+            None => {
+                let now = prompt::current(&runner)?;
+                ((is_new_turn || old.is_some()).then_some(now), Offer::new(&runner, data))
+            }
         };
         Ok(Self {
             model: model.clone(),

@@ -52,7 +52,10 @@ fn log(context: &Context, mut job: Option<String>, follow: bool) -> Result<()> {
             std::thread::sleep(LOOK);
         }
     };
-    context.output.either(&json!({ "job": job, "text": whole }), String::new);
+    context.output.either(
+        &json!({ "job": job, "text": heartwood_protocol::Screen::whole(&whole) }),
+        String::new,
+    );
     Ok(())
 }
 

@@ -5,8 +5,10 @@ use std::fmt::Write as _;
 use std::io::{self, Write as _};
 use std::path::Path;
 
-use heartwood_project::files::{MAX_TEXT_BYTES, ProjectPath};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use heartwood_project::files::{Excerpt, MAX_TEXT_BYTES, ProjectPath};
 use heartwood_protocol::{Basis, Code, Diagnostic, Digest, FileKind, Result};
+use heartwood_sandbox::Policy;
 use serde::{Deserialize, Serialize};
 
 use super::edit::EditError;
@@ -14,6 +16,7 @@ use super::{Edit, Operation, notebook};
 
 /// A view ends after the line that passes this, and says how to go on.
 const VIEW_BYTES: usize = 12_000;
+const PDF_BYTES: u64 = 64 << 20;
 const LINE_CHARS: usize = 1000;
 
 /// What the tool reads on its standard input.
@@ -44,8 +47,12 @@ fn carry_out(
     root: &Path,
     FileRequest { operation, basis, shown_outputs }: &FileRequest,
 ) -> Result<String> {
-    let file = ProjectPath::resolve(root, &format!("./{}", basis.path))?;
-    if file.as_str() != basis.path {
+    let (root, path) = match (Path::new(&basis.path), operation) {
+        (input, Operation::View { .. }) if input.is_absolute() => rooted(input),
+        _ => (root, &*basis.path),
+    };
+    let file = ProjectPath::resolve(root, &format!("./{path}"))?;
+    if file.as_str() != path {
         return Err(file.conflict());
     }
     match operation {
@@ -78,6 +85,29 @@ fn carry_out(
     }
 }
 
+/// The real path of `path`, if it is in an input outside the project. Only the names are compared
+/// before that is known, since why a path elsewhere cannot be followed is a fact about the outside.
+pub fn in_input(policy: &Policy, path: &str) -> Option<String> {
+    let inputs = policy.visibility.iter().flat_map(|it| &it.rules.inputs);
+    let outside = inputs.filter(|input| !input.starts_with(policy.project()));
+    let mut found = outside.filter_map(|input| {
+        let (root, _) = rooted(input);
+        let real = root.join(
+            ProjectPath::resolve(root, &policy.project().join(path).to_string_lossy())
+                .ok()?
+                .as_str(),
+        );
+        real.starts_with(input).then(|| real.components().as_path().to_string_lossy().into_owned())
+    });
+    found.next().filter(|_| ProjectPath::resolve(policy.project(), path).is_err())
+}
+
+/// A folder, and the path within it.
+fn rooted(path: &Path) -> (&Path, &str) {
+    let file = path.parent().zip(path.file_name().and_then(|name| name.to_str()));
+    file.filter(|_| !path.is_dir()).unwrap_or((path, "."))
+}
+
 fn list(folder: &ProjectPath) -> Result<String> {
     let mut text = format!("{} holds:\n", folder.as_str());
     for entry in folder.list(usize::MAX)? {
@@ -90,8 +120,38 @@ fn list(folder: &ProjectPath) -> Result<String> {
     Ok(text)
 }
 
+fn pdf_text(file: &ProjectPath) -> Result<Excerpt> {
+    let (bytes, _) = file.start(PDF_BYTES)?;
+    let pages = heartwood_data::pdf_pages(&bytes).map_err(|error| {
+        Code::NotText.says(
+            format!("`{}` cannot be read: {error}, or over 64 MiB", file.as_str()),
+            "ask the researcher for its text",
+        )
+    })?;
+    let page = |(number, text): (u32, io::Result<String>)| {
+        let text = text.ok().filter(|it| !it.trim().is_empty());
+        format!(
+            "[page {number}]\n{}\n",
+            text.as_deref().map_or("[No text could be read.]", str::trim_end)
+        )
+    };
+    Ok(Excerpt { text: pages.map(page).collect(), is_whole: true })
+}
+
+/// A picture is given in base64, and anything else as numbered lines.
 fn view(file: &ProjectPath, (first, last): (i64, i64)) -> Result<String> {
-    let excerpt = file.excerpt(MAX_TEXT_BYTES)?;
+    let (start, _) = file.start(9)?;
+    if notebook::is_picture(&BASE64_STANDARD.encode(&start)) {
+        let digits = BASE64_STANDARD.encode(file.start(MAX_TEXT_BYTES)?.0);
+        return Some(digits).filter(|it| notebook::is_picture(it)).ok_or_else(|| {
+            Code::NotText.says(
+                format!("`{}` is a picture of over 750 KB", file.as_str()),
+                "save a smaller copy, and view that",
+            )
+        });
+    }
+    let excerpt =
+        if start.starts_with(b"%PDF-") { pdf_text(file)? } else { file.excerpt(MAX_TEXT_BYTES)? };
     let wanted = (1..).zip(excerpt.text.lines()).skip_while(|(number, _)| *number < first);
     let mut text = String::new();
     for (number, line) in wanted.take_while(|(number, _)| last == -1 || *number <= last) {

@@ -6,6 +6,7 @@ mod browser;
 mod declared;
 mod edit;
 mod file_editor;
+mod install;
 mod job;
 pub mod notebook;
 mod output;
@@ -22,9 +23,10 @@ use serde_json::{Value, json};
 pub use browser::BrowserCall;
 pub use edit::{Edit, EditError};
 pub use file_editor::FileRequest;
-pub use file_editor::{file_tool_main, refusal};
+pub use file_editor::{file_tool_main, in_input, refusal};
+pub use install::{InstallCall, Language};
 pub use job::{JobCall, LONGEST};
-pub use output::BoundedOutput;
+pub use output::{BoundedOutput, Printed};
 pub use real::RealCall;
 
 /// Linux refuses a longer argument.
@@ -39,6 +41,7 @@ pub enum Call {
     Browser(BrowserCall),
     DataRun(RealCall),
     Query(CheckQuery),
+    Install(InstallCall),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -93,6 +96,7 @@ impl Call {
                 sql: arguments.text("sql")?,
                 name: arguments.text("name")?,
             })),
+            Some(Tool::Install) => InstallCall::read(&arguments).map(Self::Install),
             Some(Tool::Job) => JobCall::read(&arguments).map(Self::Job),
             Some(Tool::Browser) => BrowserCall::read(&arguments).map(Self::Browser),
             Some(Tool::FileEditor) => arguments.file_editor().map(Self::File),
@@ -119,6 +123,7 @@ impl Call {
         matches!(
             self,
             Self::Terminal { .. }
+                | Self::Install(_)
                 | Self::Browser(BrowserCall { command: Some(_), .. })
                 | Self::File(FileCall { operation: Operation::Run { .. }, .. })
         )
@@ -130,7 +135,7 @@ impl Call {
             | Self::DataRun(RealCall { work: JobCall { command, .. }, .. })
             | Self::Job(JobCall { command, .. }) => Some(command),
             Self::Browser(call) => call.command.as_deref(),
-            Self::File(_) | Self::Query(_) => None,
+            Self::File(_) | Self::Query(_) | Self::Install(_) => None,
         }
     }
 
@@ -144,6 +149,7 @@ impl Call {
             }
             Self::DataRun(call) => call.arguments(),
             Self::Query(call) => json!(call),
+            Self::Install(call) => json!(call),
             Self::File(call) => json!(call),
             Self::Job(call) => json!(call),
             Self::Browser(call) => json!(call),

@@ -1,5 +1,7 @@
 //! An action's output, kept in constant memory however much there is.
 
+use heartwood_protocol::Screen;
+
 /// Kept from each end. The start of a table and the end of a traceback are what tell most.
 const END_BYTES: usize = 8 << 10;
 
@@ -32,6 +34,22 @@ impl BoundedOutput {
         let left_out = self.total - (head.len() + tail.len()) as u64;
         let (head, tail) = (String::from_utf8_lossy(head), String::from_utf8_lossy(tail));
         format!("{head}\n[... {left_out} bytes left out ...]\n{tail}")
+    }
+}
+
+/// What a program prints, with its progress bars collapsed before anything is left out.
+#[derive(Default)]
+pub struct Printed(Screen, BoundedOutput);
+
+impl Printed {
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.0.push(bytes, |settled| self.1.push(settled));
+    }
+
+    pub fn finish(self) -> String {
+        let Self(screen, mut output) = self;
+        screen.finish(|settled| output.push(settled));
+        output.finish()
     }
 }
 

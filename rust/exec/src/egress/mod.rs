@@ -1,10 +1,12 @@
 //! The proxy that is an action's only way out.
 //!
 //! It looks a name up only once the name is allowed, so a lookup cannot carry data away. It then
-//! connects to the very address that it checked, so a name cannot change its answer in between.
+//! connects to the very address that it checked, so a name cannot change its answer in between. An
+//! institution's own proxy is given the name, since it is often all that can look one up.
 
 mod address;
 mod request;
+mod upstream;
 
 use std::io;
 use std::net::SocketAddr;
@@ -23,6 +25,7 @@ use url::Host;
 
 use self::address::{Reach, reach};
 use self::request::Request;
+use self::upstream::Upstream;
 
 const PATIENCE: Duration = Duration::from_secs(20);
 const MAX_HEAD_BYTES: usize = 32 << 10;
@@ -98,20 +101,29 @@ impl Proxy {
                 return refuse(client, "403 Blocked by Heartwood", &explanation).await;
             }
         };
-        match &request.head {
-            None => client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n").await?,
-            Some(head) => server.write_all(head).await?,
+        if request.head.is_none() {
+            client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n").await?;
         }
         server.write_all(&early).await?;
         tokio::io::copy_bidirectional(&mut client, &mut server).await.map(drop)
     }
 
+    /// To the host, which has been sent the request's head if it has one.
     async fn connect(&self, request: &Request) -> Result<TcpStream, Refusal> {
         let look_up = |name: String| async move {
             Some(tokio::net::lookup_host((name, request.port)).await.ok()?.collect())
         };
-        for address in self.vet(&request.host, request.port, look_up).await? {
-            let Ok(Ok(server)) = timeout(PATIENCE, TcpStream::connect(address)).await else {
+        let vetted = self.vet(&request.host, request.port, look_up).await;
+        let is_elsewhere = match &vetted {
+            Ok(addresses) => !addresses.iter().any(|it| it.ip().is_loopback()),
+            Err(refusal) => *refusal == Refusal::Unreachable,
+        };
+        if let Some(upstream) = Upstream::of(request).filter(|_| is_elsewhere) {
+            let opened = timeout(PATIENCE, upstream.open(request)).await;
+            return opened.ok().and_then(Result::ok).ok_or(Refusal::Unreachable);
+        }
+        for address in vetted? {
+            let Ok(Ok(mut server)) = timeout(PATIENCE, TcpStream::connect(address)).await else {
                 continue;
             };
             // A workstation's own address can be a public one.
@@ -119,7 +131,10 @@ impl Proxy {
                 server.local_addr().is_ok_and(|local| local.ip() == address.ip());
             return match is_this_computer && !self.is_mirror(&request.host) {
                 true => Err(Refusal::Denied(DenialReason::InternalAddress)),
-                false => Ok(server),
+                false => {
+                    let sent = server.write_all(request.head.as_deref().unwrap_or_default()).await;
+                    sent.map(|()| server).map_err(|_| Refusal::Unreachable)
+                }
             };
         }
         Err(Refusal::Unreachable)

@@ -12,6 +12,12 @@ pub(super) struct Request {
     pub head: Option<Vec<u8>>,
 }
 
+impl Request {
+    pub(super) fn authority(&self) -> String {
+        format!("{}:{}", self.host.host, self.port)
+    }
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Malformed;
 

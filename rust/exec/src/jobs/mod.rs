@@ -27,7 +27,7 @@ pub(crate) use self::folder::JobSpec;
 use self::folder::{Folder, Mark};
 pub(crate) use self::own::OwnJob;
 pub use self::runner::job_main;
-use crate::action::BoundedOutput;
+use crate::action::Printed;
 
 /// How long a cancelled job is waited for.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -147,7 +147,7 @@ impl Jobs {
         if folder.order()?.is_none_or(|order| order.run().is_some()) {
             return Ok(Some((End { trace: None, ..end }, String::new())));
         }
-        let (mut output, mut redacting) = (BoundedOutput::default(), redactor.stream());
+        let (mut output, mut redacting) = (Printed::default(), redactor.stream());
         if let Ok(mut log) = folder.open("log") {
             let mut buffer = vec![0; 64 << 10];
             while let Ok(length @ 1..) = log.read(&mut buffer) {
@@ -198,6 +198,10 @@ impl Jobs {
     /// `job` was described first, so if it has ended, the log is complete.
     pub fn log(&self, job: Job, from: Option<u64>, redactor: &Redactor) -> JobLog {
         let (text, from, next) = self.folder(&job.name).read("log", from).unwrap_or_default();
+        // What comes next then draws over the bar.
+        let end = if text.ends_with('\r') { "\r" } else { "" };
+        let start = if text.starts_with('\r') && from > 0 { "\r" } else { "" };
+        let text = format!("{start}{}{end}", heartwood_protocol::Screen::whole(&text));
         JobLog { job, text: redactor.text(&text), from, next }
     }
 

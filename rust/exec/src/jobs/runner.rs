@@ -19,7 +19,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::folder::{End, Folder, JobSpec, Mark};
 use super::slurm;
-use crate::action::{BoundedOutput, bash};
+use crate::action::{Printed, bash};
 use crate::launch::clearance::Wall;
 use crate::launch::confinement::{self, Confinement, Exited, RunsFor};
 use crate::launch::tier;
@@ -156,11 +156,11 @@ fn end(folder: &Folder, order: &JobSpec, ran: &Exited) -> End {
 }
 
 /// Hours of work are not ended for a progress bar. Past its room, only the end is kept.
-struct Log(RefCell<(File, u64, BoundedOutput)>);
+struct Log(RefCell<(File, u64, Printed)>);
 
 impl Log {
     fn new(folder: &Folder, room: u64) -> Result<Self> {
-        Ok(Self(RefCell::new((folder.create_log()?, room, BoundedOutput::default()))))
+        Ok(Self(RefCell::new((folder.create_log()?, room, Printed::default()))))
     }
 
     fn push(&self, bytes: &[u8]) {

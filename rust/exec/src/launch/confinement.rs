@@ -18,6 +18,7 @@ use heartwood_sandbox::{
 };
 
 use super::clearance::Wall;
+use super::own_environment::{self, Venv};
 use super::skills;
 use crate::egress::Proxy;
 use crate::launch::held;
@@ -66,6 +67,7 @@ pub struct Confinement {
     environments: [BTreeMap<String, String>; 2],
     /// The paths in the project that an action cannot change.
     pub fixed: Vec<PathBuf>,
+    pub venv: Option<Venv>,
 }
 
 /// How a job ended, and what its proxy refused.
@@ -130,6 +132,7 @@ impl Confinement {
         environment.extend(own.iter().map(|own| {
             (skills::EXECUTABLE_VARIABLE.to_owned(), own.to_string_lossy().into_owned())
         }));
+        heartwood_sandbox::read_r_start_up(&mut environment, project.root());
         let mut inside = environment.clone();
         let mut policy = grants.policy(project.root(), scratch, &mut inside).map_err(|error| {
             Code::Storage.says(
@@ -184,10 +187,14 @@ impl Confinement {
             .paths()
             .filter(|(path, access)| *access != Access::Write && path.starts_with(project.root()));
         let fixed = fixed.map(|(path, _)| path.to_owned()).collect();
-        Ok(Self { terms, data, policy, environments: [environment, inside], fixed })
+        let (venv, mut environments) = (Venv::of(&policy, &environment), [environment, inside]);
+        for variables in &mut environments {
+            own_environment::activate(project.root(), venv.as_ref(), variables);
+        }
+        Ok(Self { terms, data, policy, environments, fixed, venv })
     }
 
-    /// For a worker of OpenHands', which has nothing of the project, its inputs or its hosts.
+    /// For a worker of OpenHands' or a fetch of packages, which has nothing of the project, its inputs or its hosts.
     pub fn of_worker(
         project: &Project,
         scratch: &Scratch,
@@ -205,7 +212,14 @@ impl Confinement {
             .policy(&folder, scratch, &mut environment)
             .map_err(storage("read", &folder))?;
         let environments = [BTreeMap::new(), environment];
-        Ok(Self { terms, data: DataAccess::None, policy, environments, fixed: Vec::new() })
+        Ok(Self {
+            terms,
+            data: DataAccess::None,
+            policy,
+            environments,
+            fixed: Vec::new(),
+            venv: None,
+        })
     }
 
     /// Has jobs run in `copy`, with the project read-only and no network.
@@ -240,7 +254,7 @@ impl Confinement {
         self.policy.grant(folder, Access::Write);
     }
 
-    /// The environment as the client had it.
+    /// The environment as the client had it, with the project's own activated.
     pub fn variables(&self) -> &BTreeMap<String, String> {
         &self.environments[0]
     }

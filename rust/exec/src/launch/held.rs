@@ -18,9 +18,8 @@ const MOST_MOUNTS: usize = 2000;
 
 /// Previews are made outside the sandbox, where the file can be read. With `is_on_cells`, a notebook
 /// that is held only for its outputs passes.
-pub fn refuse(policy: &Policy, file: &ProjectPath, is_on_cells: bool) -> Result<()> {
-    let (name, visibility) = (file.as_str(), policy.visibility.as_ref());
-    match visibility.map(|it| it.ground_at(&policy.project().join(name))) {
+pub fn refuse(policy: &Policy, name: &str, is_on_cells: bool) -> Result<()> {
+    match policy.visibility.as_ref().map(|it| it.ground_at(&policy.project().join(name))) {
         Some(Ground::Outputs) if is_on_cells => Ok(()),
         Some(Ground::Outputs) => Err(Code::FileHeld.says(
             format!(
@@ -87,7 +86,7 @@ pub fn refuse_hidden(
     file: &ProjectPath,
     operation: &Operation,
 ) -> Result<(), Diagnostic> {
-    refuse(policy, file, operation.is_of_notebook_tool())?;
+    refuse(policy, file.as_str(), operation.is_of_notebook_tool())?;
     match policy.conceals(&policy.project().join(file.as_str())) {
         true => Err(Code::ReservedPath.says(
             format!(

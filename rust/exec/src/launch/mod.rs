@@ -4,5 +4,8 @@ pub mod clearance;
 pub mod confinement;
 pub mod held;
 pub mod helper;
+pub mod indexes;
+pub mod obstacles;
+pub mod own_environment;
 pub mod skills;
 pub mod tier;

@@ -13,7 +13,7 @@ use heartwood_sandbox::{Ending, Program, Scratch};
 
 use super::{RealRun, is_invented_input, notebook_of, scripts};
 use crate::ServiceState;
-use crate::action::{BoundedOutput, Call};
+use crate::action::{Call, Printed};
 use crate::launch::clearance::Wall;
 use crate::launch::confinement::{Confinement, RunsFor};
 use crate::launch::held;
@@ -60,7 +60,9 @@ impl RealRun<'_> {
             Confinement::new(project, &scratch, launch.environment, RunsFor::Route(None))?;
         confinement.require_safe(project, Wall::of(&shared.sandbox))?;
         let notebook: Option<ProjectPath> = notebook_of(root, &self.call.work.command);
-        notebook.iter().try_for_each(|file| held::refuse(&confinement.policy, file, true))?;
+        notebook
+            .iter()
+            .try_for_each(|file| held::refuse(&confinement.policy, file.as_str(), true))?;
         let (visibility, invented) =
             (project.visibility(&confinement.terms, DataAccess::StandIn), RefCell::new(Vec::new()));
         place.make(&confinement.policy, |path| {
@@ -100,7 +102,7 @@ impl RealRun<'_> {
         // It may have read the held file that was saved over one of its own.
         let left = if ran.ending == Ending::Overwritten { Left::default() } else { left };
         let told = |notes: &[String]| {
-            let (mut output, redactor) = (BoundedOutput::default(), shared.keys.redactor());
+            let (mut output, redactor) = (Printed::default(), shared.keys.redactor());
             let notes = String::from_iter(notes.iter().map(|note| format!("\n[{note}]")));
             let printed = String::from_utf8_lossy(&left.printed.concat()).trim_end().to_owned();
             let printed = printed.replace(&format!("{}/", place.copy().display()), "");

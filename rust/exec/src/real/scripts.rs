@@ -184,7 +184,7 @@ fn files(line: &str) -> Vec<String> {
 impl Named {
     pub fn shown(&self, project: &Project, policy: &Policy) -> ReviewedScript {
         let is_held = ProjectPath::resolve(project.root(), &self.path).map_or(true, |file| {
-            held::refuse(policy, &file, false).is_err()
+            held::refuse(policy, file.as_str(), false).is_err()
                 || policy.conceals(&policy.project().join(&self.path))
         });
         let end = if is_held { 0 } else { self.text.floor_char_boundary(SHOWN_BYTES) };

@@ -2,6 +2,7 @@
 
 mod browser;
 pub mod copy;
+mod install;
 mod job;
 mod notebook;
 
@@ -14,7 +15,7 @@ use std::time::Duration;
 
 use heartwood_models::Redactor;
 use heartwood_project::ModelSettings;
-use heartwood_project::files::ProjectPath;
+use heartwood_project::files::{MAX_TEXT_BYTES, ProjectPath};
 use heartwood_protocol::data::DataAccess;
 use heartwood_protocol::provenance::Trace;
 use heartwood_protocol::{
@@ -23,11 +24,12 @@ use heartwood_protocol::{
 use heartwood_sandbox::{Ending, Input, Job, Program, Scratch, Warden};
 
 use crate::ServiceState;
-use crate::action::notebook::gist;
-use crate::action::{BoundedOutput, Call, FileRequest, Operation, bash};
+use crate::action::notebook::{gist, is_picture};
+use crate::action::{BoundedOutput, Call, FileRequest, Operation, Printed, bash, in_input};
 use crate::launch::clearance::Wall;
 use crate::launch::confinement::{Confinement, Exited, RunsFor};
 use crate::launch::held::{self, refuse_hidden};
+use crate::launch::helper::ask_helper;
 use crate::launch::tier::proven_tier;
 use crate::run::browser::Visit;
 use crate::run::notebook::NotebookRun;
@@ -71,6 +73,8 @@ pub type RunResult = (Exited, String, Vec<String>);
 pub enum Work {
     /// A job, and its standard input.
     Plain(Box<Job>, String),
+    /// The same for the editor, whose answer may be a picture.
+    Editor(Box<Job>, String),
     Notebook(Box<NotebookRun>),
     Browser(Box<Visit>),
 }
@@ -151,6 +155,23 @@ impl Runner {
             Work::Plain(job, input) => {
                 self.listen_to(confinement, warden, &job, &input, stop).await
             }
+            Work::Editor(job, input) => {
+                let (ran, answer, said) =
+                    ask_helper(confinement, warden, (&job, &input), MAX_TEXT_BYTES as usize, stop)
+                        .await;
+                let (answer, mut output) = (
+                    self.redactor().text(&(String::from_utf8_lossy(&answer) + &*said)),
+                    BoundedOutput::default(),
+                );
+                match (is_picture(&answer), self.model.as_ref().is_some_and(ModelSettings::takes_images)) {
+                    (true, true) => (ran, "It is a picture, which follows.".to_owned(), vec![answer]),
+                    (true, false) => (ran, "It is a picture, and this model is sent none. The researcher can set `model.images` if it takes them.".to_owned(), Vec::new()),
+                    (false, _) => {
+                        output.push(answer.as_bytes());
+                        (ran, output.finish(), Vec::new())
+                    }
+                }
+            }
             Work::Notebook(run) => run.carry_out(self, warden, stop).await,
             Work::Browser(visit) => visit.carry_out(self, warden, stop).await,
         };
@@ -170,7 +191,7 @@ impl Runner {
         input: &str,
         stop: impl Future<Output = ()>,
     ) -> RunResult {
-        let heard = RefCell::new((BoundedOutput::default(), self.redactor().stream()));
+        let heard = RefCell::new((Printed::default(), self.redactor().stream()));
         let hear = |_, bytes: &[u8]| {
             let (output, redacting) = &mut *heard.borrow_mut();
             output.push(&redacting.push(bytes));
@@ -215,9 +236,8 @@ impl Runner {
                 job.caps.time = call.time(&confinement.terms.deployment);
                 Ok(Work::Plain(job.into(), String::new()))
             }
-            Call::DataRun(_) | Call::Query(_) => {
-                Err(Code::WrongState
-                    .says("this cannot be run on the real data here", "use terminal"))
+            Call::DataRun(_) | Call::Query(_) | Call::Install(_) => {
+                Err(Code::WrongState.says("this tool cannot be used here", "use terminal"))
             }
             Call::Terminal { command, timeout } => {
                 let program = Program::Command(bash(command));
@@ -229,6 +249,9 @@ impl Runner {
             Call::File(call) => {
                 let Some(Basis { path, cells, .. }) = basis else {
                     // The review said that this would be refused, so it is, whatever has changed.
+                    if let Some(path) = in_input(&confinement.policy, &call.path) {
+                        held::refuse(&confinement.policy, &path, false)?;
+                    }
                     let file = ProjectPath::resolve(self.root(), &call.path)?;
                     return Err(refuse_hidden(&confinement.policy, &file, &call.operation)
                         .and_then(|()| file.read())
@@ -236,6 +259,18 @@ impl Runner {
                         .err()
                         .unwrap_or_else(|| file.conflict()));
                 };
+                let order = |shown_outputs| {
+                    let basis = Basis { path: path.clone(), digest: expected.clone(), cells: None };
+                    let order =
+                        FileRequest { shown_outputs, operation: call.operation.clone(), basis };
+                    Work::Editor(
+                        confinement.job(method, Program::Builtin, None).into(),
+                        serde_json::json!(order).to_string(),
+                    )
+                };
+                if in_input(&confinement.policy, &call.path).as_ref() == Some(path) {
+                    return Ok(order(None));
+                }
                 // Only out here can every link be followed, so the tool is given where they lead.
                 let file = ProjectPath::resolve(self.root(), &call.path)?;
                 if file.as_str() != path {
@@ -254,15 +289,7 @@ impl Runner {
                     }
                 }
                 let lent = confinement.policy.lent().zip(confinement.policy.visibility.as_ref());
-                let order = FileRequest {
-                    shown_outputs: lent.map(|(path, visibility)| visibility.own_outputs(path)),
-                    operation: call.operation.clone(),
-                    basis: Basis { path: path.clone(), digest: expected, cells: None },
-                };
-                Ok(Work::Plain(
-                    confinement.job(method, Program::Builtin, None).into(),
-                    serde_json::json!(order).to_string(),
-                ))
+                Ok(order(lent.map(|(path, visibility)| visibility.own_outputs(path))))
             }
         }
     }
@@ -271,7 +298,7 @@ impl Runner {
 impl Work {
     pub fn job(&mut self) -> &mut Job {
         match self {
-            Self::Plain(job, _) => job,
+            Self::Plain(job, _) | Self::Editor(job, _) => job,
             Self::Notebook(run) => &mut run.job,
             Self::Browser(visit) => &mut visit.job,
         }

@@ -88,9 +88,10 @@ impl NotebookRun {
     async fn save(
         &self,
         runner: &Runner,
-        cells: Vec<Executed>,
+        mut cells: Vec<Executed>,
         kernel: &mut Exited,
     ) -> (String, Vec<String>, bool) {
+        cells.iter_mut().for_each(|cell| cell.outputs = notebook::joined_streams(&cell.outputs));
         let (pictures, shown) = (notebook::pictures(&cells), notebook::results(&cells));
         let outputs = cells.iter().flat_map(|cell| &cell.outputs).map(digest).collect();
         let edit = CellEdit::Record { cells };

@@ -50,8 +50,19 @@ pub fn describe(
             programs.iter().filter_map(|program| rscript(program)).take(MAX_INTERPRETERS).collect(),
         ),
     };
+    // An environment that is made with the system's packages has those of the next Python too.
+    let inherits = |python: &PathBuf| {
+        let settings =
+            prefixes(python).next().and_then(|it| toml_file::read(&it.join("pyvenv.cfg")).ok());
+        settings.is_some_and(|it| it.contains("include-system-site-packages = true"))
+    };
+    let next = folders("PATH")
+        .into_iter()
+        .map(|folder| folder.join("python3"))
+        .find(|it| it.is_file() && !inherits(it));
+    let inherited = next.filter(|_| pythons.iter().any(inherits));
     let (home, mut packages) = (folders("HOME"), BTreeSet::new());
-    for python in &pythons {
+    for python in pythons.iter().chain(&inherited) {
         let is_virtual = prefixes(python).any(|prefix| prefix.join("pyvenv.cfg").exists());
         let user = home.iter().map(|home| home.join(".local")).chain(folders("PYTHONUSERBASE"));
         let prefixes = prefixes(python).chain(user.filter(|_| !is_virtual));

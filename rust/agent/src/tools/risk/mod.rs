@@ -146,7 +146,7 @@ impl Situation<'_> {
     pub(crate) fn is_low(&self, call: &Call) -> bool {
         let rating = match call {
             Call::Terminal { command: source, .. } => Some(command(source, self)),
-            Call::DataRun(_) | Call::Query(_) | Call::Job(_) => None,
+            Call::DataRun(_) | Call::Query(_) | Call::Job(_) | Call::Install(_) => None,
             Call::Browser(visit) => Some(self.browse(visit)),
             Call::File(_) if !call.may_write() => return true,
             Call::File(_) if call.runs_code() => Some(self.any_code()),

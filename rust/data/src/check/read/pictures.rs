@@ -3,11 +3,10 @@
 use std::io;
 
 use heartwood_protocol::is_in;
-use lopdf::{Document, LoadOptions};
 
-use super::{MAX_WHOLE_BYTES, Reader};
+use super::Reader;
 use crate::check::table::is_figure;
-use crate::formats::guarded;
+use crate::formats::pdf_pages;
 
 const IMAGES: &str = "png jpg jpeg gif webp tif tiff bmp";
 
@@ -44,12 +43,8 @@ impl Reader<'_> {
 
     pub(super) fn pdf(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.picture("");
-        let limit = MAX_WHOLE_BYTES as usize;
-        let damaged = "it is damaged or encrypted";
-        let options = LoadOptions { max_decompressed_size: Some(limit), ..LoadOptions::default() };
-        let document = guarded(damaged, || Document::load_mem_with_options(bytes, options))?;
-        for number in document.get_pages().into_keys() {
-            match guarded(damaged, || document.extract_text_with_limit(&[number], limit)) {
+        for (number, text) in pdf_pages(bytes)? {
+            match text {
                 Ok(text) => self.drawn(&text, &format!("page {number}")),
                 Err(_) => self.doubt(&format!("page {number}"), "its text could not be read"),
             }

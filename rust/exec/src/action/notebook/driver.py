@@ -28,6 +28,7 @@ def execute(notebook: Any, order: dict[str, Any], started: list[int]) -> str | N
         notebook,
         kernel_name=order["kernel"],
         record_timing=False,
+        coalesce_streams=bool(order["save"]),
         resources={"metadata": {"path": order["folder"]}},
         on_cell_execute=lambda cell, cell_index: started.append(cell_index),
     )
@@ -41,7 +42,7 @@ def execute(notebook: Any, order: dict[str, Any], started: list[int]) -> str | N
                 return f"Cell {started[-1]} failed.\n{trace}\n{error.ename}: {error.evalue}"
             return "A cell failed. Those after it were not run, and their old outputs were cleared."
         except NoSuchKernel:
-            return f"No kernel named {order['kernel']} is in ~/.local or an environment on PATH."
+            return f"No kernel named {order['kernel']} is in ~/.local, JUPYTER_PATH or PATH."
         except DeadKernelError:
             why = "The kernel died, perhaps for lack of memory."
         except (OSError, RuntimeError) as error:

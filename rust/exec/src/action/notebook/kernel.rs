@@ -46,7 +46,7 @@ impl Launch {
         let mut path: Vec<_> =
             environment.get("PATH").into_iter().flat_map(std::env::split_paths).collect();
         path.extend(own.parent().filter(|_| own.exists()).map(Path::to_owned));
-        let argv = find(name, project, &path, environment.get("HOME").map(Path::new));
+        let argv = find(name, project, &path, &environment);
         let program = argv
             .as_ref()
             .and_then(|argv| Path::new(argv.first()?).parent())
@@ -67,23 +67,34 @@ impl Launch {
 
 /// The command of the kernel that the researcher has installed under this name. Its `env` is left
 /// out, since people keep tokens there.
-fn find(name: &str, project: &Path, path: &[PathBuf], home: Option<&Path>) -> Option<Vec<String>> {
-    let prefixes = home
-        .map(|home| home.join(".local"))
-        .into_iter()
-        .chain(path.iter().filter_map(|bin| Some(bin.parent()?.to_owned())));
+fn find(
+    name: &str,
+    project: &Path,
+    path: &[PathBuf],
+    environment: &BTreeMap<String, String>,
+) -> Option<Vec<String>> {
+    let named = [
+        ("JUPYTER_PATH", ""),
+        ("JUPYTER_DATA_DIR", ""),
+        ("XDG_DATA_HOME", "jupyter"),
+        ("HOME", ".local/share/jupyter"),
+    ];
+    let named = named.into_iter().flat_map(|(variable, below)| {
+        environment
+            .get(variable)
+            .into_iter()
+            .flat_map(std::env::split_paths)
+            .map(move |it| it.join(below))
+    });
+    let prefixes =
+        path.iter().filter_map(|bin| bin.parent()).chain(["/usr/local", "/usr"].map(Path::new));
     let is_plain = !name.starts_with('.')
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
-    let files = prefixes
-        .chain(["/usr/local", "/usr"].map(PathBuf::from))
-        .filter(|_| is_plain)
-        .filter_map(|prefix| {
-            prefix
-                .join("share/jupyter/kernels")
-                .join(name.to_lowercase())
-                .join("kernel.json")
-                .canonicalize()
-                .ok()
+    let files = named
+        .chain(prefixes.map(|prefix| prefix.join("share/jupyter")))
+        .filter(|folder| is_plain && folder.is_absolute())
+        .filter_map(|folder| {
+            folder.join("kernels").join(name.to_lowercase()).join("kernel.json").canonicalize().ok()
         });
     // An action can write one in the project, and must not choose what becomes readable.
     let file = files.take_while(|file| !file.starts_with(project)).next()?;

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use self::document::Document;
 pub use self::kernel::Launch;
-pub use self::reading::{as_text, is_picture, pictures, readable, results, shown};
+pub use self::reading::{as_text, is_picture, joined_streams, pictures, readable, results, shown};
 use super::edit::EditError;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,7 +1,7 @@
 //! A notebook as text: for the model to read, and for a review to compare.
 
-use heartwood_markup::joined;
-use heartwood_protocol::Digest;
+use heartwood_markup::{Page, joined};
+use heartwood_protocol::{Digest, Screen};
 use heartwood_visibility::notebook::digest;
 use serde_json::Value;
 
@@ -78,8 +78,38 @@ pub fn results(cells: &[Executed]) -> String {
     text + &outputs(last.index, &last.outputs)
 }
 
+/// A kernel sends an output for each time that a stream is flushed, which a progress bar does hundreds of times.
+pub fn joined_streams(outputs: &[Value]) -> Vec<Value> {
+    let is_stream = |it: &Value| it["output_type"] == "stream";
+    let mut kept = Vec::<(Value, String)>::new();
+    for output in outputs {
+        let text = joined(&output["text"]);
+        let mut streams = kept
+            .iter_mut()
+            .rev()
+            .take_while(|(it, _)| is_stream(it) && is_stream(output))
+            .enumerate();
+        match streams.find(|(_, (it, _))| it["name"] == output["name"]) {
+            // A bar goes on past what the other stream has printed meanwhile.
+            Some((back, (_, earlier)))
+                if back == 0 || earlier.contains('\r') && !earlier.ends_with('\n') =>
+            {
+                *earlier += &text
+            }
+            _ => kept.push((output.clone(), text)),
+        }
+    }
+    let settle = |(mut output, text): (Value, String)| {
+        if is_stream(&output) {
+            output["text"] = Screen::whole(&text).split_inclusive('\n').collect();
+        }
+        output
+    };
+    kept.into_iter().map(settle).collect()
+}
+
 fn outputs(index: usize, outputs: &[Value]) -> String {
-    let text: String = outputs.iter().map(output).collect();
+    let text: String = joined_streams(outputs).iter().map(output).collect();
     if text.is_empty() {
         text
     } else {
@@ -105,7 +135,12 @@ fn output(output: &Value) -> String {
         (None, None) => {
             let words =
                 output["data"].get("text/markdown").unwrap_or(&output["data"]["text/plain"]);
-            joined(&output["text"]) + &joined(words)
+            let (words, html) = (joined(words), joined(&output["data"]["text/html"]));
+            // The plain text of a styled table is only the name of its class.
+            match html.contains("<table") && words.trim().lines().count() < 2 {
+                true => Page::read(&html).text.trim().to_owned(),
+                false => joined(&output["text"]) + &words,
+            }
         }
     };
     heartwood_protocol::safe::without_escapes(&text).trim_end().to_owned() + "\n"
@@ -122,9 +157,9 @@ fn cut(text: &str, room: usize) -> String {
     format!("{}\n[... {} bytes left out ...]\n{}", &text[..head], tail - head, &text[tail..])
 }
 
-/// A service refuses the whole request over one that is no PNG in base64, or is too large.
+/// A service refuses the whole request over one that is no PNG or JPEG in base64, or is too large.
 pub fn is_picture(digits: &str) -> bool {
-    digits.starts_with("iVBORw0KGgo")
+    ["iVBORw0KGgo", "/9j/"].iter().any(|start| digits.starts_with(start))
         && digits.len() <= PICTURE_BYTES
         && digits.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte))
 }
