@@ -82,7 +82,7 @@ def test_killed_at_random_points_no_action_runs_twice_or_unrecorded(heartwood, m
     def agent(exchange):
         last = exchange.messages[-1]
         if last["role"] == "user":
-            numbers = [int(last["content"]) + offset for offset in range(size)]
+            numbers = [int(last["content"].splitlines()[-1]) + offset for offset in range(size)]
             return call(*(terminal(f"echo {number} >> ran") for number in numbers))(exchange)
         return say("Done.")(exchange)
 

@@ -16,7 +16,7 @@ from support.databases import (
 )
 from support.jobs import jobs, wait_for_end
 from support.model import call, say
-from support.real import next_request, runs
+from support.real import next_request, release, runs
 from support.study import exported, set_policy
 from support.workbench import wait_until
 
@@ -97,6 +97,36 @@ def test_after_a_crash_the_same_statement_gets_its_job_back_and_is_billed_once(s
     assert run_query(study, PEOPLE)["ending"] == "returned 137 rows"
     assert (len(mock.jobs), mock.billed) == (1, billed)
     run_query(study, PEOPLE)
+    assert len(mock.jobs) == 2
+
+
+def test_rows_that_could_not_be_fetched_are_not_paid_for_again(study, mock):
+    mock.fail("jobs.getQueryResults", 403, "quotaExceeded")
+    assert run_query(study, PEOPLE, status=None)["status"] != 0
+    assert run_query(study, PEOPLE)["ending"] == "returned 137 rows"
+    assert len(mock.jobs) == 1
+
+
+def test_twin_jobs_are_apart_and_a_cancelled_ones_bill_is_asked_for_again(study, mock):
+    study.limit(project_query_gb=10, query_gb=5)
+    mock.held, mock.accuracy, mock.bytes_processed = True, "LOWER_BOUND", GB
+    for name in ("one", "two"):
+        run_query(study, PEOPLE, name, "--job")
+    wait_until(lambda: len(mock.jobs) == 2)
+    for job in jobs(study):
+        mock.fail("jobs.get", 403, "accessDenied")
+        study.run("jobs", "cancel", job["name"])
+    mock.held = False
+    assert run_query(study, PEOPLE)["status"] == 0
+
+
+def test_reproducing_costs_no_more_than_was_allowed(study, mock):
+    mock.bytes_processed = 400 * GB
+    run = run_query(study, "SELECT COUNT(*) AS n FROM member")
+    release(study, run, "result.csv", flags=())
+    assert study.json("reproduce", "released/result.csv")["matches"]
+    mock.bytes_processed = 900 * GB
+    assert not study.json("reproduce", "released/result.csv", status=None)["matches"]
     assert len(mock.jobs) == 2
 
 

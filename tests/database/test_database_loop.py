@@ -99,6 +99,59 @@ def test_a_summary_that_tells_of_few_has_findings_and_rows_are_not_offered(study
     assert run_query(study, "SELECT COUNT(*) AS n FROM member GROUP BY person_id")["outputs"] == []
 
 
+BY_NAME = "SELECT surname AS label, COUNT(DISTINCT person_id) AS people"
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        f"SELECT label, n FROM ({BY_NAME}, COUNT(*) + 50 AS n FROM member GROUP BY 1) g LIMIT 2",
+        "SELECT a.surname AS label, COUNT(DISTINCT b.person_id) AS n FROM member a, member b "
+        "GROUP BY 1 LIMIT 2",
+        "WITH m AS (SELECT MAX(surname) AS last FROM member) "
+        "SELECT last, COUNT(DISTINCT person_id) AS n FROM member, m GROUP BY 1",
+        "SELECT ROUND(AVG(income)) AS mean_income FROM member WHERE surname = 'Quillfeather3'",
+        "SELECT COUNT(*) AS n, ROUND(AVG(income) FILTER (WHERE surname = 'Quillfeather3')) AS mean "
+        "FROM member",
+        "SELECT COUNT(*) AS n, ROUND(MAX(income)) AS mean_income FROM member",
+    ],
+)
+def test_a_summary_that_may_be_of_one_participant_is_not_clear(study, postgres, sql):
+    postgres.declare(study)
+    run_query(study, sql)
+    assert reviewed(study)["result.csv"]["verdict"] != "clear"
+
+
+def test_ordinary_summaries_are_clear_whatever_was_asked_before(study, postgres):
+    postgres.declare(study, "--reference", "concept")
+    run_query(study, "SELECT DISTINCT site FROM member", "sites")
+    people = "COUNT(DISTINCT person_id) AS n_people"
+    for sql in [
+        f"SELECT site, {people} FROM member WHERE site <> 'Zzyzx-North' GROUP BY 1",
+        f"SELECT condition_concept_id, {people} FROM condition_occurrence "
+        "GROUP BY 1 HAVING COUNT(DISTINCT person_id) > 200 ORDER BY 2 LIMIT 5",
+        "SELECT gender_concept_id, COUNT(*) AS n, AVG(year_of_birth) AS mean_year FROM person "
+        "GROUP BY 1",
+        f"SELECT concept_name, {people} FROM condition_occurrence JOIN concept "
+        "ON concept_id = condition_concept_id GROUP BY 1 "
+        "HAVING COUNT(DISTINCT person_id) > 200 ORDER BY 2 LIMIT 5",
+    ]:
+        run_query(study, sql)
+        checked = reviewed(study)["result.csv"]
+        assert checked["verdict"] == "clear", (checked["findings"], checked["unexamined"])
+
+
+@pytest.mark.parametrize(
+    "sql", [f"{BY_NAME} FROM member GROUP BY 1", "SELECT surname AS label FROM member"]
+)
+def test_a_script_cannot_pass_off_a_results_rare_label(study, postgres, sql):
+    postgres.declare(study)
+    run_query(study, sql)
+    script = f"{READ}print('group,n'); print(read('result')[5]['label'] + ',100')"
+    study.run("data", "run", "--", "python", "-c", script)
+    assert "rare-value" in kinds(reviewed(study)["printed.txt"])
+
+
 def test_a_results_identifiers_are_checked_whatever_it_calls_them(study, source):
     source.declare(study)
     run_query(study, "SELECT person_id AS dose, site FROM member")

@@ -41,6 +41,13 @@ def own(study, postgres):
     return postgres
 
 
+def test_padding_is_dropped_as_the_server_ignores_it_and_a_time_past_the_day_fails(study, postgres):
+    postgres.declare(study)
+    run_query(study, "SELECT 'A419'::char(7) AS code, 'a '::text AS words")
+    assert real_result(study).to_pylist() == [{"code": "A419", "words": "a "}]
+    assert run_query(study, "SELECT TIME '24:00' AS t", status=None)["status"] != 0
+
+
 def test_the_servers_own_account_refuses_what_the_parser_cannot_see(study, own):
     for sql, named in [
         ("SELECT lower(n) FROM t", "own function `lower`"),

@@ -175,6 +175,10 @@ impl Audited for ProjectEvent {
                 };
                 ("project.terms_changed", payload! { change: change, to: Name(&to), actor: actor })
             }
+            Self::PackageHostsOpened { hosts, packages } => {
+                let hosts = Vec::from_iter(hosts.iter().map(|host| Name(host)));
+                ("packages.requested", payload! { hosts: hosts, packages: packages.len() })
+            }
             Self::EgressDenied { denials, actor } => {
                 ("egress.denied", payload! { reasons: reasons(denials), actor: actor })
             }

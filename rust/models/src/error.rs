@@ -258,7 +258,7 @@ impl ModelError {
             E::NoToolCall => (Code::ModelNonsense, NextStep::CheckToolCalls),
             E::EffortRefused => (
                 Code::ModelRefusedRequest,
-                "change or remove `model.reasoning_effort` in .heartwood/config.toml".into(),
+                "set `model.reasoning_effort` in .heartwood/config.toml to one that this model takes, or remove it".into(),
             ),
             E::WantsResponses => (
                 Code::ModelRefusedRequest,

@@ -54,6 +54,7 @@ fn title(event_type: &str) -> &str {
         "data.sealed" => "The data became readable, and the whole project controlled",
         "database.listed" => "A database was asked for its tables and columns",
         "database.looked_up" => "The agent looked up tables, columns or public codes",
+        "packages.requested" => "A package host was opened for an installation",
         "query.billed" => "What a query cost was noted",
         "query.checked" => "A database was asked to check a statement",
         "query.sent" => "A query was sent to BigQuery",

@@ -57,6 +57,11 @@ pub enum ProjectEvent {
         actor: Actor,
     },
     /// During `sandbox run`, which belongs to no session.
+    /// They were open to a sandbox with nothing of the project, for as long as it fetched these.
+    PackageHostsOpened {
+        hosts: Vec<String>,
+        packages: Vec<String>,
+    },
     EgressDenied {
         denials: Vec<Denial>,
         actor: Actor,

@@ -50,6 +50,9 @@ pub enum EntryKind {
         /// It was a run on the real data, and `output` is only the notice of that.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         quarantined: bool,
+        /// It was a query, which has only been sent. Its end comes as a job's.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        sent: bool,
         /// It read a stand-in, so its numbers are not findings.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         invented: bool,

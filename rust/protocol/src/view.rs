@@ -293,7 +293,8 @@ impl View {
             Event::ActionFinished { action, outcome, output, invented } => {
                 self.mark(*action, (*outcome).into());
                 let finished = self.open.extract_if(.., |open| open.id == *action).next();
-                let is_real_run = finished.is_some_and(|it| it.tool == Tool::DataRun.name());
+                let tool = finished.and_then(|it| Tool::named(&it.tool));
+                let is_real_run = tool == Some(Tool::DataRun);
                 if matches!(outcome, Outcome::Failed | Outcome::NotRun) {
                     self.jobs.retain(|job| job.action != *action);
                 }
@@ -306,6 +307,7 @@ impl View {
                     outcome: *outcome,
                     output: output.clone(),
                     invented: *invented,
+                    sent: tool == Some(Tool::Query) && *outcome == Outcome::Succeeded,
                     quarantined,
                 })
             }

@@ -139,7 +139,7 @@ fn folder(policy: &Policy, room: Room) -> [PromptPart; 3] {
     ]
 }
 
-/// The first line of each text table that the researcher has opened to the model.
+/// The heading of each text table that the researcher has opened to the model.
 fn open_tables(policy: &Policy, top: &[Listed], inside: &Folders, room: Room) -> String {
     let below = inside.iter().flat_map(|(folder, entries)| {
         entries.iter().map(move |entry| format!("{folder}/{}", entry.name))
@@ -150,12 +150,15 @@ fn open_tables(policy: &Policy, top: &[Listed], inside: &Folders, room: Room) ->
         let file = visible(policy, &path).filter(|_| is_open(policy, &path))?;
         let start = file.excerpt(room.names as u64).ok()?.text;
         let heading = start.lines().find(|line| !line.trim().is_empty())?.replace('\t', ", ");
+        // A line with a number or a date in it is a row.
+        let mut names = heading.split([',', ';']).map(|it| it.trim_start_matches([' ', '"', '-']));
+        names.all(|it| !it.starts_with(|c: char| c.is_ascii_digit())).then_some(())?;
         Some(format!("\n{}", format!("{path}: {heading}").replace(char::is_control, "?")))
     };
     let paths = top.iter().map(|entry| entry.name.clone()).chain(below).filter(is_table);
     match &*within(room.tables, 0, paths.take(LISTED / 10).filter_map(line), "") {
         "" => String::new(),
-        lines => format!("\n\nThe first lines of its tables:{lines}"),
+        lines => format!("\n\nThe headings of its tables:{lines}"),
     }
 }
 

@@ -105,7 +105,7 @@ impl Transcript {
                     .unwrap_or_default();
                 format!("\n{BOLD}{}{BOLD:#}{command}\n", safe::line(title))
             }
-            EntryKind::Result { quarantined: true, .. } => {
+            EntryKind::Result { quarantined: true, .. } | EntryKind::Result { sent: true, .. } => {
                 self.is_acting = false;
                 format!("   {caption}")
             }

@@ -231,12 +231,12 @@ impl Client {
         let path = ["projects", &self.billing.project, "jobs", job];
         match self.transport.get::<Value>(&path, &self.location()).await {
             Ok(job) if job["status"]["state"] == "DONE" => {
-                let billed = text(&job["statistics"]["query"]["totalBytesBilled"]).parse().ok();
-                // One that fails is free, and one that is cancelled may not be.
-                billed.or(job["status"]["errorResult"]["reason"]
-                    .as_str()
-                    .filter(|it| *it != "stopped")
-                    .map(|_| 0))
+                let bytes = |name: &str| text(&job["statistics"]["query"][name]).parse().ok();
+                // One that fails is free, and one that is cancelled may cost all that it would have.
+                let failure = job["status"]["errorResult"]["reason"].as_str();
+                bytes("totalBytesBilled").or(failure.map(|reason| {
+                    bytes("estimatedBytesProcessed").filter(|_| reason == "stopped").unwrap_or(0)
+                }))
             }
             Ok(_) => None,
             Err(refusal) => (refusal.reason == "notFound").then_some(0),

@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use heartwood_project::HostRule;
-use heartwood_protocol::{Code, Outcome, Permission, Result, TermsChange};
+use heartwood_protocol::{Code, Outcome, Permission, ProjectEvent, Result, TermsChange};
 use heartwood_sandbox::{Access, Ending, Program, Scratch, Warden};
 
 use super::{Finished, RunResult, Runner, Work, describe};
@@ -58,7 +58,7 @@ fn command<'a>(words: impl IntoIterator<Item = &'a str>, call: &'a InstallCall) 
 }
 
 impl Runner {
-    /// Whether the project could be allowed a package host at all.
+    /// Whether the project could be allowed a package host at all, and be kept from it.
     pub fn can_install(&self) -> bool {
         let has_hosts = |it: heartwood_project::Terms| {
             let rules = &it.deployment.sandbox;
@@ -66,7 +66,7 @@ impl Runner {
                 && (rules.hosts.as_ref().is_none_or(|it| !it.is_empty())
                     || !rules.mirrors.is_empty())
         };
-        self.shared.project.terms().is_ok_and(has_hosts)
+        self.shared.sandbox.report.is_proven() && self.shared.project.terms().is_ok_and(has_hosts)
     }
 
     /// The packages and all that they need, or how getting them failed.
@@ -84,6 +84,9 @@ impl Runner {
             .and_then(|it| it.obstacle())
         {
             return Err(Code::CannotLaunch.says(why, "tell the researcher"));
+        }
+        if !self.shared.sandbox.report.is_proven() {
+            return Err(Code::CannotLaunch.says("with no sandbox, the project cannot be kept from a package host", "use terminal"));
         }
         let installer = if call.language == Language::R { Installer::R } else { Installer::Pip };
         let question =
@@ -108,6 +111,7 @@ impl Runner {
                 command(["Rscript", "--no-init-file", "-e", FETCH_R, &repositories], call)
             }
         };
+        self.shared.project_log.note(ProjectEvent::PackageHostsOpened { hosts: hosts.clone(), packages: call.packages.clone() })?;
         let rules = hosts.iter().filter_map(|host| host.parse().ok()).collect();
         let (ran, output, _) = self.apart(&scratch, rules, program, stop).await?;
         Ok(match describe(&ran, &Call::Install(call.clone())) {
