@@ -111,7 +111,10 @@ pub fn dataset_cautions(dataset: &ListedDataset) -> Vec<String> {
 pub fn stand_in_origin(dataset: &ListedDataset) -> String {
     match &dataset.stage {
         Some(stage) if stage.is_query => {
-            format!("an invented stand-in for `{:.2000}`", Vec::from_iter(stage.command.split_whitespace()).join(" "))
+            format!(
+                "an invented stand-in for `{:.2000}`",
+                Vec::from_iter(stage.command.split_whitespace()).join(" ")
+            )
         }
         None if let Some(dialect) = dataset.dialect => {
             format!("a description of its {} tables", dialect.title())

@@ -26,7 +26,9 @@ pub fn caption(kind: &EntryKind) -> Option<Caption> {
         EntryKind::Result { sent: true, .. } => (
             Tone::Plain,
             "Sent to the database".to_owned(),
-            Some("It runs as a job, which you can cancel. Only you are told how it ends.".to_owned()),
+            Some(
+                "It runs as a job, which you can cancel. Only you are told how it ends.".to_owned(),
+            ),
         ),
         EntryKind::Undo { set, count: 0, actor } => (
             Tone::Plain,

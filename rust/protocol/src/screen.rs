@@ -144,7 +144,7 @@ mod tests {
         ];
         for (printed, expected) in cases {
             assert_eq!(Screen::whole(printed), expected, "{printed:?}");
-            let (mut screen, mut shown) = (Screen::default(), Vec::new());
+            let (mut screen, mut shown) = (Screen::default(), Vec::<u8>::new());
             printed.bytes().for_each(|byte| screen.push(&[byte], |it| shown.extend(it)));
             screen.finish(|it| shown.extend(it));
             assert_eq!(shown, expected.as_bytes(), "{printed:?}");

@@ -86,7 +86,10 @@ impl Runner {
             return Err(Code::CannotLaunch.says(why, "tell the researcher"));
         }
         if !self.shared.sandbox.report.is_proven() {
-            return Err(Code::CannotLaunch.says("with no sandbox, the project cannot be kept from a package host", "use terminal"));
+            return Err(Code::CannotLaunch.says(
+                "with no sandbox, the project cannot be kept from a package host",
+                "use terminal",
+            ));
         }
         let installer = if call.language == Language::R { Installer::R } else { Installer::Pip };
         let question =
@@ -111,7 +114,10 @@ impl Runner {
                 command(["Rscript", "--no-init-file", "-e", FETCH_R, &repositories], call)
             }
         };
-        self.shared.project_log.note(ProjectEvent::PackageHostsOpened { hosts: hosts.clone(), packages: call.packages.clone() })?;
+        self.shared.project_log.note(ProjectEvent::PackageHostsOpened {
+            hosts: hosts.clone(),
+            packages: call.packages.clone(),
+        })?;
         let rules = hosts.iter().filter_map(|host| host.parse().ok()).collect();
         let (ran, output, _) = self.apart(&scratch, rules, program, stop).await?;
         Ok(match describe(&ran, &Call::Install(call.clone())) {
