@@ -1,5 +1,6 @@
 """The `file_editor` tool: confined to the project, exact to the byte, and tied to the review."""
 
+import base64
 import json
 import os
 import stat
@@ -7,6 +8,8 @@ import stat
 import pytest
 
 from support.model import editor, say, terminal
+from support.research import in_research_python
+from support.study import write
 from support.turns import GATE, act, allow, interject, open_gate, propose, wait_at_gate
 from support.workbench import finish, snapshot
 
@@ -67,6 +70,101 @@ class TestView:
         for (state, told), reason in zip(outcomes, reasons, strict=True):
             assert state == "failed"
             assert reason in told
+
+
+@pytest.fixture(scope="module")
+def figures(tmp_path_factory):
+    """What matplotlib saves, by name."""
+    folder = tmp_path_factory.mktemp("figures")
+    source = """
+        import matplotlib.pyplot as plt
+        from matplotlib.backends.backend_pdf import PdfPages
+        with PdfPages("plan.pdf") as pdf:
+            for words in ["Exclude prior stroke", ""]:
+                plt.figure(figsize=(3, 1)).text(0, 0.5, words)
+                pdf.savefig()
+        plt.savefig("plot.png")
+        plt.savefig("plot.jpeg")
+    """
+    in_research_python(folder, source)
+    return snapshot(folder)
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.usefixtures("tier")
+class TestPicturesAndDocuments:
+    @pytest.mark.parametrize("takes_images", [True, False])
+    def test_a_picture_goes_only_to_a_model_that_takes_them(
+        self, heartwood, model, figures, takes_images
+    ):
+        settings, line = heartwood.state / "config.toml", f"images = {json.dumps(takes_images)}\n"
+        settings.write_text(settings.read_text().replace("[model]\n", f"[model]\n{line}"))
+        for kind in ("png", "jpeg"):
+            (heartwood.project / kind).write_bytes(figures[f"plot.{kind}"])
+        (heartwood.project / "huge").write_bytes(figures["plot.png"] + bytes(1 << 20))
+        views = [editor("view", name) for name in ("png", "jpeg", "huge")]
+        *small, huge = act(heartwood, model, *views)
+        sent = model.requests[-1].raw.decode()
+        for kind, (state, told) in zip(("png", "jpeg"), small, strict=True):
+            digits = base64.b64encode(figures[f"plot.{kind}"]).decode()
+            assert (state, "model.images" in told) == ("succeeded", not takes_images)
+            assert sent.count(digits) == sent.count(f"image/{kind};base64,") == takes_images
+        assert (huge.state, "smaller copy" in huge.told) == ("failed", True)
+
+    def test_a_pdf_is_shown_as_its_text(self, heartwood, model, figures):
+        (heartwood.project / "plan.pdf").write_bytes(figures["plan.pdf"])
+        (heartwood.project / "cut.pdf").write_bytes(figures["plan.pdf"][:200])
+        whole, cut = act(heartwood, model, editor("view", "plan.pdf"), editor("view", "cut.pdf"))
+        shown = " ".join(whole.told.split())
+        assert shown == "1 [page 1] 2 Exclude prior stroke 3 [page 2] 4 [No text could be read.]"
+        assert (cut.state, "damaged" in cut.told) == ("failed", True)
+
+
+@pytest.mark.usefixtures("tier")
+class TestInputs:
+    @pytest.fixture
+    def lab(self, heartwood):
+        """Its folder `codes` and its file `plan.txt` are inputs, and `diary.txt` is not."""
+        lab = heartwood.root / "lab"
+        write(heartwood, lab / "codes/icd.txt", "M10 gout\n")
+        write(heartwood, lab / "plan.txt", "Adults only\n")
+        write(heartwood, lab / "diary.txt", "Quillfeather\n")
+        heartwood.run("sandbox", "allow", "--input", lab / "codes", "--input", lab / "plan.txt")
+        return lab
+
+    def test_an_open_one_is_viewed_at_low_risk(self, heartwood, model, lab):
+        heartwood.run("data", "open", lab / "codes", lab / "plan.txt", "--yes")
+        (heartwood.project / "codes").symlink_to(lab / "codes")
+        cases = {
+            lab / "codes": "icd.txt",
+            lab / "codes/icd.txt": "M10 gout",
+            "../lab/codes/icd.txt": "M10 gout",
+            "codes/icd.txt": "M10 gout",
+            lab / "plan.txt": "Adults only",
+        }
+        shown = propose(heartwood, model, *(editor("view", path) for path in cases))
+        for words, (state, told) in zip(cases.values(), allow(heartwood, model), strict=True):
+            assert (state, words in told) == ("succeeded", True), told
+        assert {action["risk"] for action in shown} == {"low"}
+
+    def test_a_held_one_is_refused(self, heartwood, model, lab):
+        heartwood.run("data", "close", ".")
+        paths = [lab / "codes/icd.txt", lab / "plan.txt", lab / "codes"]
+        *held, folder = act(heartwood, model, *(editor("view", path) for path in paths))
+        assert [(state, "held" in told) for state, told in held] == [("failed", True)] * 2
+        assert "icd" not in folder.told
+        assert not any(words in model.requests[-1].raw for words in (b"gout", b"Adults"))
+
+    def test_nothing_beside_one_is_viewed_and_nothing_in_it_changed(self, heartwood, model, lab):
+        (lab / "codes/link.txt").symlink_to("../diary.txt")
+        heartwood.run("data", "open", lab / "codes", lab / "plan.txt", "--yes")
+        before = snapshot(lab)
+        paths = ["codes/link.txt", "codes/../diary.txt", "diary.txt", "."]
+        edits = [create(lab / "codes/new.txt"), replace(lab / "plan.txt", "Adults", "All")]
+        outcomes = act(heartwood, model, *(editor("view", lab / path) for path in paths), *edits)
+        assert {state for state, _ in outcomes} == {"failed"}
+        assert b"Quillfeather" not in model.requests[-1].raw
+        assert snapshot(lab) == before
 
 
 class TestEdit:

@@ -155,6 +155,37 @@ def test_a_stray_file_is_not_published(office, stray):
     assert stray in office.refused(office.skills)
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "line"),
+    [
+        ("name: count-rows", "name: other", 2),
+        ("Count the rows", "Use when: counting rows", 3),
+        ("Count the rows", "Count the # of rows", 3),
+        ("Count the rows", "Count " * 200, 3),
+        ("license: MIT", "license: 'MIT", 4),
+        ("license: MIT", "licence: MIT", 4),
+        ('"csv,omop-cdm"', "[csv, omop-cdm]", 9),
+    ],
+    ids=["name", "colon", "comment", "long", "quote", "key", "list"],
+)
+def test_a_fault_in_front_matter_is_named_with_its_line(office, old, new, line):
+    file = office.skills / NAME / "SKILL.md"
+    file.write_text(file.read_text().replace(old, new, 1))
+    error = office.workbench.json(*office.command(office.skills), cwd="/", status=64)["error"]
+    assert f"line {line}" in error["message"]
+
+
+@pytest.mark.parametrize(
+    ("written", "said"),
+    [("1.10", "has `1.10`"), ("1.10  # tenth", "has `1.10`"), ("\n    1.10", "without quotes")],
+    ids=["plain", "comment", "next-line"],
+)
+def test_a_version_without_quotes_is_never_shortened(office, written, said):
+    file = office.skills / NAME / "SKILL.md"
+    file.write_text(file.read_text().replace('"1.0.0"', written))
+    assert said in office.refused(office.skills, code="HW-SKILL-010")
+
+
 def test_a_version_that_was_replaced_can_still_be_revoked(heartwood, office):
     office.publish(office.skills)
     office.install(skill())
