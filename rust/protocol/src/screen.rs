@@ -18,6 +18,8 @@ pub struct Screen {
     below: Vec<Vec<u8>>,
     /// The cursor is at the start of the line, so what is written takes the line's place.
     is_returned: bool,
+    /// The line was begun with a return, or was gone back to.
+    is_bar: bool,
     /// The start of an escape.
     escape: Vec<u8>,
 }
@@ -62,17 +64,31 @@ impl Screen {
     }
 
     fn write(&mut self, text: &[u8]) {
-        if std::mem::take(&mut self.is_returned) {
-            self.line.clear();
+        if std::mem::take(&mut self.is_returned) && !self.line.is_empty() {
+            // A table's lines can end in a return too, and a row that is drawn over would be lost.
+            let old = self.line.rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
+            let has = |marks: &[u8]| old.iter().any(|byte| marks.contains(byte));
+            let is_row = has(b",;\t") && !old.windows(2).any(|it| it == b", ");
+            match text.first() {
+                _ if self.is_bar || has(b"%[|\x1b") => {
+                    self.line.truncate(self.line.len() - old.len())
+                }
+                _ if is_row => self.line.push(b'\n'),
+                Some(b' ' | b',' | b'\t') if !has(b"/") && !old.starts_with(b" ") => {}
+                _ => self.line.truncate(self.line.len() - old.len()),
+            }
         }
         self.line.extend_from_slice(text);
     }
 
     fn control(&mut self, byte: u8, settled: &mut impl FnMut(&[u8])) {
         match (byte, &self.escape[..]) {
-            (b'\r', _) => self.is_returned = true,
+            (b'\r', _) => {
+                (self.is_returned, self.is_bar) = (true, self.is_bar || self.line.is_empty())
+            }
             (b'\n', _) => {
                 let spare = self.settle(ROWS - 1, settled);
+                self.is_bar = !self.below.is_empty();
                 let next = self.below.pop().unwrap_or(spare);
                 self.above.push_back(std::mem::replace(&mut self.line, next));
                 self.is_returned = true;
@@ -89,7 +105,7 @@ impl Screen {
                 for line in std::iter::from_fn(|| self.above.pop_back()).take(rows.max(1)) {
                     self.below.push(std::mem::replace(&mut self.line, line));
                 }
-                (self.escape, self.is_returned) = (Vec::new(), true);
+                (self.escape, self.is_returned, self.is_bar) = (Vec::new(), true, true);
             }
             (b'K', [ESCAPE, b'[', digits @ ..]) => {
                 if self.is_returned || digits == b"2" {
@@ -135,6 +151,9 @@ mod tests {
             ("a\r\nb\n\nc", "a\nb\n\nc"),
             ("\r 10%\r 50%\r100%\nn = 7\n", "100%\nn = 7\n"),
             ("50%\r100%\r", "100%"),
+            ("step 1\rstep 2\r", "step 2"),
+            ("arm,n\rdrug,41\r", "arm,n\ndrug,41"),
+            ("41\r drug\n", "41 drug\n"),
             ("work \x08|\x08é\x08done", "workdone"),
             ("\rout 0\n\rin 0\x1b[A\n\rin 9\x1b[A\rout 1\n\n", "out 1\nin 9\n"),
             ("a\nb\n\x1b[2Ac", "c\nb"),

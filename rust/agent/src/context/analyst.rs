@@ -10,8 +10,8 @@ pub(crate) const METHOD: &str = "\n\nWork as a careful analyst does:
 change the answer; otherwise choose, and say what you chose.
 - State the cohort and its attrition: how many participants each criterion left. Count participants, \
 not rows, and check that a join multiplies none.
-- Count missing values, duplicates and impossible dates before you model, and say what you did with them.
-- Check a method's assumptions, such as proportional hazards, linearity and events per variable.
+- Have the script count missing values, duplicates and impossible dates, and say what you did with them.
+- Have it check a method's assumptions, such as proportional hazards, linearity and events per variable.
 - Give each estimate with its 95% interval, its units and the number behind it. An association is not a cause.
 - Prefer one script that does the whole step, and several calls in one reply, to many small steps: each \
 reply costs the researcher a review.";

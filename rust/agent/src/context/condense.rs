@@ -142,10 +142,13 @@ impl LeftOut {
                 Weight::Researcher,
                 format!("The researcher wrote: {}", gist(text, 1000)),
             ),
-            [Message::Assistant { text, calls, .. }] if calls.is_empty() => {
-                self.note_line(Weight::Answer, format!("You answered:{}", quoted(&gist(text, 600))))
-            }
-            [Message::Assistant { calls, .. }, results @ ..] => {
+            [Message::Assistant { text, calls, .. }, results @ ..] => {
+                if !text.is_empty() {
+                    self.note_line(
+                        Weight::Answer,
+                        format!("You said:{}", quoted(&gist(text, 600))),
+                    );
+                }
                 for (call, result) in calls.iter().zip(results) {
                     let argument =
                         |name| call.arguments.as_ref().and_then(|json| json.get(name)?.as_str());

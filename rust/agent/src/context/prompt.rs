@@ -148,11 +148,11 @@ fn open_tables(policy: &Policy, top: &[Listed], inside: &Folders, room: Room) ->
         |path: &String| [".csv", ".tsv"].iter().any(|it| path.to_lowercase().ends_with(it));
     let line = |path: String| {
         let file = visible(policy, &path).filter(|_| is_open(policy, &path))?;
-        let start = file.excerpt(room.names as u64).ok()?.text;
-        let heading = start.lines().find(|line| !line.trim().is_empty())?.replace('\t', ", ");
-        // A line with a number or a date in it is a row.
-        let mut names = heading.split([',', ';']).map(|it| it.trim_start_matches([' ', '"', '-']));
-        names.all(|it| !it.starts_with(|c: char| c.is_ascii_digit())).then_some(())?;
+        let start = file.excerpt(2 * room.names as u64).ok()?.text;
+        let mut lines = start.split(['\n', '\r']).filter(|line| !line.trim().is_empty());
+        let heading = lines.next()?.replace('\t', ", ");
+        // Only figures in the line below, and none in its own, show that it is no row.
+        (!has_figure(&heading) && has_figure(lines.next()?)).then_some(())?;
         Some(format!("\n{}", format!("{path}: {heading}").replace(char::is_control, "?")))
     };
     let paths = top.iter().map(|entry| entry.name.clone()).chain(below).filter(is_table);
@@ -160,6 +160,11 @@ fn open_tables(policy: &Policy, top: &[Listed], inside: &Folders, room: Room) ->
         "" => String::new(),
         lines => format!("\n\nThe headings of its tables:{lines}"),
     }
+}
+
+fn has_figure(line: &str) -> bool {
+    let mut cells = line.split([',', ';', '\t']).map(|it| it.trim_start_matches([' ', '"', '-']));
+    cells.any(|it| it.starts_with(|c: char| c.is_ascii_digit()))
 }
 
 fn limits(terms: &Terms) -> String {
@@ -184,6 +189,9 @@ fn listing(policy: &Policy, top: &[Listed], inside: &Folders, room: Room) -> Str
         return format!("The project folder {what}.");
     }
     let line = |entry: &Listed| match inside.get(&*entry.name) {
+        Some(_) if policy.conceals(&policy.project().join(&entry.name)) => {
+            name(entry) + " (controlled)"
+        }
         Some(inside) => {
             format!(
                 "{} {}",

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use heartwood_protocol::Screen;
 use heartwood_protocol::methods::{CancelJob, ListJobs, ReadJobLog};
 use heartwood_protocol::{Exit, Result};
 use serde_json::json;
@@ -32,13 +33,19 @@ pub(super) fn run(context: &Context, command: Option<Jobs>) -> Result<Exit> {
 /// The log goes to standard output and nothing else does, so that it can be saved.
 fn log(context: &Context, mut job: Option<String>, follow: bool) -> Result<()> {
     let (mut whole, mut from, mut shown) = (String::new(), 0, None);
+    let (mut screen, mut settled) = (Screen::default(), Vec::new());
     let job = loop {
         let part = context.client.call(ReadJobLog { job, from: Some(from) })?;
         match context.output.json {
             true => whole += &part.text,
-            false => pass_on(std::io::stdout(), part.text.as_bytes()),
+            false if follow => pass_on(std::io::stdout(), part.text.as_bytes()),
+            false => screen.push(part.text.as_bytes(), |it| settled.extend_from_slice(it)),
         }
         let is_at_end = part.next == from;
+        if is_at_end {
+            std::mem::take(&mut screen).finish(|it| settled.extend_from_slice(it));
+        }
+        pass_on(std::io::stdout(), &std::mem::take(&mut settled));
         (job, from) = (Some(part.job.name.to_string()), part.next);
         if is_at_end {
             if !context.output.json
@@ -52,10 +59,7 @@ fn log(context: &Context, mut job: Option<String>, follow: bool) -> Result<()> {
             std::thread::sleep(LOOK);
         }
     };
-    context.output.either(
-        &json!({ "job": job, "text": heartwood_protocol::Screen::whole(&whole) }),
-        String::new,
-    );
+    context.output.either(&json!({ "job": job, "text": Screen::whole(&whole) }), String::new);
     Ok(())
 }
 

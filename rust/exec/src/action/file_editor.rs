@@ -47,12 +47,11 @@ fn carry_out(
     root: &Path,
     FileRequest { operation, basis, shown_outputs }: &FileRequest,
 ) -> Result<String> {
-    let (root, path) = match (Path::new(&basis.path), operation) {
-        (input, Operation::View { .. }) if input.is_absolute() => rooted(input),
-        _ => (root, &*basis.path),
+    let file = match operation {
+        Operation::View { .. } if basis.path.starts_with('/') => ProjectPath::outside(&basis.path),
+        _ => ProjectPath::resolve(root, &format!("./{}", basis.path))?,
     };
-    let file = ProjectPath::resolve(root, &format!("./{path}"))?;
-    if file.as_str() != path {
+    if file.as_str() != basis.path {
         return Err(file.conflict());
     }
     match operation {
@@ -91,7 +90,7 @@ pub fn in_input(policy: &Policy, path: &str) -> Option<String> {
     let inputs = policy.visibility.iter().flat_map(|it| &it.rules.inputs);
     let outside = inputs.filter(|input| !input.starts_with(policy.project()));
     let mut found = outside.filter_map(|input| {
-        let (root, _) = rooted(input);
+        let root = if input.is_dir() { input } else { input.parent()? };
         let real = root.join(
             ProjectPath::resolve(root, &policy.project().join(path).to_string_lossy())
                 .ok()?
@@ -100,12 +99,6 @@ pub fn in_input(policy: &Policy, path: &str) -> Option<String> {
         real.starts_with(input).then(|| real.components().as_path().to_string_lossy().into_owned())
     });
     found.next().filter(|_| ProjectPath::resolve(policy.project(), path).is_err())
-}
-
-/// A folder, and the path within it.
-fn rooted(path: &Path) -> (&Path, &str) {
-    let file = path.parent().zip(path.file_name().and_then(|name| name.to_str()));
-    file.filter(|_| !path.is_dir()).unwrap_or((path, "."))
 }
 
 fn list(folder: &ProjectPath) -> Result<String> {
@@ -135,7 +128,9 @@ fn pdf_text(file: &ProjectPath) -> Result<Excerpt> {
             text.as_deref().map_or("[No text could be read.]", str::trim_end)
         )
     };
-    Ok(Excerpt { text: pages.map(page).collect(), is_whole: true })
+    let text =
+        String::from_iter(pages.map(page)) + "[Layout and symbols such as ≥ may have been lost.]";
+    Ok(Excerpt { text, is_whole: true })
 }
 
 /// A picture is given in base64, and anything else as numbered lines.

@@ -197,11 +197,10 @@ impl Jobs {
 
     /// `job` was described first, so if it has ended, the log is complete.
     pub fn log(&self, job: Job, from: Option<u64>, redactor: &Redactor) -> JobLog {
+        let is_end = from.is_none();
         let (text, from, next) = self.folder(&job.name).read("log", from).unwrap_or_default();
-        // What comes next then draws over the bar.
-        let end = if text.ends_with('\r') { "\r" } else { "" };
-        let start = if text.starts_with('\r') && from > 0 { "\r" } else { "" };
-        let text = format!("{start}{}{end}", heartwood_protocol::Screen::whole(&text));
+        // A bar can span two pieces, so whoever joins those collapses it.
+        let text = if is_end { heartwood_protocol::Screen::whole(&text) } else { text };
         JobLog { job, text: redactor.text(&text), from, next }
     }
 

@@ -320,7 +320,7 @@ pub(crate) fn store_model(file: &Path, model: &ModelSettings) -> Result<()> {
     ];
     // These were set for the model that was connected then.
     let old = Settings::parse(&read(file)?, file)?.model;
-    let is_other = old.is_some_and(|old| old.id != model.id);
+    let is_other = old.is_some_and(|old| (&old.id, &old.base_url) != (&model.id, &model.base_url));
     let lapsed = ["prices", "reasoning_effort"].into_iter().filter(|_| is_other);
     store(file, "model", values.into_iter().chain(lapsed.map(|key| (key, None))))
 }

@@ -66,6 +66,11 @@ impl ProjectPath {
         Ok(Self { root: root.to_owned(), relative: relative.to_owned() })
     }
 
+    /// What is at the real path of an input, for a process that the sandbox confines.
+    pub fn outside(real: &str) -> Self {
+        Self { root: PathBuf::new(), relative: real.to_owned() }
+    }
+
     /// Relative to the project; `.` for the project itself.
     pub fn as_str(&self) -> &str {
         if self.relative.is_empty() { "." } else { &self.relative }
@@ -263,9 +268,12 @@ impl ProjectPath {
     }
 
     fn open(&self, flags: OFlags) -> io::Result<File> {
-        let (folder, name) = self.parent(false)?;
         // Without NONBLOCK, opening a named pipe would wait for a writer.
         let flags = flags | OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        if self.root.as_os_str().is_empty() {
+            return Ok(rustix::fs::open(&self.relative, flags, Mode::empty())?.into());
+        }
+        let (folder, name) = self.parent(false)?;
         Ok(rustix::fs::openat(folder, name, flags, Mode::empty())?.into())
     }
 

@@ -137,7 +137,9 @@ fn output(output: &Value) -> String {
                 output["data"].get("text/markdown").unwrap_or(&output["data"]["text/plain"]);
             let (words, html) = (joined(words), joined(&output["data"]["text/html"]));
             // The plain text of a styled table is only the name of its class.
-            match html.contains("<table") && words.trim().lines().count() < 2 {
+            match html.contains("<table") && words.trim().lines().count() < 2
+                || !html.is_empty() && words.trim_end().ends_with(" object>")
+            {
                 true => Page::read(&html).text.trim().to_owned(),
                 false => joined(&output["text"]) + &words,
             }

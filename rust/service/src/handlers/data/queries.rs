@@ -55,8 +55,11 @@ impl Work {
             begun = query.start(shared) => begun?,
             () = &mut stop => return Err(stopped()),
         };
+        if is_job {
+            return Ok(before);
+        }
         let mut from = 0;
-        while !is_job {
+        loop {
             tokio::select! {
                 biased;
                 run = &mut end => return run.map_err(|_| stopped())?,
@@ -72,6 +75,5 @@ impl Work {
                 }
             }
         }
-        Ok(before)
     }
 }
