@@ -1,15 +1,20 @@
 """The proxy is the only way out. Every request here is for the test's own server."""
 
+import base64
 import io
 import subprocess
 import threading
 import zipfile
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 import pytest
 
+from support.listener import Listener
 from support.model import terminal
+from support.network import Proxy
+from support.packages import install, use_site_repository
 from support.research import put_on_path, research_bin
 from support.study import EVERYWHERE, exported, payloads, python, set_policy, settle, shell, write
 from support.turns import act
@@ -18,6 +23,8 @@ pytestmark = pytest.mark.timeout(600)
 
 # Clients bypass the proxy for 127.0.0.1, where an action's own servers listen.
 ADDRESS = "127.0.0.2"
+# No label of a name may be so long, so it fails to resolve without a name server being asked.
+FAR = f"{'m' * 64}.test"
 WHEEL = "assay-1.0-py3-none-any.whl"
 
 # Prints the status of a plain request and of one through a tunnel.
@@ -161,3 +168,75 @@ def test_the_pip_preset_includes_the_mirror_that_the_researchers_pip_uses(study,
     settings = f"[global]\nindex-url = http://{index.host}/simple\n"
     write(study, study.home / ".config" / "pip" / "pip.conf", settings)
     assert index.host in study.json("sandbox", "allow", "--preset", "pip")["hosts"]
+
+
+@pytest.fixture
+def institution(fresh):
+    """Its proxies, for tunnels and for plain requests. Name it before `study`."""
+    with closing(Proxy()) as tunnels, Listener() as plain, Listener() as far:
+        tunnels.ports[f"{FAR}:80"] = far.server_port
+        for name, url in {"HTTPS_PROXY": tunnels.url, "HTTP_PROXY": plain.url}.items():
+            fresh.env[name] = url.replace("//", "//me:s3same@")
+        yield tunnels, plain, far
+
+
+def fetch_far(study):
+    """As `fetch`, with a client that does not mind the length of a name."""
+    curl = "curl -s -o /dev/null -x $HTTPS_PROXY -w '%{http_code} %{http_connect} '"
+    script = f"{curl} http://{FAR}/plain || true; {curl} -p http://{FAR}/tunnel || true"
+    return shell(study, script).stdout.split()[::3]
+
+
+def allow_far(study):
+    set_policy(study, mirrors=[FAR])
+    study.run("sandbox", "allow", "--host", FAR)
+
+
+def test_only_an_allowed_host_goes_to_the_institutions_proxy_which_alone_gets_the_login(
+    institution, study
+):
+    tunnels, plain, far = institution
+    assert fetch_far(study) == ["403", "403"]
+    assert tunnels.requests == plain.requests == []
+    allow_far(study)
+    assert fetch_far(study) == ["200", "200"]
+    assert tunnels.targets == [f"{FAR}:80"]
+    assert [request.path for request in plain.requests] == [f"http://{FAR}:80/plain"]
+    login = f"Basic {base64.b64encode(b'me:s3same').decode()}"
+    for request in tunnels.requests + plain.requests:
+        assert request.headers.get_all("Proxy-Authorization") == [login]
+    assert [(it.path, it.headers["Proxy-Authorization"]) for it in far.requests] == [
+        ("/tunnel", None)
+    ]
+    assert "s3same" not in shell(study, "env").stdout
+
+
+@pytest.mark.parametrize("study", ["namespaces", "supervised"], indirect=True)
+def test_a_host_in_no_proxy_or_on_this_computer_is_not_sent_to_it(institution, study, index):
+    tunnels, plain, _ = institution
+    study.env["NO_PROXY"] = ".test"
+    study.run("sandbox", "allow", "--host", index.host)
+    assert fetch(study, index) == ["200", "200"]
+    allow_far(study)
+    assert fetch_far(study) == ["502", "502"]
+    assert tunnels.requests == plain.requests == []
+
+
+@pytest.mark.parametrize("study", ["namespaces", "supervised"], indirect=True)
+def test_a_refusal_by_the_institutions_proxy_is_passed_on(institution, study):
+    tunnels, plain, far = institution
+    tunnels.ports.clear()
+    plain.answer = lambda _: (403, "", {})
+    allow_far(study)
+    assert fetch_far(study) == ["403", "502"]
+    assert (tunnels.targets, far.requests) == ([f"{FAR}:80"], [])
+
+
+@pytest.mark.parametrize("study", ["namespaces", "supervised"], indirect=True)
+def test_packages_are_fetched_through_the_institutions_proxy(institution, study, model):
+    _, plain, _ = institution
+    plain.answer = lambda _: (404, "", {})
+    set_policy(study, hosts=[], mirrors=[FAR])
+    use_site_repository(study, f"http://{FAR}")
+    [(_, told)] = act(study, model, install("r", "assay"))
+    assert f"http://{FAR}:80/cran/src/contrib/PACKAGES" in [it.path for it in plain.requests], told

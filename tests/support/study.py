@@ -21,6 +21,8 @@ def places(*hosts):
 
 
 BOTH_TIERS = places("namespaces", "supervised")
+# Each tier once and each user once, for what is slow.
+CROSSED = [places("namespaces")[0], places("supervised")[1]]
 EVERYWHERE = places("namespaces", "supervised", "terra")
 
 
