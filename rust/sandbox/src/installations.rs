@@ -112,8 +112,9 @@ pub(crate) fn find(
     let libraries =
         ["LD_LIBRARY_PATH", "PYTHONPATH"].into_iter().flat_map(paths).filter(is_library);
     libraries.for_each(|folder| finder.whole(&folder));
-    let bundles =
-        ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"].into_iter().flat_map(paths);
+    let bundles = ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT"]
+        .into_iter()
+        .flat_map(paths);
     finder.found.extend(bundles.filter(|bundle| bundle.is_file()));
     finder.found.sort_unstable();
     finder.found.dedup();
@@ -140,18 +141,22 @@ pub(crate) fn keep_user_settings(environment: &mut Environment) {
             format!("{home}/.pip/pip.conf"),
             "/etc/pip.conf".to_owned(),
         ];
-        if let Some(index) = files.iter().find_map(|file| pip_index(&small_text(Path::new(file))?))
+        let settings = Vec::from_iter(files.iter().filter_map(|file| small_text(Path::new(file))));
+        for (key, variable) in
+            [("index-url", "PIP_INDEX_URL"), ("trusted-host", "PIP_TRUSTED_HOST")]
         {
-            environment.entry("PIP_INDEX_URL".to_owned()).or_insert(index);
+            if let Some(value) = settings.iter().find_map(|it| pip_setting(it, key)) {
+                environment.entry(variable.to_owned()).or_insert(value);
+            }
         }
     }
 }
 
 /// The file stays hidden, because it can hold passwords.
-fn pip_index(settings: &str) -> Option<String> {
+fn pip_setting(settings: &str, wanted: &str) -> Option<String> {
     let mut pairs = settings.lines().filter_map(|line| line.split_once('='));
-    let (_, url) = pairs.find(|(key, _)| matches!(key.trim(), "index-url" | "index_url"))?;
-    Some(heartwood_protocol::without_login(url.trim()))
+    let (_, value) = pairs.find(|(key, _)| key.trim().replace('_', "-") == wanted)?;
+    Some(heartwood_protocol::without_login(value.trim()))
 }
 
 fn user_base(environment: &Environment) -> Option<PathBuf> {

@@ -39,7 +39,7 @@ pub use journal::Effect;
 pub use launch::{Input, Stream, Warden, Witness};
 pub use method::Method;
 pub use policy::{Access, Policy};
-pub use r_libraries::read_r_start_up;
+pub use r_libraries::{r_repositories, read_r_start_up};
 pub use scratch::{SWEEPER_ARGUMENT, Scratch, open_up, remove, sweeper_main};
 pub use self_test::{Measured, measure};
 pub use system::Grants;

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use heartwood_protocol::is_in;
+use heartwood_protocol::{is_in, without_login};
 
 use crate::installations::small_text;
 
@@ -17,11 +17,7 @@ pub(crate) const CACHE_VARIABLES: &str = "RENV_PATHS_CACHE RENV_PATHS_ROOT R_USE
 /// Sets the variables as R would have them once it had started.
 pub fn read_r_start_up(environment: &mut BTreeMap<String, String>, project: &Path) {
     let Some(home) = environment.get("HOME").cloned() else { return };
-    let read = |name: &str| {
-        let file = Path::new(&home).join(name).canonicalize().ok();
-        let text = file.filter(|it| !it.starts_with(project)).and_then(|it| small_text(&it));
-        text.unwrap_or_default().trim_start_matches('\u{feff}').to_owned()
-    };
+    let read = |name: &str| start_up_file(&home, name, project);
     for (name, value) in read(".Renviron").lines().filter_map(|line| line.split_once('=')) {
         let (name, value) = (name.trim(), value.trim().trim_matches(['"', '\'']));
         if is_in(LIBRARIES, name) || is_in(CACHE_VARIABLES, name) {
@@ -38,6 +34,25 @@ pub fn read_r_start_up(environment: &mut BTreeMap<String, String>, project: &Pat
         libraries.extend(environment.remove("R_LIBS"));
         environment.insert("R_LIBS".to_owned(), libraries.join(":"));
     }
+}
+
+/// The addresses that the home's profile gives for packages, without any login.
+pub fn r_repositories(environment: &BTreeMap<String, String>, project: &Path) -> Vec<String> {
+    let profile = environment.get("HOME").map(|home| start_up_file(home, ".Rprofile", project));
+    let lines = profile.iter().flat_map(|it| it.lines()).filter_map(|line| line.split('#').next());
+    let strings = lines
+        .filter(|it| it.contains("repos") || it.contains("CRAN"))
+        .flat_map(|it| it.split(['"', '\'']));
+    strings
+        .filter(|it| it.starts_with("https://") || it.starts_with("http://"))
+        .map(without_login)
+        .collect()
+}
+
+fn start_up_file(home: &str, name: &str, project: &Path) -> String {
+    let file = Path::new(home).join(name).canonicalize().ok();
+    let text = file.filter(|it| !it.starts_with(project)).and_then(|it| small_text(&it));
+    text.unwrap_or_default().trim_start_matches('\u{feff}').to_owned()
 }
 
 /// A project's library is links into this.
@@ -76,7 +91,7 @@ fn arguments_of_lib_paths(profile: &str) -> Vec<String> {
             call[..end.unwrap_or(0)].split(['"', '\'']).skip(1).step_by(2).map(str::to_owned),
         )
     };
-    code.split(".libPaths(").skip(1).flat_map(strings).collect()
+    code.match_indices(".libPaths(").flat_map(|(at, it)| strings(&code[at + it.len()..])).collect()
 }
 
 /// A string there may be only the start of a library's path.

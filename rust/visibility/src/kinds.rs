@@ -54,6 +54,7 @@ impl Kind {
         let (stem, ending) = name.rsplit_once('.').unwrap_or((&name, ""));
         match ending {
             _ if is_in(NAMES, &name) => Some(Self::Plain),
+            _ if path.ends_with("renv/settings.json") => Some(Self::Plain),
             "txt" if stem.split(['-', '_', '.']).any(|word| word == "requirements") => {
                 Some(Self::Plain)
             }

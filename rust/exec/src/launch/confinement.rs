@@ -259,6 +259,10 @@ impl Confinement {
         &self.environments[0]
     }
 
+    pub(super) fn is_in_own_home(&self, path: &Path) -> bool {
+        self.environments[1].get("HOME").is_some_and(|home| path.starts_with(home))
+    }
+
     /// `timeout` is what was asked for, which the deployment may shorten.
     pub fn job(&self, method: Method, program: Program, timeout: Option<Duration>) -> Job {
         let is_confined = method != Method::Unconfined;

@@ -8,12 +8,17 @@ use heartwood_sandbox::Access;
 
 use super::confinement::Confinement;
 
-const UNREADABLE: [&str; 5] =
-    ["No such file", "Permission denied", "cannot open", "does not exist", "not a git repository"];
+const UNREADABLE: [&str; 4] =
+    ["No such file", "Permission denied", "cannot open", "does not exist"];
 const UNWRITABLE: [&str; 3] = ["Read-only file system", "Permission denied", "is not writable"];
 const NO_PACKAGE: [&str; 2] = ["ModuleNotFoundError", "there is no package called"];
 const NO_NAME: [&str; 3] =
     ["Temporary failure in name resolution", "Could not resolve host", "Network is unreachable"];
+
+const WORKTREE: &str = "This is a git worktree, whose history lies outside the sandbox. The researcher can run \
+    `heartwood sandbox allow --input` and `heartwood data open` on the main .git folder, and `heartwood data open .git`";
+const HOME: &str = "In the sandbox, ~ is an empty folder and not the researcher's home. They can run \
+    `heartwood sandbox allow --input` on a folder there, which you then name by its full path";
 
 /// The note for a command that failed with this output.
 pub fn explain(confinement: &Confinement, output: &str) -> Option<String> {
@@ -21,11 +26,18 @@ pub fn explain(confinement: &Confinement, output: &str) -> Option<String> {
         let says = |signs: &[&str]| signs.iter().any(|sign| line.contains(sign));
         if says(&NO_PACKAGE) {
             return confinement.venv.as_ref()?.obstacle();
+        } else if line.contains("not a git repository") && confinement.policy.project().join(".git").is_file() {
+            return Some(WORKTREE.to_owned());
+        } else if let Some(start) = line.strip_suffix(": cannot execute: required file not found") {
+            return hidden_program(confinement, start.rsplit(['/', ' ']).next()?);
         } else if says(&NO_NAME) {
             return Some("The sandbox has no network. The researcher can allow a web address with `heartwood sandbox allow --host HOST`".to_owned());
         } else if let Some(start) = line.strip_suffix(": command not found") {
             return hidden_program(confinement, start.rsplit(' ').next()?);
         }
+        // A program begins its message with its own path.
+        let is_program = |start: &str| start.starts_with('/') && start.contains("/bin/") && !start.contains(' ');
+        let line = line.split_once(": ").filter(|it| is_program(it.0)).map_or(line, |it| it.1);
         let words = line.split(|c: char| c.is_whitespace() || "'\"`‘’:,()".contains(c)).map(Path::new);
         let is_plain = |it: &&Path| it.is_absolute() && it.iter().count() > 2 && !it.components().any(|it| it == Component::ParentDir);
         let policy = &confinement.policy;
@@ -40,6 +52,7 @@ pub fn explain(confinement: &Confinement, output: &str) -> Option<String> {
                 "{:.300} is read-only in the sandbox. Write in the project or in $TMPDIR",
                 path.to_string_lossy()
             )),
+            Access::Write if says(&UNREADABLE) && confinement.is_in_own_home(path) => Some(HOME.to_owned()),
             _ => None,
         })
     })

@@ -18,10 +18,11 @@ use crate::launch::own_environment::{R_LIBRARY, VENV};
 const PATIENCE: Duration = Duration::from_secs(3600);
 const FOLDER: &str = "packages";
 
-/// Takes the Python that they are for, and their names. pip comes too, since an environment of uv's has none.
+/// Takes the Python that they are for, and their names. pip is copied along, since an environment of uv's has none.
 const FETCH_PYTHON: &str = r#"python=$1; shift
-if "$python" -m pip --version > /dev/null 2>&1; then pip=("$python" -m pip); else pip=(python3 -m pip --python "$python"); fi
-exec "${pip[@]}" wheel --quiet --disable-pip-version-check --prefer-binary --wheel-dir packages pip "$@""#;
+where='import pip; print(pip.__path__[0])'
+pip=$("$python" -c "$where" 2> /dev/null || python3 -c "$where") && mkdir -p packages/tool && cp -rpL "$pip" packages/tool/pip || exit
+exec "$python" packages/tool/pip wheel --quiet --disable-pip-version-check --prefer-binary --wheel-dir packages "$@""#;
 
 /// Takes the wheels' folder, the environment and the names. A new one goes on using what the researcher has.
 const ADD_PYTHON: &str = r#"set -e; wheels=$1 venv=$2; shift 2
@@ -30,7 +31,7 @@ if [ ! -e "$venv/pyvenv.cfg" ]; then
     python3 -I -m venv --without-pip --system-site-packages "$venv"
     for site in "$venv"/lib/python*/site-packages; do echo "$inherited" > "$site/inherited.pth"; done
 fi
-exec "$venv/bin/python" "$(echo "$wheels"/pip-*.whl)/pip" install --disable-pip-version-check --root-user-action ignore \
+PIP_ROOT_USER_ACTION=ignore "$venv/bin/python" "$wheels/tool/pip" install --disable-pip-version-check \
     --no-compile --no-index --find-links "$wheels" "$@" | grep -E '^(Successfully|Requirement already satisfied: [^ ]+ in [^(]*\([^(]*$)'"#;
 
 /// Takes the repositories as one word, and the names. With that agent, a host that has binaries sends them.
@@ -99,6 +100,9 @@ impl Runner {
         if asked.ending == Ending::Stopped {
             return Err(crate::waiting::stopped());
         }
+        let chosen = heartwood_sandbox::r_repositories(&self.environment, project.root()).join(" ");
+        let answer =
+            if call.language == Language::R && !chosen.is_empty() { chosen } else { answer };
         let hosts = Vec::from_iter(installer.hosts(&answer)?);
         for host in &hosts {
             project.check_change(TermsChange::Allow(Permission::Host(host.clone())))?;

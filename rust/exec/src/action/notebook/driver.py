@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import subprocess
 import sys
 import tempfile
 import warnings
@@ -20,6 +21,15 @@ def install(name: str, argv: list[str]) -> None:
     os.makedirs(folder := os.path.join(os.environ["JUPYTER_PATH"], "kernels", name.lower()))
     with open(os.path.join(folder, "kernel.json"), "w", encoding="utf-8") as file:
         json.dump({"argv": argv, "display_name": name, "language": ""}, file)
+
+
+def own_python(project: str) -> str | None:
+    """Return the Python of the project's environment, if that can be a kernel."""
+    python = os.path.join(os.environ.get("VIRTUAL_ENV", ""), "bin", "python")
+    if not (python.startswith(project + os.sep) and os.path.exists(python)):
+        return None
+    question = "import importlib.util as u; exit(not u.find_spec('ipykernel'))"
+    return None if subprocess.run([python, "-c", question]).returncode else python
 
 
 def execute(notebook: Any, order: dict[str, Any], started: list[int]) -> str | None:
@@ -59,6 +69,8 @@ def main() -> str | None:
     # A kernel then draws its plots in the notebook.
     os.environ.pop("MPLBACKEND", None)
     warnings.simplefilter("ignore")
+    if order["kernel"] == "python3" and (python := own_python(order["project"])):
+        order["argv"] = [python, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
     if order["argv"]:
         install(order["kernel"], order["argv"])
     notebook = nbformat.reads(order["notebook"], as_version=4)  # type: ignore[no-untyped-call]

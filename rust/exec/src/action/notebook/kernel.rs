@@ -57,7 +57,7 @@ impl Launch {
                 .map(|path| ("PATH".to_owned(), path.to_string_lossy().into_owned())),
         );
 
-        let input = json!({ "notebook": document.for_running(), "folder": file.parent(), "kernel": name, "argv": argv, "save": saves.then_some(file) });
+        let input = json!({ "notebook": document.for_running(), "folder": file.parent(), "kernel": name, "project": project, "argv": argv, "save": saves.then_some(file) });
         let program = ["bash", "--norc", "-c", STARTER, DRIVER, &own.to_string_lossy()]
             .map(str::to_owned)
             .into();
