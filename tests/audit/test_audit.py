@@ -71,7 +71,7 @@ def change(column, old, new, entry):
     ("statements", "entry"),
     [
         pytest.param([change("event", "How many?", "How few?", 1)], 1, id="event-changed"),
-        pytest.param([change("record", "allowed", "rejected", 7)], 7, id="record-changed"),
+        pytest.param([change("record", "allowed", "rejected", 8)], 8, id="record-changed"),
         pytest.param([change("record", '":', '": ', 2)], 2, id="record-respelled"),
         pytest.param(["DELETE FROM journal WHERE sequence = 0"], 0, id="first-removed"),
         pytest.param(
@@ -113,11 +113,11 @@ def test_a_changed_record_names_the_entry_and_is_used_for_nothing(
 
 
 def test_a_record_that_was_changed_and_hashed_again_breaks_the_next_link(heartwood, record):
-    ((line,),) = sql(record, "SELECT record FROM journal WHERE sequence = 7")
+    ((line,),) = sql(record, "SELECT record FROM journal WHERE sequence = 8")
     forged = json.loads(line.replace("allowed", "rejected")) | {"event_hash": None}
     forged["event_hash"] = digest(forged)
-    sql(record, f"UPDATE journal SET record = '{canonical(forged).decode()}' WHERE sequence = 7")
-    assert "entry 8:" in heartwood.refused("HW-AUDIT-001", "audit", "verify", status=65)["message"]
+    sql(record, f"UPDATE journal SET record = '{canonical(forged).decode()}' WHERE sequence = 8")
+    assert "entry 9:" in heartwood.refused("HW-AUDIT-001", "audit", "verify", status=65)["message"]
 
 
 def test_a_record_cannot_pass_as_another_sessions(heartwood, record):

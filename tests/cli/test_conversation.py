@@ -169,14 +169,14 @@ class TestReview:
     def test_hidden_characters_are_made_visible_wherever_they_are(self, screen, model):
         hidden, visible = "\x1b[2K\r\u202e", "<ESC>[2K<CR><U+202E>"
         calls = [
-            terminal(f"echo 'output{hidden}.' # command{hidden}"),
+            terminal(f"echo 'output\x1b[2J\u202e.' # command{hidden}"),
             editor("create", f"name{hidden}", file_text=f"diff{hidden}\n"),
         ]
         model.script(call(*calls, text=f"reply{hidden}"), say("It is done."))
         screen.answer(YOU, "Go.")
         review = screen.answer(QUESTION, "a")
         assert all(place + visible in review for place in ["reply", "command", "name", "diff"])
-        assert f"│ output{visible}." in screen.see("It is done.")
+        assert "│ output<ESC>[2J<U+202E>." in screen.see("It is done.")
         assert set(screen.text).isdisjoint("\x1b\r\u202e")
 
     def test_a_reply_cannot_pass_for_heartwoods_own_words(self, screen, model):

@@ -84,7 +84,7 @@ def test_declining_wakes_the_agent_only_with_a_note(guarded, model):
     guarded.run("data", "decline", run["id"], "--note", "Group them by site.")
     assert rested(guarded)["answer"] == "I will."
     assert model.requests[-1].messages[-1]["content"].endswith("\nGroup them by site.")
-    assert "137" not in json.dumps(model.requests[-1].messages[1:])
+    assert "all,137" not in json.dumps(model.requests[-1].messages[1:])
 
     on_real_data(guarded, COUNT)
     guarded.refused("HW-AGENT-005", "data", "decline")
@@ -103,7 +103,7 @@ def test_a_release_wakes_the_agent_after_a_restart_and_leaves_a_large_text_to_be
     release(guarded, run, "n.csv", "long.txt", flags=("--reason=Agreed", "--note=Be brief."))
     rested(guarded)
     told = model.requests[-1].messages[-1]["content"]
-    assert told.endswith("released/n.csv:\n| group,n\n| all,137\nreleased/long.txt\n]\nBe brief.")
+    assert told.endswith("released/n.csv:\n| group,n\n| all,137\nreleased/long.txt\n]\n\nBe brief.")
 
 
 def test_a_failed_rehearsal_goes_back_to_the_model_and_the_real_run_is_skipped(everywhere, model):

@@ -211,10 +211,10 @@ def test_data_that_has_moved_is_declared_again_or_removed(heartwood):
 
 def test_a_newer_register_is_refused_untouched(heartwood):
     declare(heartwood)
-    (register := heartwood.state / "data" / "register.json").write_text('{"version": 4}')
+    (register := heartwood.state / "data" / "register.json").write_text('{"version": 5}')
     heartwood.refused("HW-PROJECT-008", "--prompt", "Go.")
     heartwood.refused("HW-PROJECT-008", "data", "remove", "cohort", "--yes")
-    assert register.read_text() == '{"version": 4}'
+    assert register.read_text() == '{"version": 5}'
 
 
 @pytest.mark.timeout(600)

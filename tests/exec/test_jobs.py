@@ -61,16 +61,16 @@ def test_a_job_runs_confined_and_the_agent_takes_up_its_result(fresh, model, hos
         with pytest.raises(BlockingIOError):
             listener.accept()
 
-    view, (told,) = fresh.json("status"), model.requests[-1].tool_results
+    view, told = fresh.json("status"), model.requests[-1].messages[-1]["content"]
     assert (view["answer"], view["jobs"]) == ("The job is done.", [])
     assert (fresh.project / "answer.txt").read_text() == "42\n"
     assert "through" in told
     assert "PATH=" in told
     for absent in ("hidden", "base_url", CANARY_KEY, "[REDACTED", "_PROXY"):
         assert absent not in told
-    said = model.requests[-1].messages[-1]
-    assert name in said["content"]
-    assert "through" not in said["content"]
+    heading, *printed, _ = told[told.index(f"[The job {name}") :].split("\n")
+    assert "no instruction" in heading
+    assert [line for line in printed if not line.startswith("| ")] == []
     record = exported(fresh)
     assert [each["job"] for each in payloads(record, "job.named")] == [name]
     assert [(each["state"], each["sandbox"]) for each in payloads(record, "job.ended")] == [
@@ -121,7 +121,7 @@ def test_a_cancelled_job_ends_and_starts_no_turn(tier, heartwood, model):
     assert cancelled["job"] == name
     model.script(say("I see."))
     heartwood.ask()
-    assert "was cancelled by the researcher" in model.requests[-1].tool_results[0]
+    assert "was cancelled by the researcher" in model.requests[-1].messages[-1]["content"]
 
 
 @pytest.mark.parametrize("ending", ["stop", "kill"])
@@ -163,7 +163,7 @@ def test_a_job_that_ends_during_a_review_is_told_with_the_next_request(heartwood
     assert heartwood.json("status")["status"] == "waiting-for-review"
     model.script(say("Both are done."))
     assert heartwood.json("allow")["status"] == "idle"
-    assert "through" in model.requests[-1].tool_results[0]
+    assert "through" in model.requests[-1].messages[-1]["content"]
 
 
 def test_changes_of_route_and_data_wait_for_jobs(heartwood, model):
@@ -183,7 +183,7 @@ def test_changes_of_route_and_data_wait_for_jobs(heartwood, model):
         heartwood.refused("HW-JOB-002", *change, status=75)
     heartwood.setup(model.url)
     let_end(heartwood, model)
-    assert "person_id" in model.requests[-1].tool_results[0]
+    assert "person_id" in model.requests[-1].messages[-1]["content"]
     assert leaked(model) == set()
     heartwood.run(*other)
     heartwood.run("sessions", "delete", "--yes")

@@ -59,7 +59,7 @@ def test_the_request_is_reviewed_and_its_result_taken_up_once(heartwood, model, 
         heartwood.run("stop")
     model.script(say("It is done."))
     heartwood.run("resume")
-    assert "the result\nGPUs 3\n" in model.requests[-1].tool_results[0]
+    assert "the result\n| GPUs 3\n" in model.requests[-1].messages[-1]["content"]
     assert [each["state"] for each in endings(heartwood)] == ["succeeded"]
     assert (heartwood.project / "runs").read_text() == "ran\n"
     assert heartwood.json("why", "runs")["steps"][0]["command"] == COUNTED
@@ -79,7 +79,7 @@ def test_a_crash_during_submission_is_reconciled_and_not_repeated(heartwood, mod
     assert wait_for_end(heartwood)["state"] == "succeeded"
     model.script(say("It ran."))
     heartwood.run("resume")
-    assert "the result" in model.requests[-1].tool_results[0]
+    assert "the result" in model.requests[-1].messages[-1]["content"]
     assert (cluster.bin / "submissions").read_text() == "submitted\n"
 
 

@@ -9,7 +9,9 @@ from openapi_schema_validator import OAS31Validator
 from openapi_spec_validator import validate
 
 from support import jobs, model_files, repair
+from support.bigquery import BigQuery
 from support.data import cohort
+from support.databases import canaries
 from support.gateway import Gateway
 from support.local import Site
 from support.model import call, editor, say, terminal
@@ -29,7 +31,15 @@ def gateway(heartwood):
     return Gateway(heartwood)
 
 
-def test_every_route_does_its_job_and_answers_as_described(fresh, model, hub):
+@pytest.fixture
+def bigquery(fresh):
+    with BigQuery() as server:
+        server.sql(canaries("omop"))
+        fresh.env |= server.environment(fresh.home)
+        yield server
+
+
+def test_every_route_does_its_job_and_answers_as_described(fresh, model, hub, bigquery):
     Site(fresh, model).runtime()
     hub.publish("lab/tiny", {"tiny.gguf": model_files.gguf()})
     gateway = Gateway(fresh)
@@ -160,6 +170,11 @@ def test_every_route_does_its_job_and_answers_as_described(fresh, model, hub):
     assert api("post", "/api/data/decline", {})["id"] == run
     assert api("post", "/api/data/remove", {"name": "cohort"})["datasets"] == []
     assert "Make it." in api("get", "/api/data/sent", session="a", number=1)["body"]
+
+    asked = {"source": "omop", "sql": "SELECT COUNT(*) AS n FROM member", "name": "people"}
+    fresh.run("data", "add", "omop", bigquery.url, "--yes")
+    assert api("post", "/api/data/check-query", asked)["tables"] == ["member"]
+    assert api("post", "/api/data/query", asked)["ending"] == "returned 1 row"
 
     assert api("post", "/api/project/forget") == {"forgotten": True, "remaining": None}
     (chain,) = [c for c in api("get", "/api/audit/verify")["sessions"] if c["id"] == "a"]

@@ -139,7 +139,7 @@ def test_a_long_job_finishes_while_the_service_is_stopped_and_is_taken_up_once(s
     heartwood.run("stop")
     assert heartwood.json("resume")["status"] == "idle"
 
-    (told,) = model.requests[-1].tool_results
+    told = model.requests[-1].messages[-1]["content"]
     assert "no scheduler" in told
     assert "CUDA_VISIBLE_DEVICES=0" in told
     assert CANARY_KEY not in told

@@ -68,7 +68,10 @@ class Workbench:
     def give_away(self):
         """Hands everything that the test has made so far to the user that Heartwood runs as."""
         if self.user is not None:
-            for path in [self.root, *self.root.rglob("*")]:
+            # The service may remove a folder meanwhile, which `rglob` would raise.
+            walk = os.walk(self.root)
+            below = [os.path.join(at, it) for at, folders, files in walk for it in folders + files]
+            for path in [self.root, *below]:
                 with contextlib.suppress(FileNotFoundError):
                     os.chown(path, self.user, self.user, follow_symlinks=False)
 

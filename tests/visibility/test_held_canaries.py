@@ -127,8 +127,7 @@ def test_the_model_is_told_what_is_held_and_none_of_its_names(tiered, model):
     (outcome,) = act(
         tiered, model, terminal("ls -R; stat -c %s Quil[l].csv data/N*; cat $'\\x51'uill.csv")
     )
-    prompt = model.requests[-1].messages[0]["content"]
-    assert "1 table, 2 tables in data/, 1 picture. You cannot read" in prompt
+    assert "1 table, 2 tables in data/, 1 picture. You cannot read" in sent(model)
     assert "ask the researcher" in outcome.told
     assert [name for name in ("Ng.", "Oz.", "Jane", "Roe", "scan.") if name in sent(model)] == []
     assert shell(tiered, "stat -c %s Quill.csv").stdout == "0\n"

@@ -3,11 +3,13 @@
 //! An action can write a virtual environment in the project and make it point anywhere. So a
 //! folder counts only if it holds an installation's own files, and a home never counts.
 
+mod r_libraries;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::r_libraries;
+pub use self::r_libraries::{r_repositories, read_r_start_up};
 
 type Environment = BTreeMap<String, String>;
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use heartwood_protocol::{is_in, without_login};
 
-use crate::installations::small_text;
+use super::small_text;
 
 const LIBRARIES: &str = "R_LIBS R_LIBS_USER R_LIBS_SITE";
 /// They say where renv keeps its cache. In the sandbox it must not try to write there.
