@@ -3,6 +3,7 @@
 //! It names files and does not quote them, since reading one takes a review. The exceptions are
 //! `AGENTS.md`, which is written for the agent, and the headings of tables that have been opened to it.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use heartwood_exec::run::Runner;
@@ -129,8 +130,7 @@ fn folder(policy: &Policy, room: Room) -> [PromptPart; 3] {
     });
     let top = visible_entries(policy, ".");
     let folders = top.iter().filter(|entry| entry.kind == FileKind::Folder).take(room.listing / 8);
-    let inside =
-        BTreeMap::from_iter(folders.map(|it| (&*it.name, visible_entries(policy, &it.name))));
+    let inside = BTreeMap::from_iter(folders.map(|it| (&*it.name, OnceCell::new())));
     let tables = room.is_ample.then(|| open_tables(policy, &top, &inside, room));
     [
         PromptPart::new("the folder", &format!("\n\n{}", listing(policy, &top, &inside, room))),
@@ -142,6 +142,7 @@ fn folder(policy: &Policy, room: Room) -> [PromptPart; 3] {
 /// The heading of each text table that the researcher has opened to the model.
 fn open_tables(policy: &Policy, top: &[Listed], inside: &Folders, room: Room) -> String {
     let below = inside.iter().flat_map(|(folder, entries)| {
+        let entries = entries.get_or_init(|| visible_entries(policy, folder));
         entries.iter().map(move |entry| format!("{folder}/{}", entry.name))
     });
     let is_table =
@@ -179,8 +180,8 @@ fn limits(terms: &Terms) -> String {
     )
 }
 
-/// What each folder at the top holds.
-type Folders<'a> = BTreeMap<&'a str, Vec<Listed>>;
+/// What each folder at the top holds. One is listed only when the prompt has room to tell of it.
+type Folders<'a> = BTreeMap<&'a str, OnceCell<Vec<Listed>>>;
 
 fn listing(policy: &Policy, top: &[Listed], inside: &Folders, room: Room) -> String {
     if top.is_empty() {
@@ -193,6 +194,7 @@ fn listing(policy: &Policy, top: &[Listed], inside: &Folders, room: Room) -> Str
             name(entry) + " (controlled)"
         }
         Some(inside) => {
+            let inside = inside.get_or_init(|| visible_entries(policy, &entry.name));
             format!(
                 "{} {}",
                 name(entry),

@@ -129,7 +129,7 @@ impl<'a> UnattendedSession<'a> {
     ) -> Result<Option<String>> {
         if let Some(setup) = &mut self.driver.turn.setup {
             setup.runner = runner.clone();
-            setup.untold.set(Some(prompt::current(runner)?));
+            *setup.untold.get_mut() = Some(prompt::current(runner)?);
             setup.offer = Offer { is_for_copy: true, ..setup.offer };
             setup.limits.steps_per_turn = setup.limits.steps_per_turn.min(MAX_STEPS);
         }

@@ -177,7 +177,7 @@ impl Turn {
             TurnUpdate::Rechecked(found) => {
                 // It holds the description of what was withdrawn.
                 if skills::recheck(found, &setup.runner, ledger)? {
-                    setup.untold.set(None);
+                    *setup.untold.get_mut() = None;
                 }
                 self.go_on(ledger)
             }

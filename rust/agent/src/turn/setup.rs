@@ -1,6 +1,6 @@
 //! What a turn works with. It is read anew for each command that sets the turn going.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -23,7 +23,7 @@ pub(crate) struct TurnSetup {
     pub limits: Limits,
     pub engine: EngineChoice,
     /// How the project stood when the turn began, until the model has been told.
-    pub untold: Cell<Option<Vec<PromptPart>>>,
+    pub untold: RefCell<Option<Vec<PromptPart>>>,
     pub offer: Offer,
     pub confirmation: String,
     pub runner: Runner,
@@ -64,11 +64,7 @@ impl TurnSetup {
         let register = project.register()?;
         let data = register.access(project.is_approved(&register, Some(model))?);
         let (untold, offer) = match old.filter(|old| !is_new_turn && old.offer.data == data) {
-            Some(old) => {
-                let untold = old.untold.take();
-                old.untold.set(untold.clone());
-                (untold, old.offer)
-            }
+            Some(old) => (old.untold.borrow().clone(), old.offer),
             // A turn that goes on after a restart has been told already.
             None => {
                 let now = prompt::current(&runner)?;
@@ -80,7 +76,7 @@ impl TurnSetup {
             route,
             limits: settings.limits,
             engine: project.engine()?,
-            untold: Cell::new(untold),
+            untold: RefCell::new(untold),
             offer,
             confirmation: project.confirmation()?,
             runner,
