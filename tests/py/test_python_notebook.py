@@ -36,6 +36,18 @@ def run_all(workbench, document, folder=""):
     return [str(cell.outputs) for cell in document.cells if cell.cell_type == "code"]
 
 
+def run_all_cells(lab, jupyter):
+    """Return the last cell's output, and the field in which it asks."""
+    open_lab(lab, jupyter, folder="study")
+    lab.get_by_text("a.ipynb", exact=True).dblclick()
+    expect(lab.get_by_text("| Idle")).to_be_visible(timeout=60_000)
+    lab.get_by_role("menuitem", name="Run", exact=True).click()
+    lab.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+    output = lab.locator(".jp-OutputArea").last
+    answer = lab.locator(".jp-OutputArea-stdin-item:not(.jp-OutputArea-stdin-hiding) input")
+    return output, answer
+
+
 def test_run_all_allows_nothing_and_a_typed_id_does(heartwood, model):
     model.script(call(terminal("touch ran"), text="I will make it."))
     ids = ["", "''", "f'{session.view().pending.id}'"]
@@ -106,13 +118,7 @@ def test_a_kernel_the_browser_and_the_terminal_follow_one_session(heartwood, mod
     visit(heartwood, page)
     conversation = heartwood.start("--plain")
     with Jupyter(heartwood) as jupyter:
-        open_lab(lab, jupyter, folder="study")
-        lab.get_by_text("a.ipynb", exact=True).dblclick()
-        expect(lab.get_by_text("| Idle")).to_be_visible(timeout=60_000)
-        lab.get_by_role("menuitem", name="Run", exact=True).click()
-        lab.get_by_role("menuitem", name="Run All Cells", exact=True).click()
-        output = lab.locator(".jp-OutputArea").last
-        answer = lab.locator(".jp-OutputArea-stdin-item:not(.jp-OutputArea-stdin-hiding) input")
+        output, answer = run_all_cells(lab, jupyter)
         expect(answer).to_be_visible(timeout=60_000)
         for shown in (output, review(page)):
             expect(shown).to_contain_text("touch wrong")
@@ -140,13 +146,7 @@ def test_a_question_takes_two_answers_and_the_notebook_keeps_no_real_value(
     model.script(COUNTING, say("One site is small."))
     lab = new_visitor().page
     with Jupyter(heartwood) as jupyter:
-        open_lab(lab, jupyter, folder="study")
-        lab.get_by_text("a.ipynb", exact=True).dblclick()
-        expect(lab.get_by_text("| Idle")).to_be_visible(timeout=60_000)
-        lab.get_by_role("menuitem", name="Run", exact=True).click()
-        lab.get_by_role("menuitem", name="Run All Cells", exact=True).click()
-        output = lab.locator(".jp-OutputArea").last
-        answer = lab.locator(".jp-OutputArea-stdin-item:not(.jp-OutputArea-stdin-hiding) input")
+        output, answer = run_all_cells(lab, jupyter)
         answer.fill("a")
         answer.press("Enter")
         expect(output.locator("mark", has_text="North")).to_be_visible()
